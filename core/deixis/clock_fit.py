@@ -21,6 +21,7 @@ _CRYSTAL_DRIFT = 200e-6
 _DRIFT_WANDER = 20e-6
 _DRIFT_KNOWN_AFTER_NS = 30 * SECOND_NS
 _SLOPE_KNOWN_AFTER_NS = 2 * SECOND_NS
+_STEP_NS = 500_000
 
 
 class ClockMap(Frozen):
@@ -55,6 +56,9 @@ class ClockMap(Frozen):
 
     def inverse(self) -> "ClockMap":
         return ClockMap(source=self.target, target=self.source)
+
+    def later_by(self, delay_ns: int) -> "ClockMap":
+        return ClockMap(source=self.source, target=tuple(ns + delay_ns for ns in self.target))
 
     def first_reaching(self, target: int) -> int:
         """The lowest whole reading that maps to `target` or later."""
@@ -97,6 +101,9 @@ def fit_probes(probes: Sequence[Probe]) -> ClockFit:
     fitted = _join_lines(local, reference, _PROBES_PER_LINE, line, least_span=SECOND_NS)
     bounds_ns = np.abs(fitted(local) - reference) + doubt_ns
     error_ns = max(np.median(bounds_ns[rows]) for rows in _windows(len(local), _PROBES_PER_LINE))
+    # A slow trip excuses a probe. One that misses by more shows a step that broke no epoch.
+    if (missed := bounds_ns > 2 * doubt_ns + _STEP_NS).sum() > 1:
+        error_ns = max(error_ns, 2 * (bounds_ns - doubt_ns)[missed].max())
     return ClockFit(fitted, math.ceil(error_ns), int(local[0]), int(local[-1]))
 
 

@@ -1,7 +1,9 @@
 """Constrained values. Whatever passes them can be stored in either database."""
 
+import re
 import secrets
-from typing import Annotated
+import unicodedata
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
@@ -28,6 +30,7 @@ AgentName = Annotated[str, StringConstraints(pattern=AGENT_NAME_PATTERN)]
 # Label Studio expands "$" inside a choice, and speakers are offered as choices.
 SPEAKER_PATTERN = r"^\w[\w .-]{0,49}$"
 Speaker = Annotated[str, StringConstraints(pattern=SPEAKER_PATTERN)]
+Role = Literal["main", "interlocutor"]
 
 
 class Frozen(BaseModel):
@@ -36,3 +39,9 @@ class Frozen(BaseModel):
 
 def new_id() -> str:
     return secrets.token_hex(8)
+
+
+def file_name(text: str) -> str:
+    """Safe on any system and in any header, whatever an operator or Motive called the thing."""
+    plain = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return re.sub(r"[^A-Za-z0-9_]+", "-", plain)[:80].strip("-") or "unnamed"

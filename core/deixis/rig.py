@@ -1,15 +1,22 @@
 """The rig file: the agents and streams that a lab expects, and who wears what."""
 
 import tomllib
+from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from deixis.clocks import MILLISECOND_NS
 from deixis.errors import BadInputError, describe_invalid
-from deixis.fields import AgentName, Name
+from deixis.fields import AgentName, Label, Name
+from deixis.fields import Role as Role
+from deixis.streams import StreamDescription
 
-Role = Literal["main", "interlocutor"]
+AgentType = Literal["natnet", "audio", "mtc", "headset", "gloves", "opengloves"]
+# A shifted stream must still be whole within the margin that a session keeps.
+LatencyMs = Annotated[float, Field(ge=-500, le=500, strict=True)]
+Option = bool | int | float | Label
 
 
 class _Section(BaseModel):
@@ -21,17 +28,34 @@ class RigStream(_Section):
     name: Name = Field(description="As the dashboard shows it, without the agent's name")
     required: bool = True
     wearer: Role | None = None
+    latency_ms: LatencyMs | None = Field(default=None, description="On top of its agent's")
+    may_rest: bool = Field(default=False, description="Values that stay the same are no fault")
+    gloves: bool = Field(default=False, description="Gloves drive this skeleton's fingers")
 
 
 class RigAgent(_Section):
     streams: tuple[RigStream, ...] = ()
+    latency_ms: LatencyMs | None = None
+    type: AgentType | None = Field(default=None, description="What `deixis rig start` runs")
+    pc: Name | None = None
+    options: dict[Name, Option | tuple[Option, ...]] = Field(default={})
+
+
+class Checks(_Section):
+    timecode: bool = Field(default=True, description="Whether the lab has any")
+    calibration: bool = Field(default=True, description="Whether headsets need one")
+    dead_below_dbfs: float = Field(default=-85, ge=-200, le=0)
+    least_disk_minutes: float = Field(default=30, ge=0, le=1e6)
+    database_disk: Label | None = Field(default=None, description="A folder on that disk")
 
 
 class Rig(_Section):
     """With no agents listed, any agent is accepted."""
 
     name: Name = "Lab"
+    hub: Label | None = Field(default=None, description="Where the `deixis rig` commands find it")
     agents: dict[AgentName, RigAgent] = Field(default={})
+    checks: Checks = Checks()
 
     @model_validator(mode="after")
     def _lists_streams_once(self) -> Self:
@@ -46,11 +70,32 @@ class Rig(_Section):
 
     def streams(self) -> dict[str, RigStream]:
         """By full name, `agent/stream`."""
+        return dict(self._streams)
+
+    @cached_property
+    def _streams(self) -> dict[str, RigStream]:
         return {
             f"{agent}/{stream.name}": stream
             for agent, section in self.agents.items()
             for stream in section.streams
         }
+
+    def wearer(self, description: StreamDescription) -> Role | None:
+        """As listed here, else as its agent says, else the role that Motive names it after."""
+        listed = self._streams.get(description.name)
+        roles: dict[str, Role] = {role: role for role in get_args(Role)}
+        model = description.name.rpartition("/")[2].lower()
+        named = roles.get(model) if description.kind == "skeleton" else None
+        return (listed.wearer if listed else None) or description.wearer or named
+
+    def latencies_ns(self, agent: str, stream: str) -> tuple[int | None, int | None]:
+        """The agent's and the stream's own, by its full name. None where none is set."""
+        parts = (self.agents.get(agent), self._streams.get(stream))
+        of_agent, own = (
+            None if ms is None else round(ms * MILLISECOND_NS)
+            for ms in (part.latency_ms if part else None for part in parts)
+        )
+        return of_agent, own
 
 
 def load_rig(path: Path) -> Rig:

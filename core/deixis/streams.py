@@ -11,10 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, FiniteFloat, StringConstraints, model_validator
 
-from deixis.fields import Frozen, Label, Name, Speaker
+from deixis.fields import Frozen, Label, Name, Role, Speaker
+from deixis.timecode import TimecodeRate
 
 MAX_ROW_VALUES = 65_536
 POSE_CHANNELS = ("x", "y", "z", "qx", "qy", "qz", "qw")
+RAY_CHANNELS = ("x", "y", "z", "dx", "dy", "dz")
+
+# Coordinate frames that can be carried into the mocap system's. See docs/data.md.
+HEADSET_ROOM_FRAME = "headset room, right-handed, y up"
+HEADSET_FRAME = "headset, right-handed, y up, -z forward"
+GLOVE_FRAME = "glove, right-handed, y up"
 
 Array = NDArray[Any]
 Dtype = Literal["uint8", "int16", "uint16", "int32", "uint32", "int64", "float32", "float64"]
@@ -49,8 +56,9 @@ class StreamDescription(Frozen):
 
     name: Name
     kind: Name
-    timing: Literal["frames", "samples", "events", "state"] = Field(
+    timing: Literal["frames", "samples", "uneven", "events", "state"] = Field(
         description="frames: regular, each sample stamped. samples: regular, one stamp a batch. "
+        "uneven: continuous at no fixed rate, as a headset renders. "
         "events: irregular. state: irregular and always kept; a session opens with the latest."
     )
     dtype: Dtype
@@ -68,6 +76,11 @@ class StreamDescription(Frozen):
         default=(), description="Who speaks into each audio channel; null is never transcribed"
     )
     bits: int | None = Field(default=None, description="Significant high bits of audio samples")
+    wearer: Role | None = Field(default=None, description="As its agent was told")
+    drop_frame: bool = Field(default=False, description="How timecode is labelled")
+    carrier: Label = Field(
+        default="", description="For LTC, the audio stream whose sample count gives device time"
+    )
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -102,6 +115,19 @@ class StreamDescription(Frozen):
     @property
     def regular(self) -> bool:
         return self.timing in ("frames", "samples")
+
+    @property
+    def continuous(self) -> bool:
+        """Whether silence means that something is wrong."""
+        return self.regular or self.timing == "uneven"
+
+    @cached_property
+    def timecode_rate(self) -> TimecodeRate | None:
+        """None unless this is a source of timecode, whose frame numbers count from midnight."""
+        fps = Fraction(self.rate_hz or 0)
+        if (self.kind, self.timing) != ("timecode", "frames") or not 23 < fps < 31:
+            return None
+        return TimecodeRate(fps, self.drop_frame)
 
     @property
     def nominal_rate_hz(self) -> float | None:

@@ -11,7 +11,7 @@ from deixis.clocks import MILLISECOND_NS, SECOND_NS, Probe
 from deixis.codec import Encoding
 from deixis.errors import BadInputError, describe_invalid
 from deixis.fields import AgentName, Count, Frozen, Id, Int63, Name, Text
-from deixis.streams import StreamDescription
+from deixis.streams import Rate, StreamDescription
 
 PROTOCOL_VERSION = 1
 AGENT_PATH = "/api/v1/agent"
@@ -22,6 +22,10 @@ WINDOW_BYTES = 16 * 2**20
 MAX_REACH_NS = 10 * SECOND_NS
 # Frames that fall this far behind their rate, and stay behind, have paused.
 PAUSE_NS = 20 * MILLISECOND_NS
+# An uneven stream that is silent for longer has a gap.
+UNEVEN_PAUSE_NS = 100 * MILLISECOND_NS
+
+Topic = Literal["timecode", "take"]
 
 _HEADER_LENGTH = struct.Struct("<I")
 
@@ -78,8 +82,45 @@ class Ack(Frozen):
     sequence: Count
 
 
-AgentMessage = Hello | Ping | ClockReport | Status
-HubMessage = Welcome | Refusal | Pong | Ack
+class Subscribe(Frozen):
+    """The hub sends news only to an agent that has asked for it on this connection."""
+
+    type: Literal["subscribe"] = "subscribe"
+    topics: frozenset[Topic]
+
+
+class RunningTimecode(Frozen):
+    """The frame `label`, which is `frame` frames after midnight, began at `hub_ns`."""
+
+    label: str
+    frame: Int63
+    rate: Rate
+    drop_frame: bool
+    hub_epoch: Id
+    hub_ns: Int63
+    locked: bool = Field(description="False while the hub counts on without its source")
+
+
+class TimecodeNews(Frozen):
+    type: Literal["timecode"] = "timecode"
+    running: RunningTimecode | None
+
+
+class Take(Frozen):
+    session: Id
+    name: Name
+    take: Count
+
+
+class TakeNews(Frozen):
+    """For a device that can record too. No sample's fate depends on it."""
+
+    type: Literal["take"] = "take"
+    recording: Take | None
+
+
+AgentMessage = Hello | Ping | ClockReport | Status | Subscribe
+HubMessage = Welcome | Refusal | Pong | Ack | TimecodeNews | TakeNews
 _FROM_AGENT: TypeAdapter[AgentMessage] = TypeAdapter(
     Annotated[AgentMessage, Field(discriminator="type")]
 )
