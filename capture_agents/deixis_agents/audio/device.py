@@ -10,7 +10,9 @@ import numpy as np
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.errors import BadInputError, UnavailableError
 from deixis.fields import SPEAKER_PATTERN
+from deixis.ltc.decoder import LtcDecoder
 from deixis.streams import Array, Dtype, StreamDescription
+from deixis_agents.audio.ltc_track import LtcTrack
 from deixis_agents.audio.portaudio import SampleFormat, SoundCard
 from deixis_agents.runtime.collector import Collector
 
@@ -42,21 +44,32 @@ def parse_speakers(pairs: Sequence[str]) -> dict[int, str]:
 
 @dataclass(frozen=True)
 class Microphones:
-    """The device. With no speakers named, every channel is a speaker of its own."""
+    """The device. With no speakers named, every channel but the timecode's is a speaker."""
 
     card: SoundCard
     speakers: dict[int, str]
+    timecode_channel: int | None = None
 
     def __post_init__(self) -> None:
-        if max(self.speakers, default=0) > self.card.channels:
+        highest = {"speaker": max(self.speakers, default=0)}
+        highest["timecode-channel"] = self.timecode_channel or 0
+        for flag, number in highest.items():
+            if number > self.card.channels:
+                raise BadInputError(
+                    f"--{flag} names channel {number}, but only {self.card.channels} are recorded."
+                )
+        if self.timecode_channel in self.speakers:
             raise BadInputError(
-                f"--speaker names channel {max(self.speakers)}, but only {self.card.channels} "
-                "are recorded."
+                f"Channel {self.timecode_channel} is given to a speaker and to timecode. Keep one."
             )
+        if self.timecode_channel:
+            LtcDecoder(self.card.rate_hz)  # It refuses a rate that is too low.
 
     def description(self) -> StreamDescription:
         numbers = range(1, self.card.channels + 1)
-        speakers = self.speakers or {number: f"speaker {number}" for number in numbers}
+        spoken = [number for number in numbers if number != self.timecode_channel]
+        speakers = self.speakers or {number: f"speaker {number}" for number in spoken}
+        names = {self.timecode_channel or 0: "timecode", **speakers}
         dtype, bits = _STORED[self.card.sample_format]
         return StreamDescription(
             name="microphones",
@@ -65,7 +78,7 @@ class Microphones:
             dtype=dtype,
             bits=bits,
             shape=(self.card.channels,),
-            channels=tuple(speakers.get(number, f"channel {number}") for number in numbers),
+            channels=tuple(names.get(number, f"channel {number}") for number in numbers),
             speakers=tuple(speakers.get(number) for number in numbers),
             units="full scale",
             rate_hz=str(self.card.rate_hz),
@@ -88,6 +101,7 @@ class _Take:
         self._card = microphones.card
         self._collector = collector
         self._stream = collector.open(microphones.description())
+        self._ltc = LtcTrack(collector, self._stream.description, microphones.timecode_channel)
         self._now_ns = collector.clock.counter_ns
         self._opening = 0
         self._block_opening = 0
@@ -115,6 +129,7 @@ class _Take:
             while not self._collector.stopping.wait(0.1):
                 if self._failure:
                     raise self._failure
+                self._ltc.read()
                 flowing = self._block_opening == opening
                 silence_ns = self._now_ns() - (self._block_ns if flowing else opened_ns)
                 if silence_ns > (_STALL_NS if flowing else _FIRST_BLOCK_NS):
@@ -161,7 +176,9 @@ class _Take:
                 self._overflows, self._overflow_ns = self._overflows + 1, now_ns
                 detail = f"The sound card's buffer overflowed; about {lost} samples were lost."
                 self._collector.report_gap("overflow", detail, self._block_ns, self._stream)
-        self._stream.add(block, frame=self._stream.next_frame + lost, host_ns=now_ns)
+        first = self._stream.next_frame + lost
+        self._stream.add(block, frame=first, host_ns=now_ns)
+        self._ltc.put(block, first, now_ns)
         self._block_opening, self._block_ns = self._opening, now_ns
         self._next_adc_s = adc_s + len(block) / rate_hz
 

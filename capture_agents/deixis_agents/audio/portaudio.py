@@ -52,13 +52,27 @@ def _describe(info: dict[str, Any]) -> InputDevice:
     return InputDevice(info["index"], info["name"], host_api, channels, rate_hz)
 
 
-def list_inputs() -> list[InputDevice]:
+def _host_api(wanted: str) -> dict[str, Any]:
+    """By a word of its name, as WASAPI for Windows WASAPI."""
+    offered = list(_sounddevice().query_hostapis())
+    found: list[dict[str, Any]] = [a for a in offered if wanted.lower() in a["name"].lower()]
+    if len(found) != 1:
+        names = ", ".join(api["name"] for api in offered)
+        raise BadInputError(f"--host-api {wanted!r} must name one of these: {names}.")
+    return found[0]
+
+
+def list_inputs(host_api: str | None = None) -> list[InputDevice]:
     devices = _sounddevice().query_devices()
-    return [_describe(info) for info in devices if info["max_input_channels"]]
+    inputs = [_describe(info) for info in devices if info["max_input_channels"]]
+    offered = _host_api(host_api)["devices"] if host_api else range(len(devices))
+    return [device for device in inputs if device.index in offered]
 
 
-def find_input(wanted: str | None) -> InputDevice:
-    """By index, by words of its name and host API, or the system's default."""
+def find_input(wanted: str | None, host_api: str | None = None) -> InputDevice:
+    """By index, by words of its name and host API, or the default."""
+    if host_api:
+        return _find_within(wanted, host_api)
     sounddevice = _sounddevice()
     try:
         query = int(wanted) if wanted and wanted.isdecimal() else wanted
@@ -68,6 +82,22 @@ def find_input(wanted: str | None) -> InputDevice:
             f"Cannot tell which input {wanted or 'is the default'!r} means: "
             f"{' '.join(str(error).split())}. See `deixis agent audio --list`."
         ) from error
+
+
+def _find_within(wanted: str | None, host_api: str) -> InputDevice:
+    """Windows lists each card once for every host API."""
+    inputs = list_inputs(host_api)
+    query = (wanted or str(_host_api(host_api)["default_input_device"])).lower()
+    found = [each for each in inputs if query in (str(each.index), each.name.lower())]
+    if not found and not query.isdecimal():
+        found = [each for each in inputs if all(w in each.name.lower() for w in query.split())]
+    if len(found) != 1:
+        names = "; ".join(f"{each.index} {each.name}" for each in found or inputs) or "none"
+        raise BadInputError(
+            f"Cannot tell which input of {host_api} {wanted or 'is the default'!r} means. "
+            f"Give --device one of these: {names}."
+        )
+    return found[0]
 
 
 class PortAudioCard:

@@ -6,22 +6,26 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from deixis.clocks import MILLISECOND_NS, SECOND_NS, Instant
+from deixis.timecode import TimecodeRate
 from deixis_agents.natnet import packets
 from deixis_agents.natnet.echo import ServerClock
 from deixis_agents.natnet.frame_queue import Arrival, FrameQueue
-from deixis_agents.natnet.frames import MODELS_CHANGED, decode_frame
+from deixis_agents.natnet.frames import MODELS_CHANGED, RECORDING, decode_frame
 from deixis_agents.natnet.models import Models, decode_models
 from deixis_agents.natnet.packets import MalformedPacketError, Message, ServerInfo, show
 from deixis_agents.natnet.recorder import Recorder, UpAxis
+from deixis_agents.natnet.requests import Requests
 from deixis_agents.natnet.sockets import Sockets
+from deixis_agents.natnet.takes import Takes
+from deixis_agents.natnet.timecode import FrameTimecode
 from deixis_agents.runtime.collector import Collector
+from deixis_agents.runtime.device_clock import ECHO_INTERVAL_NS
 
 _SILENCE_NS = 1500 * MILLISECOND_NS
 # How long frames wait for the names of their models before they go on under bare ids.
 _WAIT_FOR_MODELS_NS = 500 * MILLISECOND_NS
 # The frame that announces a change of models can be lost.
 _MODELS_REFRESH_NS = 5 * SECOND_NS
-_ECHO_INTERVAL_NS = 250 * MILLISECOND_NS
 _MALFORMED_SHOWN_NS = 30 * SECOND_NS
 _CLIENT = packets.Identity("Deixis", (1, 0, 0, 0), packets.NEWEST_VERSION)
 
@@ -37,8 +41,12 @@ class NatNet:
     group: str | None = None
     data_port: int | None = None
     up_axis: UpAxis = "y"
+    timecode_rate: TimecodeRate | None = None
+    record_takes: bool = False
 
     def __call__(self, collector: Collector) -> None:
+        if self.record_takes:
+            collector.news.follow("take")
         with (
             closing(Sockets(self.server, self.command_port, self.interface)) as sockets,
             closing(Recorder(collector, self.up_axis)) as recorder,
@@ -56,6 +64,10 @@ class _Connection:
         self._collector = collector
         self._now_ns = collector.clock.counter_ns
         self._queue = FrameQueue()
+        self._requests = Requests(sockets)
+        self._takes = Takes()
+        self._timecode = FrameTimecode(collector, settings.timecode_rate)
+        self._recording: bool | None = None
         self._info: ServerInfo | None = None
         self._models: Models | None = None
         self._rate_hz: float | None = None
@@ -78,6 +90,7 @@ class _Connection:
             self._record(self._now_ns())
             self._check_health()
         self._record(self._now_ns() + _WAIT_FOR_MODELS_NS)
+        self._timecode.close()
         self._sockets.send(Message.DISCONNECT)
 
     def _is_due(self, message: Message, interval_ns: int) -> bool:
@@ -97,14 +110,18 @@ class _Connection:
         if self._is_due(Message.KEEP_ALIVE, SECOND_NS):
             send(Message.KEEP_ALIVE)
         self._ask_for_models(_MODELS_REFRESH_NS)
-        if self._server_clock and self._is_due(Message.ECHO, _ECHO_INTERVAL_NS):
+        now_ns, recording = self._now_ns(), None if self._silent else self._recording
+        commands = self._takes.commands(self._collector.news.take, recording, now_ns)
+        self._requests.send(now_ns, *commands)
+        self._collector.set_problem("take", self._takes.problem)
+        if self._server_clock and self._is_due(Message.ECHO, ECHO_INTERVAL_NS):
             self._echo_sent = self._collector.clock.now()
             send(Message.ECHO, struct.pack("<Q", self._echo_sent.ns))
 
     def _ask_for_models(self, interval_ns: int) -> None:
         if self._is_due(Message.REQUEST_MODELS, interval_ns):
             # The rate goes first so that both answers are in when the models are.
-            self._sockets.send(Message.REQUEST, b"FrameRate\0")
+            self._requests.send(self._now_ns(), "FrameRate")
             self._sockets.send(Message.REQUEST_MODELS)
 
     def _receive(self, packet: bytes, sender: str, host_ns: int) -> None:
@@ -126,8 +143,11 @@ class _Connection:
                 self._frame_ns = host_ns
             elif message == Message.MODELS:
                 self._read_models(payload, self._info.identity.version, host_ns)
-            elif message == Message.RESPONSE and len(payload) == 4:
-                if 1 <= (rate_hz := struct.unpack("<f", payload)[0]) <= 10_000:
+            elif message in (Message.RESPONSE, Message.NOT_UNDERSTOOD):
+                self._requests.answered(host_ns)
+                is_number = message == Message.RESPONSE and len(payload) == 4
+                # As a float, no command's result code looks like a frame rate.
+                if is_number and 1 <= (rate_hz := struct.unpack("<f", payload)[0]) <= 10_000:
                     self._rate_hz = rate_hz
             elif message == Message.ECHO_REPLY:
                 self._echoed(*packets.decode_echo_reply(payload), host_ns)
@@ -214,8 +234,10 @@ class _Connection:
                     self._info.identity, self._models or Models(), self._rate_hz
                 )
             clock = self._server_clock
-            mid_exposure = clock.instant(frame.ticks[0]) if clock and frame.ticks else None
+            mid_exposure = clock.instant(frame.ticks[0], host_ns) if clock and frame.ticks else None
             self._recorder.record(frame, host_ns, mid_exposure)
+            self._timecode.see(frame, host_ns, mid_exposure, self._rate_hz)
+            self._recording = bool(frame.flags & RECORDING)
             self._collector.set_problem(
                 "content",
                 f"Motive also streams {' and '.join(frame.skipped)}, which Deixis does not "

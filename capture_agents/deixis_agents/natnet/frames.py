@@ -18,6 +18,7 @@ _MARKER_FIELDS = [("id", "<i4"), ("position", "<f4", 3), ("size", "<f4"), ("flag
 MARKER_BEFORE_3 = np.dtype(_MARKER_FIELDS)
 MARKER = np.dtype([*_MARKER_FIELDS, ("residual", "<f4")])
 
+RECORDING = 0b01
 MODELS_CHANGED = 0b10
 
 

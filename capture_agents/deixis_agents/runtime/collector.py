@@ -14,7 +14,16 @@ from deixis import codec
 from deixis.clocks import SECOND_NS, HostClock, Instant, Probe
 from deixis.fields import new_id
 from deixis.streams import Array, Samples, StreamDescription
-from deixis.wire import MAX_REACH_NS, PAUSE_NS, BatchHeader, GapReport, Tick, TickHeader
+from deixis.wire import (
+    MAX_REACH_NS,
+    PAUSE_NS,
+    UNEVEN_PAUSE_NS,
+    BatchHeader,
+    GapReport,
+    Tick,
+    TickHeader,
+)
+from deixis_agents.runtime.news import News
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +42,7 @@ class _OpenBatch:
 
 
 class Stream:
-    """One open stream. A batch of a regular stream holds consecutive frames only."""
+    """One open stream. A batch of a continuous stream holds consecutive frames only."""
 
     def __init__(self, collector: "Collector", description: StreamDescription) -> None:
         self.description = description
@@ -45,6 +54,7 @@ class Stream:
         self._since_host_ns = collector.clock.counter_ns()
         self._last_host_ns: int | None = None
         self._usual_wait_ns = PAUSE_NS + SECOND_NS / (description.nominal_rate_hz or math.inf)
+        self._last_device_ns = 0
         self._closing = False
 
     def add(
@@ -76,18 +86,22 @@ class Stream:
         if not count:
             return
         first = self.next_frame if frame is None else frame
-        follows = first == self.next_frame or not description.regular
+        follows = first == self.next_frame or not description.continuous
         self.next_frame = first + count
         now = self._collector.clock.now()
         host_ns = now.ns if host_ns is None else host_ns
         device_epoch, device_ns = device_time or (None, 0)
         epochs, since_ns = (now.epoch, device_epoch), host_ns
-        if description.regular and follows and self._last_host_ns is not None:
+        if description.continuous and follows and self._last_host_ns is not None:
             # Delivered late, these may still belong to a session that has stopped meanwhile.
             since_ns = min(host_ns, max(self._last_host_ns, host_ns - MAX_REACH_NS))
             # The hub looks for pauses between batches only.
-            follows = blockwise or host_ns - self._last_host_ns < self._usual_wait_ns
-        self._last_host_ns = host_ns
+            wait_ns, step_ns = host_ns - self._last_host_ns, device_ns - self._last_device_ns
+            if description.timing == "uneven":
+                follows = wait_ns < UNEVEN_PAUSE_NS and 0 <= step_ns < UNEVEN_PAUSE_NS
+            else:
+                follows = blockwise or wait_ns < self._usual_wait_ns
+        self._last_host_ns, self._last_device_ns = host_ns, device_ns
         with self._collector._lock:
             if not self._collector._admit(sum(array.nbytes for array in part), host_ns):
                 return
@@ -149,6 +163,7 @@ class Collector:
         self.clock = clock
         self.run = new_id()
         self.stopping = threading.Event()
+        self.news = News(clock)
         self._lock = threading.Lock()
         self._streams: dict[str, Stream] = {}
         self._closed: dict[str, Stream] = {}

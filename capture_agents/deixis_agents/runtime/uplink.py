@@ -55,6 +55,7 @@ class Uplink:
         self._spool = spool
         self._in_flight: deque[_InFlight] = deque()
         self._pongs: asyncio.Queue[tuple[wire.Pong, int]] = asyncio.Queue()
+        self._latest_probe: Probe | None = None
         self._welcomed = False
         self.connected = False
         self.wake = asyncio.Event()
@@ -129,8 +130,11 @@ class Uplink:
 
     async def _send(self, socket: ClientConnection) -> None:
         problems: tuple[str, ...] = ()
+        topics: frozenset[wire.Topic] = frozenset()
         while True:
             self.wake.clear()
+            if topics != (topics := self._collector.news.topics):
+                await socket.send(wire.Subscribe(topics=topics).model_dump_json())
             if problems != (problems := self._collector.problems()):
                 await socket.send(wire.Status(problems=problems).model_dump_json())
             room = sum(sent.size for sent in self._in_flight) < wire.WINDOW_BYTES
@@ -157,6 +161,10 @@ class Uplink:
                         pass
                     self._spool.acknowledge(sent.position, sent.host_ns)
                     self.wake.set()
+                case wire.TimecodeNews(running=running) if self._latest_probe:
+                    self._collector.news.hear_timecode(running, self._latest_probe)
+                case wire.TakeNews() as take:
+                    self._collector.news.take = take
                 case wire.Refusal(reason=reason):
                     raise ConflictError(reason)
 
@@ -182,8 +190,7 @@ class Uplink:
         return probes
 
     async def _report(self, socket: ClientConnection, probes: list[Probe]) -> None:
-        report = wire.ClockReport(
-            probe=min(probes, key=lambda probe: probe.round_trip_ns),
-            wall_offset_ns=self._collector.clock.wall_offset_ns(),
-        )
+        probe = self._latest_probe = min(probes, key=lambda probe: probe.round_trip_ns)
+        wall_offset_ns = self._collector.clock.wall_offset_ns()
+        report = wire.ClockReport(probe=probe, wall_offset_ns=wall_offset_ns)
         await socket.send(report.model_dump_json())

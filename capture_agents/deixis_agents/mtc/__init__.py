@@ -1,0 +1,1 @@
+"""MIDI timecode, from a MIDI-to-serial adapter."""

@@ -1,0 +1,1 @@
+"""Open Sound Control over UDP, as headsets and gloves send it."""

@@ -1,0 +1,78 @@
+"""Follows a device's own clock through its epochs, by its stamps and by echoes."""
+
+from deixis.clocks import MILLISECOND_NS, SECOND_NS, Instant, Probe
+from deixis.fields import new_id
+
+ECHO_INTERVAL_NS = 250 * MILLISECOND_NS
+
+_ECHOES_PER_PROBE = 4
+# More than drift or a coarse clock can explain.
+_STEP_NS = 20 * MILLISECOND_NS
+# Packets that UDP swapped go back a little, and a step goes back further.
+_SWAPPED_NS = 100 * MILLISECOND_NS
+_WORST_DRIFT = 500e-6
+
+
+class DeviceClock:
+    """A needless epoch costs nothing once it has a probe, and a missed one bends time."""
+
+    def __init__(self) -> None:
+        self.epoch = new_id()
+        self.steps = 0
+        self.answers = False
+        self._probe: Probe | None = None
+        self._unreported: list[Probe] = []
+        self._last: tuple[int, int] | None = None
+        # Device time less arrival, for the quickest delivery of late.
+        self._lead_ns = 0
+
+    @property
+    def needs_echo(self) -> bool:
+        """Whether an epoch has begun that no probe belongs to yet."""
+        return self.answers and self._probe is None
+
+    def stamped(self, device_ns: int, host_ns: int) -> Instant | None:
+        """Call it in the order of arrival."""
+        if not 0 < device_ns < 2**62:
+            return None
+        lead_ns = device_ns - host_ns
+        if self._last:
+            passed_ns, waited_ns = device_ns - self._last[0], host_ns - self._last[1]
+            self._lead_ns -= round(waited_ns * _WORST_DRIFT)
+            slept = waited_ns > SECOND_NS and passed_ns < waited_ns // 2
+            leapt = lead_ns > self._lead_ns + _SWAPPED_NS and not self._vouched(lead_ns)
+            if passed_ns < -_SWAPPED_NS or slept or leapt:
+                self._begin_epoch()
+        self._lead_ns = max(self._lead_ns, lead_ns) if self._last else lead_ns
+        self._last = (device_ns, host_ns)
+        return Instant(self.epoch, device_ns)
+
+    def echoed(self, sent: Instant, device_ns: int, received_ns: int) -> Probe | None:
+        """Returns a probe when one is due: an epoch's first, then the best of every few."""
+        if not 0 < device_ns < 2**62:
+            return None
+        probe = Probe.from_round_trip(sent, Instant(self.epoch, device_ns), received_ns).inverse()
+        if latest := self._probe:
+            drift_ns = _WORST_DRIFT * (probe.reference_ns - latest.reference_ns)
+            doubt_ns = _STEP_NS + drift_ns + (probe.round_trip_ns + latest.round_trip_ns) / 2
+            if abs(probe.offset_ns - latest.offset_ns) > doubt_ns:
+                self._begin_epoch()
+                probe = probe.model_copy(update={"epoch": self.epoch})
+        first = self._probe is None or self._probe.reference_epoch != probe.reference_epoch
+        self._probe, self.answers = probe, True
+        self._unreported.append(probe)
+        if not first and len(self._unreported) < _ECHOES_PER_PROBE:
+            return None
+        best = probe if first else min(self._unreported, key=lambda echo: echo.round_trip_ns)
+        self._unreported = []
+        return best
+
+    def _vouched(self, lead_ns: int) -> bool:
+        """A backlog that drains also gains on its arrival, but never comes from the future."""
+        if self._probe is None:
+            return self.answers
+        return lead_ns + self._probe.offset_ns < _STEP_NS + self._probe.round_trip_ns
+
+    def _begin_epoch(self) -> None:
+        self.epoch, self.steps = new_id(), self.steps + 1
+        self._probe, self._unreported, self._last = None, [], None
