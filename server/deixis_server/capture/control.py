@@ -1,5 +1,6 @@
 """What an operator does to a session."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import AfterValidator, ConfigDict, Field
@@ -11,6 +12,7 @@ from deixis_server.capture.layout import PlacedMarker, place_markers
 from deixis_server.capture.writer import Writer
 from deixis_server.storage import sessions
 from deixis_server.storage.database import Database
+from deixis_server.storage.findings import Finding
 from deixis_server.storage.sessions import Participant, Session
 
 
@@ -66,10 +68,10 @@ class Control:
         self._writer = writer
         self._rig = rig
 
-    def start(self, request: NewSession) -> Session:
+    def start(self, request: NewSession, preflight: Iterable[Finding] = ()) -> Session:
         wall_ns = self._writer.clock.host.wall_ns()
         return self._writer.perform(
-            lambda ledger, at: ledger.start(request.begin(self._rig, at, wall_ns))
+            lambda ledger, at: ledger.start(request.begin(self._rig, at, wall_ns), preflight)
         )
 
     def stop(self, session_id: str) -> Session:

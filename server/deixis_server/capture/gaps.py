@@ -13,7 +13,7 @@ from deixis.clock_fit import ClockMap
 from deixis.clocks import MILLISECOND_NS
 from deixis.fields import Frozen
 from deixis.wire import PAUSE_NS
-from deixis_server.capture.placement import Piece
+from deixis_server.capture.pieces import Piece
 from deixis_server.storage.streams import BatchInfo, GapCause
 
 # Reports are stamped on arrival, which trails the samples that they concern.
@@ -74,7 +74,7 @@ def find_gaps(
         )
         for cause in causes
     ]
-    covers = sorted(_irregular_covers(timed) if pieces is None else _regular_covers(pieces))
+    covers = sorted(_irregular_covers(timed) if pieces is None else _continuous_covers(pieces))
     # The batches that bear on a cause: most are none of these.
     telling = [
         each
@@ -121,13 +121,15 @@ def _timed(batches: Sequence[BatchInfo], hosts: Mapping[str, ClockMap]) -> list[
     return sorted(timed, key=lambda each: (each.end_ns, each.batch.sequence))
 
 
-def _regular_covers(pieces: Sequence[Piece]) -> list[_Cover]:
+def _continuous_covers(pieces: Sequence[Piece]) -> list[_Cover]:
     covers = []
     for piece in pieces:
+        uneven = piece.uneven
         for (first, end), (start_ns, end_ns) in zip(
-            piece.spans, piece.map(piece.spans).tolist(), strict=True
+            uneven.frames if uneven else piece.spans, piece.map(piece.spans).tolist(), strict=True
         ):
-            period_ns = (end_ns - start_ns) / (end - first)
+            period_ns = uneven.period_ns if uneven else (end_ns - start_ns) / (end - first)
+            end_ns += round(period_ns) if uneven else 0
             covers.append(_Cover(start_ns, end_ns, piece.run, piece.epoch, (first, end), period_ns))
     return covers
 

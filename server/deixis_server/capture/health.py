@@ -9,6 +9,7 @@ from deixis.fields import Frozen
 from deixis.rig import Rig, RigStream, Role
 from deixis_server.capture.monitor import Monitor, StreamWatch
 from deixis_server.capture.writer import Writer
+from deixis_server.storage.findings import Finding
 
 StreamState = Literal["live", "silent", "not_stored", "offline", "missing"]
 
@@ -17,6 +18,10 @@ _FRESH_NS = 1500 * MILLISECOND_NS
 _FRESH_IF_IRREGULAR_NS = 2500 * MILLISECOND_NS
 _REFUSAL_SHOWN_NS = 30 * SECOND_NS
 _FORGOTTEN_AFTER_NS = 60 * SECOND_NS
+_NOT_CONNECTED = (
+    "The agent is not connected. Start it, or check its network; if it is running, it keeps its "
+    "samples and sends them later."
+)
 
 
 class StreamStatus(Frozen):
@@ -32,6 +37,7 @@ class StreamStatus(Frozen):
     rate_hz: float | None = Field(default=None, description="Measured over the last 10 s")
     last_sample_s: float | None = Field(default=None, description="Seconds ago")
     last_commit_s: float | None = Field(default=None, description="Seconds ago, in this session")
+    frozen: bool = Field(default=False, description="Samples arrive, but do not change")
     gaps: int = Field(default=0, description="In the session being recorded")
 
 
@@ -54,6 +60,7 @@ class RigStatus(Frozen):
     streams: list[StreamStatus]
     agents: list[AgentStatus]
     alarms: list[str] = Field(description="What is wrong now, and what to do")
+    findings: list[Finding] = Field(default=[], description="The alarms, and lesser warnings")
 
 
 class Health:
@@ -74,6 +81,9 @@ class Health:
             if agent.name in awaited or now_ns - agent.seen_hub_ns < _FORGOTTEN_AFTER_NS
         ]
         watches = [self._monitor.watch(ledger.catalogue[s]) for a in present for s in a.stream_ids]
+        self._monitor.forget_all_but(
+            {s for a in ledger.agents.copy().values() for s in a.stream_ids}
+        )
         streams = [
             self._stream(watch, expected.get(watch.stream.description.name), now_ns)
             for watch in watches
@@ -103,14 +113,23 @@ class Health:
             recording = NowRecording(
                 id=session.id, name=session.name, take=session.take, elapsed_s=elapsed_s
             )
-        alarms = self._alarms(streams, agents, now_ns)
+        findings = self._findings(streams, agents, now_ns)
         return RigStatus(
-            name=self._rig.name, recording=recording, streams=streams, agents=agents, alarms=alarms
+            name=self._rig.name,
+            recording=recording,
+            streams=streams,
+            agents=agents,
+            alarms=[finding.message for finding in findings],
+            findings=findings,
         )
+
+    def is_watched(self, stream: StreamStatus) -> bool:
+        """Whether its faults are findings. Without a rig file, every stream's are."""
+        return stream.required or bool(stream.id and not self._rig.agents)
 
     def _stream(self, watch: StreamWatch, entry: RigStream | None, now_ns: int) -> StreamStatus:
         stream, session = watch.stream, self._writer.ledger.recording
-        regular = stream.description.regular
+        regular = stream.description.continuous
         fresh_ns = _FRESH_NS if regular else _FRESH_IF_IRREGULAR_NS
         commit_ns = self._writer.committed_hub_ns.get(stream.id, 0)
         agent = self._monitor.agents.get(stream.agent)
@@ -133,7 +152,7 @@ class Health:
             live=state == "live",
             state=state,
             required=bool(entry and entry.required),
-            wearer=entry.wearer if entry else None,
+            wearer=self._rig.wearer(stream.description),
             regular=regular,
             rate_hz=watch.rate_hz if regular and state in ("live", "not_stored") else None,
             last_sample_s=age_s(watch.sample_hub_ns),
@@ -141,29 +160,33 @@ class Health:
             gaps=watch.gaps + (state == "silent") if session else 0,
         )
 
-    def _alarms(
+    def _findings(
         self, streams: list[StreamStatus], agents: list[AgentStatus], now_ns: int
-    ) -> list[str]:
-        writer, alarms = self._writer, []
+    ) -> list[Finding]:
+        writer, findings = self._writer, []
         if writer.failure or now_ns - writer.cycled_hub_ns > _FRESH_NS:
             cause = writer.failure or "The database is not finishing its commits."
-            alarms.append(f"Nothing is being stored. {cause} Agents keep their samples meanwhile.")
+            message = f"Nothing is being stored. {cause} Agents keep their samples meanwhile."
+            findings.append(Finding(code="not_stored", message=message))
         for agent in agents:
             own = [stream for stream in streams if stream.agent == agent.name]
             problems = []
             if watch := self._monitor.agents.get(agent.name):
                 recent = now_ns - watch.refusal_hub_ns < _REFUSAL_SHOWN_NS
-                problems = [*watch.problems, *[watch.refusal] * recent]
-            wanted = [s for s in own if s.required or (s.id and not self._rig.agents)]
+                problems = [
+                    ("device", each) for each in (*watch.problems, *[watch.refusal] * recent)
+                ]
+            wanted = [stream for stream in own if self.is_watched(stream)]
             if not agent.connected:
                 if wanted or (writer.ledger.recording and any(stream.id for stream in own)):
-                    problems.append(
-                        "The agent is not connected. Start it, or check its network; if it is "
-                        "running, it keeps its samples and sends them later."
-                    )
+                    problems.append(("agent_offline", _NOT_CONNECTED))
             elif failing := [s for s in wanted if s.state in ("silent", "missing", "offline")]:
                 names = [stream.name.partition("/")[2] or stream.name for stream in failing]
                 more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-                problems.append(f"No samples from {', '.join(names[:3])}{more}. Check the device.")
-            alarms += [f"{agent.name}: {problem}" for problem in problems]
-        return alarms
+                advice = f"No samples from {', '.join(names[:3])}{more}. Check the device."
+                problems.append(("no_samples", advice))
+            findings += [
+                Finding(code=code, subject=agent.name, message=f"{agent.name}: {problem}")
+                for code, problem in problems
+            ]
+        return findings

@@ -52,9 +52,9 @@ def check(
     for batch, payload in zip(header.batches, tick.payloads, strict=True):
         declared = catalogue.get(batch.stream)
         try:
-            samples = _decode(
-                batch, payload, declared if declared and declared.agent == agent else None
-            )
+            if declared is None or declared.agent != agent:
+                raise BadInputError("this agent never declared that stream")
+            samples = _decode(batch, payload, declared)
         except BadInputError as error:
             name = declared.description.name if declared else batch.stream
             detail = f"The hub refused a batch of {name}: {error}."
@@ -70,18 +70,19 @@ def check(
                 )
             )
         else:
-            checked.batches.append(Batch(_info(header, batch, samples), payload))
+            info = _info(header, batch, samples)
+            if declared.description.timing == "uneven" and batch.count:
+                info = _of_uneven(info, samples)
+            checked.batches.append(Batch(info, payload))
             accepted.append(samples)
     return checked, accepted
 
 
-def _decode(batch: BatchHeader, payload: bytes, stream: Stream | None) -> Samples:
-    if stream is None:
-        raise BadInputError("this agent never declared that stream")
+def _decode(batch: BatchHeader, payload: bytes, stream: Stream) -> Samples:
     samples = codec.decode(stream.description, payload, batch.encoding, batch.count, batch.rows)
     if (np.abs(samples.stamps.astype(float)) >= 2**62).any():
         raise BadInputError("its frame numbers or times are beyond 2^62")
-    if stream.description.timing == "frames" and (np.diff(samples.stamps[:, 0]) != 1).any():
+    if stream.description.continuous and (np.diff(samples.stamps[:, 0]) != 1).any():
         raise BadInputError("its frames are not consecutive; begin a new batch after a jump")
     return samples
 
@@ -105,4 +106,16 @@ def _info(tick: TickHeader, batch: BatchHeader, samples: Samples) -> BatchInfo:
         device_epoch=batch.device_epoch,
         ends_stream=batch.last,
         encoding=batch.encoding,
+        first_device_ns=int(samples.stamps[0, 2]) if batch.count else 0,
+    )
+
+
+def _of_uneven(info: BatchInfo, samples: Samples) -> BatchInfo:
+    """Each of its samples is placed by its own stamp, so the header must bound them all."""
+    arrivals_ns, stamps_ns = samples.stamps[:, 1], samples.stamps[:, 2]
+    return info._replace(
+        first_host_ns=int(arrivals_ns.min()),
+        last_host_ns=int(arrivals_ns.max()),
+        longest_wait_ns=int(np.diff(arrivals_ns).max(initial=0)),
+        device_epoch=None if (np.diff(stamps_ns) < 0).any() else info.device_epoch,
     )

@@ -1,18 +1,28 @@
 """A session's layout: where each of its samples lies in time, and what is missing."""
 
 from collections import defaultdict
+from itertools import pairwise
+
+from pydantic import Field
 
 from deixis.clock_fit import ClockFit, fit_probes
 from deixis.clocks import SECOND_NS, Instant, Probe
 from deixis.fields import Frozen
+from deixis.rig import Rig
 from deixis.streams import StreamDescription
 from deixis.wire import MAX_REACH_NS
 from deixis_server.capture.gaps import Gap, find_gaps
 from deixis_server.capture.gate import MARGIN_NS
-from deixis_server.capture.placement import Piece, place
+from deixis_server.capture.latency import remove_latency
+from deixis_server.capture.pieces import Piece, Placed
+from deixis_server.capture.placement import place
+from deixis_server.capture.timecodes import Timecodes, synchronise
 from deixis_server.capture.timeline import HostTime, Timeline
-from deixis_server.storage import clocks, sessions, streams
+from deixis_server.capture.tracks import is_headset
+from deixis_server.storage import calibrations, clocks, findings, sessions, streams
+from deixis_server.storage.calibrations import SessionCalibration
 from deixis_server.storage.database import Transaction
+from deixis_server.storage.findings import Finding
 from deixis_server.storage.sessions import LayoutSummary, Session
 from deixis_server.storage.streams import BatchInfo, GapCause, Stream
 
@@ -29,6 +39,7 @@ class StreamLayout(Frozen):
     description: StreamDescription
     pieces: tuple[Piece, ...]
     gaps: tuple[Gap, ...]
+    clock_breaks_ns: tuple[int, ...] = ()
 
     def piece_near(self, run: str, frame: int) -> Piece:
         """The piece that holds an audio frame, or lies nearest to it."""
@@ -43,6 +54,12 @@ class PlacedMarker(Frozen):
     label: str
 
 
+class PlacedFinding(Finding):
+    start_ns: int
+    end_ns: int | None = Field(description="Null if it lasted to the end")
+    preflight: bool = Field(description="It stood when Record was pressed")
+
+
 class Layout(Frozen):
     """While a session records, `duration_ns` reaches as far as its stored batches."""
 
@@ -50,6 +67,9 @@ class Layout(Frozen):
     joined_by_wall_time: bool
     markers: tuple[PlacedMarker, ...]
     streams: tuple[StreamLayout, ...]
+    timecodes: Timecodes = Timecodes()
+    calibrations: tuple[SessionCalibration, ...] = ()
+    findings: tuple[PlacedFinding, ...] = ()
 
     def summary(self) -> LayoutSummary:
         """Gaps that overlap count as one: an agent's outage is one event, whatever its streams."""
@@ -87,12 +107,30 @@ def lay_out(tx: Transaction, session: Session) -> Layout:
         duration_ns = max([0, *ends_ns])
         # What is still on its way is not missing.
         judged_ns = max(0, duration_ns - _USED_MARGIN_NS)
-    laid_out = [_lay_out_stream(s, by_epoch, sources, judged_ns) for s, by_epoch in found.items()]
+    headsets = {s.description.name for s in members if is_headset(s.description)}
+    calibrated = [c for c in _calibrations(tx, session, timeline) if c.headset in headsets]
+    rig = Rig.model_validate(session.rig)
+    placed = [_place(stream, by_epoch, sources) for stream, by_epoch in found.items()]
+    for each in placed:
+        remove_latency(each, rig, calibrated)
+    timecodes = synchronise(placed)
+    laid_out = [_lay_out_stream(p, list(found[p.stream]), sources, judged_ns) for p in placed]
     return Layout(
         duration_ns=duration_ns,
         joined_by_wall_time=timeline.joined_by_wall_time,
         markers=_markers(tx, session, timeline),
         streams=tuple(stream for stream in laid_out if stream),
+        timecodes=timecodes,
+        calibrations=tuple(calibrated),
+        findings=tuple(
+            PlacedFinding(
+                **each.finding.model_dump(),
+                start_ns=timeline.of_hub(each.since),
+                end_ns=timeline.of_hub(each.until) if each.until else None,
+                preflight=each.since == session.start,
+            )
+            for each in findings.of_session(tx, session.id)
+        ),
     )
 
 
@@ -106,6 +144,21 @@ def _markers(tx: Transaction, session: Session, timeline: Timeline) -> tuple[Pla
         PlacedMarker(time_ns=timeline.of_hub(Instant(m.hub_epoch, m.hub_ns)), label=m.label)
         for m in sessions.markers_of(tx, session.id)
     )
+
+
+def _calibrations(
+    tx: Transaction, session: Session, timeline: Timeline
+) -> list[SessionCalibration]:
+    """A wearer's refits take the place of all that was solved live."""
+    refits = calibrations.refits_of(tx, session.id)
+    stop_ns = session.stop.ns if session.stop else _FOREVER_NS
+    return refits + [
+        SessionCalibration(
+            **dict(made), since_ns=timeline.of_hub(at) * (at.ns > session.start.ns), refit=False
+        )
+        for at, made in calibrations.in_force(tx, session.start.ns, stop_ns)
+        if all(refit.wearer != made.wearer for refit in refits)
+    ]
 
 
 def _timeline(tx: Transaction, session: Session) -> Timeline:
@@ -165,34 +218,48 @@ class _EpochSource:
         return batches
 
 
+def _place(
+    stream: Stream, by_epoch: dict[str, list[BatchInfo]], sources: dict[str, _EpochSource]
+) -> Placed:
+    pieces = [
+        piece
+        for epoch, batches in by_epoch.items()
+        for piece in place(
+            stream.description, batches, sources[epoch].host, sources[epoch].device_fits
+        )
+    ]
+    pieces.sort(key=lambda piece: piece.extent_ns)
+    return Placed(stream, [batch for batches in by_epoch.values() for batch in batches], pieces)
+
+
 def _lay_out_stream(
-    stream: Stream,
-    by_epoch: dict[str, list[BatchInfo]],
-    sources: dict[str, _EpochSource],
-    judged_ns: int,
+    placed: Placed, epochs: list[str], sources: dict[str, _EpochSource], judged_ns: int
 ) -> StreamLayout | None:
     """None for a stream that had ended before Start."""
-    description = stream.description
-    pieces: list[Piece] = []
-    ends = []
-    for epoch, batches in by_epoch.items():
-        source = sources[epoch]
-        pieces += place(description, batches, source.host, source.device_fits)
-        ends += [(source.host.map.at(b.until_host_ns), b.ends_stream) for b in batches[-1:]]
+    stream, hosts = placed.stream, {epoch: sources[epoch].host.map for epoch in epochs}
+    lasts = {batch.epoch: batch for batch in placed.batches}.values()
+    ends = [(hosts[batch.epoch].at(batch.until_host_ns), batch.ends_stream) for batch in lasts]
     if ends and max(ends)[1] and max(ends)[0] < 0:
         return None
-    pieces.sort(key=lambda piece: piece.map.at(piece.spans[0][0]))
+    pieces = sorted(placed.pieces, key=lambda piece: piece.extent_ns)
     gaps = find_gaps(
-        pieces if description.regular else None,
-        [batch for batches in by_epoch.values() for batch in batches],
-        [c for e in by_epoch for c in sources[e].causes if c.stream_id in ("", stream.id)],
-        {epoch: sources[epoch].host.map for epoch in by_epoch},
+        pieces if stream.description.continuous else None,
+        placed.batches,
+        [c for epoch in epochs for c in sources[epoch].causes if c.stream_id in ("", stream.id)],
+        hosts,
         judged_ns,
     )
+    filled = [batch for batch in placed.batches if batch.sample_count]
+    # The first batch of each epoch but the earliest, be it the host's or the device's.
+    openers = [
+        b for a, b in pairwise(filled) if (a.epoch, a.device_epoch) != (b.epoch, b.device_epoch)
+    ]
+    starts_ns = sorted(hosts[batch.epoch].at(batch.first_host_ns) for batch in filled[:1] + openers)
     return StreamLayout(
         id=stream.id,
         agent=stream.agent,
-        description=description,
+        description=stream.description,
         pieces=tuple(pieces),
         gaps=tuple(gaps),
+        clock_breaks_ns=tuple(ns for ns in starts_ns[1:] if 0 <= ns < judged_ns),
     )

@@ -4,63 +4,30 @@ Only the writer's thread calls this, so it needs no lock.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from deixis.clocks import SECOND_NS, Instant, Probe
 from deixis.errors import ConflictError, NotFoundError
-from deixis.fields import new_id
+from deixis.fields import Role, new_id
 from deixis.wire import ClockReport
 from deixis_server.capture.gate import EpochClock, Verdict
+from deixis_server.capture.group import Group as Group
 from deixis_server.capture.intake import CheckedTick
-from deixis_server.storage import clocks, sessions, streams
+from deixis_server.storage import calibrations, clocks, findings, sessions, streams
+from deixis_server.storage.calibrations import Made
 from deixis_server.storage.clocks import Epoch
 from deixis_server.storage.database import Database
+from deixis_server.storage.findings import Finding, StoredFinding
 from deixis_server.storage.sessions import Marker, Membership, Session
-from deixis_server.storage.streams import AgentRecord, Batch, GapCause, Stream
+from deixis_server.storage.streams import AgentRecord, Batch
 
 AWAITED_IF_SEEN_NS = 60 * SECOND_NS
 _AGENTS_SAVED_EVERY_NS = 5 * SECOND_NS
 # Between sessions most probes are never needed. These are enough to fit a drift.
 _PROBES_KEPT = 15
 _IDLE_PROBE_INTERVAL_NS = 60 * SECOND_NS
-
-
-@dataclass
-class Group:
-    """One commit. Writing it twice does no harm, so a failed commit is simply tried again."""
-
-    sessions: dict[str, Session] = field(default_factory=dict)
-    agents: dict[str, AgentRecord] = field(default_factory=dict)
-    memberships: list[Membership] = field(default_factory=list)
-    markers: list[Marker] = field(default_factory=list)
-    streams: list[Stream] = field(default_factory=list)
-    epochs: list[Epoch] = field(default_factory=list)
-    probes: list[Probe] = field(default_factory=list)
-    gap_causes: list[GapCause] = field(default_factory=list)
-    batches: list[Batch] = field(default_factory=list)
-    late_batches: dict[tuple[str, ...], list[Batch]] = field(default_factory=dict)
-
-    def commit(self, database: Database) -> None:
-        if not any(vars(self).values()):
-            return
-        with database.write() as tx:
-            for session in self.sessions.values():
-                sessions.save(tx, session)
-            for agent in self.agents.values():
-                streams.save_agent(tx, agent)
-            sessions.add_memberships(tx, self.memberships)
-            sessions.add_markers(tx, self.markers)
-            streams.add_streams(tx, self.streams)
-            clocks.add_epochs(tx, self.epochs)
-            clocks.add_probes(tx, self.probes)
-            streams.add_gap_causes(tx, self.gap_causes)
-            streams.add_batches(tx, self.batches)
-            for session_ids, batches in self.late_batches.items():
-                if streams.add_batches(tx, batches):
-                    for session_id in session_ids:
-                        sessions.raise_revision(tx, session_id)
 
 
 @dataclass
@@ -85,6 +52,10 @@ class Ledger:
             self.sessions = sessions.newest_first(tx)[::-1]
             self.agents = streams.load_agents(tx)
             self.catalogue = streams.load_streams(tx)
+            made = calibrations.in_force(tx, 2**62, 2**62)
+            noted = findings.of_session(tx, self.recording.id) if self.recording else []
+        self.calibrations: dict[Role, Made] = {each.calibration.wearer: each for each in made}
+        self._standing = {each.finding.key: each for each in noted if each.until is None}
         self.group = Group()
         self._unfinished = {s.id for s in self.sessions if s.state != "complete"}
         self._clocks: dict[str, EpochClock] = {}
@@ -95,13 +66,14 @@ class Ledger:
     @property
     def latest_hub_ns(self) -> int:
         readings = [agent.seen_hub_ns for agent in self.agents.values()]
+        readings += [made.at.ns for made in self.calibrations.values()]
         return max([0, *readings, *((s.stop or s.start).ns for s in self.sessions[-1:])])
 
     @property
     def recording(self) -> Session | None:
         return next((s for s in self.sessions[-1:] if s.state == "recording"), None)
 
-    def start(self, session: Session) -> Session:
+    def start(self, session: Session, preflight: Iterable[Finding] = ()) -> Session:
         if running := self.recording:
             raise ConflictError(
                 f"{running.name} (session {running.id}) is being recorded. Stop it first."
@@ -121,7 +93,26 @@ class Ledger:
             for stream_id in agent.stream_ids:
                 self._join(Membership(session.id, stream_id, agent.epoch))
             self.group.probes += self._probes[agent.name].recent
+        self._standing = {}
+        self.note(preflight, session.start)
         return session
+
+    def note(self, now: Iterable[Finding], at: Instant) -> None:
+        """Keep with the session being recorded when each finding came and went."""
+        if not (session := self.recording):
+            return
+        before, self._standing = self._standing, {}
+        for key, finding in {finding.key: finding for finding in now}.items():
+            if (stored := before.pop(key, None)) is None:
+                stored = StoredFinding(new_id(), session.id, finding, at)
+                self.group.findings[stored.id] = stored
+            self._standing[key] = stored
+        self.group.findings |= {over.id: replace(over, until=at) for over in before.values()}
+
+    def calibrate(self, made: Made) -> Made:
+        self.calibrations[made.calibration.wearer] = made
+        self.group.calibrations.append(made)
+        return made
 
     def stop(self, session_id: str, at: Instant) -> Session:
         """Stopping twice changes nothing."""

@@ -1,7 +1,9 @@
-"""The latest state of every agent and stream. It keeps no history, so no viewer can slow it."""
+"""The last few seconds of every agent and stream. Viewers only look, so none can slow it."""
 
 from collections import deque
 from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import NamedTuple
 
 from deixis.clocks import SECOND_NS, Instant, Probe
 from deixis.streams import Samples
@@ -12,6 +14,15 @@ from deixis_server.storage.streams import BatchInfo, Stream
 
 _RATE_WINDOW_NS = 10 * SECOND_NS
 _PAUSE_NS = 3 * SECOND_NS // 2
+# Enough to judge a signal by, and of a head enough to calibrate by.
+_RECENT_NS = 4 * SECOND_NS
+HEAD_RECENT_NS = 12 * SECOND_NS
+
+
+class Recent(NamedTuple):
+    info: BatchInfo
+    samples: Samples
+    size: int
 
 
 @dataclass
@@ -23,6 +34,7 @@ class StreamWatch:
     batch_hub_ns: int = 0
     latest: Samples | None = None
     gaps: int = 0
+    recent: deque[Recent] = field(default_factory=lambda: deque(maxlen=2000))
     _last: BatchInfo | None = None
     _counts: deque[tuple[int, int]] = field(default_factory=deque)
 
@@ -33,20 +45,35 @@ class StreamWatch:
         (first_ns, _), *rest = self._counts
         return sum(count for _, count in rest) * SECOND_NS / (rest[-1][0] - first_ns)
 
-    def see(self, info: BatchInfo, samples: Samples, offset_ns: int, start_ns: int | None) -> None:
+    def last(self, span_ns: int) -> list[Recent]:
+        """The recent batches that reach into the span before the latest sample."""
+        since_ns = self.recent[-1].info.last_host_ns - span_ns if self.recent else 0
+        newest = takewhile(lambda each: each.info.last_host_ns > since_ns, reversed(self.recent))
+        return list(newest)[::-1]
+
+    def see(
+        self, info: BatchInfo, samples: Samples, offset_ns: int, start_ns: int | None, size: int = 0
+    ) -> None:
         self.batch_hub_ns = info.until_host_ns + offset_ns
         if not info.sample_count:
             return
         last = self._last
         if last and last.run == info.run and last.sequence >= info.sequence:
             return  # Resent after a reconnection.
-        if last and self.stream.description.regular:
+        if last and self.stream.description.continuous:
             broken = info.run != last.run or info.first_frame > last.last_frame + 1
             paused = info.first_host_ns - last.last_host_ns > _PAUSE_NS
             if broken or paused:
                 self.gaps += start_ns is not None and self.batch_hub_ns > start_ns
             if paused or info.epoch != last.epoch:
                 self._counts.clear()
+        if last and (last.run, last.epoch) != (info.run, info.epoch):
+            self.recent.clear()
+        self.recent.append(Recent(info, samples, size))
+        posed = self.stream.description.kind in ("skeleton", "rigid_body", "head_pose")
+        kept_ns = HEAD_RECENT_NS if posed else _RECENT_NS
+        while info.last_host_ns - self.recent[0].info.last_host_ns > kept_ns:
+            self.recent.popleft()
         self._last, self.latest = info, samples
         self.sample_hub_ns = info.last_host_ns + offset_ns
         self._counts.append((info.last_host_ns, info.sample_count))
@@ -61,6 +88,8 @@ class AgentWatch:
     probe: Probe | None = None
     refusal: str = ""
     refusal_hub_ns: int = 0
+    probes: deque[Probe] = field(default_factory=lambda: deque(maxlen=15))
+    device_probes: deque[Probe] = field(default_factory=lambda: deque(maxlen=30))
 
 
 class Monitor:
@@ -75,6 +104,11 @@ class Monitor:
         if stream.id not in self.streams:
             self.streams[stream.id] = StreamWatch(stream)
         return self.streams[stream.id]
+
+    def forget_all_but(self, stream_ids: set[str]) -> None:
+        """Streams that have ended would hold their last seconds for good."""
+        for stream_id in self.streams.keys() - stream_ids:
+            self.streams[stream_id].recent.clear()
 
     def resume(self, recording: Session, layout: Layout) -> None:
         """Carry on counting the gaps of a session that was begun before the hub restarted."""
@@ -105,8 +139,10 @@ class Monitor:
         watch = self.agents[agent]
         if tick.refusals:
             watch.refusal, watch.refusal_hub_ns = tick.refusals[-1], now.ns
+        watch.device_probes += tick.header.probes
         probed = watch.probe and watch.probe.epoch == tick.header.epoch
         offset_ns = watch.probe.offset_ns if watch.probe and probed else tick.header.wall_offset_ns
         start_ns = recording.start.ns if recording else None
-        for (info, _), content in zip(tick.batches, samples, strict=True):
-            self.watch(catalogue[info.stream_id]).see(info, content, offset_ns, start_ns)
+        for (info, payload), content in zip(tick.batches, samples, strict=True):
+            stream = self.watch(catalogue[info.stream_id])
+            stream.see(info, content, offset_ns, start_ns, len(payload))

@@ -2,57 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby, pairwise
-from typing import Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from deixis.clock_fit import ClockFit, ClockMap, Ints, fit_frames
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
-from deixis.fields import Frozen
 from deixis.streams import StreamDescription
 from deixis.wire import PAUSE_NS
+from deixis_server.capture.pieces import (
+    BATCHES_PER_BOOKMARK,
+    BELIEVABLE_LATENCY_NS,
+    frame_spans,
+    lasting_lateness_ns,
+)
+from deixis_server.capture.pieces import Method as Method
+from deixis_server.capture.pieces import Piece as Piece
 from deixis_server.capture.timeline import HostTime
+from deixis_server.capture.uneven import place_uneven
 from deixis_server.storage.streams import BatchInfo
-
-Method = Literal["device_clock", "arrival", "wall_time"]
 
 # A sound server may deepen its buffer for good, and lose nothing.
 _AUDIO_PAUSE_NS = 100 * MILLISECOND_NS
 _LASTING_BATCHES = 30
-_BATCHES_PER_BOOKMARK = 16
-# A device stamp outside this window around its arrival is from some other clock.
-_LATENCY_NS = (-20 * MILLISECOND_NS, SECOND_NS)
 _NO_STAMP = -(2**61)
-
-
-class Piece(Frozen):
-    """Batches of one run that a single map places. It takes frames, or host time if irregular.
-
-    `spans` are the half-open ranges of frames present. A bookmark is the map's input at the
-    start of a batch, and that batch's sequence.
-    """
-
-    run: str
-    epoch: str
-    map: ClockMap
-    method: Method
-    error_ns: int | None
-    spans: tuple[tuple[int, int], ...]
-    bookmarks: tuple[tuple[int, int], ...]
-    last_sequence: int
-
-    def spans_within(self, start_ns: int, end_ns: int) -> list[tuple[int, int]]:
-        low, high = self.map.first_reaching(start_ns), self.map.first_reaching(end_ns)
-        clipped = [(max(first, low), min(end, high)) for first, end in self.spans]
-        return [(first, end) for first, end in clipped if first < end]
-
-    def sequences(self, low: int, high: int) -> range:
-        """The batches that may hold the map's inputs from `low` up to `high`."""
-        before = [sequence for at, sequence in self.bookmarks if at <= low]
-        after = (sequence for at, sequence in self.bookmarks if at >= high)
-        first = before[-1] if before else self.bookmarks[0][1]
-        return range(first, next(after, self.last_sequence + 1))
 
 
 def place(
@@ -65,12 +38,16 @@ def place(
     pieces: list[Piece] = []
     for _, same_run in groupby((b for b in batches if b.sample_count), lambda batch: batch.run):
         filled = list(same_run)
-        if not description.regular:
+        if not description.continuous:
             pieces.append(_irregular(filled, host))
             continue
-        for chain in _chains(filled, by_count=description.timing == "samples"):
-            for piece in _regular(chain, description, host, device_fits):
-                pieces.append(_after(pieces[-1], piece) if pieces else piece)
+        if description.regular:
+            chains = _chains(filled, description)
+            found = [p for chain in chains for p in _regular(chain, description, host, device_fits)]
+        else:
+            found = place_uneven(filled, host, device_fits)
+        for piece in found:
+            pieces.append(_after(pieces[-1], piece) if pieces else piece)
     return pieces
 
 
@@ -79,20 +56,21 @@ def _irregular(batches: list[BatchInfo], host: HostTime) -> Piece:
         run=batches[0].run,
         epoch=batches[0].epoch,
         map=host.map,
+        by="host_ns",
         method="wall_time" if host.error_ns is None else "arrival",
         error_ns=host.error_ns,
         spans=((batches[0].since_host_ns, max(b.last_host_ns for b in batches) + 1),),
-        bookmarks=tuple((b.since_host_ns, b.sequence) for b in batches[::_BATCHES_PER_BOOKMARK]),
+        bookmarks=tuple((b.since_host_ns, b.sequence) for b in batches[::BATCHES_PER_BOOKMARK]),
         last_sequence=batches[-1].sequence,
     )
 
 
-def _chains(batches: list[BatchInfo], by_count: bool) -> list[list[BatchInfo]]:
+def _chains(batches: list[BatchInfo], description: StreamDescription) -> list[list[BatchInfo]]:
     """Break where the counter goes back or, if it is the agent's own, wherever it jumps."""
     chains = [[batches[0]]]
     for before, batch in pairwise(batches):
         skipped = batch.first_frame - before.last_frame - 1
-        if skipped < 0 or (skipped and by_count):
+        if skipped < 0 or (skipped and description.timing == "samples"):
             chains.append([])
         chains[-1].append(batch)
     return chains
@@ -108,12 +86,15 @@ def _regular(
     arrivals_ns = np.array([batch.last_host_ns for batch in chain])
     stamps_ns, stamp_error_ns = _device_stamps(chain, arrivals_ns, device_fits)
     latency_ns = arrivals_ns - stamps_ns
-    believable = (_LATENCY_NS[0] < latency_ns) & (latency_ns < _LATENCY_NS[1])
-    if believable.mean() >= 0.5:
-        # The clock is the right one, so a late arrival was only a slow delivery.
-        stamped = (stamps_ns != _NO_STAMP) & (latency_ns > _LATENCY_NS[0])
-    else:
-        stamped = np.zeros(len(chain), bool)
+    believable = (BELIEVABLE_LATENCY_NS[0] < latency_ns) & (latency_ns < BELIEVABLE_LATENCY_NS[1])
+    stamped = np.zeros(len(chain), bool)
+    epochs = np.array([batch.device_epoch or "" for batch in chain])
+    for own in (epochs == epoch for epoch in set(epochs)):
+        if believable[own].mean() >= 0.5:
+            # The clock is the right one, so a late arrival was only a slow delivery.
+            stamped |= own & (stamps_ns != _NO_STAMP) & (latency_ns > BELIEVABLE_LATENCY_NS[0])
+    # Unless it is dated before its predecessors: then the clock stepped and nobody said so.
+    stamped &= stamps_ns >= np.maximum.accumulate(np.where(stamped, stamps_ns, _NO_STAMP))
     times_ns = host.map(np.where(stamped, stamps_ns, arrivals_ns))
     period_ns = _period_ns(frames, times_ns, description.nominal_rate_hz)
     by_count = description.timing == "samples"
@@ -130,11 +111,9 @@ def _regular(
         if by_device:
             own_error_ns = np.abs(late_ns).max() + stamp_error_ns
         else:
-            # Lateness that passes was the delivery's. Lateness that lasts may be the fit's.
-            lasting_ns = sliding_window_view(late_ns, min(len(late_ns), 10)).min(axis=1).max()
-            own_error_ns = max(lasting_ns, np.median(late_ns), -late_ns.min())
+            own_error_ns = lasting_lateness_ns(late_ns)
         method: Method = "device_clock" if by_device else "arrival"
-        marked = batches[::_BATCHES_PER_BOOKMARK]
+        marked = batches[::BATCHES_PER_BOOKMARK]
         pieces.append(
             Piece(
                 run=chain[0].run,
@@ -142,7 +121,7 @@ def _regular(
                 map=fitted,
                 method="wall_time" if host.error_ns is None else method,
                 error_ns=None if host.error_ns is None else host.error_ns + int(own_error_ns),
-                spans=_spans(batches),
+                spans=frame_spans(batches),
                 bookmarks=tuple((batch.first_frame, batch.sequence) for batch in marked),
                 last_sequence=batches[-1].sequence,
             )
@@ -198,14 +177,6 @@ def _pauses(chain: list[BatchInfo], times_ns: Ints, period_ns: float, pause_ns: 
     skipped = np.array([b.first_frame > a.last_frame + 1 for a, b in pairwise(chain)], bool)
     leapt = skipped & (behind_ns[:-1] - ahead_ns[1:] > pause_ns)
     return [int(row) + 1 for row in np.flatnonzero(paused | leapt)]
-
-
-def _spans(batches: Sequence[BatchInfo]) -> tuple[tuple[int, int], ...]:
-    spans: list[tuple[int, int]] = []
-    for batch in batches:
-        joins = spans and spans[-1][1] == batch.first_frame
-        spans.append((spans.pop()[0] if joins else batch.first_frame, batch.last_frame + 1))
-    return tuple(spans)
 
 
 def _after(before: Piece, piece: Piece) -> Piece:

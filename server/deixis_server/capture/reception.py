@@ -79,6 +79,9 @@ class Reception:
             case wire.ClockReport() as report:
                 self._writer.probe(link, report)
                 self._monitor.agents[link.agent].probe = report.probe
+                self._monitor.agents[link.agent].probes.append(report.probe)
+            case wire.Subscribe(topics=topics):
+                link.topics = topics
             case wire.Status(problems=problems):
                 self._monitor.agents[link.agent].problems = problems
         return None

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -12,7 +12,7 @@ from deixis import codec
 from deixis.errors import NotFoundError
 from deixis.streams import Array, Samples
 from deixis_server.capture.layout import Layout, StreamLayout, lay_out
-from deixis_server.capture.placement import Piece
+from deixis_server.capture.pieces import Piece
 from deixis_server.storage import sessions, streams
 from deixis_server.storage.database import Database
 from deixis_server.storage.sessions import Session
@@ -50,6 +50,12 @@ class Recording:
         )
 
     def count(self, stream: StreamLayout) -> int:
+        if stream.description.timing == "uneven":
+            return sum(
+                self._count_before(stream, piece, self.layout.duration_ns)
+                - self._count_before(stream, piece, 0)
+                for piece in stream.pieces
+            )
         if not stream.description.regular:
             return sum(map(len, self.read(stream)))
         spans = [s for p in stream.pieces for s in p.spans_within(0, self.layout.duration_ns)]
@@ -71,7 +77,7 @@ class Recording:
             return
         if stream.description.timing == "state":
             yield from self._state_at(stream, start_ns)
-        yield from self._between(stream, start_ns, end_ns)
+        yield from self.read_around(stream, start_ns, end_ns)
 
     def read_frames(self, stream: StreamLayout, run: str, first: int, end: int) -> Iterator[Block]:
         """The frames of a regular stream that one run of its agent numbered first <= n < end."""
@@ -79,10 +85,20 @@ class Recording:
             if piece.run == run and first < piece.spans[-1][1] and piece.spans[0][0] < end:
                 yield from self._read_piece(stream, piece, first, end)
 
-    def _between(self, stream: StreamLayout, start_ns: int, end_ns: int) -> Iterator[Block]:
+    def read_around(self, stream: StreamLayout, start_ns: int, end_ns: int) -> Iterator[Block]:
+        """As `read`, but into the session's margins too, for what needs a sample's neighbours."""
         for piece in stream.pieces:
             if spans := piece.spans_within(start_ns, end_ns):
                 yield from self._read_piece(stream, piece, spans[0][0], spans[-1][1])
+
+    def _count_before(self, stream: StreamLayout, piece: Piece, at_ns: int) -> int:
+        high = piece.map.first_reaching(at_ns)
+        marks = zip(piece.bookmarks, piece.uneven.counted if piece.uneven else (), strict=True)
+        for (low, sequence), counted in reversed(list(marks)):
+            if low < high:
+                blocks = self._read_piece(stream, piece, low, high, first_sequence=sequence)
+                return counted + sum(map(len, blocks))
+        return 0
 
     def _state_at(self, stream: StreamLayout, at_ns: int) -> Iterator[Block]:
         for piece in reversed(stream.pieces):
@@ -97,11 +113,12 @@ class Recording:
                     return
 
     def _read_piece(
-        self, stream: StreamLayout, piece: Piece, low: int, high: int
+        self, stream: StreamLayout, piece: Piece, low: int, high: int, first_sequence: int = 0
     ) -> Iterator[Block]:
         """`low` and `high` are inputs of the piece's map."""
         description = stream.description
         sequences = piece.sequences(low, high)
+        sequences = range(max(sequences.start, first_sequence), sequences.stop)
         for first in sequences[::_BATCHES_PER_QUERY]:
             last = min(first + _BATCHES_PER_QUERY, sequences.stop) - 1
             with self.database.read() as tx:
@@ -113,7 +130,7 @@ class Recording:
             ]
             if decoded:
                 block = _join(decoded, stamped=description.timing != "samples")
-                position = block.per_sample["frame" if description.regular else "host_ns"]
+                position = block.per_sample[piece.by]
                 block.per_sample["time_ns"] = piece.map(position)
                 if len(block := _select(block, (low <= position) & (position < high))):
                     yield block
@@ -124,6 +141,15 @@ def empty_block(stream: StreamLayout) -> Block:
     description = stream.description
     nothing = codec.decode(description, b"", "raw", 0, 0)
     return _join([nothing], stamped=description.timing != "samples")
+
+
+def concatenate(stream: StreamLayout, blocks: Iterable[Block]) -> Block:
+    parts = list(blocks) or [empty_block(stream)]
+
+    def joined(arrays: list[dict[str, Array]]) -> dict[str, Array]:
+        return {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
+
+    return Block(joined([p.per_sample for p in parts]), joined([p.per_row for p in parts]))
 
 
 def _join(parts: list[Samples], stamped: bool) -> Block:

@@ -7,17 +7,20 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TypeVar
 
 from deixis.clocks import HostClock, Instant
 from deixis.errors import ConflictError, DeixisError, NotFoundError, UnavailableError, first_line
-from deixis.wire import WINDOW_BYTES, Ack, ClockReport
+from deixis.wire import WINDOW_BYTES, Ack, ClockReport, Topic
 from deixis_server.capture.hub_clock import HubClock
 from deixis_server.capture.intake import CheckedTick
 from deixis_server.capture.ledger import Group, Ledger
 from deixis_server.storage.database import Database
-from deixis_server.storage.sessions import Session
+from deixis_server.storage.findings import Finding
 
 log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
 
 _GROUP_S = 0.05
 _RETRY_S = 0.5
@@ -36,6 +39,7 @@ class Link:
     received_bytes: int = 0
     settled_bytes: int = 0
     acknowledged_bytes: int = 0
+    topics: frozenset[Topic] = frozenset()
 
     @property
     def is_overfull(self) -> bool:
@@ -74,6 +78,10 @@ class Writer:
     def probe(self, link: Link, report: ClockReport) -> None:
         self._commands.append(partial(self.ledger.probe, link.agent, report))
 
+    def note(self, findings: list[Finding]) -> None:
+        with self._order:
+            self._commands.append(partial(self.ledger.note, findings, self.clock.now()))
+
     def receive(self, link: Link, tick: CheckedTick, size: int) -> None:
         now = self.clock.now()
         link.received_bytes += size
@@ -85,23 +93,23 @@ class Writer:
 
         self._commands.append(command)
 
-    def submit(self, change: Callable[[Ledger, Instant], Session]) -> "Future[Session]":
+    def submit(self, change: Callable[[Ledger, Instant], Result]) -> "Future[Result]":
         """Queue a Start, Stop or Close. It takes effect as of now, however late it commits."""
-        answer: Future[Session] = Future()
+        answer: Future[Result] = Future()
 
         def command(at: Instant) -> None:
             try:
-                session = change(self.ledger, at)
+                result = change(self.ledger, at)
             except (ConflictError, NotFoundError) as error:
                 answer.set_exception(error)
             else:
-                self._answers.append(partial(answer.set_result, session))
+                self._answers.append(partial(answer.set_result, result))
 
         with self._order:
             self._commands.append(partial(command, self.clock.now()))
         return answer
 
-    def perform(self, change: Callable[[Ledger, Instant], Session]) -> Session:
+    def perform(self, change: Callable[[Ledger, Instant], Result]) -> Result:
         try:
             return self.submit(change).result(timeout=_ANSWER_WITHIN_S)
         except TimeoutError:
@@ -135,7 +143,10 @@ class Writer:
         self.cycled_hub_ns = self.clock.now().ns
         for batch in group.batches:
             info = batch.info
-            if info.sample_count or not self.ledger.catalogue[info.stream_id].description.regular:
+            if (
+                info.sample_count
+                or not self.ledger.catalogue[info.stream_id].description.continuous
+            ):
                 self.committed_hub_ns[info.stream_id] = self.cycled_hub_ns
         acks, answers, self._acks, self._answers = self._acks, self._answers, {}, []
         for answer in answers:

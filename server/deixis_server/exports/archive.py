@@ -1,14 +1,12 @@
 """A whole session as one zip."""
 
 import hashlib
-import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
 import deixis
-from deixis.fields import Frozen
+from deixis.fields import Frozen, file_name
 from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Recording
 from deixis_server.exports.parquet import parquet
@@ -31,12 +29,6 @@ class Manifest(Frozen):
     deixis_version: str = deixis.__version__
     session: SessionSummary
     files: list[ArchivedFile]
-
-
-def file_name(text: str) -> str:
-    """Safe on any system and in any header, whatever an operator or Motive called the thing."""
-    plain = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
-    return re.sub(r"[^A-Za-z0-9_]+", "-", plain)[:80].strip("-") or "unnamed"
 
 
 def session_stem(recording: Recording) -> str:

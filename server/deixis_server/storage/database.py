@@ -1,9 +1,11 @@
 """Opens the database, brings its schema up to date, and hands out transactions."""
 
+import os
 import secrets
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -42,6 +44,18 @@ class Database:
     @property
     def url(self) -> str:
         return self._engine.url.render_as_string(hide_password=False)
+
+    def folder(self) -> Path | None:
+        """Where its files are, if that is on this machine and the server will say."""
+        url = self._engine.url
+        if not self.is_postgres:
+            return Path(url.database or "").resolve().parent
+        with self.read() as tx:
+            # Without the privilege the row is absent, where SHOW would fail.
+            setting = "SELECT setting FROM pg_settings WHERE name = 'data_directory'"
+            found: str | None = tx.scalar(sa.text(setting))
+        local = url.host in (None, "localhost", "127.0.0.1", "::1")
+        return Path(found) if found and local and os.access(found, os.F_OK) else None
 
     def close(self) -> None:
         self._engine.dispose()

@@ -112,6 +112,8 @@ batches = Table(
     _required("ends_stream", Boolean),
     _required("encoding"),
     _required("payload", LargeBinary),
+    Column("first_device_ns", BigInteger, nullable=False, server_default="0"),
+    Column("longest_wait_ns", BigInteger, nullable=False, server_default="0"),
     Index(None, "stream_id", "epoch", "since_host_ns"),
 )
 
@@ -182,6 +184,40 @@ markers = Table(
     _required("hub_ns", BigInteger),
     _required("label"),
     Index(None, "session_id"),
+)
+
+findings = Table(
+    "findings",
+    metadata,
+    _key("id"),
+    _required("session_id", Text, _of_session()),
+    _required("code"),
+    _required("subject"),
+    _required("severity"),
+    _required("message"),
+    _required("since_epoch"),
+    _required("since_hub_ns", BigInteger),
+    Column("until_epoch", Text),
+    Column("until_hub_ns", BigInteger),
+    Index(None, "session_id"),
+)
+
+calibrations = Table(
+    "calibrations",
+    metadata,
+    _key("wearer"),
+    _key("hub_ns", BigInteger),
+    _required("hub_epoch"),
+    _required("content", JSON),
+)
+
+refits = Table(
+    "refits",
+    metadata,
+    _key("session_id", Text, _of_session()),
+    _key("wearer"),
+    _key("since_ns", BigInteger),
+    _required("content", JSON),
 )
 
 speech_jobs = Table(

@@ -36,10 +36,12 @@ class BatchInfo(NamedTuple):
     device_epoch: str | None
     ends_stream: bool
     encoding: str
+    first_device_ns: int = 0
+    longest_wait_ns: int = 0  # Between two of its samples, if the stream is uneven.
 
     @property
     def first_frame(self) -> int:
-        """Of a regular stream."""
+        """Of a continuous stream."""
         return self.last_frame + 1 - self.sample_count
 
 

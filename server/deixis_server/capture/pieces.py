@@ -1,0 +1,105 @@
+"""A piece: a stretch of a stream whose samples one map puts on a session's time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from deixis.clock_fit import ClockMap, Ints
+from deixis.clocks import MILLISECOND_NS, SECOND_NS
+from deixis.fields import Frozen
+from deixis_server.storage.streams import BatchInfo, Stream
+
+Method = Literal["device_clock", "timecode", "arrival", "wall_time"]
+LatencySource = Literal["rig", "timecode", "calibration"]
+
+BATCHES_PER_BOOKMARK = 16
+# A device stamp outside this window around its arrival is from some other clock.
+BELIEVABLE_LATENCY_NS = (-20 * MILLISECOND_NS, SECOND_NS)
+
+
+class Uneven(Frozen):
+    """What times alone do not tell: each span's frames, and the samples before each bookmark."""
+
+    period_ns: float
+    frames: tuple[tuple[int, int], ...]
+    counted: tuple[int, ...]
+
+
+class Piece(Frozen):
+    """Batches of one run that a single map places. `by` is what the map takes.
+
+    `spans` are the half-open ranges of that input which are present. A bookmark is the input at
+    the start of a batch, and that batch's sequence. `latency_ns` is already taken off the map.
+    """
+
+    run: str
+    epoch: str
+    map: ClockMap
+    method: Method
+    error_ns: int | None
+    spans: tuple[tuple[int, int], ...]
+    bookmarks: tuple[tuple[int, int], ...]
+    last_sequence: int
+    by: Literal["frame", "host_ns", "device_ns"] = "frame"
+    latency_ns: int = 0
+    latency_from: LatencySource | None = None
+    uneven: Uneven | None = None
+
+    @property
+    def latency_known(self) -> bool:
+        """Whether the error bound is against the moment itself, and not a delayed copy of it."""
+        return self.method == "device_clock" or self.latency_from is not None
+
+    @property
+    def extent_ns(self) -> tuple[int, int]:
+        start_ns, end_ns = self.map([self.spans[0][0], self.spans[-1][1]]).tolist()
+        return start_ns, end_ns
+
+    def less_latency(
+        self, latency_ns: int, source: LatencySource | None, error_ns: int = 0
+    ) -> Self:
+        changes = {
+            "map": self.map.later_by(-latency_ns),
+            "latency_ns": self.latency_ns + latency_ns,
+            "latency_from": source,
+            "error_ns": None if self.error_ns is None else self.error_ns + error_ns,
+        }
+        return self.model_copy(update=changes)
+
+    def spans_within(self, start_ns: int, end_ns: int) -> list[tuple[int, int]]:
+        low, high = self.map.first_reaching(start_ns), self.map.first_reaching(end_ns)
+        clipped = [(max(first, low), min(end, high)) for first, end in self.spans]
+        return [(first, end) for first, end in clipped if first < end]
+
+    def sequences(self, low: int, high: int) -> range:
+        """The batches that may hold the map's inputs from `low` up to `high`."""
+        before = [sequence for at, sequence in self.bookmarks if at < low]
+        after = (sequence for at, sequence in self.bookmarks if at >= high)
+        first = before[-1] if before else self.bookmarks[0][1]
+        return range(first, next(after, self.last_sequence + 1))
+
+
+@dataclass
+class Placed:
+    """A stream while its times are being worked out."""
+
+    stream: Stream
+    batches: list[BatchInfo]
+    pieces: list[Piece]
+
+
+def frame_spans(batches: Sequence[BatchInfo]) -> tuple[tuple[int, int], ...]:
+    spans: list[tuple[int, int]] = []
+    for batch in batches:
+        joins = spans and spans[-1][1] == batch.first_frame
+        spans.append((spans.pop()[0] if joins else batch.first_frame, batch.last_frame + 1))
+    return tuple(spans)
+
+
+def lasting_lateness_ns(late_ns: Ints) -> int:
+    """Lateness that passes was the delivery's. Lateness that lasts may be the fit's."""
+    lasting_ns = sliding_window_view(late_ns, min(len(late_ns), 10)).min(axis=1).max()
+    return int(max(lasting_ns, np.median(late_ns), -late_ns.min()))

@@ -1,0 +1,71 @@
+"""Which timecode a session had when."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import Field
+
+from deixis.clock_fit import ClockMap, Floats, Ints
+from deixis.fields import Frozen
+from deixis.streams import Array
+from deixis.timecode import Label, TimecodeRate
+
+
+class TimecodeSpan(Frozen):
+    """Timecode that ran without a jump. The map takes frames since midnight."""
+
+    source: str
+    fps: str
+    drop_frame: bool
+    start_ns: int
+    end_ns: int
+    map: ClockMap = Field(repr=False)
+    error_ns: int | None
+
+    @property
+    def rate(self) -> TimecodeRate:
+        return TimecodeRate(Fraction(self.fps), self.drop_frame)
+
+    def times_of(self, labels: ArrayLike, near_ns: ArrayLike) -> Ints:
+        return self.map(self.rate.nearest(self.rate.counts(labels), self.map.inverse()(near_ns)))
+
+    def frames_at(self, time_ns: Ints) -> tuple[Ints, Floats]:
+        """The frame that each instant lies in, and how much of it has passed."""
+        counts = self.map.inverse()(time_ns)
+        counts = counts - (self.map(counts) > time_ns)
+        began_ns = self.map(counts)
+        return counts, (time_ns - began_ns) / (self.map(counts + 1) - began_ns)
+
+    def text_at(self, time_ns: int) -> str:
+        return self.rate.show(self.rate.label(int(self.frames_at(np.array([time_ns]))[0][0])))
+
+
+def _reigns(spans: Sequence[TimecodeSpan]) -> list[tuple[TimecodeSpan, int, int]]:
+    """Through a dropout, and past both ends, the nearest earlier span counts on."""
+    edges = [-(2**61), *(span.start_ns for span in spans[1:]), 2**61]
+    return list(zip(spans, edges, edges[1:], strict=False))
+
+
+def labels_at(spans: Sequence[TimecodeSpan], time_ns: Ints) -> tuple[Array, Floats]:
+    """As text, and the share of each frame that has passed."""
+    texts, fractions = np.zeros(len(time_ns), "U11"), np.zeros(len(time_ns))
+    for span, start_ns, end_ns in _reigns(spans):
+        if (own := (start_ns <= time_ns) & (time_ns < end_ns)).any():
+            counts, fractions[own] = span.frames_at(time_ns[own])
+            distinct, rows = np.unique(counts, return_inverse=True)
+            rate = span.rate
+            shown = [rate.show(Label(*label)) for label in rate.labels(distinct).tolist()]
+            texts[own] = np.array(shown)[rows]
+    return texts, fractions
+
+
+def times_of(spans: Sequence[TimecodeSpan], label: Label) -> list[int]:
+    """When that frame began: never if a jump skipped it, and twice if one repeated it."""
+    found = []
+    for span, start_ns, end_ns in _reigns(spans):
+        time_ns = int(span.times_of(label, (span.start_ns + span.end_ns) // 2))
+        if span.rate.has(label) and start_ns <= time_ns < end_ns:
+            found.append(time_ns)
+    return found

@@ -1,0 +1,65 @@
+"""Headset calibrations: those made live, which hold until the next, and a session's refits."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple, get_args
+
+from pydantic import Field
+
+from deixis.calibration import Alignment
+from deixis.clocks import Instant
+from deixis.fields import Frozen, Role
+from deixis_server.storage.database import Transaction, insert_new
+from deixis_server.storage.schema import calibrations, refits
+
+
+class Calibration(Frozen):
+    wearer: Role
+    headset: str = Field(description="The stream of its poses")
+    head: str = Field(description="The skeleton or rigid body that mocap tracks on the same head")
+    timed_by: str = Field(description="The latency holds for samples placed by this method")
+    alignment: Alignment
+
+
+class SessionCalibration(Calibration):
+    since_ns: int = Field(description="It holds from then until the wearer's next")
+    refit: bool = Field(description="Solved afterwards, from the session's own movement")
+
+
+class Made(NamedTuple):
+    at: Instant
+    calibration: Calibration
+
+
+def add(tx: Transaction, new: Iterable[Made]) -> None:
+    rows = [
+        {"wearer": c.wearer, "hub_ns": at.ns, "hub_epoch": at.epoch, "content": c.model_dump()}
+        for at, c in new
+    ]
+    insert_new(tx, calibrations, rows)
+
+
+def in_force(tx: Transaction, since_hub_ns: int, until_hub_ns: int) -> list[Made]:
+    """Oldest first for each wearer: the last one before the interval, and those made in it."""
+    rows: list[Any] = []
+    for wearer in get_args(Role):
+        own, at = (
+            calibrations.select().where(calibrations.c.wearer == wearer),
+            calibrations.c.hub_ns,
+        )
+        rows += tx.execute(own.where(at <= since_hub_ns).order_by(at.desc()).limit(1)).all()
+        rows += tx.execute(own.where(at > since_hub_ns, at < until_hub_ns).order_by(at)).all()
+    return [Made(Instant(row.hub_epoch, row.hub_ns), Calibration(**row.content)) for row in rows]
+
+
+def replace_refits(tx: Transaction, session_id: str, new: list[SessionCalibration]) -> None:
+    wearers = refits.c.wearer.in_({each.wearer for each in new})
+    tx.execute(refits.delete().where(refits.c.session_id == session_id, wearers))
+    keys = [{"session_id": session_id, "wearer": c.wearer, "since_ns": c.since_ns} for c in new]
+    insert_new(
+        tx, refits, [k | {"content": c.model_dump()} for k, c in zip(keys, new, strict=True)]
+    )
+
+
+def refits_of(tx: Transaction, session_id: str) -> list[SessionCalibration]:
+    query = refits.select().where(refits.c.session_id == session_id).order_by(refits.c.since_ns)
+    return [SessionCalibration(**row.content) for row in tx.execute(query)]
