@@ -43,6 +43,13 @@ def bench(database):
 
 
 @pytest.fixture
+def sqlite(tmp_path):
+    """For what is the same on either database."""
+    with closing(Database(f"sqlite:///{tmp_path}/deixis.sqlite")) as opened:
+        yield opened
+
+
+@pytest.fixture
 def processes():
     with closing(Processes()) as started:
         yield started

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from pydantic import Field, FiniteFloat
-from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 from deixis import geometry
@@ -95,6 +94,8 @@ class Alignment(Frozen):
 
 def calibrate(headset: Track, head: Track) -> Alignment:
     """Raises PoorCalibrationError, which says what to do, if the movement does not settle it."""
+    from scipy.optimize import least_squares  # Slow to load, and seldom needed.
+
     headset = headset[:: 1 + len(headset) // _MOST_SAMPLES]
     _check_overlap(headset, head.at(headset.time_ns))
     _check_movement(headset)

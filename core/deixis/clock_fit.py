@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
 from deixis.clocks import SECOND_NS, Probe
@@ -22,6 +23,7 @@ _DRIFT_WANDER = 20e-6
 _DRIFT_KNOWN_AFTER_NS = 30 * SECOND_NS
 _SLOPE_KNOWN_AFTER_NS = 2 * SECOND_NS
 _STEP_NS = 500_000
+_NEIGHBOURS = 5
 
 
 class ClockMap(Frozen):
@@ -88,6 +90,8 @@ def fit_probes(probes: Sequence[Probe]) -> ClockFit:
     local = np.array([probe.local_ns for probe in ordered])
     reference = np.array([probe.reference_ns for probe in ordered])
     doubt_ns = np.array([max(probe.round_trip_ns / 2, 1000) for probe in ordered])
+    sane = _in_line(local, reference, doubt_ns)
+    local, reference, doubt_ns = local[sane], reference[sane], doubt_ns[sane]
 
     def line(rows: Ints, x: Floats, y: Floats) -> tuple[float, float]:
         # Short trips count most, and a prior on drift keeps a few noisy probes from tilting it.
@@ -105,6 +109,23 @@ def fit_probes(probes: Sequence[Probe]) -> ClockFit:
     if (missed := bounds_ns > 2 * doubt_ns + _STEP_NS).sum() > 1:
         error_ns = max(error_ns, 2 * (bounds_ns - doubt_ns)[missed].max())
     return ClockFit(fitted, math.ceil(error_ns), int(local[0]), int(local[-1]))
+
+
+def _in_line(local: Ints, reference: Ints, doubt_ns: Floats) -> NDArray[np.bool_]:
+    """False for a lone probe that its neighbours contradict, however short it says its trip was."""
+    if len(local) < _NEIGHBOURS:
+        return np.ones(len(local), bool)
+    steps_ns = np.maximum(np.diff(local), 1)
+    offsets_ns = (reference - reference[0]) - (local - local[0])
+    level_ns = offsets_ns - np.median(np.diff(offsets_ns) / steps_ns) * (local - local[0])
+
+    def around(values: Floats) -> Floats:
+        padded = np.pad(values, _NEIGHBOURS // 2, "reflect")
+        return np.asarray(np.median(sliding_window_view(padded, _NEIGHBOURS), axis=1))
+
+    wander_ns = _CRYSTAL_DRIFT * np.maximum(np.r_[0, steps_ns], np.r_[steps_ns, 0])
+    allowed_ns = 2 * (doubt_ns + around(doubt_ns) + wander_ns) + _STEP_NS
+    return np.asarray(np.abs(level_ns - around(level_ns)) < allowed_ns)
 
 
 def fit_frames(frames: Ints, times_ns: Ints, period_ns: float) -> ClockMap:

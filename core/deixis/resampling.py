@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from deixis.clock_fit import Floats, Ints
 from deixis.streams import Array
@@ -66,6 +66,8 @@ def _unit(vectors: Floats) -> Floats:
 def sound(audio: Array, positions: Floats, step: float) -> Array:
     """Audio, shaped (samples, channels), at positions that lie about `step` samples apart."""
     if step > 1.01:
+        from scipy import signal  # It would add a second to every start of the hub.
+
         # What the slower rate cannot hold would fold back as noise.
         taps = signal.firwin(2 * round(32 * step) + 1, 0.9 / step, window=("kaiser", 8))
         audio = signal.oaconvolve(audio, taps[:, None], mode="same", axes=0)

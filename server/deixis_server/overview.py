@@ -9,7 +9,7 @@ from deixis.errors import ConflictError
 from deixis.fields import Frozen
 from deixis_server.capture.recordings import Recordings
 from deixis_server.exports.summary import SessionHeader
-from deixis_server.storage import services, sessions, speech_jobs, tasks
+from deixis_server.storage import findings, services, sessions, speech_jobs, tasks
 from deixis_server.storage.database import Database, get_property
 from deixis_server.storage.services import LABEL_STUDIO, SPEECH, Service
 
@@ -36,6 +36,7 @@ class SessionProgress(SessionHeader):
     gaps: int | None = Field(description="Overlapping ones count once; null as above")
     speech: SpeechProgress | None = Field(description="Null until a worker takes the session up")
     tasks: TaskCounts
+    alarms: int = Field(default=0, description="Raised at its Start, or while it recorded")
 
 
 class SessionPage(Frozen):
@@ -64,7 +65,7 @@ def list_sessions(
         page, total = sessions.newest_first(tx, limit, offset), sessions.count(tx)
         ids = [session.id for session in page]
         layouts, jobs = sessions.layout_summaries(tx, ids), speech_jobs.of_sessions(tx, ids)
-        counts = tasks.count_states(tx, ids)
+        counts, alarms = tasks.count_states(tx, ids), findings.count_alarms(tx, ids)
     recordings.prepare([s.id for s in page if s.state == "complete" and s.id not in layouts])
     listed = []
     for session in page:
@@ -76,6 +77,7 @@ def list_sessions(
                 gaps=layout.gap_count if layout else None,
                 speech=job._asdict() if job else None,
                 tasks=counts.get(session.id, Counter()),
+                alarms=alarms.get(session.id, 0),
             )
         )
     return SessionPage(total=total, sessions=listed)

@@ -1,6 +1,8 @@
 """The real collector, reception, writer and database, on clocks that the test turns by hand."""
 
+import tempfile
 from collections import deque
+from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +18,8 @@ from deixis_server.capture.reception import Reception
 from deixis_server.capture.recordings import Recordings
 from deixis_server.capture.writer import Writer
 from deixis_server.exports.summary import summarise
+from deixis_server.preflight.report import Preflight
+from deixis_server.reading.selection import Selection, select
 
 STEP_NS = 100 * MILLISECOND_NS
 UNIX_NS = 1_790_000_000 * SECOND_NS
@@ -105,8 +109,9 @@ class BenchAgent:
         self.machine = Machine(bench, offset_s, ppm)
         self.backlog = deque()
         self.acks = []
+        self._problems = ()
         self.link = None
-        self.reachable = self.running = True
+        self.reachable = self.running = self.probing = True
         self.collector = Collector(name, self.machine.new_clock())
 
     def restart(self):
@@ -142,6 +147,11 @@ class BenchAgent:
             self._probe()
         elif until_ns % (2 * SECOND_NS) == 0:
             self._probe()
+        if self._problems != (problems := self.collector.problems()):
+            self._bench.reception.receive(
+                self.link, wire.Status(problems=problems).model_dump_json()
+            )
+            self._problems = problems
         for entry in self.backlog:
             if not entry[1]:
                 self._bench.reception.receive(self.link, entry[0].to_bytes())
@@ -150,7 +160,9 @@ class BenchAgent:
     def _probe(self):
         pong = self._bench.reception.receive(self.link, wire.Ping().model_dump_json())
         epoch, now_ns = self.collector.clock.now()
-        out_ns, back_ns = self._bench.random.integers(20_000, 200_000, 2).tolist()
+        out_ns, back_ns = self._bench.best_trip_ns()
+        if not self.probing:
+            return
         hub = Instant(pong.hub_epoch, pong.hub_ns)
         probe = Probe.from_round_trip(Instant(epoch, now_ns - out_ns), hub, now_ns + back_ns)
         report = wire.ClockReport(probe=probe, wall_offset_ns=self.collector.clock.wall_offset_ns())
@@ -165,7 +177,9 @@ class BenchAgent:
 
 
 class Bench:
-    def __init__(self, database, rig=None):
+    def __init__(self, database, rig=None, step_ns=STEP_NS):
+        self.step_ns = step_ns
+        self.watching = False
         self.database = database
         self.rig = rig or Rig()
         self.true_ns = 0
@@ -180,6 +194,11 @@ class Bench:
         monitor = Monitor()
         self.reception = Reception(self.rig, self.writer, monitor)
         self.health = Health(self.rig, self.writer, monitor)
+        self.preflight = Preflight(self.rig, self.writer, monitor, Path(tempfile.gettempdir()))
+
+    def best_trip_ns(self):
+        """Out and back, of the probe that an agent reports."""
+        return self.random.integers(20_000, 200_000, 2).tolist()
 
     def kill_hub(self):
         self.writer = None
@@ -191,10 +210,12 @@ class Bench:
         return self.agents[-1]
 
     def run(self, seconds, steps_per_commit=1):
-        for step in range(1, round(seconds * SECOND_NS / STEP_NS) + 1):
-            self.true_ns += STEP_NS
+        for step in range(1, round(seconds * SECOND_NS / self.step_ns) + 1):
+            self.true_ns += self.step_ns
             for agent in self.agents:
-                agent.step(self.true_ns - STEP_NS, self.true_ns)
+                agent.step(self.true_ns - self.step_ns, self.true_ns)
+            if self.writer and self.watching:
+                self.preflight.keep_watch()
             if self.writer and self.committing and step % steps_per_commit == 0:
                 self.writer.cycle()
 
@@ -209,7 +230,10 @@ class Bench:
 
     def submit_start(self, name="take", **details):
         request = NewSession(name=name, **details)
-        return self.submit(lambda ledger, at: ledger.start(request.begin(self.rig, at, UNIX_NS)))
+        found = self.preflight.report().findings if self.watching else ()
+        return self.submit(
+            lambda ledger, at: ledger.start(request.begin(self.rig, at, UNIX_NS), found)
+        )
 
     def start(self, name="take", **details):
         return self.submit_start(name, **details).result(0).id
@@ -239,12 +263,33 @@ class Bench:
             {key: np.concatenate([b[key] for b in blocks]) for key in blocks[0]} if blocks else {}
         )
 
+    def select(self, session_id, name, **options):
+        """As the download routes read it."""
+        recording = self.open(session_id)
+        (stream,) = [s for s in recording.layout.streams if s.description.name == name]
+        selected = select(recording, stream, Selection(**options))
+        blocks = [b.per_sample | b.per_row for b in (selected.empty, *selected.blocks)]
+        return {key: np.concatenate([b[key] for b in blocks]) for key in blocks[0]}
+
+    def stream(self, session_id, name):
+        (stream,) = [s for s in self.summary(session_id).streams if s.name == name]
+        return stream
+
+    def findings(self):
+        return {(f.code, f.subject): f.message for f in self.preflight.report().findings}
+
+    def calibrate(self, seconds=6, wearer="main"):
+        self.run(seconds)
+        movement = self.preflight.movement(wearer, seconds * SECOND_NS)
+        made = movement.solve(self.writer.clock.now().epoch)
+        return self.submit(lambda ledger, _at: ledger.calibrate(made)).result(0).calibration
+
     def values(self, session_id, name="a/counter"):
         return np.asarray(self.read(session_id, name).get("values", [])).tolist()
 
     def gaps(self, session_id, name="a/counter"):
         """As (start, end, cause), in seconds to two places and less the 5 ms of `submit`."""
-        (stream,) = [s for s in self.summary(session_id).streams if s.name == name]
+        stream = self.stream(session_id, name)
 
         def seconds(ns):
             return round(ns / SECOND_NS - 0.004, 2) + 0.0

@@ -42,7 +42,7 @@ def head_at(time_s, yaw_deg=35, pitch_deg=20, pace=1):
         pitch_deg * np.sin(0.71 * phase + 1),
         pitch_deg / 5 * np.sin(0.29 * phase),
     ]
-    sway = [0.5 + 0.06 * np.sin(0.21 * phase), 1.6 + 0.01 * np.sin(phase), 0.05 * np.cos(phase / 3)]
+    sway = [0.5 + 0.25 * np.sin(0.21 * phase), 1.6 + 0.01 * np.sin(phase), 0.15 * np.cos(phase / 3)]
     turns = Rotation.from_euler("YXZ", np.stack(angles, axis=-1), degrees=True)
     return matrices(np.stack(sway, axis=-1), turns)
 

@@ -14,8 +14,6 @@ from deixis_agents.osc.samples import Assembler, Sample
 from deixis_agents.osc.streams import POSE_SIGNS, Axes, Outlet
 from deixis_agents.runtime.collector import Collector
 
-GLOVES_PORT = 9020
-
 _SHAPES = {"nodes": (len(NODES), 7), "ergonomics": (len(FINGERS), len(ERGONOMICS))}
 
 

@@ -13,8 +13,6 @@ from deixis_agents.osc.samples import Stamp
 from deixis_agents.osc.streams import Axes
 from deixis_agents.runtime.collector import Collector
 
-STEAM_LINK_PORT = 9015
-
 
 @dataclass(frozen=True)
 class Headset:

@@ -12,6 +12,7 @@ _STEP_S = 0.42
 _STEP_WHEN_OFF_M = 0.09
 _EYE_HEIGHT_M = 1.62
 _SHOULDER_HEIGHT_M = 1.4
+_LOOKING_AROUND_S = 7
 
 
 class Actor:
@@ -58,6 +59,11 @@ class Actor:
         )
         look_down = -0.7 * np.arcsin(body.unit(gaze)[:, 1]) + 0.12 * nods + self._wander(0.025, 0.3)
 
+        # Whoever wears the headset first looks around, as a calibration needs.
+        around = self._during(0.5, _LOOKING_AROUND_S, 0.3) * (self._speaker == "main")
+        look_heading += 0.4 * around * np.sin(2.9 * time_s)
+        look_down += 0.3 * around * np.sin(4.7 * time_s)
+
         ankles, foot_headings = self._footsteps(floor, heading)
         stride = body.turn(heading).inv().apply(ankles["L"] - ankles["R"])[:, 2]
         sway = np.column_stack([self._wander(0.02, 1.2), 0 * time_s, self._wander(0.012, 1.2)])
@@ -70,9 +76,28 @@ class Actor:
         }
         breaths = round(script.length_s / 4) / script.length_s
         lean = 0.03 + 0.06 * walking + 0.012 * np.sin(2 * np.pi * breaths * time_s)
+        points = {
+            side: sum((weight for weight, _ in self._own(x, pointing, chest)), 0 * time_s)
+            for side, x in body.SIDES.items()
+        }
         return body.Intent(
-            hip, heading, lean, look_heading, look_down, ankles, foot_headings, hands
+            hip,
+            heading,
+            lean,
+            look_heading,
+            look_down,
+            ankles,
+            foot_headings,
+            hands,
+            points,
+            body.unit(gaze),
         )
+
+    def curls(self, pointing: Array) -> Array:
+        """Each finger from straight, 0, to a fist, 1. Shaped (frames, 5)."""
+        resting = 0.25 + self._wander(0.06, 0.6)[:, None]
+        resting = resting + np.column_stack([self._wander(0.02, 0.3) for _ in range(5)])
+        return np.asarray(resting + pointing[:, None] * ((0.5, 0.02, 0.9, 0.9, 0.9) - resting))
 
     @staticmethod
     def _looking(line: Line, own: bool) -> tuple[float, float]:
@@ -92,12 +117,17 @@ class Actor:
         beats = np.column_stack([self._wander(0.04, 0.15) for _ in range(3)])
         raised = talking * np.clip(0.6 + self._wander(0.5, 0.8), 0, 1)
         hand += raised[:, None] * (np.array([0.04 * x, -0.27, 0.27]) + beats - hand)
-        for weight, direction in pointing:
-            local = chest.inv().apply(direction)
-            # The arm on the object's side does the pointing.
-            if x * local[np.argmax(weight), 0] >= 0:
-                hand += weight[:, None] * (0.53 * local - hand)
+        for weight, local in self._own(x, pointing, chest):
+            hand += weight[:, None] * (0.53 * local - hand)
         return hand
+
+    @staticmethod
+    def _own(
+        x: int, pointing: list[tuple[Array, Array]], chest: Rotation
+    ) -> list[tuple[Array, Array]]:
+        """The arm on the object's side does the pointing. Directions are in the chest's axes."""
+        local = [(weight, chest.inv().apply(direction)) for weight, direction in pointing]
+        return [(weight, way) for weight, way in local if x * way[np.argmax(weight), 0] >= 0]
 
     def _footsteps(self, floor: Array, heading: Array) -> tuple[dict[str, Array], dict[str, Array]]:
         """A foot stays planted until the body has left it behind, then swings to catch up."""

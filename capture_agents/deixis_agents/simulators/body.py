@@ -3,7 +3,7 @@
 At rest it stands in a T, facing +z with its left arm along +x. Arrays have a row per frame.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -15,9 +15,11 @@ HIP_HEIGHT_M = 0.93
 ANKLE_HEIGHT_M = 0.07
 _UPPER_ARM_M, _FOREARM_M, _THIGH_M, _SHIN_M = 0.29, 0.25, 0.44, 0.43
 
+Hierarchy = dict[str, tuple[str | None, tuple[float, float, float]]]
 
-def _bones() -> dict[str, tuple[str | None, tuple[float, float, float]]]:
-    bones: dict[str, tuple[str | None, tuple[float, float, float]]] = {
+
+def _bones() -> Hierarchy:
+    bones: Hierarchy = {
         "Hip": (None, (0, HIP_HEIGHT_M, 0)),
         "Ab": ("Hip", (0, 0.08, 0)),
         "Chest": ("Ab", (0, 0.2, 0)),
@@ -53,6 +55,8 @@ class Intent:
     ankles: dict[str, Array]
     foot_headings: dict[str, Array]
     hands: dict[str, Array]
+    pointing: dict[str, Array] = field(default_factory=dict)
+    gaze: Array | None = None
 
 
 def turn(heading: Array, down: Array | float = 0.0) -> Rotation:

@@ -10,8 +10,9 @@ from dataclasses import replace
 from typing import Protocol
 
 from deixis.clocks import SECOND_NS
+from deixis.timecode import Label, TimecodeRate
 from deixis_agents.natnet import packets
-from deixis_agents.natnet.frames import MODELS_CHANGED, Frame
+from deixis_agents.natnet.frames import MODELS_CHANGED, RECORDING, Frame
 from deixis_agents.natnet.models import Models
 from deixis_agents.natnet.packets import Message, Version
 from deixis_agents.simulators import natnet_packets
@@ -41,7 +42,13 @@ class SimulatedMotive:
         host: str = "127.0.0.1",
         command_port: int = 0,
         multicast_to: tuple[str, int] | None = None,
+        timecode: tuple[TimecodeRate, Label] | None = None,
     ) -> None:
+        """`timecode` gives the label that begins with frame 0, as through an eSync."""
+        self.timecode = timecode
+        self.takes: list[str] = []
+        self.recording = False
+        self._take_name = "Take"
         self.zero_ns = time.perf_counter_ns() if zero_ns is None else zero_ns
         self.stopping = threading.Event()
         self.next_number = (time.perf_counter_ns() - self.zero_ns) * rate_hz // SECOND_NS
@@ -91,8 +98,13 @@ class SimulatedMotive:
                 self.ticks(exposure_ns + _PROCESSING_NS // 2),
                 self.ticks(time.perf_counter_ns()),
             ),
-            flags=MODELS_CHANGED * (earlier is not self._models),
+            flags=MODELS_CHANGED * (earlier is not self._models) | RECORDING * self.recording,
         )
+        if self.timecode:
+            rate, start = self.timecode
+            count, passed = divmod(number * rate.fps / self._rate_hz, 1)
+            label = int.from_bytes(bytes(rate.label(rate.count(start) + int(count))), "big")
+            frame = replace(frame, timecode=label, subframe=int(passed * self._rate_hz / rate.fps))
         return [natnet_packets.frame_packet(frame, self._version)]
 
     def answer(self, message: int, payload: bytes) -> bytes | None:
@@ -108,12 +120,27 @@ class SimulatedMotive:
             return natnet_packets.models_packet(self._models, self._version)
         if message == Message.REQUEST and payload.startswith(b"FrameRate\0"):
             return packets.pack(Message.RESPONSE, struct.pack("<f", self._rate_hz))
+        if message == Message.REQUEST and self._obey(*payload.rstrip(b"\0").decode().split(",")):
+            return packets.pack(Message.RESPONSE, struct.pack("<i", 0))
         if message == Message.ECHO and self._version >= (3, 0):
             now = struct.pack("<Q", self.ticks(time.perf_counter_ns()))
             return packets.pack(Message.ECHO_REPLY, payload[:8] + now)
         if message in (Message.KEEP_ALIVE, Message.DISCONNECT):
             return None
         return packets.pack(Message.NOT_UNDERSTOOD)
+
+    def _obey(self, command: str, *arguments: str) -> bool:
+        match command, arguments:
+            case "SetRecordTakeName", (name,):
+                self._take_name = name
+            case "StartRecording", ():
+                self.takes += [self._take_name] * (not self.recording)
+                self.recording = True
+            case "StopRecording", ():
+                self.recording = False
+            case _:
+                return False
+        return True
 
     def _serve(self, packet: bytes, client: tuple[str, int]) -> None:
         message, payload = packets.unpack(packet)

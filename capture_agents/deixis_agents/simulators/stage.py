@@ -1,5 +1,7 @@
 """The demo as Motive would see it: two skeletons with markers, and a tracked lamp."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -7,7 +9,7 @@ from deixis import geometry
 from deixis.streams import Array
 from deixis_agents.natnet.frames import BODY, MARKER, Frame
 from deixis_agents.natnet.models import BodyModel, Models, SkeletonModel
-from deixis_agents.simulators import body
+from deixis_agents.simulators import body, fingers
 from deixis_agents.simulators.acting import Actor
 from deixis_agents.simulators.script import Script
 
@@ -35,34 +37,55 @@ _MARKERS = {
 }
 
 
+class Person(NamedTuple):
+    """A row per frame of the loop. `head` is global, and `curls` are by side."""
+
+    head: Array
+    gaze: Array
+    curls: dict[str, Array]
+
+
 class DemoStage:
+    """The main speaker's gloves drive finger bones, which makes 51."""
+
     def __init__(self, script: Script) -> None:
-        names = list(body.BONES)
-        parents = [
-            None if parent is None else names.index(parent) for parent, _ in body.BONES.values()
-        ]
         lamp = BodyModel("lamp", _LAMP_ID, -1, markers_m=((0.1, 0, 0), (0, 0.1, 0), (0, 0, 0.1)))
+        self.people: dict[str, Person] = {}
         self._models = Models(rigid_bodies=[lamp])
         self._lamp = np.array(
-            [(_LAMP_ID, (*script.objects["lamp"], 0, 0, 0, 1), 2e-4, _TRACKED)], BODY
+            [(_LAMP_ID, (*script.objects["lamp"], 0, 0, 0, 1), 2e-4, _TRACKED)] * RATE_HZ, BODY
+        )
+        self._lamp["pose"][:, :3] += np.random.default_rng(0).normal(
+            0, _MARKER_NOISE_M, (RATE_HZ, 3)
         )
         self._skeletons: list[Array] = []
         self._markers: list[Array] = []
         for number, speaker in enumerate(script.stands_at, start=1):
-            poses = body.pose(Actor(script, speaker, RATE_HZ, seed=number).intent())
-            bones = np.zeros(poses.shape[:2], BODY)
-            bones["id"], bones["pose"] = number << 16 | np.arange(1, len(names) + 1), poses
-            bones["flags"] = _TRACKED
-            self._skeletons.append(bones)
-            self._markers.append(_markers(number, geometry.to_global(poses, parents)))
-            self._models.marker_sets[speaker] = tuple(_MARKERS)
-            models = [
-                BodyModel(f"{speaker}_{name}", row + 1, 0 if parent is None else parent + 1, offset)
-                for row, ((name, (_, offset)), parent) in enumerate(
-                    zip(body.BONES.items(), parents, strict=True)
-                )
-            ]
-            self._models.skeletons.append(SkeletonModel(speaker, number, tuple(models)))
+            self._add(number, speaker, Actor(script, speaker, RATE_HZ, seed=number))
+
+    def _add(self, number: int, speaker: str, actor: Actor) -> None:
+        intent, hierarchy = actor.intent(), dict(body.BONES)
+        poses = body.pose(intent)
+        world = geometry.to_global(poses, _parents(hierarchy))
+        curls = {side: actor.curls(intent.pointing[side]) for side in body.SIDES}
+        head = world[:, list(hierarchy).index("Head")]
+        self.people[speaker] = Person(head, np.asarray(intent.gaze), curls)
+        for side in body.SIDES if speaker == "main" else ():
+            hierarchy |= fingers.motive_bones(side)
+            poses = np.concatenate([poses, fingers.motive_poses(side, curls[side])], axis=1)
+        bones = np.zeros(poses.shape[:2], BODY)
+        bones["id"], bones["pose"] = number << 16 | np.arange(1, len(hierarchy) + 1), poses
+        bones["flags"] = _TRACKED
+        self._skeletons.append(bones)
+        self._markers.append(_markers(number, world))
+        self._models.marker_sets[speaker] = tuple(_MARKERS)
+        models = [
+            BodyModel(f"{speaker}_{name}", row + 1, 0 if parent is None else parent + 1, offset)
+            for row, ((name, (_, offset)), parent) in enumerate(
+                zip(hierarchy.items(), _parents(hierarchy), strict=True)
+            )
+        ]
+        self._models.skeletons.append(SkeletonModel(speaker, number, tuple(models)))
 
     def models(self, number: int) -> Models:
         return self._models
@@ -79,11 +102,16 @@ class DemoStage:
                 for name, own in zip(self._models.marker_sets, markers, strict=True)
             ],
             unlabelled_markers=stray,
-            rigid_bodies=self._lamp,
+            rigid_bodies=self._lamp[[number % RATE_HZ]],
             skeletons=[(index + 1, bones[row]) for index, bones in enumerate(self._skeletons)],
             labelled_markers=np.concatenate(markers),
             seconds=number / RATE_HZ,
         )
+
+
+def _parents(hierarchy: body.Hierarchy) -> list[int | None]:
+    names = list(hierarchy)
+    return [None if parent is None else names.index(parent) for parent, _ in hierarchy.values()]
 
 
 def _markers(skeleton: int, world: Array) -> Array:

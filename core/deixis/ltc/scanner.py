@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from deixis.ltc import word
 from deixis.streams import Array
@@ -65,7 +64,9 @@ def _rough_edges(audio: Array, rate_hz: float) -> Iterator[Array]:
     """Three ways to find them. The first serves nearly every signal."""
 
     def smooth(signal: Array, seconds: float) -> Array:
-        return np.asarray(uniform_filter1d(signal, max(1, round(seconds * rate_hz))))
+        width = max(1, round(seconds * rate_hz))
+        padded = np.pad(signal, (width // 2, (width - 1) // 2), "edge")
+        return np.convolve(padded, np.ones(width, np.float32), "valid")
 
     window = window_samples(rate_hz)
     yield _latch(smooth(audio, 80e-6), window, 0.5)[0]

@@ -15,6 +15,7 @@ import deixis
 from deixis import errors, wire
 from deixis.rig import Rig
 from deixis_server.api import downloads, pages, sessions, signed, sockets
+from deixis_server.api import rig as rig_routes
 from deixis_server.api.access import require_access
 from deixis_server.api.hub import Hub
 from deixis_server.settings import Settings
@@ -33,8 +34,10 @@ def create_app(hub: Hub) -> FastAPI:
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
         hub.writer.start()
         recounting = asyncio.create_task(hub.recount_gaps())
+        watching = asyncio.create_task(hub.keep_watch())
         yield
         recounting.cancel()
+        watching.cancel()
         await asyncio.to_thread(hub.writer.close)
 
     app = FastAPI(
@@ -51,7 +54,7 @@ def create_app(hub: Hub) -> FastAPI:
         """Answers while the hub runs, and needs no token."""
         return {"status": "ok"}
 
-    for router in (sessions.router, downloads.router):
+    for router in (rig_routes.router, sessions.router, downloads.router):
         app.include_router(router, dependencies=[Depends(require_access)])
     for router in (signed.router, sockets.router, pages.router):
         app.include_router(router)

@@ -1,29 +1,41 @@
 """Routes that hand a session's data to researchers."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
 from itertools import chain
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError
 from deixis_server.api.hub import HubParam
 from deixis_server.exports.archive import archive, session_stem, stream_stem
-from deixis_server.exports.npz import npz
-from deixis_server.exports.parquet import parquet
+from deixis_server.exports.npz import selected_npz
+from deixis_server.exports.parquet import parquet, selected_parquet
+from deixis_server.exports.sync_plot import sync_plot
+from deixis_server.exports.sync_report import SyncReport, sync_report
 from deixis_server.exports.transcript import Transcript, transcript
-from deixis_server.exports.wav import wav
+from deixis_server.exports.wav import resampled_wav, wav
+from deixis_server.reading.refit import refit
+from deixis_server.reading.selection import BoneSpace, Selection, select
+from deixis_server.storage.calibrations import SessionCalibration
+
+_TAKEN = {
+    "npz": ("start", "end", "rate", "space", "bones", "timecode"),
+    "parquet": ("start", "end", "rate", "space", "bones", "timecode"),
+    "wav": ("start", "end", "rate"),
+}
 
 
 async def _refuse_unknown_parameters(request: Request) -> None:
     """A window that is ignored would pass the whole stream off as the part asked for."""
-    known = {"start", "end"} if request.url.path.endswith(".npz") else set()
-    if unknown := sorted(request.query_params.keys() - known):
-        raise BadInputError(
-            f"This route takes no {unknown[0]!r}. Only .npz takes a window, as start and end."
-        )
+    known = _TAKEN.get(request.url.path.rpartition(".")[2], ())
+    if unknown := sorted(request.query_params.keys() - set(known)):
+        others = f"only {', '.join(known)}" if known else "nor any other"
+        raise BadInputError(f"This route takes no {unknown[0]!r}, {others}.")
 
 
 router = APIRouter(
@@ -32,9 +44,11 @@ router = APIRouter(
     dependencies=[Depends(_refuse_unknown_parameters)],
 )
 
-Seconds = Annotated[
-    float | None,
-    Query(ge=-1e9, le=1e9, allow_inf_nan=False, description="Seconds since the session's start"),
+Moment = Annotated[
+    str | None, Query(description="Seconds since the session's start, or a timecode: 10:00:00:00")
+]
+Rate = Annotated[
+    str | None, Query(description="Resample to so many Hz from the session's zero: 60, 30000/1001")
 ]
 _BINARY = "application/octet-stream"
 
@@ -50,36 +64,87 @@ def _download(parts: Iterator[bytes], name: str, media_type: str) -> StreamingRe
     return StreamingResponse(started, media_type=media_type, headers=headers)
 
 
+async def _window(start: Moment = None, end: Moment = None, rate: Rate = None) -> Selection:
+    if rate is None:
+        return Selection(start, end)
+    if not re.fullmatch(r"\d{1,6}(\.\d{1,3}|/[1-9]\d{0,3})?", rate, re.ASCII):
+        raise BadInputError(f"rate must be in Hz, as 60, 29.97 or 30000/1001, not {rate[:40]!r}.")
+    return Selection(start, end, Fraction(rate))
+
+
+async def _selection(
+    window: Annotated[Selection, Depends(_window)],
+    space: Annotated[
+        Literal["mocap"] | None, Query(description="Carry it into the mocap frame, with y up")
+    ] = None,
+    bones: Annotated[BoneSpace | None, Query(description="By default, as received")] = None,
+    timecode: Annotated[bool, Query(description="Give each sample's timecode")] = False,
+) -> Selection:
+    return replace(window, space=space, bones=bones, timecode=timecode)
+
+
+SelectionParam = Annotated[Selection, Depends(_selection)]
+
+
 @router.get("/streams/{stream_id}.npz", **_file(_BINARY))
 def get_npz(
-    hub: HubParam, session_id: str, stream_id: str, start: Seconds = None, end: Seconds = None
+    hub: HubParam, session_id: str, stream_id: str, selection: SelectionParam
 ) -> StreamingResponse:
     """Samples with start <= t < end, as `time_ns`, `frame`, `values` and the stream's extras."""
-    if start is not None and end is not None and end < start:
-        raise BadInputError(f"end ({end:g} s) is before start ({start:g} s). Swap them.")
     recording = hub.recordings.open(session_id)
     stream = recording.stream(stream_id)
-    end_ns = None if end is None else round(end * SECOND_NS)
-    parts = npz(recording, stream, round((start or 0) * SECOND_NS), end_ns, hub.scratch())
+    described = bool(selection.space or selection.bones or selection.rate_hz)
+    parts = selected_npz(select(recording, stream, selection), hub.scratch(), described)
     return _download(parts, f"{stream_stem(stream)}.npz", _BINARY)
 
 
 @router.get("/streams/{stream_id}.parquet", **_file(_BINARY))
-def get_parquet(hub: HubParam, session_id: str, stream_id: str) -> StreamingResponse:
-    """A row per sample. For audio, the times of its WAV file's samples."""
+def get_parquet(
+    hub: HubParam, session_id: str, stream_id: str, selection: SelectionParam
+) -> StreamingResponse:
+    """A row per sample. For audio with no parameters, the times of its WAV file's samples."""
     recording = hub.recordings.open(session_id)
     stream = recording.stream(stream_id)
-    parts = parquet(recording, stream, hub.scratch())
+    if selection == Selection():
+        parts = parquet(recording, stream, hub.scratch())
+    else:
+        parts = selected_parquet(select(recording, stream, selection), hub.scratch())
     return _download(parts, f"{stream_stem(stream)}.parquet", _BINARY)
 
 
 @router.get("/streams/{stream_id}.wav", **_file("audio/wav"))
-def get_wav(hub: HubParam, session_id: str, stream_id: str) -> StreamingResponse:
-    """An audio stream from the session's start, with silence in its gaps."""
+def get_wav(
+    hub: HubParam, session_id: str, stream_id: str, window: Annotated[Selection, Depends(_window)]
+) -> StreamingResponse:
+    """An audio stream with silence in its gaps: as recorded, or with `rate` free of drift."""
     recording = hub.recordings.open(session_id)
     stream = recording.stream(stream_id)
-    name = f"{session_stem(recording)}-{stream_stem(stream)}.wav"
-    return _download(wav(recording, stream, hub.scratch()), name, "audio/wav")
+    if window == Selection():
+        parts = wav(recording, stream, hub.scratch())
+    elif window.rate_hz is None:
+        raise BadInputError("A window of a WAV file needs a rate. For raw samples, ask for .npz.")
+    else:
+        selected = select(recording, stream, window)
+        parts = resampled_wav(selected, recording.layout.duration_ns, hub.scratch())
+    return _download(parts, f"{session_stem(recording)}-{stream_stem(stream)}.wav", "audio/wav")
+
+
+@router.get("/sync")
+def get_sync_report(hub: HubParam, session_id: str) -> SyncReport:
+    """How each stream got its times: method, measured rate, drift, error bound and gaps."""
+    return sync_report(hub.recordings.open(session_id))
+
+
+@router.get("/sync.svg", **_file("image/svg+xml"))
+def get_sync_plot(hub: HubParam, session_id: str) -> Response:
+    """The sync report as a picture."""
+    return Response(sync_plot(hub.recordings.open(session_id).layout), media_type="image/svg+xml")
+
+
+@router.post("/refit", responses={409: {"description": "The movement cannot be solved"}})
+def refit_headsets(hub: HubParam, session_id: str) -> list[SessionCalibration]:
+    """Solve the headsets' calibrations from the recorded movement, anew after each recentring."""
+    return refit(hub.recordings.open(session_id))
 
 
 @router.get("/transcript")

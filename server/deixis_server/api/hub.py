@@ -8,16 +8,18 @@ from typing import Annotated
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
-from deixis.clocks import HostClock
+from deixis.clocks import SECOND_NS, HostClock
+from deixis.fields import Role
 from deixis.rig import Rig
 from deixis_server.annotation import links
 from deixis_server.capture.control import Control
-from deixis_server.capture.health import Health
 from deixis_server.capture.monitor import Monitor
 from deixis_server.capture.reception import Reception
 from deixis_server.capture.recordings import Recordings
 from deixis_server.capture.writer import Writer
+from deixis_server.preflight.report import LOOK_INTERVAL_NS, Preflight
 from deixis_server.settings import Settings
+from deixis_server.storage.calibrations import Calibration
 from deixis_server.storage.database import Database
 
 log = logging.getLogger(__name__)
@@ -33,7 +35,11 @@ class Hub:
         self.monitor = Monitor()
         self.control = Control(database, self.writer, rig)
         self.reception = Reception(rig, self.writer, self.monitor)
-        self.health = Health(rig, self.writer, self.monitor)
+        self.rig = rig
+        folder = Path(rig.checks.database_disk) if rig.checks.database_disk else database.folder()
+        disk = (folder or settings.data_folder(), folder is not None)
+        self.preflight = Preflight(rig, self.writer, self.monitor, *disk)
+        self.health = self.preflight.health
         self.recordings = Recordings(database)
         links.publish_hub_url(database, settings.public_url)
 
@@ -47,6 +53,25 @@ class Hub:
             else:
                 if (now := self.writer.ledger.recording) and now.id == session.id:
                     self.monitor.resume(session, recording.layout)
+
+    async def keep_watch(self) -> None:
+        failing = False
+        while True:
+            await asyncio.sleep(LOOK_INTERVAL_NS / SECOND_NS)
+            try:
+                self.preflight.keep_watch()
+            except Exception:  # The dashboard meets the same fault, and shows no hub.
+                if not failing:
+                    log.exception("The rig cannot be watched.")
+                failing = True
+
+    async def calibrate(self, wearer: Role, span_ns: int) -> Calibration:
+        self.preflight.movement(wearer, 0)  # Refuse before anybody starts to nod.
+        await asyncio.sleep(span_ns / SECOND_NS)
+        movement = self.preflight.movement(wearer, span_ns)
+        made = await asyncio.to_thread(movement.solve, self.writer.clock.now().epoch)
+        await asyncio.to_thread(self.writer.perform, lambda ledger, _at: ledger.calibrate(made))
+        return made.calibration
 
     def scratch(self) -> Path:
         self.cache.mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
+from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from deixis.clocks import SECOND_NS
@@ -10,7 +11,6 @@ from deixis.fields import Frozen, Label, Text
 from deixis_server import overview
 from deixis_server.api.hub import HubParam
 from deixis_server.capture.control import Amendment, NewSession
-from deixis_server.capture.health import RigStatus
 from deixis_server.capture.layout import PlacedMarker
 from deixis_server.exports.summary import SessionHeader, SessionSummary, summarise
 from deixis_server.storage.services import Service, State
@@ -28,16 +28,11 @@ class ServiceReport(Frozen):
     message: Text
 
 
-@router.get("/rig")
-async def get_rig(hub: HubParam) -> RigStatus:
-    """Which streams are live, and what is wrong."""
-    return hub.health.status()
-
-
 @router.post("/sessions", responses={409: {"description": "A session is being recorded"}})
-def start_session(hub: HubParam, request: NewSession) -> SessionHeader:
-    """Start recording, whatever state the rig is in."""
-    return SessionHeader.of(hub.control.start(request))
+async def start_session(hub: HubParam, request: NewSession) -> SessionHeader:
+    """Start recording, whatever the preflight finds. Its findings are kept with the session."""
+    findings = hub.preflight.report().findings
+    return SessionHeader.of(await run_in_threadpool(hub.control.start, request, findings))
 
 
 @router.get("/sessions")

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from contextlib import suppress
+from itertools import count
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
@@ -11,20 +12,24 @@ from deixis.errors import DeixisError
 from deixis.fields import Frozen
 from deixis_server.api.access import is_allowed
 from deixis_server.api.hub import Hub, HubParam
-from deixis_server.capture.health import RigStatus
 from deixis_server.capture.preview import Preview, preview
 from deixis_server.capture.writer import Link
+from deixis_server.preflight.report import RigReport
+from deixis_server.preflight.wearables import Wearables, wearables
 
 log = logging.getLogger(__name__)
 router = APIRouter()
 
 _LIVE_INTERVAL_S = 0.1
+_NEWS_INTERVAL_S = 0.02
+_TIMECODE_EVERY = 25
 _POLICY_VIOLATION = 1008
 
 
 class LiveUpdate(Frozen):
-    rig: RigStatus
+    rig: RigReport
     preview: Preview
+    wearables: Wearables = Wearables()
 
 
 async def _accept(hub: Hub, socket: WebSocket) -> bool:
@@ -46,6 +51,19 @@ async def _send(socket: WebSocket, message: Frozen) -> None:
         await socket.send_text(message.model_dump_json())
     except RuntimeError as error:  # What a send on a socket that has just closed raises.
         raise WebSocketDisconnect from error
+
+
+async def _send_news(hub: Hub, socket: WebSocket, link: Link) -> None:
+    """The take whenever it changes, and the timecode twice a second."""
+    told: object = ()
+    for turn in count():
+        session = hub.writer.ledger.recording
+        if "take" in link.topics and told != (told := session and session.id):
+            take = session and wire.Take(session=session.id, name=session.name, take=session.take)
+            await _send(socket, wire.TakeNews(recording=take))
+        if "timecode" in link.topics and turn % _TIMECODE_EVERY == 0:
+            await _send(socket, wire.TimecodeNews(running=hub.preflight.running_timecode()))
+        await asyncio.sleep(_NEWS_INTERVAL_S)
 
 
 @router.websocket(wire.AGENT_PATH)
@@ -72,7 +90,10 @@ async def agent(hub: HubParam, socket: WebSocket) -> None:
         await _send(socket, wire.Welcome(database_id=hub.database.id))
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(send_acks())
+            news = None
             while True:
+                if link.topics and news is None:
+                    news = tasks.create_task(_send_news(hub, socket, link))
                 if pong := hub.reception.receive(link, await _next_message(socket)):
                     await _send(socket, pong)
                 while link.is_overfull:
@@ -97,7 +118,9 @@ async def live(hub: HubParam, socket: WebSocket) -> None:
         return
     with suppress(WebSocketDisconnect):
         while True:
-            rig = hub.health.status()
+            rig = hub.preflight.report()
             arriving = [s.id for s in rig.streams if s.id and s.state in ("live", "not_stored")]
-            await _send(socket, LiveUpdate(rig=rig, preview=preview(hub.monitor, arriving)))
+            worn = wearables(hub.rig, [hub.monitor.streams[s] for s in arriving], rig.headsets)
+            update = LiveUpdate(rig=rig, preview=preview(hub.monitor, arriving), wearables=worn)
+            await _send(socket, update)
             await asyncio.gather(asyncio.sleep(_LIVE_INTERVAL_S), _next_message(socket))

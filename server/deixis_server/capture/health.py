@@ -178,7 +178,10 @@ class Health:
                 ]
             wanted = [stream for stream in own if self.is_watched(stream)]
             if not agent.connected:
-                if wanted or (writer.ledger.recording and any(stream.id for stream in own)):
+                listed = self._rig.agents.get(agent.name)
+                # One that is to be started is expected, unless all its streams are optional.
+                expected = wanted or (listed and listed.type and not listed.streams)
+                if expected or (writer.ledger.recording and any(stream.id for stream in own)):
                     problems.append(("agent_offline", _NOT_CONNECTED))
             elif failing := [s for s in wanted if s.state in ("silent", "missing", "offline")]:
                 names = [stream.name.partition("/")[2] or stream.name for stream in failing]

@@ -84,18 +84,23 @@ def lay_out(tx: Transaction, session: Session) -> Layout:
     epochs_of = defaultdict(list)
     for membership in sessions.memberships(tx, session.id):
         epochs_of[membership.stream_id].append(membership.epoch)
-    epoch_ids = {epoch for epochs in epochs_of.values() for epoch in epochs}
+    epoch_ids = {epoch for of_stream in epochs_of.values() for epoch in of_stream}
     timeline = _timeline(tx, session)
+    epochs = [epoch for epoch_id in epoch_ids if (epoch := clocks.get_epoch(tx, epoch_id))]
     sources = {
         epoch.id: _EpochSource(tx, epoch.id, timeline.of_host(epoch), timeline.duration_ns)
-        for epoch_id in epoch_ids
-        if (epoch := clocks.get_epoch(tx, epoch_id))
+        for epoch in epochs
     }
     members = sorted(streams.load_streams(tx, epochs_of).values(), key=lambda s: s.description.name)
     found = {
         stream: {e: sources[e].batches(stream) for e in epochs_of[stream.id] if e in sources}
         for stream in members
     }
+    for epoch in epochs:
+        # An agent that restarted is not to answer for the part of the session that it never saw.
+        if own := [batches for by_epoch in found.values() if (batches := by_epoch.get(epoch.id))]:
+            used_ns = min(b[0].since_host_ns for b in own), max(b[-1].until_host_ns for b in own)
+            sources[epoch.id].host = timeline.of_host(epoch, used_ns)
     duration_ns = judged_ns = timeline.duration_ns
     if duration_ns is None or judged_ns is None:
         ends_ns = [

@@ -3,10 +3,9 @@
 from collections import deque
 from dataclasses import dataclass, field
 from itertools import takewhile
-from typing import NamedTuple
 
 from deixis.clocks import SECOND_NS, Instant, Probe
-from deixis.streams import Samples
+from deixis.streams import Array, Samples
 from deixis_server.capture.intake import CheckedTick
 from deixis_server.capture.layout import Layout
 from deixis_server.storage.sessions import Session
@@ -16,13 +15,17 @@ _RATE_WINDOW_NS = 10 * SECOND_NS
 _PAUSE_NS = 3 * SECOND_NS // 2
 # Enough to judge a signal by, and of a head enough to calibrate by.
 _RECENT_NS = 4 * SECOND_NS
-HEAD_RECENT_NS = 12 * SECOND_NS
+_HEAD_RECENT_NS = 12 * SECOND_NS
 
 
-class Recent(NamedTuple):
+@dataclass
+class Recent:
+    """A batch. `levels` is for whoever first measures its audio."""
+
     info: BatchInfo
     samples: Samples
     size: int
+    levels: tuple[Array, Array] | None = None
 
 
 @dataclass
@@ -71,7 +74,7 @@ class StreamWatch:
             self.recent.clear()
         self.recent.append(Recent(info, samples, size))
         posed = self.stream.description.kind in ("skeleton", "rigid_body", "head_pose")
-        kept_ns = HEAD_RECENT_NS if posed else _RECENT_NS
+        kept_ns = _HEAD_RECENT_NS if posed else _RECENT_NS
         while info.last_host_ns - self.recent[0].info.last_host_ns > kept_ns:
             self.recent.popleft()
         self._last, self.latest = info, samples

@@ -89,13 +89,15 @@ def _regular(
     believable = (BELIEVABLE_LATENCY_NS[0] < latency_ns) & (latency_ns < BELIEVABLE_LATENCY_NS[1])
     stamped = np.zeros(len(chain), bool)
     epochs = np.array([batch.device_epoch or "" for batch in chain])
-    for own in (epochs == epoch for epoch in set(epochs)):
-        if believable[own].mean() >= 0.5:
+    for own in ((epochs == epoch) & (stamps_ns != _NO_STAMP) for epoch in set(epochs)):
+        if own.any() and believable[own].mean() >= 0.5:
             # The clock is the right one, so a late arrival was only a slow delivery.
-            stamped |= own & (stamps_ns != _NO_STAMP) & (latency_ns > BELIEVABLE_LATENCY_NS[0])
+            stamped |= own & (latency_ns > BELIEVABLE_LATENCY_NS[0])
     # Unless it is dated before its predecessors: then the clock stepped and nobody said so.
     stamped &= stamps_ns >= np.maximum.accumulate(np.where(stamped, stamps_ns, _NO_STAMP))
-    times_ns = host.map(np.where(stamped, stamps_ns, arrivals_ns))
+    # Those without a stamp must not look like a pause beside those with one.
+    usual_ns = round(np.median(latency_ns[stamped])) if stamped.any() else 0
+    times_ns = host.map(np.where(stamped, stamps_ns, arrivals_ns - usual_ns))
     period_ns = _period_ns(frames, times_ns, description.nominal_rate_hz)
     by_count = description.timing == "samples"
     pauses = _pauses(chain, times_ns, period_ns, _AUDIO_PAUSE_NS if by_count else PAUSE_NS)
@@ -137,6 +139,10 @@ def _device_stamps(
     for epoch in {batch.device_epoch for batch in chain}:
         if epoch and epoch in fits:
             rows = [row for row, batch in enumerate(chain) if batch.device_epoch == epoch]
+            if epoch != chain[-1].device_epoch:
+                # It ended in a step, somewhere after its last probe. Frame numbers bridge that.
+                probed_ns = fits[epoch].last_probe_ns
+                rows = [row for row in rows if chain[row].last_device_ns <= probed_ns] or rows[:1]
             device_ns = [chain[row].last_device_ns for row in rows]
             stamps_ns[rows] = fits[epoch].map(device_ns)
             error_ns = max(error_ns, fits[epoch].error_ns(min(device_ns), max(device_ns)))

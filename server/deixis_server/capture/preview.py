@@ -5,6 +5,7 @@ import numpy as np
 from deixis import geometry
 from deixis.fields import Frozen
 from deixis.streams import Array, StreamDescription, to_full_scale
+from deixis_server.capture import tracks
 from deixis_server.capture.monitor import Monitor
 
 _FLOOR_DB = -90.0
@@ -50,14 +51,13 @@ def _figure(description: StreamDescription, poses: Array) -> Figure:
     if description.bone_space == "parent":
         poses = geometry.to_global(poses, parents)
     points = np.nan_to_num(poses[:, :3].astype(float), posinf=0, neginf=0)
-    if "z up" in description.coordinate_frame:
-        points = points[:, [0, 2, 1]] * (1, 1, -1)
-    names = [bone.name.lower() for bone in description.bones]
+    if tracks.is_z_up(description):
+        points = geometry.from_z_up(points)
     return Figure(
         name=description.name,
         points=points.round(3).tolist(),
         parents=parents,
-        head=names.index("head") if "head" in names else None,
+        head=tracks.bone_row(description, "head"),
     )
 
 
@@ -69,4 +69,5 @@ def _levels(description: StreamDescription, values: Array) -> list[Level]:
     return [
         Level(stream=description.name, channel=name, rms_db=rms_db, peak_db=peak_db)
         for name, (rms_db, peak_db) in zip(names, decibels.round(1).tolist(), strict=True)
+        if name != "timecode"  # Its lock says more than its level.
     ]

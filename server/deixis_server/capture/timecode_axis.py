@@ -42,6 +42,32 @@ class TimecodeSpan(Frozen):
         return self.rate.show(self.rate.label(int(self.frames_at(np.array([time_ns]))[0][0])))
 
 
+class TimecodeRange(Frozen):
+    source: str
+    rate: str
+    drop_frame: bool
+    start_ns: int
+    end_ns: int
+    first: str
+    last: str
+
+
+def ranges_within(spans: Sequence[TimecodeSpan], duration_ns: int) -> list[TimecodeRange]:
+    return [
+        TimecodeRange(
+            source=span.source,
+            rate=span.fps,
+            drop_frame=span.drop_frame,
+            start_ns=start_ns,
+            end_ns=end_ns,
+            first=span.text_at(start_ns),
+            last=span.text_at(end_ns - 1),
+        )
+        for span in spans
+        if (start_ns := max(span.start_ns, 0)) < (end_ns := min(span.end_ns, duration_ns))
+    ]
+
+
 def _reigns(spans: Sequence[TimecodeSpan]) -> list[tuple[TimecodeSpan, int, int]]:
     """Through a dropout, and past both ends, the nearest earlier span counts on."""
     edges = [-(2**61), *(span.start_ns for span in spans[1:]), 2**61]

@@ -44,7 +44,8 @@ class Timeline:
     def of_hub(self, instant: Instant) -> int:
         return instant.ns + self._joins.get(instant.epoch, self._by_wall).shift_ns
 
-    def of_host(self, epoch: Epoch) -> HostTime:
+    def of_host(self, epoch: Epoch, used_ns: tuple[int, int] | None = None) -> HostTime:
+        """The error is over the session, or over its part within `used_ns` of host time."""
         fits = self._fits.get(epoch.id)
         if not fits:
             return HostTime(ClockMap.shift(epoch.hub_offset_ns + self._by_wall.shift_ns), None)
@@ -61,6 +62,8 @@ class Timeline:
         errors = []
         since_ns = joined.inverse().at(0)
         until_ns = since_ns + (self.duration_ns or 0)
+        if used_ns:
+            since_ns, until_ns = max(since_ns, used_ns[0]), min(until_ns, used_ns[1])
         for hub in ordered:
             fit_of_hub, join_error_ns = fits[hub], joins[hub].error_ns
             if join_error_ns is None:

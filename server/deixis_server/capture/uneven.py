@@ -5,10 +5,11 @@ from itertools import accumulate, pairwise
 from typing import Literal
 
 import numpy as np
-from scipy.ndimage import minimum_filter1d
+from numpy.lib.stride_tricks import sliding_window_view
 
 from deixis.clock_fit import ClockFit, ClockMap, Ints, fit_frames
-from deixis.clocks import SECOND_NS
+from deixis.clocks import MILLISECOND_NS, SECOND_NS
+from deixis.streams import Array
 from deixis.wire import UNEVEN_PAUSE_NS
 from deixis_server.capture.pieces import (
     BATCHES_PER_BOOKMARK,
@@ -23,6 +24,9 @@ from deixis_server.storage.streams import BatchInfo
 
 _KNOT_INTERVAL_NS = 10 * SECOND_NS
 _BATCHES_TO_FIT = 10
+_CATCH_UP_BATCHES = 6
+# An agent sees so small a step only at its next probe, and the samples until then are off by it.
+_UNNOTICED_STEP_NS = 150 * MILLISECOND_NS
 
 
 def place_uneven(
@@ -37,7 +41,15 @@ def place_uneven(
         if stepped or batch.device_epoch != before.device_epoch:
             chains.append([])
         chains[-1].append(batch)
-    return [_piece(chain, host, device_fits.get(chain[0].device_epoch or "")) for chain in chains]
+    pieces = [_piece(c, host, device_fits.get(c[0].device_epoch or "")) for c in chains]
+    for number, (earlier, later) in enumerate(pairwise(pieces)):
+        end = earlier.spans[-1][1]
+        step_ns = abs(earlier.map.at(end) - later.map.at(end))
+        if earlier.method == later.method == "device_clock" and step_ns < _UNNOTICED_STEP_NS:
+            pieces[number] = earlier.model_copy(
+                update={"error_ns": (earlier.error_ns or 0) + step_ns}
+            )
+    return pieces
 
 
 def _piece(chain: list[BatchInfo], host: HostTime, fit: ClockFit | None) -> Piece:
@@ -60,13 +72,14 @@ def _piece(chain: list[BatchInfo], host: HostTime, fit: ClockFit | None) -> Piec
     inputs = arrivals_ns if by == "host_ns" else stamps_ns
 
     frames = np.array([(batch.first_frame, batch.last_frame + 1) for batch in chain])
-    broken = (frames[1:, 0] > frames[:-1, 1]) | (inputs[1:, 0] - inputs[:-1, 1] >= UNEVEN_PAUSE_NS)
+    paused = inputs[1:, 0] - inputs[:-1, 1] >= UNEVEN_PAUSE_NS
+    if by == "host_ns":
+        paused, error_ns = _judge_arrivals(chain, arrivals_ns, paused)
+    broken = paused | (frames[1:, 0] > frames[:-1, 1])
     starts, ends = np.flatnonzero(np.r_[True, broken]), np.flatnonzero(np.r_[broken, True])
     spans = np.column_stack([inputs[starts, 0], inputs[ends, 1] + 1])
     counted = list(accumulate((batch.sample_count for batch in chain), initial=0))
     period_ns = float(np.diff(placed(spans)).sum() / max(1, counted[-1] - len(spans)))
-    if by == "host_ns":
-        error_ns = _jitter_ns(chain, arrivals_ns, broken, period_ns)
     marked = range(0, len(chain), BATCHES_PER_BOOKMARK)
     return Piece(
         run=chain[0].run,
@@ -91,16 +104,26 @@ def _is_believable(latency_ns: Ints) -> bool:
     return bool(((lowest_ns < latency_ns) & (latency_ns < highest_ns)).mean() >= 0.5)
 
 
-def _jitter_ns(chain: list[BatchInfo], arrivals_ns: Ints, broken: Ints, period_ns: float) -> int:
-    """How much later than usual a sample can have come.
+def _judge_arrivals(chain: list[BatchInfo], arrivals_ns: Ints, waited: Array) -> tuple[Array, int]:
+    """Which long waits were pauses, and how much later than usual a sample can have come.
 
-    One that was held up came after a wait at least as long. Where the wait is a gap, samples that
-    then come faster than they are made show that they were only held up.
+    Samples that were only held up come faster afterwards, until their count has caught up. And
+    one that was held up came after a wait at least as long.
     """
-    waits_ns = (arrivals_ns[1:, 0] - arrivals_ns[:-1, 1])[~broken]
-    longest_ns = max(waits_ns.max(initial=0), *(batch.longest_wait_ns for batch in chain))
     counts = np.array([batch.sample_count for batch in chain])
-    numbers = np.column_stack([np.cumsum(counts) - counts, np.cumsum(counts) - 1])
-    delay_ns = (arrivals_ns - arrivals_ns[0, 0] - numbers * period_ns).ravel()
-    soon_ns = minimum_filter1d(delay_ns, 9, origin=-4, mode="nearest")
-    return int(max(longest_ns, (delay_ns - soon_ns).max()))
+    numbers = np.cumsum(counts) - 1
+    lag = min(_CATCH_UP_BATCHES, len(chain) // 3)
+    paused, late_ns = waited, 0.0
+    if lag:
+        ends_ns = arrivals_ns[:, 1] - arrivals_ns[0, 1]
+        period_ns = np.median((ends_ns[lag:] - ends_ns[:-lag]) / (numbers[lag:] - numbers[:-lag]))
+        delay_ns = ends_ns - numbers * period_ns
+        padded = np.pad(delay_ns, _CATCH_UP_BATCHES - 1, constant_values=np.inf)
+        least_ns = sliding_window_view(padded, _CATCH_UP_BATCHES).min(axis=1)
+        behind_ns, ahead_ns = least_ns[: len(chain)], least_ns[_CATCH_UP_BATCHES - 1 :]
+        paused = waited & (ahead_ns[1:] - behind_ns[:-1] > UNEVEN_PAUSE_NS / 2)
+        first_delay_ns = arrivals_ns[:, 0] - arrivals_ns[0, 1] - (numbers - counts + 1) * period_ns
+        late_ns = (np.maximum(first_delay_ns, delay_ns) - ahead_ns).max()
+    waits_ns = (arrivals_ns[1:, 0] - arrivals_ns[:-1, 1])[~paused]
+    longest_ns = max(batch.longest_wait_ns for batch in chain)
+    return paused, int(max(late_ns, longest_ns, waits_ns.max(initial=0)))

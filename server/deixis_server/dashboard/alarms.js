@@ -5,15 +5,14 @@ import { find, make, render } from "./dom.js";
 const FAILURE_SHOWN_MS = 12000;
 const list = find("alarms", HTMLElement);
 
-/** @type {string[]} */
+/** @type {import("./api.js").Finding[]} */
 let standing = [];
 let failure = { message: "", until: 0 };
 
-/** @param {string[]} alarms */
-export function showAlarms(alarms = standing) {
-  standing = alarms;
-  const messages = Date.now() < failure.until ? [failure.message, ...standing] : standing;
-  render(list, messages, () => messages.map((message) => make("li", {}, message)));
+export function showAlarms(findings = standing) {
+  standing = findings;
+  const shown = Date.now() < failure.until ? [{ severity: "alarm", message: failure.message }, ...standing] : standing;
+  render(list, shown, () => shown.map(({ severity, message }) => make("li", { className: severity }, message)));
 }
 
 /**

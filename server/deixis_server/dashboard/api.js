@@ -4,26 +4,49 @@
  * @typedef {{id: string | null, name: string, kind: string, agent: string, live: boolean,
  *   state: "live" | "silent" | "not_stored" | "offline" | "missing", regular: boolean,
  *   wearer: string | null, rate_hz: number | null, last_sample_s: number | null,
- *   last_commit_s: number | null, gaps: number}} StreamStatus
+ *   last_commit_s: number | null, gaps: number, frozen: boolean}} StreamStatus
  * @typedef {{id: string, name: string, take: number, elapsed_s: number}} NowRecording
  * @typedef {{name: string, recording: NowRecording | null, streams: StreamStatus[],
- *   alarms: string[]}} RigStatus
+ *   alarms: string[], findings: Finding[], timecode: Timecode, headsets: Headset[],
+ *   disk: {minutes_left: number | null, holds_database: boolean} | null}} RigStatus
+ * @typedef {{severity: "alarm" | "warning", message: string}} Finding
+ * @typedef {{state: "locked" | "disagreeing" | "freewheeling" | "none", label: string | null,
+ *   rate: string | null, source: string | null,
+ *   comparisons: {source: string, anchor: string, late_ns: number}[]}} Timecode
+ * @typedef {{wearer: string,
+ *   alignment: {latency_ns: number, residual_mm: number, residual_deg: number}}} Calibration
+ * @typedef {{wearer: string, state: "uncalibrated" | "calibrated" | "unchecked" | "off",
+ *   calibration: Calibration | null, residual_mm: number | null,
+ *   residual_deg: number | null}} Headset
  * @typedef {[number, number, number]} Point
  * @typedef {{name: string, points: Point[], parents: (number | null)[], head: number | null}} Figure
  * @typedef {{stream: string, channel: string, rms_db: number, peak_db: number}} Level
- * @typedef {{rig: RigStatus, preview: {figures: Figure[], levels: Level[]}}} LiveUpdate
+ * @typedef {{wearer: string, side: string, curls: number[]}} Hand
+ * @typedef {{wearer: string, features: Record<string, number>, look: [number, number] | null,
+ *   ray: [Point, Point] | null}} Face
+ * @typedef {{hands: Hand[], faces: Face[]}} Wearables
+ * @typedef {{rig: RigStatus, preview: {figures: Figure[], levels: Level[]},
+ *   wearables: Wearables}} LiveUpdate
  * @typedef {{id: string, name: string, take: number, state: "recording" | "draining" | "complete",
  *   room: string, scenario: string, notes: string, started_at: string, awaiting: string[],
  *   participants: {pseudonym: string, role: string}[]}} Session
  * @typedef {{unsent: number, open: number, corrected: number, skipped: number,
  *   invalid: number}} TaskCounts
  * @typedef {Session & {duration_ns: number | null, gaps: number | null, tasks: TaskCounts,
+ *   alarms: number,
  *   speech: {state: string, progress: number, detail: string} | null}} SessionProgress
  * @typedef {{start_ns: number, end_ns: number, cause: string, detail: string}} Gap
  * @typedef {{time_ns: number, label: string}} Marker
  * @typedef {{id: string, name: string, kind: string, samples: number, gaps: Gap[],
- *   placement: {method: string, error_ns: number | null} | null}} StreamSummary
- * @typedef {Session & {markers: Marker[], streams: StreamSummary[]}} SessionSummary
+ *   placement: Placement | null}} StreamSummary
+ * @typedef {{method: string, error_ns: number | null, drift_ppm: number | null,
+ *   latency_known: boolean, latency_ns: number,
+ *   latency_from: "rig" | "timecode" | "calibration" | null}} Placement
+ * @typedef {Session & {markers: Marker[], streams: StreamSummary[], revision: number,
+ *   timecode: {first: string, last: string}[],
+ *   calibrations: (Calibration & {since_ns: number, refit: boolean})[],
+ *   findings: (Finding & {start_ns: number, end_ns: number | null, preflight: boolean})[]
+ * }} SessionSummary
  * @typedef {{state: string, detail: string, speaker: string, start_ns: number,
  *   url: string | null}} Task
  * @typedef {{name: string, state: string, message: string}} Service

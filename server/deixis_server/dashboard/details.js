@@ -4,6 +4,7 @@ import { attempt } from "./alarms.js";
 import { API, call } from "./api.js";
 import { clockText, find, make } from "./dom.js";
 import { notesOf, saveNotes } from "./notes.js";
+import { syncSection, timing } from "./sync.js";
 
 /** @import {SessionSummary, StreamSummary, Task} from "./api.js" */
 
@@ -30,11 +31,12 @@ export async function openDetails(sessionId) {
     make("h1", {}, `${session.name} · take ${session.take}`, make("button", { onclick: () => dialog.close() }, "Close")),
     detailsForm(session),
     make("ul", {}, ...tasks.filter(({ detail }) => detail).map(taskItem)),
+    syncSection(session, () => attempt("Details", () => openDetails(sessionId))),
     make("table", {}, make("tr", {}, ...headings), ...session.streams.map((stream) => streamRow(sessionId, stream))),
     make("div", { className: "dim" }, markers.length ? `Markers: ${markers.join(" · ")}` : "No markers."),
     make("label", {}, "Notes", notes),
   );
-  dialog.showModal();
+  if (!dialog.open) dialog.showModal();
 }
 
 /** For the pseudonym that was left over from the last session. @param {SessionSummary} session */
@@ -67,8 +69,6 @@ function taskItem({ state, detail, speaker, start_ns, url }) {
 
 /** @param {string} sessionId @param {StreamSummary} stream */
 function streamRow(sessionId, { id, name, kind, samples, gaps, placement }) {
-  const error = placement?.error_ns == null ? "" : `, ±${(placement.error_ns / 1e6).toFixed(1)} ms`;
-  const latency = placement?.method === "arrival" && make("small", {}, "plus the device’s own latency");
   const listed = gaps.slice(0, GAPS_LISTED).map(({ start_ns, end_ns, detail }) =>
     make("div", { className: "warn" }, `${clockText(start_ns / 1e9)}, ${((end_ns - start_ns) / 1e9).toFixed(2)} s: ${detail}`),
   );
@@ -76,7 +76,7 @@ function streamRow(sessionId, { id, name, kind, samples, gaps, placement }) {
   const cells = [
     [name],
     [samples.toLocaleString()],
-    [placement ? `By ${placement.method.replace("_", " ")}${error}` : "", latency],
+    timing(placement),
     gaps.length ? [...listed, gaps.length > GAPS_LISTED && `and ${gaps.length - GAPS_LISTED} more`] : ["None"],
     formats.map((format) => make("a", { href: `${API}/sessions/${sessionId}/streams/${id}.${format}` }, format)),
   ];

@@ -3,25 +3,35 @@
 import { showAlarms } from "./alarms.js";
 import { watch } from "./api.js";
 import { find, setText } from "./dom.js";
+import { showHeadsets } from "./headsets.js";
 import { showLevels } from "./meters.js";
+import { followFindings } from "./preflight.js";
 import { refreshSessions } from "./sessions.js";
 import { showNotesState } from "./setup.js";
+import { soundAlarms } from "./sound.js";
 import { showFigures } from "./stage.js";
 import { showStreams } from "./streams.js";
-import { showTransport } from "./transport.js";
+import { showTimecode } from "./timecode.js";
+import { isRecording, showTransport } from "./transport.js";
+import { showWearables } from "./wearables.js";
 
 const NO_HUB = "The hub does not answer. Agents keep their samples until it is back, and this page reconnects by itself.";
 const SESSIONS_EVERY_MS = 1500;
 
 watch((update) => {
   showTransport(update && update.rig);
-  showAlarms(update ? update.rig.alarms : [NO_HUB]);
+  showAlarms(update ? update.rig.findings : [{ severity: "alarm", message: NO_HUB }]);
+  soundAlarms(update ? update.rig.alarms : [NO_HUB], isRecording());
+  showTimecode(update && update.rig.timecode);
   showNotesState();
   if (!update) return;
   setText(find("rig-name", HTMLElement), update.rig.name);
   showStreams(update.rig);
   showLevels(update.preview.levels);
-  showFigures(update.preview.figures);
+  showFigures(update.preview.figures, update.wearables.faces.flatMap(({ ray }) => (ray ? [ray] : [])));
+  showWearables(update.wearables);
+  showHeadsets(update.rig.headsets);
+  followFindings(update.rig.findings, isRecording());
 });
 
 for (;;) {

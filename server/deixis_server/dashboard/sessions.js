@@ -23,7 +23,7 @@ let latest = null;
 export function lastTake() {
   if (!latest || latest.state === "recording") return null;
   const outcome = latest.gaps === null ? "is being stored" : latest.gaps ? `has ${plural(latest.gaps, "gap")}` : "is complete";
-  return `Take ${latest.take} ${outcome} · ${latest.name}`;
+  return `Take ${latest.take} ${outcome}${latest.alarms ? `, after ${plural(latest.alarms, "alarm")}` : ""} · ${latest.name}`;
 }
 
 /** While the hub is away the list stays as it was; the alarm strip says why. */
@@ -112,7 +112,8 @@ function capture(session) {
     return [waiting, action("Close without", `/sessions/${session.id}/close`)];
   }
   if (session.gaps === null) return [tone("dim", "Checking for gaps")];
-  return [session.gaps ? tone("warn", `Complete, ${plural(session.gaps, "gap")}`) : tone("good", "Complete")];
+  const outcome = session.gaps ? tone("warn", `Complete, ${plural(session.gaps, "gap")}`) : tone("good", "Complete");
+  return [outcome, session.alarms > 0 && tone("warn", plural(session.alarms, "alarm"))];
 }
 
 /** @param {SessionProgress} session */

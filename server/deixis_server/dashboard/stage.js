@@ -18,17 +18,26 @@ const view = { yaw: -0.4, pitch: 0.3, zoom: 1, x: 0, z: 0 };
 let targets = [];
 /** @type {Map<string, Point[]>} */
 let eased = new Map();
+/** @type {[Point, Point][]} */
+let rays = [];
 let drawnAt = 0;
 
-/** @param {Figure[]} figures */
-export function showFigures(figures) {
+/** @param {Figure[]} figures @param {[Point, Point][]} gazes */
+export function showFigures(figures, gazes) {
   targets = figures;
+  rays = gazes;
+  canvas.dataset.rays = String(rays.length);
   canvas.dataset.skeletons = String(figures.filter(isSkeleton).length);
 }
 
 /** @param {Figure} figure */
 function isSkeleton(figure) {
   return figure.points.length > 1;
+}
+
+/** @param {Figure} figure @param {number} row */
+function isPalm(figure, row) {
+  return figure.parents.filter((parent) => parent === row).length > 3;
 }
 
 /** Screen position, and pixels per metre at that depth. @param {Point} point */
@@ -70,7 +79,7 @@ function drawFigure(figure, points, colour) {
   figure.parents.forEach((parent, row) => {
     if (parent === null) return disc(points[row], 0.045);
     const length = Math.hypot(...points[row].map((value, axis) => value - points[parent][axis]));
-    line(points[parent], points[row], length < 0.06 ? 0.015 : 0.055);
+    line(points[parent], points[row], length < 0.06 || isPalm(figure, parent) ? 0.015 : 0.055);
   });
   if (figure.head !== null) {
     const [x, y, z] = points[figure.head];
@@ -89,7 +98,7 @@ function draw(now) {
   canvas.width = canvas.clientWidth * devicePixelRatio;
   canvas.height = canvas.clientHeight * devicePixelRatio;
   eased = new Map(
-    targets.map(({ name, points }) => {
+    [...targets, ...rays.map((points, index) => ({ name: `gaze ${index}`, points }))].map(({ name, points }) => {
       const before = eased.get(name);
       if (before?.length !== points.length) return [name, points];
       const blend = (/** @type {Point} */ point, /** @type {number} */ row) =>
@@ -117,6 +126,12 @@ function draw(now) {
     const colour = isSkeleton(figure) ? COLOURS[people.indexOf(figure) % COLOURS.length] : "#9aa7b8";
     drawFigure(figure, eased.get(figure.name) ?? figure.points, colour);
   }
+  pen.fillStyle = pen.strokeStyle = "#ff6ad5";
+  rays.forEach((ray, index) => {
+    const [from, to] = eased.get(`gaze ${index}`) ?? ray;
+    line(from, to, 0.012);
+    disc(to, 0.03);
+  });
   if (!targets.length) {
     pen.fillStyle = "#9aa7b8";
     pen.fillText("No skeleton is being tracked", canvas.width / 2, canvas.height / 4);

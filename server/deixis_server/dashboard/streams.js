@@ -4,9 +4,9 @@ import { find, make, plural, render, setText } from "./dom.js";
 
 /** @import {RigStatus, StreamStatus} from "./api.js" */
 
-const FAULTS = { silent: "Silent", not_stored: "Not stored", offline: "Offline", missing: "Missing" };
+const FAULTS = { silent: "Silent", frozen: "Frozen", not_stored: "Not stored", offline: "Offline", missing: "Missing" };
 // What an operator looks for comes first.
-const KINDS = ["audio", "skeleton", "rigid_body", "marker_set"];
+const KINDS = ["audio", "skeleton", "head_pose", "gaze", "face", "timecode", "hand", "finger_curls", "rigid_body", "marker_set"];
 const container = find("streams", HTMLElement);
 
 /** @param {RigStatus} rig */
@@ -16,15 +16,22 @@ export function showStreams(rig) {
   render(container, streams.map(({ id, name }) => [id, name]), () => streams.map(tile));
   streams.forEach((stream, index) => update(container.children[index], stream, rig.recording !== null));
   const live = streams.filter((stream) => stream.live).length;
-  setText(find("stream-count", HTMLElement), streams.length ? `· ${live} of ${streams.length} live` : "");
+  setText(find("stream-count", HTMLElement), streams.length ? `· ${live} of ${streams.length} live${diskText(rig)}` : "");
+}
+
+/** @param {RigStatus} rig */
+function diskText({ disk }) {
+  if (disk?.minutes_left == null) return "";
+  if (!disk.holds_database) return " · the database’s disk cannot be seen";
+  return ` · disk for ${disk.minutes_left < 180 ? `${Math.round(disk.minutes_left)} min` : `${Math.round(disk.minutes_left / 60)} h`}`;
 }
 
 /** @param {StreamStatus} stream */
 function tile(stream) {
   const parts = stream.name.split("/").slice(1).map((part) => part.replaceAll("_", " "));
   const own = parts.length > 1 ? parts.slice(1).join("/") : parts[0] ?? stream.name;
-  const title = stream.kind === "marker_set" ? `${own} markers` : own;
-  const source = [parts.length > 1 && parts[0], stream.wearer, stream.agent].filter(Boolean).join(" · ");
+  const title = stream.kind === "marker_set" ? `${own} markers` : ["left", "right"].includes(own) ? `${own} ${parts[0]}` : own;
+  const source = [parts.length > 1 && title === own && parts[0], stream.wearer !== own && stream.wearer, stream.agent].filter(Boolean).join(" · ");
   return make(
     "div",
     { className: "tile", title: stream.name },
@@ -39,8 +46,9 @@ function tile(stream) {
 /** @param {Element} element @param {StreamStatus} stream @param {boolean} recording */
 function update(element, stream, recording) {
   const [, rate, , commit, gaps] = element.children;
-  element.setAttribute("data-state", stream.state);
-  setText(rate, stream.state === "live" ? rateText(stream) : FAULTS[stream.state]);
+  const state = stream.state === "live" && stream.frozen ? "frozen" : stream.state;
+  element.setAttribute("data-state", state);
+  setText(rate, state === "live" ? rateText(stream) : FAULTS[state]);
   if (recording) setText(commit, stream.last_commit_s === null ? "Nothing stored yet" : `Stored ${ago(stream.last_commit_s)}`);
   else if (!stream.regular) setText(commit, "Sent when it changes");
   else setText(commit, stream.last_sample_s === null ? "No sample yet" : `Heard ${ago(stream.last_sample_s)}`);
@@ -51,7 +59,7 @@ function update(element, stream, recording) {
 /** @param {StreamStatus} stream */
 function rateText({ rate_hz }) {
   if (rate_hz === null) return "Live";
-  return rate_hz < 2000 ? `${rate_hz.toFixed(0)} Hz` : `${(rate_hz / 1000).toFixed(1)} kHz`;
+  return rate_hz < 2000 ? `${rate_hz.toFixed(0)} Hz` : `${Number((rate_hz / 1000).toFixed(1))} kHz`;
 }
 
 /** Steady while all is well: flickering digits would draw the eye. @param {number} seconds */

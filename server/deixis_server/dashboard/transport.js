@@ -4,6 +4,7 @@ import { attempt } from "./alarms.js";
 import { call } from "./api.js";
 import { clockText, find, plural, setText } from "./dom.js";
 import { followMarkers } from "./markers.js";
+import { mayRecord } from "./preflight.js";
 import { lastTake, refreshSessions } from "./sessions.js";
 import { followLatest, newSession } from "./setup.js";
 
@@ -17,6 +18,10 @@ const record = find("record", HTMLButtonElement);
 let recording = null;
 let heardAt = 0;
 let busyUntil = 0;
+
+export function isRecording() {
+  return recording !== null;
+}
 
 /** @param {RigStatus | null} rig */
 export function showTransport(rig) {
@@ -53,9 +58,10 @@ function describe(rig) {
 record.addEventListener("click", async () => {
   // With the focus left here, a stray space bar would end the take.
   record.blur();
+  const session = recording;
+  if (!session && !(await mayRecord())) return;
   record.disabled = true;
   busyUntil = performance.now() + SETTLE_MS;
-  const session = recording;
   if (session) await attempt("Stop", () => call("POST", `/sessions/${session.id}/stop`));
   else await attempt("Record", async () => followLatest(await call("POST", "/sessions", newSession())));
   refreshSessions();

@@ -11,6 +11,8 @@ from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Recording
 from deixis_server.exports.parquet import parquet
 from deixis_server.exports.summary import SessionSummary, summarise
+from deixis_server.exports.sync_plot import sync_plot
+from deixis_server.exports.sync_report import sync_report
 from deixis_server.exports.transcript import transcript
 from deixis_server.exports.wav import wav
 from deixis_server.exports.zips import stream_zip
@@ -58,6 +60,8 @@ def archive(recording: Recording, scratch: Path) -> Iterator[bytes]:
 
     def members() -> Iterator[tuple[str, Iterable[bytes]]]:
         yield member("transcript.json", [transcript(recording).model_dump_json(indent=1).encode()])
+        yield member("sync.json", [sync_report(recording).model_dump_json(indent=1).encode()])
+        yield member("sync.svg", [sync_plot(recording.layout)])
         for stream in recording.layout.streams:
             stem = stream_stem(stream)
             yield member(f"streams/{stem}.parquet", parquet(recording, stream, scratch), stream.id)

@@ -7,11 +7,13 @@ from itertools import chain
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
+import numpy as np
 from numpy.lib import format as npy
 
 from deixis_server.capture.layout import StreamLayout
-from deixis_server.capture.recordings import Recording, empty_block
+from deixis_server.capture.recordings import Recording
 from deixis_server.exports.zips import drain, stream_zip
+from deixis_server.reading.selection import Selected, as_received
 
 _IN_MEMORY_BYTES = 4 * 2**20
 
@@ -19,16 +21,19 @@ _IN_MEMORY_BYTES = 4 * 2**20
 def npz(
     recording: Recording, stream: StreamLayout, start_ns: int, end_ns: int | None, scratch: Path
 ) -> Iterator[bytes]:
+    return selected_npz(as_received(recording, stream, start_ns, end_ns), scratch)
+
+
+def selected_npz(selected: Selected, scratch: Path, described: bool = False) -> Iterator[bytes]:
     """An array's length comes first in its file, so each is gathered before any is sent."""
-    empty = empty_block(stream)
-    kinds = empty.per_sample | empty.per_row
+    kinds = selected.empty.per_sample | selected.empty.per_row
     lengths = dict.fromkeys(kinds, 0)
     with ExitStack() as stack:
         files = {
             name: stack.enter_context(SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(scratch)))
             for name in kinds
         }
-        for block in recording.read(stream, start_ns, end_ns):
+        for block in selected.blocks:
             for name, array in (block.per_sample | block.per_row).items():
                 files[name].write(array.tobytes())
                 lengths[name] += len(array)
@@ -39,6 +44,9 @@ def npz(
             npy.write_array_header_1_0(buffer := io.BytesIO(), fields)
             return buffer.getvalue()
 
-        yield from stream_zip(
-            (f"{name}.npy", chain([header(name)], drain(files[name]))) for name in kinds
-        )
+        members = [(f"{name}.npy", chain([header(name)], drain(files[name]))) for name in kinds]
+        for name in ("coordinate_frame", "bone_space") if described else ():
+            if text := getattr(selected.description, name):
+                np.save(buffer := io.BytesIO(), text)
+                members.append((f"{name}.npy", chain([buffer.getvalue()])))
+        yield from stream_zip(members)

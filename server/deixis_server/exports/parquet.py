@@ -1,6 +1,6 @@
 """A stream as a Parquet table, with a row per sample and a column per named value."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -13,21 +13,29 @@ import pyarrow.parquet as pq
 from deixis.streams import Column, StreamDescription
 from deixis_server.capture import audio
 from deixis_server.capture.layout import StreamLayout
-from deixis_server.capture.recordings import Block, Recording, empty_block
+from deixis_server.capture.recordings import Block, Recording
 from deixis_server.exports.zips import drain
+from deixis_server.reading.selection import Selected, as_received
 
 _ROW_GROUP_BYTES = 16 * 2**20
 _INDEX_ROWS_PER_S = 10
 
 
 def parquet(recording: Recording, stream: StreamLayout, scratch: Path) -> Iterator[bytes]:
-    description = stream.description
-    rest: Iterator[Any] = iter(())
-    if description.kind == "audio":
-        first = _audio_index(recording, stream)
-    else:
-        first = _table(description, empty_block(stream))
-        rest = (_table(description, block) for block in recording.read(stream))
+    if stream.description.kind == "audio":
+        return _write(stream.description, _audio_index(recording, stream), (), scratch)
+    return selected_parquet(as_received(recording, stream), scratch)
+
+
+def selected_parquet(selected: Selected, scratch: Path) -> Iterator[bytes]:
+    description = selected.description
+    rest = (_table(description, block) for block in selected.blocks)
+    return _write(description, _table(description, selected.empty), rest, scratch)
+
+
+def _write(
+    description: StreamDescription, first: Any, rest: Iterable[Any], scratch: Path
+) -> Iterator[bytes]:
     schema = first.schema.with_metadata({"deixis": description.model_dump_json()})
     with TemporaryFile(dir=scratch) as file:
         with pq.ParquetWriter(file, schema, compression="zstd", use_dictionary=False) as writer:

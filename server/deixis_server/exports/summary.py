@@ -7,23 +7,16 @@ from pydantic import Field
 
 from deixis.clocks import SECOND_NS
 from deixis.fields import Frozen
-from deixis.rig import Role
+from deixis.rig import Rig, Role
 from deixis.streams import StreamDescription
 from deixis_server.capture.gaps import Gap
-from deixis_server.capture.layout import PlacedMarker, StreamLayout
-from deixis_server.capture.placement import Method
+from deixis_server.capture.layout import PlacedFinding, PlacedMarker
 from deixis_server.capture.recordings import Recording
+from deixis_server.capture.timecode_axis import TimecodeRange, ranges_within
+from deixis_server.exports.sync_report import Placement as Placement
+from deixis_server.exports.sync_report import placement
+from deixis_server.storage.calibrations import SessionCalibration
 from deixis_server.storage.sessions import Participant, Session, State
-
-_BEST_TO_WORST: tuple[Method, ...] = ("device_clock", "arrival", "wall_time")
-
-
-class Placement(Frozen):
-    method: Method = Field(description="The weakest used for any of the stream's samples")
-    error_ns: int | None = Field(
-        description="Null if unknown. By arrival, the device's own constant latency comes on top"
-    )
-    measured_rate_hz: float | None
 
 
 class StreamSummary(Frozen):
@@ -59,32 +52,31 @@ class SessionHeader(Frozen):
 
 class SessionSummary(SessionHeader):
     duration_ns: int
-    revision: int = Field(description="Rises when data arrives after the session was complete")
+    revision: int = Field(description="Rises with a refit, and with data that comes late")
     joined_by_wall_time: bool = Field(
         description="The hub restarted and no agent's clock spanned it, so later times are rough"
     )
     markers: tuple[PlacedMarker, ...]
     streams: list[StreamSummary]
     rig: dict[str, Any]
+    timecode: tuple[TimecodeRange, ...] = ()
+    calibrations: tuple[SessionCalibration, ...] = ()
+    findings: tuple[PlacedFinding, ...] = ()
 
 
 def summarise(recording: Recording) -> SessionSummary:
     layout = recording.layout
-    wearers = {
-        f"{agent}/{stream['name']}": stream["wearer"]
-        for agent, section in recording.session.rig["agents"].items()
-        for stream in section["streams"]
-    }
+    rig = Rig.model_validate(recording.session.rig)
     streams = [
         StreamSummary(
             id=stream.id,
             name=stream.description.name,
             kind=stream.description.kind,
             agent=stream.agent,
-            wearer=wearers.get(stream.description.name),
+            wearer=rig.wearer(stream.description),
             samples=recording.count(stream),
             gaps=stream.gaps,
-            placement=_placement(stream, layout.duration_ns),
+            placement=placement(stream, layout.duration_ns),
             description=stream.description,
         )
         for stream in layout.streams
@@ -95,19 +87,7 @@ def summarise(recording: Recording) -> SessionSummary:
         joined_by_wall_time=layout.joined_by_wall_time,
         markers=layout.markers,
         streams=streams,
-    )
-
-
-def _placement(stream: StreamLayout, duration_ns: int) -> Placement | None:
-    regular = stream.description.regular
-    pieces = [piece for piece in stream.pieces if not regular or piece.spans_within(0, duration_ns)]
-    if not pieces:
-        return None
-    errors_ns = [piece.error_ns for piece in pieces if piece.error_ns is not None]
-    frames = sum(piece.map.source[-1] - piece.map.source[0] for piece in pieces)
-    span_ns = sum(piece.map.target[-1] - piece.map.target[0] for piece in pieces)
-    return Placement(
-        method=max((piece.method for piece in pieces), key=_BEST_TO_WORST.index),
-        error_ns=max(errors_ns) if len(errors_ns) == len(pieces) else None,
-        measured_rate_hz=frames * SECOND_NS / span_ns if regular else None,
+        timecode=ranges_within(layout.timecodes.spans, layout.duration_ns),
+        calibrations=layout.calibrations,
+        findings=layout.findings,
     )

@@ -9,10 +9,12 @@ import soundfile
 
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError
+from deixis.streams import StreamDescription
 from deixis_server.capture import audio
 from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Recording
 from deixis_server.exports.zips import drain
+from deixis_server.reading.selection import Selected
 
 # RIFF counts bytes in 32 bits. RF64 is the standard way past that.
 _RIFF_LIMIT_BYTES = 2**32 - 2**20
@@ -20,8 +22,7 @@ _RIFF_LIMIT_BYTES = 2**32 - 2**20
 
 def wav(recording: Recording, stream: StreamLayout, scratch: Path) -> Iterator[bytes]:
     description = stream.description
-    if description.kind != "audio":
-        raise BadInputError(f"{description.name} is not audio. Ask for .npz or .parquet.")
+    _require_audio(description)
     rate_hz, (channels,) = audio.rate_hz(stream), description.shape
     subtype, width = {
         "int16": ("PCM_16", 2),
@@ -46,3 +47,26 @@ def wav(recording: Recording, stream: StreamLayout, scratch: Path) -> Iterator[b
                     file.write(block.per_row["values"])
             be_silent_until(length)
         yield from drain(raw)
+
+
+def resampled_wav(selected: Selected, longest_ns: int, scratch: Path) -> Iterator[bytes]:
+    """Audio on a grid, so that a position in the file is the session's time exactly."""
+    description = selected.description
+    _require_audio(description)
+    rate_hz, (channels,) = description.nominal_rate_hz or 0, description.shape
+    if rate_hz % 1:
+        raise BadInputError(f"A WAV file needs a whole rate, not {rate_hz:g} Hz. Ask for .npz.")
+    size = longest_ns / SECOND_NS * rate_hz * channels * 4
+    container = "WAV" if size < _RIFF_LIMIT_BYTES else "RF64"
+    with TemporaryFile(dir=scratch) as raw:
+        with soundfile.SoundFile(
+            raw, "w", int(rate_hz), channels, "FLOAT", format=container
+        ) as file:
+            for block in selected.blocks:
+                file.write(np.nan_to_num(block.per_row["values"]))
+        yield from drain(raw)
+
+
+def _require_audio(description: StreamDescription) -> None:
+    if description.kind != "audio":
+        raise BadInputError(f"{description.name} is not audio. Ask for .npz or .parquet.")

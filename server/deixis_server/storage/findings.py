@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import sqlalchemy as sa
 from pydantic import Field
 
 from deixis.clocks import Instant
@@ -57,3 +58,9 @@ def of_session(tx: Transaction, session_id: str) -> list[StoredFinding]:
         )
         for row in tx.execute(query.order_by(findings.c.since_hub_ns, findings.c.message))
     ]
+
+
+def count_alarms(tx: Transaction, session_ids: list[str]) -> dict[str, int]:
+    query = sa.select(findings.c.session_id, sa.func.count()).group_by(findings.c.session_id)
+    wanted = (findings.c.session_id.in_(session_ids), findings.c.severity == "alarm")
+    return dict(tx.execute(query.where(*wanted)).tuples().all())

@@ -1,38 +1,43 @@
-"""libltc, the independent encoder and decoder that ours are held against."""
+"""libltc, the independent encoder and decoder that ours are tested and timed against."""
 
 import ctypes
 from functools import cache
 
 import numpy as np
 
-from deixis.timecode import Label
+from deixis.streams import Array
+from deixis.timecode import Label, TimecodeRate
 
 _POINTER = ctypes.c_void_p
+_Frame = ctypes.Array[ctypes.c_char]
 
 
 @cache
-def _library():
+def _library() -> ctypes.CDLL:
     library = ctypes.CDLL("libltc.so.11")
     library.ltc_encoder_create.restype = library.ltc_decoder_create.restype = _POINTER
+    library.ltc_frame_get_user_bits.restype = ctypes.c_ulong
     return library
 
 
-def _label(frame):
+def _label(frame: _Frame) -> Label:
     fields = ctypes.create_string_buffer(13)
     _library().ltc_frame_to_time(fields, frame, 0)
     return Label(*fields.raw[9:])
 
 
-def encode(rate, start, count, sample_rate_hz=48_000, user_bits=0):
+def encode(
+    rate: TimecodeRate, start: Label, count: int, sample_rate_hz: int = 48_000, user_bits: int = 0
+) -> tuple[Array, list[tuple[Label, int]]]:
     """Audio that peaks near -6 dBFS, and each frame's label and first sample."""
     library = _library()
     standard = {24: 3, 25: 1, 30: 0}[rate.labels_per_s]
-    speeds = ctypes.c_double(sample_rate_hz), ctypes.c_double(rate.fps)
+    speeds = ctypes.c_double(sample_rate_hz), ctypes.c_double(float(rate.fps))
     encoder = _POINTER(library.ltc_encoder_create(*speeds, standard, 0))
     frame = ctypes.create_string_buffer(16)
     # It turns drop frame on for any 29.97.
     library.ltc_encoder_get_frame(encoder, frame)
-    frame[1] = frame.raw[1] & ~4 | 4 * rate.drop_frame
+    frame[1] = bytes([frame.raw[1] & ~4 | 4 * rate.drop_frame])
     library.ltc_encoder_set_frame(encoder, frame)
     library.ltc_encoder_set_timecode(encoder, b"+0000\0\0\1\1" + bytes(start))
     library.ltc_encoder_set_user_bits(encoder, ctypes.c_ulong(user_bits))
@@ -44,23 +49,19 @@ def encode(rate, start, count, sample_rate_hz=48_000, user_bits=0):
         frames.append((_label(frame), sample))
         library.ltc_encoder_encode_frame(encoder)
         size = library.ltc_encoder_copy_buffer(encoder, buffer)
-        parts.append(np.frombuffer(buffer, np.uint8, size).copy())
+        parts.append(np.frombuffer(buffer.raw, np.uint8, size).copy())
         sample += size
         library.ltc_encoder_inc_timecode(encoder)
     library.ltc_encoder_free(encoder)
     return (np.concatenate(parts) - 128.0) / 128, frames
 
 
-def decode(audio, samples_per_frame):
-    """Each frame's label, first sample, drop flag and user bits."""
+def decode(audio: Array, samples_per_frame: float) -> list[tuple[Label, int, bool, int]]:
+    """Each frame's label, first sample, drop flag and user bits. Floats are made 16-bit."""
     library = _library()
-    library.ltc_frame_get_user_bits.restype = ctypes.c_ulong
     decoder = _POINTER(library.ltc_decoder_create(round(samples_per_frame), 256))
-    pcm, frame, frames = (
-        np.rint(audio * 32767).astype(np.int16),
-        ctypes.create_string_buffer(512),
-        [],
-    )
+    pcm = audio if audio.dtype == np.int16 else np.rint(audio * 32767).astype(np.int16)
+    frame, frames = ctypes.create_string_buffer(512), []
     for first in range(0, len(pcm), 48_000):
         block = pcm[first : first + 48_000]
         size, position = ctypes.c_size_t(len(block)), ctypes.c_int64(first)

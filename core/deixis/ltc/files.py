@@ -1,0 +1,82 @@
+"""The timecode in an audio file."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from deixis.errors import BadInputError, first_line
+from deixis.ltc.decoder import LtcDecoder, LtcFrame
+from deixis.timecode import Label, TimecodeRate
+
+_BLOCK_S = 4
+
+
+@dataclass(frozen=True)
+class Track:
+    """`channel` counts from 1, and is None where none was asked for and none has timecode."""
+
+    sample_rate_hz: int
+    channel: int | None
+    frames: list[LtcFrame]
+
+    @property
+    def rate(self) -> TimecodeRate:
+        """That of most frames."""
+        return Counter(frame.rate for frame in self.frames).most_common(1)[0][0]
+
+    def stretches(self) -> list[tuple[LtcFrame, LtcFrame]]:
+        """The first and last frames of each run that has no dropout and no jump."""
+        runs: list[tuple[LtcFrame, LtcFrame]] = []
+        for frame in self.frames:
+            longest = 1.5 * self.sample_rate_hz / frame.rate.labels_per_s
+            joins = runs and frame.follows and frame.position - runs[-1][1].position < longest
+            runs.append((runs.pop()[0] if joins else frame, frame))
+        return runs
+
+    def start(self) -> tuple[Label, float]:
+        """The frame that sample 0 lies in, and how much of it had passed. Counted back to."""
+        first = self.frames[0]
+        period = float(self.sample_rate_hz / first.rate.fps)
+        # A file that was cut at a frame's edge is not to start at the end of the frame before.
+        back = math.ceil((first.position - 2) / period)
+        return first.rate.label(first.rate.count(first.label) - back), max(
+            0, back - first.position / period
+        )
+
+
+def read_track(
+    path: Path, channel: int | None = None, on_progress: Callable[[float], object] = lambda _: None
+) -> Track:
+    """Without a channel, the one on which timecode is first heard, and of several the loudest."""
+    try:
+        with path.open("rb") as raw, soundfile.SoundFile(raw) as file:
+            if channel is not None and not 1 <= channel <= file.channels:
+                raise BadInputError(f"{path} has channels 1 to {file.channels}, not {channel}.")
+            numbers = [channel] if channel else range(1, file.channels + 1)
+            decoders = {number: LtcDecoder(file.samplerate) for number in numbers}
+            frames: list[LtcFrame] = []
+            for block in file.blocks(_BLOCK_S * file.samplerate, dtype="float32", always_2d=True):
+                heard = {
+                    number: each.feed(block[:, number - 1]) for number, each in decoders.items()
+                }
+                if channel is None and any(heard.values()):
+                    levels = np.nan_to_num(block).std(axis=0)
+                    channel = max((n for n in heard if heard[n]), key=lambda n: levels[n - 1])
+                    decoders = {channel: decoders[channel]}
+                frames += heard[channel] if channel else []
+                on_progress(file.tell() / file.frames)
+            return Track(
+                file.samplerate, channel, frames + (decoders[channel].finish() if channel else [])
+            )
+    except OSError as error:
+        raise BadInputError(f"Cannot read {path}: {error.strerror}.") from error
+    except soundfile.LibsndfileError as error:
+        raise BadInputError(
+            f"{path} is not readable as audio ({first_line(error).rpartition(': ')[2]}) "
+            "Convert it to WAV or FLAC."
+        ) from error

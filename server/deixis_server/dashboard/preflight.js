@@ -1,0 +1,36 @@
+/** Asks before recording over a finding. */
+
+import { find, make, render } from "./dom.js";
+
+/** @import {Finding} from "./api.js" */
+
+const dialog = find("preflight", HTMLDialogElement);
+const list = find("preflight-findings", HTMLElement);
+const go = find("record-anyway", HTMLButtonElement);
+
+/** @type {Finding[]} */
+let findings = [];
+
+/** The question stays current while it is open, so that a cure shows at once.
+ * @param {Finding[]} latest @param {boolean} recording */
+export function followFindings(latest, recording) {
+  findings = latest;
+  if (recording) dialog.close();
+  if (!dialog.open) return;
+  render(list, findings, () =>
+    findings.length
+      ? findings.map(({ severity, message }) => make("li", { className: severity }, message))
+      : [make("li", { className: "good" }, "All is well now.")],
+  );
+  render(go, findings.length > 0, () => [findings.length ? "Record anyway" : "Record"]);
+}
+
+/** @returns {Promise<boolean>} */
+export async function mayRecord() {
+  if (!findings.length) return true;
+  dialog.returnValue = "";
+  dialog.showModal();
+  followFindings(findings, false);
+  await new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
+  return dialog.returnValue === "record";
+}

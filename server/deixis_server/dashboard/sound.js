@@ -1,0 +1,49 @@
+/** Sounds a new alarm in mid-session, until it is over or the operator silences it. */
+
+import { find } from "./dom.js";
+
+const REPEAT_MS = 3000;
+const silence = find("silence", HTMLButtonElement);
+const blocked = find("sound-blocked", HTMLElement);
+const audio = new AudioContext();
+
+/** Alarms that the operator knows of: silenced, or standing when Record was pressed. */
+let known = new Set();
+/** @type {string[]} */
+let sounding = [];
+let beepedAt = -Infinity;
+
+/** The figures in a message change while its fault lasts. @param {string} message */
+const key = (message) => message.replace(/[-+]?[\d.:;]+/g, "");
+
+/** @param {string[]} alarms @param {boolean} recording */
+export function soundAlarms(alarms, recording) {
+  const keys = alarms.map(key);
+  known = new Set(recording ? keys.filter((each) => known.has(each)) : keys);
+  const fresh = keys.filter((each) => !known.has(each));
+  if (fresh.some((each) => !sounding.includes(each))) beepedAt = -Infinity;
+  sounding = fresh;
+  silence.hidden = !sounding.length;
+  // A browser plays nothing until its page has been touched, as after a reload.
+  blocked.hidden = !recording || audio.state === "running";
+  if (sounding.length && audio.state === "running" && performance.now() - beepedAt > REPEAT_MS) beep();
+}
+
+function beep() {
+  beepedAt = performance.now();
+  const gain = new GainNode(audio, { gain: 0.25 });
+  gain.connect(audio.destination);
+  [880, 660].forEach((frequency, index) => {
+    const tone = new OscillatorNode(audio, { frequency, type: "triangle" });
+    tone.connect(gain);
+    tone.start(audio.currentTime + 0.18 * index);
+    tone.stop(audio.currentTime + 0.18 * index + 0.15);
+  });
+}
+
+silence.addEventListener("click", () => {
+  silence.blur();
+  for (const each of sounding) known.add(each);
+  silence.hidden = true;
+});
+for (const type of ["pointerdown", "keydown"]) addEventListener(type, () => audio.resume());

@@ -1,0 +1,68 @@
+/** The part of a session's details that says whether its times can be trusted. */
+
+import { API, call } from "./api.js";
+import { clockText, make } from "./dom.js";
+
+/** @import {Placement, SessionSummary} from "./api.js" */
+
+const FINDINGS_LISTED = 12;
+const LATENCY_FROM = { rig: "by the rig file", timecode: "by timecode", calibration: "by calibration" };
+
+/** @param {Placement | null} placement @returns {(Node | string | false)[]} */
+export function timing(placement) {
+  if (!placement) return [];
+  const { method, error_ns, latency_known, latency_ns, latency_from, drift_ppm } = placement;
+  const error = error_ns === null ? "" : `, ±${(error_ns / 1e6).toFixed(1)} ms`;
+  const notes = [
+    !latency_known && "plus the device’s own latency",
+    latency_from && `${(latency_ns / 1e6).toFixed(1)} ms of latency removed ${LATENCY_FROM[latency_from]}`,
+    drift_ppm !== null && `drift ${Math.round(drift_ppm) || 0} ppm`,
+  ];
+  return [`By ${method.replace("_", " ")}${error}`, make("small", {}, notes.filter(Boolean).join(" · "))];
+}
+
+/** @param {SessionSummary} session @param {() => void} reopen */
+export function syncSection(session, reopen) {
+  const base = `${API}/sessions/${session.id}`;
+  const findings = session.findings.slice(0, FINDINGS_LISTED).map(({ preflight, start_ns, end_ns, severity, message }) => {
+    const when = `${preflight ? "At Record" : clockText(start_ns / 1e9)} to ${end_ns === null ? "the end" : clockText(end_ns / 1e9)}`;
+    return make("li", { className: severity === "alarm" ? "warn" : "dim" }, `${when}: ${message}`);
+  });
+  const unlisted = session.findings.length - findings.length;
+  const ranges = session.timecode.map(({ first, last }) => `${first} to ${last}`);
+  const calibrations = session.calibrations.map(({ wearer, since_ns, refit, alignment }) => {
+    const fit = `${alignment.residual_mm.toFixed(1)} mm and ${alignment.residual_deg.toFixed(2)}°`;
+    return make("li", {}, `Headset of ${wearer} from ${clockText(since_ns / 1e9)}: ${refit ? "refitted" : "calibrated"} within ${fit}`);
+  });
+  const refittable = session.state === "complete" && session.streams.some(({ kind }) => kind === "head_pose");
+  return make(
+    "section",
+    { id: "sync" },
+    make("h2", {}, "Sync ", make("a", { href: `${base}/sync`, target: "_blank" }, "JSON")),
+    make(
+      "ul",
+      {},
+      make("li", {}, ranges.length ? `Timecode ${ranges.join(", then ")}` : "No timecode"),
+      ...calibrations,
+      ...findings,
+      unlisted > 0 && make("li", { className: "dim" }, `and ${unlisted} more findings`),
+    ),
+    refittable && refitButton(session.id, reopen),
+    make("img", { src: `${base}/sync.svg#${session.revision}`, alt: "Each stream's samples, gaps, error bound and drift" }),
+  );
+}
+
+/** @param {string} sessionId @param {() => void} reopen */
+function refitButton(sessionId, reopen) {
+  const button = make("button", {}, "Refit the headset from this take");
+  const outcome = make("span", { className: "dim" });
+  button.addEventListener("click", () => {
+    button.disabled = true;
+    outcome.textContent = " Solving…";
+    call("POST", `/sessions/${sessionId}/refit`).then(reopen, (error) => {
+      button.disabled = false;
+      Object.assign(outcome, { className: "bad", textContent: ` ${error.message}` });
+    });
+  });
+  return make("div", {}, button, outcome);
+}

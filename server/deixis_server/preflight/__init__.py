@@ -1,0 +1,1 @@
+"""What the rig looks like now, and whether a take recorded now could be trusted."""

@@ -1,0 +1,63 @@
+"""Places the last few seconds on the hub's clock, by the very rules that a session will use."""
+
+from itertools import groupby
+
+import numpy as np
+
+from deixis.calibration import Track
+from deixis.clock_fit import fit_probes
+from deixis.rig import Rig
+from deixis_server.capture import tracks
+from deixis_server.capture.latency import remove_latency
+from deixis_server.capture.monitor import Monitor, StreamWatch
+from deixis_server.capture.pieces import Placed
+from deixis_server.capture.placement import place
+from deixis_server.capture.timeline import HostTime
+
+
+class LivePlacer:
+    """Good for one look at the rig: it remembers each answer."""
+
+    def __init__(self, rig: Rig, monitor: Monitor) -> None:
+        self._rig = rig
+        self._monitor = monitor
+        self._placed: dict[str, Placed] = {}
+
+    def placed(self, watch: StreamWatch) -> Placed:
+        """It has no pieces while its agent's clock is unknown."""
+        if watch.stream.id not in self._placed:
+            self._placed[watch.stream.id] = self._place(watch)
+        return self._placed[watch.stream.id]
+
+    def track(self, watch: StreamWatch, span_ns: int) -> Track:
+        """A head's poses over its last `span_ns`."""
+        description, pieces = watch.stream.description, self.placed(watch).pieces
+        times, batches = [], []
+        for batch in watch.last(span_ns):
+            if piece := next((p for p in pieces if batch.info.sequence <= p.last_sequence), None):
+                column = ("frame", "host_ns", "device_ns").index(piece.by)
+                times.append(piece.map(batch.samples.stamps[:, column]))
+                batches.append(batch.samples.arrays)
+        if not batches:
+            return Track(np.zeros(0, np.int64), np.zeros((0, 7)))
+        arrays = {name: np.concatenate([each[name] for each in batches]) for name in batches[0]}
+        return tracks.track(description, np.concatenate(times), arrays)
+
+    def _place(self, watch: StreamWatch) -> Placed:
+        stream, agent = watch.stream, self._monitor.agents[watch.stream.agent]
+        placed = Placed(stream, [each.info for each in watch.recent], [])
+        latest = agent.probe
+        if not (placed.batches and latest and latest.epoch == placed.batches[0].epoch):
+            return placed
+        pair = (latest.epoch, latest.reference_epoch)
+        fit = fit_probes([p for p in agent.probes if (p.epoch, p.reference_epoch) == pair])
+        own = [probe for probe in agent.device_probes if probe.reference_epoch == latest.epoch]
+        device_fits = {
+            epoch: fit_probes(list(same)) for epoch, same in groupby(own, lambda p: p.epoch)
+        }
+        host = HostTime(fit.map, fit.probed_error_ns)
+        placed.pieces = place(stream.description, placed.batches, host, device_fits)
+        # A headset's latency is what a calibration is to measure.
+        if not tracks.is_headset(stream.description):
+            remove_latency(placed, self._rig)
+        return placed

@@ -1,0 +1,162 @@
+"""The preflight: every check of the rig, run the same way before Record and during it."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from deixis import wire
+from deixis.clocks import MILLISECOND_NS, SECOND_NS, Instant
+from deixis.errors import first_line
+from deixis.fields import Role
+from deixis.rig import Rig
+from deixis_server.capture.health import Health, RigStatus
+from deixis_server.capture.monitor import Monitor, StreamWatch
+from deixis_server.capture.writer import Writer
+from deixis_server.preflight import disk
+from deixis_server.preflight.disk import DiskStatus
+from deixis_server.preflight.headsets import Headsets, HeadsetStatus, Movement
+from deixis_server.preflight.lock import TimecodeLock, TimecodeStatus
+from deixis_server.preflight.placing import LivePlacer
+from deixis_server.preflight.signals import Signals
+from deixis_server.storage.findings import Finding
+
+log = logging.getLogger(__name__)
+
+LOOK_INTERVAL_NS = 250 * MILLISECOND_NS
+_CLOCKS_INTERVAL_NS = 2 * SECOND_NS
+_WORST_CLOCK_ERROR_NS = 5 * MILLISECOND_NS
+
+
+class RigReport(RigStatus):
+    timecode: TimecodeStatus
+    headsets: list[HeadsetStatus]
+    disk: DiskStatus | None
+
+
+@dataclass
+class _Look:
+    hub_ns: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    headsets: list[HeadsetStatus] = field(default_factory=list)
+    disk: DiskStatus | None = None
+
+
+class Preflight:
+    """Used from the event loop alone. Signals are looked at a few times a second, at most."""
+
+    def __init__(
+        self, rig: Rig, writer: Writer, monitor: Monitor, folder: Path, holds_database: bool = True
+    ) -> None:
+        self.health = Health(rig, writer, monitor)
+        self._rig = rig
+        self._writer = writer
+        self._monitor = monitor
+        self._disk = (folder, holds_database)
+        self._signals = Signals(rig)
+        self._lock = TimecodeLock(rig)
+        self._look = _Look()
+        self._clocks = _Look()
+        self._failure = ""
+        self._noted: object = None
+
+    def report(self) -> RigReport:
+        status, now = self.health.status(), self._writer.clock.now()
+        if now.ns - self._look.hub_ns >= LOOK_INTERVAL_NS:
+            try:
+                self._look = self._look_at(status, now)
+            except Exception as error:  # A check that fails must not take Record with it.
+                if self._failure != (failure := first_line(error)):
+                    log.exception("The preflight failed.")
+                self._failure = failure
+                message = f"The preflight failed ({failure}). Recording works, but is not checked."
+                self._look = _Look(now.ns, [Finding(code="preflight_failed", message=message)])
+        has_source = any(stream.kind == "timecode" for stream in status.streams)
+        findings = status.findings + self._look.findings
+        if any(stream.id for stream in status.streams):
+            findings += self._lock.findings(now, has_source)
+        elif not findings:
+            message = "No agent is connected. Start them with `deixis rig start` or `deixis agent`."
+            findings.append(Finding(code="no_agents", severity="warning", message=message))
+        findings.sort(key=lambda finding: finding.severity)
+        frozen = {finding.subject for finding in findings if finding.code == "frozen"}
+        changes = {
+            "streams": [s.model_copy(update={"frozen": s.name in frozen}) for s in status.streams],
+            "findings": findings,
+            "alarms": [finding.message for finding in findings if finding.severity == "alarm"],
+        }
+        return RigReport(
+            **(dict(status) | changes),
+            timecode=self._lock.status(now),
+            headsets=self._look.headsets,
+            disk=self._look.disk,
+        )
+
+    def keep_watch(self) -> None:
+        """Store what changes with the session being recorded, though no dashboard is open."""
+        report = self.report()
+        seen = (report.recording and report.recording.id, {each.key for each in report.findings})
+        if report.recording and seen != self._noted:
+            self._writer.note(report.findings)
+        self._noted = seen
+
+    def running_timecode(self) -> wire.RunningTimecode | None:
+        return self._lock.running(self._writer.clock.now())
+
+    def movement(self, wearer: Role, span_ns: int) -> Movement:
+        watches = self._arriving(self.health.status())
+        placer = LivePlacer(self._rig, self._monitor)
+        return Headsets(self._rig, watches, placer).movement(wearer, span_ns)
+
+    def _arriving(self, status: RigStatus) -> list[StreamWatch]:
+        arriving = [s.id for s in status.streams if s.id and s.state in ("live", "not_stored")]
+        return [self._monitor.streams[stream_id] for stream_id in arriving]
+
+    def _look_at(self, status: RigStatus, now: Instant) -> _Look:
+        watches, placer = self._arriving(status), LivePlacer(self._rig, self._monitor)
+        watched_ids = {stream.id for stream in status.streams if self.health.is_watched(stream)}
+        watched = [watch for watch in watches if watch.stream.id in watched_ids]
+        self._lock.look(watches, placer, now)
+        headsets = Headsets(self._rig, watches, placer)
+        look = _Look(now.ns, [f for watch in watched for f in self._signals.findings(watch)])
+        look.headsets = headsets.statuses(self._writer.ledger.calibrations)
+        look.findings += headsets.findings(look.headsets)
+        if now.ns - self._clocks.hub_ns >= _CLOCKS_INTERVAL_NS:
+            self._clocks = _Look(now.ns, list(self._clock_findings(status, watches, placer)))
+        look.disk = disk.measure(*self._disk, watches)
+        look.findings += self._clocks.findings
+        look.findings += disk.findings(look.disk, self._rig.checks.least_disk_minutes)
+        return look
+
+    def _clock_findings(
+        self, status: RigStatus, watches: list[StreamWatch], placer: LivePlacer
+    ) -> Iterator[Finding]:
+        for agent in (agent for agent in status.agents if agent.connected):
+            own = [
+                watch
+                for watch in watches
+                if watch.stream.agent == agent.name and watch.recent
+                if watch.recent[-1].info.device_epoch and not watch.stream.description.carrier
+            ]
+            probes = self._monitor.agents[agent.name].probes
+            fault = None
+            if not probes:
+                if any(s.agent == agent.name and s.id and s.last_sample_s for s in status.streams):
+                    fault = "It reports no clock probes, so its samples are dated by wall clocks."
+            elif min(p.round_trip_ns for p in list(probes)[-3:]) > 2 * _WORST_CLOCK_ERROR_NS:
+                error_ms = (agent.clock_error_ns or 0) / MILLISECOND_NS
+                fault = f"Its clock is known only to {error_ms:.0f} ms. Connect its PC by cable."
+            elif own and _stamps_are_useless(own[0], placer):  # One stream tells for all.
+                fault = (
+                    "The device stamps its samples, but does not answer clock probes on the same "
+                    "clock. They are dated by arrival, which includes its latency."
+                )
+            if fault:
+                message = f"{agent.name}: {fault}"
+                yield Finding(code="clock", subject=agent.name, severity="warning", message=message)
+
+
+def _stamps_are_useless(watch: StreamWatch, placer: LivePlacer) -> bool:
+    first, last = watch.recent[0].info, watch.recent[-1].info
+    methods = {piece.method for piece in placer.placed(watch).pieces}
+    return methods == {"arrival"} and last.last_host_ns - first.last_host_ns > SECOND_NS

@@ -1,0 +1,152 @@
+"""Solves a session's headset calibration again from its own movement, jumps and all."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from deixis import geometry
+from deixis.calibration import Alignment, PoorCalibrationError, Track, calibrate
+from deixis.clocks import SECOND_NS
+from deixis.errors import ConflictError
+from deixis.fields import Role
+from deixis.rig import Rig
+from deixis_server.capture import tracks
+from deixis_server.capture.fitting import best_fit, candidate_heads, tolerance
+from deixis_server.capture.layout import StreamLayout
+from deixis_server.capture.recordings import Recording
+from deixis_server.reading.spaces import read_track, wearer_of
+from deixis_server.storage import calibrations, sessions
+from deixis_server.storage.calibrations import SessionCalibration
+
+_WINDOW_NS = 8 * SECOND_NS
+_WINDOWS_TRIED = 12
+# A jump shows between samples this far on either side of it. A glitch shows at the nearest only.
+_REACHES = (1, 6, 18)
+# Smaller than what raises an alarm, so that whatever did is found.
+_JUMP_SHARE = 0.6
+
+
+def refit(recording: Recording) -> list[SessionCalibration]:
+    """Stores the result, and raises the session's revision. Raw samples are not touched."""
+    session = recording.session
+    if session.state != "complete":
+        raise ConflictError(f"{session.name} can be refitted once it is complete.")
+    headsets = {
+        wearer_of(recording, stream.description): stream
+        for stream in recording.layout.streams
+        if tracks.is_headset(stream.description) and stream.pieces
+    }
+    if not headsets:
+        raise ConflictError(f"{session.name} has no headset pose, so there is nothing to refit.")
+    solved = [each for wearer, s in headsets.items() for each in _refit(recording, wearer, s)]
+    with recording.database.write() as tx:
+        calibrations.replace_refits(tx, session.id, solved)
+        sessions.raise_revision(tx, session.id)
+    return solved
+
+
+def _refit(recording: Recording, wearer: Role, stream: StreamLayout) -> list[SessionCalibration]:
+    layout, name = recording.layout, stream.description.name
+    headset = read_track(recording, name, 0, layout.duration_ns)
+    # These times already have a latency taken off, so what is solved here comes on top of it.
+    piece = max(stream.pieces, key=lambda each: each.extent_ns[1] - each.extent_ns[0])
+    rig = Rig.model_validate(recording.session.rig)
+    applied_ns = piece.latency_ns - (rig.latencies_ns(stream.agent, name)[1] or 0)
+    try:
+        head_name, seed = _seed(recording, rig, wearer, headset)
+    except PoorCalibrationError as error:
+        if not (known := [each for each in layout.calibrations if each.headset == name]):
+            raise PoorCalibrationError(
+                f"The headset of {wearer} was never calibrated, and the session's movement cannot "
+                f"make up for that: {str(error).partition('. ')[0]}."
+            ) from error
+        head_name, seed = known[0].head, known[0].alignment.model_copy(update={"latency_ns": 0})
+    head = read_track(recording, head_name, -SECOND_NS, layout.duration_ns + SECOND_NS)
+    seen = _seen(headset, head, seed)
+    if len(seen) < 2 * _REACHES[-1]:
+        raise PoorCalibrationError(f"{head_name} and {name} were hardly tracked together.")
+
+    cuts = [0, *_jumps(seen, head, seed), len(seen)]
+    alignments = [_solve(seen[first:end], head, seed) for first, end in pairwise(cuts)]
+    # One latency holds for the session, so that its times have no seam.
+    longest = alignments[int(np.diff(cuts).argmax())]
+    latency = {"latency_ns": applied_ns + longest.latency_ns}
+    latency["latency_error_ns"] = longest.latency_error_ns
+    return [
+        SessionCalibration(
+            wearer=wearer,
+            headset=name,
+            head=head_name,
+            timed_by=piece.method,
+            alignment=alignment.model_copy(update=latency),
+            since_ns=_seam_ns(headset, seen, first) - longest.latency_ns if first else 0,
+            refit=True,
+        )
+        for first, alignment in zip(cuts, alignments, strict=False)
+    ]
+
+
+def _seed(recording: Recording, rig: Rig, wearer: Role, headset: Track) -> tuple[str, Alignment]:
+    """From the first of the liveliest windows that can be solved, and so holds no jump."""
+    descriptions = [stream.description for stream in recording.layout.streams]
+    names = [each.name for each in candidate_heads(descriptions, rig, wearer)]
+    starts_ns = np.arange(0, recording.layout.duration_ns, _WINDOW_NS // 4)
+    rows = np.searchsorted(headset.time_ns, starts_ns[:, None] + (0, _WINDOW_NS))
+    windows = [headset[first:end] for first, end in rows]
+    # The third axis of the rotations' spread is empty unless the head turned about two.
+    lively = sorted(
+        (window for window in windows if len(window) > 4),
+        key=lambda window: -np.linalg.svd(window.poses[:, 3:], compute_uv=False)[2],
+    )
+    # A recentring looks lively too, so some windows are taken from all over the session.
+    tried = lively[: _WINDOWS_TRIED // 2] + lively[_WINDOWS_TRIED // 2 :: 1 + len(lively) // 6]
+    failures = []
+    for window in tried:
+        start_ns, end_ns = (window.time_ns[[0, -1]] + (-SECOND_NS, SECOND_NS)).tolist()
+        try:
+            heads = {name: read_track(recording, name, start_ns, end_ns) for name in names}
+            head, alignment = best_fit(window, heads)
+        except PoorCalibrationError as error:
+            failures.append(error)
+            continue
+        if not _jumps(_seen(window, heads[head], alignment), heads[head], alignment):
+            return head, alignment
+    raise next(iter(failures), PoorCalibrationError("The headset was hardly tracked."))
+
+
+def _seen(headset: Track, head: Track, alignment: Alignment) -> Track:
+    return headset[geometry.usable(head.at(headset.time_ns - alignment.latency_ns))]
+
+
+def _jumps(headset: Track, head: Track, alignment: Alignment) -> list[int]:
+    """The rows at which the room that each sample implies changes for good."""
+    expected = geometry.compose(head.at(headset.time_ns - alignment.latency_ns), alignment.offset)
+    rooms = geometry.compose(expected, geometry.invert(headset.poses))
+    rows, (most_m, most_deg) = np.arange(1, len(headset)), tolerance(alignment)
+    sizes = []
+    for reach in _REACHES:
+        before, after = np.maximum(rows - reach, 0), np.minimum(rows + reach - 1, len(headset) - 1)
+        foreseen = geometry.compose(rooms[before], headset.poses[after])
+        distance_m, angle_deg = geometry.apart(foreseen, expected[after])
+        sizes.append(np.maximum(distance_m / most_m, angle_deg / most_deg))
+    jumped: list[int] = rows[np.min(sizes, axis=0) > _JUMP_SHARE].tolist()
+    return jumped
+
+
+def _solve(headset: Track, head: Track, seed: Alignment) -> Alignment:
+    """A headset that has slipped needs its offset solved again, if the movement allows."""
+    room_only = seed.with_room_from(headset, head)
+    try:
+        whole = calibrate(headset, head).measured_on(headset, head)
+    except PoorCalibrationError:
+        return room_only
+    return min(whole, room_only, key=lambda each: each.residual_mm)
+
+
+def _seam_ns(headset: Track, seen: Track, row: int) -> int:
+    """Halfway through the headset's largest step, among the samples that mocap missed too."""
+    first, last = np.searchsorted(headset.time_ns, seen.time_ns[[row - 1, row]])
+    part = headset[first : max(last, first + 1) + 1]
+    distance_m, angle_deg = geometry.apart(part.poses[:-1], part.poses[1:])
+    step = int(np.argmax(distance_m + angle_deg / 100))
+    return int(part.time_ns[step : step + 2].sum() // 2)

@@ -1,0 +1,141 @@
+"""Carries a stream's poses, points and rays into the mocap system's frame, with y up."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from deixis import geometry
+from deixis.calibration import Track
+from deixis.clock_fit import Ints
+from deixis.clocks import MILLISECOND_NS, SECOND_NS
+from deixis.errors import BadInputError, ConflictError
+from deixis.fields import Role
+from deixis.rig import Rig
+from deixis.streams import GLOVE_FRAME, HEADSET_FRAME, HEADSET_ROOM_FRAME, Array, StreamDescription
+from deixis_server.capture import tracks
+from deixis_server.capture.layout import StreamLayout
+from deixis_server.capture.recordings import Recording
+
+MOCAP_FRAME = "motive, right-handed, y up"
+
+# Takes samples' times and values.
+Carry = Callable[[Ints, Array], Array]
+
+_NEIGHBOURS_NS = 100 * MILLISECOND_NS
+# A finding is dated when it was noticed.
+_NOTICED_WITHIN_NS = 2 * SECOND_NS
+
+
+def wearer_of(recording: Recording, description: StreamDescription) -> Role:
+    return Rig.model_validate(recording.session.rig).wearer(description) or "main"
+
+
+def read_track(
+    recording: Recording, name: str, start_ns: int, end_ns: int, part: str = "head"
+) -> Track:
+    """Over all streams of that name, since a changed description begins another."""
+    parts = [
+        tracks.track(stream.description, block.per_sample["time_ns"], block.per_row, part)
+        for stream in recording.layout.streams
+        if stream.description.name == name
+        and (tracks.can_be_head(stream.description) or tracks.is_headset(stream.description))
+        for block in recording.read_around(stream, start_ns, end_ns)
+    ]
+    time_ns = np.concatenate([np.zeros(0, np.int64), *(each.time_ns for each in parts)])
+    poses = np.concatenate([np.zeros((0, 7)), *(each.poses for each in parts)])
+    return Track(time_ns, poses)[np.argsort(time_ns, kind="stable")]
+
+
+def to_mocap(recording: Recording, stream: StreamLayout, start_ns: int, end_ns: int) -> Carry:
+    """What cannot be placed is NaN. Bones that are parent-relative stay so."""
+    description = stream.description
+    frame, width = description.coordinate_frame, description.shape[-1:]
+    if frame.startswith("motive") and width in ((3,), (7,)):
+        z_up = tracks.is_z_up(description)
+        return lambda _, values: geometry.from_z_up(values) if z_up else values
+    if frame == HEADSET_ROOM_FRAME and tracks.is_headset(description):
+        rooms = _rooms(recording, description, start_ns, end_ns)
+        return lambda time_ns, values: geometry.compose(rooms(time_ns), values)
+    if frame == HEADSET_FRAME and description.shape[1:] == (6,) and not description.ragged:
+        return _from_headset(recording, description, start_ns, end_ns)
+    if frame == GLOVE_FRAME and description.kind == "hand" and description.bone_space == "global":
+        return _from_glove(recording, description)
+    raise BadInputError(
+        f"{description.name} is in the frame {frame!r}, which has no tie to mocap. Leave out space."
+    )
+
+
+def _rooms(
+    recording: Recording, description: StreamDescription, start_ns: int, end_ns: int
+) -> Callable[[Ints], Array]:
+    wearer, layout = wearer_of(recording, description), recording.layout
+    own = [each for each in layout.calibrations if each.wearer == wearer]
+    cure = (
+        f"POST /api/v1/sessions/{recording.session.id}/refit solves it from the recorded movement."
+    )
+    if not own:
+        raise ConflictError(f"The headset of {wearer} was not calibrated. {cure}")
+    for finding in layout.findings:
+        # It may have ended only because mocap lost the head, so it stands until the next.
+        later_ns = (each.since_ns for each in own if each.since_ns > finding.start_ns)
+        since_ns, until_ns = finding.start_ns - _NOTICED_WITHIN_NS, min(later_ns, default=end_ns)
+        is_off = (finding.code, finding.subject) == ("calibration_off", wearer) and not own[0].refit
+        if is_off and since_ns < end_ns and start_ns < until_ns:
+            raise ConflictError(
+                f"The headset of {wearer} was off its calibration from about "
+                f"{finding.start_ns / SECOND_NS:.0f} s, so its rays would be wrong. {cure}"
+            )
+    rooms = np.array([[np.nan] * 7, *(each.alignment.room for each in own)])
+    # One that holds from the start holds in the margin before it too.
+    starts_ns = [each.since_ns if each.since_ns > 0 else -(2**61) for each in own]
+    return lambda time_ns: rooms[np.searchsorted(starts_ns, time_ns, side="right")]
+
+
+def _from_headset(
+    recording: Recording, description: StreamDescription, start_ns: int, end_ns: int
+) -> Carry:
+    wearer = wearer_of(recording, description)
+    headsets = [s.description for s in recording.layout.streams if tracks.is_headset(s.description)]
+    if not (own := [each for each in headsets if wearer_of(recording, each) == wearer]):
+        raise BadInputError(
+            f"{description.name} was recorded without a head pose, so it is known only relative "
+            "to the headset. Leave out space."
+        )
+    rooms = _rooms(recording, own[0], start_ns, end_ns)
+
+    def carry(time_ns: Ints, rays: Array) -> Array:
+        headset = _around(recording, own[0].name, time_ns, "head")
+        # Into mocap first, so that no pose is blended across a recentring.
+        moved = Track(headset.time_ns, geometry.compose(rooms(headset.time_ns), headset.poses))
+        return geometry.carry_rays(moved.at(time_ns)[:, None], rays)
+
+    return carry
+
+
+def _from_glove(recording: Recording, description: StreamDescription) -> Carry:
+    wearer, side = wearer_of(recording, description), description.name.rpartition("/")[2]
+    rig, layout = Rig.model_validate(recording.session.rig), recording.layout
+    calibrated = {each.head for each in layout.calibrations if each.wearer == wearer}
+    skeletons = [
+        each.name
+        for each in (stream.description for stream in layout.streams)
+        if (rig.wearer(each) == wearer or each.name in calibrated)
+        and side in tracks.BONE_NAMES
+        and tracks.bone_row(each, side) is not None
+    ]
+    if not skeletons:
+        raise BadInputError(
+            f"{description.name} needs the skeleton of {wearer} to be placed. Name its wearer in "
+            "the rig file, or leave out space."
+        )
+
+    def carry(time_ns: Ints, nodes: Array) -> Array:
+        wrists = _around(recording, skeletons[0], time_ns, side).at(time_ns)[:, None]
+        return geometry.compose(wrists, geometry.compose(geometry.invert(nodes[:, :1]), nodes))
+
+    return carry
+
+
+def _around(recording: Recording, name: str, time_ns: Ints, part: str) -> Track:
+    start_ns, end_ns = int(time_ns.min()) - _NEIGHBOURS_NS, int(time_ns.max()) + _NEIGHBOURS_NS
+    return read_track(recording, name, start_ns, end_ns, part)
