@@ -2,10 +2,12 @@ import os
 import subprocess
 import sys
 
+import libltc
 import numpy as np
 import pytest
 
 from deixis.errors import BadInputError, UnavailableError
+from deixis.timecode import RATES, Label
 from deixis_agents.audio import portaudio
 from deixis_agents.audio.device import Microphones, parse_speakers
 from tests.support.devices import gathering
@@ -127,7 +129,12 @@ def test_real_portaudio_delivers_every_format_bit_for_bit(alsa_home, sample_form
     (alsa_home / "in.raw").write_bytes((packed if sample_format == "int24" else expected).tobytes())
     code = "import sys, tests.agents.test_audio_agent as t; t.record_from_portaudio(*sys.argv[1:])"
     command = [sys.executable, "-c", code, sample_format, alsa_home / "out.npy"]
-    subprocess.run(command, cwd=ROOT, env=os.environ | {"HOME": str(alsa_home)}, check=True)
+    subprocess.run(
+        command,
+        cwd=ROOT,
+        env=os.environ | {"HOME": str(alsa_home), "PYTHONPATH": "ops"},
+        check=True,
+    )
     recorded = np.load(alsa_home / "out.npy")
     assert recorded.dtype == expected.dtype
     assert np.array_equal(recorded, expected)
@@ -138,3 +145,36 @@ def test_inputs_are_listed_and_an_unknown_one_is_named(alsa_home):
     result = deixis("agent", "audio", "--device", "Scarlett", cwd=alsa_home, HOME=str(alsa_home))
     (line,) = result.stderr.splitlines()
     assert (result.returncode, "Scarlett" in line, "--list" in line) == (1, True, True)
+
+
+def test_the_timecode_channel_is_never_a_speaker():
+    card = HandCard()
+    assert Microphones(card, {}, timecode_channel=1).description().speakers == (None, "speaker 2")
+    with pytest.raises(BadInputError, match="to a speaker and to timecode"):
+        Microphones(card, {2: "main"}, timecode_channel=2)
+
+
+def read_timecode_from_portaudio():
+    card = portaudio.PortAudioCard(portaudio.find_input("RIG file", "alsa"), 48_000, 2, "int16")
+    opening = card.open
+
+    def open_for_two_seconds(on_block):
+        # The file device is not paced, and would outrun any reader.
+        blocks = iter(range(100))
+        return opening(lambda *block: next(blocks, None) is None or on_block(*block))
+
+    card.open = open_for_two_seconds
+    with gathering(Microphones(card, {1: "main"}, timecode_channel=2)) as gathered:
+        until(lambda: len(gathered.frames("timecode")) >= 45)
+    print(gathered.array("timecode")[44].tolist(), gathered.array("timecode", "user_bits")[0])
+
+
+def test_libltcs_timecode_is_read_through_real_portaudio_on_a_chosen_host_api(alsa_home):
+    ltc, _ = libltc.encode(RATES["25"], Label(9, 59, 59, 0), 60, user_bits=77)
+    (alsa_home / "in.raw").write_bytes(np.column_stack([0 * ltc, 20_000 * ltc]).astype("<i2"))
+    code = "import tests.agents.test_audio_agent as t; t.read_timecode_from_portaudio()"
+    settings = os.environ | {"HOME": str(alsa_home), "PYTHONPATH": "ops"}
+    said = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, env=settings, text=True)
+    assert said == "[10, 0, 0, 19] 77\n"
+    result = deixis("agent", "audio", "--list", "--host-api", "WASAPI", HOME=str(alsa_home))
+    assert "must name one of these: ALSA" in result.stderr

@@ -13,9 +13,8 @@ from tests.support.bench import Bench, Counter, Playback
 
 
 @pytest.fixture
-def bench(tmp_path):
-    with closing(Database(f"sqlite:///{tmp_path}/deixis.sqlite")) as database:
-        yield Bench(database)
+def bench(sqlite):
+    return Bench(sqlite)
 
 
 def begin(bench):

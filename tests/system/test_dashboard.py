@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from deixis_agents.simulators.motive import SimulatedMotive
 from tests.support.motives import NoiseStage
-from tests.support.processes import TOKEN, running, until
+from tests.support.processes import TOKEN, free_port, running, until
 
 expect.set_options(timeout=60_000)
 DETAILS = {
@@ -95,7 +95,7 @@ def test_a_take_survives_a_reload_and_a_hub_restart(start_hub, dashboard):
     assert [marker["label"] for marker in session["markers"]][:2] == ["", "cough"]
     assert session["markers"][3]["time_ns"] < (60 * minutes + seconds + 3) * 10**9
     row.get_by_text("Streams").click()
-    expect(page.locator("dialog")).to_contain_text("cough")
+    expect(page.locator("#session-details")).to_contain_text("cough")
 
     # Another browser, with nothing stored, starts from the last session too.
     page.evaluate("localStorage.clear()")
@@ -104,7 +104,7 @@ def test_a_take_survives_a_reload_and_a_hub_restart(start_hub, dashboard):
     expect(page.locator("#notes")).to_have_value("")
 
     row.get_by_text("take 1").click()
-    page.locator("dialog").get_by_label("Interlocutor").fill("P09")
+    page.locator("#session-details").get_by_label("Interlocutor").fill("P09")
     page.get_by_role("button", name="Save").click()
     expect(row).to_contain_text("P01 & P09")
     expect(page.locator("#interlocutor")).to_have_value("P09")
@@ -130,6 +130,8 @@ def test_a_lost_agent_is_shown_and_the_session_can_be_closed_without_it(start_hu
         agent = hub.natnet_agent(motive)
         expect(page.locator("#state")).to_have_text("Ready")
         page.click("#record")
+        expect(page.locator("#preflight")).to_contain_text("There is no timecode")
+        page.click("#record-anyway")
         until(lambda: hub.get("/rig")["recording"])
     expect(page.locator("#alarms")).to_contain_text("does not answer")
     expect(page.locator(".tile[title$='skeleton/Ada']")).to_contain_text("Silent")
@@ -140,6 +142,59 @@ def test_a_lost_agent_is_shown_and_the_session_can_be_closed_without_it(start_hu
     expect(page.locator("#sessions")).to_contain_text("Waiting for natnet")
     page.get_by_text("Close without").click()
     expect(page.locator("#sessions")).to_contain_text("Complete, 1 gap")
+
+
+# Counts the tones that the page really starts.
+TONES = """
+window.tones = 0;
+const start = OscillatorNode.prototype.start;
+OscillatorNode.prototype.start = function (at) { window.tones += 1; start.call(this, at); };
+"""
+
+
+@pytest.mark.timeout(300)
+def test_the_operator_sees_every_device_is_asked_over_a_finding_and_hears_an_alarm(
+    start_hub, dashboard
+):
+    page, hub = dashboard, start_hub(None, "--demo")
+    page.add_init_script(TONES)
+    page.goto(f"{hub.url}/?token={TOKEN}")
+    expect(page.locator("#headsets")).to_contain_text(re.compile(r"Within .* 2\d ms late"))
+    expect(page.locator("#timecode")).to_have_text(re.compile(r"10:0\d:\d\d:\d\dLocked · 30 fps"))
+    expect(page.locator("#stage")).to_have_attribute("data-rays", "1")
+    expect(page.locator("#wearables figure")).to_have_count(4)
+    face = page.locator("#wearables .face canvas")
+    drawn = face.evaluate("canvas => canvas.toDataURL()")
+    until(lambda: face.evaluate("canvas => canvas.toDataURL()") != drawn)
+
+    first = hub.agent("gloves", "--port", free_port())
+    expect(page.locator("#state")).to_have_text("Check rig")
+    page.click("#record")
+    expect(page.locator("#preflight")).to_contain_text("gloves: Nothing arrives on port")
+    page.keyboard.press("Enter")
+    expect(page.locator("#preflight")).to_be_hidden()
+    assert hub.get("/rig")["recording"] is None
+    page.click("#record")
+    page.click("#record-anyway")
+    expect(page.locator("#state")).to_have_text("Recording")
+    # The operator has just accepted that one.
+    assert page.evaluate("tones") == 0
+
+    second = hub.agent("headset", "--port", free_port())
+    expect(page.locator("#alarms")).to_contain_text("headset: Nothing arrives")
+    until(lambda: page.evaluate("tones") >= 4)
+    page.click("#silence")
+    expect(page.locator("#silence")).to_be_hidden()
+    expect(page.locator("#alarms")).to_contain_text("headset: Nothing arrives")
+    for agent in (first, second):
+        agent.terminate()
+    page.click("#record")
+    page.get_by_text("Streams…").click()
+    sync = page.locator("#sync")
+    expect(sync).to_contain_text(re.compile("At Record to .*: gloves: Nothing arrives"))
+    until(lambda: sync.locator("img").evaluate("image => image.naturalWidth"))
+    page.get_by_text("Refit the headset").click()
+    expect(sync).to_contain_text("refitted within")
 
 
 def test_the_api_documentation_needs_no_internet(start_hub, dashboard):

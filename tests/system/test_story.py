@@ -45,7 +45,11 @@ def test_record_correct_and_export(start_hub, postgres, label_studio, page):
         page.goto(f"{hub.url}/?token={TOKEN}")
         for field, value in {"name": "Story", "main": "P01", "interlocutor": "P02"}.items():
             page.fill(f"#{field}", value)
+        expect(page.locator("#state")).to_have_text("Check rig")
         page.click("#record")
+        # Nothing plays yet, and the preflight says so.
+        expect(page.locator("#preflight")).to_contain_text("is dead")
+        page.click("#record-anyway")
         expect(page.locator("#state")).to_have_text("Recording")
         motive.play()
         subprocess.run(["paplay", real(f"speech/{RECORDING}")], env=os.environ | sound, check=True)
