@@ -60,8 +60,8 @@ def main() -> None:
         pcm = np.rint(32767 * audio.clip(-1, 1)).astype(np.int16)
         results = (measure(decode, pcm, dict(written)) for decode in (ours, theirs))
         print(f"| {name} | {' | '.join(results)} |", flush=True)
-    live = measure(lambda pcm: ours(pcm, RATE_HZ // 10), clean.astype(np.float32), dict(written))
-    print(f"| Clean, in blocks of 0.1 s as the agent reads it | {live} | | | |")
+    live = measure(lambda pcm: ours(pcm, RATE_HZ // 50), clean.astype(np.float32), dict(written))
+    print(f"| Clean, fed in blocks of 20 ms | {live} | | | |")
 
 
 if __name__ == "__main__":

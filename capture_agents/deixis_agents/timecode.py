@@ -19,7 +19,7 @@ class TimecodeRecorder:
         self._carrier = carrier
         self._extras = (Column(name="user_bits", dtype="uint32"),) * user_bits
         self._stream: Stream | None = None
-        self._rate: TimecodeRate | None = None
+        self._described: tuple[TimecodeRate, int] | None = None
         self._count = self._host_ns = 0
         self._jump_ns: int | None = None
 
@@ -30,15 +30,16 @@ class TimecodeRecorder:
         host_ns: int,
         device_time: Instant | None = None,
         user_bits: int = 0,
+        error_ns: int = 0,
     ) -> None:
         count = rate.count(label)
-        if self._stream and rate == self._rate:
+        if self._stream and (rate, error_ns) == self._described:
             if abs(count - self._count) > rate.frames_per_day // 2:
                 count = int(rate.nearest(count, self._count))
             if count != self._count + 1:
                 self._explain_break(self._stream, rate, count, host_ns)
         else:
-            self._rate = rate
+            self._described = (rate, error_ns)
             self._stream = self._collector.open(
                 StreamDescription(
                     name="timecode",
@@ -50,6 +51,7 @@ class TimecodeRecorder:
                     extras=self._extras,
                     rate_hz=str(rate.fps),
                     drop_frame=rate.drop_frame,
+                    stamp_error_ns=error_ns,
                     carrier=self._carrier,
                 )
             )

@@ -1,11 +1,12 @@
 """The rig file: the agents and streams that a lab expects, and who wears what."""
 
+import hashlib
 import tomllib
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from deixis.clocks import MILLISECOND_NS
 from deixis.errors import BadInputError, describe_invalid
@@ -18,10 +19,19 @@ AgentType = Literal["natnet", "audio", "mtc", "headset", "gloves", "opengloves"]
 LatencyMs = Annotated[float, Field(ge=-500, le=500, strict=True)]
 Option = bool | int | float | Label
 
+_PATHS = "Write Windows paths in 'single quotes'"
+
 
 class _Section(BaseModel):
-    # A misspelt key that is ignored would turn a check off without a word.
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_stray_key(cls, given: object) -> object:
+        """A misspelt key that is ignored would turn a check off without a word."""
+        if isinstance(given, dict) and (stray := given.keys() - cls.model_fields.keys()):
+            raise ValueError(f"{min(stray)!r} is not one of {', '.join(cls.model_fields)}")
+        return given
 
 
 class RigStream(_Section):
@@ -39,6 +49,19 @@ class RigAgent(_Section):
     type: AgentType | None = Field(default=None, description="What `deixis rig start` runs")
     pc: Name | None = None
     options: dict[Name, Option | tuple[Option, ...]] = Field(default={})
+
+    @field_validator("options", mode="before")
+    @classmethod
+    def _holds_plain_values(cls, options: object) -> object:
+        for key, given in options.items() if isinstance(options, dict) else ():
+            for value in given if isinstance(given, list | tuple) else [given]:
+                if not isinstance(value, bool | int | float | str):
+                    raise ValueError(
+                        f"{key} must be text, a number or a switch. Is a [header] missing?"
+                    )
+                if isinstance(value, str) and not value.isprintable():
+                    raise ValueError(f"{key} has a control character. {_PATHS}")
+        return options
 
 
 class Checks(_Section):
@@ -80,6 +103,11 @@ class Rig(_Section):
             for stream in section.streams
         }
 
+    def digest(self) -> str:
+        """Of what the hub goes by. How agents are started is no part of that."""
+        unused: dict[str, Any] = {"hub": True, "agents": {"__all__": {"pc", "options"}}}
+        return hashlib.sha256(self.model_dump_json(exclude=unused).encode()).hexdigest()[:16]
+
     def wearer(self, description: StreamDescription) -> Role | None:
         """As listed here, else as its agent says, else the role that Motive names it after."""
         listed = self._streams.get(description.name)
@@ -106,7 +134,8 @@ def load_rig(path: Path) -> Rig:
     except UnicodeDecodeError as error:
         raise BadInputError(f"The rig file {path} is not UTF-8. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        raise BadInputError(f"The rig file {path} is not valid TOML: {error}.") from error
+        hint = f" {_PATHS}." * ("\\" in str(error) or "hex value" in str(error))
+        raise BadInputError(f"The rig file {path} is not valid TOML: {error}.{hint}") from error
     except ValidationError as error:
         raise BadInputError(
             f"In the rig file {path}, {describe_invalid(error.errors())}. See docs/rig.md."

@@ -77,6 +77,9 @@ class StreamDescription(Frozen):
     )
     bits: int | None = Field(default=None, description="Significant high bits of audio samples")
     wearer: Role | None = Field(default=None, description="As its agent was told")
+    stamp_error_ns: int = Field(
+        default=0, ge=0, lt=10**12, description="How far off its stamps can be by any clock"
+    )
     drop_frame: bool = Field(default=False, description="How timecode is labelled")
     carrier: Label = Field(
         default="", description="For LTC, the audio stream whose sample count gives device time"

@@ -165,8 +165,8 @@ def read_timecode_from_portaudio():
 
     card.open = open_for_two_seconds
     with gathering(Microphones(card, {1: "main"}, timecode_channel=2)) as gathered:
-        until(lambda: len(gathered.frames("timecode")) >= 45)
-    print(gathered.array("timecode")[44].tolist(), gathered.array("timecode", "user_bits")[0])
+        until(lambda: len(gathered.frames("timecode")) >= 40)
+    print(gathered.array("timecode")[39].tolist(), gathered.array("timecode", "user_bits")[0])
 
 
 def test_libltcs_timecode_is_read_through_real_portaudio_on_a_chosen_host_api(alsa_home):
@@ -175,6 +175,6 @@ def test_libltcs_timecode_is_read_through_real_portaudio_on_a_chosen_host_api(al
     code = "import tests.agents.test_audio_agent as t; t.read_timecode_from_portaudio()"
     settings = os.environ | {"HOME": str(alsa_home), "PYTHONPATH": "ops"}
     said = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, env=settings, text=True)
-    assert said == "[10, 0, 0, 19] 77\n"
+    assert said == "[10, 0, 0, 14] 77\n"
     result = deixis("agent", "audio", "--list", "--host-api", "WASAPI", HOME=str(alsa_home))
     assert "must name one of these: ALSA" in result.stderr

@@ -185,9 +185,10 @@ def test_a_sender_that_answers_pings_gives_probes_of_its_clock():
         (message("/deixis/face/Smile", 1.0, frame=1), "'Smile' is not one of"),
         (message("/deixis/gaze", 1.0, frame=1), "schema has no /deixis/gaze"),
         (message("/deixis/head", 1, *POSE, frame=1, time_s=1.7e9, time_type="f"), "OSC double"),
+        (message("/deixis/head", 1, 0, 160, 0, 0, 90, 0, 1, frame=1), "metres with a unit"),
         (message("/avatar/parameters/LeftEyeX", 0.5), "only to addresses such as /avatar"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_packet_is_named_and_the_next_is_recorded(packet, cause):
     with sending() as got:

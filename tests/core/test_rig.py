@@ -31,7 +31,13 @@ def test_a_file_saved_by_notepad_reads_the_same(tmp_path):
         ('name = "x"'.encode("utf-16"), "Save it as UTF-8"),
         (b"", "is empty"),
         (b"name = lab", "not valid TOML.*line 1"),
-        (b'[agents.a]\nstreams = [{name = "s", requierd = false}]', "agents.a.streams.0.requierd"),
+        (
+            b'[agents.a]\nstreams = [{name = "s", requierd = false}]',
+            "agents.a.streams.0: 'requierd' is not one of name, required",
+        ),
+        (rb'agents.a.options.spool = "D:\temp\new"', "control character.*single quotes"),
+        (rb'checks.database_disk = "D:\pgdata"', "single quotes"),
+        (b"agents.a.options.options = {port = 1}", "header. missing"),
         (b'[agents.a]\nstreams = [{name = "s"}, {name = "s"}]', "agent a lists s twice"),
     ],
 )

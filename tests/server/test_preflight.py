@@ -66,6 +66,8 @@ FAULTS = {
         "calibration_off",
         "recentred",
     ),
+    "lossy": (setting("mocap", "lost", range(0, 10**6, 3)), "losing", "is losing 3"),
+    "slowed": (setting("glove", "keeps", 20), "losing", "has slowed from 50 to"),
     "disk": (short_of_disk, "disk", "more minutes"),
 }
 

@@ -178,3 +178,33 @@ def test_a_still_head_can_be_refitted_only_on_an_earlier_calibration(sqlite, cal
     else:
         with pytest.raises(PoorCalibrationError, match=r"never calibrated.*hardly turned"):
             refit(bench.open(session))
+
+
+def test_a_headset_never_gets_anothers_calibration_nor_blocks_its_refit(sqlite):
+    spare = {"streams": [{"name": name, "wearer": "interlocutor"} for name in ("head", "gaze")]}
+    bench, _, headset = lab(sqlite, rig=Rig(agents={"mocap": {}, "headset": {}, "spare": spare}))
+    bench.calibrate()
+    bench.add_agent("spare", Headset())
+    headset.room = RECENTRED
+    session, start_ns = record(bench)
+    with pytest.raises(ConflictError, match=r"main was refitted\. The headset of interlocutor"):
+        refit(bench.open(session))
+    assert np.max(gaze_errors(bench, session, start_ns, headset)[1]) < 0.4
+
+    bench.rig = Rig()  # Now both pass for main's.
+    session, _ = record(bench)
+    with pytest.raises(ConflictError, match="was not calibrated"):
+        bench.select(session, "spare/gaze", space="mocap")
+    with pytest.raises(ConflictError, match="both recorded as worn by main"):
+        refit(bench.open(session))
+
+
+def test_a_calibrated_headset_whose_stamps_drop_out_stays_in_order(sqlite):
+    bench, _, headset = lab(sqlite)
+    bench.calibrate()
+    session, _ = begin(bench, after_s=1)
+    for headset._stamps, seconds in ((True, 2), (False, 0.2), (True, 2)):
+        bench.run(seconds)
+    bench.finish(session)
+    assert (np.diff(bench.read(session, "headset/head")["time_ns"]) > 0).all()
+    assert not bench.stream(session, "headset/head").placement.latency_known

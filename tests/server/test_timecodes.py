@@ -84,16 +84,16 @@ def test_two_cards_on_one_timecode_agree_to_the_sample(sqlite):
     )
 
 
-@pytest.mark.parametrize(("frames", "latency_ms"), [(90, None), (-3, None), (2, None), (-1, 30)])
+@pytest.mark.parametrize(("frames", "latency_ms"), [(90, None), (-3, None), (1, None), (-1, 20)])
 def test_a_generator_that_was_not_jammed_is_found_and_moves_nothing(sqlite, frames, latency_ms):
     (stray := Generator()).jam(frames)
     rig = Rig(agents={"mocap": {}, "card": {"latency_ms": latency_ms}})
-    bench, card = lab(sqlite, Generator(), stray, rig)
+    bench, card = lab(sqlite, Generator(), stray, rig, latency_ms=20)
     session, start_ns = record(bench)
     message = bench.findings()["timecode_disagrees", "card/timecode"]
     assert ("ahead of" if frames > 0 else "behind") in message
     assert bench.preflight.report().timecode.state == "disagreeing"
-    assert late_ms(bench, session, start_ns, card) == pytest.approx(30 - (latency_ms or 0), abs=0.7)
+    assert late_ms(bench, session, start_ns, card) == pytest.approx(20 - (latency_ms or 0), abs=0.7)
     assert bench.stream(session, AUDIO).placement.method == "arrival"
     assert not sync_report(bench.open(session)).timecode_sources[0].agrees
 
@@ -187,3 +187,66 @@ def test_a_bad_window_is_explained(sqlite, window, cause):
     bench, _ = lab(sqlite, Generator())
     with pytest.raises(BadInputError, match=cause):
         bench.select(record(bench)[0], AUDIO, **window)
+
+
+@pytest.mark.parametrize("after_s", [1, 8])
+def test_a_re_jam_by_one_frame_moves_no_sample_and_widens_the_bound(sqlite, after_s):
+    bench, card = lab(sqlite, motives := Generator(), cards := Generator())
+    session, start_ns = begin(bench)
+    bench.run(5)
+    cards.jam(-1)
+    bench.run(after_s)
+    motives.on = False
+    bench.run(7)
+    bench.finish(session)
+    errors_ms = late_ms(bench, session, start_ns, card)
+    assert np.ptp(errors_ms) < 1
+    assert np.abs(errors_ms).max() < bench.stream(session, AUDIO).placement.error_ns / 1e6 < 40
+    assert bench.gaps(session, AUDIO) == []
+
+
+@pytest.mark.parametrize(("genlocked", "mocap_hz"), [(False, 120), (True, 100)])
+def test_cameras_that_may_run_free_add_one_of_their_frames_to_the_bound(
+    sqlite, genlocked, mocap_hz
+):
+    bench, _ = lab(sqlite, Generator())
+    mocap = bench.agents[0].device
+    mocap.genlocked, mocap.rate_hz, mocap.true_rate_hz = genlocked, mocap_hz, mocap_hz
+    session, _ = record(bench)
+    errors_ms = [
+        bench.stream(session, name).placement.error_ns / 1e6
+        for name in ("mocap/timecode", "mocap/frame_info")
+    ]
+    assert errors_ms[0] > 1000 / mocap_hz > 1 > errors_ms[1]
+
+
+def test_a_mocap_frame_that_begins_with_a_timecode_frame_has_its_label(sqlite):
+    bench, _ = lab(sqlite, Generator("29.97df"))
+    session, _ = record(bench)
+    got = bench.select(session, "mocap/frame_info", timecode=True)
+    own = [RATES["29.97df"].show(Label(*int(n).to_bytes(4, "big"))) for n in got["timecode"]]
+    assert got["timecode_label"].tolist() == own
+    for frames in range(10, 20):
+        window = {"start": f"10:00:07;{frames}", "end": f"10:00:07;{frames + 1}"}
+        assert bench.select(session, "mocap/frame_info", **window)["subframe"].tolist() == [
+            0,
+            1,
+            2,
+            3,
+        ]
+
+
+def test_samples_that_a_card_loses_without_a_word_move_only_their_neighbours(sqlite):
+    bench, card = lab(sqlite, motives := Generator(), Generator())
+    session, start_ns = begin(bench)
+    bench.run(5)
+    hole, card.dropping = card._stream.next_frame, 320
+    bench.run(1)
+    motives.on = False
+    bench.run(6)
+    bench.finish(session)
+    got = bench.read(session, AUDIO)
+    truth_ns = card.true_ns(got["frame"] + 320 * (got["frame"] >= hole)) - start_ns
+    errors_ns = np.abs(got["time_ns"] - truth_ns)
+    assert errors_ns.max() < bench.stream(session, AUDIO).placement.error_ns
+    assert np.mean(errors_ns > 1e6) < 0.02

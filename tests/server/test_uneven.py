@@ -1,11 +1,14 @@
 """Streams without a fixed rate, and clocks that misbehave under them."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
 from deixis import wire
 from deixis.clocks import SECOND_NS, Instant, Probe
 from deixis.errors import ConflictError
+from deixis_agents.runtime.device_clock import DeviceClock
 from deixis_server.exports.sync_report import sync_report
 from tests.support.bench import Bench, Counter
 from tests.support.lab import Glove, Headset, Mocap, begin
@@ -184,3 +187,41 @@ def test_a_second_agent_waits_until_the_first_is_surely_dead_and_then_is_the_sam
         bench.reception.receive(first.link, wire.Ping().model_dump_json())
     assert len(bench.finish(session).layout.streams) == 1
     assert bench.values(session) == list(range(500, 910))
+
+
+def test_pongs_that_stop_are_warned_of_and_a_step_after_them_is_in_the_bound(bench):
+    headset = add_headset(bench).device
+    session, start_ns = begin(bench)
+    headset.answers = False
+    bench.run(8)
+    assert "does not answer clock probes" in bench.findings()["clock", "h"]
+    headset.clock_ns -= 10_000_000
+    bench.run(4)
+    bench.finish(session)
+    worst_ms = np.abs(late_ms(bench, session, start_ns, headset)).max()
+    assert 9 < worst_ms < bench.stream(session, FACE).placement.error_ns / 1e6
+
+
+def test_a_stream_that_lags_another_of_its_device_is_no_step():
+    clock = DeviceClock()
+    for now_ns in range(SECOND_NS, 3 * SECOND_NS, 10_000_000):
+        clock.stamped(now_ns, now_ns, "head")
+        clock.stamped(now_ns - 150_000_000, now_ns, "face")
+    assert clock.steps == 0
+
+
+def test_pongs_from_a_clock_that_is_a_little_ahead_are_warned_of(bench):
+    add_headset(bench).device.stamp_error_ns = -400_000_000
+    bench.run(3)
+    assert "all take 41" in bench.findings()["clock", "h"]
+
+
+def test_frame_numbers_that_count_something_else_are_an_alarm_and_no_gaps(bench):
+    add_headset(bench).device.lost = range(0, 10**6, 2)
+    session, _ = begin(bench)
+    assert "face rise by 2" in bench.findings()["device", "h"]
+    bench.run(3)
+    bench.finish(session)
+    stream = bench.stream(session, FACE)
+    assert (stream.gaps, stream.placement.measured_rate_hz) == ((), pytest.approx(36, abs=0.5))
+    assert bench.select(session, FACE, rate_hz=Fraction(30))["present"].all()

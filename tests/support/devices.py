@@ -29,6 +29,7 @@ class Gathered:
         for batch, payload in zip(tick.header.batches, tick.payloads, strict=True):
             description = self.descriptions[batch.stream]
             samples = codec.decode(description, payload, batch.encoding, batch.count, batch.rows)
+            assert not description.continuous or (np.diff(samples.stamps[:, 0]) == 1).all()
             self._samples[description.name] += [samples] * bool(batch.count)
             if batch.last:
                 self.ended.add(description.name)

@@ -127,13 +127,14 @@ class Mocap(Clocked):
         super().__init__(self.rate_hz, **({"latency_ms": 4, "ppm": ppm} | link))
         self.generator, self.movement, self.lost = generator, {}, set()
         self.frozen = self.fingers_frozen = False
+        self.genlocked = True
         self._up_axis, self._posed = up_axis, posed
 
     def connect(self, collector):
         super().connect(collector)
         self._recorder, self._timecode = (
             Recorder(collector, self._up_axis),
-            FrameTimecode(collector, None),
+            FrameTimecode(collector, None, self.genlocked),
         )
         offsets = np.linalg.norm(self.local(np.zeros(1))[0, :, :3], axis=1)
         bones = [
@@ -187,6 +188,7 @@ class Card(Device):
     def __init__(self, generator=None, rate_hz=16_000, **link):
         super().__init__(rate_hz, **link)
         self.generator, self._rate_hz = generator, rate_hz
+        self.dropping = self.dropped = 0
         self.sound = lambda time_s: 0.1 * np.sin(2 * np.pi * 440 * time_s)
 
     def connect(self, collector):
@@ -213,6 +215,9 @@ class Card(Device):
         channels = np.column_stack([self.sound(numbers / self.true_rate_hz), ltc])
         block = np.rint(32767 * channels.clip(-1, 1)).astype(np.int16)
         (host_ns,) = self.arrivals(numbers[-1:])
+        # It may lose samples and not say so.
+        block, self.dropping, self.dropped = block[self.dropping :], 0, self.dropped + self.dropping
+        first = int(numbers[-1]) + 1 - len(block) - self.dropped
         self._stream.add(block, frame=first, host_ns=host_ns)
         self._track.put(block, first, host_ns)
         self._track.read()
@@ -268,12 +273,13 @@ class Glove(Device):
 
     def __init__(self, **link):
         super().__init__(50, **link)
-        self.held_until_ns = 0
+        self.held_until_ns, self.keeps = 0, 1
 
     def connect(self, collector):
         self._stream, self._held = collector.open(OpenGlove("", "left").description()), []
 
     def send(self, numbers):
+        numbers = numbers[numbers % self.keeps == 0]
         self._held += zip(numbers.tolist(), self.arrivals(numbers), strict=True)
         free_ns = self._machine.counter_at(self.held_until_ns)
         while self._held and self._held[-1][1] >= free_ns:

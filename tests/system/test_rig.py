@@ -238,7 +238,7 @@ def test_timecode_is_written_and_read_from_the_command_line(tmp_path):
     }
     assert "10:00:59;29 to 10:01:00;29" in deixis("timecode", "read", path).stdout
     for arguments, cause in (
-        ([path, "--channel", 1], "no timecode on channel 1"),
+        ([path, "--channel", 1], "no LTC on channel 1"),
         ([path, "--channel", 0], "channels 1 to 2, not 0"),
         ([tmp_path], "Cannot read"),
         ([__file__], "not readable as audio"),

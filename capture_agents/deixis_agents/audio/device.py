@@ -1,20 +1,25 @@
 """Records a sound card as one stream, timed by its sample count."""
 
+import logging
 import re
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import get_args
 
 import numpy as np
 
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.errors import BadInputError, UnavailableError
-from deixis.fields import SPEAKER_PATTERN
+from deixis.fields import SPEAKER_PATTERN, Role
 from deixis.ltc.decoder import LtcDecoder
 from deixis.streams import Array, Dtype, StreamDescription
 from deixis_agents.audio.ltc_track import LtcTrack
 from deixis_agents.audio.portaudio import SampleFormat, SoundCard
 from deixis_agents.runtime.collector import Collector
+
+log = logging.getLogger(__name__)
 
 # A sound server can pause for a second and lose nothing, and reopening would lose that second.
 _STALL_NS = 1500 * MILLISECOND_NS
@@ -37,6 +42,8 @@ def parse_speakers(pairs: Sequence[str]) -> dict[int, str]:
                 f"Cannot read --speaker {pair!r}. Give a channel, counted from 1, and a plain "
                 "name, as in 1=main."
             )
+        for role in get_close_matches(speaker.lower(), set(get_args(Role)) - {speaker}, 1, 0.8):
+            log.warning("Only the speaker %r gets that role's pseudonym, not %r.", role, speaker)
         if speakers.setdefault(int(number), speaker) != speaker:
             raise BadInputError(f"Channel {number} is given to two speakers. Keep one.")
     return speakers

@@ -8,7 +8,7 @@ import numpy as np
 
 from deixis.clocks import SECOND_NS, Instant
 from deixis.fields import new_id
-from deixis.ltc.decoder import LOWEST_SAMPLE_RATE_HZ, LtcDecoder
+from deixis.ltc.decoder import LOWEST_SAMPLE_RATE_HZ, LtcDecoder, LtcFrame
 from deixis.streams import Array, StreamDescription, to_full_scale
 from deixis_agents.runtime.collector import Collector
 from deixis_agents.timecode import TimecodeRecorder
@@ -38,7 +38,7 @@ class LtcTrack:
         self._recorder = TimecodeRecorder(collector, carrier=audio.name, user_bits=True)
         self._waiting: deque[_Block] = deque(maxlen=_WAITING_BLOCKS)
         self._decoder: LtcDecoder | None = None
-        self._next = 0
+        self._next = self._host_ns = 0
         self._epoch = new_id()
         self._recent = np.zeros((0, *audio.shape), audio.dtype)
         self._began_ns: int | None = None
@@ -74,13 +74,17 @@ class LtcTrack:
         if self._channel is None:
             return
         if self._decoder is None or first != self._next:
+            self._record(self._decoder.finish() if self._decoder else [])
             self._decoder = LtcDecoder(self._rate_hz, first)
-        self._next = first + len(samples)
+        self._next, self._host_ns = first + len(samples), blocks[-1].host_ns
+        self._record(self._decoder.feed(samples[:, self._channel - 1]))
+
+    def _record(self, frames: list[LtcFrame]) -> None:
         ns_per_sample = SECOND_NS / self._rate_hz
-        for frame in self._decoder.feed(samples[:, self._channel - 1]):
+        for frame in frames:
             if not frame.follows:
                 self._epoch = new_id()
-            host_ns = blocks[-1].host_ns - round((self._next - 1 - frame.position) * ns_per_sample)
+            host_ns = self._host_ns - round((self._next - 1 - frame.position) * ns_per_sample)
             on_card = Instant(self._epoch, round(frame.position * ns_per_sample))
             self._recorder.add(frame.label, frame.rate, host_ns, on_card, frame.user_bits)
 

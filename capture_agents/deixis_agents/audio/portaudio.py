@@ -74,12 +74,14 @@ def find_input(wanted: str | None, host_api: str | None = None) -> InputDevice:
     if host_api:
         return _find_within(wanted, host_api)
     sounddevice = _sounddevice()
+    if not list_inputs():
+        raise UnavailableError("There is no sound input. Check that the sound card is plugged in.")
     try:
         query = int(wanted) if wanted and wanted.isdecimal() else wanted
         return _describe(sounddevice.query_devices(query, "input"))
     except (ValueError, sounddevice.PortAudioError) as error:
         raise BadInputError(
-            f"Cannot tell which input {wanted or 'is the default'!r} means: "
+            f"Cannot tell which input {f'{wanted!r} means' if wanted else 'is the default'}: "
             f"{' '.join(str(error).split())}. See `deixis agent audio --list`."
         ) from error
 
@@ -94,8 +96,7 @@ def _find_within(wanted: str | None, host_api: str) -> InputDevice:
     if len(found) != 1:
         names = "; ".join(f"{each.index} {each.name}" for each in found or inputs) or "none"
         raise BadInputError(
-            f"Cannot tell which input of {host_api} {wanted or 'is the default'!r} means. "
-            f"Give --device one of these: {names}."
+            f"Cannot tell which input of {host_api} is meant. Give --device one of these: {names}."
         )
     return found[0]
 

@@ -26,6 +26,8 @@ _FIELD = re.compile(r"([A-Z]|\([A-Z]{2,3}\))(\d{0,6})", re.ASCII)
 _LONGEST_LINE = 1000
 _SILENCE_NS = 1500 * MILLISECOND_NS
 _SHOWN_NS = 10 * SECOND_NS
+_GARBLED = "The glove sent lines that cannot be read. If this goes on, check --baud and its cable."
+_LEGACY = "The glove speaks the legacy encoding. Set its firmware to the alpha encoding."
 
 
 class Line(NamedTuple):
@@ -100,7 +102,7 @@ class OpenGlove:
                     try:
                         sample, stick, trigger, on = parse_line(line)
                     except BadInputError as error:
-                        complaint = f"A line was skipped: {error}. If this goes on, check --baud."
+                        complaint = _LEGACY if line.count(b"&") > 4 else _GARBLED
                         complaint_ns = host_ns
                         collector.report_gap("malformed_packet", f"{error}.", host_ns, stream)
                         stream.next_frame += 1

@@ -1,5 +1,6 @@
 """Reads a headset's OSC messages: ours, as docs/osc.md gives them, and Steam Link's."""
 
+import math
 from dataclasses import dataclass
 
 from deixis.errors import BadInputError
@@ -12,6 +13,8 @@ from deixis_agents.osc.receiver import Listener, Receiver
 from deixis_agents.osc.samples import Stamp
 from deixis_agents.osc.streams import Axes
 from deixis_agents.runtime.collector import Collector
+
+_FURTHEST_M = 50
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class _Router:
         streams = self._streams
         match path:
             case ["head"]:
-                assembler, parts = streams.head, {recorder.POSE: message.numbers(8, skip=2)}
+                assembler, parts = streams.head, {recorder.POSE: self._pose(message)}
             case ["gaze", eye] if eye in EYES:
                 assembler, parts = streams.gaze, {eye: message.numbers(8, skip=2)}
             case ["face"]:
@@ -66,6 +69,16 @@ class _Router:
         for part, values in parts.items():
             assembler.add(stamp, part, values)
         return True
+
+    def _pose(self, message: Message) -> list[float]:
+        tracked, *pose = values = message.numbers(8, skip=2)
+        if tracked and (
+            math.hypot(*pose[:3]) > _FURTHEST_M or abs(math.hypot(*pose[3:]) - 1) > 0.1
+        ):
+            self._receiver.complain(
+                "pose", "/deixis/head is no pose in metres with a unit quaternion. See docs/osc.md."
+            )
+        return values
 
     def _steam_link(self, path: list[str], message: Message, stamp: Stamp) -> bool:
         """It has no head pose, so a lab may send that beside it. What both send, ours gives."""

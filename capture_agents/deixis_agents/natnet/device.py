@@ -43,6 +43,7 @@ class NatNet:
     up_axis: UpAxis = "y"
     timecode_rate: TimecodeRate | None = None
     record_takes: bool = False
+    genlocked: bool = False
 
     def __call__(self, collector: Collector) -> None:
         if self.record_takes:
@@ -66,7 +67,7 @@ class _Connection:
         self._queue = FrameQueue()
         self._requests = Requests(sockets)
         self._takes = Takes()
-        self._timecode = FrameTimecode(collector, settings.timecode_rate)
+        self._timecode = FrameTimecode(collector, settings.timecode_rate, settings.genlocked)
         self._recording: bool | None = None
         self._info: ServerInfo | None = None
         self._models: Models | None = None

@@ -9,7 +9,7 @@ _ATTEMPTS = 3
 
 
 class Takes:
-    """A take that somebody started in Motive is never stopped."""
+    """A take that somebody started in Motive is left running, unless the agent missed Record."""
 
     def __init__(self) -> None:
         self.problem: str | None = None

@@ -10,10 +10,13 @@ from deixis_agents.timecode import TimecodeRecorder
 
 
 class FrameTimecode:
-    def __init__(self, collector: Collector, rate: TimecodeRate | None) -> None:
+    def __init__(
+        self, collector: Collector, rate: TimecodeRate | None, genlocked: bool = False
+    ) -> None:
         """Without `rate`, it is known once a second has rolled over."""
         self._recorder = TimecodeRecorder(collector)
         self._given = rate
+        self._genlocked = genlocked
         self._labels_per_s = 0
         self._drop_frame: bool | None = None
         self._last = (0, -1)
@@ -35,10 +38,17 @@ class FrameTimecode:
             ago_ns = round(frame.subframe * SECOND_NS / rate_hz) if rate_hz else 0
             if ago_ns < rate.period_ns and (rate_hz or not frame.subframe):
                 began = mid_exposure and mid_exposure._replace(ns=mid_exposure.ns - ago_ns)
-                self._recorder.add(label, rate, host_ns - ago_ns, began)
+                error_ns = self._error_ns(rate, rate_hz)
+                self._recorder.add(label, rate, host_ns - ago_ns, began, error_ns=error_ns)
 
     def close(self) -> None:
         self._recorder.close()
+
+    def _error_ns(self, rate: TimecodeRate, mocap_hz: float | None) -> int:
+        """Cameras that run free first show a label up to a frame of theirs after it began."""
+        if mocap_hz and self._genlocked and _is_multiple(mocap_hz, rate.fps):
+            return 0
+        return round(SECOND_NS / mocap_hz if mocap_hz else rate.period_ns)
 
     def _learn(self, last: Label, label: Label) -> None:
         rolled = label.seconds == (last.seconds + 1) % 60 and last.frames + 1 in (24, 25, 30)
@@ -52,7 +62,11 @@ class FrameTimecode:
         if not self._labels_per_s:
             return None
         fps = Fraction(self._labels_per_s)
-        multiple = (mocap_hz or 0) / float(fps * NTSC)
-        slowed = fps != 25 and multiple > 0 and abs(multiple - round(multiple)) < 3e-4 * multiple
+        slowed = fps != 25 and mocap_hz is not None and _is_multiple(mocap_hz, fps * NTSC)
         drop_frame = fps == 30 and (slowed if self._drop_frame is None else self._drop_frame)
         return TimecodeRate(fps * NTSC if slowed else fps, drop_frame)
+
+
+def _is_multiple(mocap_hz: float, fps: Fraction) -> bool:
+    multiple = mocap_hz / float(fps)
+    return abs(multiple - round(multiple)) < 3e-4 * multiple

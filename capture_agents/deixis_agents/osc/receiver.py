@@ -88,13 +88,14 @@ class Receiver:
         device_time = None
         if time_s and (device_ns := self._device_ns(message)):
             self._stamped = True
-            device_time = self._clock.stamped(device_ns, host_ns)
+            device_time = self._clock.stamped(device_ns, host_ns, message.address)
         return Stamp(host_ns, frame, None if self._stamps_doubted else device_time)
 
     def complain(self, topic: str, message: str) -> None:
         """It is shown until it has not happened for a while."""
+        if topic not in self._complaints_ns:
+            self._collector.set_problem(topic, message)
         self._complaints_ns[topic] = self._now_ns()
-        self._collector.set_problem(topic, message)
 
     def _device_ns(self, message: Message) -> int | None:
         time_s = message.arguments[1]
@@ -172,12 +173,15 @@ class Receiver:
                 del self._complaints_ns[topic]
                 self._collector.set_problem(topic, None)
         self._stamps_doubted = "clock" in self._complaints_ns
-        silent = now_ns - self._heard_ns > _SILENCE_NS
+        # What is skipped has arrived, and has its own complaint.
+        silent = now_ns - max(self._heard_ns, self._complaints_ns.get("packets", 0)) > _SILENCE_NS
         self._collector.set_problem("sender", self._advice() if silent else None)
 
     def _advice(self) -> str:
         address, port = self._listener
-        if self._unknown and not self._sender:
+        if self._sender:
+            return f"The sender at {self._sender[0]} has stopped. Check it, and its network."
+        if self._unknown:
             return (
                 f"OSC arrives on port {port}, but only to addresses such as {self._unknown}, "
                 "which this agent does not read. See docs/osc.md."

@@ -1,5 +1,7 @@
 """The stream that an assembler's samples go to."""
 
+from collections import deque
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +13,8 @@ from deixis_agents.osc.samples import Stamp
 from deixis_agents.runtime.collector import Collector, Stream
 
 Axes = Literal["openxr", "unity"]
+
+_STEPS_JUDGED = 10
 
 # Unity is left-handed. Mirroring z makes it OpenXR, and changes no digit.
 POSE_SIGNS = {"openxr": np.ones(7), "unity": np.array([1, 1, -1, -1, -1, 1, 1])}
@@ -25,6 +29,8 @@ class Outlet:
         self._fields = {"timing": "uneven", "dtype": "float32", "wearer": wearer, **fields}
         self._stream: Stream | None = None
         self._host_ns: int | None = None
+        self._frames: deque[int] = deque(maxlen=_STEPS_JUDGED + 1)
+        self._step = 1
 
     def describe(self, **fields: Any) -> None:
         """A change begins a new stream."""
@@ -36,6 +42,23 @@ class Outlet:
             self._stream = self._collector.open(StreamDescription(**self._fields))
         # Of two swapped packets, the earlier sample cannot have come after the later.
         self._host_ns = max(stamp.host_ns, self._host_ns or stamp.host_ns)
-        stamp = stamp._replace(host_ns=self._host_ns)
+        stamp = stamp._replace(host_ns=self._host_ns, frame=self._counted(stamp.frame))
         with np.errstate(over="ignore"):  # A double that float32 cannot hold is infinite.
             self._stream.add(values, **stamp._asdict(), **extras)
+
+    def _counted(self, frame: int | None) -> int | None:
+        """Numbers that keep another step than one count something else, and show no loss."""
+        if frame is None:
+            return None
+        self._frames.append(frame)
+        steps = {later - earlier for earlier, later in pairwise(self._frames)}
+        if len(self._frames) > _STEPS_JUDGED and len(steps) == 1 and steps != {self._step}:
+            (self._step,), name = steps, self._fields["name"]
+            self._collector.set_problem(
+                f"frame numbers of {name}",
+                f"The frame numbers of {name} rise by {self._step}, so losses do not show. "
+                "Have the sender count that stream's samples, and check that all are sent."
+                if self._step != 1
+                else None,
+            )
+        return frame if self._step == 1 else None

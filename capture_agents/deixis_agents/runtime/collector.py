@@ -50,7 +50,8 @@ class Stream:
         self._collector = collector
         self._batches: list[_OpenBatch] = []
         self._sequence = 0
-        self.next_frame = 0
+        # A device that knows of lost frames may raise this.
+        self.next_frame = self._end_frame = 0
         self._since_host_ns = collector.clock.counter_ns()
         self._last_host_ns: int | None = None
         self._usual_wait_ns = PAUSE_NS + SECOND_NS / (description.nominal_rate_hz or math.inf)
@@ -86,8 +87,8 @@ class Stream:
         if not count:
             return
         first = self.next_frame if frame is None else frame
-        follows = first == self.next_frame or not description.continuous
-        self.next_frame = first + count
+        follows = first == self._end_frame or not description.continuous
+        self.next_frame = self._end_frame = first + count
         now = self._collector.clock.now()
         host_ns = now.ns if host_ns is None else host_ns
         device_epoch, device_ns = device_time or (None, 0)

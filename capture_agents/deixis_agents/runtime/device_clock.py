@@ -1,5 +1,7 @@
 """Follows a device's own clock through its epochs, by its stamps and by echoes."""
 
+from typing import NamedTuple
+
 from deixis.clocks import MILLISECOND_NS, SECOND_NS, Instant, Probe
 from deixis.fields import new_id
 
@@ -13,6 +15,12 @@ _SWAPPED_NS = 100 * MILLISECOND_NS
 _WORST_DRIFT = 500e-6
 
 
+class _Stamp(NamedTuple):
+    device_ns: int
+    host_ns: int
+    lead_ns: int  # Device time less arrival, for the quickest delivery of late.
+
+
 class DeviceClock:
     """A needless epoch costs nothing once it has a probe, and a missed one bends time."""
 
@@ -22,29 +30,27 @@ class DeviceClock:
         self.answers = False
         self._probe: Probe | None = None
         self._unreported: list[Probe] = []
-        self._last: tuple[int, int] | None = None
-        # Device time less arrival, for the quickest delivery of late.
-        self._lead_ns = 0
+        self._last: dict[str, _Stamp] = {}
 
     @property
     def needs_echo(self) -> bool:
         """Whether an epoch has begun that no probe belongs to yet."""
         return self.answers and self._probe is None
 
-    def stamped(self, device_ns: int, host_ns: int) -> Instant | None:
-        """Call it in the order of arrival."""
+    def stamped(self, device_ns: int, host_ns: int, stream: str = "") -> Instant | None:
+        """Call it in the order of arrival. One stream's stamps may lag another's."""
         if not 0 < device_ns < 2**62:
             return None
-        lead_ns = device_ns - host_ns
-        if self._last:
-            passed_ns, waited_ns = device_ns - self._last[0], host_ns - self._last[1]
-            self._lead_ns -= round(waited_ns * _WORST_DRIFT)
+        best_ns = lead_ns = device_ns - host_ns
+        if last := self._last.get(stream):
+            passed_ns, waited_ns = device_ns - last.device_ns, host_ns - last.host_ns
+            best_ns = last.lead_ns - round(waited_ns * _WORST_DRIFT)
             slept = waited_ns > SECOND_NS and passed_ns < waited_ns // 2
-            leapt = lead_ns > self._lead_ns + _SWAPPED_NS and not self._vouched(lead_ns)
+            leapt = lead_ns > best_ns + _SWAPPED_NS and not self._vouched(lead_ns)
             if passed_ns < -_SWAPPED_NS or slept or leapt:
                 self._begin_epoch()
-        self._lead_ns = max(self._lead_ns, lead_ns) if self._last else lead_ns
-        self._last = (device_ns, host_ns)
+                best_ns = lead_ns
+        self._last[stream] = _Stamp(device_ns, host_ns, max(best_ns, lead_ns))
         return Instant(self.epoch, device_ns)
 
     def echoed(self, sent: Instant, device_ns: int, received_ns: int) -> Probe | None:
@@ -75,4 +81,4 @@ class DeviceClock:
 
     def _begin_epoch(self) -> None:
         self.epoch, self.steps = new_id(), self.steps + 1
-        self._probe, self._unreported, self._last = None, [], None
+        self._probe, self._unreported, self._last = None, [], {}

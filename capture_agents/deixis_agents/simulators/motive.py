@@ -20,6 +20,8 @@ from deixis_agents.simulators import natnet_packets
 TICKS_PER_S = 10_000_000
 _PROCESSING_NS = 4_000_000
 _CLIENT_TIMEOUT_NS = 5 * SECOND_NS
+# On an overloaded machine it loses frames, as cameras would, and not time.
+_FURTHEST_BEHIND_NS = 2 * SECOND_NS
 
 
 class Stage(Protocol):
@@ -83,6 +85,8 @@ class SimulatedMotive:
                 if select.select([self._command], [], [], max(0, wait_ns) / SECOND_NS)[0]:
                     with suppress(ConnectionResetError, packets.MalformedPacketError):
                         self._serve(*self._command.recvfrom(65_536))
+                if wait_ns < -_FURTHEST_BEHIND_NS:
+                    self.next_number += -wait_ns * self._rate_hz // SECOND_NS
                 if wait_ns <= 0:
                     self._stream()
 

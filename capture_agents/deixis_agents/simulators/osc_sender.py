@@ -59,7 +59,11 @@ class OscSender:
                 if select.select([udp], [], [], max(0, wait_ns) / SECOND_NS)[0]:
                     with suppress(ConnectionResetError):
                         self._answer(udp, *udp.recvfrom(1024))
-                if wait_ns <= 0:
+                if (
+                    wait_ns < -2 * SECOND_NS
+                ):  # An overloaded machine must lose samples, and not time.
+                    number += -wait_ns * self._rate_hz // SECOND_NS
+                elif wait_ns <= 0:
                     for packet in self._frames(number, self._clock_s(due_ns)):
                         udp.sendto(packet, ("127.0.0.1", self._port))
                     number += 1

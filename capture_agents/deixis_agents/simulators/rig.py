@@ -70,7 +70,9 @@ class SimulatedRig:
         ]
         # The names say what this is, in every dashboard and export.
         devices: dict[str, Device] = {
-            "simulated-motive": NatNet("127.0.0.1", motive.command_port, False, record_takes=True),
+            "simulated-motive": NatNet(
+                "127.0.0.1", motive.command_port, False, record_takes=True, genlocked=True
+            ),
             "synthetic-voices": Microphones(card, dict(enumerate(scene.people, start=1)), 3),
             "simulated-mtc": Mtc(midi.port),
             _HEADSET: Headset(head_at),

@@ -6,8 +6,12 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+import serial
+
 from deixis.clocks import SECOND_NS
 from deixis.timecode import Label, TimecodeRate
+
+serial.protocol_handler_packages.append(__package__)
 
 
 class SerialLine:
@@ -20,7 +24,7 @@ class SerialLine:
         self._zero_ns = zero_ns
         self._server = socket.create_server(("127.0.0.1", 0))
         self._server.settimeout(0.2)
-        self.port = f"socket://127.0.0.1:{self._server.getsockname()[1]}"
+        self.port = f"simulated://127.0.0.1:{self._server.getsockname()[1]}"
 
     def run(self) -> None:
         with self._server:
@@ -36,6 +40,8 @@ class SerialLine:
             wait_ns = self._zero_ns + number * self._period_ns - time.perf_counter_ns()
             if self.stopping.wait(max(0, wait_ns) / SECOND_NS):
                 return
+            if wait_ns < -SECOND_NS:  # An overloaded machine must lose samples, and not time.
+                number += int(-wait_ns / self._period_ns)
             line.sendall(self._data(number))
             with suppress(BlockingIOError):
                 line.recv(4096)

@@ -20,8 +20,8 @@ _MEASURED_S = 5
 _JITTER_S = 60e-6
 _SPEED_DOUBT = 400e-6
 _TAIL_S = 0.05
-# Small enough to stay in the processor's cache.
-_SCANNED_S = 4
+# At a time: enough to be worth a scan's fixed cost, and little enough to stay in the cache.
+_SCANNED_S = (0.24, 4)
 _RATES = {
     (24, False): (RATES["24"], RATES["23.976"]),
     (25, False): (RATES["25"],),
@@ -57,7 +57,7 @@ class _Lock:
 
 
 class LtcDecoder:
-    """A frame comes out once its last bit is in, and a lock's first frames a little later."""
+    """A frame comes out within about a quarter of a second of its last bit."""
 
     def __init__(self, sample_rate_hz: int, first_sample: int = 0) -> None:
         if sample_rate_hz < LOWEST_SAMPLE_RATE_HZ:
@@ -67,28 +67,32 @@ class LtcDecoder:
             )
         self._rate_hz = sample_rate_hz
         self._window = window_samples(sample_rate_hz)
-        self._audio = np.zeros(0, np.float32)
+        self._parts = [np.zeros(0, np.float32)]
+        self._unscanned = 0
         self._first = first_sample
         self._seen_until = -np.inf
         self._lock: _Lock | None = None
         self._doubted: list[Found] = []
 
     def feed(self, samples: Array) -> list[LtcFrame]:
-        """Take the next samples of one channel. Calls have a fixed cost, so give 0.1 s or more."""
+        """Take the next samples of one channel."""
         frames = []
-        step = _SCANNED_S * self._rate_hz
+        step = _SCANNED_S[1] * self._rate_hz
         for start in range(0, len(samples), step):
-            audio = np.concatenate([self._audio, to_full_scale(samples[start : start + step])])
-            # A window is judged once it is whole.
-            frames += self._scan(audio[: len(audio) - len(audio) % self._window])
-            done = max(0, len(audio) - round(_TAIL_S * self._rate_hz))
-            done -= done % self._window
-            self._audio, self._first = audio[done:], self._first + done
+            self._parts.append(to_full_scale(samples[start : start + step]))
+            self._unscanned += len(self._parts[-1])
+            if self._unscanned >= _SCANNED_S[0] * self._rate_hz:
+                audio = np.concatenate(self._parts)
+                # A window is judged once it is whole.
+                frames += self._scan(audio[: len(audio) - len(audio) % self._window])
+                done = len(audio) - round(_TAIL_S * self._rate_hz)
+                done -= done % self._window
+                self._parts, self._unscanned, self._first = [audio[done:]], 0, self._first + done
         return frames
 
     def finish(self) -> list[LtcFrame]:
-        """Read the last frame of audio that ends here."""
-        return self._scan(self._audio)
+        """Read the last frames of audio that ends here."""
+        return self._scan(np.concatenate(self._parts))
 
     def _scan(self, audio: Array) -> list[LtcFrame]:
         frames = []

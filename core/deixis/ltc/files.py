@@ -23,6 +23,7 @@ class Track:
     sample_rate_hz: int
     channel: int | None
     frames: list[LtcFrame]
+    other_channels: tuple[int, ...] = ()
 
     @property
     def rate(self) -> TimecodeRate:
@@ -57,6 +58,12 @@ def read_track(
         with path.open("rb") as raw, soundfile.SoundFile(raw) as file:
             if channel is not None and not 1 <= channel <= file.channels:
                 raise BadInputError(f"{path} has channels 1 to {file.channels}, not {channel}.")
+            if not file.frames:
+                raise BadInputError(
+                    f"By its header, {path} holds no audio. If its recorder lost power, have an "
+                    "audio editor repair it."
+                )
+            others: tuple[int, ...] = ()
             numbers = [channel] if channel else range(1, file.channels + 1)
             decoders = {number: LtcDecoder(file.samplerate) for number in numbers}
             frames: list[LtcFrame] = []
@@ -64,15 +71,18 @@ def read_track(
                 heard = {
                     number: each.feed(block[:, number - 1]) for number, each in decoders.items()
                 }
+                if file.tell() == file.frames:
+                    heard = {
+                        number: heard[number] + each.finish() for number, each in decoders.items()
+                    }
                 if channel is None and any(heard.values()):
                     levels = np.nan_to_num(block).std(axis=0)
                     channel = max((n for n in heard if heard[n]), key=lambda n: levels[n - 1])
                     decoders = {channel: decoders[channel]}
+                    others = tuple(n for n in heard if heard[n] and n != channel)
                 frames += heard[channel] if channel else []
                 on_progress(file.tell() / file.frames)
-            return Track(
-                file.samplerate, channel, frames + (decoders[channel].finish() if channel else [])
-            )
+            return Track(file.samplerate, channel, frames, others)
     except OSError as error:
         raise BadInputError(f"Cannot read {path}: {error.strerror}.") from error
     except soundfile.LibsndfileError as error:

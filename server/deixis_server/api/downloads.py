@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from fractions import Fraction
 from itertools import chain
 from typing import Annotated, Any, Literal
@@ -50,6 +49,9 @@ Moment = Annotated[
 Rate = Annotated[
     str | None, Query(description="Resample to so many Hz from the session's zero: 60, 30000/1001")
 ]
+Space = Annotated[Literal["mocap"] | None, Query(description="Carry it into the mocap frame")]
+Bones = Annotated[BoneSpace | None, Query(description="By default, as received")]
+Labels = Annotated[bool, Query(description="Give each sample's timecode")]
 _BINARY = "application/octet-stream"
 
 
@@ -64,45 +66,47 @@ def _download(parts: Iterator[bytes], name: str, media_type: str) -> StreamingRe
     return StreamingResponse(started, media_type=media_type, headers=headers)
 
 
-async def _window(start: Moment = None, end: Moment = None, rate: Rate = None) -> Selection:
-    if rate is None:
-        return Selection(start, end)
-    if not re.fullmatch(r"\d{1,6}(\.\d{1,3}|/[1-9]\d{0,3})?", rate, re.ASCII):
+def _rate_hz(rate: str | None) -> Fraction | None:
+    if rate is not None and not re.fullmatch(r"\d{1,6}(\.\d{1,3}|/[1-9]\d{0,3})?", rate, re.ASCII):
         raise BadInputError(f"rate must be in Hz, as 60, 29.97 or 30000/1001, not {rate[:40]!r}.")
-    return Selection(start, end, Fraction(rate))
-
-
-async def _selection(
-    window: Annotated[Selection, Depends(_window)],
-    space: Annotated[
-        Literal["mocap"] | None, Query(description="Carry it into the mocap frame, with y up")
-    ] = None,
-    bones: Annotated[BoneSpace | None, Query(description="By default, as received")] = None,
-    timecode: Annotated[bool, Query(description="Give each sample's timecode")] = False,
-) -> Selection:
-    return replace(window, space=space, bones=bones, timecode=timecode)
-
-
-SelectionParam = Annotated[Selection, Depends(_selection)]
+    return None if rate is None else Fraction(rate)
 
 
 @router.get("/streams/{stream_id}.npz", **_file(_BINARY))
 def get_npz(
-    hub: HubParam, session_id: str, stream_id: str, selection: SelectionParam
+    hub: HubParam,
+    session_id: str,
+    stream_id: str,
+    start: Moment = None,
+    end: Moment = None,
+    rate: Rate = None,
+    space: Space = None,
+    bones: Bones = None,
+    timecode: Labels = False,
 ) -> StreamingResponse:
     """Samples with start <= t < end, as `time_ns`, `frame`, `values` and the stream's extras."""
+    selection = Selection(start, end, _rate_hz(rate), space, bones, timecode)
     recording = hub.recordings.open(session_id)
     stream = recording.stream(stream_id)
-    described = bool(selection.space or selection.bones or selection.rate_hz)
+    described = bool(space or bones or rate)
     parts = selected_npz(select(recording, stream, selection), hub.scratch(), described)
     return _download(parts, f"{stream_stem(stream)}.npz", _BINARY)
 
 
 @router.get("/streams/{stream_id}.parquet", **_file(_BINARY))
 def get_parquet(
-    hub: HubParam, session_id: str, stream_id: str, selection: SelectionParam
+    hub: HubParam,
+    session_id: str,
+    stream_id: str,
+    start: Moment = None,
+    end: Moment = None,
+    rate: Rate = None,
+    space: Space = None,
+    bones: Bones = None,
+    timecode: Labels = False,
 ) -> StreamingResponse:
     """A row per sample. For audio with no parameters, the times of its WAV file's samples."""
+    selection = Selection(start, end, _rate_hz(rate), space, bones, timecode)
     recording = hub.recordings.open(session_id)
     stream = recording.stream(stream_id)
     if selection == Selection():
@@ -114,9 +118,15 @@ def get_parquet(
 
 @router.get("/streams/{stream_id}.wav", **_file("audio/wav"))
 def get_wav(
-    hub: HubParam, session_id: str, stream_id: str, window: Annotated[Selection, Depends(_window)]
+    hub: HubParam,
+    session_id: str,
+    stream_id: str,
+    start: Moment = None,
+    end: Moment = None,
+    rate: Rate = None,
 ) -> StreamingResponse:
     """An audio stream with silence in its gaps: as recorded, or with `rate` free of drift."""
+    window = Selection(start, end, _rate_hz(rate))
     recording = hub.recordings.open(session_id)
     stream = recording.stream(stream_id)
     if window == Selection():

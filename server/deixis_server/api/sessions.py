@@ -13,6 +13,7 @@ from deixis_server.api.hub import HubParam
 from deixis_server.capture.control import Amendment, NewSession
 from deixis_server.capture.layout import PlacedMarker
 from deixis_server.exports.summary import SessionHeader, SessionSummary, summarise
+from deixis_server.preflight.report import RigReport
 from deixis_server.storage.services import Service, State
 
 router = APIRouter(prefix="/api/v1", tags=["Recording"])
@@ -26,6 +27,12 @@ class NewMarker(Frozen):
 class ServiceReport(Frozen):
     state: State
     message: Text
+
+
+@router.get("/rig")
+async def get_rig(hub: HubParam) -> RigReport:
+    """Which streams are live, the running timecode, and what the preflight finds."""
+    return hub.preflight.report()
 
 
 @router.post("/sessions", responses={409: {"description": "A session is being recorded"}})

@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 
 from deixis.clock_fit import ClockMap, Floats, Ints
-from deixis.clocks import SECOND_NS
+from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis_server.capture.pieces import BATCHES_PER_BOOKMARK, Piece, Placed, frame_spans
 from deixis_server.storage.streams import BatchInfo
 
@@ -78,25 +78,40 @@ def find_carried(timecode: Placed, others: list[Placed]) -> list[Carried]:
     return found
 
 
-def moved(piece: Piece, samples: Floats, late_ns: Ints, source: Piece, rate_hz: float) -> Piece:
-    """Audio whose `samples` are known, by `source`, to have been dated `late_ns` too late."""
-    reach = 2 * _KNOT_INTERVAL_S * rate_hz
+def moved(piece: Piece, known: list[tuple[Floats, Ints]], source: Piece, rate_hz: float) -> Piece:
+    """Audio in which, by `source`, some samples are known to have been dated so much too late.
+
+    Each pair is of timecode that ran without a jump. A card's latency is constant, so a pair that
+    differs from the longest shows a shift of timecode. Nothing says which of the two is right.
+    """
+    levels_ns = np.array([np.median(late_ns) for _, late_ns in known])
+    shifts_ns = np.abs(levels_ns - levels_ns[np.argmax([np.ptp(at) for at, _ in known])])
+    explained_ns = (piece.error_ns or 0) + MILLISECOND_NS
+    kept = [
+        pair for pair, shift_ns in zip(known, shifts_ns, strict=True) if shift_ns < explained_ns
+    ]
+    samples, late_ns = (np.concatenate(each) for each in zip(*kept, strict=True))
+    samples, late_ns = np.sort(samples), late_ns[np.argsort(samples)]
+
+    reach, second = 2 * _KNOT_INTERVAL_S * rate_hz, round(rate_hz)
     first, end = piece.spans[0][0], piece.spans[-1][1]
-    # Where the timecode was out, arrival shows the way, less the latency next to it.
+    # Where the timecode was out, and past both ends, arrival shows the way, less the latency.
     spare = np.array([first, *piece.map.source, end])
     after = np.searchsorted(samples, spare).clip(0, len(samples) - 1)
     distance = np.minimum(*(np.abs(samples[rows] - spare) for rows in (after, after - 1)))
-    knots = np.unique(np.r_[np.rint(samples), spare[distance > reach]]).astype(np.int64)
-    if knots[-1] - knots[0] < rate_hz:
-        knots = np.r_[knots, knots[-1] + round(rate_hz)]
+    ends = (first - second, end + second)
+    knots = np.unique(np.r_[np.rint(samples), spare[distance > reach], ends]).astype(np.int64)
     times_ns = piece.map(knots) - np.rint(np.interp(knots, samples, late_ns)).astype(np.int64)
 
     error_ns = None
     if piece.error_ns is not None and source.error_ns is not None:
         error_ns = source.error_ns + round(2 * SECOND_NS / rate_hz)
-        # A card's latency is constant, so what arrival cannot explain was a shift of timecode.
-        error_ns += max(0, int(np.ptp(late_ns)) - piece.error_ns - source.error_ns)
-        error_ns += piece.error_ns * bool((distance > reach).any())
+        error_ns += max(0, int(np.ptp(late_ns)) - piece.error_ns)
+        # Where the card lost samples without a word, those around the hole lie somewhere in it.
+        counted_ns = np.diff(knots) * SECOND_NS / rate_hz
+        error_ns += max(0, int((np.abs(np.diff(times_ns) - counted_ns) - counted_ns / 1000).max()))
+        error_ns += int(shifts_ns.max()) * (len(kept) < len(known))
+        error_ns += piece.error_ns * (len(kept) < len(known) or bool((distance > reach).any()))
     changes = {
         "map": ClockMap.through(knots, times_ns),
         "method": "wall_time" if error_ns is None else "timecode",

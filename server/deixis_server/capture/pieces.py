@@ -58,16 +58,14 @@ class Piece(Frozen):
         start_ns, end_ns = self.map([self.spans[0][0], self.spans[-1][1]]).tolist()
         return start_ns, end_ns
 
-    def less_latency(
-        self, latency_ns: int, source: LatencySource | None, error_ns: int = 0
-    ) -> Self:
-        changes = {
-            "map": self.map.later_by(-latency_ns),
-            "latency_ns": self.latency_ns + latency_ns,
-            "latency_from": source,
-            "error_ns": None if self.error_ns is None else self.error_ns + error_ns,
-        }
-        return self.model_copy(update=changes)
+    def less_latency(self, latency_ns: int, source: LatencySource | None) -> Self:
+        changes = {"latency_ns": self.latency_ns + latency_ns, "latency_from": source}
+        return self.model_copy(update=changes | {"map": self.map.later_by(-latency_ns)})
+
+    def widened(self, by_ns: int) -> Self:
+        if self.error_ns is None or not by_ns:
+            return self
+        return self.model_copy(update={"error_ns": self.error_ns + by_ns})
 
     def spans_within(self, start_ns: int, end_ns: int) -> list[tuple[int, int]]:
         low, high = self.map.first_reaching(start_ns), self.map.first_reaching(end_ns)

@@ -46,7 +46,7 @@ def place(
             found = [p for chain in chains for p in _regular(chain, description, host, device_fits)]
         else:
             found = place_uneven(filled, host, device_fits)
-        for piece in found:
+        for piece in (each.widened(description.stamp_error_ns) for each in found):
             pieces.append(_after(pieces[-1], piece) if pieces else piece)
     return pieces
 

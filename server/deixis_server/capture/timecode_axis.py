@@ -74,12 +74,15 @@ def _reigns(spans: Sequence[TimecodeSpan]) -> list[tuple[TimecodeSpan, int, int]
     return list(zip(spans, edges, edges[1:], strict=False))
 
 
-def labels_at(spans: Sequence[TimecodeSpan], time_ns: Ints) -> tuple[Array, Floats]:
-    """As text, and the share of each frame that has passed."""
+def labels_at(
+    spans: Sequence[TimecodeSpan], time_ns: Ints, snap_ns: int = 0
+) -> tuple[Array, Floats]:
+    """As text, and the share of each frame that has passed. Frames begin `snap_ns` early."""
     texts, fractions = np.zeros(len(time_ns), "U11"), np.zeros(len(time_ns))
     for span, start_ns, end_ns in _reigns(spans):
         if (own := (start_ns <= time_ns) & (time_ns < end_ns)).any():
-            counts, fractions[own] = span.frames_at(time_ns[own])
+            counts, shares = span.frames_at(time_ns[own] + snap_ns)
+            fractions[own] = np.maximum(shares - snap_ns / span.rate.period_ns, 0)
             distinct, rows = np.unique(counts, return_inverse=True)
             rate = span.rate
             shown = [rate.show(Label(*label)) for label in rate.labels(distinct).tolist()]

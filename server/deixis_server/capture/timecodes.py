@@ -139,6 +139,10 @@ def _lateness(source: _Source, row: int, anchors: list[_Source]) -> list[_Latene
             late_ns = times_ns[seen] - anchor.span(its).times_of(labels[seen], times_ns[seen])
             slack_ns = source.rate.period_ns / 2
             lowest_ns = -slack_ns - LONGEST_LATENCY_NS * (not its.latency_known)
+            if source.carried and its.method == "device_clock" and not piece.latency_known:
+                # No card delivers a sample before it has happened.
+                doubt_ns = (its.error_ns or 0) + (piece.error_ns or 0) + MILLISECOND_NS
+                lowest_ns = max(lowest_ns, -doubt_ns)
             highest_ns = max(slack_ns, LONGEST_LATENCY_NS * (not piece.latency_known))
             agrees = (lowest_ns < late_ns) & (late_ns < highest_ns)
             agrees &= source.rate.labels_per_s == anchor.rate.labels_per_s
@@ -177,14 +181,10 @@ def _move_audio(source: _Source, found: list[list[_Lateness]]) -> None:
     ]
     for _, of_piece in groupby(known, lambda each: (each[0].audio.stream.id, each[0].row)):
         (carried, *_), samples, parts = zip(*of_piece, strict=True)
-        agrees = np.concatenate([part.agrees for part in parts])
-        at, late_ns = np.concatenate(samples), np.concatenate([part.late_ns for part in parts])
-        order = np.argsort(at[agrees])
+        pairs = [(at[p.agrees], p.late_ns[p.agrees]) for at, p in zip(samples, parts, strict=True)]
         weakest = max((part.anchor for part in parts), key=lambda p: p.error_ns or 2**62)
         audio, rate_hz = carried.audio, carried.audio.stream.description.nominal_rate_hz or 1
-        audio.pieces[carried.row] = moved(
-            audio.pieces[carried.row], at[agrees][order], late_ns[agrees][order], weakest, rate_hz
-        )
+        audio.pieces[carried.row] = moved(audio.pieces[carried.row], pairs, weakest, rate_hz)
     for audio in {carried.audio.stream.id: carried.audio for carried, _, _ in known}.values():
         # Pieces without timecode take the latency of the others, so that they stay in order.
         latency_ns = round(np.median([p.latency_ns for p in audio.pieces if p.method != "arrival"]))

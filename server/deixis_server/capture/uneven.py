@@ -25,6 +25,7 @@ from deixis_server.storage.streams import BatchInfo
 _KNOT_INTERVAL_NS = 10 * SECOND_NS
 _BATCHES_TO_FIT = 10
 _CATCH_UP_BATCHES = 6
+_UNPROBED_NS = 3 * SECOND_NS
 # An agent sees so small a step only at its next probe, and the samples until then are off by it.
 _UNNOTICED_STEP_NS = 150 * MILLISECOND_NS
 
@@ -46,9 +47,13 @@ def place_uneven(
         end = earlier.spans[-1][1]
         step_ns = abs(earlier.map.at(end) - later.map.at(end))
         if earlier.method == later.method == "device_clock" and step_ns < _UNNOTICED_STEP_NS:
-            pieces[number] = earlier.model_copy(
-                update={"error_ns": (earlier.error_ns or 0) + step_ns}
-            )
+            pieces[number] = pieces[number].widened(step_ns)
+        before, first = chains[number][-1], chains[number + 1][0]
+        if first.device_epoch and first.device_epoch == before.device_epoch:
+            # Its agent missed this step, so the fit is of the clock as it was before.
+            latency_ns = first.first_host_ns - first.first_device_ns
+            missed_ns = abs(latency_ns - (before.last_host_ns - before.last_device_ns))
+            pieces[number + 1] = later.widened(missed_ns * (later.method == "device_clock"))
     return pieces
 
 
@@ -62,6 +67,10 @@ def _piece(chain: list[BatchInfo], host: HostTime, fit: ClockFit | None) -> Piec
         knots = np.r_[first_ns : last_ns + 2 * _KNOT_INTERVAL_NS : _KNOT_INTERVAL_NS]
         method, placed = "device_clock", ClockMap.through(knots, host.map(fit.map(knots)))
         error_ns = fit.error_ns(first_ns, last_ns)
+        if last_ns - fit.last_probe_ns > _UNPROBED_NS and len(chain) >= _BATCHES_TO_FIT:
+            # With no probe left to show a step, only a lasting change of latency does.
+            latency_ns = arrivals_ns[:, 1] - fit.map(stamps_ns[:, 1])
+            error_ns += int(np.ptp(sliding_window_view(latency_ns, _BATCHES_TO_FIT).min(axis=1)))
     elif len(chain) >= _BATCHES_TO_FIT and (np.diff(stamps_ns[:, 1]) > 0).all():
         # No probe ties the stamps to the host, but they still give the spacing.
         times_ns = host.map(arrivals_ns[:, 1])
@@ -79,7 +88,11 @@ def _piece(chain: list[BatchInfo], host: HostTime, fit: ClockFit | None) -> Piec
     starts, ends = np.flatnonzero(np.r_[True, broken]), np.flatnonzero(np.r_[broken, True])
     spans = np.column_stack([inputs[starts, 0], inputs[ends, 1] + 1])
     counted = list(accumulate((batch.sample_count for batch in chain), initial=0))
-    period_ns = float(np.diff(placed(spans)).sum() / max(1, counted[-1] - len(spans)))
+    edges_ns = placed(spans)
+    if counted[-1] > 2 * len(spans):
+        period_ns = float(np.diff(edges_ns).sum() / (counted[-1] - len(spans)))
+    else:  # Most samples stand alone, so what is missing between them must count too.
+        period_ns = min(float(np.ptp(edges_ns)) / max(1, counted[-1] - 1), UNEVEN_PAUSE_NS)
     marked = range(0, len(chain), BATCHES_PER_BOOKMARK)
     return Piece(
         run=chain[0].run,
@@ -113,7 +126,7 @@ def _judge_arrivals(chain: list[BatchInfo], arrivals_ns: Ints, waited: Array) ->
     counts = np.array([batch.sample_count for batch in chain])
     numbers = np.cumsum(counts) - 1
     lag = min(_CATCH_UP_BATCHES, len(chain) // 3)
-    paused, late_ns = waited, 0.0
+    paused, held, late_ns = waited, ~waited, 0.0
     if lag:
         ends_ns = arrivals_ns[:, 1] - arrivals_ns[0, 1]
         period_ns = np.median((ends_ns[lag:] - ends_ns[:-lag]) / (numbers[lag:] - numbers[:-lag]))
@@ -124,6 +137,7 @@ def _judge_arrivals(chain: list[BatchInfo], arrivals_ns: Ints, waited: Array) ->
         paused = waited & (ahead_ns[1:] - behind_ns[:-1] > UNEVEN_PAUSE_NS / 2)
         first_delay_ns = arrivals_ns[:, 0] - arrivals_ns[0, 1] - (numbers - counts + 1) * period_ns
         late_ns = (np.maximum(first_delay_ns, delay_ns) - ahead_ns).max()
-    waits_ns = (arrivals_ns[1:, 0] - arrivals_ns[:-1, 1])[~paused]
+        held = ~paused | (first_delay_ns[1:] - ahead_ns[1:] > UNEVEN_PAUSE_NS / 2)
+    waits_ns = (arrivals_ns[1:, 0] - arrivals_ns[:-1, 1])[held]
     longest_ns = max(batch.longest_wait_ns for batch in chain)
     return paused, int(max(late_ns, longest_ns, waits_ns.max(initial=0)))

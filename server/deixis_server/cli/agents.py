@@ -49,6 +49,9 @@ def natnet(
         str | None,
         typer.Option(help="23.976, 24, 25, 29.97, 29.97df or 30.", show_default="from the frames"),
     ] = None,
+    genlocked: Annotated[
+        bool, typer.Option("--genlocked", help="The cameras are locked to the timecode's frames.")
+    ] = False,
 ) -> None:
     """OptiTrack Motive: skeletons with their fingers, rigid bodies, markers and timecode."""
     from deixis.timecode import parse_rate
@@ -56,7 +59,7 @@ def natnet(
 
     network = (server, command_port, multicast, ipv4(interface), ipv4(group), data_port)
     rate = parse_rate(timecode_rate) if timecode_rate else None
-    device = NatNet(*network, up_axis, rate, record_takes)
+    device = NatNet(*network, up_axis, rate, record_takes, genlocked)
     run_agent(device, agent_settings(name, hub, spool, spool_gb))
 
 

@@ -38,6 +38,10 @@ def _load(file: Path, hub: str | None) -> tuple["Rig", dict[str, list[str]]]:
 
     rig = load_rig(file)
     try:
+        for name in rig.streams():
+            agent, _, own = name.partition("/")
+            if own.startswith(f"{agent}/"):
+                raise BadInputError(f"Name the stream {own} without its agent's name.")
         return rig, agent_arguments(rig, _hub(hub, rig))
     except BadInputError as error:
         raise BadInputError(f"The rig file {file} cannot be used. {error}") from error
@@ -80,6 +84,9 @@ def start(
         raise BadInputError(
             f"{file} has no agent for the PC {pc}. Give --pc one of these: {named}."
         )
+    for name in (name for name in rig.agents if name not in own):
+        reason = f"it is for the PC {rig.agents[name].pc}" if name in commands else "it has no type"
+        typer.echo(f"Not starting {name}: {reason}.", err=True)
     for arguments in own.values():
         typer.echo(shlex.join(["deixis", "agent", *arguments]))
     if not dry_run:
@@ -99,12 +106,10 @@ def check(
     rig = _load(file, hub)[0] if file else None
     report = call(_hub(hub, rig), hub_token(), "GET", "/rig")
     findings = report["findings"]
-    # A hub that was started without this file, or before it was edited, expects less.
-    required = {stream["name"] for stream in report["streams"] if stream["required"]}
-    if unknown := [
-        n for n, s in (rig.streams() if rig else {}).items() if s.required and n not in required
-    ]:
-        message = f"The hub does not expect {unknown[0]}. Restart it with --rig {file}."
+    if rig and rig.digest() != report["digest"]:
+        message = (
+            f"The hub does not go by this rig file as it is now. Restart it with --rig {file}."
+        )
         findings.append(
             {"code": "rig_file", "subject": "", "severity": "warning", "message": message}
         )
@@ -133,7 +138,9 @@ def _describe(report: dict[str, Any]) -> list[str]:
         off = headset["residual_mm"] is not None and (
             f", within {headset['residual_mm']:.1f} mm and {headset['residual_deg']:.2f} degrees"
         )
-        lines.append(f"Headset of {headset['wearer']}: {headset['state']}{off or ''}")
+        lines.append(
+            f"Headset of {headset['wearer']}: {headset['state']}{off or ''} ({headset['stream']})"
+        )
     if disk and disk["minutes_left"] is not None:
         unseen = "" if disk["holds_database"] else " (PostgreSQL's own disk cannot be seen)"
         lines.append(f"Disk: {disk['minutes_left']:.0f} minutes left in {disk['folder']}{unseen}")

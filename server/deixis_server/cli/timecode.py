@@ -32,6 +32,10 @@ def read(
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task("Reading", total=1)
         track = read_track(file, channel, lambda done: progress.update(bar, completed=done))
+    if track.other_channels:
+        typer.echo(
+            f"There is LTC on channel {track.other_channels[0]} too; see --channel.", err=True
+        )
     if as_json:
         typer.echo(json.dumps(_as_json(track)))
     elif track.frames:
@@ -40,7 +44,7 @@ def read(
         where, advice = ("any channel", "Check that LTC was recorded, at the file's own speed")
         if channel:
             where, advice = f"channel {channel}", "Leave out --channel to search them all"
-        raise NotFoundError(f"There is no timecode on {where} of {file}. {advice}.")
+        raise NotFoundError(f"There is no LTC on {where} of {file}. {advice}.")
 
 
 def _as_json(track: "Track") -> dict[str, object]:
@@ -66,11 +70,11 @@ def _as_json(track: "Track") -> dict[str, object]:
 
 def _show(track: "Track") -> None:
     label, fraction = track.start()
-    typer.echo(f"Channel {track.channel}: {len(track.frames)} frames at {track.rate} fps")
+    typer.echo(f"Channel {track.channel}: {len(track.frames)} frames")
     typer.echo(f"Sample 0 is at {track.frames[0].rate.show(label)} + {fraction:.3f} frames")
     for first, last in track.stretches():
         typer.echo(
-            f"{first.timecode} to {last.timecode}  from sample {first.sample} "
+            f"{first.timecode} to {last.timecode} at {last.rate} fps, from sample {first.sample} "
             f"({first.sample / track.sample_rate_hz:.3f} s), user bits {first.user_bits:08x}"
         )
 
@@ -97,6 +101,10 @@ def write(
     speed, label = parse_rate(rate), Label.parse(start)
     if not speed.has(label):
         raise BadInputError(f"Timecode at {speed} has no frame {start}.")
+    if ";" in start and not speed.drop_frame:
+        raise BadInputError(f"{start} is a drop-frame label. Use --rate 29.97df, or write a colon.")
+    if file.suffix.lower() != ".wav":
+        raise BadInputError(f"Only WAV is written. Name it {file.stem}.wav.")
     if not re.fullmatch("[0-9a-fA-F]{1,8}", user_bits) or not seconds > 0:
         raise BadInputError("Give --user-bits as up to 8 hex digits, and --seconds as a number.")
     encoder, count = (

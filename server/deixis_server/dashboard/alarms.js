@@ -10,7 +10,9 @@ let standing = [];
 let failure = { message: "", until: 0 };
 
 export function showAlarms(findings = standing) {
-  standing = findings;
+  // An agent's own account says more than that its samples are missing, which its tiles show.
+  const explained = new Set(findings.filter(({ code }) => code === "device").map(({ subject }) => subject));
+  standing = findings.filter(({ code, subject }) => code !== "no_samples" || !explained.has(subject));
   const shown = Date.now() < failure.until ? [{ severity: "alarm", message: failure.message }, ...standing] : standing;
   render(list, shown, () => shown.map(({ severity, message }) => make("li", { className: severity }, message)));
 }

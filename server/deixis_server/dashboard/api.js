@@ -9,7 +9,8 @@
  * @typedef {{name: string, recording: NowRecording | null, streams: StreamStatus[],
  *   alarms: string[], findings: Finding[], timecode: Timecode, headsets: Headset[],
  *   disk: {minutes_left: number | null, holds_database: boolean} | null}} RigStatus
- * @typedef {{severity: "alarm" | "warning", message: string}} Finding
+ * @typedef {{severity: "alarm" | "warning", code?: string, subject?: string,
+ *   message: string}} Finding
  * @typedef {{state: "locked" | "disagreeing" | "freewheeling" | "none", label: string | null,
  *   rate: string | null, source: string | null,
  *   comparisons: {source: string, anchor: string, late_ns: number}[]}} Timecode

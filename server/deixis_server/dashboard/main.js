@@ -20,8 +20,10 @@ const SESSIONS_EVERY_MS = 1500;
 
 watch((update) => {
   showTransport(update && update.rig);
-  showAlarms(update ? update.rig.findings : [{ severity: "alarm", message: NO_HUB }]);
-  soundAlarms(update ? update.rig.alarms : [NO_HUB], isRecording());
+  /** @type {import("./api.js").Finding[]} */
+  const findings = update ? update.rig.findings : [{ severity: "alarm", message: NO_HUB }];
+  showAlarms(findings);
+  soundAlarms(findings, isRecording());
   showTimecode(update && update.rig.timecode);
   showNotesState();
   if (!update) return;

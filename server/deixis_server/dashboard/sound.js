@@ -2,6 +2,8 @@
 
 import { find } from "./dom.js";
 
+/** @import {Finding} from "./api.js" */
+
 const REPEAT_MS = 3000;
 const silence = find("silence", HTMLButtonElement);
 const blocked = find("sound-blocked", HTMLElement);
@@ -13,12 +15,12 @@ let known = new Set();
 let sounding = [];
 let beepedAt = -Infinity;
 
-/** The figures in a message change while its fault lasts. @param {string} message */
-const key = (message) => message.replace(/[-+]?[\d.:;]+/g, "");
+/** The figures in a message change while its fault lasts. @param {Finding} finding */
+const key = ({ subject, message }) => `${subject} ${message.replace(/[-+]?[\d.:;]+/g, "")}`;
 
-/** @param {string[]} alarms @param {boolean} recording */
-export function soundAlarms(alarms, recording) {
-  const keys = alarms.map(key);
+/** @param {Finding[]} findings @param {boolean} recording */
+export function soundAlarms(findings, recording) {
+  const keys = findings.filter(({ severity }) => severity === "alarm").map(key);
   known = new Set(recording ? keys.filter((each) => known.has(each)) : keys);
   const fresh = keys.filter((each) => !known.has(each));
   if (fresh.some((each) => !sounding.includes(each))) beepedAt = -Infinity;

@@ -46,7 +46,6 @@ def selected_npz(selected: Selected, scratch: Path, described: bool = False) -> 
 
         members = [(f"{name}.npy", chain([header(name)], drain(files[name]))) for name in kinds]
         for name in ("coordinate_frame", "bone_space") if described else ():
-            if text := getattr(selected.description, name):
-                np.save(buffer := io.BytesIO(), text)
-                members.append((f"{name}.npy", chain([buffer.getvalue()])))
+            np.save(buffer := io.BytesIO(), getattr(selected.description, name) or "")
+            members.append((f"{name}.npy", chain([buffer.getvalue()])))
         yield from stream_zip(members)

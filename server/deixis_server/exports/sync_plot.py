@@ -55,7 +55,7 @@ def sync_plot(layout: Layout) -> bytes:
         seconds = (0, max(layout.duration_ns / SECOND_NS, 1e-3))
         cover.set(yticks=range(len(names)), yticklabels=names, ylim=rows, xlim=seconds)
         cover.set_title("Samples, by how they were placed. ▼ marks a clock's break", loc="left")
-        bounds.set(xscale="log", xlim=(0.01, 10_000), yticks=[], ylim=rows)
+        bounds.set(xscale="log", xlim=(0.01, 100_000), yticks=[], ylim=rows)
         bounds.set_xticks([0.01, 0.1, 1, 10, 100], ["0.01", "0.1", "1", "10", "100"])
         bounds.set_title("Error bound, ms", loc="left")
         _draw_drift(drift, streams, layout.duration_ns)
@@ -96,7 +96,7 @@ def _draw_bound(axes: "Axes", row: int, stream: StreamLayout, duration_ns: int) 
         if placed.error_ns is None
         else f"{error_ms:.2f}{' +' * (not placed.latency_known)}"
     )
-    axes.text(min(error_ms, 200) * 1.2, row, text, va="center")
+    axes.text(min(error_ms, 1000) * 1.2, row, text, va="center")
 
 
 def _draw_drift(axes: "Axes", streams: list[StreamLayout], duration_ns: int) -> None:

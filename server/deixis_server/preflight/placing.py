@@ -6,6 +6,7 @@ import numpy as np
 
 from deixis.calibration import Track
 from deixis.clock_fit import fit_probes
+from deixis.clocks import SECOND_NS
 from deixis.rig import Rig
 from deixis_server.capture import tracks
 from deixis_server.capture.latency import remove_latency
@@ -13,6 +14,8 @@ from deixis_server.capture.monitor import Monitor, StreamWatch
 from deixis_server.capture.pieces import Placed
 from deixis_server.capture.placement import place
 from deixis_server.capture.timeline import HostTime
+
+_PROBES_LAPSE_NS = 5 * SECOND_NS
 
 
 class LivePlacer:
@@ -52,6 +55,8 @@ class LivePlacer:
         pair = (latest.epoch, latest.reference_epoch)
         fit = fit_probes([p for p in agent.probes if (p.epoch, p.reference_epoch) == pair])
         own = [probe for probe in agent.device_probes if probe.reference_epoch == latest.epoch]
+        if own and placed.batches[-1].until_host_ns - own[-1].reference_ns > _PROBES_LAPSE_NS:
+            own = []  # A session that began now would have none either.
         device_fits = {
             epoch: fit_probes(list(same)) for epoch, same in groupby(own, lambda p: p.epoch)
         }

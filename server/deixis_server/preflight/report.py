@@ -1,9 +1,10 @@
 """The preflight: every check of the rig, run the same way before Record and during it."""
 
 import logging
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from pydantic import Field
 
 from deixis import wire
 from deixis.clocks import MILLISECOND_NS, SECOND_NS, Instant
@@ -13,10 +14,11 @@ from deixis.rig import Rig
 from deixis_server.capture.health import Health, RigStatus
 from deixis_server.capture.monitor import Monitor, StreamWatch
 from deixis_server.capture.writer import Writer
-from deixis_server.preflight import disk
+from deixis_server.preflight import clocks, disk
 from deixis_server.preflight.disk import DiskStatus
 from deixis_server.preflight.headsets import Headsets, HeadsetStatus, Movement
 from deixis_server.preflight.lock import TimecodeLock, TimecodeStatus
+from deixis_server.preflight.losses import Losses
 from deixis_server.preflight.placing import LivePlacer
 from deixis_server.preflight.signals import Signals
 from deixis_server.storage.findings import Finding
@@ -25,13 +27,13 @@ log = logging.getLogger(__name__)
 
 LOOK_INTERVAL_NS = 250 * MILLISECOND_NS
 _CLOCKS_INTERVAL_NS = 2 * SECOND_NS
-_WORST_CLOCK_ERROR_NS = 5 * MILLISECOND_NS
 
 
 class RigReport(RigStatus):
     timecode: TimecodeStatus
     headsets: list[HeadsetStatus]
     disk: DiskStatus | None
+    digest: str = Field(description="Of what the hub took from its rig file")
 
 
 @dataclass
@@ -50,10 +52,12 @@ class Preflight:
     ) -> None:
         self.health = Health(rig, writer, monitor)
         self._rig = rig
+        self._digest = rig.digest()
         self._writer = writer
         self._monitor = monitor
         self._disk = (folder, holds_database)
         self._signals = Signals(rig)
+        self._losses = Losses()
         self._lock = TimecodeLock(rig)
         self._look = _Look()
         self._clocks = _Look()
@@ -90,6 +94,7 @@ class Preflight:
             timecode=self._lock.status(now),
             headsets=self._look.headsets,
             disk=self._look.disk,
+            digest=self._digest,
         )
 
     def keep_watch(self) -> None:
@@ -119,44 +124,12 @@ class Preflight:
         self._lock.look(watches, placer, now)
         headsets = Headsets(self._rig, watches, placer)
         look = _Look(now.ns, [f for watch in watched for f in self._signals.findings(watch)])
+        look.findings += self._losses.findings(watched, now.ns)
         look.headsets = headsets.statuses(self._writer.ledger.calibrations)
         look.findings += headsets.findings(look.headsets)
         if now.ns - self._clocks.hub_ns >= _CLOCKS_INTERVAL_NS:
-            self._clocks = _Look(now.ns, list(self._clock_findings(status, watches, placer)))
+            self._clocks = _Look(now.ns, clocks.findings(status, self._monitor, watches, placer))
         look.disk = disk.measure(*self._disk, watches)
         look.findings += self._clocks.findings
         look.findings += disk.findings(look.disk, self._rig.checks.least_disk_minutes)
         return look
-
-    def _clock_findings(
-        self, status: RigStatus, watches: list[StreamWatch], placer: LivePlacer
-    ) -> Iterator[Finding]:
-        for agent in (agent for agent in status.agents if agent.connected):
-            own = [
-                watch
-                for watch in watches
-                if watch.stream.agent == agent.name and watch.recent
-                if watch.recent[-1].info.device_epoch and not watch.stream.description.carrier
-            ]
-            probes = self._monitor.agents[agent.name].probes
-            fault = None
-            if not probes:
-                if any(s.agent == agent.name and s.id and s.last_sample_s for s in status.streams):
-                    fault = "It reports no clock probes, so its samples are dated by wall clocks."
-            elif min(p.round_trip_ns for p in list(probes)[-3:]) > 2 * _WORST_CLOCK_ERROR_NS:
-                error_ms = (agent.clock_error_ns or 0) / MILLISECOND_NS
-                fault = f"Its clock is known only to {error_ms:.0f} ms. Connect its PC by cable."
-            elif own and _stamps_are_useless(own[0], placer):  # One stream tells for all.
-                fault = (
-                    "The device stamps its samples, but does not answer clock probes on the same "
-                    "clock. They are dated by arrival, which includes its latency."
-                )
-            if fault:
-                message = f"{agent.name}: {fault}"
-                yield Finding(code="clock", subject=agent.name, severity="warning", message=message)
-
-
-def _stamps_are_useless(watch: StreamWatch, placer: LivePlacer) -> bool:
-    first, last = watch.recent[0].info, watch.recent[-1].info
-    methods = {piece.method for piece in placer.placed(watch).pieces}
-    return methods == {"arrival"} and last.last_host_ns - first.last_host_ns > SECOND_NS

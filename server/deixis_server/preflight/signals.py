@@ -23,6 +23,7 @@ _FROZEN_ADVICE = {
     "skeleton": "Check that Motive tracks it, and is not paused.",
     "rigid_body": "Check that the cameras see it.",
     "gaze": "Check that eye tracking is on and shared, and restart the sender.",
+    "finger_curls": "Check the glove. If a still hand does this, set may_rest in the rig file.",
     "face": "Check that face tracking is on and shared, and restart the sender.",
 }
 _UNTRACKED = {
@@ -105,6 +106,11 @@ def _frozen(description: StreamDescription, batches: list[Recent]) -> str | None
     said = (tracks.tracked(description, each.samples.arrays) for each in batches)
     if all(rows is not None and not rows.any() for rows in said):
         return _UNTRACKED[description.kind]
+    if description.kind == "gaze" and "valid" in batches[-1].samples.arrays:
+        seen = np.concatenate([each.samples.arrays["valid"] for each in batches]).any(axis=0)
+        for eye, was_seen in zip(description.items, np.ravel(seen), strict=False):
+            if not was_seen:
+                return f"has no valid {eye} eye. Check how the headset sits, and the sender."
     last = batches[-1].samples.arrays["values"][-1].tobytes()
     values = (each.samples.arrays["values"] for each in reversed(batches))
     if all(rows.tobytes() == last * len(rows) for rows in values):

@@ -1,5 +1,6 @@
 """Solves a session's headset calibration again from its own movement, jumps and all."""
 
+from collections import defaultdict
 from itertools import pairwise
 
 import numpy as np
@@ -31,17 +32,27 @@ def refit(recording: Recording) -> list[SessionCalibration]:
     session = recording.session
     if session.state != "complete":
         raise ConflictError(f"{session.name} can be refitted once it is complete.")
-    headsets = {
-        wearer_of(recording, stream.description): stream
-        for stream in recording.layout.streams
-        if tracks.is_headset(stream.description) and stream.pieces
-    }
+    headsets: dict[Role, dict[str, StreamLayout]] = defaultdict(dict)
+    for stream in recording.layout.streams:
+        if tracks.is_headset(stream.description) and stream.pieces:
+            headsets[wearer_of(recording, stream.description)][stream.description.name] = stream
     if not headsets:
         raise ConflictError(f"{session.name} has no headset pose, so there is nothing to refit.")
-    solved = [each for wearer, s in headsets.items() for each in _refit(recording, wearer, s)]
-    with recording.database.write() as tx:
-        calibrations.replace_refits(tx, session.id, solved)
-        sessions.raise_revision(tx, session.id)
+    solved, failures = [], []
+    for wearer, worn in headsets.items():
+        try:
+            if len(worn) > 1:
+                raise ConflictError(f"{' and '.join(worn)} were both recorded as worn by {wearer}.")
+            solved += _refit(recording, wearer, *worn.values())
+        except ConflictError as error:
+            failures.append(str(error))
+    if solved:
+        with recording.database.write() as tx:
+            calibrations.replace_refits(tx, session.id, solved)
+            sessions.raise_revision(tx, session.id)
+    if failures:
+        done = [f"The headset of {solved[0].wearer} was refitted."] if solved else []
+        raise PoorCalibrationError(" ".join(done + failures))
     return solved
 
 
@@ -55,7 +66,13 @@ def _refit(recording: Recording, wearer: Role, stream: StreamLayout) -> list[Ses
     try:
         head_name, seed = _seed(recording, rig, wearer, headset)
     except PoorCalibrationError as error:
-        if not (known := [each for each in layout.calibrations if each.headset == name]):
+        if not (
+            known := [
+                each
+                for each in layout.calibrations
+                if (each.wearer, each.headset) == (wearer, name)
+            ]
+        ):
             raise PoorCalibrationError(
                 f"The headset of {wearer} was never calibrated, and the session's movement cannot "
                 f"make up for that: {str(error).partition('. ')[0]}."
@@ -71,7 +88,10 @@ def _refit(recording: Recording, wearer: Role, stream: StreamLayout) -> list[Ses
     # One latency holds for the session, so that its times have no seam.
     longest = alignments[int(np.diff(cuts).argmax())]
     latency = {"latency_ns": applied_ns + longest.latency_ns}
-    latency["latency_error_ns"] = longest.latency_error_ns
+    latency["latency_error_ns"] = longest.latency_error_ns + max(
+        0,
+        *(abs(each.latency_ns - longest.latency_ns) - each.latency_error_ns for each in alignments),
+    )
     return [
         SessionCalibration(
             wearer=wearer,

@@ -99,7 +99,8 @@ def _stretches(stream: StreamLayout, samples: Block) -> Ints:
     """A number for each sample, which rises at every gap."""
     time_ns, description = samples.per_sample["time_ns"], stream.description
     steps_ns = np.diff(time_ns)
-    broken = np.diff(samples.per_sample["frame"]) != 1
+    counted = np.diff(samples.per_sample["frame"])
+    broken = counted != 1 if description.regular else counted > 1
     if description.regular:
         # Frames may go on counting after a pause, which then ends where a gap does.
         broken |= np.isin(time_ns[1:], [gap.end_ns for gap in stream.gaps])

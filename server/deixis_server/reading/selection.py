@@ -18,6 +18,9 @@ from deixis_server.reading.window import Moment, parse_window, timecode_spans, w
 
 BoneSpace = Literal["global", "parent"]
 
+# A frame that is locked to timecode begins with it, and two fits must not put it just before.
+_SNAP_NS = 250_000
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -54,7 +57,8 @@ def as_received(
 def select(recording: Recording, stream: StreamLayout, selection: Selection) -> Selected:
     """Anything that is wrong with the selection is raised here, before a block is read."""
     description, rate_hz = stream.description, selection.rate_hz
-    start_ns, end_ns = window_ns(recording.layout, selection.start, selection.end)
+    snap_ns = 0 if description.timing == "samples" or rate_hz else _SNAP_NS
+    start_ns, end_ns = window_ns(recording.layout, selection.start, selection.end, snap_ns)
     spans = timecode_spans(recording.layout) if selection.timecode else ()
     steps: list[spaces.Carry] = []
     changes: dict[str, object] = {}
@@ -74,7 +78,7 @@ def select(recording: Recording, stream: StreamLayout, selection: Selection) -> 
     def labelled(block: Block) -> Block:
         if not spans:
             return block
-        texts, fractions = labels_at(spans, block.per_sample["time_ns"])
+        texts, fractions = labels_at(spans, block.per_sample["time_ns"], snap_ns)
         labels: dict[str, Array] = {"timecode_label": texts, "timecode_fraction": fractions}
         return Block(block.per_sample | labels, block.per_row)
 

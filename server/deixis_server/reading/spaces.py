@@ -69,7 +69,11 @@ def _rooms(
     recording: Recording, description: StreamDescription, start_ns: int, end_ns: int
 ) -> Callable[[Ints], Array]:
     wearer, layout = wearer_of(recording, description), recording.layout
-    own = [each for each in layout.calibrations if each.wearer == wearer]
+    own = [
+        each
+        for each in layout.calibrations
+        if (each.wearer, each.headset) == (wearer, description.name)
+    ]
     cure = (
         f"POST /api/v1/sessions/{recording.session.id}/refit solves it from the recorded movement."
     )
@@ -96,9 +100,12 @@ def _from_headset(
 ) -> Carry:
     wearer = wearer_of(recording, description)
     headsets = [s.description for s in recording.layout.streams if tracks.is_headset(s.description)]
-    if not (own := [each for each in headsets if wearer_of(recording, each) == wearer]):
+    own = [each for each in headsets if wearer_of(recording, each) == wearer]
+    agent = description.name.partition("/")[0]
+    own = [each for each in own if each.name.partition("/")[0] == agent] or own
+    if len({each.name for each in own}) != 1:
         raise BadInputError(
-            f"{description.name} was recorded without a head pose, so it is known only relative "
+            f"{description.name} has no one head pose to go by, so it is known only relative "
             "to the headset. Leave out space."
         )
     rooms = _rooms(recording, own[0], start_ns, end_ns)

@@ -22,13 +22,13 @@ def parse_window(start: Moment, end: Moment) -> tuple[int | Label | None, int | 
     return ends
 
 
-def window_ns(layout: Layout, start: Moment, end: Moment) -> tuple[int, int]:
-    """Within the session."""
+def window_ns(layout: Layout, start: Moment, end: Moment, snap_ns: int = 0) -> tuple[int, int]:
+    """Within the session. A frame of timecode is taken to begin `snap_ns` early."""
     ends = parse_window(start, end)
-    start_ns, end_ns = (
-        default if each is None else _labelled_ns(layout, each) if isinstance(each, Label) else each
-        for each, default in zip(ends, (0, layout.duration_ns), strict=True)
+    first, last = (
+        _labelled_ns(layout, each) - snap_ns if isinstance(each, Label) else each for each in ends
     )
+    start_ns, end_ns = first or 0, layout.duration_ns if last is None else last
     if None not in ends and end_ns < start_ns:
         raise BadInputError(f"end ({end}) is before start ({start}). Swap them.")
     labelled = any(isinstance(each, Label) for each in ends)

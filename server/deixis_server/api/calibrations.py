@@ -1,4 +1,4 @@
-"""Routes for the live rig: its preflight, and calibrating a headset."""
+"""The route that calibrates a headset."""
 
 from fastapi import APIRouter
 from pydantic import ConfigDict, Field
@@ -6,7 +6,6 @@ from pydantic import ConfigDict, Field
 from deixis.clocks import SECOND_NS
 from deixis.fields import Frozen, Role
 from deixis_server.api.hub import HubParam
-from deixis_server.preflight.report import RigReport
 from deixis_server.storage.calibrations import Calibration
 
 router = APIRouter(prefix="/api/v1", tags=["Recording"])
@@ -17,12 +16,6 @@ class NewCalibration(Frozen):
 
     wearer: Role = "main"
     seconds: float = Field(default=8, ge=3, le=10)
-
-
-@router.get("/rig")
-async def get_rig(hub: HubParam) -> RigReport:
-    """Which streams are live, the running timecode, and what the preflight finds."""
-    return hub.preflight.report()
 
 
 @router.post("/calibrations", responses={409: {"description": "The movement cannot be solved"}})

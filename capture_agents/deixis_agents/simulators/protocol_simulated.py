@@ -1,0 +1,22 @@
+"""The port `simulated://HOST:PORT`. pyserial finds it by this module's name."""
+
+import socket
+
+from serial.urlhandler import protocol_socket
+
+
+class Serial(protocol_socket.Serial):
+    """pyserial's own says at most that one byte waits, which has it read byte by byte."""
+
+    _socket: socket.socket
+
+    def from_url(self, url: str) -> tuple[str, int]:
+        host, port = url.removeprefix("simulated://").split(":")
+        return host, int(port)
+
+    @property
+    def in_waiting(self) -> int:
+        try:
+            return len(self._socket.recv(4096, socket.MSG_PEEK))
+        except BlockingIOError:
+            return 0
