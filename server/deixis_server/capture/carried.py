@@ -111,7 +111,8 @@ def moved(piece: Piece, known: list[tuple[Floats, Ints]], source: Piece, rate_hz
         counted_ns = np.diff(knots) * SECOND_NS / rate_hz
         error_ns += max(0, int((np.abs(np.diff(times_ns) - counted_ns) - counted_ns / 1000).max()))
         error_ns += int(shifts_ns.max()) * (len(kept) < len(known))
-        error_ns += piece.error_ns * (len(kept) < len(known) or bool((distance > reach).any()))
+        by_arrival = (distance > reach).any() or max(distance[0], distance[-1]) > 2 * second
+        error_ns += piece.error_ns * (bool(by_arrival) or len(kept) < len(known))
     changes = {
         "map": ClockMap.through(knots, times_ns),
         "method": "wall_time" if error_ns is None else "timecode",

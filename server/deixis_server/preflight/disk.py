@@ -10,8 +10,8 @@ from deixis.fields import Frozen
 from deixis_server.capture.monitor import StreamWatch
 from deixis_server.storage.findings import Finding
 
-# A batch's other columns and its two index entries.
-_ROW_BYTES = 330
+# A batch's other columns, its index entries and the slack of its page, as measured on SQLite.
+_ROW_BYTES = 600
 _MEASURED_NS = 3 * SECOND_NS
 
 
