@@ -62,6 +62,7 @@ class Settings(BaseSettings):
     language: str = "en"
     prompt: str = VERBATIM_PROMPT
     models: Path | None = None
+    blender: str = "blender"
 
     label_studio_url: Url | None = None
     label_studio_public_url: Url | None = None

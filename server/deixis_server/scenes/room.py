@@ -1,0 +1,83 @@
+"""A room: named objects, each with a pose and with surfaces in its own frame."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from deixis import geometry
+from deixis.errors import BadInputError, NotFoundError
+from deixis.streams import Array
+
+# An instance map has 16 bits, and 0 stands for nothing.
+MAX_OBJECTS = 2**16 - 1
+
+CORNER_SIGNS = np.array(list(product((-1, 1), repeat=3)))
+# Anticlockwise from outside, over corners in the order above.
+_BOX_QUADS = ((0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3))
+_BOX_FACES = np.array([face for a, b, c, d in _BOX_QUADS for face in ((a, b, c), (a, c, d))])
+
+
+@dataclass(frozen=True)
+class Surface:
+    """Triangles. Colours are sRGB from 0 to 1, a row per vertex, and multiply the texture's.
+
+    A texture is bytes shaped (rows, columns, 3), top row first. `uv` (0, 0) is its bottom left.
+    """
+
+    vertices: Array
+    faces: Array
+    colours: Array
+    uv: Array | None = None
+    texture: Array | None = None
+
+
+@dataclass(frozen=True)
+class SceneObject:
+    """`holds` names what lies within its box and is seen all the same, as a pillow on a sofa."""
+
+    name: str
+    kind: str
+    pose: Array
+    surfaces: tuple[Surface, ...]
+    is_box: bool = False
+    holds: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Room:
+    """An object's instance id is its place in `objects`, counted from 1."""
+
+    objects: tuple[SceneObject, ...]
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.objects) <= MAX_OBJECTS:
+            raise BadInputError(f"it has {len(self.objects)} objects, and needs 1 to {MAX_OBJECTS}")
+        ((name, count),) = Counter(each.name for each in self.objects).most_common(1)
+        if count > 1:
+            raise BadInputError(f"{count} of its objects are named {name!r}, and names are keys")
+
+    def instance_ids(self) -> dict[str, int]:
+        return {each.name: number for number, each in enumerate(self.objects, start=1)}
+
+    def moved(self, poses: Mapping[str, ArrayLike]) -> "Room":
+        """Instance ids stay as they are."""
+        if unknown := poses.keys() - self.instance_ids().keys():
+            raise NotFoundError(f"The room has no object {min(unknown)!r}.")
+        return Room(
+            tuple(replace(o, pose=np.asarray(poses.get(o.name, o.pose))) for o in self.objects)
+        )
+
+
+def box(centre: Array, half_axes: Array, colour: ArrayLike) -> Surface:
+    """`half_axes` has a row for each of the three, from the centre to the middle of a side."""
+    faces = _BOX_FACES if np.linalg.det(half_axes) >= 0 else _BOX_FACES[:, ::-1]
+    return Surface(centre + CORNER_SIGNS @ half_axes, faces, np.tile(colour, (8, 1)))
+
+
+def place(pose: ArrayLike, points: Array) -> Array:
+    """Points from a pose's own frame."""
+    return np.asarray(np.asarray(pose)[:3] + points @ geometry.turn(pose, np.eye(3)))
