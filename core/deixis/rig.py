@@ -14,7 +14,7 @@ from deixis.fields import AgentName, Label, Name
 from deixis.fields import Role as Role
 from deixis.streams import StreamDescription
 
-AgentType = Literal["natnet", "audio", "mtc", "headset", "gloves", "opengloves"]
+AgentType = Literal["natnet", "audio", "mtc", "headset", "gloves", "opengloves", "thor"]
 # A shifted stream must still be whole within the margin that a session keeps.
 LatencyMs = Annotated[float, Field(ge=-500, le=500, strict=True)]
 Option = bool | int | float | Label

@@ -11,6 +11,7 @@ from deixis.clocks import MILLISECOND_NS, SECOND_NS, Probe
 from deixis.codec import Encoding
 from deixis.errors import BadInputError, describe_invalid
 from deixis.fields import AgentName, Count, Frozen, Id, Int63, Name, Text
+from deixis.orders import Action, Order, Picture
 from deixis.streams import Rate, StreamDescription
 
 PROTOCOL_VERSION = 1
@@ -119,8 +120,31 @@ class TakeNews(Frozen):
     recording: Take | None
 
 
-AgentMessage = Hello | Ping | ClockReport | Status | Subscribe
-HubMessage = Welcome | Refusal | Pong | Ack | TimecodeNews | TakeNews
+class Offer(Frozen):
+    """What a simulator can do. It holds for this connection, until the next offer."""
+
+    type: Literal["offer"] = "offer"
+    rooms: Annotated[tuple[Name, ...], Field(max_length=20_000)]
+    actions: tuple[Action, ...]
+
+
+class Command(Frozen):
+    type: Literal["command"] = "command"
+    id: Id
+    order: Order
+
+
+class Reply(Frozen):
+    """Sent once the command is done, or with the reason why it is not."""
+
+    type: Literal["reply"] = "reply"
+    id: Id
+    error: Text | None = None
+    picture: Picture | None = None
+
+
+AgentMessage = Hello | Ping | ClockReport | Status | Subscribe | Offer | Reply
+HubMessage = Welcome | Refusal | Pong | Ack | TimecodeNews | TakeNews | Command
 _FROM_AGENT: TypeAdapter[AgentMessage] = TypeAdapter(
     Annotated[AgentMessage, Field(discriminator="type")]
 )

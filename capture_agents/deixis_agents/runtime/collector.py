@@ -23,6 +23,7 @@ from deixis.wire import (
     Tick,
     TickHeader,
 )
+from deixis_agents.runtime.commands import Commands
 from deixis_agents.runtime.news import News
 
 log = logging.getLogger(__name__)
@@ -165,6 +166,7 @@ class Collector:
         self.run = new_id()
         self.stopping = threading.Event()
         self.news = News(clock)
+        self.commands = Commands()
         self._lock = threading.Lock()
         self._streams: dict[str, Stream] = {}
         self._closed: dict[str, Stream] = {}

@@ -91,6 +91,7 @@ class Uplink:
             additional_headers={"Authorization": f"Bearer {self._token}"},
             compression=None,
             proxy=None,
+            max_size=wire.MAX_MESSAGE_BYTES,
             open_timeout=_TIMEOUT_S,
             close_timeout=1,
             ping_interval=None,
@@ -131,8 +132,13 @@ class Uplink:
     async def _send(self, socket: ClientConnection) -> None:
         problems: tuple[str, ...] = ()
         topics: frozenset[wire.Topic] = frozenset()
+        commands, offer = self._collector.commands, None
         while True:
             self.wake.clear()
+            if offer is not (offer := commands.offered) and offer:
+                await socket.send(offer.model_dump_json())
+            while not commands.replies.empty():
+                await socket.send(commands.replies.get().model_dump_json())
             if topics != (topics := self._collector.news.topics):
                 await socket.send(wire.Subscribe(topics=topics).model_dump_json())
             if problems != (problems := self._collector.problems()):
@@ -165,6 +171,8 @@ class Uplink:
                     self._collector.news.hear_timecode(running, self._latest_probe)
                 case wire.TakeNews() as take:
                     self._collector.news.take = take
+                case wire.Command() as command:
+                    self._collector.commands.hear(command)
                 case wire.Refusal(reason=reason):
                     raise ConflictError(reason)
 
