@@ -1,0 +1,1 @@
+"""Drives AI2-THOR. Only `unity` and what it imports need the `thor` extra."""
