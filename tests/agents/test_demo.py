@@ -45,12 +45,10 @@ def test_they_point_at_what_they_speak_of(person):
         cosines = []
         for side in body.SIDES:
             shoulder = joints[f"{side}UArm"][rows]
-            arm, sight = (
-                joints[f"{side}Hand"][rows] - shoulder,
-                SCRIPT.objects[line.about] - shoulder,
-            )
-            cosines.append((body.unit(arm) * body.unit(sight)).sum(axis=1).max())
-        assert np.degrees(np.arccos(max(cosines))) < 12, line.text
+            arm = joints[f"{side}Hand"][rows] - shoulder
+            sights = [body.unit(SCRIPT.objects[name] - shoulder) for name in line.about]
+            cosines.append((body.unit(arm) * sights).sum(axis=2).max(axis=1))
+        assert np.max(cosines, axis=0).min() > np.cos(np.radians(1)), line.text
 
 
 def test_the_voices_last_a_minute_take_turns_and_say_that_they_are_synthetic():

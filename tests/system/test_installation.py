@@ -63,7 +63,7 @@ def test_ops_run_records_at_once_brings_the_rest_and_stops_on_ctrl_c(processes, 
     url, headers = f"http://127.0.0.1:{port}", {"Authorization": f"Bearer {TOKEN}"}
     until(lambda: answers(f"{url}/health"), 120)
     with closing(httpx.Client(base_url=f"{url}/api/v1", headers=headers, timeout=60)) as hub:
-        until(lambda: sum(stream["live"] for stream in hub.get("/rig").json()["streams"]) == 21)
+        until(lambda: sum(stream["live"] for stream in hub.get("/rig").json()["streams"]) == 25)
         session_id = hub.post("/sessions", json={"name": "first"}).json()["id"]
         until(lambda: hub.get("/services").json()["services"][1]["state"] == "busy")
         until(lambda: hub.get("/rig").json()["recording"]["elapsed_s"] > 8)

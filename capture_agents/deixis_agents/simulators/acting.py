@@ -1,17 +1,20 @@
 """How a person moves through the script: walks, shifts weight, looks, points, gestures and nods."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
-from scipy.spatial.transform import Rotation
 
+from deixis import geometry
 from deixis.streams import Array
-from deixis_agents.simulators import body
+from deixis_agents.simulators import body, fingers
 from deixis_agents.simulators.script import Line, Script
 
 _STEP_S = 0.42
 _STEP_WHEN_OFF_M = 0.09
 _EYE_HEIGHT_M = 1.62
-_SHOULDER_HEIGHT_M = 1.4
+_POINTING_REACH_M = 0.53
+_RAISE_S, _GLANCE_S, _NEXT_OBJECT_S = 0.6, 0.25, 0.3
 _LOOKING_AROUND_S = 7
 
 
@@ -26,6 +29,28 @@ class Actor:
         self._time_s = np.arange(script.length_s * rate_hz) / rate_hz
 
     def intent(self) -> body.Intent:
+        """Eyes and arms are aimed last, from where the rest has put them."""
+        intent = self._posture()
+        bones = body.placed(intent)
+        eyes = bones["Head"][:, :3] + geometry.turn(bones["Head"], body.EYES_M)
+        gaze = np.asarray(intent.gaze)
+        for line in (line for line in self._script.lines if line.about):
+            target = self._target(line)
+            look = self._held(*self._looking(line), _GLANCE_S)[:, None]
+            gaze = body.unit(gaze + look * (body.unit(target - eyes) - gaze))
+            if line.speaker == self._speaker:
+                intent = self._point(intent, bones, target, self._pointing(line))
+        return replace(intent, gaze=gaze)
+
+    def curls(self, pointing: Array) -> Array:
+        """Each finger from straight, 0, to a fist, 1. Shaped (frames, 5)."""
+        resting = 0.25 + self._wander(0.06, 0.6)[:, None]
+        tremor = np.column_stack([self._wander(0.02, 0.3) for _ in range(5)])
+        # Fingers that stood quite still would be taken for a frozen glove.
+        pointed = np.array([0.5, 0, 0.9, 0.9, 0.9]) + tremor * (1, 0, 1, 1, 1)
+        return np.asarray(resting + tremor + pointing[:, None] * (pointed - resting - tremor))
+
+    def _posture(self) -> body.Intent:
         script, time_s = self._script, self._time_s
         floor = self._path(self._speaker)
         partner = self._path(next(name for name in script.stands_at if name != self._speaker))
@@ -34,19 +59,14 @@ class Actor:
 
         gaze = body.unit(partner - floor)
         speaking = np.zeros(len(time_s))
-        pointing: list[tuple[Array, Array]] = []
         for line in script.lines:
             own = line.speaker == self._speaker
             speaking += own * self._during(line.start_s, line.end_s, 0.2)
             if line.about:
-                target = np.array(script.objects[line.about]) - floor
-                # The eyes lead the speaker's words, and the listener's eyes follow them.
-                look = self._during(*self._looking(line, own), 0.16)[:, None]
-                gaze += look * (body.unit(target - (0, _EYE_HEIGHT_M, 0)) - gaze)
-                if own:
-                    first_s = line.start_s + 0.2 * (line.end_s - line.start_s)
-                    weight = self._during(first_s, min(first_s + 1.7, line.end_s), 0.2)
-                    pointing.append((weight, body.unit(target - (0, _SHOULDER_HEIGHT_M, 0))))
+                target = self._target(line) - floor - (0, _EYE_HEIGHT_M, 0)
+                start_s, end_s = self._looking(line)
+                look = self._during(start_s - _GLANCE_S, end_s + _GLANCE_S, 0.16)[:, None]
+                gaze += look * (body.unit(target) - gaze)
 
         facing = self._smooth(gaze, 0.7) + 1.2 * velocity
         heading = self._smooth_angle(np.arctan2(facing[:, 0], facing[:, 2]), 0.3)
@@ -69,17 +89,11 @@ class Actor:
         sway = np.column_stack([self._wander(0.02, 1.2), 0 * time_s, self._wander(0.012, 1.2)])
         hip = floor + body.turn(heading).apply(sway)
         hip[:, 1] = body.HIP_HEIGHT_M - 0.008 - 0.16 * self._smooth(stride**2, 0.04)
-        chest = body.turn(body.chest_heading(heading, look_heading))
-        hands = {
-            side: self._hand(x, stride, speaking * (1 - walking), pointing, chest)
-            for side, x in body.SIDES.items()
-        }
+        talking = speaking * (1 - walking)
+        hands = {side: self._hand(x, stride, talking) for side, x in body.SIDES.items()}
         breaths = round(script.length_s / 4) / script.length_s
         lean = 0.03 + 0.06 * walking + 0.012 * np.sin(2 * np.pi * breaths * time_s)
-        points = {
-            side: sum((weight for weight, _ in self._own(x, pointing, chest)), 0 * time_s)
-            for side, x in body.SIDES.items()
-        }
+        points = dict.fromkeys(body.SIDES, 0 * time_s)
         return body.Intent(
             hip,
             heading,
@@ -93,41 +107,52 @@ class Actor:
             body.unit(gaze),
         )
 
-    def curls(self, pointing: Array) -> Array:
-        """Each finger from straight, 0, to a fist, 1. Shaped (frames, 5)."""
-        resting = 0.25 + self._wander(0.06, 0.6)[:, None]
-        resting = resting + np.column_stack([self._wander(0.02, 0.3) for _ in range(5)])
-        return np.asarray(resting + pointing[:, None] * ((0.5, 0.02, 0.9, 0.9, 0.9) - resting))
+    def _looking(self, line: Line) -> tuple[float, float]:
+        """The eyes lead the speaker's words, and the listener's eyes follow them."""
+        start_s, end_s = self._pointing(line)
+        lead_s = 0.4 if line.speaker == self._speaker else -0.5
+        return start_s - lead_s, end_s + 0.3
 
     @staticmethod
-    def _looking(line: Line, own: bool) -> tuple[float, float]:
-        start_s = line.start_s + (-0.3 if own else 0.9)
-        return start_s, min(start_s + 3.0, line.end_s + 0.3)
+    def _pointing(line: Line) -> tuple[float, float]:
+        start_s = line.start_s + 0.35
+        return start_s, start_s + max(1.7, 0.55 * (line.end_s - line.start_s))
 
-    def _hand(
-        self,
-        x: int,
-        stride: Array,
-        talking: Array,
-        pointing: list[tuple[Array, Array]],
-        chest: Rotation,
-    ) -> Array:
+    def _target(self, line: Line) -> Array:
+        """Each of its objects in turn."""
+        places = np.array([self._script.objects[name] for name in line.about])
+        changes_s = np.linspace(*self._pointing(line), len(places) + 1)[1:-1]
+        target = np.tile(places[0], (len(self._time_s), 1))
+        for step, at_s in zip(np.diff(places, axis=0), changes_s, strict=True):
+            target += self._held(at_s + _NEXT_OBJECT_S / 2, np.inf, _NEXT_OBJECT_S)[:, None] * step
+        return target
+
+    def _point(
+        self, intent: body.Intent, bones: dict[str, Array], target: Array, span: tuple[float, float]
+    ) -> body.Intent:
+        """With the arm on the object's side. The wrist turns to bring the finger in line too."""
+        weight, from_room = self._held(*span, _RAISE_S), geometry.invert(bones["Chest"])
+        ways = {s: geometry.turn(from_room, target - bones[f"{s}UArm"][:, :3]) for s in body.SIDES}
+        side = "L" if weight @ (ways["L"] + ways["R"])[:, 0] > 0 else "R"
+        x, wrist = body.SIDES[side], _POINTING_REACH_M * body.unit(ways[side])
+        knuckle = body.aim((x, 0, 0), body.unit(wrist)).apply(fingers.INDEX_KNUCKLE_M * (x, 1, 1))
+        aim = body.unit(ways[side] - wrist - knuckle)
+        hand = intent.hands[side] + weight[:, None] * (wrist - intent.hands[side])
+        aim = np.where(weight[:, None] > 0, aim, intent.aims.get(side, aim))
+        return replace(
+            intent,
+            hands=intent.hands | {side: hand},
+            pointing=intent.pointing | {side: intent.pointing[side] + weight},
+            aims=intent.aims | {side: aim},
+        )
+
+    def _hand(self, x: int, stride: Array, talking: Array) -> Array:
         still = np.ones_like(stride)
         hand = np.column_stack([0.05 * x * still, -0.515 * still, 0.05 - 0.4 * x * stride])
         beats = np.column_stack([self._wander(0.04, 0.15) for _ in range(3)])
         raised = talking * np.clip(0.6 + self._wander(0.5, 0.8), 0, 1)
         hand += raised[:, None] * (np.array([0.04 * x, -0.27, 0.27]) + beats - hand)
-        for weight, local in self._own(x, pointing, chest):
-            hand += weight[:, None] * (0.53 * local - hand)
         return hand
-
-    @staticmethod
-    def _own(
-        x: int, pointing: list[tuple[Array, Array]], chest: Rotation
-    ) -> list[tuple[Array, Array]]:
-        """The arm on the object's side does the pointing. Directions are in the chest's axes."""
-        local = [(weight, chest.inv().apply(direction)) for weight, direction in pointing]
-        return [(weight, way) for weight, way in local if x * way[np.argmax(weight), 0] >= 0]
 
     def _footsteps(self, floor: Array, heading: Array) -> tuple[dict[str, Array], dict[str, Array]]:
         """A foot stays planted until the body has left it behind, then swings to catch up."""
@@ -174,6 +199,12 @@ class Actor:
 
     def _during(self, start_s: float, end_s: float, ease_s: float) -> Array:
         return self._smooth(((start_s <= self._time_s) & (self._time_s < end_s)) * 1.0, ease_s)
+
+    def _held(self, start_s: float, end_s: float, ease_s: float) -> Array:
+        """Exactly 1 from start to end, since a cup is missed by a few degrees."""
+        inside_s = np.minimum(self._time_s - start_s, end_s - self._time_s)
+        share = np.clip(1 + inside_s / ease_s, 0, 1)
+        return np.asarray(share**2 * (3 - 2 * share))
 
     def _wander(self, size: float, slowness_s: float) -> Array:
         noise = self._smooth(self._random.standard_normal(len(self._time_s)), slowness_s)

@@ -8,11 +8,14 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from deixis import geometry
 from deixis.streams import Array
 
 SIDES = {"L": 1, "R": -1}
 HIP_HEIGHT_M = 0.93
 ANKLE_HEIGHT_M = 0.07
+# Midway between them, in the head's frame.
+EYES_M = (0.0, 0.08, 0.1)
 _UPPER_ARM_M, _FOREARM_M, _THIGH_M, _SHIN_M = 0.29, 0.25, 0.44, 0.43
 
 Hierarchy = dict[str, tuple[str | None, tuple[float, float, float]]]
@@ -45,7 +48,10 @@ BONES = _bones()
 
 @dataclass(frozen=True)
 class Intent:
-    """Headings are radians about y. Hands are placed from the shoulder, in the chest's axes."""
+    """Headings are radians about y. Hands are placed from the shoulder, in the chest's axes.
+
+    A hand is in line with its forearm, and turns to its aim, in the same axes, as it is pointing.
+    """
 
     hip: Array
     heading: Array
@@ -57,6 +63,7 @@ class Intent:
     hands: dict[str, Array]
     pointing: dict[str, Array] = field(default_factory=dict)
     gaze: Array | None = None
+    aims: dict[str, Array] = field(default_factory=dict)
 
 
 def turn(heading: Array, down: Array | float = 0.0) -> Rotation:
@@ -85,14 +92,17 @@ def pose(intent: Intent) -> Array:
     for side, x in SIDES.items():
         upper, lower = _reach(intent.hands[side], _UPPER_ARM_M, _FOREARM_M, (0.4 * x, -0.6, -1))
         world[f"{side}Shoulder"] = world["Chest"]
-        world[f"{side}UArm"] = world["Chest"] * _aim((x, 0, 0), upper)
-        world[f"{side}FArm"] = world[f"{side}Hand"] = world["Chest"] * _aim((x, 0, 0), lower)
+        world[f"{side}UArm"] = world["Chest"] * aim((x, 0, 0), upper)
+        world[f"{side}FArm"] = world["Chest"] * aim((x, 0, 0), lower)
+        if side in intent.aims:
+            lower = unit(lower + intent.pointing[side][:, None] * (intent.aims[side] - lower))
+        world[f"{side}Hand"] = world["Chest"] * aim((x, 0, 0), lower)
 
         to_ankle = world["Hip"].inv().apply(intent.ankles[side] - intent.hip)
         to_ankle -= BONES[f"{side}Thigh"][1]
         thigh, shin = _reach(to_ankle, _THIGH_M, _SHIN_M, (0.1 * x, 0, 1))
-        world[f"{side}Thigh"] = world["Hip"] * _aim((0, -1, 0), thigh)
-        world[f"{side}Shin"] = world["Hip"] * _aim((0, -1, 0), shin)
+        world[f"{side}Thigh"] = world["Hip"] * aim((0, -1, 0), thigh)
+        world[f"{side}Shin"] = world["Hip"] * aim((0, -1, 0), shin)
         world[f"{side}Foot"] = world[f"{side}Toe"] = turn(intent.foot_headings[side])
 
     poses = np.zeros((len(intent.hip), len(BONES), 7))
@@ -100,6 +110,17 @@ def pose(intent: Intent) -> Array:
         poses[:, row, :3] = offset if parent else intent.hip
         poses[:, row, 3:] = (world[parent].inv() * world[name] if parent else world[name]).as_quat()
     return poses
+
+
+def parents(hierarchy: Hierarchy) -> list[int | None]:
+    names = list(hierarchy)
+    return [None if parent is None else names.index(parent) for parent, _ in hierarchy.values()]
+
+
+def placed(intent: Intent) -> dict[str, Array]:
+    """Each bone's global poses."""
+    poses = geometry.to_global(pose(intent), parents(BONES))
+    return dict(zip(BONES, poses.transpose(1, 0, 2), strict=True))
 
 
 def _reach(
@@ -114,6 +135,6 @@ def _reach(
     return upper, unit(along * distance - upper * upper_m)
 
 
-def _aim(rest: tuple[float, float, float], direction: Array) -> Rotation:
+def aim(rest: tuple[float, float, float], direction: Array) -> Rotation:
     """The shortest turn from one unit vector to another."""
     return Rotation.from_quat(np.column_stack([np.cross(rest, direction), 1 + direction @ rest]))

@@ -18,6 +18,7 @@ _KNUCKLES = np.array(
         (0.08, 0, -0.028),
     ]
 )
+INDEX_KNUCKLE_M = _KNUCKLES[1]
 _LENGTHS = np.array([0.042, 0.026, 0.022]) * np.array([0.85, 1, 1.08, 1, 0.8])[:, None]
 BENDS_DEG = np.array([80, 95, 65])
 

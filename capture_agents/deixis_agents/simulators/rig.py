@@ -25,6 +25,7 @@ from deixis_agents.runtime.agent import Agent, AgentSettings, Device
 from deixis_agents.simulators import stage, wearables
 from deixis_agents.simulators.motive import SimulatedMotive
 from deixis_agents.simulators.osc_sender import OscSender
+from deixis_agents.simulators.scene import SimulatedScene
 from deixis_agents.simulators.script import VOICE_RATE_HZ, load_script, load_voices
 from deixis_agents.simulators.serial_line import SerialLine, quarter_frame
 from deixis_agents.simulators.sound_card import SimulatedCard
@@ -78,6 +79,7 @@ class SimulatedRig:
             _HEADSET: Headset(head_at),
             "simulated-gloves": OscGloves(hands_at),
             "simulated-opengloves": OpenGlove(glove.port, "right", "interlocutor"),
+            "simulated-scene": SimulatedScene(settings.hub, settings.token, zero_ns),
         }
         self._settings = settings
         self._stopping = threading.Event()

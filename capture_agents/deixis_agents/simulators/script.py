@@ -18,12 +18,12 @@ class Line(Frozen):
     text: str
     start_s: float
     end_s: float
-    about: str | None = None
+    about: tuple[str, ...] = ()
     stands_at: tuple[float, float] | None = None
 
 
 class Script(Frozen):
-    """It loops. Floor positions are x and z."""
+    """It loops. Floor positions are x and z, and `objects` has where to look and point."""
 
     length_s: int
     stands_at: dict[str, tuple[float, float]]
@@ -33,6 +33,11 @@ class Script(Frozen):
 
 def load_script() -> Script:
     return Script.model_validate_json((_FOLDER / "cues.json").read_bytes())
+
+
+def load_room_file() -> bytes:
+    """Binary glTF, in mocap's frame."""
+    return (_FOLDER / "room.glb").read_bytes()
 
 
 def load_voices(script: Script) -> NDArray[np.int16]:

@@ -66,7 +66,7 @@ class DemoStage:
     def _add(self, number: int, speaker: str, actor: Actor) -> None:
         intent, hierarchy = actor.intent(), dict(body.BONES)
         poses = body.pose(intent)
-        world = geometry.to_global(poses, _parents(hierarchy))
+        world = geometry.to_global(poses, body.parents(hierarchy))
         curls = {side: actor.curls(intent.pointing[side]) for side in body.SIDES}
         head = world[:, list(hierarchy).index("Head")]
         self.people[speaker] = Person(head, np.asarray(intent.gaze), curls)
@@ -82,7 +82,7 @@ class DemoStage:
         models = [
             BodyModel(f"{speaker}_{name}", row + 1, 0 if parent is None else parent + 1, offset)
             for row, ((name, (_, offset)), parent) in enumerate(
-                zip(hierarchy.items(), _parents(hierarchy), strict=True)
+                zip(hierarchy.items(), body.parents(hierarchy), strict=True)
             )
         ]
         self._models.skeletons.append(SkeletonModel(speaker, number, tuple(models)))
@@ -107,11 +107,6 @@ class DemoStage:
             labelled_markers=np.concatenate(markers),
             seconds=number / RATE_HZ,
         )
-
-
-def _parents(hierarchy: body.Hierarchy) -> list[int | None]:
-    names = list(hierarchy)
-    return [None if parent is None else names.index(parent) for parent, _ in hierarchy.values()]
 
 
 def _markers(skeleton: int, world: Array) -> Array:

@@ -9,6 +9,7 @@ from deixis.resampling import Between
 from deixis.streams import Array
 from deixis_agents.headset.faces import META_70
 from deixis_agents.simulators import fingers
+from deixis_agents.simulators.body import EYES_M
 from deixis_agents.simulators.osc_sender import bundle, message
 from deixis_agents.simulators.stage import RATE_HZ, Person
 
@@ -17,7 +18,7 @@ GLOVES_HZ = 60
 
 # Where the headset's room lies in mocap, and where it sits on the head. It looks along its -z.
 ROOM = (0.8, 0.0, -0.5, *Rotation.from_euler("y", 65, degrees=True).as_quat())
-OFFSET = (0.0, 0.08, 0.1, *Rotation.from_euler("y", 180, degrees=True).as_quat())
+OFFSET = (*EYES_M, *Rotation.from_euler("y", 180, degrees=True).as_quat())
 
 _EYES = {"left": -0.032, "right": 0.032}
 _BLINK_EVERY_S = 4.2

@@ -1,0 +1,37 @@
+"""Sees to it that the hub has a geometry file, whichever database it comes back on."""
+
+import hashlib
+import threading
+
+import httpx
+
+from deixis import wire
+from deixis_agents.runtime.collector import Collector
+from deixis_agents.runtime.uplink import socket_url
+
+_RETRY_S, _CHECK_S = 0.5, 5
+
+
+class Uploader:
+    def __init__(self, hub: str, token: str, content: bytes, collector: Collector) -> None:
+        self.stopping = threading.Event()
+        address = socket_url(hub).removesuffix(wire.AGENT_PATH).replace("ws", "http", 1)
+        self._url = f"{address}/api/v1/geometry/{hashlib.sha256(content).hexdigest()}"
+        self._headers = {"Authorization": f"Bearer {token}"}
+        self._content = content
+        self._collector = collector
+
+    def run(self) -> None:
+        with httpx.Client(headers=self._headers, trust_env=False) as http:
+            while not self.stopping.wait(_CHECK_S if self._deliver(http) else _RETRY_S):
+                pass
+
+    def _deliver(self, http: httpx.Client) -> bool:
+        try:
+            if (reply := http.head(self._url)).is_error:
+                reply = http.put(self._url, content=self._content)
+        except httpx.TransportError:
+            return False  # The uplink says that the hub is away.
+        refusal = f"The hub refuses the room's geometry ({reply.status_code} {reply.text[:200]})."
+        self._collector.set_problem("geometry", refusal if reply.is_error else None)
+        return not reply.is_error

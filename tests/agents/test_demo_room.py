@@ -1,0 +1,179 @@
+"""The demo's room: what its people's rays hit, and how its simulator tells of it."""
+
+import hashlib
+import json
+import tomllib
+
+import numpy as np
+import pytest
+from demo import room as authored
+from pythonosc.osc_bundle import OscBundle
+
+from deixis import codec, geometry
+from deixis.clocks import SECOND_NS, HostClock
+from deixis.errors import NotFoundError
+from deixis.orders import Load, Move, Reset
+from deixis_agents.runtime.collector import Collector
+from deixis_agents.simulators import demo_room, script, stage, wearables
+from deixis_agents.simulators.scene import Engine
+from deixis_server.scenes import gltf
+from deixis_server.scenes.caster import Caster
+from tests.support.shared_data import ROOT
+
+SCRIPT, GLB = script.load_script(), script.load_room_file()
+DESCRIBED = demo_room.describe(GLB)
+POSES = {each.name: each.pose for each in DESCRIBED.objects}
+
+
+@pytest.fixture(scope="module")
+def room():
+    return gltf.read_room(GLB)
+
+
+@pytest.fixture(scope="module")
+def demo():
+    return stage.DemoStage(SCRIPT)
+
+
+@pytest.fixture(scope="module")
+def joints(demo):
+    """By bone name, as Motive sends them."""
+    frames = [demo.frame(number).skeletons for number in range(SCRIPT.length_s * stage.RATE_HZ)]
+    found = {}
+    for row, model in enumerate(demo.models(0).skeletons):
+        parents = [bone.parent - 1 if bone.parent else None for bone in model.bones]
+        poses = geometry.to_global(np.array([each[row][1]["pose"] for each in frames]), parents)
+        found |= {bone.name: poses[:, column, :3] for column, bone in enumerate(model.bones)}
+    return found
+
+
+def names_hit(room, origins, directions):
+    names = np.array(["", *(each.name for each in room.objects)])
+    return names[Caster(room).cast(origins, directions).instance]
+
+
+def assert_dwells_on_what_is_spoken_of(hits, rate_hz, speaker):
+    lines = [line for line in SCRIPT.lines if line.about and line.speaker == speaker]
+    assert len(lines) >= 4
+    for line in lines:
+        during = hits[:, round(line.start_s * rate_hz) : round(line.end_s * rate_hz)]
+        shares = [(during == name).any(axis=0).mean() for name in line.about]
+        assert min(shares) * len(shares) > 0.45, (line.text, shares)
+
+
+def test_the_committed_files_are_what_their_sources_make(room):
+    assert len(GLB) < 500_000
+    # Not byte for byte: another zlib packs the pictures otherwise.
+    fresh = authored.build()
+    unhashed = {"objects": {"__all__": {"geometry"}}}
+    assert demo_room.describe(fresh).model_dump(exclude=unhashed) == DESCRIBED.model_dump(
+        exclude=unhashed
+    )
+    for ours, theirs in zip(room.objects, gltf.read_room(fresh).objects, strict=True):
+        for one, other in zip(ours.surfaces, theirs.surfaces, strict=True):
+            np.testing.assert_equal(vars(one), vars(other))
+    source = tomllib.loads((ROOT / "ops/demo/script.toml").read_text(encoding="utf-8"))
+    cues = json.loads((script._FOLDER / "cues.json").read_text(encoding="utf-8"))
+    for line in cues["lines"]:
+        del line["start_s"], line["end_s"]
+    assert all(cues[key] == source[key] for key in ("stands_at", "objects", "lines"))
+
+
+def test_the_description_has_the_objects_of_the_file_where_the_file_has_them(room):
+    assert POSES.keys() == {each.name for each in room.objects} >= SCRIPT.objects.keys()
+    for each in room.objects:
+        assert max(geometry.apart(each.pose, POSES[each.name])) < 1e-3
+    assert {each.geometry for each in DESCRIBED.objects} == {hashlib.sha256(GLB).hexdigest()}
+    assert {name for each in DESCRIBED.objects for name in each.rests_on} < POSES.keys()
+
+
+def test_nobody_walks_into_the_furniture(room, joints):
+    legs = np.concatenate([t[::12] for name, t in joints.items() if name.endswith(("Toe", "Shin"))])
+    above = legs * (1, 0, 1) + (0, 2.6, 0)
+    assert set(names_hit(room, above, np.tile((0, -1, 0), (len(legs), 1)))) == {"floor", "rug"}
+
+
+def test_the_gaze_that_the_headset_sends_rests_on_what_is_spoken_of(room, demo):
+    headset = wearables.SimulatedHeadset(demo.people["main"], script.load_voices(SCRIPT)[:, 0])
+    count = SCRIPT.length_s * wearables.HEADSET_HZ
+    bundles = [[m.params for m in OscBundle(headset.frames(n, 0)[0])] for n in range(count)]
+    heads = np.array([head[3:] for head, *_ in bundles])
+    eyes = np.array([[eye[2:] for eye in eyes] for _, *eyes in bundles])
+    in_head = geometry.combined_ray(eyes[..., 2:], eyes[..., 0])
+    rays = geometry.carry_rays(geometry.compose(wearables.ROOM, heads), in_head)
+    hits = names_hit(room, rays[:, :3], np.nan_to_num(rays[:, 3:], nan=1))
+    assert_dwells_on_what_is_spoken_of(hits[None], wearables.HEADSET_HZ, "main")
+
+
+@pytest.mark.parametrize(
+    ("speaker", "behind", "ahead"),
+    [("main", "UArm", "Hand"), ("main", "Index1", "Index3"), ("interlocutor", "UArm", "Hand")],
+)
+def test_arm_and_finger_point_at_what_is_spoken_of(room, joints, speaker, behind, ahead):
+    ends = [[joints[f"{speaker}_{side}{bone}"] for bone in (behind, ahead)] for side in "LR"]
+    hits = np.array([names_hit(room, end, end - start) for start, end in ends])
+    assert_dwells_on_what_is_spoken_of(hits, stage.RATE_HZ, speaker)
+
+
+class Listener:
+    """Runs an engine, and reads what it has sent."""
+
+    def __init__(self):
+        self._collector = Collector("scene", HostClock())
+        self.engine = Engine(self._collector, DESCRIBED, zero_ns=0)
+
+    def take(self):
+        tick, sent = self._collector.tick(declare_all=True), {}
+        for batch, payload in zip(tick.header.batches, tick.payloads, strict=True):
+            description = tick.header.streams[batch.stream]
+            if not batch.count:
+                continue
+            samples = codec.decode(description, payload, batch.encoding, batch.count, batch.rows)
+            rows = samples.arrays["values"]
+            if description.ragged:
+                rows = np.split(rows, np.cumsum(samples.counts)[:-1])
+            if description.units == "json":
+                rows = [json.loads(row.tobytes()) for row in rows]
+            sent.setdefault(description.name.removeprefix("scene/"), []).extend(rows)
+        return sent
+
+
+def test_the_vacuum_moves_smoothly_is_arranged_where_it_rests_and_ends_at_home():
+    assert SCRIPT.length_s % demo_room.ROUND_S == 0
+    listener, home, track = Listener(), POSES[demo_room.VACUUM], []
+    assert [room["name"] for room in listener.take()["room"]] == ["Demo room"]
+    arranged, arrangements = home, []
+    for frame in range((demo_room.ROUND_S + 1) * 20):
+        listener.engine.draw(frame * SECOND_NS // 20)
+        sent = listener.take()
+        for arrangement in sent.get("arrangement", []):
+            arrangements.append(changes := arrangement.get("changes", {}))
+            arranged = changes[demo_room.VACUUM]["pose"] if changes else home
+        (moved,) = sent["moves"]
+        track.append(moved[0] if len(moved) else arranged)
+    assert [list(changes) for changes in arrangements] == [[demo_room.VACUUM], []]
+    step_m, step_deg = geometry.apart(track[:-1], track[1:])
+    assert (step_m.max() < 0.03, step_deg.max() < 3, track[-1]) == (True, True, home)
+    assert step_m.sum() == pytest.approx(3.6, abs=0.01)
+
+
+def test_it_obeys_move_reset_and_load_and_refuses_what_it_lacks():
+    listener, there = Listener(), (1.0, 0.0, 2.0, 0.0, 0.0, 0.0, 1.0)
+    listener.take()
+    for name in ("red cup", demo_room.VACUUM):
+        listener.engine.obey(Move(name=name, pose=there))
+    listener.engine.draw(6 * SECOND_NS)
+    sent = listener.take()
+    moved = {name: {"pose": list(there)} for name in ("red cup", demo_room.VACUUM)}
+    assert (sent["arrangement"][-1]["changes"], len(sent["moves"][0])) == (moved, 0)
+    listener.engine.obey(Reset())
+    assert listener.take() == {"arrangement": [{}]}
+
+    listener.engine.obey(Load(room="Demo room", mocap_origin=there))
+    listener.engine.draw(7 * SECOND_NS)
+    sent = listener.take()
+    assert (sent["room"][0]["mocap_origin"], sent["arrangement"]) == (list(there), [{}])
+    assert sent["frame"][0] == pytest.approx(geometry.compose(there, wearables.ROOM))
+    for order in (Load(room="Attic"), Move(name="piano", pose=there)):
+        with pytest.raises(NotFoundError, match=r"Attic|piano"):
+            listener.engine.obey(order)
