@@ -1,1 +1,1 @@
-"""Drives AI2-THOR. Only `unity` and what it imports need the `thor` extra."""
+"""Drives AI2-THOR: loads and arranges its rooms, streams them, and draws recorded instants."""

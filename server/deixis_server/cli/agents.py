@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from deixis_server.cli import port_agents
+from deixis_server.cli import port_agents, thor
 from deixis_server.cli.agent_options import (
     LOCAL_HUB,
     Hub,
@@ -120,6 +120,7 @@ def audio(
 
 for _command in (port_agents.headset, port_agents.gloves, port_agents.opengloves, port_agents.mtc):
     app.command()(_command)
+app.command("thor")(thor.agent)
 
 
 def simulate(

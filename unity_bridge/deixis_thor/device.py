@@ -1,0 +1,142 @@
+"""The agent's device: obeys the hub, keeps Unity running, and streams the live room."""
+
+import time
+from pathlib import Path
+from typing import get_args
+
+from deixis.errors import BadInputError, DeixisError, NotFoundError
+from deixis.orders import Action, Load, Move, Order, Picture, Replay, Reset
+from deixis.scene import ObjectState, RoomDescription
+from deixis_agents.runtime.collector import Collector
+from deixis_agents.scene import SceneSender
+from deixis_thor.memory import Memory, recall, remember
+from deixis_thor.settings import ThorSettings
+from deixis_thor.simulator import Simulator
+from deixis_thor.unity import Unity
+
+_POLL_S, _MOVING_POLL_S = 0.5, 0.05
+# An arrangement is stored for good, so what never rests is sent only this often.
+_RESTLESS_S = 2.0
+_FIRST_RETRY_S, _LAST_RETRY_S = 0.5, 30.0
+# A restart can be over before the operator has looked.
+_SHOWN_S = 10.0
+
+
+class Thor:
+    """`first_room` gives way to what `memory` holds, if that began with the same."""
+
+    def __init__(self, settings: ThorSettings, memory: Path, first_room: str | None = None) -> None:
+        # Finds or fetches the build, so that a bad setting ends the command.
+        Unity(settings)
+        self._settings, self._memory, self._first_room = settings, memory, first_room
+
+    def __call__(self, collector: Collector) -> None:
+        with Simulator(self._settings, collector.stopping) as simulator:
+            _Run(simulator, collector, self._memory, self._first_room).run()
+
+
+class _Run:
+    def __init__(
+        self, simulator: Simulator, collector: Collector, memory: Path, first_room: str | None
+    ) -> None:
+        self._simulator, self._collector = simulator, collector
+        self._memory, self._first_room = memory, first_room
+        self._sender = SceneSender(collector)
+        self._begun = False
+        self._room: RoomDescription | None = None
+        self._changes: dict[str, ObjectState] = {}
+        self._due_s = self._sent_s = self._failed_s = 0.0
+        self._retry_s = _FIRST_RETRY_S
+        self._failure: str | None = None
+
+    def run(self) -> None:
+        collector = self._collector
+        while not collector.stopping.is_set():
+            if time.monotonic() >= self._due_s:
+                try:
+                    self._tend()
+                except DeixisError as error:
+                    self._fail(error)
+            wait_s = min(max(self._due_s - time.monotonic(), 0), 0.2)
+            collector.commands.serve(self._obey, wait_s)
+
+    def _tend(self) -> None:
+        simulator = self._simulator
+        if not self._begun:
+            # First, so that a room which ends Unity can be exchanged for another.
+            self._collector.commands.offer(simulator.rooms(), get_args(Action))
+            self._begin()
+            self._begun = True
+        before = simulator.changes
+        simulator.poll()
+        moving, now_s = simulator.changes != before, time.monotonic()
+        if not moving or now_s - self._sent_s > _RESTLESS_S:
+            self._send()
+        self._due_s = now_s + (_MOVING_POLL_S if moving else _POLL_S)
+        if self._failure and now_s - self._failed_s < _SHOWN_S:
+            self._collector.set_problem("simulator", f"{self._failure} It is running again.")
+        elif self._failure:
+            self._collector.set_problem("simulator", None)
+            self._failure, self._retry_s = None, _FIRST_RETRY_S
+
+    def _begin(self) -> None:
+        try:
+            memory = recall(self._memory)
+        except BadInputError as error:
+            memory = None
+            self._collector.set_problem("room", None if self._first_room else str(error))
+        try:
+            if memory and self._first_room in (None, memory.first_room):
+                self._simulator.load(memory.room, memory.mocap_origin, memory.changes)
+            elif self._first_room:
+                self._simulator.load(self._first_room)
+        except (BadInputError, NotFoundError) as error:
+            self._collector.set_problem("room", str(error))
+        self._send()
+
+    def _fail(self, error: DeixisError) -> None:
+        if self._collector.stopping.is_set():
+            return
+        self._failure = str(error)
+        self._collector.set_problem("simulator", f"{error} Trying again.")
+        self._failed_s = self._due_s = time.monotonic() + self._retry_s
+        self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S)
+
+    def _obey(self, order: Order) -> Picture | None:
+        match order:
+            case Replay():
+                return self._simulator.replay(order)
+            case Load():
+                self._simulator.load(order.room, order.mocap_origin)
+                self._collector.set_problem("room", None)
+                self._room, self._begun = None, True
+            case Reset():
+                self._simulator.reset()
+                self._room = None
+            case Move():
+                self._simulator.move(order.name, order.pose)
+        self._send(always=True)
+        self._due_s = time.monotonic() + _MOVING_POLL_S
+        return None
+
+    def _send(self, always: bool = False) -> None:
+        room, changes = self._simulator.room, self._simulator.changes
+        if room is None or (room is self._room and changes == self._changes and not always):
+            return
+        host_ns = self._collector.clock.counter_ns()
+        if room is not self._room:
+            self._sender.describe(room, host_ns)
+        if room is self._room or changes:
+            self._sender.arrange(changes, host_ns)
+        self._room, self._changes, self._sent_s = room, changes, time.monotonic()
+        memory = Memory(
+            room=room.name,
+            mocap_origin=room.mocap_origin,
+            changes=changes,
+            first_room=self._first_room,
+        )
+        try:
+            remember(self._memory, memory)
+            self._collector.set_problem("saved room", None)
+        except DeixisError as error:
+            self._collector.set_problem("saved room", str(error))

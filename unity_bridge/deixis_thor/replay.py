@@ -1,0 +1,128 @@
+"""Draws a recorded instant through a third-party camera, since the agent's own cannot roll."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from deixis import geometry, thor
+from deixis.errors import UnavailableError
+from deixis.orders import Picture, Replay
+from deixis.scene import ObjectState
+from deixis_thor import layers, placing
+from deixis_thor.placing import States
+from deixis_thor.unity import Unity
+
+_MISPLACED_M, _MISPLACED_DEG = 0.005, 0.5
+_MOST_NAMED = 20
+
+
+def _listing(what: str, names: Collection[str]) -> list[str]:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return [f"{what}: {', '.join(sorted(names)[:_MOST_NAMED])}{more}."] if names else []
+
+
+def _over(loaded: ObjectState, recorded: ObjectState) -> ObjectState:
+    """What a recording does not say must not stay as the last replay left it."""
+    usual = {key: value for key, value in loaded.states.items() if key != "openness"}
+    if recorded.states.get("open", usual.get("open")) == usual.get("open"):
+        usual = loaded.states
+    return recorded.model_copy(update={"states": usual | recorded.states})
+
+
+class Replayer:
+    def __init__(self, unity: Unity) -> None:
+        self._unity = unity
+        self._set_up: object = None
+        self._as_loaded: dict[str, ObjectState] = {}
+        self._names_as_loaded: dict[str, str] = {}
+
+    def draw(self, order: Replay) -> Picture:
+        unity = self._unity
+        self._prepare(order)
+        wanted = {n: _over(each, order.objects.get(n, each)) for n, each in self._as_loaded.items()}
+        names = self._names_as_loaded | self._names()
+        # First, since a drawer that opens takes its contents along.
+        placing.switch(unity, wanted)
+        # What is left out vanishes, and what is fixed is refused. Furniture can carry the rest.
+        movable = [each for each in unity.objects().values() if placing.is_movable(each)]
+        poses = [
+            {"objectName": each["name"], **placing.place_of(wanted[each["name"]].pose)}
+            for each in sorted(movable, key=lambda each: each["pickupable"])
+            if each["name"] in wanted
+        ]
+        if poses:
+            unity.step("SetObjectPoses", objectPoses=poses, placeStationary=True)
+        placing.hide(unity, wanted)
+        camera = placing.place_of(geometry.compose(order.camera, thor.ABOUT_TURN))
+        unity.step("UpdateThirdPartyCamera", thirdPartyCameraId=0, **camera)
+        # The picture can be a step behind.
+        unity.step("Pass")
+        return self._picture(order, wanted, names | self._names())
+
+    def _names(self) -> dict[str, str]:
+        return {each["objectId"]: name for name, each in self._unity.objects().items()}
+
+    def _prepare(self, order: Replay) -> None:
+        """Only a load brings back what was hidden, or gives depths and ids a new field of view."""
+        unity, size_px = self._unity, (order.width, order.height)
+        absent = {name for name, state in order.objects.items() if state.absent}
+        needs = (order.room, size_px, order.fov_deg, absent)
+        if self._set_up == (unity.scene, needs):
+            return
+        unity.load(order.room, size_px)
+        self._as_loaded = placing.states_of(placing.describe(unity, order.room))
+        self._names_as_loaded = self._names()
+        window_px = (unity.event.screen_width, unity.event.screen_height)
+        fov_deg = layers.covering_fov_deg(order.fov_deg, size_px, window_px)
+        unity.step(
+            "AddThirdPartyCamera", **placing.place_of(geometry.IDENTITY), fieldOfView=fov_deg
+        )
+        self._set_up = (unity.scene, needs)
+
+    def _picture(self, order: Replay, wanted: States, names: dict[str, str]) -> Picture:
+        unity, event, size_px = self._unity, self._unity.event, (order.width, order.height)
+        frames = (
+            event.third_party_camera_frames,
+            event.third_party_depth_frames,
+            event.third_party_instance_segmentation_frames,
+        )
+        if not all(frames):
+            raise UnavailableError(
+                "Unity sent no picture. The Editor sends them only if it was started with "
+                "AI2THOR_SERVER_SIDE_SCREENSHOT=True in its environment."
+            )
+        # ai2thor squeezes away a side of one pixel.
+        shape = (event.screen_height, event.screen_width, -1)
+        rgb, depth, painted = (layers.fit(np.reshape(each[0], shape), size_px) for each in frames)
+        depth_m = layers.metres(depth[..., 0], unity.near_m, unity.far_m)
+        colours = layers.colour_names(event.metadata.get("colors") or (), names)
+        instances, seen = layers.instances(painted, depth_m, colours)
+        notes = self._notes(order, wanted)
+        if layers.UNKNOWN in seen:
+            count = np.count_nonzero(instances == seen.index(layers.UNKNOWN) + 1)
+            notes += [f"{count} pixels have a colour that names no object."]
+        unmatched = sorted(set(order.objects) - set(wanted))
+        return Picture.of(
+            rgb[..., :3], depth_m, instances, names=seen, unmatched=unmatched, notes=notes
+        )
+
+    def _notes(self, order: Replay, wanted: States) -> list[str]:
+        unity, event = self._unity, self._unity.event
+        now = placing.states_of(placing.describe(unity, order.room))
+        recorded = {name: state for name, state in order.objects.items() if name in wanted}
+        lost = {name for name, state in wanted.items() if not state.absent} - set(now)
+        notes = [
+            f"Drawn by {unity.build}.",
+            *_listing("Not recorded, so as the build has them", now.keys() - order.objects.keys()),
+            *_listing(
+                "Not where they were recorded, since THOR cannot move them",
+                placing.displaced(now, recorded, _MISPLACED_M, _MISPLACED_DEG),
+            ),
+            *_listing("Not open, shut, on or off as recorded", placing.unswitched(unity, recorded)),
+            *_listing("Gone from the simulator", lost),
+        ]
+        if (event.screen_width, event.screen_height) != (order.width, order.height):
+            notes += [f"Resampled from a window of {event.screen_width}x{event.screen_height}."]
+        if unity.is_editor:
+            notes += ["The Editor's depth is coarse. Take depth from a build."]
+        return notes
