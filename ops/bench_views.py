@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import trimesh
 
-from deixis_server.scenes import builtin, thor
+from deixis import thor
+from deixis_server.scenes import builtin
 from deixis_server.scenes.camera import Camera
 from deixis_server.scenes.caster import Caster
 from deixis_server.scenes.files import load_room

@@ -18,16 +18,17 @@ _TIMEOUT = httpx.Timeout(60, connect=5)
 
 
 def call(hub: str, token: str, method: str, path: str, body: object = None) -> Any:
-    """`hub` is an address as agents take it, and `path` is under /api/v1."""
+    """`hub` is an address as agents take it, and `path` is under /api/v1. Bytes go as a file."""
     scheme, _, rest = (hub if "://" in hub else f"http://{hub}").partition("://")
     url = f"{scheme.replace('ws', 'http')}://{rest.rstrip('/')}/api/v1{path}"
     headers = {"Authorization": f"Bearer {token}"}
+    sent: dict[str, Any] = {"content" if isinstance(body, bytes) else "json": body}
     try:
         # A lab PC's web proxy does not reach the lab.
         reply = httpx.request(
-            method, url, json=body, headers=headers, timeout=_TIMEOUT, trust_env=False
+            method, url, headers=headers, timeout=_TIMEOUT, trust_env=False, **sent
         )
-        content = reply.json()
+        content = None if reply.status_code == 204 else reply.json()
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         raise UnavailableError(
             f"No hub answers at {hub} ({first_line(error)}). Start it, or name it with --hub."
@@ -35,5 +36,6 @@ def call(hub: str, token: str, method: str, path: str, body: object = None) -> A
     if reply.status_code == 401:
         raise BadInputError(f"The hub at {hub} refused the token. Set DEIXIS_TOKEN to the hub's.")
     if reply.is_error:
-        raise _ERRORS.get(reply.status_code, UnavailableError)(content.get("detail", reply.text))
+        detail = (content or {}).get("detail", reply.text)
+        raise _ERRORS.get(reply.status_code, UnavailableError)(detail)
     return content

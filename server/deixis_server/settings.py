@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 import secrets
 from pathlib import Path
 from typing import Annotated, Any
@@ -35,6 +36,12 @@ def _host(address: str) -> str:
     return address
 
 
+def _size(text: str) -> str:
+    if not re.fullmatch(r"\s*[1-9]\d{0,3}\s*[xX\u00d7]\s*[1-9]\d{0,3}\s*", text):
+        raise ValueError(f"{text!r} must be as in 640x480")
+    return text
+
+
 def _token(token: SecretStr) -> SecretStr:
     text = token.get_secret_value().strip()
     if not (text and text.isascii() and text.isprintable()):
@@ -63,6 +70,8 @@ class Settings(BaseSettings):
     prompt: str = VERBATIM_PROMPT
     models: Path | None = None
     blender: str = "blender"
+    view_size: Annotated[str, AfterValidator(_size)] = "640x480"
+    view_fov_deg: float | None = Field(default=None, ge=1, le=170)
 
     label_studio_url: Url | None = None
     label_studio_public_url: Url | None = None

@@ -8,8 +8,10 @@ import pytest
 import trimesh
 from PIL import Image
 
+from deixis import thor
 from deixis.errors import BadInputError, UnavailableError
-from deixis_server.scenes import builtin, thor
+from deixis_server.scenes import builtin
+from deixis_server.scenes.assembly import Store
 from deixis_server.scenes.blender import Blender
 from deixis_server.scenes.camera import Camera
 from deixis_server.scenes.caster import Caster
@@ -35,6 +37,10 @@ def thing(name, centre, size, **more):
 def camera(position, rotation=(0, 0, 0), fov_deg=70, width=200, height=130):
     pose = thor.camera_pose(position, rotation).tolist()
     return Camera(pose=pose, fov_deg=fov_deg, width=width, height=height)
+
+
+def room_of(objects):
+    return Store(None).furnish(thor.describe_room(objects, "room")).arranged({})
 
 
 def metadata(number):
@@ -73,7 +79,7 @@ def solved_depths(objects, position, rotation, fov_deg, width, height):
 @pytest.mark.parametrize("number", ROOMS)
 def test_depths_are_within_a_millimetre_of_the_boxes_solved_by_formula(number):
     objects = metadata(number)
-    position, room = standing_place(objects), thor.read_room(objects)
+    position, room = standing_place(objects), room_of(objects)
     view = builtin.render(room, camera(position, TILTED, 100))
     depths = solved_depths(objects, position, TILTED, 100, 200, 130)
     stack = np.stack([np.full((130, 200), np.inf), *(depths[each.name] for each in room.objects)])
@@ -93,7 +99,7 @@ def test_tilted_objects_have_their_boxes_square_in_their_own_frames():
     tilted = 0
     for objects in map(metadata, ROOMS):
         oriented = {o["name"] for o in objects.values() if o["objectOrientedBoundingBox"]}
-        for each in (each for each in thor.read_room(objects).objects if each.name in oriented):
+        for each in (each for each in room_of(objects).objects if each.name in oriented):
             corners = each.surfaces[0].vertices
             edges = np.abs(corners[[1, 2, 4]] - corners[0])
             assert np.sort(edges, axis=1)[:, :2].max() < 1e-3, each.name
@@ -116,7 +122,7 @@ def real_event(name):
 
     def view(turn=(0, 0, 0), fov_deg=event["fov"]):
         seen_by = camera(list(event["cameraPosition"].values()), rotation + turn, fov_deg, 300, 300)
-        return builtin.render(thor.read_room(event), seen_by)
+        return builtin.render(room_of(event), seen_by)
 
     return event, frame, view
 
@@ -162,14 +168,14 @@ def test_a_pillow_in_a_sofas_box_is_hit_and_a_key_in_a_shut_drawer_is_not():
             (room.objects[n - 1].name, round(float(d), 3)) for n, d in zip(*hits[:2], strict=True)
         ]
 
-    room = thor.read_room(things)
+    room = room_of(things)
     assert hit(room) == [("Pillow", 2.9), ("Sofa", 2.5), ("Dresser", 2.5)]
     assert hit(room.moved({"Pillow": thor.pose((-0.6, 0.6, 1), (0, 90, 0))}))[:2] == [
         ("Sofa", 2.5),
         ("Pillow", 0.8),
     ]
     things[3]["isOpen"] = True
-    assert hit(thor.read_room(things))[2] == ("Key", 2.95)
+    assert hit(room_of(things))[2] == ("Key", 2.95)
 
 
 @pytest.fixture

@@ -14,7 +14,16 @@ from filelock import FileLock, Timeout
 import deixis
 from deixis import errors, wire
 from deixis.rig import Rig
-from deixis_server.api import calibrations, downloads, pages, sessions, signed, sockets
+from deixis_server.api import (
+    calibrations,
+    downloads,
+    pages,
+    scenes,
+    sessions,
+    signed,
+    sockets,
+    views,
+)
 from deixis_server.api.access import require_access
 from deixis_server.api.hub import Hub
 from deixis_server.settings import Settings
@@ -53,7 +62,13 @@ def create_app(hub: Hub) -> FastAPI:
         """Answers while the hub runs, and needs no token."""
         return {"status": "ok"}
 
-    for router in (sessions.router, calibrations.router, downloads.router):
+    for router in (
+        sessions.router,
+        calibrations.router,
+        scenes.router,
+        downloads.router,
+        views.router,
+    ):
         app.include_router(router, dependencies=[Depends(require_access)])
     for router in (signed.router, sockets.router, pages.router):
         app.include_router(router)

@@ -20,6 +20,7 @@ from deixis_server.exports.transcript import Transcript, transcript
 from deixis_server.exports.wav import resampled_wav, wav
 from deixis_server.reading.refit import refit
 from deixis_server.reading.selection import BoneSpace, Selection, select
+from deixis_server.scenes.targets import is_derived
 from deixis_server.storage.calibrations import SessionCalibration
 
 _TAKEN = {
@@ -87,6 +88,9 @@ def get_npz(
     """Samples with start <= t < end, as `time_ns`, `frame`, `values` and the stream's extras."""
     selection = Selection(start, end, _rate_hz(rate), space, bones, timecode)
     recording = hub.recordings.open(session_id)
+    if is_derived(stream_id):
+        selected = hub.scenes.of(recording).select(stream_id, selection)
+        return _download(selected_npz(selected, hub.scratch()), f"{stream_id}.npz", _BINARY)
     stream = recording.stream(stream_id)
     described = bool(space or bones or rate)
     parts = selected_npz(select(recording, stream, selection), hub.scratch(), described)
@@ -108,6 +112,9 @@ def get_parquet(
     """A row per sample. For audio with no parameters, the times of its WAV file's samples."""
     selection = Selection(start, end, _rate_hz(rate), space, bones, timecode)
     recording = hub.recordings.open(session_id)
+    if is_derived(stream_id):
+        selected = hub.scenes.of(recording).select(stream_id, selection)
+        return _download(selected_parquet(selected, hub.scratch()), f"{stream_id}.parquet", _BINARY)
     stream = recording.stream(stream_id)
     if selection == Selection():
         parts = parquet(recording, stream, hub.scratch())
@@ -165,7 +172,9 @@ def get_transcript(hub: HubParam, session_id: str) -> Transcript:
 
 @router.get("/export.zip", **_file("application/zip"))
 def get_archive(hub: HubParam, session_id: str) -> StreamingResponse:
-    """The whole session: manifest, a Parquet file per stream, WAV files and the transcript."""
+    """The whole session: manifest, a Parquet file per stream, WAV files, transcript and scene."""
     recording = hub.recordings.open(session_id)
     name = f"{session_stem(recording)}.zip"
-    return _download(archive(recording, hub.scratch()), name, "application/zip")
+    return _download(
+        archive(recording, hub.scratch(), hub.scenes.of(recording)), name, "application/zip"
+    )

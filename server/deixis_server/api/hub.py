@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +19,11 @@ from deixis_server.capture.reception import Reception
 from deixis_server.capture.recordings import Recordings
 from deixis_server.capture.writer import Writer
 from deixis_server.preflight.report import LOOK_INTERVAL_NS, Preflight
+from deixis_server.scenes.direction import Director
+from deixis_server.scenes.library import Library
+from deixis_server.scenes.live import Glimpse, Watcher
+from deixis_server.scenes.recorded import RecordedScenes
+from deixis_server.scenes.stage import Now, Stage
 from deixis_server.settings import Settings
 from deixis_server.storage.calibrations import Calibration
 from deixis_server.storage.database import Database
@@ -27,6 +33,7 @@ log = logging.getLogger(__name__)
 
 class Hub:
     def __init__(self, settings: Settings, database: Database, rig: Rig) -> None:
+        self.settings = settings
         self.database = database
         self.token = settings.admin_token()
         # On the data disk: the system's temporary folder is often too small for an hour of audio.
@@ -41,7 +48,17 @@ class Hub:
         self.preflight = Preflight(rig, self.writer, self.monitor, *disk)
         self.health = self.preflight.health
         self.recordings = Recordings(database)
+        self.library = Library(database)
+        self.scenes = RecordedScenes(self.recordings, self.library)
+        self.stage = Stage(database, self.library, self.writer, self.monitor, self.health)
+        self.director = Director(self.library, self.stage, self.reception.simulators, self.writer)
+        self.watcher = Watcher(self.library, self.stage, self.glimpse)
+        self.preflight.other_checks.append(self.stage.findings)
         links.publish_hub_url(database, settings.public_url)
+
+    def glimpse(self, now: Now) -> Glimpse:
+        made = self.writer.ledger.calibrations.copy()
+        return Glimpse.of(now, self.rig, {role: each.calibration for role, each in made.items()})
 
     async def recount_gaps(self) -> None:
         """For a session begun before this start. Agents must not wait for it, nor fail with it."""
@@ -55,15 +72,12 @@ class Hub:
                     self.monitor.resume(session, recording.layout)
 
     async def keep_watch(self) -> None:
-        failing = False
-        while True:
-            await asyncio.sleep(LOOK_INTERVAL_NS / SECOND_NS)
-            try:
-                self.preflight.keep_watch()
-            except Exception:  # The dashboard meets the same fault, and shows no hub.
-                if not failing:
-                    log.exception("The rig cannot be watched.")
-                failing = True
+        """Each apart, since the scene may wait for a database that the rig must report on."""
+
+        async def look_at_rig() -> None:
+            self.preflight.keep_watch()
+
+        await asyncio.gather(_repeat(look_at_rig, "rig"), _repeat(self.stage.refresh, "scene"))
 
     async def calibrate(self, wearer: Role, span_ns: int) -> Calibration:
         self.preflight.movement(wearer, 0)  # Refuse before anybody starts to nod.
@@ -76,6 +90,18 @@ class Hub:
     def scratch(self) -> Path:
         self.cache.mkdir(parents=True, exist_ok=True)
         return self.cache
+
+
+async def _repeat(look: Callable[[], Awaitable[object]], subject: str) -> None:
+    failing = False
+    while True:
+        await asyncio.sleep(LOOK_INTERVAL_NS / SECOND_NS)
+        try:
+            await look()
+        except Exception:  # The dashboard meets the same fault when it asks.
+            if not failing:
+                log.exception("The %s cannot be watched.", subject)
+            failing = True
 
 
 async def _hub(connection: HTTPConnection) -> Hub:

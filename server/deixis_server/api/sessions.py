@@ -39,6 +39,8 @@ async def get_rig(hub: HubParam) -> RigReport:
 async def start_session(hub: HubParam, request: NewSession) -> SessionHeader:
     """Start recording, whatever the preflight finds. Its findings are kept with the session."""
     findings = hub.preflight.report().findings
+    if not request.room and (room := hub.stage.now.staging.room):
+        request = request.model_copy(update={"room": room.name})
     return SessionHeader.of(await run_in_threadpool(hub.control.start, request, findings))
 
 

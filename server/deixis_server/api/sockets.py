@@ -16,6 +16,7 @@ from deixis_server.capture.preview import Preview, preview
 from deixis_server.capture.writer import Link
 from deixis_server.preflight.report import RigReport
 from deixis_server.preflight.wearables import Wearables, wearables
+from deixis_server.scenes.live import LiveScene
 
 log = logging.getLogger(__name__)
 router = APIRouter()
@@ -30,6 +31,7 @@ class LiveUpdate(Frozen):
     rig: RigReport
     preview: Preview
     wearables: Wearables = Wearables()
+    scene: LiveScene | None = None
 
 
 async def _accept(hub: Hub, socket: WebSocket) -> bool:
@@ -81,15 +83,21 @@ async def agent(hub: HubParam, socket: WebSocket) -> None:
         while True:
             await _send(socket, await acks.get())
 
+    async def send_commands(outbox: asyncio.Queue[wire.Command]) -> None:
+        while True:
+            await _send(socket, await outbox.get())
+
     loop = asyncio.get_running_loop()
     link: Link | None = None
     reason = ""
     try:
         hello = await _next_message(socket)
         link = hub.reception.admit(hello, lambda ack: loop.call_soon_threadsafe(replace_ack, ack))
+        line = hub.reception.simulators.lines[link.agent]
         await _send(socket, wire.Welcome(database_id=hub.database.id))
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(send_acks())
+            tasks.create_task(send_commands(line.outbox))
             news = None
             while True:
                 if link.topics and news is None:
@@ -121,6 +129,11 @@ async def live(hub: HubParam, socket: WebSocket) -> None:
             rig = hub.preflight.report()
             arriving = [s.id for s in rig.streams if s.id and s.state in ("live", "not_stored")]
             worn = wearables(hub.rig, [hub.monitor.streams[s] for s in arriving], rig.headsets)
-            update = LiveUpdate(rig=rig, preview=preview(hub.monitor, arriving), wearables=worn)
+            update = LiveUpdate(
+                rig=rig,
+                preview=preview(hub.monitor, arriving),
+                wearables=worn,
+                scene=hub.watcher.latest(),
+            )
             await _send(socket, update)
             await asyncio.gather(asyncio.sleep(_LIVE_INTERVAL_S), _next_message(socket))

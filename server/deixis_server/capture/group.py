@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 
 from deixis.clocks import Probe
-from deixis_server.storage import calibrations, clocks, findings, sessions, streams
+from deixis_server.storage import calibrations, clocks, findings, rooms, sessions, streams
 from deixis_server.storage.calibrations import Made
 from deixis_server.storage.clocks import Epoch
 from deixis_server.storage.database import Database
 from deixis_server.storage.findings import StoredFinding
+from deixis_server.storage.rooms import Staged
 from deixis_server.storage.sessions import Marker, Membership, Session
 from deixis_server.storage.streams import AgentRecord, Batch, GapCause, Stream
 
@@ -28,6 +29,7 @@ class Group:
     late_batches: dict[tuple[str, ...], list[Batch]] = field(default_factory=dict)
     findings: dict[str, StoredFinding] = field(default_factory=dict)
     calibrations: list[Made] = field(default_factory=list)
+    staged: list[Staged] = field(default_factory=list)
 
     def commit(self, database: Database) -> None:
         if not any(vars(self).values()):
@@ -41,6 +43,7 @@ class Group:
             sessions.add_markers(tx, self.markers)
             findings.save(tx, self.findings.values())
             calibrations.add(tx, self.calibrations)
+            rooms.add_staged(tx, self.staged)
             streams.add_streams(tx, self.streams)
             clocks.add_epochs(tx, self.epochs)
             clocks.add_probes(tx, self.probes)

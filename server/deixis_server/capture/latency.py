@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from deixis.rig import Rig
+from deixis.scene import ARRANGEMENT_KIND, ROOM_KIND
 from deixis_server.capture.pieces import Placed
 from deixis_server.storage.calibrations import Calibration
 
@@ -11,10 +12,12 @@ def remove_latency(placed: Placed, rig: Rig, calibrations: Sequence[Calibration]
     """A calibration takes the place of the agent's latency. A stream's own comes on top."""
     agent, description = placed.stream.agent, placed.stream.description
     of_agent_ns, own_ns = rig.latencies_ns(agent, description.name)
+    # A room and its arrangements are stamped with the frames that the headset is.
+    framed = description.timing == "uneven" or description.kind in (ROOM_KIND, ARRANGEMENT_KIND)
     fits = [
         each.alignment
         for each in calibrations
-        if each.headset.partition("/")[0] == agent and description.timing == "uneven"
+        if each.headset.partition("/")[0] == agent and framed
         if any(piece.method == each.timed_by for piece in placed.pieces)
     ]
     timed_by = {each.timed_by for each in calibrations if each.alignment in fits}

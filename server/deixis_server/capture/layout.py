@@ -19,7 +19,7 @@ from deixis_server.capture.placement import place
 from deixis_server.capture.timecodes import Timecodes, synchronise
 from deixis_server.capture.timeline import HostTime, Timeline
 from deixis_server.capture.tracks import is_headset
-from deixis_server.storage import calibrations, clocks, findings, sessions, streams
+from deixis_server.storage import calibrations, clocks, findings, rooms, sessions, streams
 from deixis_server.storage.calibrations import SessionCalibration
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.findings import Finding
@@ -60,6 +60,14 @@ class PlacedFinding(Finding):
     preflight: bool = Field(description="It stood when Record was pressed")
 
 
+class PlacedStaging(Frozen):
+    """What the hub itself told of a room. Its time is below zero if that was before Start."""
+
+    time_ns: int
+    kind: str
+    content: str
+
+
 class Layout(Frozen):
     """While a session records, `duration_ns` reaches as far as its stored batches."""
 
@@ -70,6 +78,7 @@ class Layout(Frozen):
     timecodes: Timecodes = Timecodes()
     calibrations: tuple[SessionCalibration, ...] = ()
     findings: tuple[PlacedFinding, ...] = ()
+    staged: tuple[PlacedStaging, ...] = ()
 
     def summary(self) -> LayoutSummary:
         """Gaps that overlap count as one: an agent's outage is one event, whatever its streams."""
@@ -93,7 +102,11 @@ def lay_out(tx: Transaction, session: Session) -> Layout:
     }
     members = sorted(streams.load_streams(tx, epochs_of).values(), key=lambda s: s.description.name)
     found = {
-        stream: {e: sources[e].batches(stream) for e in epochs_of[stream.id] if e in sources}
+        stream: {
+            e: sources[e].batches(stream, epochs_of[stream.id])
+            for e in epochs_of[stream.id]
+            if e in sources
+        }
         for stream in members
     }
     for epoch in epochs:
@@ -136,6 +149,7 @@ def lay_out(tx: Transaction, session: Session) -> Layout:
             )
             for each in findings.of_session(tx, session.id)
         ),
+        staged=_staged(tx, session, timeline),
     )
 
 
@@ -164,6 +178,18 @@ def _calibrations(
         for at, made in calibrations.in_force(tx, session.start.ns, stop_ns)
         if all(refit.wearer != made.wearer for refit in refits)
     ]
+
+
+def _staged(tx: Transaction, session: Session, timeline: Timeline) -> tuple[PlacedStaging, ...]:
+    start_ns, stop_ns = session.start.ns, session.stop.ns if session.stop else _FOREVER_NS
+    return tuple(
+        PlacedStaging(
+            time_ns=timeline.of_hub(at) if at.ns > start_ns else at.ns - start_ns,
+            kind=kind,
+            content=content,
+        )
+        for at, kind, content in rooms.in_force(tx, start_ns, stop_ns)
+    )
 
 
 def _timeline(tx: Transaction, session: Session) -> Timeline:
@@ -206,14 +232,21 @@ class _EpochSource:
         self.causes: list[GapCause] = streams.gap_causes(tx, epoch, self._since_ns, self._until_ns)
         self.device_fits: dict[str, ClockFit] = {}
 
-    def batches(self, stream: Stream) -> list[BatchInfo]:
+    def batches(self, stream: Stream, member_epochs: list[str]) -> list[BatchInfo]:
         tx, epoch = self._tx, self._epoch
         batches = streams.batches_beginning_in(tx, stream.id, epoch, self._since_ns, self._until_ns)
         # The first batch after a freeze of the agent reaches back to before the freeze.
         earlier = streams.last_filled_batch(tx, stream.id, epoch, self._since_ns)
-        if earlier and (
-            stream.description.timing == "state" or earlier.until_host_ns > self._start_ns
-        ):
+        is_state = stream.description.timing == "state"
+        if is_state and batches and not earlier:
+            # State that was told before a sleep still holds after it.
+            earlier = streams.last_filled_of_run(
+                tx, stream.id, batches[0].run, batches[0].sequence - 1
+            )
+        if earlier and earlier.epoch != epoch:
+            unseen = is_state and earlier.epoch not in member_epochs
+            earlier = earlier._replace(epoch=epoch) if unseen else None
+        if earlier and (is_state or earlier.until_host_ns > self._start_ns):
             batches.insert(0, earlier)
         for device_epoch in {batch.device_epoch for batch in batches} - self.device_fits.keys():
             if device_epoch:

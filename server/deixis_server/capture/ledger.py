@@ -15,11 +15,12 @@ from deixis.wire import ClockReport
 from deixis_server.capture.gate import EpochClock, Verdict
 from deixis_server.capture.group import Group as Group
 from deixis_server.capture.intake import CheckedTick
-from deixis_server.storage import calibrations, clocks, findings, sessions, streams
+from deixis_server.storage import calibrations, clocks, findings, rooms, sessions, streams
 from deixis_server.storage.calibrations import Made
 from deixis_server.storage.clocks import Epoch
 from deixis_server.storage.database import Database
 from deixis_server.storage.findings import Finding, StoredFinding
+from deixis_server.storage.rooms import Staged
 from deixis_server.storage.sessions import Marker, Membership, Session
 from deixis_server.storage.streams import AgentRecord, Batch
 
@@ -53,6 +54,7 @@ class Ledger:
             self.agents = streams.load_agents(tx)
             self.catalogue = streams.load_streams(tx)
             made = calibrations.in_force(tx, 2**62, 2**62)
+            self.staged = {each.kind: each for each in rooms.in_force(tx, 2**62, 2**62)}
             noted = findings.of_session(tx, self.recording.id) if self.recording else []
         self.calibrations: dict[Role, Made] = {each.calibration.wearer: each for each in made}
         self._standing = {each.finding.key: each for each in noted if each.until is None}
@@ -67,6 +69,7 @@ class Ledger:
     def latest_hub_ns(self) -> int:
         readings = [agent.seen_hub_ns for agent in self.agents.values()]
         readings += [made.at.ns for made in self.calibrations.values()]
+        readings += [each.at.ns for each in self.staged.values()]
         return max([0, *readings, *((s.stop or s.start).ns for s in self.sessions[-1:])])
 
     @property
@@ -113,6 +116,10 @@ class Ledger:
         self.calibrations[made.calibration.wearer] = made
         self.group.calibrations.append(made)
         return made
+
+    def stage(self, staged: Staged) -> None:
+        self.staged = self.staged | {staged.kind: staged}
+        self.group.staged.append(staged)
 
     def stop(self, session_id: str, at: Instant) -> Session:
         """Stopping twice changes nothing."""

@@ -8,6 +8,7 @@ from deixis.errors import BadInputError, ConflictError
 from deixis.rig import Rig
 from deixis_server.capture import intake
 from deixis_server.capture.monitor import AgentWatch, Monitor
+from deixis_server.capture.simulators import Simulators
 from deixis_server.capture.writer import Link, Writer
 
 # A living agent pings twice a second.
@@ -21,6 +22,7 @@ class Reception:
         self._rig = rig
         self._writer = writer
         self._monitor = monitor
+        self.simulators = Simulators()
         self._links: dict[str, Link] = {}
         self._heard_hub_ns: dict[str, int] = {}
 
@@ -51,12 +53,14 @@ class Reception:
         link = self._links[hello.agent] = Link(hello.agent, hello.run, acknowledge)
         self._heard_hub_ns[link.agent] = now_ns
         self._monitor.agents[link.agent] = AgentWatch()
+        self.simulators.connect(link.agent)
         self._writer.greet(link)
         return link
 
     def dismiss(self, link: Link, reason: str = "") -> None:
         if self._links.get(link.agent) is link:
             del self._links[link.agent]
+            self.simulators.disconnect(link.agent)
             problems = (reason,) if reason else ()
             self._monitor.agents[link.agent] = AgentWatch(connected=False, problems=problems)
 
@@ -84,4 +88,8 @@ class Reception:
                 link.topics = topics
             case wire.Status(problems=problems):
                 self._monitor.agents[link.agent].problems = problems
+            case wire.Offer() as offer:
+                self.simulators.lines[link.agent].offer = offer
+            case wire.Reply() as reply:
+                self.simulators.lines[link.agent].hear(reply)
         return None

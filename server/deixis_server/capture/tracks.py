@@ -47,7 +47,10 @@ def tracked(description: StreamDescription, arrays: Mapping[str, Array]) -> Arra
 
 def finger_chains(description: StreamDescription, wrist: int) -> list[list[int]]:
     """The rows of each finger's bones, from the hand outwards."""
-    parents = geometry.parent_rows(description.bones)
+    return chains_from(geometry.parent_rows(description.bones), wrist)
+
+
+def chains_from(parents: list[int | None], wrist: int) -> list[list[int]]:
     chains = [[row] for row, parent in enumerate(parents) if parent == wrist]
     for chain in chains:
         while chain[-1] in parents and len(chain) < len(parents):
@@ -61,7 +64,7 @@ def track(
     """Of a skeleton's part, or of a stream of single poses."""
     poses = arrays["values"].astype(float)
     if description.bones:
-        rows = _from_root(geometry.parent_rows(description.bones), bone_row(description, part) or 0)
+        rows = from_root(geometry.parent_rows(description.bones), bone_row(description, part) or 0)
         if description.bone_space == "parent" and len(poses):
             poses = geometry.to_global(poses[:, rows], [None, *range(len(rows) - 1)])[:, -1]
         else:
@@ -76,7 +79,7 @@ def track(
     return Track(time_ns[good], poses[good])
 
 
-def _from_root(parents: Sequence[int | None], row: int) -> list[int]:
+def from_root(parents: Sequence[int | None], row: int) -> list[int]:
     rows = [row]
     while (parent := parents[rows[0]]) is not None and parent not in rows:
         rows.insert(0, parent)

@@ -10,12 +10,15 @@ from deixis.fields import Frozen, file_name
 from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Recording
 from deixis_server.exports.parquet import parquet
+from deixis_server.exports.scene import scene_files
 from deixis_server.exports.summary import SessionSummary, summarise
 from deixis_server.exports.sync_plot import sync_plot
 from deixis_server.exports.sync_report import sync_report
 from deixis_server.exports.transcript import transcript
 from deixis_server.exports.wav import wav
 from deixis_server.exports.zips import stream_zip
+from deixis_server.scenes.library import Library
+from deixis_server.scenes.recorded import RecordedScene
 
 
 class ArchivedFile(Frozen):
@@ -41,7 +44,10 @@ def stream_stem(stream: StreamLayout) -> str:
     return f"{file_name(stream.description.name)}-{stream.id[:8]}"
 
 
-def archive(recording: Recording, scratch: Path) -> Iterator[bytes]:
+def archive(
+    recording: Recording, scratch: Path, scene: RecordedScene | None = None
+) -> Iterator[bytes]:
+    scene = scene or RecordedScene(recording, Library(recording.database))
     files: list[ArchivedFile] = []
 
     def member(
@@ -67,6 +73,8 @@ def archive(recording: Recording, scratch: Path) -> Iterator[bytes]:
             yield member(f"streams/{stem}.parquet", parquet(recording, stream, scratch), stream.id)
             if stream.description.kind == "audio":
                 yield member(f"audio/{stem}.wav", wav(recording, stream, scratch), stream.id)
+        for path, content in scene_files(scene):
+            yield member(path, [content])
         # Last, because it holds the others' checksums.
         manifest = Manifest(session=summarise(recording), files=files)
         yield "manifest.json", [manifest.model_dump_json(indent=1).encode()]

@@ -1,6 +1,7 @@
 """The preflight: every check of the rig, run the same way before Record and during it."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -51,6 +52,7 @@ class Preflight:
         self, rig: Rig, writer: Writer, monitor: Monitor, folder: Path, holds_database: bool = True
     ) -> None:
         self.health = Health(rig, writer, monitor)
+        self.other_checks: list[Callable[[], list[Finding]]] = []
         self._rig = rig
         self._digest = rig.digest()
         self._writer = writer
@@ -82,6 +84,7 @@ class Preflight:
         elif not findings:
             message = "No agent is connected. Start them with `deixis rig start` or `deixis agent`."
             findings.append(Finding(code="no_agents", severity="warning", message=message))
+        findings += [finding for check in self.other_checks for finding in check()]
         findings.sort(key=lambda finding: finding.severity)
         frozen = {finding.subject for finding in findings if finding.code == "frozen"}
         changes = {

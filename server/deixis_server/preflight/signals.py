@@ -7,6 +7,7 @@ import numpy as np
 from deixis import geometry
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.rig import Rig
+from deixis.scene import FRAME_KIND
 from deixis.streams import Array, StreamDescription, to_full_scale
 from deixis_server.capture import tracks
 from deixis_server.capture.monitor import Recent, StreamWatch
@@ -48,7 +49,7 @@ class Signals:
         if description.kind == "audio":
             yield from self._microphones(watch, batches if lasting else [])
         elif lasting and description.continuous and not description.ragged:
-            if entry and entry.may_rest:
+            if description.kind == FRAME_KIND or (entry and entry.may_rest):
                 return
             if fault := _frozen(description, batches):
                 message = f"{description.name} {fault}"

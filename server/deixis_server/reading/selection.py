@@ -10,7 +10,7 @@ import numpy as np
 from deixis import geometry
 from deixis.errors import BadInputError
 from deixis.streams import Array, StreamDescription
-from deixis_server.capture.layout import StreamLayout
+from deixis_server.capture.layout import Layout, StreamLayout
 from deixis_server.capture.recordings import Block, Recording, concatenate, empty_block
 from deixis_server.capture.timecode_axis import labels_at
 from deixis_server.reading import resample, spaces
@@ -36,6 +36,10 @@ class Selection:
     def __post_init__(self) -> None:
         parse_window(self.start, self.end)
 
+    def refuse_conversions(self, name: str) -> None:
+        if self.rate_hz is not None or self.space or self.bones:
+            raise BadInputError(f"{name} is derived, and takes only start, end and timecode.")
+
 
 @dataclass(frozen=True)
 class Selected:
@@ -59,7 +63,6 @@ def select(recording: Recording, stream: StreamLayout, selection: Selection) -> 
     description, rate_hz = stream.description, selection.rate_hz
     snap_ns = 0 if description.timing == "samples" or rate_hz else _SNAP_NS
     start_ns, end_ns = window_ns(recording.layout, selection.start, selection.end, snap_ns)
-    spans = timecode_spans(recording.layout) if selection.timecode else ()
     steps: list[spaces.Carry] = []
     changes: dict[str, object] = {}
     if selection.space and description.coordinate_frame:
@@ -75,13 +78,6 @@ def select(recording: Recording, stream: StreamLayout, selection: Selection) -> 
             values = step(block.per_sample["time_ns"], values).astype(description.dtype)
         return Block(block.per_sample, block.per_row | {"values": values})
 
-    def labelled(block: Block) -> Block:
-        if not spans:
-            return block
-        texts, fractions = labels_at(spans, block.per_sample["time_ns"], snap_ns)
-        labels: dict[str, Array] = {"timecode_label": texts, "timecode_fraction": fractions}
-        return Block(block.per_sample | labels, block.per_row)
-
     def read(since_ns: int, until_ns: int) -> Block:
         return converted(concatenate(stream, recording.read_around(stream, since_ns, until_ns)))
 
@@ -93,7 +89,19 @@ def select(recording: Recording, stream: StreamLayout, selection: Selection) -> 
         blocks = resample.on_grid(stream, read, rate_hz, start_ns, end_ns)
         changes |= {"rate_hz": str(rate_hz), "dtype": empty.per_row["values"].dtype.name}
     fields = description.model_dump() | changes
-    return Selected(StreamDescription(**fields), labelled(empty), map(labelled, blocks))
+    selected = Selected(StreamDescription(**fields), empty, blocks)
+    return with_timecode(selected, recording.layout, snap_ns) if selection.timecode else selected
+
+
+def with_timecode(selected: Selected, layout: Layout, snap_ns: int = _SNAP_NS) -> Selected:
+    spans = timecode_spans(layout)
+
+    def labelled(block: Block) -> Block:
+        texts, fractions = labels_at(spans, block.per_sample["time_ns"], snap_ns)
+        labels: dict[str, Array] = {"timecode_label": texts, "timecode_fraction": fractions}
+        return Block(block.per_sample | labels, block.per_row)
+
+    return Selected(selected.description, labelled(selected.empty), map(labelled, selected.blocks))
 
 
 def _rebased(description: StreamDescription, wanted: BoneSpace | None) -> spaces.Carry:

@@ -54,7 +54,7 @@ def to_mocap(recording: Recording, stream: StreamLayout, start_ns: int, end_ns: 
         z_up = tracks.is_z_up(description)
         return lambda _, values: geometry.from_z_up(values) if z_up else values
     if frame == HEADSET_ROOM_FRAME and tracks.is_headset(description):
-        rooms = _rooms(recording, description, start_ns, end_ns)
+        rooms = headset_rooms(recording, description, start_ns, end_ns)
         return lambda time_ns, values: geometry.compose(rooms(time_ns), values)
     if frame == HEADSET_FRAME and description.shape[1:] == (6,) and not description.ragged:
         return _from_headset(recording, description, start_ns, end_ns)
@@ -65,9 +65,10 @@ def to_mocap(recording: Recording, stream: StreamLayout, start_ns: int, end_ns: 
     )
 
 
-def _rooms(
+def headset_rooms(
     recording: Recording, description: StreamDescription, start_ns: int, end_ns: int
 ) -> Callable[[Ints], Array]:
+    """The pose of a headset's room in mocap, at given times."""
     wearer, layout = wearer_of(recording, description), recording.layout
     own = [
         each
@@ -108,7 +109,7 @@ def _from_headset(
             f"{description.name} has no one head pose to go by, so it is known only relative "
             "to the headset. Leave out space."
         )
-    rooms = _rooms(recording, own[0], start_ns, end_ns)
+    rooms = headset_rooms(recording, own[0], start_ns, end_ns)
 
     def carry(time_ns: Ints, rays: Array) -> Array:
         headset = _around(recording, own[0].name, time_ns, "head")

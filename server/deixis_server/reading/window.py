@@ -37,6 +37,17 @@ def window_ns(layout: Layout, start: Moment, end: Moment, snap_ns: int = 0) -> t
     return max(start_ns, 0), min(end_ns, layout.duration_ns)
 
 
+def instant_ns(layout: Layout, at: Moment) -> int:
+    """By default, the start."""
+    given = _parse("at", at)
+    time_ns = _labelled_ns(layout, given) if isinstance(given, Label) else given or 0
+    if not 0 <= time_ns <= layout.duration_ns:
+        length = f"It is {layout.duration_ns // 10**6 / 1000} s long."
+        hint = _ranges(layout) if isinstance(given, Label) else length
+        raise BadInputError(f"{at} is outside the session. {hint}")
+    return time_ns
+
+
 def timecode_spans(layout: Layout) -> tuple[TimecodeSpan, ...]:
     if not layout.timecodes.spans:
         raise BadInputError("This session has no timecode. Use seconds since its start.")

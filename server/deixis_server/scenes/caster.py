@@ -84,8 +84,9 @@ class Caster:
 
     def _first(self, scene: tuple[Any, Array], origins: Array, directions: Array) -> Hits:
         found = scene[0].run(origins, directions, output=1)
-        surface = scene[1][found["geomID"]]
-        instance = np.where(found["geomID"] < 0, 0, self._instances[surface])
+        # A miss is geometry -1.
+        surface = np.append(scene[1], -1)[found["geomID"]]
+        instance = np.append(self._instances, 0)[surface]
         uv = np.column_stack([found["u"], found["v"]])
         # Embree leaves a miss's normal as it found the memory.
         normal = np.where(instance[:, None] > 0, found["Ng"], 0)

@@ -1,7 +1,7 @@
 """A glTF file as a room. Each top-level node is an object, with all that hangs from it."""
 
+import io
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,25 @@ from deixis_server.scenes.room import Room, SceneObject, Surface, place
 _UNPAINTED = (0.8, 0.8, 0.8)
 
 
-def read_room(path: Path) -> Room:
+class _Textures(dict[int, Array]):
+    """Many meshes may share one."""
+
+    def of(self, image: Any) -> Array:
+        if id(image) not in self:
+            try:
+                self[id(image)] = np.asarray(image.convert("RGB"))
+            except OSError as error:
+                raise BadInputError(f"one of its textures is broken ({error})") from error
+        return self[id(image)]
+
+
+def read_room(content: bytes) -> Room:
+    """Of a file that needs no other, binary or not."""
+    form = "glb" if content.startswith(b"glTF") else "gltf"
     try:
-        scene = trimesh.load_scene(path, process=False)
+        scene = trimesh.load_scene(io.BytesIO(content), file_type=form, process=False)
     except Exception as error:  # It has no error of its own for a broken file.
-        raise BadInputError(
-            f"it is not readable as glTF, or a file that it names is missing ({first_line(error)})"
-        ) from error
+        raise BadInputError(f"it is not readable as glTF ({first_line(error)})") from error
     graph = scene.graph
     parents, children = graph.transforms.parents, graph.transforms.children
     meshes = [
@@ -43,10 +55,12 @@ def read_room(path: Path) -> Room:
             top = parents[top]
         parts[top].append(node)
 
-    objects = []
+    objects, textures = [], _Textures()
     for name in sorted(parts, key=str):
         pose = _rigid_part(graph[name][0])
-        surfaces = [_surface(scene.geometry[graph[n][1]], graph[n][0], pose) for n in parts[name]]
+        surfaces = [
+            _surface(scene.geometry[graph[n][1]], graph[n][0], pose, textures) for n in parts[name]
+        ]
         objects.append(SceneObject(str(name), "", pose, tuple(surfaces)))
     return Room(tuple(objects))
 
@@ -63,7 +77,7 @@ def _rigid_part(matrix: Array) -> Array:
     return np.asarray(np.r_[matrix[:3, 3], Rotation.from_matrix(left @ right).as_quat()])
 
 
-def _surface(mesh: Any, matrix: Array, pose: Array) -> Surface:
+def _surface(mesh: Any, matrix: Array, pose: Array, textures: _Textures) -> Surface:
     in_room = np.asarray(mesh.vertices) @ matrix[:3, :3].T + matrix[:3, 3]
     vertices, faces = place(geometry.invert(pose), in_room), np.asarray(mesh.faces)
     if not np.isfinite(vertices).all() or faces.max(initial=0) >= max(1, len(vertices)):
@@ -78,9 +92,7 @@ def _surface(mesh: Any, matrix: Array, pose: Array) -> Surface:
     colours = np.tile(plain if factor is None else _to_srgb(factor[:3]), (len(vertices), 1))
     if image is None or not textured:
         return Surface(vertices, faces, colours)
-    return Surface(
-        vertices, faces, colours, np.asarray(visual.uv), np.asarray(image.convert("RGB"))
-    )
+    return Surface(vertices, faces, colours, np.asarray(visual.uv), textures.of(image))
 
 
 def _to_srgb(linear_bytes: Array) -> Array:

@@ -1,15 +1,19 @@
 """A view: what one camera sees of a room, whichever renderer drew it."""
 
+import io
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from deixis.errors import BadInputError
+from deixis.scene import SCENE_FRAME
+from deixis.streams import Array
 from deixis_server.scenes.camera import Camera
 from deixis_server.scenes.room import Room
 
@@ -23,34 +27,54 @@ class View:
     rgb: NDArray[np.uint8]
     depth_m: NDArray[np.float32]
     instances: NDArray[np.uint16]
+    notes: tuple[str, ...] = ()
+    about: dict[str, Any] = field(default_factory=dict)
 
     def pixels(self) -> dict[str, int]:
         """How much of each object is in view. Those of which nothing is are left out."""
         counts = np.bincount(self.instances.ravel(), minlength=len(self.room.objects) + 1).tolist()
         return {name: counts[n] for name, n in self.room.instance_ids().items() if counts[n]}
 
-    def save(self, folder: Path) -> None:
+    def described(self) -> dict[str, Any]:
         camera = self.camera
         focal_px, middle_px = camera.focal_px, (camera.width / 2, camera.height / 2)
-        described = {
+        return self.about | {
             "instances": {str(number): name for name, number in self.room.instance_ids().items()},
             "pixels": self.pixels(),
             "camera": camera.model_dump(),
             "intrinsics": dict(
                 zip(("fx", "fy", "cx", "cy"), (focal_px, focal_px, *middle_px), strict=True)
             ),
-            "coordinate_frame": "room, right-handed, y up; the camera looks along its -z",
+            "coordinate_frame": f"{SCENE_FRAME}; the camera looks along its -z",
+            "notes": self.notes,
         }
+
+    def picture(self) -> bytes:
+        return _png(self.rgb)
+
+    def files(self) -> dict[str, bytes]:
+        np.save(depth := io.BytesIO(), self.depth_m)
+        return {
+            "rgb.png": self.picture(),
+            "depth.npy": depth.getvalue(),
+            "instances.png": _png(self.instances),
+            "view.json": json.dumps(self.described(), indent=1).encode(),
+        }
+
+    def save(self, folder: Path) -> None:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            Image.fromarray(self.rgb).save(folder / "rgb.png")
-            Image.fromarray(self.instances).save(folder / "instances.png")
-            np.save(folder / "depth.npy", self.depth_m)
-            (folder / "view.json").write_text(json.dumps(described, indent=1), encoding="utf-8")
+            for name, content in self.files().items():
+                (folder / name).write_bytes(content)
         except OSError as error:
             raise BadInputError(
                 f"Cannot write to {folder}: {error.strerror}. Name another."
             ) from error
+
+
+def _png(pixels: Array) -> bytes:
+    Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
 
 
 Renderer = Callable[[Room, Camera], View]

@@ -220,6 +220,23 @@ refits = Table(
     _required("content", JSON),
 )
 
+geometry = Table(
+    "geometry", metadata, _key("sha256"), _key("part", Integer), _required("content", LargeBinary)
+)
+
+rooms = Table(
+    "rooms", metadata, _key("name"), Column("description", Text), _required("settings", JSON)
+)
+
+stagings = Table(
+    "stagings",
+    metadata,
+    _key("hub_ns", BigInteger),
+    _key("kind"),
+    _required("hub_epoch"),
+    _required("content"),
+)
+
 speech_jobs = Table(
     "speech_jobs",
     metadata,

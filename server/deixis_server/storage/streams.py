@@ -115,10 +115,16 @@ def last_filled_batch(
     latest = sa.select(batches.c.run, batches.c.sequence).where(of_stream, so_far)
     if not (key := tx.execute(latest.order_by(batches.c.since_host_ns.desc()).limit(1)).first()):
         return None
+    return last_filled_of_run(tx, stream_id, key.run, key.sequence)
+
+
+def last_filled_of_run(
+    tx: Transaction, stream_id: str, run: str, up_to_sequence: int = 2**31 - 1
+) -> BatchInfo | None:
     query = sa.select(*_INFO_COLUMNS).where(
-        of_stream,
-        batches.c.run == key.run,
-        batches.c.sequence <= key.sequence,
+        batches.c.stream_id == stream_id,
+        batches.c.run == run,
+        batches.c.sequence <= up_to_sequence,
         batches.c.sample_count > 0,
     )
     row = tx.execute(query.order_by(batches.c.sequence.desc()).limit(1)).first()

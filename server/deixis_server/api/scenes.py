@@ -1,0 +1,160 @@
+"""Routes for the lab's rooms, and for the scene as it is now."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Path, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import ConfigDict, Field
+
+from deixis.errors import BadInputError, NotFoundError
+from deixis.fields import Frozen, Name
+from deixis.scene import MAX_GEOMETRY_BYTES, ScenePose, Sha256, Vector
+from deixis_server.api.hub import Hub, HubParam
+from deixis_server.scenes.files import GLB_MAGIC, TOO_LARGE
+from deixis_server.scenes.graph import SceneGraph, graph_of
+from deixis_server.scenes.library import Choices, RoomAmendment
+from deixis_server.scenes.outline import Outline, outline
+from deixis_server.storage.rooms import RoomSettings
+
+router = APIRouter(prefix="/api/v1", tags=["Scenes"])
+
+RoomName = Annotated[Name, Path()]
+_FILE: dict[str, Any] = {
+    "requestBody": {
+        "required": True,
+        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+    }
+}
+
+
+class LoadRequest(Frozen):
+    model_config = ConfigDict(extra="forbid")
+
+    room: Name
+    source: Name | None = Field(default=None, description="By default, the first that it lists")
+
+
+class MoveRequest(Frozen):
+    model_config = ConfigDict(extra="forbid")
+
+    name: Name = Field(description="Or an alias")
+    pose: ScenePose | Vector = Field(
+        description="In the room's frame. With xyz alone it is not turned"
+    )
+
+
+class AddedRoom(Frozen):
+    name: str
+    objects: list[str]
+
+
+async def _file(request: Request) -> bytes:
+    size, parts = int(request.headers.get("content-length", 0)), bytearray()
+    if size <= MAX_GEOMETRY_BYTES:
+        async for part in request.stream():
+            parts += part
+            if (size := len(parts)) > MAX_GEOMETRY_BYTES:
+                break
+    if size > MAX_GEOMETRY_BYTES:
+        raise BadInputError(f"That file cannot be stored: {TOO_LARGE}.")
+    return bytes(parts)
+
+
+async def _graph(hub: Hub) -> SceneGraph:
+    _, room = await hub.director.current()
+    now = hub.stage.now
+    aliases = (await run_in_threadpool(hub.library.settings, room.name)).aliases
+    origin = hub.glimpse(now).mocap()
+    return graph_of(
+        now.moved, room, aliases, mocap_origin=None if origin is None else origin.tolist()
+    )
+
+
+@router.get("/rooms")
+async def list_rooms(hub: HubParam) -> Choices:
+    """The rooms that can be loaded, and the preset rooms and scenarios."""
+    return await run_in_threadpool(hub.library.choices, hub.director.loadable())
+
+
+@router.put("/rooms/{name:path}", openapi_extra=_FILE)
+async def add_room(hub: HubParam, name: RoomName, request: Request) -> AddedRoom:
+    """Add a room from a file: AI2-THOR's metadata, or glTF that needs no other file."""
+    room = await run_in_threadpool(hub.library.add, name, await _file(request))
+    return AddedRoom(name=name, objects=[each.name for each in room.objects])
+
+
+@router.patch("/rooms/{name:path}")
+def amend_room(hub: HubParam, name: RoomName, request: RoomAmendment) -> RoomSettings:
+    """Set objects' aliases, which hold in past sessions too, or where mocap stands in the room."""
+    return hub.library.amend(name, request)
+
+
+@router.delete("/rooms/{name:path}", status_code=204)
+def remove_room(hub: HubParam, name: RoomName) -> None:
+    """Take a file off the list. Sessions keep their rooms."""
+    hub.library.remove(name)
+
+
+@router.put("/geometry/{sha256}", status_code=204, openapi_extra=_FILE)
+async def add_geometry(hub: HubParam, sha256: Sha256, request: Request) -> None:
+    """For a simulator: a glTF file that its room names by this hash."""
+    await run_in_threadpool(hub.library.add_geometry, sha256, await _file(request))
+
+
+@router.head("/geometry/{sha256}")
+def has_geometry(hub: HubParam, sha256: Sha256) -> Response:
+    """200 if it need not be sent."""
+    return Response(status_code=200 if hub.library.stored({sha256}) else 404)
+
+
+@router.get("/geometry/{sha256}", response_class=Response)
+def get_geometry(hub: HubParam, sha256: Sha256) -> Response:
+    """The glTF file that a scene graph's objects name."""
+    if (content := hub.library.geometry(sha256)) is None:
+        raise NotFoundError(f"No geometry {sha256} has come. Start the simulator that named it.")
+    suffix, form = ("glb", "-binary") if content.startswith(GLB_MAGIC) else ("gltf", "+json")
+    headers = {"Content-Disposition": f'attachment; filename="{sha256}.{suffix}"'}
+    return Response(content, media_type=f"model/gltf{form}", headers=headers)
+
+
+@router.get("/scene")
+async def get_scene(hub: HubParam) -> SceneGraph:
+    """Every object as it is now."""
+    return await _graph(hub)
+
+
+@router.get("/scene/outline")
+async def get_outline(hub: HubParam) -> Outline:
+    """The room as coloured boxes, for drawing."""
+    _, room = await hub.director.current()
+    library = hub.library
+    return await run_in_threadpool(
+        lambda: outline(library.store.furnish(room), library.settings(room.name).aliases)
+    )
+
+
+@router.post("/scene/load")
+async def load(hub: HubParam, request: LoadRequest) -> SceneGraph:
+    """Have a simulator load a room, or stage one from a file. Answers when it is there."""
+    await hub.director.load(request.room, request.source)
+    return await _graph(hub)
+
+
+@router.post("/scene/reset")
+async def reset(hub: HubParam) -> SceneGraph:
+    """Put every object back as it was loaded."""
+    await hub.director.reset()
+    return await _graph(hub)
+
+
+@router.post("/scene/move")
+async def move(hub: HubParam, request: MoveRequest) -> SceneGraph:
+    """Move one object."""
+    await hub.director.move(request.name, request.pose[:3], request.pose[3:])
+    return await _graph(hub)
+
+
+@router.delete("/scene", status_code=204)
+async def unload(hub: HubParam) -> None:
+    """Record without the room that was loaded from a file."""
+    await hub.director.unload()

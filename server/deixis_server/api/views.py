@@ -1,0 +1,124 @@
+"""Routes for a session's scene: its graph and its views at any instant, and what was aimed at."""
+
+import threading
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from anyio import from_thread
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.routing import APIRoute
+
+from deixis.errors import BadInputError
+from deixis.orders import Picture, Replay
+from deixis_server.api.downloads import Moment
+from deixis_server.api.hub import HubParam
+from deixis_server.exports.zips import stream_zip
+from deixis_server.scenes import builtin, options
+from deixis_server.scenes.blender import Blender
+from deixis_server.scenes.graph import SceneGraph
+from deixis_server.scenes.instants import Viewpoint
+from deixis_server.scenes.replay import ThorReplay
+from deixis_server.scenes.spans import TargetReport
+from deixis_server.scenes.views import Renderer, View
+
+# The rest of the hub needs a core too.
+_drawing = threading.Semaphore(2)
+
+
+async def _refuse_unknown_parameters(request: Request) -> None:
+    """A misspelt instant or camera would pass another off as the one asked for."""
+    route: APIRoute = request.scope["route"]
+    parts = (route.dependant, *route.dependant.dependencies)
+    known = [each.name for part in parts for each in part.query_params]
+    if unknown := sorted(request.query_params.keys() - set(known)):
+        raise BadInputError(f"This route takes no {unknown[0]!r}, only {', '.join(known)}.")
+
+
+router = APIRouter(
+    prefix="/api/v1/sessions/{session_id}",
+    tags=["Scenes"],
+    dependencies=[Depends(_refuse_unknown_parameters)],
+)
+
+
+@dataclass
+class ViewRequest:
+    at: Moment = None
+    camera: Annotated[Viewpoint | None, Query(description="By default, main")] = None
+    position: Annotated[str | None, Query(description="X,Y,Z of a third, on THOR's axes")] = None
+    rotation: Annotated[str | None, Query(description="X,Y,Z in THOR's Euler degrees")] = None
+    size: Annotated[str | None, Query(description="As in 640x480")] = None
+    fov: Annotated[float | None, Query(ge=1, le=170, description="Vertical, in degrees")] = None
+    renderer: options.RendererName = "builtin"
+
+
+Asked = Annotated[ViewRequest, Depends()]
+
+
+def _view(hub: HubParam, session_id: str, asked: ViewRequest) -> View:
+    settings = hub.settings
+    size = options.size_px(asked.size or settings.view_size)
+    placed = asked.position is not None
+    if (asked.rotation is not None and not placed) or (
+        placed and asked.camera not in (None, "third")
+    ):
+        raise BadInputError("Give either camera, or position with or without rotation.")
+    pose = options.camera_pose(asked.position or "", asked.rotation or "0,0,0") if placed else None
+    instant = hub.scenes.open(session_id).instant(asked.at)
+
+    def replay(order: Replay) -> Picture:
+        return from_thread.run(hub.director.replay, order)
+
+    renderers: dict[str, Renderer] = {
+        "builtin": builtin.render,
+        "blender": Blender(settings.blender),
+        "thor": ThorReplay(replay, instant.description, instant.staging.changes),
+    }
+    with _drawing:
+        return instant.view(
+            hub.library.store,
+            renderers[asked.renderer],
+            (asked.camera or "main") if pose is None else pose,
+            size,
+            asked.fov or settings.view_fov_deg,
+        )
+
+
+def _file(media_type: str) -> dict[str, Any]:
+    return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
+
+
+@router.get("/scene")
+def get_scene(hub: HubParam, session_id: str, at: Moment = None) -> SceneGraph:
+    """Every object as it was at one instant, by default the start."""
+    return hub.scenes.open(session_id).graph(at)
+
+
+@router.get("/view.png", **_file("image/png"))
+def get_view_picture(hub: HubParam, session_id: str, asked: Asked) -> Response:
+    """What a participant saw at one instant, or what a third would have."""
+    return Response(_view(hub, session_id, asked).picture(), media_type="image/png")
+
+
+@router.get("/view.json")
+def get_view_facts(hub: HubParam, session_id: str, asked: Asked) -> dict[str, Any]:
+    """A view's camera, and how many of its pixels show each object."""
+    return _view(hub, session_id, asked).described()
+
+
+@router.get("/view.zip", **_file("application/zip"))
+def get_view(hub: HubParam, session_id: str, asked: Asked) -> Response:
+    """A whole view: rgb.png, depth.npy, instances.png and view.json."""
+    view = _view(hub, session_id, asked)
+    content = b"".join(stream_zip((name, [data]) for name, data in view.files().items()))
+    name = f"view-{view.about['seen_from']}-{view.about['time_s']:.3f}s.zip"
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(content, media_type="application/zip", headers=headers)
+
+
+@router.get("/targets")
+def get_targets(
+    hub: HubParam, session_id: str, start: Moment = None, end: Moment = None
+) -> TargetReport:
+    """What each participant looked at and pointed at, and when."""
+    return hub.scenes.open(session_id).targets(start, end)

@@ -1,0 +1,46 @@
+"""A session's scene, for its zip."""
+
+from collections.abc import Iterator
+
+from pydantic import TypeAdapter
+
+from deixis.fields import Frozen
+from deixis.scene import ObjectState, RoomDescription
+from deixis_server.scenes.files import GLB_MAGIC
+from deixis_server.scenes.recorded import RecordedScene
+
+
+class TimedArrangement(Frozen):
+    time_ns: int
+    changes: dict[str, ObjectState]
+
+
+class RoomRecord(Frozen):
+    start_ns: int
+    end_ns: int
+    source: str
+    room: RoomDescription
+    aliases: dict[str, tuple[str, ...]]
+    arrangements: list[TimedArrangement]
+
+
+def scene_files(scene: RecordedScene) -> Iterator[tuple[str, bytes]]:
+    history, library = scene.history, scene.library
+    if not (acts := history.acts(0, scene.recording.layout.duration_ns)):
+        return
+    records = [
+        RoomRecord(
+            **act._asdict(),
+            aliases=library.settings(act.room.name).aliases,
+            arrangements=[
+                TimedArrangement(time_ns=max(each.since_ns, act.start_ns), changes=each.changes)
+                for each in history.during(act)
+            ],
+        )
+        for act in acts
+    ]
+    yield "scene/rooms.json", TypeAdapter(list[RoomRecord]).dump_json(records)
+    yield "scene/targets.json", scene.targets().model_dump_json(indent=1).encode()
+    for sha256 in sorted({o.geometry for act in acts for o in act.room.objects if o.geometry}):
+        if content := library.geometry(sha256):
+            yield f"scene/{sha256}.{'glb' if content.startswith(GLB_MAGIC) else 'gltf'}", content

@@ -1,0 +1,151 @@
+"""What an operator does to the scene: load a room, reset it, and move an object."""
+
+import asyncio
+from collections.abc import Mapping
+
+from deixis.errors import BadInputError, ConflictError, NotFoundError
+from deixis.orders import Load, Move, Order, Picture, Replay, Reset
+from deixis.scene import ARRANGEMENT_KIND, ROOM_KIND, Arrangement, RoomDescription
+from deixis_server.capture.simulators import Simulators
+from deixis_server.capture.writer import Writer
+from deixis_server.scenes import staging
+from deixis_server.scenes.library import Library
+from deixis_server.scenes.stage import Stage
+from deixis_server.scenes.staging import HUB_FILE, Staging
+from deixis_server.storage.rooms import Staged
+
+# An agent's samples follow its reply by a tick.
+_SAMPLES_WITHIN_S, _POLL_S = 5, 0.05
+
+
+class Director:
+    """Used from the event loop alone."""
+
+    def __init__(
+        self, library: Library, stage: Stage, simulators: Simulators, writer: Writer
+    ) -> None:
+        self._library = library
+        self._stage = stage
+        self._simulators = simulators
+        self._writer = writer
+        self._loading: str | None = None
+
+    def loadable(self) -> dict[str, tuple[str, ...]]:
+        """By agent. One that draws frames comes first, since participants see what it loads."""
+        watches = self._stage.now.watches
+        drawing = {w.stream.agent for w in watches if staging.is_moves(w.stream.description)}
+        offers = self._simulators.able_to("load").items()
+        return dict(sorted(offers, key=lambda offer: offer[0] not in drawing))
+
+    async def load(self, name: str, source: str | None = None) -> None:
+        self._check_idle()
+        self._loading = name
+        try:
+            await self._stage.refresh()
+            await self._load(name, source)
+        finally:
+            self._loading = None
+
+    async def unload(self) -> None:
+        current, room = await self.current()
+        if current.source != HUB_FILE:
+            raise ConflictError(f"{room.name} is shown by {current.source}. Stop that agent.")
+        await self._hold(None)
+
+    async def reset(self) -> None:
+        self._check_idle()
+        current, _ = await self.current()
+        if current.source == HUB_FILE:
+            await self._hold(Arrangement())
+        else:
+            await self._command(current.source, Reset())
+
+    async def move(
+        self, called: str, position: tuple[float, ...], turn: tuple[float, ...] | None
+    ) -> None:
+        """It keeps its rotation unless one is given."""
+        self._check_idle()
+        current, room = await self.current()
+        aliases = (await asyncio.to_thread(self._library.settings, room.name)).aliases
+        name = _resolve(called, room, aliases)
+        # Read again after the wait, so that two moves at once both hold.
+        current, _ = await self.current()
+        described = next(each for each in room.objects if each.name == name)
+        state = current.changes.get(name) or described.state()
+        order = Move(name=name, pose=(*position, *(turn or state.pose[3:])))
+        if current.source == HUB_FILE:
+            moved = state.model_copy(update={"pose": order.pose, "rests_on": ()})
+            await self._hold(Arrangement(changes=current.changes | {name: moved}))
+        else:
+            await self._command(current.source, order)
+
+    async def replay(self, order: Replay) -> Picture:
+        able = [a for a, rooms in self._simulators.able_to("replay").items() if order.room in rooms]
+        if not able:
+            raise ConflictError(
+                f"No connected agent can replay {order.room}. Start `deixis agent thor` with a "
+                "build that has it, or use another renderer."
+            )
+        if (picture := (await self._simulators.command(able[0], order)).picture) is None:
+            raise ConflictError(f"{able[0]} answered without a picture. Upgrade it.")
+        return picture
+
+    async def current(self) -> tuple[Staging, RoomDescription]:
+        current = (await self._stage.refresh()).staging
+        if current.room is None:
+            raise NotFoundError(
+                "No room is loaded. Pick one in the dashboard, or POST /scene/load."
+            )
+        return current, current.room
+
+    def _check_idle(self) -> None:
+        if self._loading:
+            raise ConflictError(f"{self._loading} is still being loaded. Wait for it.")
+
+    async def _load(self, name: str, source: str | None) -> None:
+        origin = (await asyncio.to_thread(self._library.settings, name)).mocap_origin
+        for agent, rooms in self.loadable().items():
+            if name in rooms and source in (None, agent):
+                await self._command(agent, Load(room=name, mocap_origin=origin))
+                # Or it would come back, unasked, when that agent stops.
+                if (held := self._writer.ledger.staged.get(ROOM_KIND)) and held.content:
+                    await self._hold(None)
+                return
+        filed = await asyncio.to_thread(self._library.description, name)
+        if filed is None or source not in (None, HUB_FILE):
+            raise NotFoundError(
+                f"{source or 'No simulator'} {'does not have' if source else 'or file has'} the "
+                f"room {name!r}. Start the Unity bridge or `deixis agent thor`, or add its file."
+            )
+        await self._hold(filed.model_copy(update={"mocap_origin": origin or filed.mocap_origin}))
+
+    async def _command(self, agent: str, order: Order) -> None:
+        """Returns when the scene shows it, so that a session begun next is sure to."""
+        before = self._stage.now.staging
+        await self._simulators.command(agent, order)
+        for _ in range(round(_SAMPLES_WITHIN_S / _POLL_S)):
+            current = (await self._stage.refresh()).staging
+            loaded = not isinstance(order, Load) or current.room is not before.room
+            if current.source == agent and current.since_ns != before.since_ns and loaded:
+                return
+            await asyncio.sleep(_POLL_S)
+        raise ConflictError(f"{agent} has obeyed, but its scene has not come. See the alarms.")
+
+    async def _hold(self, content: RoomDescription | Arrangement | None) -> None:
+        kind = ARRANGEMENT_KIND if isinstance(content, Arrangement) else ROOM_KIND
+        text = content.model_dump_json(exclude_defaults=True) if content else ""
+        await asyncio.to_thread(
+            self._writer.perform, lambda ledger, at: ledger.stage(Staged(at, kind, text))
+        )
+
+
+def _resolve(called: str, room: RoomDescription, aliases: Mapping[str, tuple[str, ...]]) -> str:
+    names = [each.name for each in room.objects]
+    if called in names:
+        return called
+    known = [n for n in names if called.casefold() in map(str.casefold, aliases.get(n, ()))]
+    if len(known) > 1:
+        raise BadInputError(f"{called!r} is an alias of {' and '.join(known[:5])}. Name one.")
+    if not known:
+        raise NotFoundError(f"{room.name} has no object {called!r}. GET /api/v1/scene lists them.")
+    return known[0]

@@ -1,0 +1,125 @@
+"""A session's scene over time: its stagings, and what moved between them frame by frame."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from deixis.clock_fit import Ints
+from deixis.clocks import SECOND_NS
+from deixis.errors import NotFoundError
+from deixis.scene import RoomDescription
+from deixis.streams import Array, StreamDescription
+from deixis.wire import UNEVEN_PAUSE_NS
+from deixis_server.capture.layout import StreamLayout
+from deixis_server.capture.recordings import Block, Recording, concatenate
+from deixis_server.scenes import staging
+from deixis_server.scenes.staging import HUB_FILE, Staging, Told
+from deixis_server.scenes.tracer import NO_MOVES, Moves
+
+_EVER_NS = 2**60
+
+
+class Held(NamedTuple):
+    """For each time, the row of the latest sample in `block`, or -1."""
+
+    block: Block
+    rows: Ints
+
+
+class Act(NamedTuple):
+    """A stretch with one room."""
+
+    start_ns: int
+    end_ns: int
+    source: str
+    room: RoomDescription
+
+
+class History:
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        told = list(self._told())
+        self.problems = tuple(dict.fromkeys(each.problem for each in told if each.problem))
+        self.stagings = staging.stagings(told)
+        self.since_ns = np.array([each.since_ns for each in self.stagings])
+
+    def acts(self, start_ns: int, end_ns: int) -> list[Act]:
+        found: list[Act] = []
+        ends_ns = [*self.since_ns[1:].tolist(), end_ns]
+        for each, until_ns in zip(self.stagings, ends_ns, strict=True):
+            since_ns, until_ns = max(each.since_ns, start_ns), min(until_ns, end_ns)
+            if each.room and since_ns < until_ns:
+                if found and found[-1].room is each.room and found[-1].end_ns == since_ns:
+                    since_ns = found.pop().start_ns
+                found.append(Act(since_ns, until_ns, each.source, each.room))
+        return found
+
+    def during(self, act: Act) -> list[Staging]:
+        first, last = self.chosen(np.array([act.start_ns, act.end_ns - 1]))
+        return self.stagings[first : last + 1]
+
+    def at(self, time_ns: int) -> tuple[Staging, RoomDescription]:
+        """As the latest frame had it. Poses are never blended: nobody saw those between."""
+        found = self.stagings[self.chosen(np.array([time_ns]))[0]]
+        if found.room is None:
+            raise self.no_room(f" at {time_ns / SECOND_NS:.3f} s")
+        moves = self.moves(found.source, np.array([time_ns]))
+        return found.with_moves(moves.instance, moves.pose), found.room
+
+    def no_room(self, when: str = "") -> NotFoundError:
+        advice = " ".join(self.problems) or "Load one before recording; see docs/scenes.md."
+        return NotFoundError(f"{self.recording.session.name} has no room{when}. {advice}")
+
+    def chosen(self, time_ns: Ints) -> Ints:
+        """The staging of each time."""
+        return np.searchsorted(self.since_ns, time_ns, side="right") - 1
+
+    def moves(self, source: str, time_ns: Ints) -> Moves:
+        if not (stream := self.stream_of(source, staging.is_moves)):
+            return NO_MOVES
+        block, rows = self.held(stream, time_ns)
+        if not len(block):
+            return NO_MOVES
+        sample_ns, all_counts = block.per_sample["time_ns"], block.per_sample["counts"]
+        current = (rows >= 0) & (sample_ns[rows] >= self.since_ns[self.chosen(time_ns)])
+        counts = all_counts[rows] * current
+        starts = (np.cumsum(all_counts) - all_counts)[rows] - (np.cumsum(counts) - counts)
+        picked = np.repeat(starts, counts) + np.arange(counts.sum())
+        instances, poses = (block.per_row[name][picked] for name in ("instance", "values"))
+        return Moves(np.repeat(np.arange(len(rows)), counts), instances.astype(int), poses)
+
+    def stream_of(
+        self, source: str, wanted: Callable[[StreamDescription], bool]
+    ) -> StreamLayout | None:
+        own = (s for s in self.recording.layout.streams if s.agent == source and s.pieces)
+        return next((stream for stream in own if wanted(stream.description)), None)
+
+    def held(self, stream: StreamLayout, time_ns: Ints) -> Held:
+        """Through a gap, the sample before it holds."""
+        first_ns, last_ns = int(time_ns[0]), int(time_ns[-1])
+        gaps_ns = [gap.start_ns for gap in stream.gaps if gap.start_ns <= first_ns <= gap.end_ns]
+        since_ns = min([first_ns, *gaps_ns]) - 5 * UNEVEN_PAUSE_NS
+        block = concatenate(stream, self.recording.read_around(stream, since_ns, last_ns + 1))
+        return Held(block, np.searchsorted(block.per_sample["time_ns"], time_ns, side="right") - 1)
+
+    def doubts(self, source: str, start_ns: int, end_ns: int) -> list[str]:
+        """Where the scene is only the last that was known."""
+        stream = self.stream_of(source, staging.is_moves) or self.stream_of(source, staging.is_told)
+        return [
+            f"{source} sent nothing from {gap.start_ns / SECOND_NS:.2f} to "
+            f"{gap.end_ns / SECOND_NS:.2f} s, so objects are where they last were."
+            for gap in (stream.gaps if stream else ())
+            if gap.start_ns < end_ns and start_ns < gap.end_ns
+        ][:5]
+
+    def _told(self) -> Iterator[Told]:
+        layout = self.recording.layout
+        for each in layout.staged:
+            yield staging.parse(each.time_ns, HUB_FILE, each.kind, each.content)
+        for stream in (s for s in layout.streams if staging.is_told(s.description)):
+            for block in self.recording.read_around(stream, -_EVER_NS, layout.duration_ns + 1):
+                texts = staging.samples_of(block.per_row["values"], block.per_sample["counts"])
+                times_ns: Array = block.per_sample["time_ns"]
+                for time_ns, text in zip(times_ns.tolist(), texts, strict=True):
+                    yield staging.parse(time_ns, stream.agent, stream.description.kind, text)

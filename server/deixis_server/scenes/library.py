@@ -1,0 +1,128 @@
+"""The rooms that a lab can choose from, and what it has set for each."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import partial
+
+from pydantic import ConfigDict, Field
+
+from deixis.errors import BadInputError, NotFoundError
+from deixis.fields import Frozen
+from deixis.scene import RoomDescription, ScenePose
+from deixis_server.scenes import files
+from deixis_server.scenes.assembly import Store
+from deixis_server.scenes.staging import HUB_FILE
+from deixis_server.storage import rooms
+from deixis_server.storage.database import Database
+from deixis_server.storage.rooms import Aliases, RoomSettings
+
+
+class Scenario(Frozen):
+    """With the part that each participant plays."""
+
+    name: str
+    main: str
+    interlocutor: str
+
+
+# Those of MM-Conv.
+PRESET_ROOMS = tuple(f"FloorPlan{number}" for number in (209, 210, 211, 222, 227))
+PRESET_SCENARIOS = (
+    Scenario(name="Showing a new apartment", main="owner", interlocutor="friend"),
+    Scenario(name="Inspection", main="landlord", interlocutor="tenant"),
+    Scenario(name="Interior advice", main="designer", interlocutor="client"),
+)
+
+
+class ListedRoom(RoomSettings):
+    name: str
+    preset: bool
+    sources: list[str] = Field(description="Agents that can load it, and `hub file`. May be none")
+
+
+class Choices(Frozen):
+    rooms: list[ListedRoom]
+    scenarios: tuple[Scenario, ...] = PRESET_SCENARIOS
+
+
+class RoomAmendment(Frozen):
+    """What is left out stays as it is."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    aliases: Aliases = Field(default={}, description="An empty list takes an object's away")
+    mocap_origin: ScenePose | None = Field(default=None, description="Null for the room's own")
+
+
+class Library:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.store = Store(self.geometry)
+
+    def choices(self, offered: Mapping[str, tuple[str, ...]]) -> Choices:
+        """Presets first, then the lab's files, then all else that a simulator offers."""
+        with self._database.read() as tx:
+            filed, settings = rooms.described(tx), rooms.all_settings(tx)
+        sources: dict[str, list[str]] = {name: [] for name in (*PRESET_ROOMS, *sorted(filed))}
+        for source, names in (*offered.items(), (HUB_FILE, filed)):
+            for name in dict.fromkeys(names):
+                sources.setdefault(name, []).append(source)
+        listed = partial(ListedRoom, aliases={}, mocap_origin=None)
+        return Choices(
+            rooms=[
+                listed(name=n, preset=n in PRESET_ROOMS, sources=of, **dict(settings.get(n, ())))
+                for n, of in sources.items()
+            ]
+        )
+
+    def add(self, name: str, content: bytes) -> RoomDescription:
+        """It replaces one of that name. Sessions keep the room that they had."""
+        with files.as_room("That file"):
+            description = files.describe(content, name)
+        if sha256 := description.objects[0].geometry:
+            rooms.add_geometry(self._database, sha256, content)
+        with self._database.write() as tx:
+            rooms.save_description(tx, name, description)
+        return description
+
+    def remove(self, name: str) -> None:
+        with self._database.write() as tx:
+            if name not in rooms.described(tx):
+                raise NotFoundError(f"No file was added as {name!r}. See GET /api/v1/rooms.")
+            rooms.save_description(tx, name, None)
+
+    def description(self, name: str) -> RoomDescription | None:
+        with self._database.read() as tx:
+            return rooms.description_of(tx, name)
+
+    def settings(self, name: str) -> RoomSettings:
+        with self._database.read() as tx:
+            return rooms.settings_of(tx, name)
+
+    def amend(self, name: str, amendment: RoomAmendment) -> RoomSettings:
+        with self._database.write() as tx:
+            before = rooms.settings_of(tx, name)
+            aliases = (before.aliases | amendment.aliases).items()
+            given = "mocap_origin" in amendment.model_fields_set
+            settings = RoomSettings(
+                aliases={key: tuple(dict.fromkeys(names)) for key, names in aliases if names},
+                mocap_origin=(amendment if given else before).mocap_origin,
+            )
+            rooms.save_settings(tx, name, settings)
+        return settings
+
+    def add_geometry(self, sha256: str, content: bytes) -> None:
+        if (actual := hashlib.sha256(content).hexdigest()) != sha256:
+            raise BadInputError(f"The file's SHA-256 is {actual}. Send it again, under that.")
+        with files.as_room("That geometry"):
+            if files.describe(content, "geometry").objects[0].geometry is None:
+                raise BadInputError("it is not glTF")
+        rooms.add_geometry(self._database, sha256, content)
+
+    def stored(self, among: set[str]) -> set[str]:
+        with self._database.read() as tx:
+            return rooms.stored_geometry(tx, among)
+
+    def geometry(self, sha256: str) -> bytes | None:
+        with self._database.read() as tx:
+            return rooms.read_geometry(tx, sha256)

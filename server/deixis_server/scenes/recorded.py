@@ -1,0 +1,83 @@
+"""All that can be asked of a session's scene."""
+
+from functools import lru_cache
+
+from deixis.errors import NotFoundError
+from deixis_server.capture.recordings import Recording, Recordings
+from deixis_server.reading.selection import Selected, Selection, with_timecode
+from deixis_server.reading.window import Moment, instant_ns, window_ns
+from deixis_server.scenes import spans
+from deixis_server.scenes.graph import SceneGraph, label_of
+from deixis_server.scenes.history import History
+from deixis_server.scenes.instants import SceneInstant
+from deixis_server.scenes.library import Library
+from deixis_server.scenes.people import Cast
+from deixis_server.scenes.targets import Derived, Targets, derived_streams
+
+
+class RecordedScene:
+    def __init__(self, recording: Recording, library: Library) -> None:
+        self.recording = recording
+        self.library = library
+        self.history = History(recording)
+        self._cast = Cast(recording)
+        self.has_room = bool(self.history.acts(0, recording.layout.duration_ns + 1))
+
+    def instant(self, at: Moment) -> SceneInstant:
+        return SceneInstant(self.history, self._cast, instant_ns(self.recording.layout, at))
+
+    def graph(self, at: Moment) -> SceneGraph:
+        instant = self.instant(at)
+        return instant.graph(self.library.settings(instant.description.name).aliases)
+
+    def derived(self) -> list[Derived]:
+        return derived_streams(self._cast) if self.has_room else []
+
+    def targets(self, start: Moment = None, end: Moment = None) -> spans.TargetReport:
+        targets = self._targets(start, end)
+        rooms = [act.room for act in self.history.acts(targets.start_ns, targets.end_ns)]
+        aliases = {name: self.library.settings(name).aliases for name in {r.name for r in rooms}}
+        labels = {o.name: label_of(o, aliases[room.name]) for room in rooms for o in room.objects}
+        return spans.report(targets, labels)
+
+    def select(self, stream_id: str, selection: Selection) -> Selected:
+        """Anything that is wrong with the selection is raised here, before a block is read."""
+        targets = self._targets(selection.start, selection.end)
+        derived = next((each for each in self.derived() if each.id == stream_id), None)
+        if derived is None:
+            raise NotFoundError(
+                f"Nothing was recorded that {stream_id} could be derived from. "
+                f"GET /api/v1/sessions/{self.recording.session.id}/targets lists those that can."
+            )
+        selection.refuse_conversions(stream_id)
+        targets.check(derived)
+        blocks = (block for _, block in targets.read([derived]))
+        selected = Selected(derived.description, targets.empty(), blocks)
+        return with_timecode(selected, self.recording.layout) if selection.timecode else selected
+
+    def _targets(self, start: Moment, end: Moment) -> Targets:
+        if not self.has_room:
+            raise self.history.no_room()
+        window = window_ns(self.recording.layout, start, end)
+        return Targets(self.history, self._cast, self.library.store, *window)
+
+
+class RecordedScenes:
+    """A complete session's is read once, and again only if it changes."""
+
+    def __init__(self, recordings: Recordings, library: Library) -> None:
+        self._recordings = recordings
+        self._library = library
+        self._settled = lru_cache(maxsize=2)(self._open)
+
+    def of(self, recording: Recording) -> RecordedScene:
+        session = recording.session
+        if session.state != "complete":
+            return RecordedScene(recording, self._library)
+        return self._settled(session.id, session.revision)
+
+    def open(self, session_id: str) -> RecordedScene:
+        return self.of(self._recordings.open(session_id))
+
+    def _open(self, session_id: str, _revision: int) -> RecordedScene:
+        return RecordedScene(self._recordings.open(session_id), self._library)

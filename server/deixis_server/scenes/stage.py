@@ -1,0 +1,165 @@
+"""The scene as it is now, from what agents last told and what the hub holds itself."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from deixis import codec
+from deixis.clocks import SECOND_NS
+from deixis.streams import Array, Samples
+from deixis_server.capture.health import Health
+from deixis_server.capture.monitor import Monitor, StreamWatch
+from deixis_server.capture.writer import Writer
+from deixis_server.scenes import staging
+from deixis_server.scenes.library import Library
+from deixis_server.scenes.staging import HUB_FILE, Staging, Told
+from deixis_server.storage import streams
+from deixis_server.storage.database import Database
+from deixis_server.storage.findings import Finding
+from deixis_server.storage.streams import BatchInfo
+
+# Geometry follows its room within moments, unless something is wrong.
+_UPLOAD_NS = 5 * SECOND_NS
+
+
+@dataclass(frozen=True)
+class Now:
+    """`moved` has the latest frame's moves too. `watches` are the streams that are arriving."""
+
+    staging: Staging
+    moved: Staging
+    told: list[Told] = field(default_factory=list)
+    watches: list[StreamWatch] = field(default_factory=list)
+    awaited_geometry: frozenset[str] = frozenset()
+
+
+class Stage:
+    """Used from the event loop alone."""
+
+    def __init__(
+        self, database: Database, library: Library, writer: Writer, monitor: Monitor, health: Health
+    ) -> None:
+        self._database = database
+        self._library = library
+        self._writer = writer
+        self._monitor = monitor
+        self._health = health
+        self._lock = asyncio.Lock()
+        # By stream: what marks the sample, and the sample.
+        self._told: dict[str, tuple[object, Told | None]] = {}
+        self._offsets_ns: dict[str, int] = {}
+        self._stored: set[str] = set()
+        self.now = Now(Staging(0), Staging(0))
+
+    async def refresh(self) -> Now:
+        async with self._lock:
+            listed = [stream for stream in self._health.status().streams if stream.id]
+            watches = [self._monitor.streams[stream.id or ""] for stream in listed]
+            own = [watch for watch in watches if staging.is_told(watch.stream.description)]
+            told = self._of_hub() + [each for watch in own if (each := await self._of_agent(watch))]
+            same = list(map(id, told)) == list(map(id, self.now.told))
+            current = self.now.staging if same else staging.stagings(told)[-1]
+            objects = current.room.objects if current.room else ()
+            if awaited := {each.geometry for each in objects if each.geometry} - self._stored:
+                self._stored |= await asyncio.to_thread(self._library.stored, awaited)
+            states = (stream.state in ("live", "not_stored") for stream in listed)
+            arriving = [watch for watch, is_so in zip(watches, states, strict=True) if is_so]
+            self.now = Now(
+                current,
+                self._moved(current, arriving),
+                told,
+                arriving,
+                frozenset(awaited - self._stored),
+            )
+            return self.now
+
+    def findings(self) -> list[Finding]:
+        now, current = self.now, self.now.staging
+        found = [
+            Finding(code="bad_room", subject=each.source, message=f"{each.problem} Fix its sender.")
+            for each in now.told
+            if each.problem
+        ]
+
+        def warn(code: str, subject: str, message: str) -> None:
+            found.append(Finding(code=code, subject=subject, severity="warning", message=message))
+
+        def agents(*, drawing: bool) -> list[str]:
+            wanted = staging.is_moves if drawing else staging.is_told
+            return sorted({w.stream.agent for w in now.watches if wanted(w.stream.description)})
+
+        if current.room is None:
+            for agent in agents(drawing=False)[:1]:
+                warn("no_room", agent, f"{agent} has no room loaded. Pick one, and press Load.")
+            return found
+        name = current.room.name
+        for agent in (agent for agent in agents(drawing=True) if agent != current.source):
+            message = f"The room is {name} from {current.source}, not the one that {agent} shows."
+            warn("other_room", agent, f"{message} Load its room, unless that is meant.")
+        if now.awaited_geometry and self._writer.clock.now().ns - current.since_ns > _UPLOAD_NS:
+            message = f"The geometry of {name} has not all come. Keep {current.source} running."
+            warn("no_geometry", current.source, message)
+        return found
+
+    def _of_hub(self) -> list[Told]:
+        found = []
+        for kind, (at, _, content) in self._writer.ledger.staged.items():
+            if self._told.get(kind, (None,))[0] != at:
+                self._told[kind] = (at, staging.parse(at.ns, HUB_FILE, kind, content))
+            found.append(self._told[kind][1])
+        return [each for each in found if each]
+
+    async def _of_agent(self, watch: StreamWatch) -> Told | None:
+        stream = watch.stream
+        run = self._writer.ledger.agents[stream.agent].run
+        seen = watch.recent[-1] if watch.recent and watch.recent[-1].info.run == run else None
+        mark = (run, seen and seen.info.sequence)
+        if self._told.get(stream.id, (None,))[0] != mark:
+            # What an agent told before the hub restarted is in the database alone.
+            found = (seen.info, seen.samples) if seen else await self._stored_sample(watch, run)
+            told = await asyncio.to_thread(self._parse, watch, *found) if found else None
+            self._told[stream.id] = (mark, told)
+        return self._told[stream.id][1]
+
+    async def _stored_sample(
+        self, watch: StreamWatch, run: str
+    ) -> tuple[BatchInfo, Samples] | None:
+        def read() -> streams.Batch | None:
+            with self._database.read() as tx:
+                info = streams.last_filled_of_run(tx, watch.stream.id, run)
+                return info and streams.read_batches(tx, *info[:3], info.sequence)[0]
+
+        if not (batch := await asyncio.to_thread(read)):
+            return None
+        info, description = batch.info, watch.stream.description
+        sizes = (info.sample_count, info.row_count)
+        return info, codec.decode(description, batch.payload, info.encoding, *sizes)
+
+    def _parse(self, watch: StreamWatch, info: BatchInfo, samples: Samples) -> Told:
+        text, stream = _last_rows(samples)["values"].tobytes(), watch.stream
+        return staging.parse(self._hub_ns(watch, info), stream.agent, stream.description.kind, text)
+
+    def _moved(self, current: Staging, watches: list[StreamWatch]) -> Staging:
+        for watch in watches:
+            own = watch.stream.agent == current.source and staging.is_moves(
+                watch.stream.description
+            )
+            if (
+                own
+                and watch.recent
+                and self._hub_ns(watch, watch.recent[-1].info) >= current.since_ns
+            ):
+                rows = _last_rows(watch.recent[-1].samples)
+                return current.with_moves(rows["instance"], rows["values"])
+        return current
+
+    def _hub_ns(self, watch: StreamWatch, info: BatchInfo) -> int:
+        """Of its last sample. One offset serves a whole epoch, so that samples keep their order."""
+        agent = self._monitor.agents.get(watch.stream.agent)
+        probe = agent.probe if agent and agent.probe and agent.probe.epoch == info.epoch else None
+        offset_ns = probe.offset_ns if probe else info.wall_offset_ns
+        return info.last_host_ns + self._offsets_ns.setdefault(info.epoch, offset_ns)
+
+
+def _last_rows(samples: Samples) -> dict[str, Array]:
+    first = samples.rows - (1 if samples.counts is None else samples.counts[-1])
+    return {name: array[first:] for name, array in samples.arrays.items()}

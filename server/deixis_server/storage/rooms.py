@@ -1,0 +1,100 @@
+"""Geometry by its hash, the lab's rooms by name, and what the hub staged without a simulator."""
+
+from collections.abc import Iterable
+from typing import Annotated, NamedTuple
+
+import sqlalchemy as sa
+from pydantic import Field
+
+from deixis.clocks import Instant
+from deixis.fields import Frozen, Name
+from deixis.scene import MAX_OBJECTS, ROOM_KIND, RoomDescription, ScenePose
+from deixis_server.storage.database import Database, Transaction, insert_new, upsert
+from deixis_server.storage.schema import geometry, rooms, stagings
+
+# A transaction each, so that capture never waits long for SQLite's one writer.
+_PART_BYTES = 2 * 2**20
+
+Aliases = Annotated[
+    dict[Name, Annotated[tuple[Name, ...], Field(max_length=50)]], Field(max_length=MAX_OBJECTS)
+]
+
+
+class RoomSettings(Frozen):
+    aliases: Aliases = Field(default={}, description="Other names, by each object's own")
+    mocap_origin: ScenePose | None = Field(default=None, description="From its next load on")
+
+
+class Staged(NamedTuple):
+    """A sample as a simulator's stream of that kind would hold. An empty room is no room."""
+
+    at: Instant
+    kind: str
+    content: str
+
+
+def add_geometry(database: Database, sha256: str, content: bytes) -> None:
+    """Part 0 goes last, and so says that the file is whole."""
+    for part, first in reversed(list(enumerate(range(0, len(content), _PART_BYTES)))):
+        row = {"sha256": sha256, "part": part, "content": content[first : first + _PART_BYTES]}
+        with database.write() as tx:
+            insert_new(tx, geometry, [row])
+
+
+def stored_geometry(tx: Transaction, among: Iterable[str]) -> set[str]:
+    whole = geometry.c.sha256.in_(among) & (geometry.c.part == 0)
+    return set(tx.scalars(sa.select(geometry.c.sha256).where(whole)))
+
+
+def read_geometry(tx: Transaction, sha256: str) -> bytes | None:
+    if not stored_geometry(tx, [sha256]):
+        return None
+    parts = sa.select(geometry.c.content).where(geometry.c.sha256 == sha256)
+    return b"".join(tx.scalars(parts.order_by(geometry.c.part)))
+
+
+def save_description(tx: Transaction, name: str, description: RoomDescription | None) -> None:
+    text = description and description.model_dump_json(exclude_defaults=True)
+    upsert(tx, rooms, {"name": name, "description": text, "settings": {}}, ["description"])
+
+
+def description_of(tx: Transaction, name: str) -> RoomDescription | None:
+    text = tx.scalar(sa.select(rooms.c.description).where(rooms.c.name == name))
+    return RoomDescription.model_validate_json(text) if text else None
+
+
+def described(tx: Transaction) -> set[str]:
+    return set(tx.scalars(sa.select(rooms.c.name).where(rooms.c.description.is_not(None))))
+
+
+def save_settings(tx: Transaction, name: str, settings: RoomSettings) -> None:
+    upsert(tx, rooms, {"name": name, "settings": settings.model_dump()}, ["settings"])
+
+
+def settings_of(tx: Transaction, name: str) -> RoomSettings:
+    return RoomSettings(**tx.scalar(sa.select(rooms.c.settings).where(rooms.c.name == name)) or {})
+
+
+def all_settings(tx: Transaction) -> dict[str, RoomSettings]:
+    found = tx.execute(sa.select(rooms.c.name, rooms.c.settings))
+    return {row.name: RoomSettings(**row.settings) for row in found}
+
+
+def add_staged(tx: Transaction, new: Iterable[Staged]) -> None:
+    rows = [
+        {"hub_ns": at.ns, "hub_epoch": at.epoch, "kind": kind, "content": content}
+        for at, kind, content in new
+    ]
+    insert_new(tx, stagings, rows)
+
+
+def in_force(tx: Transaction, since_hub_ns: int, until_hub_ns: int) -> list[Staged]:
+    """The last of each kind before the interval, and all that are in it."""
+    at, is_room = stagings.c.hub_ns, stagings.c.kind == ROOM_KIND
+    before = stagings.select().where(at <= since_hub_ns).order_by(at.desc()).limit(1)
+    within = stagings.select().where(at > since_hub_ns, at < until_hub_ns).order_by(at)
+    return [
+        Staged(Instant(row.hub_epoch, row.hub_ns), row.kind, row.content)
+        for query in (before.where(is_room), before.where(~is_room), within)
+        for row in tx.execute(query)
+    ]
