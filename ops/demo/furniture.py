@@ -113,12 +113,15 @@ def bookshelf() -> list[Part]:
     shelves = np.linspace(0.06, height - 0.03, 6)
     books = []
     for y in shelves[:-1]:
-        x, end = -width / 2 + 0.01, width / 2 - random.uniform(0.07, 0.4)
+        x, end = -width / 2 + 0.01, width / 2 - random.uniform(0.28, 0.45)
         while x < end:
-            thick, tall = random.uniform(0.035, 0.07), random.uniform(0.21, 0.31)
-            book = box((thick - 0.004, tall, 0.2), _SPINES[random.integers(len(_SPINES))])
-            books.append(book.at(x + thick / 2, y + 0.03, random.uniform(0.02, 0.05)))
-            x += thick
+            thick, tall = random.uniform(0.04, 0.065), random.uniform(0.22, 0.32)
+            book = box((thick - 0.007, tall, 0.2), _SPINES[len(books) * 3 % len(_SPINES)])
+            volumes = x + thick * (0.5 + np.arange(random.integers(2, 5)))
+            books.append(
+                joined([book.at(v, y + 0.03, random.uniform(0.02, 0.06)) for v in volumes])
+            )
+            x += thick * len(volumes)
     return [
         box((width, height, 0.02), "#8f6c44").at(0, 0, 0.01 - depth / 2),
         *(box((0.03, height, depth), OAK).at(x * (width / 2 + 0.015), 0, 0) for x in _SIDES),

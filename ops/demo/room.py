@@ -50,14 +50,14 @@ def _on_the_floor() -> list[Piece]:
     armchair = furniture.seating(1, "#d9a441", "#bd8930")
     return [
         holds("sofa", "Sofa", sofa, (-2.53, 0, 0.9), 90),
-        holds("armchair", "ArmChair", armchair, (0.95, 0, 2.15), -150),
-        holds("table", "CoffeeTable", furniture.table(1.1, 0.42, 0.6), (-0.4, 0, 1.7)),
-        holds("side table", "SideTable", furniture.table(0.48, 0.55, 0.48), (-2.65, 0, 2.38)),
-        holds("bookshelf", "ShelvingUnit", furniture.bookshelf(), (2.81, 0, -1.0), -90),
-        holds("sideboard", "Dresser", furniture.sideboard(), (2.78, 0, 0.55), -90),
-        stands("lamp", "FloorLamp", furniture.lamp(2.45, 0.3, "#ffe3a1"), (-2.3, 0, -1.6)),
-        stands("plant", "HousePlant", furniture.plant(), (2.3, 0, 1.7)),
-        stands("robot vacuum", "VacuumCleaner", furniture.robot_vacuum(), (0.9, 0, -2.1)),
+        holds("armchair", "Armchair", armchair, (0.95, 0, 2.15), -150),
+        holds("table", "Coffee table", furniture.table(1.1, 0.42, 0.6), (-0.4, 0, 1.7)),
+        holds("side table", "Side table", furniture.table(0.48, 0.55, 0.48), (-2.65, 0, 2.38)),
+        holds("bookshelf", "Bookshelf", furniture.bookshelf(), (2.81, 0, -1.0), -90),
+        holds("sideboard", "Sideboard", furniture.sideboard(), (2.78, 0, 0.55), -90),
+        stands("lamp", "Floor lamp", furniture.lamp(2.45, 0.3, "#ffe3a1"), (-2.3, 0, -1.6)),
+        stands("plant", "Plant", furniture.plant(), (2.3, 0, 1.7)),
+        stands("robot vacuum", "Vacuum cleaner", furniture.robot_vacuum(), (0.9, 0, -2.1)),
     ]
 
 
@@ -72,7 +72,7 @@ def _small_things() -> list[Piece]:
         on_sofa("white pillow", "Pillow", furniture.pillow("#f2ece0"), (-2.4, 0.47, 0.24), 75),
         on_table("red cup", "Cup", furniture.cup("#d6402f"), (-0.6, 0.42, 1.66), 160),
         on_table("blue cup", "Cup", furniture.cup("#3878c7"), (-0.22, 0.42, 1.72), -20),
-        on_side_table("table lamp", "DeskLamp", table_lamp, (-2.65, 0.55, 2.38)),
+        on_side_table("table lamp", "Table lamp", table_lamp, (-2.65, 0.55, 2.38)),
         on_sideboard("vase", "Vase", furniture.vase("#2e8c94"), (2.78, 0.7, 0.9)),
         on_sideboard("radio", "Radio", furniture.radio(), (2.78, 0.7, 0.3), -100),
     ]

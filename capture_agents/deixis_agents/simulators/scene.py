@@ -33,9 +33,12 @@ class SimulatedScene:
         with ThreadPoolExecutor(1) as pool:
             uploading = pool.submit(uploader.run)
             try:
+                due_ns = self._zero_ns
                 while not (collector.stopping.is_set() or uploading.done()):
-                    wait_ns = (self._zero_ns - collector.clock.counter_ns()) % _PERIOD_NS
-                    collector.commands.serve(engine.obey, wait_ns / SECOND_NS)
+                    now_ns = collector.clock.counter_ns()
+                    # It catches up, or a busy machine would seem to have a failing simulator.
+                    due_ns = max(due_ns + _PERIOD_NS, now_ns - SECOND_NS // 4)
+                    collector.commands.serve(engine.obey, max(0, due_ns - now_ns) / SECOND_NS)
                     engine.draw(collector.clock.counter_ns())
             finally:
                 uploader.stopping.set()
@@ -48,7 +51,6 @@ class Engine:
     def __init__(self, collector: Collector, room: RoomDescription, zero_ns: int) -> None:
         self._collector = collector
         self._room = room
-        self._zero_ns = zero_ns
         self._states = {each.name: each.state() for each in room.objects}
         self._vacuum_id = list(self._states).index(VACUUM) + 1
         self._sender = SceneSender(collector)
@@ -86,7 +88,7 @@ class Engine:
             fov_deg=_FOV_DEG,
             size_px=_SIZE_PX,
             timecode=reading.label if reading else _NO_TIMECODE,
-            engine_frame=(host_ns - self._zero_ns) // _PERIOD_NS,
+            engine_frame=self._frames.next_frame,
         )
 
     def _load(self, mocap_origin: ScenePose | None) -> None:

@@ -10,6 +10,7 @@ from deixis_agents.runtime.collector import Collector
 from deixis_agents.runtime.uplink import socket_url
 
 _RETRY_S, _CHECK_S = 0.5, 5
+_TIMEOUT = httpx.Timeout(30, connect=2)
 
 
 class Uploader:
@@ -22,7 +23,7 @@ class Uploader:
         self._collector = collector
 
     def run(self) -> None:
-        with httpx.Client(headers=self._headers, trust_env=False) as http:
+        with httpx.Client(headers=self._headers, timeout=_TIMEOUT, trust_env=False) as http:
             while not self.stopping.wait(_CHECK_S if self._deliver(http) else _RETRY_S):
                 pass
 

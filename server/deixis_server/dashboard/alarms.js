@@ -1,5 +1,6 @@
 /** The strip of alarms: the rig's, and the failure of whatever the operator just did. */
 
+import { causeOf } from "./api.js";
 import { find, make, render } from "./dom.js";
 
 const FAILURE_SHOWN_MS = 12000;
@@ -26,8 +27,7 @@ export async function attempt(what, action) {
     await action();
     failure.until = 0;
   } catch (error) {
-    const cause = error instanceof Error ? error.message : String(error);
-    failure = { message: `${what}: ${cause}`, until: Date.now() + FAILURE_SHOWN_MS };
+    failure = { message: `${what}: ${causeOf(error)}`, until: Date.now() + FAILURE_SHOWN_MS };
   }
   showAlarms();
 }

@@ -26,8 +26,23 @@
  * @typedef {{wearer: string, features: Record<string, number>, look: [number, number] | null,
  *   ray: [Point, Point] | null}} Face
  * @typedef {{hands: Hand[], faces: Face[]}} Wearables
+ * @typedef {[number, number, number, number, number, number, number]} Pose
+ * @typedef {{wearer: string, origin: Point, target: string | null, label: string | null,
+ *   point: Point | null}} Look
+ * @typedef {{room: string, source: string, key: string, placement: Pose | null,
+ *   poses: Record<string, Pose>, absent: string[], looks: Look[]}} LiveScene
+ * @typedef {{centre: Point, half_axes: Point[], colour: number[]}} OutlineBox
+ * @typedef {{name: string, pose: Pose, boxes: OutlineBox[]}} OutlinedObject
+ * @typedef {{room: string, objects: OutlinedObject[]}} Outline
+ * @typedef {{name: string, preset: boolean, sources: string[]}} ListedRoom
+ * @typedef {{rooms: ListedRoom[],
+ *   scenarios: {name: string, main: string, interlocutor: string}[]}} Choices
+ * @typedef {{room: string, objects: {name: string, kind: string, aliases: string[]}[]}} SceneGraph
+ * @typedef {{id: string, wearer: string, by: string, side: string,
+ *   spans: {target: string, label: string, start_ns: number, end_ns: number}[]}} TargetStream
+ * @typedef {{streams: TargetStream[], notes: string[]}} TargetReport
  * @typedef {{rig: RigStatus, preview: {figures: Figure[], levels: Level[]},
- *   wearables: Wearables}} LiveUpdate
+ *   wearables: Wearables, scene: LiveScene | null}} LiveUpdate
  * @typedef {{id: string, name: string, take: number, state: "recording" | "draining" | "complete",
  *   room: string, scenario: string, notes: string, started_at: string, awaiting: string[],
  *   participants: {pseudonym: string, role: string}[]}} Session
@@ -44,6 +59,7 @@
  *   latency_known: boolean, latency_ns: number,
  *   latency_from: "rig" | "timecode" | "calibration" | null}} Placement
  * @typedef {Session & {markers: Marker[], streams: StreamSummary[], revision: number,
+ *   duration_ns: number,
  *   timecode: {first: string, last: string}[],
  *   calibrations: (Calibration & {since_ns: number, refit: boolean})[],
  *   findings: (Finding & {start_ns: number, end_ns: number | null, preflight: boolean})[]
@@ -58,21 +74,37 @@ const SILENCE_MS = 3000;
 const RECONNECT_MS = 700;
 
 export class Unreachable extends Error {}
+export class NotFound extends Error {}
 
 /**
  * Rejects with the hub's own explanation.
+ * @param {string} method @param {string} path @param {object} [content] A file goes as it is.
+ */
+export async function request(method, path, content) {
+  const isFile = content instanceof Blob;
+  const headers = { "Content-Type": isFile ? "application/octet-stream" : "application/json" };
+  const body = isFile ? content : JSON.stringify(content);
+  const response = await fetch(API + path, { method, headers, body }).catch(() => {
+    throw new Unreachable("The hub does not answer.");
+  });
+  if (response.status === 401) location.reload();
+  if (response.ok) return response;
+  const refusal = await response.json().catch(() => null);
+  throw new (response.status === 404 ? NotFound : Error)(refusal?.detail ?? `The hub answered ${response.status}.`);
+}
+
+/**
+ * A request whose answer is JSON.
  * @param {string} method @param {string} path @param {object} [body]
  * @returns {Promise<any>}
  */
 export async function call(method, path, body) {
-  const headers = { "Content-Type": "application/json" };
-  const response = await fetch(API + path, { method, headers, body: JSON.stringify(body) }).catch(() => {
-    throw new Unreachable("The hub does not answer.");
-  });
-  if (response.status === 401) location.reload();
-  const content = await response.json().catch(() => null);
-  if (!response.ok) throw new Error(content?.detail ?? `The hub answered ${response.status}.`);
-  return content;
+  return (await request(method, path, body)).json().catch(() => null);
+}
+
+/** @param {unknown} error */
+export function causeOf(error) {
+  return error instanceof Error ? error.message : String(error);
 }
 
 /**

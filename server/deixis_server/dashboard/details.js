@@ -3,6 +3,7 @@
 import { attempt } from "./alarms.js";
 import { API, call } from "./api.js";
 import { clockText, find, make } from "./dom.js";
+import { momentSection } from "./moment.js";
 import { notesOf, saveNotes } from "./notes.js";
 import { syncSection, timing } from "./sync.js";
 
@@ -31,12 +32,19 @@ export async function openDetails(sessionId) {
     make("h1", {}, `${session.name} · take ${session.take}`, make("button", { onclick: () => dialog.close() }, "Close")),
     detailsForm(session),
     make("ul", {}, ...tasks.filter(({ detail }) => detail).map(taskItem)),
+    viewOf(session),
     syncSection(session, () => attempt("Details", () => openDetails(sessionId))),
     make("table", {}, make("tr", {}, ...headings), ...session.streams.map((stream) => streamRow(sessionId, stream))),
     make("div", { className: "dim" }, markers.length ? `Markers: ${markers.join(" · ")}` : "No markers."),
     make("label", {}, "Notes", notes),
   );
   if (!dialog.open) dialog.showModal();
+}
+
+/** @param {SessionSummary} session */
+function viewOf(session) {
+  if (session.state === "recording") return make("div", { className: "dim" }, "Views can be seen after Stop.");
+  return momentSection(session, session.duration_ns / 1e9);
 }
 
 /** For the pseudonym that was left over from the last session. @param {SessionSummary} session */

@@ -6,6 +6,7 @@ import { find, setText } from "./dom.js";
 import { showHeadsets } from "./headsets.js";
 import { showLevels } from "./meters.js";
 import { followFindings } from "./preflight.js";
+import { refreshRooms, roomFindings, showRoom } from "./rooms.js";
 import { refreshSessions } from "./sessions.js";
 import { showNotesState } from "./setup.js";
 import { soundAlarms } from "./sound.js";
@@ -30,13 +31,14 @@ watch((update) => {
   setText(find("rig-name", HTMLElement), update.rig.name);
   showStreams(update.rig);
   showLevels(update.preview.levels);
-  showFigures(update.preview.figures, update.wearables.faces.flatMap(({ ray }) => (ray ? [ray] : [])));
+  showFigures(update.preview.figures, update.wearables.faces, update.scene);
+  showRoom(update.scene, isRecording());
   showWearables(update.wearables);
   showHeadsets(update.rig.headsets);
-  followFindings(update.rig.findings, isRecording());
+  followFindings([...update.rig.findings, ...roomFindings()], isRecording());
 });
 
 for (;;) {
-  await refreshSessions();
+  await Promise.all([refreshSessions(), refreshRooms()]);
   await new Promise((resolve) => setTimeout(resolve, SESSIONS_EVERY_MS));
 }

@@ -17,6 +17,8 @@ const inputs = [...fieldset.querySelectorAll("input"), notes];
  * @type {Session | null | undefined} */
 let source;
 let edited = false;
+/** `last` outlasts a moment without a room. @type {{loaded: string | null, last: string | null, known: string[]}} */
+let rooms = { loaded: null, last: null, known: [] };
 
 /** @param {Session | null} latest */
 export function followLatest(latest) {
@@ -37,13 +39,35 @@ export function followLatest(latest) {
   if (latest && recording) values.notes = notesOf(latest);
   else if (draft && draft.after === (latest?.id ?? null)) values = draft.values;
   for (const input of inputs) input.value = values[input.id] ?? "";
+  if (!recording) field("room").value = sessionRoom();
+}
+
+/** A newly loaded room takes the field. @param {string | null} loaded @param {string[]} known */
+export function followRoom(loaded, known) {
+  const { last } = rooms;
+  rooms = { loaded, last: loaded ?? last, known };
+  if (!loaded || loaded === last || fieldset.disabled) return;
+  if (last) fill("room", loaded);
+  else field("room").value = sessionRoom();
+}
+
+/** Free text is the operator's own word for it, but a room that was only picked is not the take's. */
+export function sessionRoom() {
+  const text = field("room").value.trim();
+  return !text || rooms.known.includes(text) ? (rooms.loaded ?? text) : text;
+}
+
+/** As if it had been typed. @param {string} id @param {string} value */
+export function fill(id, value) {
+  field(id).value = value;
+  field(id).dispatchEvent(new Event("input"));
 }
 
 export function newSession() {
   const text = (/** @type {string} */ id) => field(id).value.trim();
   return {
     name: text("name") || "Untitled",
-    room: text("room"),
+    room: sessionRoom(),
     scenario: text("scenario"),
     notes: notes.value,
     participants: ROLES.filter(text).map((role) => ({ role, pseudonym: text(role) })),

@@ -1,31 +1,48 @@
-/** Live skeletons on a floor, seen from a camera that the operator can drag around them. */
+/** Live skeletons in their room or on a bare floor, seen from a camera that the operator can drag around them. */
 
+import { project, view } from "./camera.js";
 import { find } from "./dom.js";
+import { drawScenery, followScene, highlight, objectCount } from "./scenery.js";
+import { carried } from "./solids.js";
 
-/** @import {Figure, Point} from "./api.js" */
+/** @import {Face, Figure, LiveScene, Look, Point} from "./api.js" */
 
 const COLOURS = ["#ffb454", "#5cc8ff", "#c792ea", "#3ddc97"];
 const FLOOR_M = 3;
-const CAMERA_M = 7;
+const GAZE = "#ff6ad5";
+const FRAMING = { bare: { pitch: 0.3, zoom: 1 }, furnished: { pitch: 0.55, zoom: 0.56 } };
+// In a room the camera stands still while the people are near, which spares drawing it anew.
+const LEEWAY_M = 1.3;
 // Poses come ten times a second; easing towards each hides the steps.
 const EASE_MS = 70;
 const FRAME_MS = 30;
 const canvas = find("stage", HTMLCanvasElement);
 const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
 
-const view = { yaw: -0.4, pitch: 0.3, zoom: 1, x: 0, z: 0 };
 /** @type {Figure[]} */
 let targets = [];
 /** @type {Map<string, Point[]>} */
 let eased = new Map();
-/** @type {[Point, Point][]} */
+/** @type {{points: Point[], look?: Look}[]} */
 let rays = [];
+/** @type {Look[]} */
+let looks = [];
 let drawnAt = 0;
+let furnished = false;
 
-/** @param {Figure[]} figures @param {[Point, Point][]} gazes */
-export function showFigures(figures, gazes) {
+/** @param {Figure[]} figures @param {Face[]} faces @param {LiveScene | null} scene */
+export function showFigures(figures, faces, scene) {
   targets = figures;
-  rays = gazes;
+  followScene(scene);
+  looks = scene?.looks.filter(({ target }) => target) ?? [];
+  const placement = scene?.placement;
+  const cast = looks.flatMap((look) =>
+    placement && look.point ? [{ points: [look.origin, look.point].map((point) => carried(point, placement)), look }] : [],
+  );
+  const free = faces.filter(({ wearer }) => !cast.some(({ look }) => look.wearer === wearer));
+  rays = [...cast, ...free.flatMap(({ ray }) => (ray ? [{ points: ray }] : []))];
+  canvas.dataset.objects = String(objectCount());
+  canvas.dataset.lookedAt = looks.map(({ label }) => label).join(", ");
   canvas.dataset.rays = String(rays.length);
   canvas.dataset.skeletons = String(figures.filter(isSkeleton).length);
 }
@@ -38,17 +55,6 @@ function isSkeleton(figure) {
 /** @param {Figure} figure @param {number} row */
 function isPalm(figure, row) {
   return figure.parents.filter((parent) => parent === row).length > 3;
-}
-
-/** Screen position, and pixels per metre at that depth. @param {Point} point */
-function project([x, y, z]) {
-  const [dx, dy, dz] = [x - view.x, y - 0.85, z - view.z];
-  const across = dx * Math.cos(view.yaw) - dz * Math.sin(view.yaw);
-  const towards = dx * Math.sin(view.yaw) + dz * Math.cos(view.yaw);
-  const up = dy * Math.cos(view.pitch) - towards * Math.sin(view.pitch);
-  const depth = CAMERA_M - dy * Math.sin(view.pitch) - towards * Math.cos(view.pitch);
-  const scale = (2.3 * view.zoom * Math.min(canvas.height, canvas.width * 0.7)) / Math.max(depth, 0.3);
-  return { x: canvas.width / 2 + across * scale, y: canvas.height / 2 - up * scale, scale };
 }
 
 /** @param {Point} from @param {Point} to @param {number} widthM */
@@ -86,7 +92,41 @@ function drawFigure(figure, points, colour) {
     disc([x, y + 0.07, z], 0.11);
   }
   const label = project([rootX, Math.max(...points.map(([, y]) => y)) + (isSkeleton(figure) ? 0.27 : 0.12), rootZ]);
-  pen.fillText(figure.name.split("/").slice(2).join("/"), label.x, label.y);
+  write(figure.name.split("/").slice(2).join("/"), label.x, label.y);
+}
+
+/** Edged, to be read on any wall. @param {string} text @param {number} x @param {number} y */
+function write(text, x, y) {
+  Object.assign(pen, { strokeStyle: "#0c1017", lineWidth: 3.5 * devicePixelRatio });
+  pen.strokeText(text, x, y);
+  pen.fillText(text, x, y);
+}
+
+/** Under that place, but within the picture. @param {string} text @param {{x: number, y: number}} place */
+function caption(text, { x, y }) {
+  const { width, fontBoundingBoxAscent: height } = pen.measureText(text);
+  const within = (/** @type {number} */ at, /** @type {number} */ margin, /** @type {number} */ size) => Math.max(margin, Math.min(size - margin, at));
+  write(text, within(x, (width + height) / 2, canvas.width), within(y + 1.7 * height, 1.3 * height, canvas.height));
+}
+
+/** @param {Figure[]} people @param {number} step */
+function frame(people, step) {
+  if (furnished !== (furnished = objectCount() > 0)) Object.assign(view, furnished ? FRAMING.furnished : FRAMING.bare);
+  Object.assign(view, { width: canvas.width, height: canvas.height });
+  if (!people.length) return;
+  const mean = (/** @type {number} */ axis) => people.reduce((sum, { points }) => sum + points[0][axis], 0) / people.length;
+  const [dx, dz] = [mean(0) - view.x, mean(2) - view.z];
+  if (furnished && Math.hypot(dx, dz) < LEEWAY_M) return;
+  view.x += 0.04 * step * dx;
+  view.z += 0.04 * step * dz;
+}
+
+function drawFloor() {
+  pen.strokeStyle = "#263143";
+  for (let at = -FLOOR_M; at <= FLOOR_M; at += 0.5) {
+    line([at, 0, -FLOOR_M], [at, 0, FLOOR_M], 0);
+    line([-FLOOR_M, 0, at], [FLOOR_M, 0, at], 0);
+  }
 }
 
 /** @param {number} now */
@@ -98,7 +138,7 @@ function draw(now) {
   canvas.width = canvas.clientWidth * devicePixelRatio;
   canvas.height = canvas.clientHeight * devicePixelRatio;
   eased = new Map(
-    [...targets, ...rays.map((points, index) => ({ name: `gaze ${index}`, points }))].map(({ name, points }) => {
+    [...targets, ...rays.map(({ points }, index) => ({ name: `gaze ${index}`, points }))].map(({ name, points }) => {
       const before = eased.get(name);
       if (before?.length !== points.length) return [name, points];
       const blend = (/** @type {Point} */ point, /** @type {number} */ row) =>
@@ -107,17 +147,14 @@ function draw(now) {
     }),
   );
   const people = targets.filter(isSkeleton);
-  for (const { points } of people) {
-    view.x += (0.04 * step * (points[0][0] - view.x)) / people.length;
-    view.z += (0.04 * step * (points[0][2] - view.z)) / people.length;
-  }
+  if (!canvas.width || !canvas.height) return;
+  frame(people, step);
 
-  pen.lineCap = "round";
-  pen.strokeStyle = "#263143";
-  for (let at = -FLOOR_M; at <= FLOOR_M; at += 0.5) {
-    line([at, 0, -FLOOR_M], [at, 0, FLOOR_M], 0);
-    line([-FLOOR_M, 0, at], [FLOOR_M, 0, at], 0);
-  }
+  pen.lineCap = pen.lineJoin = "round";
+  if (furnished) drawScenery(pen);
+  else drawFloor();
+  pen.fillStyle = pen.strokeStyle = GAZE;
+  for (const { look } of rays) if (look?.target) highlight(pen, look.target);
   const style = getComputedStyle(canvas);
   pen.font = `600 ${parseFloat(style.fontSize) * devicePixelRatio}px ${style.fontFamily}`;
   pen.textAlign = "center";
@@ -126,15 +163,19 @@ function draw(now) {
     const colour = isSkeleton(figure) ? COLOURS[people.indexOf(figure) % COLOURS.length] : "#9aa7b8";
     drawFigure(figure, eased.get(figure.name) ?? figure.points, colour);
   }
-  pen.fillStyle = pen.strokeStyle = "#ff6ad5";
-  rays.forEach((ray, index) => {
-    const [from, to] = eased.get(`gaze ${index}`) ?? ray;
-    line(from, to, 0.012);
-    disc(to, 0.03);
+  rays.forEach(({ points, look }, index) => {
+    const [from, to] = eased.get(`gaze ${index}`) ?? points;
+    pen.fillStyle = pen.strokeStyle = GAZE;
+    line(from, to, furnished ? 0.025 : 0.012);
+    disc(to, furnished ? 0.05 : 0.03);
+    if (look?.label) caption(look.label, project(to));
   });
+  const unplaced = looks.filter((look) => !rays.some((ray) => ray.look === look));
+  pen.fillStyle = GAZE;
+  caption(unplaced.map(({ wearer, label }) => `${wearer} looks at ${label}`).join(" · "), { x: canvas.width / 2, y: canvas.height });
   if (!targets.length) {
     pen.fillStyle = "#9aa7b8";
-    pen.fillText("No skeleton is being tracked", canvas.width / 2, canvas.height / 4);
+    write("No skeleton is being tracked", canvas.width / 2, canvas.height / 4);
   }
 }
 
@@ -143,5 +184,5 @@ canvas.addEventListener("pointermove", (event) => {
   view.yaw -= event.movementX / 200;
   view.pitch = Math.min(1.5, Math.max(0.05, view.pitch + event.movementY / 200));
 });
-canvas.addEventListener("dblclick", () => (view.zoom = view.zoom === 1 ? 0.55 : 1));
+canvas.addEventListener("dblclick", () => (view.zoom = view.zoom === 1 ? FRAMING.furnished.zoom : 1));
 requestAnimationFrame(draw);

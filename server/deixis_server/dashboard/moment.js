@@ -1,0 +1,129 @@
+/** The part of a session's details that shows any instant: its view, and what was looked and pointed at. */
+
+import { API, call, causeOf, NotFound, request } from "./api.js";
+import { clockText, make, render, setText } from "./dom.js";
+
+/** @import {SessionSummary, TargetReport, TargetStream} from "./api.js" */
+/** @typedef {{startS: number, endS: number, streams: TargetStream[]}} Stretch */
+
+const CAMERAS = { main: "Main speaker’s eyes", interlocutor: "Interlocutor’s eyes", third: "Onlooker" };
+const STEP_S = 0.01;
+// Rays are cast on request, and the hub may be recording the next take.
+const STRETCH_S = 120;
+
+/** @param {SessionSummary} session @param {number} lengthS */
+export function momentSection(session, lengthS) {
+  const base = `/sessions/${session.id}`;
+  // A session ends just before its stop.
+  const range = { min: "0", max: Math.max(0, lengthS - STEP_S).toFixed(2), step: String(STEP_S), value: "0" };
+  const slider = make("input", { type: "range", ...range, ariaLabel: "Time" });
+  const seconds = make("input", { type: "number", ...range });
+  const camera = make("select", {}, ...Object.entries(CAMERAS).map(([value, text]) => make("option", { value }, text)));
+  const [picture, failure] = [make("canvas", { width: 640, height: 480, role: "img", ariaLabel: "The view" }), make("p", { className: "bad" })];
+  const [rows, notes] = [make("tbody"), make("ul")];
+  const [png, zip, graph] = ["Picture", "With depth and ids", "Scene"].map((text) => make("a", { target: "_blank" }, text));
+  const query = () => `at=${slider.value}&camera=${camera.value}`;
+  const stretchS = () => STRETCH_S * Math.floor(slider.valueAsNumber / STRETCH_S);
+  const extent = make("th");
+  /** @type {Stretch} */
+  let stretch = { startS: NaN, endS: NaN, streams: [] };
+  let [drawing, casting] = [false, false];
+
+  /** One request at a time, so that dragging leaves the hub no queue. */
+  async function draw() {
+    if (drawing) return;
+    const asked = query();
+    picture.ariaBusy = String((drawing = true));
+    const image = await request("GET", `${base}/view.png?${asked}`)
+      .then(async (reply) => createImageBitmap(await reply.blob()))
+      .catch(causeOf);
+    failure.textContent = typeof image === "string" ? image : "";
+    if (typeof image === "string") picture.getContext("2d")?.reset();
+    else Object.assign(picture, { width: image.width, height: image.height }).getContext("2d")?.drawImage(image, 0, 0);
+    picture.ariaBusy = String((drawing = false));
+    if (asked !== query()) draw();
+  }
+
+  async function cast() {
+    const startS = stretchS();
+    if (casting || startS === stretch.startS) return;
+    casting = true;
+    notes.replaceChildren(make("li", { className: "dim" }, "Casting gaze and pointing…"));
+    const endS = Math.min(lengthS, startS + STRETCH_S);
+    /** @type {TargetReport} */
+    const report = await call("GET", `${base}/targets?start=${startS}&end=${endS}`).catch((error) => {
+      if (error instanceof NotFound) section.replaceChildren(make("p", { className: "dim" }, error.message));
+      return { streams: [], notes: [causeOf(error)] };
+    });
+    [stretch, casting] = [{ startS, endS, streams: report.streams }, false];
+    notes.replaceChildren(...report.notes.map((note) => make("li", { className: "warn" }, note)));
+    extent.textContent = `${clockText(startS)} to ${clockText(endS)}`;
+    show();
+    cast();
+  }
+
+  function show() {
+    const { startS, endS, streams } = stretch;
+    const isCast = startS === stretchS();
+    png.href = `${API}${base}/view.png?${query()}`;
+    zip.href = `${API}${base}/view.zip?${query()}`;
+    graph.href = `${API}${base}/scene?at=${slider.value}`;
+    render(rows, startS, () => streams.map((stream) => targetRow(base, stream, stretch, seek)));
+    rows.classList.toggle("stale", !isCast);
+    rows.style.setProperty("--now", `${(100 * (slider.valueAsNumber - startS)) / (endS - startS)}%`);
+    const timeNs = 1e9 * slider.valueAsNumber;
+    streams.forEach(({ spans }, index) => {
+      const span = spans.find(({ start_ns, end_ns }) => start_ns <= timeNs && timeNs <= end_ns);
+      const cell = rows.children[index].children[1];
+      setText(cell, span?.label ?? "");
+      cell.setAttribute("title", span?.target ?? "");
+    });
+  }
+
+  /** @param {number} timeS */
+  function seek(timeS, typed = false) {
+    slider.value = String(timeS);
+    if (!typed) seconds.value = slider.value;
+    show();
+    draw();
+    cast();
+  }
+
+  slider.addEventListener("input", () => seek(slider.valueAsNumber));
+  seconds.addEventListener("input", () => seconds.value && seek(seconds.valueAsNumber, true));
+  seconds.addEventListener("change", () => (seconds.value = slider.value));
+  camera.addEventListener("change", () => seek(slider.valueAsNumber));
+  seek(0);
+  const headings = [make("th", {}, "Derived stream"), make("th", {}, "Aimed at"), extent, make("th", {}, "Download")];
+  const section = make(
+    "section",
+    { id: "moment" },
+    make("h2", {}, "View"),
+    make("figure", {}, picture, failure, slider),
+    make(
+      "div",
+      {},
+      make("fieldset", {}, make("label", {}, "Seconds", seconds), make("label", {}, "Camera", camera)),
+      make("p", {}, png, zip, graph),
+      make("table", {}, make("thead", {}, make("tr", {}, ...headings)), rows),
+      notes,
+    ),
+  );
+  return section;
+}
+
+/** @param {string} base @param {TargetStream} stream @param {Stretch} stretch @param {(timeS: number) => void} seek */
+function targetRow(base, { id, wearer, side, by, spans }, { startS, endS }, seek) {
+  const track = make("canvas", { width: 600, height: 1 });
+  const pen = /** @type {CanvasRenderingContext2D} */ (track.getContext("2d"));
+  const perNs = track.width / (1e9 * (endS - startS));
+  for (const { target, start_ns, end_ns } of spans) {
+    pen.fillStyle = `hsl(${[...target].reduce((hue, letter) => (31 * hue + letter.charCodeAt(0)) % 360, 0)} 65% 62%)`;
+    pen.fillRect((start_ns - 1e9 * startS) * perNs, 0, Math.max(1, (end_ns - start_ns) * perNs), 1);
+  }
+  const timeS = (/** @type {MouseEvent} */ event) => startS + ((endS - startS) * event.offsetX) / track.clientWidth;
+  track.addEventListener("click", (event) => seek(timeS(event)));
+  const links = ["parquet", "npz"].map((format) => make("a", { href: `${API}${base}/streams/${id}.${format}` }, format));
+  const cells = [[[wearer, side, by].filter(Boolean).join(" ")], [], [make("div", { className: "track" }, track)], links];
+  return make("tr", {}, ...cells.map((content) => make("td", {}, ...content)));
+}
