@@ -39,10 +39,11 @@ class StandIn:
     def imitate(self, **faults):
         """From now on, these and no others.
 
-        exit, die, hang, garble, lacks: the action at which; the first three also take "start".
+        exit, die, hang: the action at which, or "start". garble, lacks, ignores: an action.
         colours: "stale" keeps the old objectIds' pixels and table, "stale_table" the table alone.
         unlisted: a kind that the colour table lacks. renamed: kinds whose names are new.
-        near: the clip plane. third_depth: a factor. stuck: nothing opens. blind: no pictures.
+        near: the clip plane. third_depth, roll: factors for third-party cameras.
+        stuck: nothing opens or switches. blind: it sends no pictures.
         """
         draft = self.folder / "faults.new"
         draft.write_text(json.dumps(faults))

@@ -3,8 +3,7 @@
 import os
 import platform
 import plistlib
-import sys
-from contextlib import redirect_stdout
+import warnings
 from pathlib import Path
 
 from deixis.errors import BadInputError, UnavailableError, first_line
@@ -24,7 +23,7 @@ def find_executable(settings: ThorSettings) -> Path:
         path = path / "Contents/MacOS" / plistlib.loads(listing.read_bytes())["CFBundleExecutable"]
     if not path.is_file():
         raise BadInputError(
-            f"{path} is not a file. Give AI2-THOR's program, such as thor-Linux64-{COMMIT_ID[:7]}…"
+            f"{path} is not a file. Give AI2-THOR's program, whose name begins thor-."
         )
     if not os.access(path, os.X_OK):
         raise BadInputError(f"{path} may not be run. Unzipping loses that right: chmod +x it.")
@@ -61,7 +60,8 @@ def _release(settings: ThorSettings) -> Path:
                 "or fetch the release once with `deixis thor selftest --download`."
             )
         try:
-            with redirect_stdout(sys.stderr):
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The usage of `maxval`")
                 release.download()
         except Exception as error:
             raise UnavailableError(

@@ -63,9 +63,12 @@ class _Run:
     def _tend(self) -> None:
         simulator = self._simulator
         if not self._begun:
-            # First, so that a room which ends Unity can be exchanged for another.
-            self._collector.commands.offer(simulator.rooms(), get_args(Action))
-            self._begin()
+            rooms = simulator.rooms()
+            try:
+                self._begin()
+            finally:
+                # A room that ends Unity must not keep the operator from loading another.
+                self._collector.commands.offer(rooms, get_args(Action))
             self._begun = True
         before = simulator.changes
         simulator.poll()

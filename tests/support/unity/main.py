@@ -220,11 +220,12 @@ class Unity:
             note(action=name)
             fail_at(name)
             self.done.add(name)
+            self.world.faults = faults()
             before, outcome = self.sight(), {"lastAction": name}
             try:
                 if faults().get("lacks") == name:
                     outcome |= {"errorCode": "InvalidAction", "errorMessage": "Invalid action"}
-                else:
+                elif faults().get("ignores") != name:
                     outcome["actionReturn"] = self.act(**action)
             except RefusalError as refusal:
                 outcome["errorMessage"] = str(refusal)

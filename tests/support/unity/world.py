@@ -188,4 +188,5 @@ class World:
     def UpdateThirdPartyCamera(self, thirdPartyCameraId, position, rotation, fieldOfView=None):
         camera = self.cameras[thirdPartyCameraId]
         camera["position"], camera["rotation"] = vector(xyz(position)), vector(xyz(rotation))
+        camera["rotation"]["z"] *= self.faults.get("roll", 1)
         camera["fieldOfView"] = fieldOfView or camera["fieldOfView"]
