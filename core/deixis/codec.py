@@ -1,6 +1,7 @@
 """A batch's payload: its arrays one after another, raw or compressed. Both are bit-exact."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -31,6 +32,13 @@ def decode(
     description: StreamDescription, payload: bytes, encoding: str, count: int, rows: int
 ) -> Samples:
     """Read `count` samples that hold `rows` rows, or say why the payload cannot be that."""
+    return decode_alike(description, [payload], encoding, count, rows)[0]
+
+
+def decode_alike(
+    description: StreamDescription, payloads: Sequence[bytes], encoding: str, count: int, rows: int
+) -> list[Samples]:
+    """A batch is so small that most of the work is NumPy's for each call, which these share."""
     if rows != count and not (description.ragged and count):
         raise BadInputError(f"{count} samples cannot hold {rows} rows")
     layout = [(_STAMPS, min(count, 1) if description.timing == "samples" else count)]
@@ -40,20 +48,27 @@ def decode(
     if size > MAX_DECODED_BYTES:
         raise BadInputError(f"it would hold {size} bytes, over the limit of {MAX_DECODED_BYTES}")
     compressed = encoding != "raw" and count > 0
-    data = _decompress(payload, size) if compressed else payload
-    if len(data) != size:
-        raise BadInputError(f"it holds {len(data)} bytes where its description needs {size}")
+    unpacked = [_decompress(each, size) for each in payloads] if compressed else payloads
+    if wrong := {len(data) for data in unpacked} - {size}:
+        raise BadInputError(f"it holds {min(wrong)} bytes where its description needs {size}")
 
+    table = np.frombuffer(b"".join(unpacked), np.uint8).reshape(len(payloads), size)
     arrays, start = {}, 0
     for column, length in layout:
-        part = np.frombuffer(data, np.uint8, column.row_bytes * length, start)
-        start += len(part)
-        flat = _from_planes(part, column, length) if compressed else part
-        arrays[column.name] = flat.view(column.dtype).reshape(length, *column.shape)
+        part = table[:, start : (start := start + column.row_bytes * length)]
+        flat = _from_planes(part, column, length) if compressed else np.ascontiguousarray(part)
+        arrays[column.name] = flat.view(column.dtype).reshape(len(table), length, *column.shape)
     stamps, counts = arrays.pop("stamps"), arrays.pop("counts", None)
-    if counts is not None and (counts.sum() != rows or (counts < 0).any()):
+    if counts is not None and ((counts.sum(axis=1) != rows).any() or (counts < 0).any()):
         raise BadInputError(f"its samples' row counts do not add up to {rows}")
-    return Samples(stamps, arrays, counts)
+    return [
+        Samples(
+            stamps[number],
+            {name: array[number] for name, array in arrays.items()},
+            None if counts is None else counts[number],
+        )
+        for number in range(len(table))
+    ]
 
 
 def _decompress(payload: bytes, size: int) -> bytes:
@@ -80,8 +95,11 @@ def _to_planes(array: Array) -> bytes:
 
 
 def _from_planes(planes: Array, column: Column, length: int) -> Array:
+    """`planes` has a row for each batch."""
     width = np.dtype(column.dtype).itemsize
-    by_row = planes.reshape(width, math.prod(column.shape), length).transpose(2, 1, 0)
-    zigzag = np.ascontiguousarray(by_row).reshape(-1).view(f"<u{width}").reshape(by_row.shape[:2])
+    by_row = planes.reshape(len(planes), width, math.prod(column.shape), length).transpose(
+        0, 3, 2, 1
+    )
+    zigzag = np.ascontiguousarray(by_row).reshape(-1).view(f"<u{width}").reshape(by_row.shape[:3])
     delta = (zigzag >> 1) ^ -(zigzag & 1)
-    return np.cumsum(delta, axis=0, dtype=delta.dtype).reshape(-1)
+    return np.cumsum(delta, axis=1, dtype=delta.dtype).reshape(-1)

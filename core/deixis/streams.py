@@ -39,7 +39,7 @@ class Column(Frozen):
     dtype: Dtype
     shape: Shape = ()
 
-    @property
+    @cached_property
     def row_bytes(self) -> int:
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 

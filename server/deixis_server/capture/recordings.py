@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,12 +11,13 @@ import numpy as np
 
 from deixis import codec
 from deixis.errors import NotFoundError
-from deixis.streams import Array, Samples
+from deixis.streams import Array, Samples, StreamDescription
 from deixis_server.capture.layout import Layout, StreamLayout, lay_out
 from deixis_server.capture.pieces import Piece
 from deixis_server.storage import sessions, streams
 from deixis_server.storage.database import Database
 from deixis_server.storage.sessions import Session
+from deixis_server.storage.streams import Batch
 
 log = logging.getLogger(__name__)
 
@@ -123,12 +125,11 @@ class Recording:
             last = min(first + _BATCHES_PER_QUERY, sequences.stop) - 1
             with self.database.read() as tx:
                 batches = streams.read_batches(tx, stream.id, piece.run, first, last)
-            decoded = [
-                codec.decode(description, payload, info.encoding, info.sample_count, info.row_count)
-                for info, payload in batches
-                if not description.regular or (low <= info.last_frame and info.first_frame < high)
-            ]
-            if decoded:
+            if description.regular:
+                batches = [
+                    b for b in batches if low <= b.info.last_frame and b.info.first_frame < high
+                ]
+            if decoded := _decode(description, batches):
                 block = _join(decoded, stamped=description.timing != "samples")
                 position = block.per_sample[piece.by]
                 block.per_sample["time_ns"] = piece.map(position)
@@ -150,6 +151,17 @@ def concatenate(stream: StreamLayout, blocks: Iterable[Block]) -> Block:
         return {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
 
     return Block(joined([p.per_sample for p in parts]), joined([p.per_row for p in parts]))
+
+
+def _decode(description: StreamDescription, batches: list[Batch]) -> list[Samples]:
+    alike = defaultdict(list)
+    for number, (info, _) in enumerate(batches):
+        alike[info.encoding, info.sample_count, info.row_count].append(number)
+    decoded: dict[int, Samples] = {}
+    for form, numbers in alike.items():
+        payloads = [batches[number].payload for number in numbers]
+        decoded |= zip(numbers, codec.decode_alike(description, payloads, *form), strict=True)
+    return [decoded[number] for number in range(len(batches))]
 
 
 def _join(parts: list[Samples], stamped: bool) -> Block:
