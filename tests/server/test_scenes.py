@@ -140,6 +140,16 @@ def test_the_room_that_was_loaded_last_holds_and_voids_what_had_moved(quick):
     ]
 
 
+def test_a_room_that_is_looked_for_before_the_writer_knows_of_it_is_found(quick):
+    engine_on(quick)
+    quick.committing = False
+    quick.run(0.2)
+    quick.health.status()
+    quick.committing = True
+    quick.run(0.2)
+    assert stage_of(quick).now.staging.room.name == "Hall"
+
+
 def test_an_instant_can_be_named_by_timecode(quick):
     engine, generator = engine_on(quick), Generator()
     quick.add_agent("mtc", Midi(generator))

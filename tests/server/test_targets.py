@@ -116,7 +116,7 @@ def test_an_arm_and_a_finger_point_only_when_held_so(quick, options):
         quick.run(1)
         setattr(main, name, value)
     scene = finished(quick, session_id)
-    assert [each.id for each in scene.derived()] == [
+    assert [each.id for each in quick.summary(session_id).derived] == [
         *(f"main-{part}" for part in ("left-arm", "left-finger", "right-arm")),
         *(f"interlocutor-{side}-arm" for side in ("left", "right")),
     ]

@@ -150,7 +150,7 @@ async def reset(hub: HubParam) -> SceneGraph:
 @router.post("/scene/move")
 async def move(hub: HubParam, request: MoveRequest) -> SceneGraph:
     """Move one object."""
-    await hub.director.move(request.name, request.pose[:3], request.pose[3:])
+    await hub.director.move(request.name, request.pose)
     return await _graph(hub)
 
 

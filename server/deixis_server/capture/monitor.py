@@ -38,7 +38,7 @@ class StreamWatch:
     latest: Samples | None = None
     gaps: int = 0
     recent: deque[Recent] = field(default_factory=lambda: deque(maxlen=2000))
-    _last: BatchInfo | None = None
+    latest_info: BatchInfo | None = None
     _counts: deque[tuple[int, int]] = field(default_factory=deque)
 
     @property
@@ -60,7 +60,7 @@ class StreamWatch:
         self.batch_hub_ns = info.until_host_ns + offset_ns
         if not info.sample_count:
             return
-        last = self._last
+        last = self.latest_info
         if last and last.run == info.run and last.sequence >= info.sequence:
             return  # Resent after a reconnection.
         if last and self.stream.description.continuous:
@@ -77,7 +77,7 @@ class StreamWatch:
         kept_ns = _HEAD_RECENT_NS if posed else _RECENT_NS
         while info.last_host_ns - self.recent[0].info.last_host_ns > kept_ns:
             self.recent.popleft()
-        self._last, self.latest = info, samples
+        self.latest_info, self.latest = info, samples
         self.sample_hub_ns = info.last_host_ns + offset_ns
         self._counts.append((info.last_host_ns, info.sample_count))
         while info.last_host_ns - self._counts[0][0] > _RATE_WINDOW_NS:

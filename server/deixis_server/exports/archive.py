@@ -73,8 +73,8 @@ def archive(
             yield member(f"streams/{stem}.parquet", parquet(recording, stream, scratch), stream.id)
             if stream.description.kind == "audio":
                 yield member(f"audio/{stem}.wav", wav(recording, stream, scratch), stream.id)
-        for path, content in scene_files(scene):
-            yield member(path, [content])
+        for path, parts in scene_files(scene):
+            yield member(path, parts)
         # Last, because it holds the others' checksums.
         manifest = Manifest(session=summarise(recording), files=files)
         yield "manifest.json", [manifest.model_dump_json(indent=1).encode()]

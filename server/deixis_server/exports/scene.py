@@ -1,6 +1,6 @@
 """A session's scene, for its zip."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pydantic import TypeAdapter
 
@@ -24,7 +24,7 @@ class RoomRecord(Frozen):
     arrangements: list[TimedArrangement]
 
 
-def scene_files(scene: RecordedScene) -> Iterator[tuple[str, bytes]]:
+def scene_files(scene: RecordedScene) -> Iterator[tuple[str, Iterable[bytes]]]:
     history, library = scene.history, scene.library
     if not (acts := history.acts(0, scene.recording.layout.duration_ns)):
         return
@@ -39,8 +39,15 @@ def scene_files(scene: RecordedScene) -> Iterator[tuple[str, bytes]]:
         )
         for act in acts
     ]
-    yield "scene/rooms.json", TypeAdapter(list[RoomRecord]).dump_json(records)
-    yield "scene/targets.json", scene.targets().model_dump_json(indent=1).encode()
+    yield "scene/rooms.json", [TypeAdapter(list[RoomRecord]).dump_json(records)]
+    yield "scene/targets.json", _targets(scene)
     for sha256 in sorted({o.geometry for act in acts for o in act.room.objects if o.geometry}):
         if content := library.geometry(sha256):
-            yield f"scene/{sha256}.{'glb' if content.startswith(GLB_MAGIC) else 'gltf'}", content
+            yield f"scene/{sha256}.{'glb' if content.startswith(GLB_MAGIC) else 'gltf'}", [content]
+
+
+def _targets(scene: RecordedScene) -> Iterator[bytes]:
+    gathering = scene.gathering()
+    # An hour takes longer than a client will wait in silence.
+    yield from (b" " for _ in gathering)
+    yield gathering.report().model_dump_json(indent=1).encode()

@@ -15,6 +15,9 @@ from deixis_server.capture.recordings import Recording
 from deixis_server.capture.timecode_axis import TimecodeRange, ranges_within
 from deixis_server.exports.sync_report import Placement as Placement
 from deixis_server.exports.sync_report import placement
+from deixis_server.scenes.history import was_told_of_a_room
+from deixis_server.scenes.people import Cast
+from deixis_server.scenes.targets import derived_streams
 from deixis_server.storage.calibrations import SessionCalibration
 from deixis_server.storage.sessions import Participant, Session, State
 
@@ -28,6 +31,13 @@ class StreamSummary(Frozen):
     samples: int
     gaps: tuple[Gap, ...]
     placement: Placement | None = Field(description="Null if there is no sample to place")
+    description: StreamDescription
+
+
+class DerivedSummary(Frozen):
+    """Computed when it is read, by the same routes as a stream that was recorded."""
+
+    id: str
     description: StreamDescription
 
 
@@ -62,6 +72,7 @@ class SessionSummary(SessionHeader):
     timecode: tuple[TimecodeRange, ...] = ()
     calibrations: tuple[SessionCalibration, ...] = ()
     findings: tuple[PlacedFinding, ...] = ()
+    derived: tuple[DerivedSummary, ...] = ()
 
 
 def summarise(recording: Recording) -> SessionSummary:
@@ -81,6 +92,7 @@ def summarise(recording: Recording) -> SessionSummary:
         )
         for stream in layout.streams
     ]
+    derived = derived_streams(Cast(recording)) if was_told_of_a_room(layout) else []
     return SessionSummary.of(
         recording.session,
         duration_ns=layout.duration_ns,
@@ -90,4 +102,5 @@ def summarise(recording: Recording) -> SessionSummary:
         timecode=ranges_within(layout.timecodes.spans, layout.duration_ns),
         calibrations=layout.calibrations,
         findings=layout.findings,
+        derived=[DerivedSummary(id=d.id, description=d.description) for d in derived],
     )

@@ -61,9 +61,8 @@ def held(
     )
     within: dict[int, list[int]] = {}
     for row in np.flatnonzero(is_box).tolist():
-        whole = contains(bounds[row], corners).all(axis=1)
-        inside = (whole | small & contains(bounds[row], centres)) & (volumes < volumes[row])
-        within[row] = np.flatnonzero(inside).tolist()
+        rows = np.flatnonzero(contains(bounds[row], centres) & (volumes < volumes[row]))
+        within[row] = rows[small[rows] | contains(bounds[row], corners[rows]).all(axis=1)].tolist()
         hidden[within[row]] |= shut[row]
     return [
         tuple(listed[inner].name for inner in within.get(row, ()) if not hidden[inner])

@@ -5,10 +5,17 @@ from collections.abc import Mapping
 
 from deixis.errors import BadInputError, ConflictError, NotFoundError
 from deixis.orders import Load, Move, Order, Picture, Replay, Reset
-from deixis.scene import ARRANGEMENT_KIND, ROOM_KIND, Arrangement, RoomDescription
+from deixis.scene import (
+    ARRANGEMENT_KIND,
+    ROOM_KIND,
+    Arrangement,
+    ObjectDescription,
+    RoomDescription,
+)
 from deixis_server.capture.simulators import Simulators
 from deixis_server.capture.writer import Writer
 from deixis_server.scenes import staging
+from deixis_server.scenes.graph import some
 from deixis_server.scenes.library import Library
 from deixis_server.scenes.stage import Stage
 from deixis_server.scenes.staging import HUB_FILE, Staging
@@ -29,6 +36,7 @@ class Director:
         self._simulators = simulators
         self._writer = writer
         self._loading: str | None = None
+        self._changing = asyncio.Lock()
 
     def loadable(self) -> dict[str, tuple[str, ...]]:
         """By agent. One that draws frames comes first, since participants see what it loads."""
@@ -41,8 +49,9 @@ class Director:
         self._check_idle()
         self._loading = name
         try:
-            await self._stage.refresh()
-            await self._load(name, source)
+            async with self._changing:
+                await self._stage.refresh()
+                await self._load(name, source)
         finally:
             self._loading = None
 
@@ -54,30 +63,27 @@ class Director:
 
     async def reset(self) -> None:
         self._check_idle()
-        current, _ = await self.current()
-        if current.source == HUB_FILE:
-            await self._hold(Arrangement())
-        else:
-            await self._command(current.source, Reset())
+        async with self._changing:
+            current, _ = await self.current()
+            if current.source == HUB_FILE:
+                await self._hold(Arrangement())
+            else:
+                await self._command(current.source, Reset())
 
-    async def move(
-        self, called: str, position: tuple[float, ...], turn: tuple[float, ...] | None
-    ) -> None:
-        """It keeps its rotation unless one is given."""
+    async def move(self, called: str, pose: tuple[float, ...]) -> None:
+        """Given a position alone, it keeps its rotation."""
         self._check_idle()
-        current, room = await self.current()
-        aliases = (await asyncio.to_thread(self._library.settings, room.name)).aliases
-        name = _resolve(called, room, aliases)
-        # Read again after the wait, so that two moves at once both hold.
-        current, _ = await self.current()
-        described = next(each for each in room.objects if each.name == name)
-        state = current.changes.get(name) or described.state()
-        order = Move(name=name, pose=(*position, *(turn or state.pose[3:])))
-        if current.source == HUB_FILE:
-            moved = state.model_copy(update={"pose": order.pose, "rests_on": ()})
-            await self._hold(Arrangement(changes=current.changes | {name: moved}))
-        else:
-            await self._command(current.source, order)
+        async with self._changing:
+            current, room = await self.current()
+            aliases = (await asyncio.to_thread(self._library.settings, room.name)).aliases
+            each = _resolve(called, room, aliases)
+            now = self._stage.now.moved.changes.get(each.name) or each.state()
+            order = Move(name=each.name, pose=(*pose, *now.pose[len(pose) :]))
+            if current.source == HUB_FILE:
+                moved = now.model_copy(update={"pose": order.pose, "rests_on": ()})
+                await self._hold(Arrangement(changes=current.changes | {each.name: moved}))
+            else:
+                await self._command(current.source, order)
 
     async def replay(self, order: Replay) -> Picture:
         able = [a for a, rooms in self._simulators.able_to("replay").items() if order.room in rooms]
@@ -139,13 +145,17 @@ class Director:
         )
 
 
-def _resolve(called: str, room: RoomDescription, aliases: Mapping[str, tuple[str, ...]]) -> str:
-    names = [each.name for each in room.objects]
-    if called in names:
-        return called
-    known = [n for n in names if called.casefold() in map(str.casefold, aliases.get(n, ()))]
+def _resolve(
+    called: str, room: RoomDescription, aliases: Mapping[str, tuple[str, ...]]
+) -> ObjectDescription:
+    known = [each for each in room.objects if each.name == called] or [
+        each
+        for each in room.objects
+        if called.casefold() in map(str.casefold, aliases.get(each.name, ()))
+    ]
     if len(known) > 1:
-        raise BadInputError(f"{called!r} is an alias of {' and '.join(known[:5])}. Name one.")
+        names = some(tuple(each.name for each in known))
+        raise BadInputError(f"{called!r} is an alias of {names}. Name one.")
     if not known:
         raise NotFoundError(f"{room.name} has no object {called!r}. GET /api/v1/scene lists them.")
     return known[0]

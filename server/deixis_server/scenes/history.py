@@ -8,10 +8,10 @@ import numpy as np
 from deixis.clock_fit import Ints
 from deixis.clocks import SECOND_NS
 from deixis.errors import NotFoundError
-from deixis.scene import RoomDescription
+from deixis.scene import ROOM_KIND, RoomDescription
 from deixis.streams import Array, StreamDescription
 from deixis.wire import UNEVEN_PAUSE_NS
-from deixis_server.capture.layout import StreamLayout
+from deixis_server.capture.layout import Layout, StreamLayout
 from deixis_server.capture.recordings import Block, Recording, concatenate
 from deixis_server.scenes import staging
 from deixis_server.scenes.staging import HUB_FILE, Staging, Told
@@ -20,11 +20,15 @@ from deixis_server.scenes.tracer import NO_MOVES, Moves
 _EVER_NS = 2**60
 
 
-class Held(NamedTuple):
-    """For each time, the row of the latest sample in `block`, or -1."""
+def was_told_of_a_room(layout: Layout) -> bool:
+    """Far cheaper than a history."""
+    by_agent = any(s.description.kind == ROOM_KIND and s.pieces for s in layout.streams)
+    return by_agent or any(each.kind == ROOM_KIND and each.content for each in layout.staged)
 
-    block: Block
-    rows: Ints
+
+def rows_at(block: Block, time_ns: Ints) -> Ints:
+    """The latest sample at each time, or -1."""
+    return np.searchsorted(block.per_sample["time_ns"], time_ns, side="right") - 1
 
 
 class Act(NamedTuple):
@@ -64,7 +68,9 @@ class History:
         found = self.stagings[self.chosen(np.array([time_ns]))[0]]
         if found.room is None:
             raise self.no_room(f" at {time_ns / SECOND_NS:.3f} s")
-        moves = self.moves(found.source, np.array([time_ns]))
+        moves = self.moves(
+            self.recent(found.source, staging.is_moves, time_ns, time_ns), np.array([time_ns])
+        )
         return found.with_moves(moves.instance, moves.pose), found.room
 
     def no_room(self, when: str = "") -> NotFoundError:
@@ -75,12 +81,11 @@ class History:
         """The staging of each time."""
         return np.searchsorted(self.since_ns, time_ns, side="right") - 1
 
-    def moves(self, source: str, time_ns: Ints) -> Moves:
-        if not (stream := self.stream_of(source, staging.is_moves)):
+    def moves(self, block: Block | None, time_ns: Ints) -> Moves:
+        """`block` has the recent samples of the stream of moves."""
+        if not block:
             return NO_MOVES
-        block, rows = self.held(stream, time_ns)
-        if not len(block):
-            return NO_MOVES
+        rows = rows_at(block, time_ns)
         sample_ns, all_counts = block.per_sample["time_ns"], block.per_sample["counts"]
         current = (rows >= 0) & (sample_ns[rows] >= self.since_ns[self.chosen(time_ns)])
         counts = all_counts[rows] * current
@@ -95,13 +100,15 @@ class History:
         own = (s for s in self.recording.layout.streams if s.agent == source and s.pieces)
         return next((stream for stream in own if wanted(stream.description)), None)
 
-    def held(self, stream: StreamLayout, time_ns: Ints) -> Held:
-        """Through a gap, the sample before it holds."""
-        first_ns, last_ns = int(time_ns[0]), int(time_ns[-1])
+    def recent(
+        self, source: str, wanted: Callable[[StreamDescription], bool], first_ns: int, last_ns: int
+    ) -> Block | None:
+        """The samples that held at those times. Through a gap, that is the one before it."""
+        if not (stream := self.stream_of(source, wanted)):
+            return None
         gaps_ns = [gap.start_ns for gap in stream.gaps if gap.start_ns <= first_ns <= gap.end_ns]
         since_ns = min([first_ns, *gaps_ns]) - 5 * UNEVEN_PAUSE_NS
-        block = concatenate(stream, self.recording.read_around(stream, since_ns, last_ns + 1))
-        return Held(block, np.searchsorted(block.per_sample["time_ns"], time_ns, side="right") - 1)
+        return concatenate(stream, self.recording.read_around(stream, since_ns, last_ns + 1))
 
     def doubts(self, source: str, start_ns: int, end_ns: int) -> list[str]:
         """Where the scene is only the last that was known."""

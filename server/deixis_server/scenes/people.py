@@ -25,7 +25,7 @@ from deixis_server.capture.recordings import Block, Recording, concatenate
 from deixis_server.reading import spaces
 from deixis_server.scenes import staging
 from deixis_server.scenes.bodies import EYES, SIDES, Figure
-from deixis_server.scenes.history import Act, History
+from deixis_server.scenes.history import Act, History, rows_at
 
 _REACH_NS = 100 * MILLISECOND_NS
 # A sample further off than this is from the other side of a gap.
@@ -110,10 +110,8 @@ class Stretch:
         self._recording = history.recording
         self._cast = cast
         self.act = act
-        self._frames = history.stream_of(act.source, staging.is_frame)
-        self._drawn_for = (
-            spaces.wearer_of(self._recording, self._frames.description) if self._frames else None
-        )
+        frames = history.stream_of(act.source, staging.is_frame)
+        self._drawn_for = spaces.wearer_of(self._recording, frames.description) if frames else None
         self._window_ns = (act.start_ns - _REACH_NS, act.end_ns + _REACH_NS)
         self._blocks: dict[str, Block] = {}
         self._bodies: dict[str, tuple[Ints, Array, Array]] = {}
@@ -124,6 +122,10 @@ class Stretch:
             blocks = self._recording.read_around(stream, *self._window_ns)
             self._blocks[stream.id] = concatenate(stream, blocks)
         return self._blocks[stream.id]
+
+    @cached_property
+    def moves(self) -> Block | None:
+        return self._history.recent(self.act.source, staging.is_moves, *self._window_ns)
 
     def mocap(self, time_ns: Ints) -> Array:
         """Mocap's origin in the room. Raises ConflictError if nothing ties the two."""
@@ -185,11 +187,11 @@ class Stretch:
 
     def fov_deg(self, who: str, time_ns: int) -> float | None:
         """Of the simulator's camera, if that is theirs."""
-        if not self._frames or who != self._drawn_for:
+        block = self._frame_samples
+        if not block or who != self._drawn_for or "fov_deg" not in block.per_row:
             return None
-        block, (row,) = self._history.held(self._frames, np.array([time_ns]))
-        fov_deg = (
-            float(block.per_row["fov_deg"][row]) if row >= 0 and "fov_deg" in block.per_row else 0
+        fov_deg = float(
+            block.per_row["fov_deg"].flat[max(0, rows_at(block, np.array([time_ns]))[0])]
         )
         return fov_deg if 1 <= fov_deg <= 170 else None
 
@@ -229,15 +231,16 @@ class Stretch:
         return spaces.headset_rooms(self._recording, stream.description, *window)
 
     @cached_property
-    def _origin_samples(self) -> Block:
-        assert self._frames
-        return self._history.held(self._frames, np.array(self._window_ns)).block
+    def _frame_samples(self) -> Block | None:
+        return self._history.recent(self.act.source, staging.is_frame, *self._window_ns)
 
     def _origins(self, time_ns: Ints) -> Array:
         """The headset's room in the scene. It holds between frames, since it moves by leaps."""
-        block = self._origin_samples
-        rows = np.searchsorted(block.per_sample["time_ns"], time_ns, side="right")
-        return np.asarray(np.vstack([np.full(7, np.nan), block.per_row["values"]])[rows])
+        if not (block := self._frame_samples):
+            return np.full((len(time_ns), 7), np.nan)
+        return np.asarray(
+            np.vstack([block.per_row["values"], [np.nan] * 7])[rows_at(block, time_ns)]
+        )
 
 
 def _nearest(sample_ns: Ints, values: Array, time_ns: Ints) -> Array:

@@ -34,11 +34,14 @@ class RecordedScene:
         return derived_streams(self._cast) if self.has_room else []
 
     def targets(self, start: Moment = None, end: Moment = None) -> spans.TargetReport:
+        return self.gathering(start, end).report()
+
+    def gathering(self, start: Moment = None, end: Moment = None) -> spans.Gathering:
         targets = self._targets(start, end)
         rooms = [act.room for act in self.history.acts(targets.start_ns, targets.end_ns)]
         aliases = {name: self.library.settings(name).aliases for name in {r.name for r in rooms}}
         labels = {o.name: label_of(o, aliases[room.name]) for room in rooms for o in room.objects}
-        return spans.report(targets, labels)
+        return spans.Gathering(targets, labels)
 
     def select(self, stream_id: str, selection: Selection) -> Selected:
         """Anything that is wrong with the selection is raised here, before a block is read."""
@@ -47,7 +50,7 @@ class RecordedScene:
         if derived is None:
             raise NotFoundError(
                 f"Nothing was recorded that {stream_id} could be derived from. "
-                f"GET /api/v1/sessions/{self.recording.session.id}/targets lists those that can."
+                f"GET /api/v1/sessions/{self.recording.session.id} lists those that can."
             )
         selection.refuse_conversions(stream_id)
         targets.check(derived)

@@ -7,8 +7,8 @@ from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
 
-from deixis import geometry
 from deixis.errors import BadInputError, NotFoundError
 from deixis.streams import Array
 
@@ -80,4 +80,5 @@ def box(centre: Array, half_axes: Array, colour: ArrayLike) -> Surface:
 
 def place(pose: ArrayLike, points: Array) -> Array:
     """Points from a pose's own frame."""
-    return np.asarray(np.asarray(pose)[:3] + points @ geometry.turn(pose, np.eye(3)))
+    given = np.array(pose, float)
+    return np.asarray(given[:3] + points @ Rotation(given[3:]).as_matrix().T)

@@ -1,6 +1,6 @@
 """What was looked at and pointed at, and from when until when."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from pydantic import Field
@@ -8,10 +8,10 @@ from pydantic import Field
 from deixis.clocks import MILLISECOND_NS
 from deixis.fields import Frozen, Role
 from deixis_server.capture.recordings import Block
-from deixis_server.scenes.targets import Targets, derived_streams
+from deixis_server.scenes.targets import Derived, Targets, derived_streams
 
-# Less than any fixation: a ray that only sweeps over something is not aimed at it.
-LEAST_NS = 80 * MILLISECOND_NS
+# Less than any fixation or stroke: a ray that only sweeps over something is not aimed at it.
+_LEAST_MS = {"gaze": 80, "arm": 250, "finger": 250}
 # A blink, or a slip over an edge, does not end a look.
 _BRIDGED_NS = 200 * MILLISECOND_NS
 _UNBROKEN_NS = 100 * MILLISECOND_NS
@@ -39,23 +39,41 @@ class TargetReport(Frozen):
     notes: tuple[str, ...]
 
 
-def report(targets: Targets, labels: Mapping[str, str]) -> TargetReport:
-    runs: dict[str, list[tuple[str, int, int]]] = {}
-    wanted = derived_streams(targets.cast)
-    for derived, block in targets.read(wanted, only_active=True):
-        _extend(runs.setdefault(derived.id, []), block)
-    streams = [
-        TargetStream(
-            id=derived.id,
-            **derived._asdict(),
-            spans=[
-                Span(target=name, label=labels.get(name, name), start_ns=start_ns, end_ns=end_ns)
-                for name, start_ns, end_ns in _lasting(runs.get(derived.id, []))
-            ],
-        )
-        for derived in wanted
-    ]
-    return TargetReport(streams=streams, notes=tuple(targets.notes))
+class Gathering:
+    """Iterate over it to read the window a few seconds at a time, or ask for the report at once."""
+
+    def __init__(self, targets: Targets, labels: Mapping[str, str]) -> None:
+        self._targets = targets
+        self._labels = labels
+        self._runs: dict[Derived, list[tuple[str, int, int]]] = {
+            derived: [] for derived in derived_streams(targets.cast)
+        }
+        self._blocks = targets.read(list(self._runs), only_active=True)
+
+    def __iter__(self) -> Iterator[None]:
+        for derived, block in self._blocks:
+            _extend(self._runs[derived], block)
+            yield
+
+    def report(self) -> TargetReport:
+        list(self)
+        streams = [
+            TargetStream(
+                id=derived.id,
+                **derived._asdict(),
+                spans=[
+                    Span(
+                        target=name,
+                        label=self._labels.get(name, name),
+                        start_ns=start_ns,
+                        end_ns=end_ns,
+                    )
+                    for name, start_ns, end_ns in _lasting(runs, derived.by)
+                ],
+            )
+            for derived, runs in self._runs.items()
+        ]
+        return TargetReport(streams=streams, notes=tuple(self._targets.notes))
 
 
 def _extend(runs: list[tuple[str, int, int]], block: Block) -> None:
@@ -70,11 +88,11 @@ def _extend(runs: list[tuple[str, int, int]], block: Block) -> None:
         runs.append((name, start_ns, int(time_ns[last])))
 
 
-def _lasting(runs: list[tuple[str, int, int]]) -> list[tuple[str, int, int]]:
+def _lasting(runs: list[tuple[str, int, int]], by: str) -> list[tuple[str, int, int]]:
     kept: list[tuple[str, int, int]] = []
     for name, start_ns, end_ns in runs:
         if kept and kept[-1][0] == name and start_ns - kept[-1][2] <= _BRIDGED_NS:
             kept[-1] = (name, kept[-1][1], end_ns)
-        elif name and end_ns - start_ns >= LEAST_NS:
+        elif name and end_ns - start_ns >= _LEAST_MS[by] * MILLISECOND_NS:
             kept.append((name, start_ns, end_ns))
     return kept

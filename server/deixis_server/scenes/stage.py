@@ -111,11 +111,12 @@ class Stage:
     async def _of_agent(self, watch: StreamWatch) -> Told | None:
         stream = watch.stream
         run = self._writer.ledger.agents[stream.agent].run
-        seen = watch.recent[-1] if watch.recent and watch.recent[-1].info.run == run else None
-        mark = (run, seen and seen.info.sequence)
+        info, samples = watch.latest_info, watch.latest
+        seen = (info, samples) if info and samples is not None and info.run == run else None
+        mark = (run, seen and seen[0].sequence)
         if self._told.get(stream.id, (None,))[0] != mark:
             # What an agent told before the hub restarted is in the database alone.
-            found = (seen.info, seen.samples) if seen else await self._stored_sample(watch, run)
+            found = seen or await self._stored_sample(watch, run)
             told = await asyncio.to_thread(self._parse, watch, *found) if found else None
             self._told[stream.id] = (mark, told)
         return self._told[stream.id][1]
@@ -139,16 +140,12 @@ class Stage:
         return staging.parse(self._hub_ns(watch, info), stream.agent, stream.description.kind, text)
 
     def _moved(self, current: Staging, watches: list[StreamWatch]) -> Staging:
-        for watch in watches:
-            own = watch.stream.agent == current.source and staging.is_moves(
-                watch.stream.description
-            )
-            if (
-                own
-                and watch.recent
-                and self._hub_ns(watch, watch.recent[-1].info) >= current.since_ns
-            ):
-                rows = _last_rows(watch.recent[-1].samples)
+        for watch in (each for each in watches if each.stream.agent == current.source):
+            info, samples = watch.latest_info, watch.latest
+            if not (staging.is_moves(watch.stream.description) and info and samples):
+                continue
+            if self._hub_ns(watch, info) >= current.since_ns:
+                rows = _last_rows(samples)
                 return current.with_moves(rows["instance"], rows["values"])
         return current
 

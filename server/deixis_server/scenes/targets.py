@@ -171,7 +171,7 @@ class Targets:
         history, time_ns, rays = self.history, aimed.time_ns[rows], aimed.rays[rows]
         used, chosen = np.unique(history.chosen(time_ns), return_inverse=True)
         arrangements = [history.stagings[number].changes for number in used]
-        moves = history.moves(stretch.act.source, time_ns)
+        moves = history.moves(stretch.moves, time_ns)
         instances, distances_m[rows] = tracer.cast(rays, arrangements, chosen, moves)
         names[rows] = np.array(["", *(each.name for each in stretch.act.room.objects)])[instances]
         # One's own body is no target: a pointing hand is often in the way of the eyes.
