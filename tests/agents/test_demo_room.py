@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import shutil
+import time
 import tomllib
 
 import numpy as np
@@ -13,11 +15,13 @@ from deixis import codec, geometry
 from deixis.clocks import SECOND_NS, HostClock
 from deixis.errors import NotFoundError
 from deixis.orders import Load, Move, Reset
+from deixis_agents.runtime.agent import Agent, AgentSettings
 from deixis_agents.runtime.collector import Collector
 from deixis_agents.simulators import demo_room, script, stage, wearables
-from deixis_agents.simulators.scene import Engine
+from deixis_agents.simulators.scene import Engine, SimulatedScene
 from deixis_server.scenes import gltf
 from deixis_server.scenes.caster import Caster
+from tests.support.processes import TOKEN, running, until
 from tests.support.shared_data import ROOT
 
 SCRIPT, GLB = script.load_script(), script.load_room_file()
@@ -177,3 +181,27 @@ def test_it_obeys_move_reset_and_load_and_refuses_what_it_lacks():
     for order in (Load(room="Attic"), Move(name="piano", pose=there)):
         with pytest.raises(NotFoundError, match=r"Attic|piano"):
             listener.engine.obey(order)
+
+
+def test_a_hub_on_a_new_database_gets_the_room_and_its_geometry_again(start_hub, tmp_path):
+    hub = start_hub()
+    device = SimulatedScene(hub.url, TOKEN, time.perf_counter_ns())
+    agent = Agent(device, AgentSettings("scene", hub.url, TOKEN, tmp_path / "spool"))
+    agent.stopping = agent.collector.stopping
+
+    def cup():
+        objects = hub.http.get("/scene").json().get("objects", [])
+        return next((each["pose"][:3] for each in objects if each["name"] == "red cup"), None)
+
+    def has_geometry():
+        return hub.http.get(f"/geometry/{DESCRIBED.objects[0].geometry}").content == GLB
+
+    with running(agent):
+        until(lambda: has_geometry() and cup())
+        hub.http.post("/scene/move", json={"name": "red cup", "pose": [1, 0, 2]}).raise_for_status()
+        hub.kill()
+        shutil.rmtree(hub.folder / "data")
+        hub.start()
+        until(lambda: has_geometry() and cup() == [1, 0, 2])
+        hub.http.post("/scene/reset").raise_for_status()
+        assert cup() == list(POSES["red cup"][:3])

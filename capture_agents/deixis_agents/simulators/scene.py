@@ -33,8 +33,12 @@ class SimulatedScene:
         with ThreadPoolExecutor(1) as pool:
             uploading = pool.submit(uploader.run)
             try:
-                due_ns = self._zero_ns
+                due_ns, told = self._zero_ns, 1
                 while not (collector.stopping.is_set() or uploading.done()):
+                    # A database that lacked the geometry lacks the room too.
+                    if uploader.deliveries > told:
+                        told = uploader.deliveries
+                        engine.retell()
                     now_ns = collector.clock.counter_ns()
                     # It catches up, or a busy machine would seem to have a failing simulator.
                     due_ns = max(due_ns + _PERIOD_NS, now_ns - SECOND_NS // 4)
@@ -78,6 +82,10 @@ class Engine:
             case _:
                 raise BadInputError(f"It cannot {order.action}.")
 
+    def retell(self) -> None:
+        self._sender.describe(self._room)
+        self._sender.arrange(self._changes)
+
     def draw(self, host_ns: int) -> None:
         moved = self._drive(host_ns) if self._drives else []
         self._moves.add(moved, host_ns=host_ns, instance=[self._vacuum_id] * len(moved))
@@ -92,9 +100,10 @@ class Engine:
         )
 
     def _load(self, mocap_origin: ScenePose | None) -> None:
-        origin = mocap_origin or self._room.mocap_origin or geometry.IDENTITY
+        origin = mocap_origin or geometry.IDENTITY
         self._headset_room = geometry.compose(origin, wearables.ROOM)
-        self._sender.describe(self._room.model_copy(update={"mocap_origin": origin}))
+        self._room = self._room.model_copy(update={"mocap_origin": origin})
+        self._sender.describe(self._room)
 
     def _restart(self, host_ns: int) -> None:
         self._changes: dict[str, ObjectState] = {}
