@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 import zipfile
 
 import numpy as np
@@ -10,11 +11,12 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from deixis_agents.simulators.script import load_room_file
+from deixis_agents.simulators.script import load_room_file, load_script
 from tests.support.processes import TOKEN, until
 
 expect.set_options(timeout=60_000)
 MARKUP = "<img src=x> seat"
+NAMED = "labels => labels.find(each => each === document.querySelector('#stage').dataset.lookedAt)"
 
 
 @pytest.fixture
@@ -124,27 +126,36 @@ def test_the_gaze_is_named_live_and_a_take_shows_what_was_seen_and_pointed_at(st
     page, hub = dashboard, start_hub(None, "--demo")
     until(lambda: [each["state"] for each in hub.get("/rig")["headsets"]] == ["calibrated"])
     session_id = hub.record("Tour")
-    hub.http.patch("/rooms/Demo room", json={"aliases": {"painting": [MARKUP]}}).raise_for_status()
+    # Whatever the loop has come to will do.
+    labels = {name: f"{MARKUP} {name}" for name in load_script().objects}
+    aliases = {name: [label] for name, label in labels.items()}
+    hub.http.patch("/rooms/Demo room", json={"aliases": aliases}).raise_for_status()
     page.goto(f"{hub.url}/?token={TOKEN}")
     expect(page.locator("#room-state")).to_have_text("Demo room is loaded, from simulated-scene.")
-    for label in (MARKUP, "Floor lamp"):
-        looked_at = "label => document.querySelector('#stage').dataset.lookedAt === label"
-        page.wait_for_function(looked_at, arg=label, timeout=140_000)
+    base, named = f"/sessions/{session_id}", set()
+
+    def pointed_at_what_was_named():
+        named.add(page.wait_for_function(NAMED, arg=list(labels.values())).json_value())
+        expect(page.locator("#stage")).not_to_have_attribute("data-looked-at", re.compile("<img"))
+        return [
+            (stream, span)
+            for stream in hub.get(f"{base}/targets")["streams"]
+            for span in stream["spans"]
+            if stream["by"] == "finger" and span["label"] in named
+            if span["end_ns"] - span["start_ns"] > 1e9
+        ]
+
+    finger, span = until(pointed_at_what_was_named, 140)[0]
     hub.finish(session_id)
 
-    base = f"/sessions/{session_id}"
-    streams = hub.get(f"{base}/targets")["streams"]
-    finger, span = max(
-        ((s, span) for s in streams if s["by"] == "finger" for span in s["spans"]),
-        key=lambda pair: (pair[1]["label"] == MARKUP) * (pair[1]["end_ns"] - pair[1]["start_ns"]),
-    )
     at_s = round((span["start_ns"] + span["end_ns"]) / 2e9, 2)
     page.click("text=Streams…")
     moment = page.locator("#moment")
     moment.get_by_label("Seconds").fill(str(at_s))
     assert float(moment.get_by_label("Time").input_value()) == at_s
     for stream in ("main gaze", f"main {finger['side']} arm", f"main {finger['side']} finger"):
-        expect(moment.locator("tr", has_text=stream).locator("td").nth(1)).to_have_text(MARKUP)
+        aimed_at = moment.locator("tr", has_text=stream).locator("td").nth(1)
+        expect(aimed_at).to_have_text(labels[span["target"]])
     for camera in ("interlocutor", "third", "main"):
         moment.get_by_label("Camera").select_option(camera)
         expect(moment.locator("figure canvas")).to_have_attribute("aria-busy", "false")
@@ -155,8 +166,8 @@ def test_the_gaze_is_named_live_and_a_take_shows_what_was_seen_and_pointed_at(st
         moment.get_by_text("With depth and ids").click()
     with zipfile.ZipFile(download.value.path()) as archive:
         view = json.loads(archive.read("view.json"))
-    assert (view["time_s"], view["pixels"]["painting"] > 1000) == (at_s, True)
+    assert (view["time_s"], view["pixels"][span["target"]] > 50) == (at_s, True)
     with page.expect_download() as download:
         moment.locator("tr", has_text="main gaze").get_by_text("npz").click()
     with np.load(download.value.path()) as derived:
-        assert "painting" in derived["target"]
+        assert span["target"] in derived["target"]

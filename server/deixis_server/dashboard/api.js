@@ -102,6 +102,19 @@ export async function call(method, path, body) {
   return (await request(method, path, body)).json().catch(() => null);
 }
 
+/** @type {Promise<unknown>} */
+let lastInTurn = Promise.resolve();
+
+/**
+ * For what keeps the hub busy. Several at once would starve its live updates.
+ * @template Result @param {() => Promise<Result>} work
+ */
+export function inTurn(work) {
+  const result = lastInTurn.then(work);
+  lastInTurn = result.catch(() => null);
+  return result;
+}
+
 /** @param {unknown} error */
 export function causeOf(error) {
   return error instanceof Error ? error.message : String(error);

@@ -1,6 +1,6 @@
 /** The part of a session's details that shows any instant: its view, and what was looked and pointed at. */
 
-import { API, call, causeOf, NotFound, request } from "./api.js";
+import { API, call, causeOf, inTurn, NotFound, request } from "./api.js";
 import { clockText, make, render, setText } from "./dom.js";
 
 /** @import {SessionSummary, TargetReport, TargetStream} from "./api.js" */
@@ -32,16 +32,16 @@ export function momentSection(session, lengthS) {
   /** One request at a time, so that dragging leaves the hub no queue. */
   async function draw() {
     if (drawing) return;
-    const asked = query();
+    let asked = "";
     picture.ariaBusy = String((drawing = true));
-    const image = await request("GET", `${base}/view.png?${asked}`)
+    const image = await inTurn(() => request("GET", `${base}/view.png?${(asked = query())}`))
       .then(async (reply) => createImageBitmap(await reply.blob()))
       .catch(causeOf);
     failure.textContent = typeof image === "string" ? image : "";
     if (typeof image === "string") picture.getContext("2d")?.reset();
     else Object.assign(picture, { width: image.width, height: image.height }).getContext("2d")?.drawImage(image, 0, 0);
     picture.ariaBusy = String((drawing = false));
-    if (asked !== query()) draw();
+    if (asked !== query() && section.isConnected) draw();
   }
 
   async function cast() {
@@ -51,7 +51,7 @@ export function momentSection(session, lengthS) {
     notes.replaceChildren(make("li", { className: "dim" }, "Casting gaze and pointing…"));
     const endS = Math.min(lengthS, startS + STRETCH_S);
     /** @type {TargetReport} */
-    const report = await call("GET", `${base}/targets?start=${startS}&end=${endS}`).catch((error) => {
+    const report = await inTurn(() => call("GET", `${base}/targets?start=${startS}&end=${endS}`)).catch((error) => {
       if (error instanceof NotFound) section.replaceChildren(make("p", { className: "dim" }, error.message));
       return { streams: [], notes: [causeOf(error)] };
     });

@@ -16,7 +16,7 @@ const BUSY_SHARE = 0.15;
 const MOST_PIXELS = 900_000;
 const LIGHT = /** @type {Point} */ ([0.35, 0.85, 0.4]);
 // Dimmed, so that the people stand out.
-const [AMBIENT, DIRECT] = [0.46, 0.2];
+const [AMBIENT, DIRECT] = [0.5, 0.22];
 const TALL_M = 1.3;
 const THIN_M = 0.5;
 const WALL_M = 1.5;

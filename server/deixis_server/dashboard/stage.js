@@ -10,12 +10,12 @@ import { carried } from "./solids.js";
 const COLOURS = ["#ffb454", "#5cc8ff", "#c792ea", "#3ddc97"];
 const FLOOR_M = 3;
 const GAZE = "#ff6ad5";
-const FRAMING = { bare: { pitch: 0.3, zoom: 1 }, furnished: { pitch: 0.55, zoom: 0.56 } };
+const FRAMING = { bare: { yaw: -0.4, pitch: 0.3, zoom: 1 }, furnished: { yaw: 0.3, pitch: 0.55, zoom: 0.56 } };
 // In a room the camera stands still while the people are near, which spares drawing it anew.
 const LEEWAY_M = 1.3;
 // Poses come ten times a second; easing towards each hides the steps.
 const EASE_MS = 70;
-const FRAME_MS = 30;
+const [FRAME_MS, COVERED_FRAME_MS] = [30, 300];
 const canvas = find("stage", HTMLCanvasElement);
 const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
 
@@ -132,7 +132,7 @@ function drawFloor() {
 /** @param {number} now */
 function draw(now) {
   requestAnimationFrame(draw);
-  if (now - drawnAt < FRAME_MS) return;
+  if (now - drawnAt < (document.querySelector("dialog[open]") ? COVERED_FRAME_MS : FRAME_MS)) return;
   const step = 1 - Math.exp((drawnAt - now) / EASE_MS);
   drawnAt = now;
   canvas.width = canvas.clientWidth * devicePixelRatio;
@@ -168,7 +168,8 @@ function draw(now) {
     pen.fillStyle = pen.strokeStyle = GAZE;
     line(from, to, furnished ? 0.025 : 0.012);
     disc(to, furnished ? 0.05 : 0.03);
-    if (look?.label) caption(look.label, project(to));
+    // People have their names already.
+    if (look?.label && !look.target?.startsWith(`${look.label}:`)) caption(look.label, project(to));
   });
   const unplaced = looks.filter((look) => !rays.some((ray) => ray.look === look));
   pen.fillStyle = GAZE;

@@ -1,6 +1,6 @@
 /** The part of a session's details that says whether its times can be trusted. */
 
-import { API, call } from "./api.js";
+import { API, call, inTurn } from "./api.js";
 import { clockText, make } from "./dom.js";
 
 /** @import {Placement, SessionSummary} from "./api.js" */
@@ -35,6 +35,8 @@ export function syncSection(session, reopen) {
     return make("li", {}, `Headset of ${wearer} from ${clockText(since_ns / 1e9)}: ${refit ? "refitted" : "calibrated"} within ${fit}`);
   });
   const refittable = session.state === "complete" && session.streams.some(({ kind }) => kind === "head_pose");
+  const plot = make("img", { alt: "Each stream's samples, gaps, error bound and drift" });
+  inTurn(() => new Promise((onload) => Object.assign(plot, { onload, onerror: onload, src: `${base}/sync.svg#${session.revision}` })));
   return make(
     "section",
     { id: "sync" },
@@ -48,7 +50,7 @@ export function syncSection(session, reopen) {
       unlisted > 0 && make("li", { className: "dim" }, `and ${unlisted} more findings`),
     ),
     refittable && refitButton(session.id, reopen),
-    make("img", { src: `${base}/sync.svg#${session.revision}`, alt: "Each stream's samples, gaps, error bound and drift" }),
+    plot,
   );
 }
 
