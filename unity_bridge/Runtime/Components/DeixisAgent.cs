@@ -1,0 +1,104 @@
+using System;
+using System.Collections.Generic;
+using System.IO;
+using Deixis.Core;
+using UnityEngine;
+
+namespace Deixis
+{
+    /// <summary>The link to the hub. Put it on an empty object: it outlives scene loads.</summary>
+    [DisallowMultipleComponent]
+    [DefaultExecutionOrder(32000)] // After whatever moves things in LateUpdate.
+    public sealed class DeixisAgent : MonoBehaviour
+    {
+        public enum Role { Main, Interlocutor }
+
+        [Tooltip("Empty takes DEIXIS_HUB, else this machine.")]
+        public string hub = "";
+        [Tooltip("Empty takes DEIXIS_TOKEN. One typed here is saved in the scene and the build.")]
+        public string token = "";
+        public string agentName = "unity";
+        public Role wearer = Role.Main;
+        [Tooltip("Empty takes the main camera.")]
+        public Camera headCamera;
+        [Tooltip("What the headset's poses are relative to. Empty takes the camera's parent.")]
+        public Transform trackingSpace;
+        [Tooltip("Empty takes a folder under Application.persistentDataPath.")]
+        public string spoolFolder = "";
+        public float spoolGb = 2;
+
+        static readonly Dictionary<string, DeixisAgent> Running = new Dictionary<string, DeixisAgent>();
+        readonly List<DeixisSource> sources = new List<DeixisSource>();
+        string runningName;
+
+        /// <summary>Null while it is disabled.</summary>
+        public Agent Core { get; private set; }
+
+        public HeadsetRecorder Headset { get; private set; }
+
+        public Camera HeadCamera => headCamera != null ? headCamera : Camera.main;
+
+        public Transform TrackingSpace => trackingSpace != null ? trackingSpace
+            : HeadCamera != null ? HeadCamera.transform.parent : null;
+
+        void OnEnable()
+        {
+            if (Running.ContainsKey(agentName))
+            {
+                // Its scene has been loaded again, and the first copy is still recording.
+                Destroy(gameObject);
+                return;
+            }
+            try
+            {
+                string folder = spoolFolder != "" || !Fields.IsAgentName(agentName) ? spoolFolder
+                    : Path.Combine(Application.persistentDataPath, "deixis-spool", agentName);
+                Core = new Agent(
+                    agentName, Setting(hub, "DEIXIS_HUB") ?? "127.0.0.1:8420",
+                    Setting(token, "DEIXIS_TOKEN") ?? "", folder, (long)(spoolGb * 1e9));
+            }
+            catch (DeixisException error)
+            {
+                Debug.LogError($"Deixis records nothing. {error.Message}", this);
+                enabled = false;
+                return;
+            }
+            Headset = new HeadsetRecorder(Core.Collector, wearer == Role.Main ? "main" : "interlocutor");
+            Running.Add(runningName = agentName, this);
+            // Else a click on the dashboard would stop the frames.
+            Application.runInBackground = true;
+            transform.SetParent(null);
+            DontDestroyOnLoad(gameObject);
+        }
+
+        void LateUpdate()
+        {
+            if (Core == null) return;
+            Instant now = Core.Collector.Clock.Now();
+            GetComponents(sources);
+            foreach (DeixisSource source in sources)
+                if (source.enabled) source.RecordFrame(this, now);
+            ShowProblems();
+        }
+
+        void OnApplicationPause(bool paused) => Core?.SetPaused(paused);
+
+        void OnDisable()
+        {
+            if (Core == null) return;
+            Running.Remove(runningName);
+            Core.Dispose();
+            ShowProblems();
+            (Core, Headset) = (null, null);
+        }
+
+        void ShowProblems()
+        {
+            while (Core.Collector.Problems.TryTakeLog(out string line))
+                Debug.LogWarning($"Deixis: {line}", this);
+        }
+
+        static string Setting(string typed, string variable) =>
+            string.IsNullOrWhiteSpace(typed) ? Environment.GetEnvironmentVariable(variable) : typed;
+    }
+}

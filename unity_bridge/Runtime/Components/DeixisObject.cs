@@ -1,0 +1,19 @@
+using UnityEngine;
+
+namespace Deixis
+{
+    /// <summary>Makes one object of this and all below it, or leaves them out.</summary>
+    [DisallowMultipleComponent]
+    public sealed class DeixisObject : MonoBehaviour
+    {
+        [Tooltip("For avatars, menus and pointers: the hub draws bodies from mocap.")]
+        public bool ignore;
+        [Tooltip("Empty takes the GameObject's name.")]
+        public string objectName = "";
+        [Tooltip("Such as Painting.")]
+        public string kind = "";
+        public bool pickupable;
+        [Tooltip("For your grabbing code to set.")]
+        public bool held;
+    }
+}
