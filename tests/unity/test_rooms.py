@@ -225,6 +225,7 @@ def test_after_load_move_and_a_restart_two_sessions_have_the_whole_scene(lab):
     origin = [1.5, 0, -2, 0, 1, 0, 0]
     hub.http.patch("/rooms/Kitchen", json={"mocap_origin": origin}).raise_for_status()
     assert set(order(hub, "load", room="Kitchen")) == {"Pan", "world#2"}
+    assert hub.get("/scene")["mocap_origin"] == pytest.approx(origin)
     await_geometry(hub, "Pan")
     pose = [-4, 1.5, -2.5, 0, 0.6, 0, 0.8]
     assert order(hub, "move", name="Pan", pose=pose)["Pan"]["pose"] == pytest.approx(pose)

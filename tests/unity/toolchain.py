@@ -85,7 +85,8 @@ class Harness:
 
     def __init__(self, build, mode, culture, **settings):
         # conda-forge keeps ICU, without which there are no locales, two folders up.
-        icu = {"LD_LIBRARY_PATH": str(p.parent) for p in build.dotnet.parents[1].glob("libicuuc.*")}
+        libraries = build.dotnet.parents[1]
+        icu = {"LD_LIBRARY_PATH": str(libraries)} if any(libraries.glob("libicuuc.*")) else {}
         self.process = subprocess.Popen(
             [build.dotnet, build.folder / "Harness.dll", mode, culture],
             env=environment(**_QUIET, **icu, **settings),
