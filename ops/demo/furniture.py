@@ -116,7 +116,7 @@ def bookshelf() -> list[Part]:
         x, end = -width / 2 + 0.01, width / 2 - random.uniform(0.28, 0.45)
         while x < end:
             thick, tall = random.uniform(0.04, 0.065), random.uniform(0.22, 0.32)
-            book = box((thick - 0.007, tall, 0.2), _SPINES[len(books) * 3 % len(_SPINES)])
+            book = box((thick - 0.007, tall, 0.2), _SPINES[random.integers(len(_SPINES))])
             volumes = x + thick * (0.5 + np.arange(random.integers(2, 5)))
             books.append(
                 joined([book.at(v, y + 0.03, random.uniform(0.02, 0.06)) for v in volumes])
