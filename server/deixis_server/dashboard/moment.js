@@ -17,8 +17,8 @@ export function momentSection(session, lengthS) {
   // A session ends just before its stop.
   const range = { min: "0", max: Math.max(0, lengthS - STEP_S).toFixed(2), step: String(STEP_S), value: "0" };
   const slider = make("input", { type: "range", ...range, ariaLabel: "Time" });
-  const seconds = make("input", { type: "number", ...range });
-  const camera = make("select", {}, ...Object.entries(CAMERAS).map(([value, text]) => make("option", { value }, text)));
+  const seconds = make("input", { id: "seconds", type: "number", ...range });
+  const camera = make("select", { id: "camera" }, ...Object.entries(CAMERAS).map(([value, text]) => make("option", { value }, text)));
   const [picture, failure] = [make("canvas", { width: 640, height: 480, role: "img", ariaLabel: "The view" }), make("p", { className: "bad" })];
   const [rows, notes] = [make("tbody"), make("ul")];
   const [png, zip, graph] = ["Picture", "With depth and ids", "Scene"].map((text) => make("a", { target: "_blank" }, text));
@@ -94,6 +94,7 @@ export function momentSection(session, lengthS) {
   seconds.addEventListener("change", () => (seconds.value = slider.value));
   camera.addEventListener("change", () => seek(slider.valueAsNumber));
   seek(0);
+  const label = (/** @type {string} */ text, /** @type {Element} */ { id }) => make("label", { htmlFor: id }, text);
   const headings = [make("th", {}, "Derived stream"), make("th", {}, "Aimed at"), extent, make("th", {}, "Download")];
   const section = make(
     "section",
@@ -103,7 +104,7 @@ export function momentSection(session, lengthS) {
     make(
       "div",
       {},
-      make("fieldset", {}, make("label", {}, "Seconds", seconds), make("label", {}, "Camera", camera)),
+      make("fieldset", {}, label("Seconds", seconds), label("Camera", camera), seconds, camera),
       make("p", {}, png, zip, graph),
       make("table", {}, make("thead", {}, make("tr", {}, ...headings)), rows),
       notes,
