@@ -58,6 +58,7 @@ class Stream:
         self._usual_wait_ns = PAUSE_NS + SECOND_NS / (description.nominal_rate_hz or math.inf)
         self._last_device_ns = 0
         self._closing = False
+        self._in_force: dict[str, Array] = {}
 
     def add(
         self,
@@ -111,6 +112,8 @@ class Stream:
                 self._batches.append(_OpenBatch(epochs, since_ns))
             self._batches[-1].stamps.append((first + count - 1, host_ns, device_ns))
             self._batches[-1].parts.append(part)
+            if description.timing == "state":
+                self._in_force = {c.name: a for c, a in zip(description.columns, part, strict=True)}
 
     def add_json(self, value: Any) -> None:
         """Add a sample to a stream from `Collector.open_json`."""
@@ -167,7 +170,7 @@ class Collector:
         self.stopping = threading.Event()
         self.news = News(clock)
         self.commands = Commands()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._streams: dict[str, Stream] = {}
         self._closed: dict[str, Stream] = {}
         self._declared: set[str] = set()
@@ -205,6 +208,15 @@ class Collector:
                 units="json",
             )
         )
+
+    def repeat_state(self) -> None:
+        """For a database that has not heard it."""
+        with self._lock:
+            host_ns = self.clock.counter_ns()
+            for stream in self._streams.values():
+                if stream._in_force and not stream._closing:
+                    given: dict[str, Any] = stream._in_force
+                    stream.add(host_ns=host_ns, **given)
 
     def report_gap(
         self, cause: str, detail: str, since_host_ns: int, stream: Stream | None = None

@@ -133,13 +133,13 @@ class Spool:
         with self._lock:
             return self._is_empty()
 
-    def assign(self, database_id: str) -> None:
-        """Serve the backlog of this database from now on."""
+    def assign(self, database_id: str) -> bool:
+        """Serve this database's backlog from now on. True if what came before went to another."""
         with self._lock:
-            if database_id == self._home.name:
-                return
+            if database_id == (before := self._home.name):
+                return False
             self._sync()
-            if self._home.name == _UNASSIGNED:
+            if before == _UNASSIGNED:
                 self._home = self._home.rename(self.folder / database_id)
                 for segment in self._segments:
                     segment.path = self._home / segment.path.name
@@ -148,6 +148,7 @@ class Spool:
             pending = self._marker.with_suffix(".new")
             pending.write_text(database_id)
             pending.replace(self._marker)
+            return before != _UNASSIGNED
 
     def other_backlogs(self) -> list[Path]:
         """Folders with ticks that wait for another database."""

@@ -111,7 +111,8 @@ class Uplink:
         reply = wire.parse_hub_message(await asyncio.wait_for(socket.recv(), _TIMEOUT_S))
         if not isinstance(reply, wire.Welcome):
             raise ConflictError(reply.reason if isinstance(reply, wire.Refusal) else repr(reply))
-        self._spool.assign(reply.database_id)
+        if self._spool.assign(reply.database_id):
+            collector.repeat_state()
         self._spool.rewind()
         self._in_flight.clear()
         self._pongs = asyncio.Queue()

@@ -33,12 +33,8 @@ class SimulatedScene:
         with ThreadPoolExecutor(1) as pool:
             uploading = pool.submit(uploader.run)
             try:
-                due_ns, told = self._zero_ns, 1
+                due_ns = self._zero_ns
                 while not (collector.stopping.is_set() or uploading.done()):
-                    # A database that lacked the geometry lacks the room too.
-                    if uploader.deliveries > told:
-                        told = uploader.deliveries
-                        engine.retell()
                     now_ns = collector.clock.counter_ns()
                     # It catches up, or a busy machine would seem to have a failing simulator.
                     due_ns = max(due_ns + _PERIOD_NS, now_ns - SECOND_NS // 4)
@@ -81,10 +77,6 @@ class Engine:
                 self._sender.arrange(self._changes)
             case _:
                 raise BadInputError(f"It cannot {order.action}.")
-
-    def retell(self) -> None:
-        self._sender.describe(self._room)
-        self._sender.arrange(self._changes)
 
     def draw(self, host_ns: int) -> None:
         moved = self._drive(host_ns) if self._drives else []

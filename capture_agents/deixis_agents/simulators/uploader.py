@@ -14,11 +14,8 @@ _TIMEOUT = httpx.Timeout(30, connect=2)
 
 
 class Uploader:
-    """`deliveries` counts the databases that have had the file."""
-
     def __init__(self, hub: str, token: str, content: bytes, collector: Collector) -> None:
         self.stopping = threading.Event()
-        self.deliveries = 0
         address = socket_url(hub).removesuffix(wire.AGENT_PATH).replace("ws", "http", 1)
         self._url = f"{address}/api/v1/geometry/{hashlib.sha256(content).hexdigest()}"
         self._headers = {"Authorization": f"Bearer {token}"}
@@ -32,11 +29,10 @@ class Uploader:
 
     def _deliver(self, http: httpx.Client) -> bool:
         try:
-            if lacked := (reply := http.head(self._url)).is_error:
+            if (reply := http.head(self._url)).is_error:
                 reply = http.put(self._url, content=self._content)
         except httpx.TransportError:
             return False  # The uplink says that the hub is away.
         refusal = f"The hub refuses the room's geometry ({reply.status_code} {reply.text[:200]})."
         self._collector.set_problem("geometry", None if reply.is_success else refusal)
-        self.deliveries += reply.is_success and (lacked or not self.deliveries)
         return reply.is_success
