@@ -16,7 +16,7 @@ PARTS = ("body", "head", "left_hand", "right_hand")
 EYES = (0, 0.08, 0.1, 0, 1, 0, 0)
 
 _SKIN = (0.87, 0.69, 0.57)
-_CLOTHES = {"main": (0.93, 0.6, 0.25), "interlocutor": (0.3, 0.62, 0.87)}
+_CLOTHES = {"main": (0.3, 0.62, 0.87), "interlocutor": (0.93, 0.6, 0.25)}
 _PALM_M, _FINGER_M = 0.015, 0.009
 _AROUND, _RINGS = 14, 8
 

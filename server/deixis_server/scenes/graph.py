@@ -1,5 +1,6 @@
 """The scene graph at one instant, as the API gives it."""
 
+import re
 from collections.abc import Mapping
 
 from pydantic import Field
@@ -43,7 +44,9 @@ def graph_of(
 
 def label_of(each: ObjectDescription, aliases: Mapping[str, tuple[str, ...]]) -> str:
     """What a person would call it."""
-    return next(iter(aliases.get(each.name, ())), each.kind or each.name)
+    # THOR's names end in a hash.
+    own = re.sub(r"_[0-9a-f]{8}$", "", each.name)
+    return next(iter(aliases.get(each.name, ())), (own != each.name and each.kind) or own)
 
 
 def some(names: tuple[str, ...]) -> str:
