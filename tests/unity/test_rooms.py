@@ -265,3 +265,20 @@ def test_geometry_outlasts_the_app_and_another_database_is_sent_the_room(start_h
     hub.start()
     assert await_geometry(hub, "Cube") == sha256
     until(lambda: "another database" in problems(hub))
+
+
+def test_what_the_camera_does_not_draw_as_an_object_is_not_recorded_as_one(start_hub, play):
+    def scenes(bridge):
+        hat = rooms.cube("Hat", (0, 1, 0), **rooms.marked(kind="Hat"))
+        avatar = rooms.thing("Avatar", (2, 0, 0), hat, **rooms.marked(ignore=True))
+        shelf = rooms.thing("Shelf", (7, 0, 0), rooms.cube("Board"), **rooms.marked())
+        plain = [rooms.cube(name, (3, 1, z)) for z, name in enumerate(("Cube", "Shade"))]
+        return {"Cell": [bridge, rooms.RIG, avatar, shelf, *plain]}
+
+    hub = start_hub()
+    app = play(hub.url, scenes)
+    await_geometry(hub, "Cube")
+    assert set(now(hub)) == {"Shelf", "Cube", "Shade"}
+    app.set(name="Shade", component="MeshRenderer", values={"shadowCastingMode": "ShadowsOnly"})
+    app.hang(name="Board", under="Cube")
+    until(lambda: {name for name, o in now(hub).items() if not o["absent"]} == {"Cube", "Board"})

@@ -30,22 +30,27 @@ namespace Deixis
         static readonly Dictionary<string, DeixisAgent> Running = new Dictionary<string, DeixisAgent>();
         readonly List<DeixisSource> sources = new List<DeixisSource>();
         string runningName;
+        (Camera Head, Transform Space) successors;
 
         /// <summary>Null while it is disabled.</summary>
         public Agent Core { get; private set; }
 
         public HeadsetRecorder Headset { get; private set; }
 
-        public Camera HeadCamera => headCamera != null ? headCamera : Camera.main;
+        public Camera HeadCamera => headCamera != null ? headCamera
+            : successors.Head != null ? successors.Head : Camera.main;
 
         public Transform TrackingSpace => trackingSpace != null ? trackingSpace
+            : successors.Space != null ? successors.Space
             : HeadCamera != null ? HeadCamera.transform.parent : null;
 
         void OnEnable()
         {
-            if (Running.ContainsKey(agentName))
+            if (Running.TryGetValue(agentName, out DeixisAgent first))
             {
                 // Its scene has been loaded again, and the first copy is still recording.
+                // Its camera has gone with the old scene, unless the rig outlives loads too.
+                first.successors = (headCamera, trackingSpace);
                 Destroy(gameObject);
                 return;
             }

@@ -39,6 +39,8 @@ namespace Deixis
                 || (layers >> renderer.gameObject.layer & 1) == 0
                 || renderer.shadowCastingMode == ShadowCastingMode.ShadowsOnly || !Parts.IsVisible(renderer))
                 return null;
+            for (Transform at = renderer.transform; at != null; at = at.parent)
+                if (at.TryGetComponent(out DeixisObject marker) && marker.ignore) return null;
             Transform body = null;
             for (Transform at = renderer.transform; at != null; at = at.parent)
             {
@@ -46,7 +48,6 @@ namespace Deixis
                 at.GetComponents(components);
                 foreach (Component component in components)
                 {
-                    if (component is DeixisObject marker && marker.ignore) return null;
                     marked |= component is DeixisObject || ThorObject.Is(component);
                     groups |= component is Rigidbody || component is LODGroup;
                 }

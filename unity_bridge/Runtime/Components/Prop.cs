@@ -30,12 +30,16 @@ namespace Deixis
             Renderers.Where(Parts.IsDrawn).SelectMany(part => Parts.Corners(part, Root)));
 
         /// <summary>A shape is read again once it has changed and then stayed, as an opened door.</summary>
-        public void Inspect()
+        public void Inspect(Owners owners)
         {
             Root.TryGetComponent(out marker);
             Found.RemoveAll(part => part == null);
             // A hidden object keeps its parts, so that it is back in the frame in which they are.
-            if (Found.Count == 0) return;
+            if (Found.Count == 0)
+            {
+                Renderers.RemoveAll(part => Parts.IsDrawn(part) && owners.Of(part) != Root);
+                return;
+            }
             Renderers.Clear();
             Renderers.AddRange(Found);
             long print = 0;

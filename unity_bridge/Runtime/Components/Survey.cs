@@ -83,7 +83,7 @@ namespace Deixis
             foreach (Prop prop in visiting)
             {
                 if (prop.Root == null) known.Remove(prop.Root);
-                else prop.Inspect();
+                else prop.Inspect(owners);
                 yield return null;
             }
             AddNew();
@@ -112,6 +112,7 @@ namespace Deixis
                 .ThenBy(prop => prop.Root.position.z).ThenBy(prop => prop.Root.position.y))
             {
                 prop.Join(recorder);
+                if (prop.Thor != null && prop.Thor.Kind == null) Problems.Set("thor", ThorObject.Stripped);
                 recorded.Add(prop);
             }
             Problems.Set("room", recorder.Count == 0 ? NothingToDraw : null);

@@ -12,6 +12,8 @@ namespace Deixis
     /// <remarks>Its boxes are never asked for, since working them out moves the object.</remarks>
     sealed class ThorObject
     {
+        public const string Stripped = "SimObjPhysics has no Type here, so objects lack their kinds "
+            + "and states. Keep it from being stripped, with a link.xml.";
         static readonly (string Member, string Trait)[] Flags =
         {
             ("IsPickupable", "pickupable"), ("IsMoveable", "moveable"),
