@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 import zipfile
 from io import BytesIO
 
@@ -19,6 +20,7 @@ from deixis_server.scenes.blender import Blender
 from deixis_server.scenes.library import Library, RoomAmendment
 from deixis_server.scenes.replay import ThorReplay
 from deixis_server.scenes.stage import Stage
+from deixis_server.scenes.staging import Choice
 from deixis_server.settings import Settings
 from tests.support.bench import Bench
 from tests.support.lab import Generator, Midi, begin
@@ -27,6 +29,7 @@ from tests.support.staged import (
     CUBE_SHA256,
     SIZE,
     Standing,
+    Still,
     at,
     engine_on,
     finished,
@@ -112,32 +115,96 @@ def test_every_later_session_opens_with_the_whole_scene(bench, sleeps):
         assert in_the_middle(view(scene, 0.5)) == ("Cube", 1.8)
 
 
-def test_the_room_that_was_loaded_last_holds_and_voids_what_had_moved(quick):
+def sleep(bench, agent, seconds):
+    agent.kill()
+    bench.run(seconds)
+    agent.running = True
+    agent.machine.slept_ns += seconds * SECOND_NS
+
+
+def test_a_second_sleep_does_not_bring_the_room_back_as_it_was_loaded(quick):
     engine = engine_on(quick)
-    hold(quick, "room", hall("From a file"))
+    quick.run(3)
+    sleep(quick, quick.agents[0], 100)
+    session_id, _ = begin(quick, 13)
+    quick.run(1)
+    engine.arrange(Pillow=at(1, 2, 3))
+    quick.run(1)
+    sleep(quick, quick.agents[0], 20)
+    quick.run(2)
+    scene = finished(quick, session_id)
+    assert [places(scene.graph(s))["Pillow"] for s in (0, 1.5, 23)] == [
+        (4, 1.5, 0.5),
+        *[(1, 2, 3)] * 2,
+    ]
+    assert quick.stream(session_id, "unity/room").samples == 1
+
+
+def test_the_room_is_the_bridges_unless_the_operator_chose_another_over_it(quick):
+    hold(quick, "room", hall("Last week's"))
+    hold(quick, "choice", Choice(source="hub file"))
+    engine = engine_on(quick)
     quick.run(1)
     engine.arrange(Cube=at(1, 1, 1))
     session_id, _ = begin(quick)
+
+    def choose():
+        hold(quick, "room", hall("Chosen"))
+        hold(quick, "choice", Choice(source="hub file", over=["unity"]))
+
+    live = []
     for change in (
+        lambda: quick.add_agent("thor", Still(hall("Restored"))),
         lambda: engine.load(hall("Second")),
-        lambda: hold(quick, "room", hall("Chosen")),
+        choose,
         lambda: hold(quick, "arrangement", Arrangement(changes={"Cube": {"pose": at(2, 2, 2)}})),
+        lambda: engine.load(hall("With a new prop")),
         lambda: hold(quick, "room", None),
         lambda: None,
     ):
         quick.run(1)
-        if stage_of(quick).now.staging.source == "hub file":
-            assert [each.code for each in stage_of(quick).findings()] == ["other_room"]
+        stage = stage_of(quick)
+        live.append(stage.now.staging.room.name)
+        assert [each.code for each in stage.findings()] == ["other_room"] * (live[-1] == "Chosen")
         change()
     scene = finished(quick, session_id)
-    graphs = [scene.graph(second + 0.5) for second in range(5)]
+    graphs = [scene.graph(second + 0.5) for second in range(7)]
+    assert live == [each.room for each in graphs]
     assert [(each.room, each.source, places(each)["Cube"]) for each in graphs] == [
-        ("Hall", "unity", (1, 1, 1)),
+        *[("Hall", "unity", (1, 1, 1))] * 2,
         ("Second", "unity", (0, 1.5, -2)),
         ("Chosen", "hub file", (0, 1.5, -2)),
-        ("Chosen", "hub file", (2, 2, 2)),
-        ("Second", "unity", (0, 1.5, -2)),
+        *[("Chosen", "hub file", (2, 2, 2))] * 2,
+        ("With a new prop", "unity", (0, 1.5, -2)),
     ]
+
+
+def test_a_camera_is_never_halfway_through_a_teleport(quick):
+    engine = engine_on(quick)
+    session_id, _ = begin(quick)
+    quick.run(1)
+    engine.origin = at(3, 0, 0, 90)
+    quick.run(1)
+    scene = finished(quick, session_id)
+    seen = [view(scene, at_s, size=(4, 4)) for at_s in np.arange(0.98, 1.02, 0.004)]
+    assert {round(each.camera.pose[0], 6) for each in seen} == {0, 3}
+    assert seen[0].about["recorded_camera"] == {"fov_deg": 60, "size_px": [1800, 1920]}
+
+
+def test_a_skeleton_that_nobody_wears_does_not_blind_its_wearer(quick):
+    engine = engine_on(quick)
+    engine.room = hall(mocap_origin=at(0, 0, 0))
+    engine.gaze = lambda _: (0, -0.1, -1)
+    quick.add_agent("a", Standing("Skeleton 002", at(0, -0.14, 0, 180)))
+    session_id, _ = begin(quick)
+    quick.run(1)
+    scene = finished(quick, session_id)
+    seen, report = view(scene, 0.5), scene.targets()
+    assert in_the_middle(seen) == ("Cube", 1.8)
+    assert [span.target for span in report.streams[0].spans] == ["Cube"]
+    assert seen.notes == report.notes
+    assert "Skeleton 002 has no wearer" in seen.notes[0]
+    assert "follow no teleport" in seen.notes[1]
 
 
 def test_a_room_that_is_looked_for_before_the_writer_knows_of_it_is_found(quick):
@@ -297,3 +364,13 @@ def test_the_zip_holds_the_whole_scene(quick, tmp_path):
     assert len(record["room"]["objects"]) == 5
     assert [list(each["changes"]) for each in record["arrangements"]] == [[], ["Cube"]]
     assert [span["label"] for span in targets["streams"][0]["spans"]] == ["the die", "Wall"]
+
+
+def test_the_zip_is_whole_where_nothing_can_be_cast(quick, tmp_path, monkeypatch):
+    engine_on(quick)
+    session_id, _ = begin(quick)
+    quick.run(1)
+    monkeypatch.setitem(sys.modules, "embreex", None)
+    with zipfile.ZipFile(BytesIO(b"".join(archive(quick.finish(session_id), tmp_path)))) as file:
+        assert "embreex is missing" in json.loads(file.read("scene/targets.json"))["notes"][0]
+        assert "manifest.json" in file.namelist()

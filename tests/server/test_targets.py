@@ -129,6 +129,16 @@ def test_an_arm_and_a_finger_point_only_when_held_so(quick, options):
     assert finger["values"][0] == pytest.approx((-3.95, 1.4, -0.028), abs=1e-3)
 
 
+def test_a_gap_in_mocap_does_not_pass_for_rest(quick):
+    main, _ = two_people(quick)
+    session_id, _ = begin(quick)
+    for seconds in (1, 2, 1):
+        quick.run(seconds)
+        main.silent = not main.silent
+    (note,) = finished(quick, session_id).targets().notes
+    assert note.startswith("a/skeleton/main has no samples from 1.0")
+
+
 def test_a_calibrated_headset_looks_into_a_room_from_a_file(quick):
     origin = at(0.5, 0, -1, 40)
     around = [(-1, 0), (1, 0), (0, -1), (0, 1)]
@@ -148,7 +158,7 @@ def test_a_calibrated_headset_looks_into_a_room_from_a_file(quick):
     early = finished(quick, early_id)
     with pytest.raises(ConflictError, match="main was not calibrated"):
         arrays(early, "main-gaze")
-    assert "refit" in early.targets().notes[0]
+    assert "refit" in early.targets().notes[-1]
 
     quick.calibrate()
     session_id, start_ns = begin(quick)

@@ -114,6 +114,17 @@ class Engine(Device):
             assembler.flush(self._machine.counter_at(until_ns + SECOND_NS))
 
 
+class Still:
+    """As the THOR agent: it tells of its room once, and draws no frames."""
+
+    def __init__(self, room):
+        self._room = room
+
+    def emit(self, agent, since_ns, until_ns):
+        if self._room:
+            self._room = SceneSender(agent.collector).describe(self._room)
+
+
 class Standing(Device):
     """In a T that faces +z, with the left arm along +x, unless that arm hangs."""
 

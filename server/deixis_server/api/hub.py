@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Annotated
 
+from anyio import CapacityLimiter
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
@@ -50,6 +51,8 @@ class Hub:
         self.recordings = Recordings(database)
         self.library = Library(database)
         self.scenes = RecordedScenes(self.recordings, self.library)
+        # The rest of the hub needs a core too.
+        self.casting, self.other_renderers = CapacityLimiter(2), CapacityLimiter(1)
         self.stage = Stage(database, self.library, self.writer, self.monitor, self.health)
         self.director = Director(self.library, self.stage, self.reception.simulators, self.writer)
         self.watcher = Watcher(self.library, self.stage, self.glimpse)

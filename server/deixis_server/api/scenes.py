@@ -10,7 +10,8 @@ from deixis.errors import BadInputError, NotFoundError
 from deixis.fields import Frozen, Name
 from deixis.scene import MAX_GEOMETRY_BYTES, ScenePose, Sha256, Vector
 from deixis_server.api.hub import Hub, HubParam
-from deixis_server.scenes.files import GLB_MAGIC, TOO_LARGE
+from deixis_server.scenes.files import TOO_LARGE
+from deixis_server.scenes.gltf_document import GLB_MAGIC
 from deixis_server.scenes.graph import SceneGraph, graph_of
 from deixis_server.scenes.library import Choices, RoomAmendment
 from deixis_server.scenes.outline import Outline, outline

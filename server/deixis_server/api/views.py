@@ -1,10 +1,10 @@
 """Routes for a session's scene: its graph and its views at any instant, and what was aimed at."""
 
-import threading
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
-from anyio import from_thread
+from anyio import from_thread, to_thread
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.routing import APIRoute
 
@@ -21,8 +21,7 @@ from deixis_server.scenes.replay import ThorReplay
 from deixis_server.scenes.spans import TargetReport
 from deixis_server.scenes.views import Renderer, View
 
-# The rest of the hub needs a core too.
-_drawing = threading.Semaphore(2)
+Result = TypeVar("Result")
 
 
 async def _refuse_unknown_parameters(request: Request) -> None:
@@ -74,14 +73,24 @@ def _view(hub: HubParam, session_id: str, asked: ViewRequest) -> View:
         "blender": Blender(settings.blender),
         "thor": ThorReplay(replay, instant.description, instant.staging.changes),
     }
-    with _drawing:
-        return instant.view(
-            hub.library.store,
-            renderers[asked.renderer],
-            (asked.camera or "main") if pose is None else pose,
-            size,
-            asked.fov or settings.view_fov_deg,
-        )
+    seen_from = (asked.camera or "main") if pose is None else pose
+    fov_deg = asked.fov or settings.view_fov_deg
+    return instant.view(hub.library.store, renderers[asked.renderer], seen_from, size, fov_deg)
+
+
+async def _seen(
+    hub: HubParam, session_id: str, asked: ViewRequest, taken: Callable[[View], Result]
+) -> Result:
+    """Requests queue without a thread each: Start and markers need the pool's."""
+    limiter = hub.casting if asked.renderer == "builtin" else hub.other_renderers
+    return await to_thread.run_sync(lambda: taken(_view(hub, session_id, asked)), limiter=limiter)
+
+
+def _zipped(view: View) -> Response:
+    content = b"".join(stream_zip((name, [data]) for name, data in view.files().items()))
+    name = f"view-{view.about['seen_from']}-{view.about['time_s']:.3f}s.zip"
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(content, media_type="application/zip", headers=headers)
 
 
 def _file(media_type: str) -> dict[str, Any]:
@@ -95,30 +104,28 @@ def get_scene(hub: HubParam, session_id: str, at: Moment = None) -> SceneGraph:
 
 
 @router.get("/view.png", **_file("image/png"))
-def get_view_picture(hub: HubParam, session_id: str, asked: Asked) -> Response:
+async def get_view_picture(hub: HubParam, session_id: str, asked: Asked) -> Response:
     """What a participant saw at one instant, or what a third would have."""
-    return Response(_view(hub, session_id, asked).picture(), media_type="image/png")
+    return Response(await _seen(hub, session_id, asked, View.picture), media_type="image/png")
 
 
 @router.get("/view.json")
-def get_view_facts(hub: HubParam, session_id: str, asked: Asked) -> dict[str, Any]:
+async def get_view_facts(hub: HubParam, session_id: str, asked: Asked) -> dict[str, Any]:
     """A view's camera, and how many of its pixels show each object."""
-    return _view(hub, session_id, asked).described()
+    return await _seen(hub, session_id, asked, View.described)
 
 
 @router.get("/view.zip", **_file("application/zip"))
-def get_view(hub: HubParam, session_id: str, asked: Asked) -> Response:
+async def get_view(hub: HubParam, session_id: str, asked: Asked) -> Response:
     """A whole view: rgb.png, depth.npy, instances.png and view.json."""
-    view = _view(hub, session_id, asked)
-    content = b"".join(stream_zip((name, [data]) for name, data in view.files().items()))
-    name = f"view-{view.about['seen_from']}-{view.about['time_s']:.3f}s.zip"
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return Response(content, media_type="application/zip", headers=headers)
+    return await _seen(hub, session_id, asked, _zipped)
 
 
 @router.get("/targets")
-def get_targets(
+async def get_targets(
     hub: HubParam, session_id: str, start: Moment = None, end: Moment = None
 ) -> TargetReport:
     """What each participant looked at and pointed at, and when."""
-    return hub.scenes.open(session_id).targets(start, end)
+    return await to_thread.run_sync(
+        lambda: hub.scenes.open(session_id).targets(start, end), limiter=hub.casting
+    )

@@ -102,13 +102,11 @@ def lay_out(tx: Transaction, session: Session) -> Layout:
     }
     members = sorted(streams.load_streams(tx, epochs_of).values(), key=lambda s: s.description.name)
     found = {
-        stream: {
-            e: sources[e].batches(stream, epochs_of[stream.id])
-            for e in epochs_of[stream.id]
-            if e in sources
-        }
+        stream: {e: sources[e].batches(stream) for e in epochs_of[stream.id] if e in sources}
         for stream in members
     }
+    for stream in (each for each in members if each.description.timing == "state"):
+        _carry_over_sleep(tx, found[stream])
     for epoch in epochs:
         # An agent that restarted is not to answer for the part of the session that it never saw.
         if own := [batches for by_epoch in found.values() if (batches := by_epoch.get(epoch.id))]:
@@ -232,21 +230,15 @@ class _EpochSource:
         self.causes: list[GapCause] = streams.gap_causes(tx, epoch, self._since_ns, self._until_ns)
         self.device_fits: dict[str, ClockFit] = {}
 
-    def batches(self, stream: Stream, member_epochs: list[str]) -> list[BatchInfo]:
+    def batches(self, stream: Stream) -> list[BatchInfo]:
         tx, epoch = self._tx, self._epoch
         batches = streams.batches_beginning_in(tx, stream.id, epoch, self._since_ns, self._until_ns)
         # The first batch after a freeze of the agent reaches back to before the freeze.
         earlier = streams.last_filled_batch(tx, stream.id, epoch, self._since_ns)
-        is_state = stream.description.timing == "state"
-        if is_state and batches and not earlier:
-            # State that was told before a sleep still holds after it.
-            earlier = streams.last_filled_of_run(
-                tx, stream.id, batches[0].run, batches[0].sequence - 1
-            )
-        if earlier and earlier.epoch != epoch:
-            unseen = is_state and earlier.epoch not in member_epochs
-            earlier = earlier._replace(epoch=epoch) if unseen else None
-        if earlier and (is_state or earlier.until_host_ns > self._start_ns):
+        holds = earlier and (
+            stream.description.timing == "state" or earlier.until_host_ns > self._start_ns
+        )
+        if earlier and holds and earlier.epoch == epoch:
             batches.insert(0, earlier)
         for device_epoch in {batch.device_epoch for batch in batches} - self.device_fits.keys():
             if device_epoch:
@@ -254,6 +246,19 @@ class _EpochSource:
                 if own := [probe for probe in probes if probe.reference_epoch == epoch]:
                     self.device_fits[device_epoch] = fit_probes(own)
         return batches
+
+
+def _carry_over_sleep(tx: Transaction, by_epoch: dict[str, list[BatchInfo]]) -> None:
+    """State that a run told in an epoch before the session holds in its first one within it."""
+    earliest: dict[str, list[BatchInfo]] = {}
+    for batches in sorted(filter(None, by_epoch.values()), key=lambda each: each[0].sequence):
+        earliest.setdefault(batches[0].run, batches)
+    for run, batches in earliest.items():
+        first = batches[0]
+        told = streams.last_filled_of_run(tx, first.stream_id, run, first.sequence - 1)
+        # Unless this epoch has its own from before the session.
+        if told and told.epoch != first.epoch:
+            batches.insert(0, told._replace(epoch=first.epoch))
 
 
 def _place(

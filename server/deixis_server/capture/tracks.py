@@ -9,7 +9,7 @@ from deixis.calibration import Track
 from deixis.clock_fit import Ints
 from deixis.streams import Array, StreamDescription
 
-# As Motive, FBX or BVH, and Unreal name them.
+# As Motive, FBX or BVH, and Unreal name them, after any `prefix:`.
 BONE_NAMES = {
     "head": ("head",),
     "left": ("lhand", "lefthand", "hand_l"),
@@ -22,7 +22,7 @@ def is_z_up(description: StreamDescription) -> bool:
 
 
 def bone_row(description: StreamDescription, part: str) -> int | None:
-    names = [bone.name.lower() for bone in description.bones]
+    names = [bone.name.rpartition(":")[2].lower() for bone in description.bones]
     return next((names.index(name) for name in BONE_NAMES[part] if name in names), None)
 
 

@@ -1,13 +1,18 @@
 """A session's scene, for its zip."""
 
+import logging
 from collections.abc import Iterable, Iterator
 
 from pydantic import TypeAdapter
 
+from deixis.errors import DeixisError, first_line
 from deixis.fields import Frozen
 from deixis.scene import ObjectState, RoomDescription
-from deixis_server.scenes.files import GLB_MAGIC
+from deixis_server.scenes.gltf_document import GLB_MAGIC
 from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.scenes.spans import TargetReport
+
+log = logging.getLogger(__name__)
 
 
 class TimedArrangement(Frozen):
@@ -47,7 +52,12 @@ def scene_files(scene: RecordedScene) -> Iterator[tuple[str, Iterable[bytes]]]:
 
 
 def _targets(scene: RecordedScene) -> Iterator[bytes]:
-    gathering = scene.gathering()
-    # An hour takes longer than a client will wait in silence.
-    yield from (b" " for _ in gathering)
-    yield gathering.report().model_dump_json(indent=1).encode()
+    try:
+        gathering = scene.gathering()
+        # An hour takes longer than a client will wait in silence.
+        yield from (b" " for _ in gathering)
+        report = gathering.report()
+    except Exception as error:  # What is derived must not cost what was recorded.
+        log.error("No targets: %s", error, exc_info=not isinstance(error, DeixisError))
+        report = TargetReport(streams=[], notes=(f"Nothing could be cast: {first_line(error)}",))
+    yield report.model_dump_json(indent=1).encode()

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -13,6 +14,9 @@ from deixis.scene import ObjectState, RoomDescription
 from deixis.streams import Array
 from deixis_server.scenes import boxes
 from deixis_server.scenes.room import Room, SceneObject, Surface
+
+if TYPE_CHECKING:
+    from deixis_server.scenes.gltf import GltfFile
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,18 +61,14 @@ class Furniture:
         return Room(tuple(objects))
 
 
-class _Meshes(dict[str, tuple[Surface, ...]]):
-    """One geometry file's, by object."""
-
-
 class Store:
     """Reads each geometry file once, and keeps those of the last two rooms."""
 
     def __init__(self, read: Callable[[str], bytes | None]) -> None:
         self._read = read
         self._lock = threading.Lock()
-        self._files: WeakValueDictionary[str, _Meshes] = WeakValueDictionary()
-        self._kept: deque[dict[str, _Meshes]] = deque(maxlen=2)
+        self._files: WeakValueDictionary[str, GltfFile] = WeakValueDictionary()
+        self._kept: deque[dict[str, GltfFile]] = deque(maxlen=2)
 
     def furnish(self, description: RoomDescription) -> Furniture:
         with self._lock:
@@ -76,10 +76,10 @@ class Store:
             files = {sha256: found for sha256 in wanted if (found := self._file(sha256))}
             if files and all(files.keys() != kept.keys() for kept in self._kept):
                 self._kept.append(files)
-        meshes = [
-            files[each.geometry].get(each.name) if each.geometry in files else None
-            for each in description.objects
-        ]
+            meshes = [
+                files[each.geometry].surfaces(each.name) if each.geometry in files else ()
+                for each in description.objects
+            ]
         pairs = list(zip(description.objects, meshes, strict=True))
         return Furniture(
             description,
@@ -88,10 +88,9 @@ class Store:
             tuple(each.name for each, own in pairs if each.geometry and not own),
         )
 
-    def _file(self, sha256: str) -> _Meshes | None:
+    def _file(self, sha256: str) -> "GltfFile | None":
         if (meshes := self._files.get(sha256)) is None and (content := self._read(sha256)):
-            from deixis_server.scenes import gltf  # trimesh takes a while to load.
+            from deixis_server.scenes.gltf import GltfFile  # trimesh takes a while to load.
 
-            meshes = _Meshes((each.name, each.surfaces) for each in gltf.read_room(content).objects)
-            self._files[sha256] = meshes
+            meshes = self._files[sha256] = GltfFile(content)
         return meshes

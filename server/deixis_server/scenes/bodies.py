@@ -18,6 +18,7 @@ EYES = (0, 0.08, 0.1, 0, 1, 0, 0)
 _SKIN = (0.87, 0.69, 0.57)
 _CLOTHES = {"main": (0.3, 0.62, 0.87), "interlocutor": (0.93, 0.6, 0.25)}
 _PALM_M, _FINGER_M = 0.015, 0.009
+_HEAD_M = 0.22
 _AROUND, _RINGS = 14, 8
 
 
@@ -71,7 +72,7 @@ class Figure:
             Limb(arm.wrist, arm.forefinger[0], 0.05, f"{side}_hand")
             for side, arm in self.arms.items()
             if arm.forefinger
-        ]
+        ] or self.limbs
 
     def joints(self, poses: Array) -> Array:
         """From global poses of the bones and the gloves' nodes, shaped (n, joints, 7)."""
@@ -90,6 +91,11 @@ class Figure:
         if self._skeleton.bone_space == "parent":
             poses = geometry.to_global(poses, self._parents[: len(self._skeleton.bones)])
         return geometry.from_z_up(poses) if tracks.is_z_up(self._skeleton) else poses
+
+    def has_eyes_at(self, joints: Array, points: Array) -> Array:
+        """A skeleton that nobody is said to wear may well be the viewer's own."""
+        away = joints[..., self.head or 0, :] - points
+        return np.asarray((np.linalg.norm(away, axis=-1) < _HEAD_M) & (self.head is not None))
 
     def objects(self, who: str, joints: Array, without_head: bool = False) -> list[SceneObject]:
         """Every part is listed, seen or not, so that its instance id stays."""

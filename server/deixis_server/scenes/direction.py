@@ -3,22 +3,22 @@
 import asyncio
 from collections.abc import Mapping
 
+from deixis.clocks import Instant
 from deixis.errors import BadInputError, ConflictError, NotFoundError
 from deixis.orders import Load, Move, Order, Picture, Replay, Reset
 from deixis.scene import (
-    ARRANGEMENT_KIND,
     ROOM_KIND,
     Arrangement,
     ObjectDescription,
     RoomDescription,
 )
+from deixis_server.capture.ledger import Ledger
 from deixis_server.capture.simulators import Simulators
 from deixis_server.capture.writer import Writer
-from deixis_server.scenes import staging
 from deixis_server.scenes.graph import some
 from deixis_server.scenes.library import Library
-from deixis_server.scenes.stage import Stage
-from deixis_server.scenes.staging import HUB_FILE, Staging
+from deixis_server.scenes.stage import Now, Stage
+from deixis_server.scenes.staging import HUB_FILE, KINDS, Choice, Content, Staging
 from deixis_server.storage.rooms import Staged
 
 # An agent's samples follow its reply by a tick.
@@ -40,8 +40,7 @@ class Director:
 
     def loadable(self) -> dict[str, tuple[str, ...]]:
         """By agent. One that draws frames comes first, since participants see what it loads."""
-        watches = self._stage.now.watches
-        drawing = {w.stream.agent for w in watches if staging.is_moves(w.stream.description)}
+        drawing = self._stage.now.drawing
         offers = self._simulators.able_to("load").items()
         return dict(sorted(offers, key=lambda offer: offer[0] not in drawing))
 
@@ -112,37 +111,48 @@ class Director:
         origin = (await asyncio.to_thread(self._library.settings, name)).mocap_origin
         for agent, rooms in self.loadable().items():
             if name in rooms and source in (None, agent):
-                await self._command(agent, Load(room=name, mocap_origin=origin))
-                # Or it would come back, unasked, when that agent stops.
-                if (held := self._writer.ledger.staged.get(ROOM_KIND)) and held.content:
-                    await self._hold(None)
-                return
+                return await self._command(agent, Load(room=name, mocap_origin=origin))
         filed = await asyncio.to_thread(self._library.description, name)
         if filed is None or source not in (None, HUB_FILE):
             raise NotFoundError(
                 f"{source or 'No simulator'} {'does not have' if source else 'or file has'} the "
                 f"room {name!r}. Start the Unity bridge or `deixis agent thor`, or add its file."
             )
-        await self._hold(filed.model_copy(update={"mocap_origin": origin or filed.mocap_origin}))
+        placed = filed.model_copy(update={"mocap_origin": origin or filed.mocap_origin})
+        return await self._hold(placed, self._choice(HUB_FILE))
+
+    def _choice(self, source: str) -> Choice:
+        return Choice(source=source, over=tuple(sorted(self._stage.now.drawing - {source})))
 
     async def _command(self, agent: str, order: Order) -> None:
         """Returns when the scene shows it, so that a session begun next is sure to."""
-        before = self._stage.now.staging
+        awaited = RoomDescription if isinstance(order, Load) else Arrangement
+
+        def latest(now: Now) -> list[int]:
+            return [
+                t.time_ns for t in now.told if t.source == agent and isinstance(t.content, awaited)
+            ]
+
+        before = latest(self._stage.now)
         await self._simulators.command(agent, order)
+        if isinstance(order, Load):
+            # A file's room would otherwise come back, unasked, when that agent stops.
+            await self._hold(self._choice(agent), None)
         for _ in range(round(_SAMPLES_WITHIN_S / _POLL_S)):
-            current = (await self._stage.refresh()).staging
-            loaded = not isinstance(order, Load) or current.room is not before.room
-            if current.source == agent and current.since_ns != before.since_ns and loaded:
+            if latest(await self._stage.refresh()) != before:
                 return
             await asyncio.sleep(_POLL_S)
         raise ConflictError(f"{agent} has obeyed, but its scene has not come. See the alarms.")
 
-    async def _hold(self, content: RoomDescription | Arrangement | None) -> None:
-        kind = ARRANGEMENT_KIND if isinstance(content, Arrangement) else ROOM_KIND
-        text = content.model_dump_json(exclude_defaults=True) if content else ""
-        await asyncio.to_thread(
-            self._writer.perform, lambda ledger, at: ledger.stage(Staged(at, kind, text))
-        )
+    async def _hold(self, *contents: Content | None) -> None:
+        kinds: dict[type, str] = {model: kind for kind, model in KINDS.items()}
+
+        def stage(ledger: Ledger, at: Instant) -> None:
+            for each in contents:
+                text = each.model_dump_json(exclude_defaults=True) if each else ""
+                ledger.stage(Staged(at, kinds.get(type(each), ROOM_KIND), text))
+
+        await asyncio.to_thread(self._writer.perform, stage)
 
 
 def _resolve(

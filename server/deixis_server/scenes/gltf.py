@@ -1,7 +1,8 @@
-"""A glTF file as a room. Each top-level node is an object, with all that hangs from it."""
+"""A glTF file as a room: a node is an object, with all that hangs from it."""
 
 import io
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,63 +12,158 @@ from scipy.spatial.transform import Rotation
 from deixis import geometry
 from deixis.errors import BadInputError, first_line
 from deixis.streams import Array
+from deixis_server.scenes import gltf_document
 from deixis_server.scenes.room import Room, SceneObject, Surface, place
 
 _UNPAINTED = (0.8, 0.8, 0.8)
+# No piece of furniture is this long and this wide, and half of the room's both ways.
+_GROUP_M = 3
 
 
-class _Textures(dict[int, Array]):
-    """Many meshes may share one."""
+class GltfFile:
+    """One that needs no other. Names may be missing or repeated, so nodes go by their numbers."""
 
-    def of(self, image: Any) -> Array:
-        if id(image) not in self:
+    def __init__(self, content: bytes) -> None:
+        self._textures: dict[int, Array] = {}
+        self._objects: dict[int, SceneObject] = {}
+        self._meshes: dict[int, list[str]] = defaultdict(list)
+        try:
+            self._load(*gltf_document.read(content))
+        except BadInputError:
+            raise
+        except Exception as error:  # trimesh has no error of its own for a broken file.
+            raise BadInputError(f"it is not readable as glTF ({first_line(error)})") from error
+
+    def room(self) -> Room:
+        """The top-level nodes, and the children of those that only group others."""
+        level = [node for node in self._roots if self._parts(node)]
+        whole_m = self._extent_m(level)
+        while groups := [
+            node
+            for node in level
+            if not self._meshes[node] and (len(level) == 1 or self._fills_the_room(node, whole_m))
+        ]:
+            inner = [child for node in groups for child in self._children[node]]
+            level = [node for node in level + inner if node not in groups and self._parts(node)]
+        return Room(tuple(sorted(map(self._object, level), key=lambda each: each.name)))
+
+    def surfaces(self, name: str) -> tuple[Surface, ...]:
+        return self._object(self._nodes[name]).surfaces if name in self._nodes else ()
+
+    def _load(self, document: Any, chunks: bytes) -> None:
+        gltf_document.check(document)
+        nodes = document.get("nodes", [])
+        self._children = [list(node.get("children", ())) for node in nodes]
+        self._roots = list(document["scenes"][document.get("scene", 0)].get("nodes", ()))
+        self._nodes: dict[str, int] = {}
+        self._names: dict[int, str] = {}
+        # Level by level, so that of two with one name the higher keeps it.
+        for number in (waiting := list(self._roots)):
+            if number in self._names:
+                raise BadInputError("one of its nodes hangs from two others")
+            waiting += self._children[number]
+            name = stem = str(nodes[number].get("name") or "").strip()[:200] or f"Node {number}"
+            if name in self._nodes:
+                name = f"{stem[:190]}#{number}"
+            self._nodes[name], self._names[number] = number, name
+        for number, node in enumerate(nodes):
+            node["name"] = f"{number}"
+            node.pop("camera", None)
+        self._transforms = {}
+        for number, material in enumerate(document.get("materials", ())):
+            material["name"] = f"{number}"
+            texture = material.get("pbrMetallicRoughness", {}).get("baseColorTexture", {})
+            if moved := texture.get("extensions", {}).get("KHR_texture_transform"):
+                self._transforms[f"{number}"] = _uv_transform(moved)
+
+        file = io.BytesIO(gltf_document.write(document, chunks))
+        self._scene = trimesh.load_scene(file, "glb" if chunks else "gltf", process=False)
+        graph = self._scene.graph
+        for part in graph.nodes_geometry:
+            if isinstance(self._scene.geometry[graph[part][1]], trimesh.Trimesh):
+                # A mesh of several materials becomes as many children of its node.
+                node = part if part.isdigit() else graph.transforms.parents[part]
+                self._meshes[int(node)].append(part)
+
+    def _below(self, node: int) -> Iterator[int]:
+        for number in (waiting := [node]):
+            waiting += self._children[number]
+            yield number
+
+    def _parts(self, node: int) -> list[tuple[Any, Array]]:
+        """Each mesh at or below it, and its matrix."""
+        placed = (self._scene.graph[part] for n in self._below(node) for part in self._meshes[n])
+        return [(self._scene.geometry[name], matrix) for matrix, name in placed]
+
+    def _extent_m(self, nodes: list[int]) -> Array:
+        """Along the floor."""
+        corners = [
+            trimesh.transform_points(trimesh.bounds.corners(bounds), matrix)
+            for node in nodes
+            for mesh, matrix in self._parts(node)
+            if len(mesh.vertices)
+            for bounds in [(mesh.vertices.min(axis=0), mesh.vertices.max(axis=0))]
+        ]
+        return np.asarray(np.ptp(np.vstack(corners or [np.zeros(3)]), axis=0)[::2])
+
+    def _fills_the_room(self, node: int, whole_m: Array) -> bool:
+        several = len(self._children[node]) > 1
+        return several and bool((self._extent_m([node]) > np.maximum(whole_m / 2, _GROUP_M)).all())
+
+    def _object(self, node: int) -> SceneObject:
+        if node not in self._objects:
+            matrix = self._scene.graph[f"{node}"][0]
+            if not np.isfinite(matrix).all():
+                raise BadInputError(f"the place of {self._names[node]!r} is not a number")
+            pose = _rigid_part(matrix)
+            surfaces = tuple(self._surface(*part, pose) for part in self._parts(node))
+            self._objects[node] = SceneObject(self._names[node], "", pose, surfaces)
+        return self._objects[node]
+
+    def _surface(self, mesh: Any, matrix: Array, pose: Array) -> Surface:
+        in_room = np.asarray(mesh.vertices) @ matrix[:3, :3].T + matrix[:3, 3]
+        vertices, faces = place(geometry.invert(pose), in_room), np.asarray(mesh.faces)
+        if not np.isfinite(vertices).all() or faces.max(initial=0) >= max(1, len(vertices)):
+            raise BadInputError("one of its meshes has vertices that are missing or not numbers")
+        visual = mesh.visual
+        if visual.kind == "vertex":
+            return Surface(vertices, faces, _to_srgb(visual.vertex_colors[:, :3]))
+        material = getattr(visual, "material", None)
+        factor, image = (
+            getattr(material, f"baseColor{part}", None) for part in ("Factor", "Texture")
+        )
+        textured = image is not None and visual.uv is not None
+        plain = (1.0, 1.0, 1.0) if textured else _UNPAINTED
+        colours = np.tile(plain if factor is None else _to_srgb(factor[:3]), (len(vertices), 1))
+        if not textured:
+            return Surface(vertices, faces, colours)
+        uv = np.asarray(visual.uv)
+        if (moved := self._transforms.get(visual.material.name)) is not None:
+            uv = uv @ moved[:2, :2].T + moved[:2, 2]
+        return Surface(vertices, faces, colours, uv, self._texture(image))
+
+    def _texture(self, image: Any) -> Array:
+        """Many meshes may share one."""
+        if id(image) not in self._textures:
             try:
-                self[id(image)] = np.asarray(image.convert("RGB"))
+                self._textures[id(image)] = np.asarray(image.convert("RGB"))
             except OSError as error:
                 raise BadInputError(f"one of its textures is broken ({error})") from error
-        return self[id(image)]
+        return self._textures[id(image)]
 
 
 def read_room(content: bytes) -> Room:
-    """Of a file that needs no other, binary or not."""
-    form = "glb" if content.startswith(b"glTF") else "gltf"
-    try:
-        scene = trimesh.load_scene(io.BytesIO(content), file_type=form, process=False)
-    except Exception as error:  # It has no error of its own for a broken file.
-        raise BadInputError(f"it is not readable as glTF ({first_line(error)})") from error
-    graph = scene.graph
-    parents, children = graph.transforms.parents, graph.transforms.children
-    meshes = [
-        n for n in graph.nodes_geometry if isinstance(scene.geometry[graph[n][1]], trimesh.Trimesh)
-    ]
-    # Exporters often hang everything from one empty node.
-    root = graph.base_frame
-    while (
-        len(only := children.get(root, [])) == 1
-        and only[0] not in meshes
-        and _is_group(only[0], children)
-    ):
-        root = only[0]
-    parts = defaultdict(list)
-    for node in meshes:
-        top = node
-        while parents[top] != root:
-            top = parents[top]
-        parts[top].append(node)
-
-    objects, textures = [], _Textures()
-    for name in sorted(parts, key=str):
-        pose = _rigid_part(graph[name][0])
-        surfaces = [
-            _surface(scene.geometry[graph[n][1]], graph[n][0], pose, textures) for n in parts[name]
-        ]
-        objects.append(SceneObject(str(name), "", pose, tuple(surfaces)))
-    return Room(tuple(objects))
+    return GltfFile(content).room()
 
 
-def _is_group(node: str, children: dict[str, list[str]]) -> bool:
-    """Not so if its children are only the primitives of its own mesh, which are named after it."""
-    return any(not child.startswith(f"{node}_") for child in children.get(node, []))
+def _uv_transform(given: dict[str, Any]) -> Array:
+    """glTF counts v from the top, and trimesh from the bottom."""
+    (du, dv), (su, sv) = given.get("offset", (0, 0)), given.get("scale", (1, 1))
+    cos, sin = np.cos(given.get("rotation", 0)), np.sin(given.get("rotation", 0))
+    flip = np.array([[1, 0, 0], [0, -1, 1], [0, 0, 1]])
+    return np.asarray(
+        flip @ [[su * cos, sv * sin, du], [-su * sin, sv * cos, dv], [0, 0, 1]] @ flip
+    )
 
 
 def _rigid_part(matrix: Array) -> Array:
@@ -75,24 +171,6 @@ def _rigid_part(matrix: Array) -> Array:
     left, _, right = np.linalg.svd(matrix[:3, :3])
     left[:, 2] *= np.linalg.det(left @ right)
     return np.asarray(np.r_[matrix[:3, 3], Rotation.from_matrix(left @ right).as_quat()])
-
-
-def _surface(mesh: Any, matrix: Array, pose: Array, textures: _Textures) -> Surface:
-    in_room = np.asarray(mesh.vertices) @ matrix[:3, :3].T + matrix[:3, 3]
-    vertices, faces = place(geometry.invert(pose), in_room), np.asarray(mesh.faces)
-    if not np.isfinite(vertices).all() or faces.max(initial=0) >= max(1, len(vertices)):
-        raise BadInputError("one of its meshes has vertices that are missing or not numbers")
-    visual = mesh.visual
-    if visual.kind == "vertex":
-        return Surface(vertices, faces, _to_srgb(visual.vertex_colors[:, :3]))
-    material = getattr(visual, "material", None)
-    factor, image = (getattr(material, f"baseColor{part}", None) for part in ("Factor", "Texture"))
-    textured = image is not None and visual.uv is not None
-    plain = (1.0, 1.0, 1.0) if textured else _UNPAINTED
-    colours = np.tile(plain if factor is None else _to_srgb(factor[:3]), (len(vertices), 1))
-    if image is None or not textured:
-        return Surface(vertices, faces, colours)
-    return Surface(vertices, faces, colours, np.asarray(visual.uv), textures.of(image))
 
 
 def _to_srgb(linear_bytes: Array) -> Array:

@@ -1,29 +1,42 @@
 """A session's scene over time: its stagings, and what moved between them frame by frame."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from deixis.clock_fit import Ints
 from deixis.clocks import SECOND_NS
 from deixis.errors import NotFoundError
-from deixis.scene import ROOM_KIND, RoomDescription
+from deixis.scene import ROOM_KIND, Arrangement, ObjectDescription, ObjectState, RoomDescription
 from deixis.streams import Array, StreamDescription
 from deixis.wire import UNEVEN_PAUSE_NS
 from deixis_server.capture.layout import Layout, StreamLayout
 from deixis_server.capture.recordings import Block, Recording, concatenate
 from deixis_server.scenes import staging
+from deixis_server.scenes.graph import some
 from deixis_server.scenes.staging import HUB_FILE, Staging, Told
 from deixis_server.scenes.tracer import NO_MOVES, Moves
 
 _EVER_NS = 2**60
+_Kept = TypeVar("_Kept")
 
 
 def was_told_of_a_room(layout: Layout) -> bool:
     """Far cheaper than a history."""
     by_agent = any(s.description.kind == ROOM_KIND and s.pieces for s in layout.streams)
     return by_agent or any(each.kind == ROOM_KIND and each.content for each in layout.staged)
+
+
+def gaps_in(stream: StreamLayout, start_ns: int, end_ns: int) -> str:
+    """In words, or empty. Less than a blink is not worth a note."""
+    gaps = [
+        f"from {gap.start_ns / SECOND_NS:.2f} to {gap.end_ns / SECOND_NS:.2f} s"
+        for gap in stream.gaps
+        if gap.start_ns < end_ns and start_ns < gap.end_ns
+        if gap.end_ns - gap.start_ns >= UNEVEN_PAUSE_NS
+    ]
+    return some(tuple(gaps))
 
 
 def rows_at(block: Block, time_ns: Ints) -> Ints:
@@ -40,13 +53,38 @@ class Act(NamedTuple):
     room: RoomDescription
 
 
+class _Sharing:
+    """Each sample repeats most of the one before. An hour of them need not all be in memory."""
+
+    def __init__(self) -> None:
+        self._objects: dict[str, ObjectDescription] = {}
+        self._states: dict[str, ObjectState] = {}
+
+    def __call__(self, told: Told) -> Told:
+        if isinstance(room := told.content, RoomDescription):
+            objects = tuple(_shared(self._objects, each.name, each) for each in room.objects)
+            return told._replace(content=room.model_copy(update={"objects": objects}))
+        if isinstance(told.content, Arrangement):
+            changes = told.content.changes
+            changes |= {name: _shared(self._states, name, each) for name, each in changes.items()}
+        return told
+
+
+def _shared(latest: dict[str, _Kept], name: str, value: _Kept) -> _Kept:
+    if latest.get(name) != value:
+        latest[name] = value
+    return latest[name]
+
+
 class History:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
-        told = list(self._told())
+        told = list(map(_Sharing(), self._told()))
+        drawing = {s.agent for s in recording.layout.streams if staging.is_moves(s.description)}
         self.problems = tuple(dict.fromkeys(each.problem for each in told if each.problem))
-        self.stagings = staging.stagings(told)
+        self.stagings = staging.stagings(told, drawing)
         self.since_ns = np.array([each.since_ns for each in self.stagings])
+        self._told_ns = np.array([each.told_ns for each in self.stagings])
 
     def acts(self, start_ns: int, end_ns: int) -> list[Act]:
         found: list[Act] = []
@@ -87,7 +125,7 @@ class History:
             return NO_MOVES
         rows = rows_at(block, time_ns)
         sample_ns, all_counts = block.per_sample["time_ns"], block.per_sample["counts"]
-        current = (rows >= 0) & (sample_ns[rows] >= self.since_ns[self.chosen(time_ns)])
+        current = (rows >= 0) & (sample_ns[rows] >= self._told_ns[self.chosen(time_ns)])
         counts = all_counts[rows] * current
         starts = (np.cumsum(all_counts) - all_counts)[rows] - (np.cumsum(counts) - counts)
         picked = np.repeat(starts, counts) + np.arange(counts.sum())
@@ -113,12 +151,8 @@ class History:
     def doubts(self, source: str, start_ns: int, end_ns: int) -> list[str]:
         """Where the scene is only the last that was known."""
         stream = self.stream_of(source, staging.is_moves) or self.stream_of(source, staging.is_told)
-        return [
-            f"{source} sent nothing from {gap.start_ns / SECOND_NS:.2f} to "
-            f"{gap.end_ns / SECOND_NS:.2f} s, so objects are where they last were."
-            for gap in (stream.gaps if stream else ())
-            if gap.start_ns < end_ns and start_ns < gap.end_ns
-        ][:5]
+        gaps = stream and gaps_in(stream, start_ns, end_ns)
+        return [f"{source} sent nothing {gaps}, so objects are where they last were."] * bool(gaps)
 
     def _told(self) -> Iterator[Told]:
         layout = self.recording.layout

@@ -38,6 +38,7 @@ class SceneInstant:
         act = Act(time_ns, time_ns + 1, self.staging.source, self.description)
         self._stretch = Stretch(history, cast, act)
         self._notes = history.doubts(act.source, act.start_ns, act.end_ns)
+        self._notes += self._stretch.doubts()
         spans = history.recording.layout.timecodes.spans
         self._timecode = str(labels_at(spans, np.array([time_ns]))[0][0]) if spans else None
         self._mocap: Array | None = None
@@ -73,6 +74,7 @@ class SceneInstant:
         room, bodies = furniture.arranged(self.staging.changes), self._bodies()
         notes = [*self._notes, *missing_note(furniture.missing)]
         who = seen_from if isinstance(seen_from, str) else "third"
+        optics = self._stretch.optics(who, self._time_ns)
         placed_by, usual_deg = "request", DEFAULT_FOV_DEG
         if not isinstance(seen_from, str):
             pose = seen_from
@@ -80,13 +82,15 @@ class SceneInstant:
             pose, placed_by, usual_deg = self._onlooker(room, bodies), "hub", _ONLOOKER_FOV_DEG
         else:
             pose, placed_by = self._stretch.eyes(seen_from, self._time_ns)
-            usual_deg = self._stretch.fov_deg(seen_from, self._time_ns) or usual_deg
+            if 1 <= np.max(optics.get("fov_deg", 0)) <= 170:
+                usual_deg = float(np.max(optics["fov_deg"]))
         camera = Camera(
             pose=pose.tolist(), fov_deg=fov_deg or usual_deg, width=size[0], height=size[1]
         )
         objects = list(room.objects)
         for name, (person, joints) in bodies.items():
-            objects += person.figure.objects(name, joints, without_head=name == who)
+            own = name == who or bool(person.figure.has_eyes_at(joints, pose[:3]))
+            objects += person.figure.objects(name, joints, without_head=own)
             if self._mocap is not None and not np.isfinite(joints).any():
                 notes.append(f"Mocap did not track {name} then.")
         view = draw(Room(tuple(objects)), camera)
@@ -97,6 +101,7 @@ class SceneInstant:
             "timecode": self._timecode,
             "seen_from": who,
             "placed_by": placed_by,
+            "recorded_camera": optics or None,
         }
         return replace(view, notes=(*notes, *view.notes), about=about)
 

@@ -178,6 +178,8 @@ class Watcher:
                     break
                 figure = Figure(body.description)
                 joints = place(mocap, figure.joints(figure.global_poses(body.arrays["values"])))
+                if figure.has_eyes_at(joints[0], ray[0, :3]):
+                    continue
                 (limb,), (away_m,) = hit_limbs(figure.coarse_limbs, joints, ray)
                 found.append((away_m, f"{who}:{figure.coarse_limbs[limb].part}", who))
             distance_m, target, label = min(found)

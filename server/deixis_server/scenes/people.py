@@ -6,7 +6,7 @@ is tied to it by the calibration or, failing that, stands where the room says.
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from deixis_server.capture.recordings import Block, Recording, concatenate
 from deixis_server.reading import spaces
 from deixis_server.scenes import staging
 from deixis_server.scenes.bodies import EYES, SIDES, Figure
-from deixis_server.scenes.history import Act, History, rows_at
+from deixis_server.scenes.history import Act, History, gaps_in, rows_at
 
 _REACH_NS = 100 * MILLISECOND_NS
 # A sample further off than this is from the other side of a gap.
@@ -81,6 +81,15 @@ class Cast:
         """All of one name. If several agents sent one, the simulator's own is taken."""
         worn = sorted(self.worn(who, wanted), key=lambda stream: stream.agent != source)
         return [each for each in worn if each.description.name == worn[0].description.name]
+
+    def gaps(self, start_ns: int, end_ns: int) -> list[str]:
+        """Or it would seem that nobody looked or pointed."""
+        return [
+            f"{stream.description.name} has no samples {gaps}."
+            for stream in self._streams
+            if any(wanted(stream.description) for wanted in (is_gaze, is_body, tracks.is_headset))
+            if (gaps := gaps_in(stream, start_ns, end_ns))
+        ]
 
     def _people(self) -> Iterator[Person]:
         for stream in (each for each in self._streams if is_body(each.description)):
@@ -138,11 +147,30 @@ class Stretch:
         if not gaze or who != self._drawn_for:
             self._tie()
 
-    def _tie(self) -> Callable[[Ints], Array]:
-        origin = self.act.room.mocap_origin
+    def doubts(self) -> list[str]:
+        found = []
+        for person in self._cast.people:
+            name, figure = person.skeleton.description.name, person.figure
+            if person.who not in get_args(Role):
+                found.append(f"{name} has no wearer in the rig file, so it does not look or point.")
+            elif figure.head is None or not figure.arms:
+                found.append(f"{name} lacks a Head, or arms that end in LHand and RHand.")
+        if self._cast.people and self._drawn_for and not self._is_tied_by_headset():
+            found += [
+                f"The headset of {self._drawn_for} was not calibrated, so bodies stand by the "
+                "room's mocap_origin, and follow no teleport or recentring."
+            ] * bool(self.act.room.mocap_origin)
+        return found
+
+    def _is_tied_by_headset(self) -> bool:
         wearer, calibrations = self._drawn_for, self._recording.layout.calibrations
         calibrated = any(each.wearer == wearer for each in calibrations)
-        if wearer and self._headset(wearer) and (calibrated or origin is None):
+        worn = wearer and self._headset(wearer)
+        return bool(worn and (calibrated or self.act.room.mocap_origin is None))
+
+    def _tie(self) -> Callable[[Ints], Array]:
+        origin, wearer = self.act.room.mocap_origin, self._drawn_for
+        if wearer and self._is_tied_by_headset():
             rooms = self._headset_rooms(wearer)
             return lambda ns: geometry.compose(self._origins(ns), geometry.invert(rooms(ns)))
         if origin is None:
@@ -157,15 +185,11 @@ class Stretch:
         stream = self._headset(who)
         assert stream
         track = spaces.read_track(self._recording, stream.description.name, *self._window_ns)
-        if not len(track):
-            return track.at(time_ns)
         if who == self._drawn_for:
-            outer = self._origins(track.time_ns)
-        else:
-            rooms = self._headset_rooms(who)(track.time_ns)
-            outer = geometry.compose(self.mocap(track.time_ns), rooms)
-        # Into the room first, so that no pose is blended across a recentring.
-        return Track(track.time_ns, geometry.compose(outer, track.poses)).at(time_ns)
+            return geometry.compose(self._origins(time_ns), track.at(time_ns))
+        # Into mocap first, so that no pose is blended across a recentring.
+        poses = geometry.compose(self._headset_rooms(who)(track.time_ns), track.poses)
+        return geometry.compose(self.mocap(time_ns), Track(track.time_ns, poses).at(time_ns))
 
     def eyes(self, who: Role, time_ns: int) -> tuple[Array, str]:
         """A camera's pose, and what it goes by."""
@@ -185,15 +209,13 @@ class Stretch:
             "skeleton needs its wearer in the rig file, unless it is named after the role."
         )
 
-    def fov_deg(self, who: str, time_ns: int) -> float | None:
-        """Of the simulator's camera, if that is theirs."""
-        block = self._frame_samples
-        if not block or who != self._drawn_for or "fov_deg" not in block.per_row:
-            return None
-        fov_deg = float(
-            block.per_row["fov_deg"].flat[max(0, rows_at(block, np.array([time_ns]))[0])]
-        )
-        return fov_deg if 1 <= fov_deg <= 170 else None
+    def optics(self, who: str, time_ns: int) -> dict[str, Any]:
+        """The `fov_deg` and `size_px` of the simulator's camera, if that is theirs."""
+        if not (block := self._frame_samples) or who != self._drawn_for:
+            return {}
+        row = max(0, rows_at(block, np.array([time_ns]))[0])
+        told = (name for name in ("fov_deg", "size_px") if name in block.per_row)
+        return {name: np.nan_to_num(block.per_row[name][row]).tolist() for name in told}
 
     def joints(self, person: Person, time_ns: Ints) -> Array:
         """In mocap, from the nearest frame."""

@@ -30,6 +30,7 @@ class Now:
     told: list[Told] = field(default_factory=list)
     watches: list[StreamWatch] = field(default_factory=list)
     awaited_geometry: frozenset[str] = frozenset()
+    drawing: frozenset[str] = frozenset()
 
 
 class Stage:
@@ -56,20 +57,15 @@ class Stage:
             watches = [self._monitor.streams[stream.id or ""] for stream in listed]
             own = [watch for watch in watches if staging.is_told(watch.stream.description)]
             told = self._of_hub() + [each for watch in own if (each := await self._of_agent(watch))]
-            same = list(map(id, told)) == list(map(id, self.now.told))
-            current = self.now.staging if same else staging.stagings(told)[-1]
+            drawing = {w.stream.agent for w in watches if staging.is_moves(w.stream.description)}
+            current = staging.stagings(told, drawing)[-1]
             objects = current.room.objects if current.room else ()
             if awaited := {each.geometry for each in objects if each.geometry} - self._stored:
                 self._stored |= await asyncio.to_thread(self._library.stored, awaited)
             states = (stream.state in ("live", "not_stored") for stream in listed)
             arriving = [watch for watch, is_so in zip(watches, states, strict=True) if is_so]
-            self.now = Now(
-                current,
-                self._moved(current, arriving),
-                told,
-                arriving,
-                frozenset(awaited - self._stored),
-            )
+            moved, awaited = self._moved(current, arriving), awaited - self._stored
+            self.now = Now(current, moved, told, arriving, frozenset(awaited), frozenset(drawing))
             return self.now
 
     def findings(self) -> list[Finding]:
@@ -83,22 +79,22 @@ class Stage:
         def warn(code: str, subject: str, message: str) -> None:
             found.append(Finding(code=code, subject=subject, severity="warning", message=message))
 
-        def agents(*, drawing: bool) -> list[str]:
-            wanted = staging.is_moves if drawing else staging.is_told
-            return sorted({w.stream.agent for w in now.watches if wanted(w.stream.description)})
-
         if current.room is None:
-            for agent in agents(drawing=False)[:1]:
+            able = {w.stream.agent for w in now.watches if staging.is_told(w.stream.description)}
+            for agent in sorted(able)[:1]:
                 warn("no_room", agent, f"{agent} has no room loaded. Pick one, and press Load.")
             return found
         name = current.room.name
-        for agent in (agent for agent in agents(drawing=True) if agent != current.source):
+        for agent in sorted(now.drawing - {current.source}):
             message = f"The room is {name} from {current.source}, not the one that {agent} shows."
             warn("other_room", agent, f"{message} Load its room, unless that is meant.")
-        if now.awaited_geometry and self._writer.clock.now().ns - current.since_ns > _UPLOAD_NS:
+        if now.awaited_geometry and self._writer.clock.now().ns - self._room_told_ns() > _UPLOAD_NS:
             message = f"The geometry of {name} has not all come. Keep {current.source} running."
             warn("no_geometry", current.source, message)
         return found
+
+    def _room_told_ns(self) -> int:
+        return next(each.time_ns for each in self.now.told if each.content is self.now.staging.room)
 
     def _of_hub(self) -> list[Told]:
         found = []
@@ -144,7 +140,7 @@ class Stage:
             info, samples = watch.latest_info, watch.latest
             if not (staging.is_moves(watch.stream.description) and info and samples):
                 continue
-            if self._hub_ns(watch, info) >= current.since_ns:
+            if self._hub_ns(watch, info) >= current.told_ns:
                 rows = _last_rows(samples)
                 return current.with_moves(rows["instance"], rows["values"])
         return current

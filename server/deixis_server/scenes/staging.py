@@ -1,6 +1,6 @@
 """Which room is in force, and how it is arranged, from what simulators and the hub have told."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from deixis import geometry
 from deixis.errors import describe_invalid
+from deixis.fields import Frozen
 from deixis.scene import (
     ARRANGEMENT_KIND,
     FRAME_KIND,
@@ -19,29 +20,45 @@ from deixis.scene import (
     RoomDescription,
 )
 from deixis.streams import Array, StreamDescription
+from deixis_server.storage.rooms import CHOICE_KIND
 
 # The source of a room that no simulator shows. No agent can have this name.
 HUB_FILE = "hub file"
 
 
+class Choice(Frozen):
+    """The source that an operator last loaded a room with, and the drawing agents passed over."""
+
+    source: str
+    over: tuple[str, ...] = ()
+
+
+Content = RoomDescription | Arrangement | Choice
+KINDS: dict[str, type[Content]] = {
+    ROOM_KIND: RoomDescription,
+    ARRANGEMENT_KIND: Arrangement,
+    CHOICE_KIND: Choice,
+}
+
+
 class Told(NamedTuple):
-    """One sample of a room or an arrangement. None takes the source's room away."""
+    """One sample. None takes the source's room away."""
 
     time_ns: int
     source: str
-    content: RoomDescription | Arrangement | None
+    content: Content | None
     problem: str = ""
 
 
 @dataclass(frozen=True, eq=False)
 class Staging:
-    """A scene from `since_ns` on. With no room, there is none."""
+    """A scene from `since_ns` on, as its source told it at `told_ns`. It may have no room."""
 
     since_ns: int
     source: str = ""
     room: RoomDescription | None = None
     changes: dict[str, ObjectState] = field(default_factory=dict)
-    timecode: str = ""
+    told_ns: int = 0
 
     def with_moves(self, instances: Array, poses: Array) -> "Staging":
         objects, changes = self.room.objects if self.room else (), dict(self.changes)
@@ -82,32 +99,37 @@ def samples_of(values: Array, counts: Array) -> list[bytes]:
 
 def parse(time_ns: int, source: str, kind: str, text: str | bytes) -> Told:
     """What cannot be read takes the room away, since the one before it would be wrong."""
-    model = RoomDescription if kind == ROOM_KIND else Arrangement
     try:
-        return Told(time_ns, source, model.model_validate_json(text) if text else None)
+        return Told(time_ns, source, KINDS[kind].model_validate_json(text) if text else None)
     except ValidationError as error:
         cause = describe_invalid(error.errors()[:1])[:300]
         return Told(time_ns, source, None, f"The {kind} from {source} cannot be read ({cause}).")
 
 
-def stagings(told: Iterable[Told]) -> list[Staging]:
-    """Oldest first, beginning with none. Of several sources, the one that loaded last holds."""
-    result = [Staging(-(2**62))]
+def stagings(told: Iterable[Told], drawing: Collection[str]) -> list[Staging]:
+    """Oldest first, beginning with none. `drawing` are the agents that participants see by."""
+    result, choice, before = [Staging(-(2**62))], Choice(source=""), None
     standing: dict[str, Staging] = {}
+
+    def rank(source: str) -> tuple[object, ...]:
+        """Never by time: a restart or an added prop sends a room again, and that is no choice."""
+        seen = source in drawing and source not in choice.over
+        return not seen, source != choice.source, source not in drawing, source != HUB_FILE, source
+
     in_order = sorted(told, key=lambda each: (each.time_ns, isinstance(each.content, Arrangement)))
     for time_ns, source, content, _ in in_order:
-        before = next(reversed(standing.values()), None)
-        if not isinstance(content, Arrangement):
+        if isinstance(content, Choice):
+            choice = content
+        elif isinstance(content, RoomDescription):
+            standing[source] = Staging(time_ns, source, content)
+        elif content is None:
             standing.pop(source, None)
-            if content:
-                standing[source] = Staging(time_ns, source, content, {}, content.timecode)
         elif source in standing:
-            standing[source] = replace(
-                standing[source],
-                since_ns=time_ns,
-                changes=content.changes,
-                timecode=content.timecode,
+            standing[source] = Staging(time_ns, source, standing[source].room, content.changes)
+        now = standing[min(standing, key=rank)] if standing else None
+        if now is not before:
+            result.append(
+                replace(now, since_ns=time_ns, told_ns=now.since_ns) if now else Staging(time_ns)
             )
-        if (now := next(reversed(standing.values()), None)) is not before:
-            result.append(replace(now, since_ns=time_ns) if now else Staging(time_ns))
+        before = now
     return result

@@ -114,10 +114,12 @@ class Targets:
     ) -> Iterator[tuple[Derived, Block]]:
         """All at once is quicker than one by one. `only_active` spares the other rays' casting."""
         tracer: Tracer | None = None
+        self.notes |= dict.fromkeys(self.cast.gaps(self.start_ns, self.end_ns))
         for act in self._acts:
             if tracer is None or tracer.furniture.description != act.room:
                 tracer = Tracer(self.store.furnish(act.room))
             doubts = self.history.doubts(act.source, act.start_ns, act.end_ns)
+            doubts += Stretch(self.history, self.cast, act).doubts()
             self.notes |= dict.fromkeys([*missing_note(tracer.furniture.missing), *doubts])
             for start_ns in range(act.start_ns, act.end_ns, _STRETCH_NS):
                 part = act._replace(
@@ -182,8 +184,11 @@ class Targets:
                 self.notes[f"Rays pass through people. {error}"] = None
                 break
             limbs = other.figure.coarse_limbs
-            limb, away_m = hit_limbs(limbs, stretch.joints(other, time_ns), in_mocap)
+            joints = stretch.joints(other, time_ns)
+            limb, away_m = hit_limbs(limbs, joints, in_mocap)
             nearer = away_m < distances_m[rows]
+            if derived.by == "gaze":
+                nearer &= ~other.figure.has_eyes_at(joints, in_mocap[:, :3])
             parts = np.array([f"{other.who}:{each.part}" for each in limbs])
             names[rows[nearer]], distances_m[rows[nearer]] = parts[limb[nearer]], away_m[nearer]
         return self._block(aimed, names, distances_m)

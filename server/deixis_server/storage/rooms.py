@@ -8,12 +8,15 @@ from pydantic import Field
 
 from deixis.clocks import Instant
 from deixis.fields import Frozen, Name
-from deixis.scene import MAX_OBJECTS, ROOM_KIND, RoomDescription, ScenePose
+from deixis.scene import ARRANGEMENT_KIND, MAX_OBJECTS, ROOM_KIND, RoomDescription, ScenePose
 from deixis_server.storage.database import Database, Transaction, insert_new, upsert
 from deixis_server.storage.schema import geometry, rooms, stagings
 
 # A transaction each, so that capture never waits long for SQLite's one writer.
 _PART_BYTES = 2 * 2**20
+
+CHOICE_KIND = "choice"
+_KINDS = (ROOM_KIND, ARRANGEMENT_KIND, CHOICE_KIND)
 
 Aliases = Annotated[
     dict[Name, Annotated[tuple[Name, ...], Field(max_length=50)]], Field(max_length=MAX_OBJECTS)
@@ -26,7 +29,7 @@ class RoomSettings(Frozen):
 
 
 class Staged(NamedTuple):
-    """A sample as a simulator's stream of that kind would hold. An empty room is no room."""
+    """A sample as a simulator would send it, or an operator's choice. An empty room is none."""
 
     at: Instant
     kind: str
@@ -90,11 +93,12 @@ def add_staged(tx: Transaction, new: Iterable[Staged]) -> None:
 
 def in_force(tx: Transaction, since_hub_ns: int, until_hub_ns: int) -> list[Staged]:
     """The last of each kind before the interval, and all that are in it."""
-    at, is_room = stagings.c.hub_ns, stagings.c.kind == ROOM_KIND
+    at = stagings.c.hub_ns
     before = stagings.select().where(at <= since_hub_ns).order_by(at.desc()).limit(1)
+    lasts = [before.where(stagings.c.kind == kind) for kind in _KINDS]
     within = stagings.select().where(at > since_hub_ns, at < until_hub_ns).order_by(at)
     return [
         Staged(Instant(row.hub_epoch, row.hub_ns), row.kind, row.content)
-        for query in (before.where(is_room), before.where(~is_room), within)
+        for query in (*lasts, within)
         for row in tx.execute(query)
     ]
