@@ -30,6 +30,8 @@ def describe_invalid(errors: Iterable[Mapping[str, Any]]) -> str:
     for error in errors:
         place = ".".join(map(str, error["loc"]))
         message = error["msg"].removeprefix("Value error, ")
+        if error.get("type") == "model_type":  # pydantic's own words name a class of ours.
+            message = "Input should be an object with named fields"
         findings.append(f"{place}: {message}" if place else message)
     return "; ".join(findings)
 

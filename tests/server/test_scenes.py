@@ -374,3 +374,12 @@ def test_the_zip_is_whole_where_nothing_can_be_cast(quick, tmp_path, monkeypatch
     with zipfile.ZipFile(BytesIO(b"".join(archive(quick.finish(session_id), tmp_path)))) as file:
         assert "embreex is missing" in json.loads(file.read("scene/targets.json"))["notes"][0]
         assert "manifest.json" in file.namelist()
+
+
+def test_the_operator_is_told_when_the_room_that_they_chose_has_gone(quick):
+    engine_on(quick)
+    hold(quick, "choice", Choice(source="thor", over=["unity"]))
+    quick.run(1)
+    assert [each.message for each in stage_of(quick).findings()] == [
+        "The room from thor has gone, so takes are in Hall. Load the one that is meant."
+    ]

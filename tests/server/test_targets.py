@@ -1,6 +1,7 @@
 """What gaze and pointing hit, against geometry that can be worked out by hand."""
 
 import json
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from deixis import geometry, thor
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, ConflictError, NotFoundError
 from deixis.scene import ObjectState
-from deixis_server.reading.selection import Selection
+from deixis_server.reading.selection import Selection, select
 from deixis_server.scenes.assembly import Store
 from deixis_server.scenes.caster import Caster
 from deixis_server.scenes.files import open_room
@@ -191,8 +192,28 @@ def test_a_derived_stream_that_cannot_be_had_says_why(quick):
         arrays(scene, "main-gaze")
     with pytest.raises(ConflictError, match="Nothing ties mocap to Hall"):
         arrays(scene, "main-left-arm")
-    with pytest.raises(BadInputError, match="takes only start, end and timecode"):
-        arrays(scene, "main-left-arm", space="mocap")
+    with pytest.raises(BadInputError, match="rate of derived/main-left-arm must be"):
+        arrays(scene, "main-left-arm", rate_hz=Fraction(5000))
+
+
+def test_the_query_that_serves_a_skeleton_serves_a_derived_stream(quick):
+    main, _ = two_people(quick)
+    session_id, _ = begin(quick)
+    quick.run(22)
+    main.hanging = True
+    quick.run(2)
+    scene = finished(quick, session_id)
+    query = {"start": 1, "rate_hz": Fraction(50), "space": "mocap", "bones": "global"}
+    (skeleton,) = [s for s in scene.recording.layout.streams if s.description.name.endswith("main")]
+    blocks = list(select(scene.recording, skeleton, Selection(**query)).blocks)
+    found = arrays(scene, "main-left-arm", **query)
+    for name in ("time_ns", "frame", "present"):
+        assert np.array_equal(found[name], np.concatenate([b.per_sample[name] for b in blocks]))
+    # The room has mocap turned about, so the painting at its x = -3.95 is at mocap's 4.95.
+    assert set(found["target"][:1000]) == {"Painting"}
+    assert np.allclose(found["values"][:1000, 0], 4.95, atol=1e-3)
+    assert np.allclose(found["ray"][:1000, 3:], (1, 0, 0), atol=1e-3)
+    assert found["active"][[0, -10]].tolist() == [1, 0]
 
 
 @pytest.mark.parametrize("room", ["FloorPlan211", "FloorPlan227", "meshes"])

@@ -59,7 +59,7 @@ def test_the_operator_adds_loads_names_and_resets_a_room(start_hub, dashboard):
     expect(state).to_have_class("bad")
 
     name, held = "Flat #2 <b>", []
-    add_room(page, f"{name}.glb", load_room_file())
+    add_room(page, f"{name}_physics.glb", load_room_file())
     expect(page.locator("#room")).to_have_value(name)
     page.route("**/scene/load", lambda route: held.append(route), times=1)
     page.click("#load")
@@ -89,16 +89,25 @@ def test_the_operator_adds_loads_names_and_resets_a_room(start_hub, dashboard):
     page.get_by_label("Find an object").fill("CUP")
     expect(page.locator("#aliases tbody tr")).to_have_count(2)
     page.get_by_label("Aliases of red cup").fill("x" * 300)
-    page.click("text=Save aliases")
+    page.locator("#aliases").get_by_role("button", name="Save").click()
     expect(page.locator("#aliases")).to_contain_text("Not saved")
+    page.get_by_label("origin, from the next Load").fill("1, 0, -2.5")
     page.get_by_label("Aliases of red cup").fill("mug")
     page.keyboard.press("Enter")
     expect(page.locator("#aliases")).to_be_hidden()
     aliases = {o["name"]: o["aliases"] for o in hub.get("/scene")["objects"] if o["aliases"]}
     assert aliases == {"sofa": ["couch", MARKUP], "red cup": ["mug"]}
+    page.on("dialog", lambda question: question.accept())
+    add_room(page, f"{name}.glb", load_room_file())
+    expect(state).to_contain_text(f"Replaced {name}")
+    page.fill("#room", " flat #2  <B>")
+    page.keyboard.press("Enter")
+    until(lambda: hub.get("/scene")["mocap_origin"] == [1, 0, -2.5, 0, 0, 0, 1])
+    expect(state).to_have_text(f"{name} is loaded, from hub file.")
+    expect(page.locator("#room")).to_have_value(name)
 
     # A room that was picked but never loaded is not the take's.
-    page.select_option("#room-choices", "FloorPlan210")
+    page.fill("#room", "floor plan 210")
     expect(state).to_have_text(f"Press Load, or the take is in {name}.")
     page.click("#record")
     page.click("#record-anyway")
@@ -114,9 +123,10 @@ def test_the_operator_adds_loads_names_and_resets_a_room(start_hub, dashboard):
     hub.http.post("/scene/load", json={"room": "Attic"}).raise_for_status()
     expect(page.locator("#room")).to_have_value("Attic")
     page.click("#unload")
+    expect(page.locator("#room")).to_have_value("")
     expect(stage).to_have_attribute("data-objects", "0")
-    hub.finish(hub.record("Bare"))
-    page.click("text=Bare · take 1")
+    assert hub.finish(hub.record("Bare"))["room"] == ""
+    page.locator("#sessions").get_by_role("button", name="Bare · take 1").click()
     expect(page.locator("#moment")).to_contain_text("Bare has no room")
     expect(page.locator("#moment canvas")).to_have_count(0)
 
@@ -156,6 +166,7 @@ def test_the_gaze_is_named_live_and_a_take_shows_what_was_seen_and_pointed_at(st
     for stream in ("main gaze", f"main {finger['side']} arm", f"main {finger['side']} finger"):
         aimed_at = moment.locator("tr", has_text=stream).locator("td").nth(1)
         expect(aimed_at).to_have_text(labels[span["target"]])
+    expect(moment.locator("h2")).to_have_text("View · Demo room")
     for camera in ("interlocutor", "third", "main"):
         moment.get_by_label("Camera").select_option(camera)
         expect(moment.locator("figure canvas")).to_have_attribute("aria-busy", "false")

@@ -140,7 +140,7 @@ def test_the_written_rig_file_is_valid_with_every_device_switched_on(tmp_path):
     assert [line.split()[2] for line in commands] == [
         agent.type for agent in load_rig(path).agents.values()
     ]
-    assert len(commands) == 6
+    assert len(commands) == 7
     assert (
         "--host-api=WASAPI --speaker=1=main --speaker=2=interlocutor --timecode-channel=3"
         in commands[1]

@@ -13,9 +13,8 @@ from deixis_server.api.hub import Hub, HubParam
 from deixis_server.scenes.files import TOO_LARGE
 from deixis_server.scenes.gltf_document import GLB_MAGIC
 from deixis_server.scenes.graph import SceneGraph, graph_of
-from deixis_server.scenes.library import Choices, RoomAmendment
+from deixis_server.scenes.library import AmendedRoom, Choices, RoomAmendment
 from deixis_server.scenes.outline import Outline, outline
-from deixis_server.storage.rooms import RoomSettings
 
 router = APIRouter(prefix="/api/v1", tags=["Scenes"])
 
@@ -85,9 +84,12 @@ async def add_room(hub: HubParam, name: RoomName, request: Request) -> AddedRoom
 
 
 @router.patch("/rooms/{name:path}")
-def amend_room(hub: HubParam, name: RoomName, request: RoomAmendment) -> RoomSettings:
+def amend_room(hub: HubParam, name: RoomName, request: RoomAmendment) -> AmendedRoom:
     """Set objects' aliases, which hold in past sessions too, or where mocap stands in the room."""
-    return hub.library.amend(name, request)
+    settings, loaded = hub.library.amend(name, request), hub.stage.now.staging.room
+    room = loaded if loaded and loaded.name == name else hub.library.description(name)
+    unmatched = settings.aliases.keys() - {each.name for each in room.objects} if room else ()
+    return AmendedRoom(**dict(settings), unmatched=sorted(unmatched))
 
 
 @router.delete("/rooms/{name:path}", status_code=204)

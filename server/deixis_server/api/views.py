@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
+from urllib.parse import quote
 
 from anyio import from_thread, to_thread
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -58,9 +59,9 @@ def _view(hub: HubParam, session_id: str, asked: ViewRequest) -> View:
     settings = hub.settings
     size = options.size_px(asked.size or settings.view_size)
     placed = asked.position is not None
-    if (asked.rotation is not None and not placed) or (
-        placed and asked.camera not in (None, "third")
-    ):
+    if asked.rotation is not None and not placed:
+        raise BadInputError("rotation turns a camera of your own. Give its position too.")
+    if placed and asked.camera not in (None, "third"):
         raise BadInputError("Give either camera, or position with or without rotation.")
     pose = options.camera_pose(asked.position or "", asked.rotation or "0,0,0") if placed else None
     instant = hub.scenes.open(session_id).instant(asked.at)
@@ -86,6 +87,11 @@ async def _seen(
     return await to_thread.run_sync(lambda: taken(_view(hub, session_id, asked)), limiter=limiter)
 
 
+def _picture(view: View) -> Response:
+    headers = {"Deixis-Room": quote(view.about["room"])}
+    return Response(view.picture(), media_type="image/png", headers=headers)
+
+
 def _zipped(view: View) -> Response:
     content = b"".join(stream_zip((name, [data]) for name, data in view.files().items()))
     name = f"view-{view.about['seen_from']}-{view.about['time_s']:.3f}s.zip"
@@ -105,8 +111,8 @@ def get_scene(hub: HubParam, session_id: str, at: Moment = None) -> SceneGraph:
 
 @router.get("/view.png", **_file("image/png"))
 async def get_view_picture(hub: HubParam, session_id: str, asked: Asked) -> Response:
-    """What a participant saw at one instant, or what a third would have."""
-    return Response(await _seen(hub, session_id, asked, View.picture), media_type="image/png")
+    """What a participant saw, or a third would have. `Deixis-Room` names it, percent-encoded."""
+    return await _seen(hub, session_id, asked, _picture)
 
 
 @router.get("/view.json")

@@ -1,9 +1,9 @@
-/** The loaded room's objects, and what people call each. */
+/** The loaded room's objects, what people call each, and where mocap stands among them. */
 
 import { call, causeOf } from "./api.js";
 import { find, make, plural } from "./dom.js";
 
-/** @import {SceneGraph} from "./api.js" */
+/** @import {Choices, SceneGraph} from "./api.js" */
 
 const LISTED = 200;
 const dialog = find("aliases", HTMLDialogElement);
@@ -11,6 +11,10 @@ const dialog = find("aliases", HTMLDialogElement);
 export async function openAliases() {
   /** @type {SceneGraph} */
   const { room, objects } = await call("GET", "/scene");
+  /** @type {Choices} */
+  const { rooms } = await call("GET", "/rooms");
+  const defaultValue = rooms.find(({ name }) => name === room)?.mocap_origin?.join(", ") ?? "";
+  const origin = make("input", { defaultValue, placeholder: "The room’s own" });
   /** By object, as typed. @type {Map<string, string>} */
   const edits = new Map();
   const textOf = (/** @type {SceneGraph["objects"][0]} */ { name, aliases }) => edits.get(name) ?? aliases.join(", ");
@@ -33,13 +37,19 @@ export async function openAliases() {
     "form",
     {},
     make("div", { className: "scrolls" }, make("table", {}, make("thead", {}, make("tr", {}, ...headings)), rows)),
-    make("p", {}, count, failure, make("button", {}, "Save aliases")),
+    make("label", {}, "Mocap’s origin, from the next Load: x, y, z in metres, and any quaternion", origin),
+    make("p", {}, count, failure, make("button", {}, "Save")),
   );
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     const split = (/** @type {string} */ text) => text.split(",").map((alias) => alias.trim()).filter(Boolean);
     const aliases = Object.fromEntries([...edits].map(([name, text]) => [name, split(text)]));
-    call("PATCH", `/rooms/${encodeURIComponent(room)}`, { aliases }).then(
+    const numbers = split(origin.value).map(Number);
+    if (![0, 3, 7].includes(numbers.length) || !numbers.every(Number.isFinite)) {
+      return (failure.textContent = "Not saved: mocap’s origin must be 3 or 7 numbers, as in 4, 0, -2.5.");
+    }
+    const mocap_origin = numbers.length ? [...numbers, 0, 0, 0, 1].slice(0, 7) : null;
+    call("PATCH", `/rooms/${encodeURIComponent(room)}`, { aliases, mocap_origin }).then(
       () => dialog.close(),
       (error) => (failure.textContent = `Not saved: ${causeOf(error)}`),
     );

@@ -34,7 +34,7 @@
  * @typedef {{centre: Point, half_axes: Point[], colour: number[]}} OutlineBox
  * @typedef {{name: string, pose: Pose, boxes: OutlineBox[]}} OutlinedObject
  * @typedef {{room: string, objects: OutlinedObject[]}} Outline
- * @typedef {{name: string, preset: boolean, sources: string[]}} ListedRoom
+ * @typedef {{name: string, preset: boolean, sources: string[], mocap_origin: number[] | null}} ListedRoom
  * @typedef {{rooms: ListedRoom[],
  *   scenarios: {name: string, main: string, interlocutor: string}[]}} Choices
  * @typedef {{room: string, objects: {name: string, kind: string, aliases: string[]}[]}} SceneGraph

@@ -8,6 +8,8 @@ import { clockText, make, render, setText } from "./dom.js";
 
 const CAMERAS = { main: "Main speaker’s eyes", interlocutor: "Interlocutor’s eyes", third: "Onlooker" };
 const STEP_S = 0.01;
+// A span begins at a sample, which comes a little after the session's zero.
+const SAMPLE_NS = 20e6;
 // Rays are cast on request, and the hub may be recording the next take.
 const STRETCH_S = 120;
 
@@ -24,7 +26,7 @@ export function momentSection(session, lengthS) {
   const [png, zip, graph] = ["Picture", "With depth and ids", "Scene"].map((text) => make("a", { target: "_blank" }, text));
   const query = () => `at=${slider.value}&camera=${camera.value}`;
   const stretchS = () => STRETCH_S * Math.floor(slider.valueAsNumber / STRETCH_S);
-  const extent = make("th");
+  const [heading, extent] = [make("h2", {}, "View"), make("th")];
   /** @type {Stretch} */
   let stretch = { startS: NaN, endS: NaN, streams: [] };
   let [drawing, casting] = [false, false];
@@ -35,7 +37,10 @@ export function momentSection(session, lengthS) {
     let asked = "";
     picture.ariaBusy = String((drawing = true));
     const image = await inTurn(() => request("GET", `${base}/view.png?${(asked = query())}`))
-      .then(async (reply) => createImageBitmap(await reply.blob()))
+      .then(async (reply) => {
+        setText(heading, `View · ${decodeURIComponent(reply.headers.get("Deixis-Room") ?? "")}`);
+        return createImageBitmap(await reply.blob());
+      })
       .catch(causeOf);
     failure.textContent = typeof image === "string" ? image : "";
     if (typeof image === "string") picture.getContext("2d")?.reset();
@@ -73,7 +78,7 @@ export function momentSection(session, lengthS) {
     rows.style.setProperty("--now", `${(100 * (slider.valueAsNumber - startS)) / (endS - startS)}%`);
     const timeNs = 1e9 * slider.valueAsNumber;
     streams.forEach(({ spans }, index) => {
-      const span = spans.find(({ start_ns, end_ns }) => start_ns <= timeNs && timeNs <= end_ns);
+      const span = spans.find(({ start_ns, end_ns }) => start_ns - SAMPLE_NS <= timeNs && timeNs <= end_ns);
       const cell = rows.children[index].children[1];
       setText(cell, span?.label ?? "");
       cell.setAttribute("title", span?.target ?? "");
@@ -99,7 +104,7 @@ export function momentSection(session, lengthS) {
   const section = make(
     "section",
     { id: "moment" },
-    make("h2", {}, "View"),
+    heading,
     make("figure", {}, picture, failure, slider),
     make(
       "div",
@@ -124,6 +129,10 @@ function targetRow(base, { id, wearer, side, by, spans }, { startS, endS }, seek
   }
   const timeS = (/** @type {MouseEvent} */ event) => startS + ((endS - startS) * event.offsetX) / track.clientWidth;
   track.addEventListener("click", (event) => seek(timeS(event)));
+  track.addEventListener("mousemove", (event) => {
+    const timeNs = 1e9 * timeS(event);
+    track.title = spans.find(({ start_ns, end_ns }) => start_ns <= timeNs && timeNs <= end_ns)?.label ?? "";
+  });
   const links = ["parquet", "npz"].map((format) => make("a", { href: `${API}${base}/streams/${id}.${format}` }, format));
   const cells = [[[wearer, side, by].filter(Boolean).join(" ")], [], [make("div", { className: "track" }, track)], links];
   return make("tr", {}, ...cells.map((content) => make("td", {}, ...content)));

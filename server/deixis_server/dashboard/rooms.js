@@ -3,7 +3,7 @@
 import { openAliases } from "./aliases.js";
 import { call, causeOf } from "./api.js";
 import { find, make, plural, render, setText } from "./dom.js";
-import { fill, followRoom, sessionRoom } from "./setup.js";
+import { fill, followRoom, meantRoom, sessionRoom } from "./setup.js";
 
 /** @import {Choices, Finding, ListedRoom, LiveScene} from "./api.js" */
 
@@ -75,8 +75,7 @@ function describe() {
   if (busy) return ["warn", busy];
   if (outcome) return outcome;
   if (!scene) return ["dim", "No room is loaded."];
-  const picked = room.value.trim();
-  if (picked && picked !== sessionRoom()) return ["warn", `Press Load, or the take is in ${scene.room}.`];
+  if (!recording && meantRoom() && meantRoom() !== sessionRoom()) return ["warn", `Press Load, or the take is in ${scene.room}.`];
   if (!scene.placement) return ["warn", `${scene.room} is loaded, and is drawn once the headset is calibrated.`];
   return ["good", `${scene.room} is loaded, from ${scene.source}.`];
 }
@@ -90,16 +89,16 @@ async function act(doing, action) {
   show();
 }
 
-/** It is named after the file. @param {File} chosen */
+/** It is named after the file, less the ending of AI2-THOR's scenes. @param {File} chosen */
 function addRoom(chosen) {
-  const name = chosen.name.replace(/\.(glb|gltf|json)$/i, "").trim();
+  const name = chosen.name.replace(/(_physics)?\.(glb|gltf|json)$/i, "").trim();
   const replaces = rooms?.some((each) => each.name === name && each.sources.includes(HUB_FILE));
   if (replaces && !confirm(`Replace the room ${name}? Sessions keep the one that they had.`)) return;
   act(`Adding ${name}…`, async () => {
     const added = await call("PUT", `/rooms/${encodeURIComponent(name)}`, chosen);
     await refreshRooms();
     if (!recording) fill("room", name);
-    return `Added ${name}, with ${plural(added.objects.length, "object")}. Press Load.`;
+    return `${replaces ? "Replaced" : "Added"} ${name}, with ${plural(added.objects.length, "object")}. Press Load.`;
   });
 }
 
@@ -107,8 +106,10 @@ room.addEventListener("input", () => {
   outcome = null;
   show();
 });
+room.addEventListener("keydown", ({ key }) => key === "Enter" && load.click());
 load.addEventListener("click", () => {
-  const name = room.value.trim();
+  const name = meantRoom();
+  fill("room", name);
   act(`Loading ${name}…`, async () => void (await call("POST", "/scene/load", { room: name })));
 });
 reset.addEventListener("click", () => {

@@ -51,9 +51,17 @@ export function followRoom(loaded, known) {
   else field("room").value = sessionRoom();
 }
 
+/** As for the hub, case and spaces matter only where they tell two rooms apart. */
+export function meantRoom() {
+  const typed = field("room").value.trim();
+  const plain = (/** @type {string} */ name) => name.replace(/\s/g, "").toLowerCase();
+  const alike = rooms.known.filter((name) => plain(name) === plain(typed));
+  return alike.length === 1 ? alike[0] : typed;
+}
+
 /** Free text is the operator's own word for it, but a room that was only picked is not the take's. */
 export function sessionRoom() {
-  const text = field("room").value.trim();
+  const text = meantRoom();
   return !text || rooms.known.includes(text) ? (rooms.loaded ?? text) : text;
 }
 

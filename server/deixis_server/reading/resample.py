@@ -1,7 +1,7 @@
 """Puts a stream on a grid that starts at the session's zero, so one rate gives one set of times."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 
 import numpy as np
@@ -27,6 +27,10 @@ def check_rate(description: StreamDescription, rate_hz: Fraction) -> None:
         raise BadInputError(
             f"{description.name} holds events, which have no values between them. Leave out rate."
         )
+    check_limits(description, rate_hz)
+
+
+def check_limits(description: StreamDescription, rate_hz: Fraction) -> None:
     lowest, highest = _RATE_LIMITS_HZ["audio" if description.kind == "audio" else "other"]
     if not lowest <= float(rate_hz) <= highest:
         raise BadInputError(f"The rate of {description.name} must be {lowest} to {highest} Hz.")
@@ -40,16 +44,61 @@ def on_grid(
     end_ns: int,
 ) -> Iterator[Block]:
     """`read` gives the samples of an interval, margins included."""
-    first, end = (math.ceil(ns * rate_hz / SECOND_NS) for ns in (start_ns, end_ns))
     reach_ns = _REACH_NS + round(SECOND_NS / (stream.description.nominal_rate_hz or math.inf))
     if stream.description.kind == "audio":
         reach_ns += round(resampling.SOUND_REACH * SECOND_NS / rate_hz)
+    for grid_ns in grids(rate_hz, start_ns, end_ns):
+        samples = read(int(grid_ns[0]) - reach_ns, int(grid_ns[-1]) + reach_ns)
+        yield resample(stream, samples, grid_ns, rate_hz)
+
+
+def grids(rate_hz: Fraction, start_ns: int, end_ns: int) -> Iterator[Ints]:
+    """A window's times, a few seconds of them at once."""
+    first, end = (math.ceil(ns * rate_hz / SECOND_NS) for ns in (start_ns, end_ns))
     step = math.ceil(_STEP_NS * rate_hz / SECOND_NS)
     for number in range(first, end, step):
         numbers = np.arange(number, min(number + step, end))
-        grid_ns = np.rint(numbers * float(SECOND_NS / rate_hz)).astype(np.int64)
-        samples = read(int(grid_ns[0]) - reach_ns, int(grid_ns[-1]) + reach_ns)
-        yield resample(stream, samples, grid_ns, rate_hz)
+        yield np.rint(numbers * float(SECOND_NS / rate_hz)).astype(np.int64)
+
+
+def nearest_on_grid(
+    empty: Block, blocks: Iterable[Block], rate_hz: Fraction, start_ns: int, end_ns: int
+) -> Iterator[Block]:
+    """For what cannot be blended, and is read only in order. `blocks` reach past the window."""
+    held, coming = _placeholder(empty), iter(blocks)
+    for grid_ns in grids(rate_hz, start_ns, end_ns):
+        while held.per_sample["time_ns"][-1] < grid_ns[-1] and (block := next(coming, None)):
+            held = _joined(held, block)
+        yield nearest(held, grid_ns)
+        held = _rows(
+            held, slice(np.searchsorted(held.per_sample["time_ns"], grid_ns[-1]) - 1, None)
+        )
+
+
+def nearest(samples: Block, grid_ns: Ints) -> Block:
+    samples = samples if len(samples) else _placeholder(samples)
+    time_ns, frames = samples.per_sample["time_ns"], samples.per_sample["frame"]
+    between = Between.of(time_ns, grid_ns)
+    present = (time_ns[0] <= grid_ns) & (grid_ns <= time_ns[-1])
+    present &= time_ns[between.after] - time_ns[between.before] < UNEVEN_PAUSE_NS
+    present &= frames[between.after] - frames[between.before] <= 1
+    taken = _rows(samples, between.nearest)
+    for array in (taken.per_sample | taken.per_row).values():
+        array[~present] = {"f": np.nan, "U": ""}.get(array.dtype.kind, 0)
+    taken.per_sample["frame"][~present] = -1
+    own = {"time_ns": grid_ns, "present": present.astype(np.uint8)}
+    return Block(taken.per_sample | own, taken.per_row)
+
+
+def _rows(block: Block, rows: slice | Ints) -> Block:
+    return Block(
+        *({k: a[rows] for k, a in each.items()} for each in (block.per_sample, block.per_row))
+    )
+
+
+def _joined(first: Block, second: Block) -> Block:
+    pairs = ((first.per_sample, second.per_sample), (first.per_row, second.per_row))
+    return Block(*({k: np.concatenate([a[k], b[k]]) for k in a} for a, b in pairs))
 
 
 def resample(stream: StreamLayout, samples: Block, grid_ns: Ints, rate_hz: Fraction) -> Block:

@@ -36,10 +36,6 @@ class Selection:
     def __post_init__(self) -> None:
         parse_window(self.start, self.end)
 
-    def refuse_conversions(self, name: str) -> None:
-        if self.rate_hz is not None or self.space or self.bones:
-            raise BadInputError(f"{name} is derived, and takes only start, end and timecode.")
-
 
 @dataclass(frozen=True)
 class Selected:

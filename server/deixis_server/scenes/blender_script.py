@@ -11,6 +11,7 @@ import bpy
 
 _SKY = (0.71, 0.77, 0.85, 1)
 _NOTHING = (0, 0, 0, 1)
+_AMBIENT = 0.25
 
 
 def _material(shader: str) -> tuple[Any, Any]:
@@ -37,6 +38,16 @@ def _paint(texture: str | None) -> Any:
         link(image.outputs["Color"], product.inputs[1])
         source = product.outputs[0]
     link(source, diffuse.inputs["Color"])
+    # A glow of its own stands in for bounced light, which would speckle.
+    glow, both = nodes.new("ShaderNodeEmission"), nodes.new("ShaderNodeAddShader")
+    link(source, glow.inputs["Color"])
+    seen, share = nodes.new("ShaderNodeLightPath"), nodes.new("ShaderNodeMath")
+    share.operation, share.inputs[1].default_value = "MULTIPLY", _AMBIENT
+    link(seen.outputs["Is Camera Ray"], share.inputs[0])
+    link(share.outputs[0], glow.inputs["Strength"])
+    link(both.outputs[0], diffuse.outputs[0].links[0].to_socket)
+    link(diffuse.outputs[0], both.inputs[0])
+    link(glow.outputs[0], both.inputs[1])
     return material
 
 
@@ -73,9 +84,14 @@ def _set_up(scene: Any, camera: dict[str, Any]) -> None:
     lens = bpy.data.cameras.new("camera")
     lens.sensor_fit, lens.clip_start, lens.clip_end = "VERTICAL", 1e-3, 1e4
     lens.angle_y = math.radians(camera["fov_deg"])
-    # A light at the camera reaches into a room that has walls and a ceiling.
+    # A light at the camera reaches into a room that has walls and a ceiling. It does not fade, so
+    # near things are not burnt out.
     lamp = bpy.data.lights.new("lamp", "POINT")
-    lamp.energy, lamp.shadow_soft_size = 60, 0.1
+    lamp.energy, lamp.shadow_soft_size, lamp.use_nodes = 1, 0.1, True
+    nodes = lamp.node_tree.nodes
+    falloff = nodes.new("ShaderNodeLightFalloff")
+    falloff.inputs["Strength"].default_value = 22
+    lamp.node_tree.links.new(falloff.outputs["Constant"], nodes["Emission"].inputs["Strength"])
     x, y, z, qx, qy, qz, qw = camera["pose"]
     for data in (lamp, lens):
         placed = bpy.data.objects.new(data.name, data)
@@ -88,7 +104,7 @@ def _set_up(scene: Any, camera: dict[str, Any]) -> None:
     render.engine, render.resolution_percentage = "CYCLES", 100
     render.resolution_x, render.resolution_y = camera["width"], camera["height"]
     scene.view_settings.view_transform = "Standard"
-    scene.cycles.use_denoising, scene.cycles.max_bounces = False, 2
+    scene.cycles.use_denoising, scene.cycles.max_bounces = False, 0
 
 
 def _render(scene: Any, path: Path, samples: int, override: Any) -> None:

@@ -35,7 +35,7 @@ def _shade(caster: Caster, hits: Hits, directions: Array) -> Array:
     colours = np.tile(np.array(_SKY, np.float32), (len(seen), 1))
     for number in np.flatnonzero(np.bincount(hits.surface[seen])):
         rows = np.flatnonzero(seen & (hits.surface == number))
-        colours[rows] = _paint(caster.surfaces[number], hits.face[rows], hits.uv[rows])
+        colours[rows] = paint(caster.surfaces[number], hits.face[rows], hits.uv[rows])
     lengths = np.sqrt(np.einsum("ij,ij->i", hits.normal, hits.normal)) + 1e-30
     facing = np.einsum("ij,ij->i", hits.normal, directions) / lengths
     facing /= np.sqrt(np.einsum("ij,ij->i", directions, directions))
@@ -45,7 +45,9 @@ def _shade(caster: Caster, hits: Hits, directions: Array) -> Array:
     return np.asarray(colours * brightness[:, None])
 
 
-def _paint(surface: Surface, faces: Array, uv: Array) -> Array:
+def paint(surface: Surface, faces: Array, uv: Array) -> Array:
+    """Its colour at one point on each face, given by the weights of two of the corners."""
+
     def blended(per_vertex: Array) -> Array:
         first, second, third = per_vertex[surface.faces[faces].T]
         return np.asarray(first + uv[:, :1] * (second - first) + uv[:, 1:] * (third - first))

@@ -50,7 +50,8 @@ class Director:
         try:
             async with self._changing:
                 await self._stage.refresh()
-                await self._load(name, source)
+                choices = await asyncio.to_thread(self._library.choices, self.loadable())
+                await self._load(choices.meant_by(name), source)
         finally:
             self._loading = None
 
@@ -59,6 +60,7 @@ class Director:
         if current.source != HUB_FILE:
             raise ConflictError(f"{room.name} is shown by {current.source}. Stop that agent.")
         await self._hold(None)
+        await self._stage.refresh()
 
     async def reset(self) -> None:
         self._check_idle()

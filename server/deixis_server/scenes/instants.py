@@ -21,7 +21,7 @@ from deixis_server.scenes.people import Cast, Person, Stretch
 from deixis_server.scenes.room import Room, place
 from deixis_server.scenes.views import Renderer, View
 
-Viewpoint = Role | Literal["third"]
+Viewpoint = Literal[Role, "third"]
 
 DEFAULT_FOV_DEG = 90.0
 _ONLOOKER_FOV_DEG = 70.0

@@ -44,6 +44,15 @@ class Choices(Frozen):
     rooms: list[ListedRoom]
     scenarios: tuple[Scenario, ...] = PRESET_SCENARIOS
 
+    def meant_by(self, typed: str) -> str:
+        """Case and spaces matter only where they tell two rooms apart."""
+        alike = [each.name for each in self.rooms if _plain(each.name) == _plain(typed)]
+        return alike[0] if len(alike) == 1 else typed
+
+
+def _plain(name: str) -> str:
+    return "".join(name.split()).lower()
+
 
 class RoomAmendment(Frozen):
     """What is left out stays as it is."""
@@ -52,6 +61,13 @@ class RoomAmendment(Frozen):
 
     aliases: Aliases = Field(default={}, description="An empty list takes an object's away")
     mocap_origin: ScenePose | None = Field(default=None, description="Null for the room's own")
+
+
+class AmendedRoom(RoomSettings):
+    unmatched: list[str] = Field(
+        description="Names with aliases that are no object of its file, or of it as it is loaded. "
+        "They are kept, since past sessions may have them"
+    )
 
 
 class Library:

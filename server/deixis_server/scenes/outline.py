@@ -10,10 +10,12 @@ from deixis.scene import Box, ScenePose, Vector
 from deixis.streams import Array
 from deixis_server.scenes import boxes
 from deixis_server.scenes.assembly import Furniture
+from deixis_server.scenes.builtin import paint
 from deixis_server.scenes.graph import label_of
 from deixis_server.scenes.room import Surface
 
 _MOST_BOXES, _MOST_AN_OBJECT = 1500, 16
+_ON_A_FACE = np.random.default_rng(0).dirichlet((1, 1, 1), 256)[:, :2]
 
 
 class ColouredBox(Box):
@@ -50,6 +52,8 @@ def outline(furniture: Furniture, aliases: Mapping[str, tuple[str, ...]]) -> Out
 def _box(bounds: Array, surface: Surface) -> ColouredBox:
     colour = surface.colours.mean(axis=0)
     if surface.texture is not None:
-        colour = colour * surface.texture[::8, ::8].mean(axis=(0, 1)) / 255
+        # By its own part of the texture, which a whole room may share.
+        faces = np.linspace(0, len(surface.faces) - 1, len(_ON_A_FACE)).round().astype(int)
+        colour = paint(surface, faces, _ON_A_FACE).mean(axis=0)
     centre, *half_axes = bounds.round(4).tolist()
     return ColouredBox(centre=centre, half_axes=half_axes, colour=colour.round(3).tolist())

@@ -1,10 +1,17 @@
 """All that can be asked of a session's scene."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 
+import numpy as np
+
 from deixis.errors import NotFoundError
-from deixis_server.capture.recordings import Recording, Recordings
+from deixis.wire import UNEVEN_PAUSE_NS
+from deixis_server.capture.recordings import Block, Recording, Recordings
+from deixis_server.reading import resample
 from deixis_server.reading.selection import Selected, Selection, with_timecode
+from deixis_server.reading.spaces import MOCAP_FRAME
 from deixis_server.reading.window import Moment, instant_ns, window_ns
 from deixis_server.scenes import spans
 from deixis_server.scenes.graph import SceneGraph, label_of
@@ -52,10 +59,23 @@ class RecordedScene:
                 f"Nothing was recorded that {stream_id} could be derived from. "
                 f"GET /api/v1/sessions/{self.recording.session.id} lists those that can."
             )
-        selection.refuse_conversions(stream_id)
+        description, empty, rate_hz = derived.description, targets.empty(), selection.rate_hz
+        window = (targets.start_ns, targets.end_ns)
+        if rate_hz is not None:
+            resample.check_limits(description, rate_hz)
+            since_ns, until_ns = max(window[0] - UNEVEN_PAUSE_NS, 0), window[1] + UNEVEN_PAUSE_NS
+            until_ns = min(until_ns, self.recording.layout.duration_ns)
+            targets = replace(targets, start_ns=since_ns, end_ns=until_ns)
+            empty = targets.empty()
+        if selection.space:
+            targets.in_mocap = True
+            description = description.model_copy(update={"coordinate_frame": MOCAP_FRAME})
         targets.check(derived)
-        blocks = (block for _, block in targets.read([derived]))
-        selected = Selected(derived.description, targets.empty(), blocks)
+        blocks: Iterator[Block] = (block for _, block in targets.read([derived]))
+        if rate_hz is not None:
+            blocks = resample.nearest_on_grid(empty, blocks, rate_hz, *window)
+            empty = resample.nearest(empty, np.zeros(0, np.int64))
+        selected = Selected(description, empty, blocks)
         return with_timecode(selected, self.recording.layout) if selection.timecode else selected
 
     def _targets(self, start: Moment, end: Moment) -> Targets:

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 from deixis import codec
 from deixis.clocks import SECOND_NS
+from deixis.scene import RoomDescription
 from deixis.streams import Array, Samples
 from deixis_server.capture.health import Health
 from deixis_server.capture.monitor import Monitor, StreamWatch
 from deixis_server.capture.writer import Writer
 from deixis_server.scenes import staging
 from deixis_server.scenes.library import Library
-from deixis_server.scenes.staging import HUB_FILE, Staging, Told
+from deixis_server.scenes.staging import HUB_FILE, Choice, Staging, Told
 from deixis_server.storage import streams
 from deixis_server.storage.database import Database
 from deixis_server.storage.findings import Finding
@@ -85,9 +86,18 @@ class Stage:
                 warn("no_room", agent, f"{agent} has no room loaded. Pick one, and press Load.")
             return found
         name = current.room.name
+        shown = {
+            t.source: t.content.name for t in now.told if isinstance(t.content, RoomDescription)
+        }
         for agent in sorted(now.drawing - {current.source}):
-            message = f"The room is {name} from {current.source}, not the one that {agent} shows."
-            warn("other_room", agent, f"{message} Load its room, unless that is meant.")
+            theirs = shown.get(agent, "its own")
+            message = f"The room is {name} from {current.source}, but {agent} shows {theirs}."
+            warn("other_room", agent, f"{message} Load that, unless this is meant.")
+        for choice in (each.content for each in now.told if isinstance(each.content, Choice)):
+            # A file's room goes only when the operator unloads it.
+            if current.source in choice.over and choice.source != HUB_FILE:
+                message = f"The room from {choice.source} has gone, so takes are in {name}."
+                warn("other_room", choice.source, f"{message} Load the one that is meant.")
         if now.awaited_geometry and self._writer.clock.now().ns - self._room_told_ns() > _UPLOAD_NS:
             message = f"The geometry of {name} has not all come. Keep {current.source} running."
             warn("no_geometry", current.source, message)

@@ -94,6 +94,7 @@ class Targets:
     start_ns: int
     end_ns: int
     notes: dict[str, None] = field(default_factory=dict)
+    in_mocap: bool = False
 
     def __post_init__(self) -> None:
         self._acts = self.history.acts(self.start_ns, self.end_ns)
@@ -107,7 +108,10 @@ class Targets:
     def check(self, derived: Derived) -> None:
         """Raises what would leave some of the window without rays."""
         for act in self._acts:
-            Stretch(self.history, self.cast, act).check(derived.wearer, derived.by == "gaze")
+            stretch = Stretch(self.history, self.cast, act)
+            stretch.check(derived.wearer, derived.by == "gaze")
+            if self.in_mocap:
+                stretch.check(derived.wearer, gaze=False)
 
     def read(
         self, wanted: Sequence[Derived], only_active: bool = False
@@ -169,7 +173,7 @@ class Targets:
         distances_m = np.full(len(names), np.inf)
         rows = np.flatnonzero(aimed.active if only_active else np.isfinite(aimed.rays).all(axis=1))
         if not len(rows):
-            return self._block(aimed, names, distances_m)
+            return self._placed(aimed, names, distances_m, stretch)
         history, time_ns, rays = self.history, aimed.time_ns[rows], aimed.rays[rows]
         used, chosen = np.unique(history.chosen(time_ns), return_inverse=True)
         arrangements = [history.stagings[number].changes for number in used]
@@ -191,6 +195,12 @@ class Targets:
                 nearer &= ~other.figure.has_eyes_at(joints, in_mocap[:, :3])
             parts = np.array([f"{other.who}:{each.part}" for each in limbs])
             names[rows[nearer]], distances_m[rows[nearer]] = parts[limb[nearer]], away_m[nearer]
+        return self._placed(aimed, names, distances_m, stretch)
+
+    def _placed(self, aimed: _Aimed, names: Array, distances_m: Array, stretch: Stretch) -> Block:
+        if self.in_mocap:
+            back = geometry.invert(stretch.mocap(aimed.time_ns))
+            aimed = aimed._replace(rays=geometry.carry_rays(back, aimed.rays))
         return self._block(aimed, names, distances_m)
 
     @staticmethod
