@@ -68,16 +68,25 @@ class Settings(BaseSettings):
     whisper_model: str = "openai/whisper-small"
     language: str = "en"
     prompt: str = VERBATIM_PROMPT
+    glossary: Path | None = None
+    aligner_model: str = "facebook/wav2vec2-base-960h"
+    live_transcription: bool = False
     models: Path | None = None
     blender: str = "blender"
     view_size: Annotated[str, AfterValidator(_size)] = "640x480"
     view_fov_deg: float | None = Field(default=None, ge=1, le=170)
+
+    llm_url: Url | None = None
+    llm_model: str | None = None
+    llm_key: Token | None = None
+    llm_timeout_s: float = Field(default=60, gt=0)
 
     label_studio_url: Url | None = None
     label_studio_public_url: Url | None = None
     label_studio_token: Token | None = None
     webhook_hub_url: Url | None = None
     poll_interval_s: float = Field(default=15, gt=0)
+    twice_share: float = Field(default=0.1, ge=0, le=1)
 
     @property
     def public_url(self) -> str:

@@ -1,0 +1,64 @@
+"""What the finders of phrases and the ranking of referents hand each other."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from deixis.fields import Frozen
+
+Category = Literal["full", "partitive", "pronominal"]
+
+
+class Phrase(Frozen):
+    """A span of an utterance's text, in code points, without its end."""
+
+    start: int
+    end: int
+    category: Category
+    multiple: bool = False
+
+
+class Reading(Frozen):
+    """What was made of an utterance's text. An empty topic is left to its referents."""
+
+    phrases: tuple[Phrase, ...]
+    topic: str = ""
+    author_kind: Literal["rule", "model"]
+    author: str
+    notes: tuple[str, ...] = ()
+
+
+class Spoken(Frozen):
+    """A phrase in its utterance, on the session's timeline."""
+
+    speaker: str
+    text: str
+    phrase: Phrase
+    start_ns: int
+    end_ns: int
+
+
+class Mention(Frozen):
+    """An earlier reference, with the objects that it is taken to mean."""
+
+    speaker: str
+    end_ns: int
+    category: Category
+    referents: tuple[str, ...]
+    verified: bool = False
+
+
+class Candidate(Frozen):
+    name: str
+    score: float = Field(description="From 0 to 1; a phrase's add up to at most 1")
+    evidence: dict[str, str] = Field(
+        description="What speaks for it, by `words`, `gaze`, `pointing`, `view` and `talk`"
+    )
+
+
+class Ranking(Frozen):
+    """`referents` are the candidates that are proposed: none, one or several."""
+
+    candidates: tuple[Candidate, ...] = ()
+    referents: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
