@@ -1,0 +1,57 @@
+"""Each request with its reply, as a JSON file named by the request's hash."""
+
+import hashlib
+import json
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+from deixis.errors import UnavailableError
+from deixis.fields import new_id
+from deixis_server.language_models.replies import Reply
+
+Request = Mapping[str, Any]
+
+
+class ReplyCache:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._guard = threading.Lock()
+        self._asking: WeakValueDictionary[Path, threading.Lock] = WeakValueDictionary()
+
+    def reply(self, request: Request, fetch: Callable[[], Reply]) -> Reply:
+        """Threads that make the same request wait for one reply, so it is paid for once."""
+        path = self._path(request)
+        with self._guard:
+            lock = self._asking.setdefault(path, threading.Lock())
+        with lock:
+            with suppress(OSError, ValueError, KeyError, TypeError):
+                return Reply(**json.loads(path.read_bytes())["reply"], cached=True)
+            reply = fetch()
+            self._write(path, {"request": request, "reply": reply.model_dump(exclude={"cached"})})
+            return reply
+
+    def set_aside(self, request: Request) -> None:
+        """The reply stays on disk to be looked at, but is not given again."""
+        path = self._path(request)
+        with suppress(FileNotFoundError):
+            path.replace(path.with_suffix(f".bad-{new_id()}.json"))
+
+    def _path(self, request: Request) -> Path:
+        digest = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
+        return self._folder / digest[:2] / f"{digest}.json"
+
+    def _write(self, path: Path, entry: Mapping[str, Any]) -> None:
+        partial = path.with_name(f"{new_id()}.partial")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_text(json.dumps(entry, indent=1, ensure_ascii=False), encoding="utf-8")
+            partial.replace(path)
+        except OSError as error:
+            raise UnavailableError(
+                f"Cannot keep the model's replies in {self._folder}: {error.strerror}. "
+                "Make room there, or check its permissions."
+            ) from error
