@@ -1,22 +1,89 @@
 """`deixis references find`."""
 
+import io
 import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from deixis.errors import BadInputError
+from deixis_server.references.nouns import Reading
+from deixis_server.settings import load_settings
+
+MAX_BYTES = 5_000_000
+
 app = typer.Typer(help="Find the phrases that refer to things in a room.", no_args_is_help=True)
 
 
 @app.command()
 def find(
-    textfile: Annotated[Path, typer.Argument(help="UTF-8 text, one utterance a line.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print a list for each line.")] = False,
+    textfile: Annotated[Path, typer.Argument(help="UTF-8 text up to 5 MB, one utterance a line.")],
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print JSON: a list of spans for each line.")
+    ] = False,
+    names: Annotated[
+        list[str] | None,
+        typer.Option("--name", help="An object in the room, by any name. May be repeated."),
+    ] = None,
 ) -> None:
     """Mark each line's referring phrases as full, partitive or pronominal."""
-    from deixis_server.references.phrases import find_phrases
+    from rich.console import Console
+    from rich.progress import track
 
-    lines = textfile.read_text("utf-8-sig").splitlines()
-    found = [[phrase.model_dump() for phrase in find_phrases(line)] for line in lines]
-    typer.echo(json.dumps(found, indent=None if as_json else 2))
+    from deixis_server.references.phrases import looks_english
+    from deixis_server.references.reading import Reader
+
+    lines, settings = _read_lines(textfile), load_settings()
+    reader, console = Reader(settings), Console(stderr=True)
+    readings = [
+        reader.read(line, names=names or ())
+        for line in track(
+            lines, "Reading", console=console, transient=True, disable=not console.is_terminal
+        )
+    ]
+    for note in dict.fromkeys(note for reading in readings for note in reading.notes):
+        typer.echo(note, err=True)
+    if settings.language == "en" and not settings.llm_url:
+        foreign = [number for number, line in enumerate(lines, 1) if not looks_english(line)]
+        if foreign:
+            typer.echo(
+                f"The rules know only English, which {len(foreign)} of the {len(lines)} lines may "
+                f"not be (first: line {foreign[0]}). Set DEIXIS_LLM_URL to use a language model.",
+                err=True,
+            )
+    if as_json:
+        spans = [
+            [phrase.model_dump(exclude_defaults=True) for phrase in reading.phrases]
+            for reading in readings
+        ]
+        typer.echo(json.dumps(spans))
+    else:
+        _show(lines, readings)
+
+
+def _read_lines(path: Path) -> list[str]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise BadInputError(f"{path} is over {MAX_BYTES // 10**6} MB. Split it.")
+        text = content.decode("utf-8-sig")
+    except OSError as error:
+        raise BadInputError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise BadInputError(
+            f"{path} is not UTF-8 ({error.reason} at byte {error.start}). Save it as UTF-8."
+        ) from error
+    if "\0" in text:
+        raise BadInputError(f"{path} is not UTF-8 text (it holds a NUL byte). Save it as UTF-8.")
+    return [line.removesuffix("\n") for line in io.StringIO(text, newline=None)]
+
+
+def _show(lines: list[str], readings: list[Reading]) -> None:
+    for number, (line, reading) in enumerate(zip(lines, readings, strict=True), 1):
+        if line.strip():
+            typer.echo(f"{number}: {line}")
+        for phrase in reading.phrases:
+            kind = phrase.category + (", multiple" if phrase.multiple else "")
+            typer.echo(f"    {kind:<22}{line[phrase.start : phrase.end]}")
