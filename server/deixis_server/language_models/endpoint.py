@@ -109,15 +109,12 @@ class Endpoint:
     def _post(self, body: Mapping[str, Any]) -> bytes:
         """Hosted reasoning models take no temperature, and know max_tokens by another name."""
         options = dict(body)
-        model, messages = options.pop("model"), options.pop("messages")
         if "temperature" in self._refused_options:
             options.pop("temperature", None)
         if "max_tokens" in self._refused_options and "max_tokens" in options:
             options["max_completion_tokens"] = options.pop("max_tokens")
         try:
-            return self._openai.chat.completions.with_raw_response.create(
-                model=model, messages=messages, extra_body=options
-            ).content
+            return self._openai.post("/chat/completions", cast_to=bytes, body=options)
         except openai.BadRequestError as error:
             refused = error.param if str(error.code).startswith("unsupported") else None
             if refused not in ("temperature", "max_tokens") or refused not in options:

@@ -18,6 +18,8 @@ _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"\[[^\]]*\]|[{_UNSPACED}]|[^\s{_PUNCTUATION}{_UNSPACED}]+")
 _CLITIC = re.compile(r"['\u2019](s|re|ll|d|ve)\W*$", re.I)
 
+_Place = tuple[int, int]  # The first word and the last.
+
 
 def _folded(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
@@ -48,7 +50,7 @@ def parse_topic(answer: str) -> str:
 def parse_phrases(text: str, answer: str) -> tuple[Phrase, ...]:
     quotes = parse_json(answer, _Quotes).phrases
     words = list(_WORD.finditer(text))
-    places = [_places(quote, _words(text)) for quote in quotes]
+    places = _apart([_places(quote, _words(text)) for quote in quotes])
     phrases = set()
     for index, (quote, fits) in enumerate(zip(quotes, places, strict=True)):
         # A phrase that fits several places is settled only if it is listed once for each.
@@ -72,21 +74,30 @@ def _words(text: str) -> list[str]:
     return [word.casefold() for word in _WORD.findall(text)]
 
 
-def _places(quote: _Quote, said: list[str]) -> list[tuple[int, int]]:
-    """The first and last word of each occurrence that `before` fits best."""
+def _places(quote: _Quote, said: list[str]) -> list[_Place]:
+    """Each occurrence that `before` fits best."""
     quoted = _words(_CLITIC.sub("", quote.text))
     starts = [at for at in range(len(said)) if said[at : at + len(quoted)] == quoted]
     if not starts or all(word.startswith("[") for word in quoted):
         raise BadReplyError(f"{quote.text[:80]!r} is not among the words of the utterance")
     if quote.before is not None:
         before = _words(quote.before)
-        fit = {at: _shared_end(said[:at], before) for at in starts}
+        # Fewer words than were asked for suggest the start of the utterance.
+        fit = {at: (_shared_end(said[:at], before), said[:at] == before) for at in starts}
         starts = [at for at in starts if fit[at] == max(fit.values())]
     return [(at, at + len(quoted) - 1) for at in starts]
 
 
+def _apart(places: list[list[_Place]]) -> list[list[_Place]]:
+    """Drops the occurrences inside a settled phrase, such as the "that" of "that one"."""
+    settled = [fits[0] for fits in places if len(fits) == 1]
+    return [
+        [(first, last) for first, last in fits if all(last < a or b < first for a, b in settled)]
+        or fits
+        for fits in places
+    ]
+
+
 def _shared_end(one: Sequence[str], other: Sequence[str]) -> int:
-    if not (one or other):
-        return 1
     pairs = list(zip(reversed(one), reversed(other), strict=False))
     return next((count for count, (a, b) in enumerate(pairs) if a != b), len(pairs))
