@@ -12,7 +12,7 @@ from deixis.scene import RoomDescription, ScenePose
 from deixis_server.scenes import files
 from deixis_server.scenes.assembly import Store
 from deixis_server.scenes.staging import HUB_FILE
-from deixis_server.storage import rooms
+from deixis_server.storage import reference_jobs, rooms
 from deixis_server.storage.database import Database
 from deixis_server.storage.rooms import Aliases, RoomSettings
 
@@ -125,6 +125,7 @@ class Library:
                 mocap_origin=(amendment if given else before).mocap_origin,
             )
             rooms.save_settings(tx, name, settings)
+            reference_jobs.mark_room(tx, name)
         return settings
 
     def add_geometry(self, sha256: str, content: bytes) -> None:

@@ -5,6 +5,7 @@ is tied to it by the calibration or, failing that, stands where the room says.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple, get_args
 
@@ -208,6 +209,19 @@ class Stretch:
             f"The head of {who} was not tracked then. Try another instant, or camera=third. A "
             "skeleton needs its wearer in the rig file, unless it is named after the role."
         )
+
+    def heads(self, who: Role, time_ns: Ints) -> Array:
+        """As `eyes`, at many times."""
+        found = np.full((len(time_ns), 7), np.nan)
+        with suppress(DeixisError):
+            if self._headset(who):
+                found = self.headset(who, time_ns)
+        for person in (each for each in self._cast.people if each.who == who):
+            if (lost := ~np.isfinite(found).all(axis=1)).any():
+                times_ns, _, heads = self._body(person)
+                head = geometry.compose(self.mocap(time_ns), Track(times_ns, heads).at(time_ns))
+                found[lost] = geometry.compose(head, EYES)[lost]
+        return found
 
     def optics(self, who: str, time_ns: int) -> dict[str, Any]:
         """The `fov_deg` and `size_px` of the simulator's camera, if that is theirs."""

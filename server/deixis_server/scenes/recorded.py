@@ -15,9 +15,10 @@ from deixis_server.reading.spaces import MOCAP_FRAME
 from deixis_server.reading.window import Moment, instant_ns, window_ns
 from deixis_server.scenes import spans
 from deixis_server.scenes.graph import SceneGraph, label_of
-from deixis_server.scenes.history import History
+from deixis_server.scenes.history import Act, History
 from deixis_server.scenes.instants import SceneInstant
 from deixis_server.scenes.library import Library
+from deixis_server.scenes.motion import Motion
 from deixis_server.scenes.people import Cast
 from deixis_server.scenes.targets import Derived, Targets, derived_streams
 
@@ -36,6 +37,13 @@ class RecordedScene:
     def graph(self, at: Moment) -> SceneGraph:
         instant = self.instant(at)
         return instant.graph(self.library.settings(instant.description.name).aliases)
+
+    def motion(self, act: Act) -> Motion:
+        return Motion(self.history, self._cast, self.library.store, act)
+
+    def gaps(self, start_ns: int, end_ns: int) -> list[str]:
+        """In words, those in gaze, headsets and skeletons."""
+        return self._cast.gaps(start_ns, end_ns)
 
     def derived(self) -> list[Derived]:
         return derived_streams(self._cast) if self.has_room else []

@@ -74,14 +74,14 @@ def derived_streams(cast: Cast) -> list[Derived]:
     return list(found)
 
 
-class _Aimed(NamedTuple):
+class Aimed(NamedTuple):
     time_ns: Ints
     frame: Ints
     rays: Array
     active: Array
 
 
-_NOTHING = _Aimed(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 6)), np.zeros(0, bool))
+_NOTHING = Aimed(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 6)), np.zeros(0, bool))
 
 
 @dataclass
@@ -132,14 +132,14 @@ class Targets:
                 stretch = Stretch(self.history, self.cast, part)
                 for derived in wanted:
                     try:
-                        aimed = self._aim(derived, stretch)
+                        aimed = self.aim(derived, stretch)
                     except DeixisError as error:
                         self.notes[str(error)] = None
                         continue
                     if len(aimed.time_ns):
                         yield derived, self._hit(derived, aimed, stretch, tracer, only_active)
 
-    def _aim(self, derived: Derived, stretch: Stretch) -> _Aimed:
+    def aim(self, derived: Derived, stretch: Stretch) -> Aimed:
         """A changed description begins another stream, so there may be several."""
         parts = [_NOTHING]
         if derived.by == "gaze":
@@ -150,7 +150,7 @@ class Targets:
                     heads = stretch.headset(derived.wearer, time_ns)
                     rays = geometry.carry_rays(heads, gaze_rays(block.per_row)[own])
                     seen = np.isfinite(rays.sum(axis=1))
-                    parts.append(_Aimed(time_ns, block.per_sample["frame"][own], rays, seen))
+                    parts.append(Aimed(time_ns, block.per_sample["frame"][own], rays, seen))
         for person in self.cast.people if derived.by != "gaze" else ():
             arm = person.figure.arms.get(derived.side)
             if person.who == derived.wearer and arm and (derived.by == "arm" or arm.forefinger):
@@ -161,13 +161,13 @@ class Targets:
                     rays, held = aim(arm, stretch.joints(person, time_ns))
                     rays = geometry.carry_rays(stretch.mocap(time_ns), rays)
                     held &= np.isfinite(rays).all(axis=1)
-                    parts.append(_Aimed(time_ns, block.per_sample["frame"][own], rays, held))
-        joined = _Aimed(*map(np.concatenate, zip(*parts, strict=True)))
+                    parts.append(Aimed(time_ns, block.per_sample["frame"][own], rays, held))
+        joined = Aimed(*map(np.concatenate, zip(*parts, strict=True)))
         order = np.argsort(joined.time_ns, kind="stable")
-        return _Aimed(*(column[order] for column in joined))
+        return Aimed(*(column[order] for column in joined))
 
     def _hit(
-        self, derived: Derived, aimed: _Aimed, stretch: Stretch, tracer: Tracer, only_active: bool
+        self, derived: Derived, aimed: Aimed, stretch: Stretch, tracer: Tracer, only_active: bool
     ) -> Block:
         names = np.zeros(len(aimed.time_ns), self._text)
         distances_m = np.full(len(names), np.inf)
@@ -197,14 +197,14 @@ class Targets:
             names[rows[nearer]], distances_m[rows[nearer]] = parts[limb[nearer]], away_m[nearer]
         return self._placed(aimed, names, distances_m, stretch)
 
-    def _placed(self, aimed: _Aimed, names: Array, distances_m: Array, stretch: Stretch) -> Block:
+    def _placed(self, aimed: Aimed, names: Array, distances_m: Array, stretch: Stretch) -> Block:
         if self.in_mocap:
             back = geometry.invert(stretch.mocap(aimed.time_ns))
             aimed = aimed._replace(rays=geometry.carry_rays(back, aimed.rays))
         return self._block(aimed, names, distances_m)
 
     @staticmethod
-    def _block(aimed: _Aimed, names: Array, distances_m: Array) -> Block:
+    def _block(aimed: Aimed, names: Array, distances_m: Array) -> Block:
         along_m = np.where(np.isfinite(distances_m), distances_m, np.nan)[:, None]
         return Block(
             {"time_ns": aimed.time_ns, "frame": aimed.frame, "target": names},

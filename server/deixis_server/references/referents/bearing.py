@@ -1,0 +1,87 @@
+"""What the two people's gaze and pointing make of each object, around one phrase."""
+
+from collections.abc import Collection
+from typing import get_args
+
+import numpy as np
+
+from deixis.clocks import SECOND_NS
+from deixis.fields import Role
+from deixis.streams import Array
+from deixis_server.references.nouns import Spoken
+from deixis_server.references.referents import aims, attention
+from deixis_server.references.referents.aims import Aim, Cue
+from deixis_server.references.referents.things import Layout, Support
+from deixis_server.references.referents.traces import ROLES, Trace
+
+# The chance that a cue has nothing to do with the referent, which keeps it from ruling one out.
+_UNRELATED = {"gaze": 0.15, "pointing": 0.15}
+_UNFOLLOWED = 0.4
+# The face draws most of the looks at a person.
+_FACE_POINTS = 100
+_TRACKED_WITHIN_S = 1
+_NOTED_S = 0.1
+
+
+class Bearing:
+    def __init__(self, trace: Trace, layout: Layout, spoken: Spoken) -> None:
+        self._trace, self._layout, self._spoken = trace, layout, spoken
+        self._since_s = (trace.time_ns - spoken.start_ns) / SECOND_NS
+        self._extents: dict[Role, attention.Extents] = {}
+        self.notes: list[str] = []
+
+    def eyes(self, who: str) -> Array:
+        """Their pose at the phrase's start, or NaN."""
+        heads = (self._at_start(heads) for role, heads in self._trace.heads.items() if role == who)
+        return next(heads, np.full(7, np.nan))
+
+    def supports(self, topic: Array, without: Collection[Cue]) -> dict[str, Support]:
+        """`topic` has each object's chance of being the last that was talked about."""
+        spoken, count = self._spoken, len(self._layout.states)
+        length_s = (spoken.end_ns - spoken.start_ns) / SECOND_NS
+        found: dict[str, Support] = {cue: Support.neutral(count) for cue in get_args(Cue)}
+        habits = set()
+        for who in sorted(ROLES, key=lambda each: each != spoken.speaker):
+            speaks = who == spoken.speaker
+            made = list(aims.aims(self._trace, who, speaks, self._since_s, length_s))
+            habits |= {aim.habit for aim in made}
+            for cue in (cue for cue in get_args(Cue) if cue not in without):
+                if own := [aim for aim in made if aim.habit.cue == cue]:
+                    unrelated = _UNRELATED[cue] if speaks else _UNFOLLOWED
+                    self._weigh(who, own, topic, unrelated, found[cue])
+        if aims.GAZE not in habits and "gaze" not in without:
+            instead = ", so the head's direction stands in" * (aims.HEAD in habits)
+            self.notes.append(f"There is no gaze of {spoken.speaker} then{instead}.")
+        return found
+
+    def _weigh(
+        self, who: Role, own: list[Aim], topic: Array, unrelated: float, support: Support
+    ) -> None:
+        """One person's rays of one cue, such as an arm's and its finger's."""
+        if who not in self._extents:
+            eyes = self.eyes(who)[:3]
+            origin = eyes if np.isfinite(eyes).all() else own[0].rays[0, :3]
+            self._extents[who] = attention.Extents.seen_from(self._layout, origin)
+        partner = self._points_of(aims.partner_of(who))
+        weighed = [attention.weigh(aim, self._extents[who], partner, topic) for aim in own]
+        factors = np.prod([each.factors for each in weighed], axis=0)
+        longest = np.argmax([each.near_s for each in weighed], axis=0)
+        near_s = np.choose(longest, [each.near_s for each in weighed])
+        off_deg = np.choose(longest, [each.off_deg for each in weighed])
+        noted = (near_s >= _NOTED_S) & (factors > 1.2 * factors.min())
+        reasons = {
+            row: f"{own[0].habit.verb} for {near_s[row]:.1f} s"
+            + f", {off_deg[row]:.0f}° off" * bool(off_deg[row] > 1.5)
+            for row in np.flatnonzero(noted).tolist()
+        }
+        support.add(unrelated + (1 - unrelated) * factors, reasons, noted)
+
+    def _points_of(self, who: Role) -> Array:
+        face = np.tile(self.eyes(who)[:3], (_FACE_POINTS, 1))
+        points = np.vstack([face, self._at_start(self._trace.bodies[who])])
+        return np.asarray(points[np.isfinite(points).all(axis=1)])
+
+    def _at_start(self, values: Array) -> Array:
+        tracked = np.isfinite(values).reshape(len(values), -1).any(axis=1)
+        away_s = np.where(tracked, np.abs(self._since_s), np.inf)
+        return np.where(away_s.min() <= _TRACKED_WITHIN_S, values[away_s.argmin()], np.nan)
