@@ -1,4 +1,4 @@
-"""How far sessions have come through transcription and correction, and what that waits for."""
+"""How far sessions have come from transcription to verified references, and what that waits for."""
 
 from collections import Counter
 from importlib.util import find_spec
@@ -9,7 +9,18 @@ from deixis.errors import ConflictError
 from deixis.fields import Frozen
 from deixis_server.capture.recordings import Recordings
 from deixis_server.exports.summary import SessionHeader
-from deixis_server.storage import findings, services, sessions, speech_jobs, tasks
+from deixis_server.references.figures import Figures
+from deixis_server.references.labels import Answer
+from deixis_server.references.verdicts import answers
+from deixis_server.storage import (
+    findings,
+    reference_jobs,
+    reference_tasks,
+    services,
+    sessions,
+    speech_jobs,
+    tasks,
+)
 from deixis_server.storage.database import Database, get_property
 from deixis_server.storage.services import LABEL_STUDIO, SPEECH, Service
 
@@ -31,12 +42,24 @@ class TaskCounts(Frozen):
     invalid: int = 0
 
 
+class ReferenceTaskCounts(Frozen):
+    unsent: int = 0
+    open: int = 0
+    verified: int = 0
+    disputed: int = 0
+    skipped: int = 0
+    invalid: int = 0
+
+
 class SessionProgress(SessionHeader):
     duration_ns: int | None = Field(description="Null until shortly after it is complete")
     gaps: int | None = Field(description="Overlapping ones count once; null as above")
     speech: SpeechProgress | None = Field(description="Null until a worker takes the session up")
     tasks: TaskCounts
     alarms: int = Field(default=0, description="Raised at its Start, or while it recorded")
+    references: SpeechProgress | None = Field(default=None, description="Of aligning and proposing")
+    reference_tasks: ReferenceTaskCounts = ReferenceTaskCounts()
+    figures: Figures = Figures.of([])
 
 
 class SessionPage(Frozen):
@@ -53,9 +76,23 @@ class TaskStatus(Frozen):
     url: str | None = Field(description="In Label Studio")
 
 
+class ReferenceTaskStatus(Frozen):
+    id: str
+    utterance_id: str
+    state: reference_tasks.State
+    detail: str
+    speaker: str
+    start_ns: int
+    annotators: int = Field(description="How many are asked for")
+    answers: list[Answer]
+    url: str | None = Field(description="In Label Studio")
+
+
 class Services(Frozen):
     services: list[Service]
     labelling_url: str | None = Field(description="Where to send annotators")
+    references_url: str | None = Field(default=None, description="The same, for references")
+    invitation_url: str | None = Field(default=None, description="Where they make an account")
 
 
 def list_sessions(
@@ -66,6 +103,11 @@ def list_sessions(
         ids = [session.id for session in page]
         layouts, jobs = sessions.layout_summaries(tx, ids), speech_jobs.of_sessions(tx, ids)
         counts, alarms = tasks.count_states(tx, ids), findings.count_alarms(tx, ids)
+        proposing, tallies = (
+            reference_jobs.JOBS.of_sessions(tx, ids),
+            reference_jobs.tallies(tx, ids),
+        )
+        verifying = reference_tasks.count_states(tx, ids)
     recordings.prepare([s.id for s in page if s.state == "complete" and s.id not in layouts])
     listed = []
     for session in page:
@@ -78,6 +120,9 @@ def list_sessions(
                 speech=job._asdict() if job else None,
                 tasks=counts.get(session.id, Counter()),
                 alarms=alarms.get(session.id, 0),
+                references=later._asdict() if (later := proposing.get(session.id)) else None,
+                reference_tasks=verifying.get(session.id, Counter()),
+                figures=Figures.of([tallies.get(session.id, {})]),
             )
         )
     return SessionPage(total=total, sessions=listed)
@@ -96,6 +141,34 @@ def list_tasks(database: Database, session_id: str) -> list[TaskStatus]:
     ]
 
 
+def list_reference_tasks(database: Database, session_id: str) -> list[ReferenceTaskStatus]:
+    with database.read() as tx:
+        found = reference_tasks.of_session(tx, sessions.get(tx, session_id).id)
+        project_url = get_property(tx, reference_tasks.PROJECT_URL)
+    return [
+        ReferenceTaskStatus(
+            **vars(task),
+            utterance_id=task.chunk_id,
+            speaker=task.offers[-1]["speaker"],
+            answers=answers(task),
+            url=f"{project_url}/data?task={task.remote_id}" if task.remote_id else None,
+        )
+        for task in found
+        if not task.withdrawn
+    ]
+
+
+def figures(database: Database) -> Figures:
+    with database.read() as tx:
+        return Figures.of(reference_jobs.tallies(tx).values())
+
+
+def retry_references(database: Database, session_id: str) -> None:
+    """The worker queues it, as after a correction."""
+    with database.write() as tx:
+        reference_jobs.mark(tx, sessions.get(tx, session_id).id)
+
+
 def retry_transcription(database: Database, session_id: str) -> None:
     with database.write() as tx:
         session = sessions.get(tx, session_id)
@@ -112,6 +185,8 @@ def report_service(database: Database, service: Service) -> None:
 def list_services(database: Database) -> Services:
     with database.read() as tx:
         living, project_url = services.current(tx), get_property(tx, tasks.PROJECT_URL)
+        references_url = get_property(tx, reference_tasks.PROJECT_URL)
+        invitation_url = get_property(tx, reference_tasks.INVITATION_URL)
     install = "" if find_spec("faster_whisper") else f"First run `{_INSTALL}`. "
     advice = {
         SPEECH: f"No worker is running, so speech waits to be transcribed. {install}Start "
@@ -125,4 +200,6 @@ def list_services(database: Database) -> Services:
             for name, message in advice.items()
         ],
         labelling_url=f"{project_url}/data?labeling=1" if project_url else None,
+        references_url=f"{references_url}/data?labeling=1" if references_url else None,
+        invitation_url=invitation_url or None,
     )

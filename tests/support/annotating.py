@@ -1,12 +1,16 @@
 """What an annotator does, through Label Studio's own API and pages."""
 
+from contextlib import closing
+
 import httpx
 from local_label_studio import USERNAME
 
+from deixis.fields import new_id
+
 
 class Annotator:
-    def __init__(self, label_studio):
-        headers = {"Authorization": f"Token {label_studio.token}"}
+    def __init__(self, label_studio, token=None):
+        headers = {"Authorization": f"Token {token or label_studio.token}"}
         self.http = httpx.Client(base_url=f"{label_studio.url}/api", headers=headers, timeout=60)
 
     def close(self):
@@ -26,6 +30,18 @@ class Annotator:
     def submit(self, task, result, **more):
         reply = self.http.post(f"/tasks/{task['id']}/annotations/", json={"result": result, **more})
         return reply.raise_for_status().json()["id"]
+
+
+def invite(label_studio):
+    """Another annotator, who has signed up by the invitation link."""
+    with closing(Annotator(label_studio)) as admin:
+        link = admin.http.get("/invite").json()["invite_url"]
+    with httpx.Client(base_url=label_studio.url, timeout=60) as browser:
+        browser.get(link)
+        account = {"email": f"{new_id()}@deixis.localhost", "password": new_id()}
+        browser.post(link, data=account | {"csrfmiddlewaretoken": browser.cookies["csrftoken"]})
+        token = browser.get("/api/current-user/token").raise_for_status().json()["token"]
+    return Annotator(label_studio, token)
 
 
 def region(region_id, start, end, kind="speech", text=None, speaker=None):

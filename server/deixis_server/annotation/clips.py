@@ -8,9 +8,10 @@ import soundfile
 from deixis.errors import NotFoundError
 from deixis.fields import new_id
 from deixis_server.capture import audio
-from deixis_server.capture.recordings import Recordings
+from deixis_server.capture.recordings import Recording, Recordings
 from deixis_server.storage import tasks
 from deixis_server.storage.database import Database
+from deixis_server.storage.transcripts import Source
 
 _PEAK = 0.7
 _MAX_GAIN = 30
@@ -25,13 +26,16 @@ def clip_file(database: Database, recordings: Recordings, cache: Path, task_id: 
     path = cache / f"{task.id}.wav"
     if not path.exists():
         recording = recordings.open(task.source.session_id)
-        parts = audio.read_channel(recording, task.source, task.start_frame, task.end_frame)
-        samples = np.concatenate(list(parts))
-        # Lapel microphones are set low, and nobody should ride the volume for thousands of clips.
-        samples *= _PEAK / max(float(np.abs(samples).max()), _PEAK / _MAX_GAIN)
-        cache.mkdir(parents=True, exist_ok=True)
-        partial = cache / f"{new_id()}.partial"
-        rate_hz = audio.rate_hz(recording.stream(task.source.stream_id))
-        soundfile.write(partial, samples, rate_hz, "PCM_16", format="WAV")
-        partial.replace(path)
+        write_clip(recording, task.source, task.start_frame, task.end_frame, path)
     return path
+
+
+def write_clip(recording: Recording, source: Source, first: int, end: int, path: Path) -> None:
+    samples = np.concatenate(list(audio.read_channel(recording, source, first, end)))
+    # Lapel microphones are set low, and nobody should ride the volume for thousands of clips.
+    samples *= _PEAK / max(float(np.abs(samples).max()), _PEAK / _MAX_GAIN)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{new_id()}.partial")
+    rate_hz = audio.rate_hz(recording.stream(source.stream_id))
+    soundfile.write(partial, samples, rate_hz, "PCM_16", format="WAV")
+    partial.replace(path)

@@ -7,7 +7,7 @@ from typing import Any
 from deixis.errors import BadInputError
 from deixis.fields import new_id
 from deixis_server.annotation.form import Region, read_regions
-from deixis_server.storage import tasks, transcripts
+from deixis_server.storage import reference_jobs, tasks, transcripts
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.tasks import Task
 from deixis_server.storage.transcripts import Chunk, Revision
@@ -28,27 +28,35 @@ def apply(
     """The latest submitted annotation counts, if it is valid. A skip holds the unchecked text."""
     submitted = [each for each in annotations if not each.get("was_cancelled")]
     chunks = transcripts.of_task(tx, task.id)
+    if submitted or any(chunk.current.author_kind == "annotator" for chunk in chunks):
+        reference_jobs.mark(tx, task.source.session_id)
     if not submitted:
         for chunk in chunks:
             _withdraw(tx, chunk)
-        skips = ", ".join(sorted({_author(each) for each in annotations}))
-        state, detail = ("skipped", f"Skipped by {skips}.") if skips else ("open", "")
+        state, detail = unanswered(annotations)
         tasks.update(tx, [task.id], state=state, detail=detail)
         return
     latest = max(submitted, key=lambda each: (str(each.get("updated_at")), each["id"]))
     try:
         regions = read_regions(latest, (task.end_frame - task.start_frame) / rate_hz, speakers)
     except BadInputError as error:
-        detail = f"Annotation {latest['id']} was not taken: {error}. Correct it and press Update."
-        tasks.update(
-            tx, [task.id], state="invalid", detail=detail.encode(errors="replace").decode()
-        )
+        tasks.update(tx, [task.id], state="invalid", detail=refusal(latest, error))
         return
-    _correct(tx, task, chunks, regions, rate_hz, _author(latest))
+    _correct(tx, task, chunks, regions, rate_hz, author_of(latest))
     tasks.update(tx, [task.id], state="corrected", detail="")
 
 
-def _author(annotation: Annotation) -> str:
+def unanswered(annotations: Sequence[Annotation]) -> tuple[str, str]:
+    skips = ", ".join(sorted({author_of(each) for each in annotations}))
+    return ("skipped", f"Skipped by {skips}.") if skips else ("open", "")
+
+
+def refusal(annotation: Annotation, error: BadInputError) -> str:
+    detail = f"Annotation {annotation['id']} was not taken: {error}. Correct it and press Update."
+    return detail.encode(errors="replace").decode()
+
+
+def author_of(annotation: Annotation) -> str:
     user = annotation.get("completed_by")
     return f"Label Studio user {user['id'] if isinstance(user, Mapping) else user}"
 

@@ -6,12 +6,26 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib.util import find_spec
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from deixis.errors import UnavailableError, first_line
+from deixis_server.annotation import reference_form
 from deixis_server.annotation.form import LABEL_CONFIG, PREDICTION_VERSION
 
 _TIMEOUT_S = 60
-_PROJECT_TITLE = "Deixis transcripts"
+
+
+class Project(NamedTuple):
+    title: str
+    about: str
+    mark: str
+    label_config: str
+
+
+TRANSCRIPTS = Project("Deixis transcripts", "Speech to correct", "Deixis database", LABEL_CONFIG)
+REFERENCES = Project(
+    "Deixis references", "References to verify", "References of", reference_form.LABEL_CONFIG
+)
 
 
 class RemoteTask(NamedTuple):
@@ -45,21 +59,36 @@ class LabelStudio:
     def close(self) -> None:
         self._http.close()
 
-    def ensure_project(self, database_id: str) -> int:
+    def ensure_project(self, database_id: str, wanted: Project = TRANSCRIPTS) -> int:
         """Found by a mark in its description: titles are not unique, and ids are reused."""
-        mark = f"Deixis database {database_id}"
+        mark = f"{wanted.mark} {database_id}"
         with self._explaining():
             listed: Any = self._client.projects.list(include="id,description")
             ours = [project.id for project in listed if mark in (project.description or "")]
             project_id = min(filter(None, ours), default=None) or (
                 self._client.projects.create(
-                    title=_PROJECT_TITLE,
-                    description=f"Speech to correct. Keep these words here: {mark}",
-                    label_config=LABEL_CONFIG,
+                    title=wanted.title,
+                    description=f"{wanted.about}. Keep these words here: {mark}",
+                    label_config=wanted.label_config,
                     model_version=PREDICTION_VERSION,
                 ).id
             )
         return int(project_id or 0)
+
+    def invitation(self) -> str:
+        """The path at which anybody can make an account. Empty if the token may not invite."""
+        from label_studio_sdk.core.api_error import ApiError
+
+        with self._explaining():
+            try:
+                link = urlsplit(
+                    self._client.organizations.invites.get_invite_link().invite_url or ""
+                )
+            except ApiError as error:
+                if error.status_code != 403:
+                    raise
+                return ""
+        return f"{link.path}?{link.query}"
 
     def ensure_webhook(self, project: int, url: str, headers: dict[str, str]) -> str | None:
         """Returns why Label Studio refused it, if it did. Polling works without."""
@@ -100,19 +129,31 @@ class LabelStudio:
         return list(found.values())
 
     def annotations(self, task: RemoteTask) -> list[dict[str, Any]] | None:
-        """None if the task has gone since it was listed, perhaps leaving its id to another."""
+        """None if the task has gone since it was listed."""
+        content = self._get(task.id, task.hub_key)
+        return None if content is None else list(content.get("annotations") or [])
+
+    def untouched(self, remote_id: int, hub_key: str) -> RemoteTask | None:
+        """The task, if it is there and has neither an answer nor a draft."""
+        content = self._get(remote_id, hub_key)
+        if content is None or content.get("drafts"):
+            return None
+        answered = any(not each.get("was_cancelled") for each in content.get("annotations") or [])
+        return None if answered else RemoteTask(remote_id, content["data"], content["updated_at"])
+
+    def _get(self, remote_id: int, hub_key: str) -> dict[str, Any] | None:
+        """A deleted task may have left its id to another."""
         from label_studio_sdk.core.api_error import ApiError
 
         with self._explaining():
             try:
-                found = self._client.tasks.get(str(task.id))
+                found = self._client.tasks.get(str(remote_id))
             except ApiError as error:
                 if error.status_code == 404:
                     return None
                 raise
-        content = found.model_dump(warnings=False)
-        same = str(content["data"].get("hub_key")) == task.hub_key
-        return list(content.get("annotations") or []) if same else None
+        content: dict[str, Any] = found.model_dump(warnings=False)
+        return content if str(content["data"].get("hub_key")) == hub_key else None
 
     def import_tasks(self, project: int, tasks: list[dict[str, Any]]) -> list[int]:
         payload: Any = tasks
@@ -125,6 +166,17 @@ class LabelStudio:
     def replace_data(self, task: RemoteTask, data: dict[str, Any]) -> None:
         with self._explaining():
             self._client.tasks.update(str(task.id), data=data)
+
+    def replace_task(self, task: RemoteTask, payload: dict[str, Any]) -> None:
+        """Its data and its pre-fill. It keeps its place in the queue."""
+        self.replace_data(task, payload["data"])
+        with self._explaining():
+            for old in self._client.predictions.list(task=task.id):
+                self._client.predictions.update(old.id, **payload["predictions"][0])
+
+    def ask_for_annotators(self, remote_id: int, count: int) -> None:
+        with self._explaining():
+            self._client.tasks.update(str(remote_id), overlap=count)
 
     def delete(self, task: RemoteTask) -> None:
         with self._explaining():

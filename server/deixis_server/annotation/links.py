@@ -6,6 +6,8 @@ import hmac
 from deixis_server.storage.database import Database, get_property, set_property
 
 CLIP_PATH = "/media/clips/{task_id}.wav"
+UTTERANCE_PATH = "/media/utterances/{task_id}/{version}.wav"
+VIEWS_PATH = "/media/utterances/{task_id}/{version}.png"
 WEBHOOK_PATH = "/api/v1/label-studio/webhook"
 WEBHOOK_HEADER = "X-Deixis-Signature"
 
@@ -22,7 +24,10 @@ def is_signed(database: Database, subject: str, signature: str) -> bool:
 
 
 def clip_url(database: Database, hub_url: str, task_id: str) -> str:
-    path = CLIP_PATH.format(task_id=task_id)
+    return signed_url(database, hub_url, CLIP_PATH.format(task_id=task_id))
+
+
+def signed_url(database: Database, hub_url: str, path: str) -> str:
     # Label Studio adds a parameter of its own to any link that has no `sig`.
     return f"{hub_url}{path}?sig={sign(database, path)}"
 

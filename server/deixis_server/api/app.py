@@ -18,6 +18,7 @@ from deixis_server.api import (
     calibrations,
     downloads,
     pages,
+    references,
     scenes,
     sessions,
     signed,
@@ -68,6 +69,7 @@ def create_app(hub: Hub) -> FastAPI:
         scenes.router,
         downloads.router,
         views.router,
+        references.router,
     ):
         app.include_router(router, dependencies=[Depends(require_access)])
     for router in (signed.router, sockets.router, pages.router):

@@ -2,12 +2,14 @@
 
 from typing import Annotated
 
+from anyio import to_thread
 from fastapi import APIRouter, Header, HTTPException
 from fastapi.responses import FileResponse
 
 from deixis.fields import new_id
 from deixis_server.annotation import links
 from deixis_server.annotation.clips import clip_file
+from deixis_server.annotation.reference_media import utterance_file, views_file
 from deixis_server.api.hub import Hub, HubParam
 
 router = APIRouter(tags=["Label Studio"])
@@ -27,6 +29,23 @@ def get_clip(hub: HubParam, task_id: str, sig: str = "") -> FileResponse:
     _require_signature(hub, links.CLIP_PATH.format(task_id=task_id), sig)
     path = clip_file(hub.database, hub.recordings, hub.cache / "clips", task_id)
     return FileResponse(path, media_type="audio/wav", headers=_CORS)
+
+
+@router.get(links.UTTERANCE_PATH, response_class=FileResponse)
+def get_utterance(hub: HubParam, task_id: str, version: int, sig: str = "") -> FileResponse:
+    """The audio of one reference task."""
+    _require_signature(hub, links.UTTERANCE_PATH.format(task_id=task_id, version=version), sig)
+    path = utterance_file(hub.database, hub.recordings, hub.cache / "clips", task_id, version)
+    return FileResponse(path, media_type="audio/wav", headers=_CORS)
+
+
+@router.get(links.VIEWS_PATH, response_class=FileResponse)
+async def get_views(hub: HubParam, task_id: str, version: int, sig: str = "") -> FileResponse:
+    """The views of one reference task, in one picture."""
+    _require_signature(hub, links.VIEWS_PATH.format(task_id=task_id, version=version), sig)
+    asked = (hub.database, hub.scenes, hub.cache / "views", task_id, version)
+    path = await to_thread.run_sync(views_file, *asked, limiter=hub.casting)
+    return FileResponse(path, media_type="image/png", headers=_CORS)
 
 
 @router.post(links.WEBHOOK_PATH, status_code=204)

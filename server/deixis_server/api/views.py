@@ -25,7 +25,7 @@ from deixis_server.scenes.views import Renderer, View
 Result = TypeVar("Result")
 
 
-async def _refuse_unknown_parameters(request: Request) -> None:
+async def refuse_unknown_parameters(request: Request) -> None:
     """A misspelt instant or camera would pass another off as the one asked for."""
     route: APIRoute = request.scope["route"]
     parts = (route.dependant, *route.dependant.dependencies)
@@ -37,7 +37,7 @@ async def _refuse_unknown_parameters(request: Request) -> None:
 router = APIRouter(
     prefix="/api/v1/sessions/{session_id}",
     tags=["Scenes"],
-    dependencies=[Depends(_refuse_unknown_parameters)],
+    dependencies=[Depends(refuse_unknown_parameters)],
 )
 
 
@@ -79,7 +79,7 @@ def _view(hub: HubParam, session_id: str, asked: ViewRequest) -> View:
     return instant.view(hub.library.store, renderers[asked.renderer], seen_from, size, fov_deg)
 
 
-async def _seen(
+async def seen(
     hub: HubParam, session_id: str, asked: ViewRequest, taken: Callable[[View], Result]
 ) -> Result:
     """Requests queue without a thread each: Start and markers need the pool's."""
@@ -87,19 +87,19 @@ async def _seen(
     return await to_thread.run_sync(lambda: taken(_view(hub, session_id, asked)), limiter=limiter)
 
 
-def _picture(view: View) -> Response:
+def picture(view: View) -> Response:
     headers = {"Deixis-Room": quote(view.about["room"])}
     return Response(view.picture(), media_type="image/png", headers=headers)
 
 
-def _zipped(view: View) -> Response:
+def zipped(view: View) -> Response:
     content = b"".join(stream_zip((name, [data]) for name, data in view.files().items()))
     name = f"view-{view.about['seen_from']}-{view.about['time_s']:.3f}s.zip"
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
     return Response(content, media_type="application/zip", headers=headers)
 
 
-def _file(media_type: str) -> dict[str, Any]:
+def file_reply(media_type: str) -> dict[str, Any]:
     return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
 
 
@@ -109,22 +109,22 @@ def get_scene(hub: HubParam, session_id: str, at: Moment = None) -> SceneGraph:
     return hub.scenes.open(session_id).graph(at)
 
 
-@router.get("/view.png", **_file("image/png"))
+@router.get("/view.png", **file_reply("image/png"))
 async def get_view_picture(hub: HubParam, session_id: str, asked: Asked) -> Response:
     """What a participant saw, or a third would have. `Deixis-Room` names it, percent-encoded."""
-    return await _seen(hub, session_id, asked, _picture)
+    return await seen(hub, session_id, asked, picture)
 
 
 @router.get("/view.json")
 async def get_view_facts(hub: HubParam, session_id: str, asked: Asked) -> dict[str, Any]:
     """A view's camera, and how many of its pixels show each object."""
-    return await _seen(hub, session_id, asked, View.described)
+    return await seen(hub, session_id, asked, View.described)
 
 
-@router.get("/view.zip", **_file("application/zip"))
+@router.get("/view.zip", **file_reply("application/zip"))
 async def get_view(hub: HubParam, session_id: str, asked: Asked) -> Response:
     """A whole view: rgb.png, depth.npy, instances.png and view.json."""
-    return await _seen(hub, session_id, asked, _zipped)
+    return await seen(hub, session_id, asked, zipped)
 
 
 @router.get("/targets")

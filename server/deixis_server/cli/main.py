@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import deixis
-from deixis_server.cli import agents, hub, rig, scene, speech, thor, timecode
+from deixis_server.cli import agents, hub, references, rig, scene, speech, thor, timecode
 
 app = typer.Typer(
     help="Record two people in a mocap lab, and turn their talk into a corrected dataset.",
@@ -18,6 +18,7 @@ app = typer.Typer(
 app.command()(hub.serve)
 app.command()(hub.worker)
 app.add_typer(agents.app, name="agent")
+app.add_typer(references.app, name="references")
 app.add_typer(rig.app, name="rig")
 app.add_typer(scene.app, name="scene")
 app.add_typer(thor.app, name="thor")

@@ -46,6 +46,15 @@
  * @typedef {{id: string, name: string, take: number, state: "recording" | "draining" | "complete",
  *   room: string, scenario: string, notes: string, started_at: string, awaiting: string[],
  *   participants: {pseudonym: string, role: string}[]}} Session
+ * @typedef {{word_error_rate: number | null, corrected_words: number, accepted: number | null,
+ *   judged_proposals: number, added_references: number, unaligned_chunks: number,
+ *   agreement: {tasks: number, identical: number | null, span_f1: number | null,
+ *     category_kappa: number | null, referents: number | null}}} Figures
+ * @typedef {{start: number, end: number, category: string, referents: string[]}} Label
+ * @typedef {Task & {id: string, annotators: number,
+ *   answers: {annotation: string, author: string, text: string, labels: Label[]}[]}} ReferenceTask
+ * @typedef {{references: SessionProgress["speech"], figures: Figures, reference_tasks: {unsent: number,
+ *   open: number, verified: number, disputed: number, skipped: number, invalid: number}}} ReferenceProgress
  * @typedef {{unsent: number, open: number, corrected: number, skipped: number,
  *   invalid: number}} TaskCounts
  * @typedef {Session & {duration_ns: number | null, gaps: number | null, tasks: TaskCounts,

@@ -5,6 +5,7 @@ import { API, call } from "./api.js";
 import { clockText, find, make } from "./dom.js";
 import { momentSection } from "./moment.js";
 import { notesOf, saveNotes } from "./notes.js";
+import { referenceItems, taskItem } from "./references.js";
 import { syncSection, timing } from "./sync.js";
 
 /** @import {SessionSummary, StreamSummary, Task} from "./api.js" */
@@ -14,10 +15,12 @@ const dialog = find("session-details", HTMLDialogElement);
 
 /** @param {string} sessionId */
 export async function openDetails(sessionId) {
-  /** @type {[SessionSummary, Task[]]} */
-  const [session, tasks] = await Promise.all([
+  const reload = () => attempt("Details", () => openDetails(sessionId));
+  /** @type {[SessionSummary, Task[], Element[]]} */
+  const [session, tasks, references] = await Promise.all([
     call("GET", `/sessions/${sessionId}`),
     call("GET", `/sessions/${sessionId}/tasks`),
+    referenceItems(sessionId, reload),
   ]);
   // The form holds the notes of the session being recorded, and would overwrite these.
   const notes = make("textarea", {
@@ -31,9 +34,9 @@ export async function openDetails(sessionId) {
   dialog.replaceChildren(
     make("h1", {}, `${session.name} · take ${session.take}`, make("button", { onclick: () => dialog.close() }, "Close")),
     detailsForm(session),
-    make("ul", {}, ...tasks.filter(({ detail }) => detail).map(taskItem)),
+    make("ul", {}, ...tasks.filter(({ detail }) => detail).map((task) => taskItem(task)), ...references),
     viewOf(session),
-    syncSection(session, () => attempt("Details", () => openDetails(sessionId))),
+    syncSection(session, reload),
     make("table", {}, make("tr", {}, ...headings), ...session.streams.map((stream) => streamRow(sessionId, stream))),
     make("div", { className: "dim" }, markers.length ? `Markers: ${markers.join(" · ")}` : "No markers."),
     make("label", {}, "Notes", notes),
@@ -66,13 +69,6 @@ function detailsForm(session) {
     attempt("The details were not saved", () => call("PATCH", `/sessions/${session.id}`, changes));
   });
   return form;
-}
-
-/** @param {Task} task */
-function taskItem({ state, detail, speaker, start_ns, url }) {
-  const text = `${speaker} at ${clockText(start_ns / 1e9)}: ${detail} `;
-  const link = url && make("a", { href: url, target: "_blank", rel: "noreferrer" }, "Open the task");
-  return make("li", { className: state === "invalid" ? "bad" : "warn" }, text, link);
 }
 
 /** @param {string} sessionId @param {StreamSummary} stream */

@@ -1,12 +1,13 @@
-/** The list of sessions, with each one's way through transcription and correction. */
+/** The list of sessions, with each one's way from transcription to verified references. */
 
 import { attempt } from "./alarms.js";
 import { API, call } from "./api.js";
 import { openDetails } from "./details.js";
-import { clockText, find, make, plural, render } from "./dom.js";
+import { clockText, find, make, plural, render, setText } from "./dom.js";
+import { figuresText, percent } from "./references.js";
 import { followLatest } from "./setup.js";
 
-/** @import {Service, SessionProgress} from "./api.js" */
+/** @import {ReferenceProgress, Service, SessionProgress} from "./api.js" */
 
 const PAGE = 15;
 /** @type {Record<string, string>} */
@@ -33,25 +34,28 @@ export async function refreshSessions() {
     call("GET", `/sessions?limit=${PAGE}&offset=${offset}`),
     offset ? call("GET", "/sessions?limit=1") : null,
     call("GET", "/services"),
+    call("GET", "/figures"),
   ]).catch(() => null);
   if (!answers || question !== asked) return;
-  /** @type {{total: number, sessions: SessionProgress[]}} */
+  /** @type {{total: number, sessions: (SessionProgress & ReferenceProgress)[]}} */
   const page = answers[0];
   latest = (answers[1] ?? page).sessions[0] ?? null;
   followLatest(latest);
   render(find("sessions", HTMLElement), page.sessions, () => page.sessions.map(row));
   render(find("pager", HTMLElement), [offset, page.total], () => pager(page.total));
   showServices(answers[2]);
+  setText(find("figures", HTMLElement), figuresText(answers[3]));
 }
 
-/** @param {{services: Service[], labelling_url: string | null}} status */
-function showServices({ services, labelling_url }) {
-  const link = find("labelling", HTMLAnchorElement);
-  link.hidden = !labelling_url;
-  link.href = labelling_url ?? "";
-  render(find("services", HTMLElement), services, () =>
+/** @param {{services: Service[]} & Record<"labelling_url" | "references_url" | "invitation_url", string | null>} status */
+function showServices({ services, labelling_url, references_url, invitation_url }) {
+  for (const [id, url] of Object.entries({ labelling: labelling_url, verifying: references_url })) {
+    Object.assign(find(id, HTMLAnchorElement), { hidden: !url, href: url ?? "" });
+  }
+  const invitation = invitation_url && make("a", { href: invitation_url, target: "_blank", rel: "noreferrer" }, "Invitation link for annotators");
+  render(find("services", HTMLElement), [services, invitation_url], () =>
     services.map(({ name, state, message }) =>
-      make("li", {}, make("b", { className: TONES[state] }, TITLES[name] ?? name), ` ${message}`),
+      make("li", {}, make("b", { className: TONES[state] }, TITLES[name] ?? name), ` ${message} `, name === "label_studio" && invitation),
     ),
   );
 }
@@ -80,7 +84,7 @@ function action(text, path) {
   return make("button", { onclick }, text);
 }
 
-/** @param {SessionProgress} session */
+/** @param {SessionProgress & ReferenceProgress} session */
 function row(session) {
   const people = session.participants.map(({ pseudonym }) => pseudonym).join(" & ");
   const about = [people, session.room, session.scenario].filter(Boolean).join(" · ");
@@ -95,9 +99,11 @@ function row(session) {
     capture(session),
     transcription(session),
     correction(session),
+    verification(session, onclick),
     [
       complete && make("a", { href: `${base}/export.zip` }, "Zip"),
       session.speech?.state === "done" && make("a", { href: `${base}/transcript`, download: `${session.name}-take${session.take}.json` }, "Transcript"),
+      session.references && make("a", { href: `${base}/references`, download: `${session.name}-take${session.take}-references.json` }, "References"),
       complete && make("button", { className: "link", onclick }, "Streams…"),
     ],
   ];
@@ -125,8 +131,8 @@ function transcription({ id, state, speech }) {
   return [make("progress", { value: speech.progress }), `${Math.round(100 * speech.progress)}%`];
 }
 
-/** @param {SessionProgress} session */
-function correction({ speech, tasks }) {
+/** @param {SessionProgress & ReferenceProgress} session */
+function correction({ speech, tasks, figures }) {
   const total = Object.values(tasks).reduce((sum, count) => sum + count);
   if (!total) return speech?.state === "done" ? [tone("dim", "No speech found")] : [];
   if (tasks.unsent === total) return [tone("dim", `${plural(total, "task")} waiting for Label Studio`)];
@@ -136,5 +142,26 @@ function correction({ speech, tasks }) {
     tasks.skipped > 0 && tone("warn", `${tasks.skipped} skipped`),
     tasks.invalid > 0 && tone("bad", `${tasks.invalid} invalid`),
     tasks.unsent > 0 && tone("dim", `${tasks.unsent} unsent`),
+    figures.word_error_rate !== null && make("small", {}, `${percent(figures.word_error_rate)} word errors`),
+  ];
+}
+
+/** @param {SessionProgress & ReferenceProgress} session @param {() => void} onclick */
+function verification({ id, references: job, reference_tasks: tasks, figures }, onclick) {
+  if (!job) return [];
+  if (job.state === "failed") return [tone("bad", `Failed: ${job.detail}`), action("Retry", `/sessions/${id}/propose`)];
+  const total = Object.values(tasks).reduce((sum, count) => sum + count);
+  const look = (/** @type {number} */ count, /** @type {string} */ text, className = "warn") =>
+    count > 0 && make("button", { className: `link ${className}`, onclick }, `${count} ${text}`);
+  const working = job.state !== "done" && tone("dim", `${job.progress < 0.5 ? "Timing words" : "Proposing"}, ${percent(job.progress)}`);
+  return [
+    total > 0 && make("progress", { max: total, value: tasks.verified }),
+    total ? tone(tasks.verified === total ? "good" : "", `${tasks.verified} of ${total} verified`) : working || tone("dim", "Await corrected text"),
+    look(tasks.disputed, "disputed"),
+    look(tasks.skipped, "skipped"),
+    look(tasks.invalid, "invalid", "bad"),
+    look(figures.unaligned_chunks, "not aligned"),
+    tasks.unsent > 0 && tone("dim", `${tasks.unsent} in line`),
+    figures.accepted !== null && make("small", {}, `${percent(figures.accepted)} of proposals accepted`),
   ];
 }

@@ -10,6 +10,7 @@ from deixis.fields import Frozen, file_name
 from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Recording
 from deixis_server.exports.parquet import parquet
+from deixis_server.exports.references import references
 from deixis_server.exports.scene import scene_files
 from deixis_server.exports.summary import SessionSummary, summarise
 from deixis_server.exports.sync_plot import sync_plot
@@ -66,6 +67,8 @@ def archive(
 
     def members() -> Iterator[tuple[str, Iterable[bytes]]]:
         yield member("transcript.json", [transcript(recording).model_dump_json(indent=1).encode()])
+        if (found := references(recording)).utterances:
+            yield member("references.json", [found.model_dump_json(indent=1).encode()])
         yield member("sync.json", [sync_report(recording).model_dump_json(indent=1).encode()])
         yield member("sync.svg", [sync_plot(recording.layout)])
         for stream in recording.layout.streams:

@@ -7,8 +7,10 @@ from pydantic import Field
 from deixis.clocks import SECOND_NS
 from deixis.fields import Frozen
 from deixis_server.capture import audio
+from deixis_server.capture.chunk_times import chunk_clock
 from deixis_server.capture.recordings import Recording
-from deixis_server.storage import speech_jobs, tasks, transcripts
+from deixis_server.storage import alignments, speech_jobs, tasks, transcripts
+from deixis_server.storage.alignments import AlignedWord, StoredAlignment
 from deixis_server.storage.transcripts import AuthorKind, Chunk, Kind, Revision
 
 
@@ -16,6 +18,7 @@ class TimedWord(Frozen):
     word: str
     start: float
     end: float
+    estimated: bool = Field(default=False, description="Not heard, but put between its neighbours")
 
 
 class Version(Frozen):
@@ -38,7 +41,9 @@ class Segment(Version):
     participant: str | None = Field(description="The pseudonym whose role is `speaker`")
     corrected: bool = Field(description="An annotator has submitted this, changed or not")
     asr_text: str | None = Field(description="Null for a region that an annotator added")
-    words: list[TimedWord] = Field(description="The recogniser's; empty once text or edges change")
+    words: list[TimedWord] = Field(description="Empty while a changed text waits for the aligner")
+    words_by: str | None = Field(default=None, description="The model that timed them")
+    alignment_problem: str = ""
     flags: tuple[str, ...]
     split_from: str | None
     task_state: tasks.State | None
@@ -64,10 +69,15 @@ def transcript(recording: Recording) -> Transcript:
         chunks = transcripts.of_session(tx, session.id)
         states = {task.id: task.state for task in tasks.of_session(tx, session.id)}
         job = speech_jobs.of_sessions(tx, [session.id]).get(session.id)
+        aligned = alignments.of_session(tx, session.id)
     stretches = {s.id: audio.stretches(recording, s) for s in audio.audio_streams(recording)}
     segments = [
         _segment(
-            recording, chunk, stretches[chunk.source.stream_id], states.get(chunk.task_id or "")
+            recording,
+            chunk,
+            stretches[chunk.source.stream_id],
+            states.get(chunk.task_id or ""),
+            aligned.get(chunk.id),
         )
         for chunk in chunks
     ]
@@ -81,20 +91,25 @@ def transcript(recording: Recording) -> Transcript:
 
 
 def _segment(
-    recording: Recording, chunk: Chunk, stretches: list[audio.Stretch], state: tasks.State | None
+    recording: Recording,
+    chunk: Chunk,
+    stretches: list[audio.Stretch],
+    state: tasks.State | None,
+    alignment: StoredAlignment | None,
 ) -> Segment:
-    source, current = chunk.source, chunk.current
-    stream = recording.stream(source.stream_id)
-    # One map for the whole chunk: its end may be the first frame of a gap.
+    source, current, at_ns = chunk.source, chunk.current, chunk_clock(recording, chunk)
     middle = (current.start_frame + current.end_frame) // 2
-    piece = stream.piece_near(source.run, middle)
+    words, problem = [AlignedWord(*word, estimated=False) for word in current.words], ""
+    words_by = chunk.recognised.author if words and chunk.recognised else None
+    if alignment and alignment.is_of(current):
+        words, words_by, problem = list(alignment.words), alignment.model, alignment.problem
     stretch = min(
         (each for each in stretches if each.run == source.run),
         key=lambda each: max(each.first_frame - middle, middle - each.end_frame),
     )
 
     def seconds(frame: int) -> float:
-        return round(piece.map.at(frame) / SECOND_NS, 6)
+        return round(at_ns(frame) / SECOND_NS, 6)
 
     def version(revision: Revision) -> PastVersion:
         return PastVersion(
@@ -112,7 +127,11 @@ def _segment(
         participant=pseudonyms.get(current.speaker),
         corrected=current.author_kind == "annotator",
         asr_text=chunk.recognised.text if chunk.recognised else None,
-        words=[TimedWord(word=w, start=seconds(a), end=seconds(b)) for w, a, b in current.words],
+        words=[
+            TimedWord(word=w, start=seconds(a), end=seconds(b), estimated=e) for w, a, b, e in words
+        ],
+        words_by=words_by,
+        alignment_problem=problem,
         flags=("not_transcribed",)
         if len(chunk.revisions) == 1 and current.author_kind == "rule"
         else current.flags,

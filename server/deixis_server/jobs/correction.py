@@ -6,9 +6,10 @@ from collections.abc import Callable
 from deixis.errors import UnavailableError
 from deixis_server.annotation import links
 from deixis_server.annotation.exchange import Exchange
-from deixis_server.annotation.label_studio import LabelStudio
+from deixis_server.annotation.label_studio import REFERENCES, LabelStudio
+from deixis_server.annotation.reference_exchange import ReferenceExchange
 from deixis_server.settings import Settings
-from deixis_server.storage import tasks
+from deixis_server.storage import reference_tasks, tasks
 from deixis_server.storage.database import Database, set_property
 
 _FULL_PASS_S = 600
@@ -20,7 +21,7 @@ class Correction:
         self._settings = settings
         self._public_url = settings.label_studio_public_url or url
         self._remote = LabelStudio(url, token)
-        self._exchange: Exchange | None = None
+        self._exchanges: list[Exchange | ReferenceExchange] = []
         self._hub_url = self._webhook = self._summary = ""
         self._connected_s = self._pulled_s = 0.0
 
@@ -29,36 +30,52 @@ class Correction:
 
     def step(self, may_go_on: Callable[[], bool]) -> str:
         """Do what is due, and say how things stand."""
-        exchange, self._exchange = self._exchange, None  # After a failure, all is checked anew.
+        exchanges, self._exchanges = self._exchanges, []  # After a failure, all is checked anew.
         hub_url, webhook = links.hub_url(self._database), links.last_webhook(self._database)
         if not hub_url:
             raise UnavailableError("No hub has used this database yet. Start `deixis serve`.")
         now_s = time.monotonic()
-        if exchange is None or hub_url != self._hub_url or now_s - self._connected_s > _FULL_PASS_S:
-            exchange = self._connect(hub_url)
-            exchange.pull(everything=True)
-            self._connected_s = self._pulled_s = time.monotonic()
-        elif webhook != self._webhook or now_s - self._pulled_s > self._settings.poll_interval_s:
-            exchange.pull()
+        anew = not exchanges or hub_url != self._hub_url or now_s - self._connected_s > _FULL_PASS_S
+        if anew:
+            exchanges = self._connect(hub_url)
+        if (
+            anew
+            or webhook != self._webhook
+            or now_s - self._pulled_s > self._settings.poll_interval_s
+        ):
+            for exchange in exchanges:
+                exchange.pull(everything=anew)
             self._pulled_s = time.monotonic()
-        exchange.push(may_go_on)
-        self._exchange, self._hub_url, self._webhook = exchange, hub_url, webhook
+            self._connected_s = self._pulled_s if anew else self._connected_s
+        for exchange in exchanges:
+            exchange.push(may_go_on)
+        self._exchanges, self._hub_url, self._webhook = exchanges, hub_url, webhook
         return self._summary
 
-    def _connect(self, hub_url: str) -> Exchange:
-        database, settings = self._database, self._settings
-        project = self._remote.ensure_project(database.id)
+    def _connect(self, hub_url: str) -> list[Exchange | ReferenceExchange]:
+        database, settings, remote = self._database, self._settings, self._remote
+        transcripts = remote.ensure_project(database.id)
+        references = remote.ensure_project(database.id, REFERENCES)
+        paths = {
+            tasks.PROJECT_URL: f"/projects/{transcripts}",
+            reference_tasks.PROJECT_URL: f"/projects/{references}",
+            reference_tasks.INVITATION_URL: remote.invitation(),
+        }
         with database.write() as tx:
-            set_property(tx, tasks.PROJECT_URL, f"{self._public_url}/projects/{project}")
-        refusal = self._remote.ensure_webhook(
-            project,
-            (settings.webhook_hub_url or hub_url) + links.WEBHOOK_PATH,
-            {links.WEBHOOK_HEADER: links.sign(database, links.WEBHOOK_PATH)},
-        )
+            for name, path in paths.items():
+                set_property(tx, name, path and self._public_url + path)
+        hook = (settings.webhook_hub_url or hub_url) + links.WEBHOOK_PATH
+        headers = {links.WEBHOOK_HEADER: links.sign(database, links.WEBHOOK_PATH)}
+        refusals = [
+            remote.ensure_webhook(each, hook, headers) for each in (transcripts, references)
+        ]
         self._summary = "Connected."
-        if refusal:
+        if refusal := next(filter(None, refusals), None):
             self._summary += (
                 f" Corrections are fetched every {settings.poll_interval_s:g} s; it took no "
                 f"webhook, as {refusal}."
             )
-        return Exchange(database, self._remote, project, hub_url)
+        return [
+            Exchange(database, remote, transcripts, hub_url),
+            ReferenceExchange(database, remote, references, hub_url),
+        ]

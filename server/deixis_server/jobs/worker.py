@@ -14,7 +14,9 @@ from filelock import FileLock, Timeout
 import deixis
 from deixis.errors import DeixisError, UnavailableError, first_line
 from deixis_server.jobs.correction import Correction
-from deixis_server.jobs.transcription import Transcription, worker_service
+from deixis_server.jobs.referencing import Referencing
+from deixis_server.jobs.stages import worker_service
+from deixis_server.jobs.transcription import Transcription
 from deixis_server.settings import Settings
 from deixis_server.speech.transcriber import Transcriber
 from deixis_server.storage import services
@@ -125,7 +127,14 @@ class _Worker:
             self._report(SPEECH, "busy", f"Loading {model}. The first time, it is downloaded.")
             self._transcriber = Transcriber(self._settings)
         if self._transcription is None:
-            self._transcription = Transcription(self._database, self._transcriber, self._name)
+            referencing = Referencing(self._database, self._settings)
+            self._transcription = Transcription(
+                self._database,
+                self._transcriber,
+                self._name,
+                referencing.vocabulary_of,
+                [referencing.stage()],
+            )
         self._transcription.sweep()
         self._report(SPEECH, "ready", f"Transcribing with {model}.")
 

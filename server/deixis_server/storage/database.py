@@ -23,6 +23,10 @@ Transaction = sa.Connection
 _MIGRATION_LOCK = 0x44454958
 
 
+class DatabaseAwayError(UnavailableError):
+    """Work that meets this is tried again, where any other failure is shown."""
+
+
 class Database:
     def __init__(self, url: str) -> None:
         self._engine = _create_engine(url)
@@ -81,7 +85,7 @@ class Database:
             if isinstance(error, sa.exc.IntegrityError | sa.exc.DataError):
                 raise
             cause = first_line(error.orig or error)
-            raise UnavailableError(
+            raise DatabaseAwayError(
                 f"The database {self._engine.url} cannot be used: {cause}. "
                 "Check that it is running and that its disk has room."
             ) from error

@@ -40,6 +40,21 @@ def _of_session() -> ForeignKey:
     return ForeignKey("sessions.id", ondelete="CASCADE")
 
 
+def _of_chunk() -> ForeignKey:
+    return ForeignKey("chunks.id", ondelete="CASCADE")
+
+
+def _job() -> list[Column[Any]]:
+    return [
+        _key("session_id", Text, _of_session()),
+        _required("revision", Integer),
+        _required("attempt", Integer),
+        _required("state"),
+        _required("progress", Float),
+        _required("detail"),
+    ]
+
+
 def _audio_range() -> list[Column[Any]]:
     return [_required("start_frame", BigInteger), _required("end_frame", BigInteger)]
 
@@ -237,16 +252,7 @@ stagings = Table(
     _required("content"),
 )
 
-speech_jobs = Table(
-    "speech_jobs",
-    metadata,
-    _key("session_id", Text, _of_session()),
-    _required("revision", Integer),
-    _required("attempt", Integer),
-    _required("state"),
-    _required("progress", Float),
-    _required("detail"),
-)
+speech_jobs = Table("speech_jobs", metadata, *_job())
 
 heard_ranges = Table(
     "heard_ranges",
@@ -289,7 +295,7 @@ chunks = Table(
 revisions = Table(
     "revisions",
     metadata,
-    _key("chunk_id", Text, ForeignKey("chunks.id", ondelete="CASCADE")),
+    _key("chunk_id", Text, _of_chunk()),
     _key("number", Integer),
     *_audio_range(),
     _required("kind"),
@@ -301,4 +307,57 @@ revisions = Table(
     _required("author_kind"),
     _required("author"),
     _required("created_wall_ns", BigInteger),
+)
+
+alignments = Table(
+    "alignments",
+    metadata,
+    _key("chunk_id", Text, _of_chunk()),
+    *_audio_range(),
+    _required("text"),
+    _required("model"),
+    _required("words", JSON),
+    _required("problem"),
+)
+
+reference_jobs = Table(
+    "reference_jobs",
+    metadata,
+    *_job(),
+    _required("outdated", Boolean),
+    Column("tally", JSON),
+)
+
+utterances = Table(
+    "utterances",
+    metadata,
+    _key("chunk_id", Text, _of_chunk()),
+    _required("session_id", Text, _of_session()),
+    _required("content", JSON),
+    Index(None, "session_id"),
+)
+
+reference_tasks = Table(
+    "reference_tasks",
+    metadata,
+    _key("id"),
+    _required("session_id", Text, _of_session()),
+    _required("chunk_id", Text, _of_chunk()),
+    _required("round", Integer),
+    _required("start_ns", BigInteger),
+    _required("made_wall_ns", BigInteger),
+    _required("annotators", Integer),
+    _required("offers", JSON),
+    _required("withdrawn", Boolean),
+    _required("outdated", Boolean),
+    _required("annotations", JSON),
+    Column("chosen", Text),
+    _required("state"),
+    _required("detail"),
+    Column("remote_id", BigInteger),
+    Column("remote_updated_at", Text),
+    _required("sent_wall_ns", BigInteger),
+    UniqueConstraint("chunk_id", "round"),
+    Index(None, "session_id"),
+    Index(None, "state"),
 )

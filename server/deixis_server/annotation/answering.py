@@ -1,0 +1,57 @@
+"""Takes in the annotations of a reference task, and settles a dispute between two."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from deixis.errors import BadInputError, NotFoundError
+from deixis_server.annotation.corrections import Annotation, author_of, refusal, unanswered
+from deixis_server.annotation.reference_form import read_answer
+from deixis_server.references import verdicts
+from deixis_server.storage import reference_jobs, reference_tasks
+from deixis_server.storage.database import Transaction
+from deixis_server.storage.reference_tasks import ReferenceTask
+
+
+def apply(tx: Transaction, task: ReferenceTask, annotations: Sequence[Annotation]) -> None:
+    """An annotation that cannot be read leaves standing what it said before."""
+    task = reference_tasks.lock(tx, task)
+    before = {each["annotation"]: each for each in task.annotations if each["current"]}
+    current, faults = [], []
+    for annotation in (each for each in annotations if not each.get("was_cancelled")):
+        try:
+            answer = read_answer(annotation, task, author_of(annotation))
+            current.append(answer.model_dump(mode="json"))
+        except BadInputError as error:
+            faults.append(refusal(annotation, error))
+            current += filter(None, [before.get(str(annotation["id"]))])
+    stored = [each | {"current": each in current} for each in task.annotations]
+    stored += [each for each in current if each not in stored]
+    # A choice was between the answers as they were.
+    task = replace(
+        task, annotations=stored, chosen=task.chosen if stored == task.annotations else None
+    )
+    state, detail = _standing(task) or unanswered(annotations)
+    if faults:
+        state, detail = "invalid", faults[0]
+    changes = {"annotations": stored, "chosen": task.chosen, "state": state, "detail": detail}
+    reference_tasks.update(tx, [task.id], **changes)
+    if current != list(before.values()):
+        reference_jobs.mark(tx, task.session_id)
+
+
+def settle(tx: Transaction, task_id: str, annotation: str) -> None:
+    if (task := reference_tasks.get(tx, task_id)) is None:
+        raise NotFoundError(f"There is no reference task {task_id!r}.")
+    task = reference_tasks.lock(tx, task)
+    if annotation not in (known := [each.annotation for each in verdicts.answers(task)]):
+        raise BadInputError(f"Choose one of the task's annotations: {', '.join(known) or 'none'}.")
+    reference_tasks.update(tx, [task.id], chosen=annotation, state="verified", detail="")
+    reference_jobs.mark(tx, task.session_id)
+
+
+def _standing(task: ReferenceTask) -> tuple[str, str] | None:
+    if (held := verdicts.verdict(task)) is None:
+        return None
+    if verdicts.is_disputed(held):
+        return "disputed", "Two annotators differ. Choose one, or have a third annotate it."
+    return "verified", ""

@@ -1,0 +1,160 @@
+"""Keeps a Label Studio project in step with stored tasks, which alone say what is due."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime, timedelta
+from typing import Any, Generic, Protocol, TypeVar
+
+from deixis.clocks import SECOND_NS
+from deixis_server.annotation.corrections import Annotation
+from deixis_server.annotation.label_studio import LabelStudio, RemoteTask
+from deixis_server.capture.recordings import Recordings
+from deixis_server.storage.database import Database, Transaction, wall_ns
+from deixis_server.storage.reference_tasks import ReferenceTask
+from deixis_server.storage.tasks import Task
+
+_TASKS_PER_IMPORT = 100
+# An import whose answer was lost may still be running, and its tasks not yet listed.
+RESEND_AFTER_NS = 60 * SECOND_NS
+# Commits do not become visible in the order of their timestamps.
+_OVERLAP = timedelta(seconds=60)
+
+Stored = TypeVar("Stored", Task, ReferenceTask)
+
+
+class Store(Protocol[Stored]):
+    def get(self, tx: Transaction, task_id: str) -> Stored | None: ...
+    def unsent(self, tx: Transaction, limit: int) -> list[Stored]: ...
+    def in_label_studio(self, tx: Transaction) -> list[Stored]: ...
+    def update(self, tx: Transaction, task_ids: Iterable[str], **changes: Any) -> None: ...
+
+
+class Mirror(ABC, Generic[Stored]):
+    _store: Store[Stored]
+
+    def __init__(
+        self,
+        database: Database,
+        remote: LabelStudio,
+        project: int,
+        hub_url: str,
+        resend_after_ns: int = RESEND_AFTER_NS,
+    ) -> None:
+        self._database = database
+        self._recordings = Recordings(database)
+        self._remote = remote
+        self._project = project
+        self._hub_url = hub_url
+        self._resend_after_ns = resend_after_ns
+        self._newest_change: datetime | None = None
+
+    @abstractmethod
+    def _session_id(self, task: Stored) -> str: ...
+
+    @abstractmethod
+    def _payloads(self, waiting: Sequence[Stored]) -> list[dict[str, Any]]: ...
+
+    @abstractmethod
+    def _links(self, task: Stored, data: dict[str, Any]) -> dict[str, str]:
+        """The fields of its data that hold the hub's address."""
+
+    @abstractmethod
+    def _applying(
+        self, task: Stored, annotations: Sequence[Annotation]
+    ) -> Callable[[Transaction], None]:
+        """Reads what is slow now, so that the transaction is short."""
+
+    @abstractmethod
+    def _is_answered(self, task: Stored) -> bool: ...
+
+    def _arrived(self, task: Stored, remote_id: int) -> None:
+        with self._database.write() as tx:
+            self._store.update(tx, [task.id], state="open", remote_id=remote_id)
+
+    def push(self, may_go_on: Callable[[], bool] = lambda: True) -> None:
+        """Send every unsent task, in its turn."""
+        while may_go_on():
+            with self._database.read() as tx:
+                waiting = self._store.unsent(tx, _TASKS_PER_IMPORT)
+            if not waiting or not self._push(waiting):
+                return
+
+    def pull(self, *, everything: bool = False) -> None:
+        """Take in what annotators did. Only a pass over everything can see deleted tasks."""
+        since = None if everything or not self._newest_change else self._newest_change - _OVERLAP
+        listed = self._remote.tasks(self._project, changed_after=since)
+        copies = defaultdict(list)
+        for remote in listed:
+            copies[remote.hub_key].append(remote)
+        for key, found in copies.items():
+            with self._database.read() as tx:
+                task = self._store.get(tx, key)
+            if task:
+                self._take_in(task, found)
+        if since is None:
+            self._notice_deletions(set(copies))
+        self._newest_change = max((r.updated_at for r in listed), default=self._newest_change)
+
+    def _push(self, waiting: list[Stored]) -> bool:
+        """False if the rest must wait."""
+        # Only an import that was tried can have arrived, unless the database is from a backup,
+        # and then the first pass over everything has found its tasks.
+        there = {
+            remote.hub_key: remote.id
+            for session_id in {self._session_id(task) for task in waiting if task.sent_wall_ns}
+            for remote in self._remote.tasks(self._project, session_id=session_id)
+        }
+        for task in (each for each in waiting if each.id in there):
+            self._arrived(task, there[task.id])
+        absent = [task for task in waiting if task.id not in there]
+        if not absent:
+            return True
+        with self._database.read() as tx:
+            now_ns = wall_ns(tx)
+        if any(0 <= now_ns - task.sent_wall_ns < self._resend_after_ns for task in absent):
+            return False
+        payload = self._payloads(absent)
+        with self._database.write() as tx:
+            self._store.update(tx, [task.id for task in absent], sent_wall_ns=now_ns)
+        remote_ids = self._remote.import_tasks(self._project, payload)
+        for task, remote_id in zip(absent, remote_ids, strict=True):
+            self._arrived(task, remote_id)
+        return True
+
+    def _take_in(self, task: Stored, copies: list[RemoteTask]) -> None:
+        for remote in copies:
+            data = remote.data | self._links(task, remote.data)
+            if data != remote.data:  # The hub has moved.
+                self._remote.replace_data(remote, data)
+        if [(task.remote_id, task.remote_updated_at)] == [
+            (remote.id, remote.updated_at.isoformat()) for remote in copies
+        ]:
+            return
+        if task.remote_id is not None and task.remote_id not in [remote.id for remote in copies]:
+            # Only a duplicate has changed, and it must not speak for the original.
+            listed = self._remote.tasks(self._project, session_id=self._session_id(task))
+            copies = [remote for remote in listed if remote.hub_key == task.id]
+        fetched = [(remote, self._remote.annotations(remote)) for remote in copies]
+        present = [(remote, found) for remote, found in fetched if found is not None]
+        if not present:
+            return
+        kept, _ = max(present, key=lambda pair: (bool(pair[1]), -pair[0].id))
+        for remote, found in present:
+            if remote is not kept and not found:
+                self._remote.delete(remote)
+        if kept.id != task.remote_id:
+            self._arrived(task, kept.id)
+        apply = self._applying(task, [annotation for _, found in present for annotation in found])
+        with self._database.write() as tx:
+            apply(tx)
+            self._store.update(tx, [task.id], remote_updated_at=kept.updated_at.isoformat())
+
+    def _notice_deletions(self, present: set[str]) -> None:
+        """Answers outlive their task. One that has none is sent again."""
+        with self._database.write() as tx:
+            for task in self._store.in_label_studio(tx):
+                if task.id not in present:
+                    state = task.state if self._is_answered(task) else "unsent"
+                    gone = {"remote_id": None, "remote_updated_at": None, "sent_wall_ns": 0}
+                    self._store.update(tx, [task.id], state=state, detail="", **gone)

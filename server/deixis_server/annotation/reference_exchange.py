@@ -1,0 +1,82 @@
+"""The reference project's tasks, to Label Studio and back."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from deixis.clocks import SECOND_NS
+from deixis_server.annotation import answering, links, reference_form
+from deixis_server.annotation.corrections import Annotation
+from deixis_server.annotation.form import PREDICTION_VERSION
+from deixis_server.annotation.mirror import Mirror
+from deixis_server.references.labels import Offer
+from deixis_server.references.verdicts import answers
+from deixis_server.storage import reference_tasks, sessions
+from deixis_server.storage.database import Transaction
+from deixis_server.storage.reference_tasks import ReferenceTask
+
+
+class ReferenceExchange(Mirror[ReferenceTask]):
+    _store = reference_tasks
+
+    def push(self, may_go_on: Callable[[], bool] = lambda: True) -> None:
+        """Also brings up to date, or takes back, the tasks that nobody has begun."""
+        super().push(may_go_on)
+        with self._database.read() as tx:
+            outdated = reference_tasks.outdated(tx)
+        for task in outdated:
+            if not may_go_on():
+                return
+            self._refresh(task)
+
+    def _refresh(self, task: ReferenceTask) -> None:
+        changes: dict[str, Any] = {"outdated": False}
+        # Begun work is left on its own text, and is carried over when it is submitted.
+        if remote := self._remote.untouched(task.remote_id or 0, task.id):
+            if task.withdrawn:
+                self._remote.delete(remote)
+                changes["remote_id"] = None
+            else:
+                (payload,) = self._payloads([task])
+                self._remote.replace_task(remote, payload)
+        with self._database.write() as tx:
+            now = reference_tasks.lock(tx, task)
+            changes["outdated"] = (now.offers, now.withdrawn) != (task.offers, task.withdrawn)
+            reference_tasks.update(tx, [task.id], **changes)
+
+    def _arrived(self, task: ReferenceTask, remote_id: int) -> None:
+        if task.annotators > 1:
+            self._remote.ask_for_annotators(remote_id, task.annotators)
+        super()._arrived(task, remote_id)
+
+    def _session_id(self, task: ReferenceTask) -> str:
+        return task.session_id
+
+    def _payloads(self, waiting: Sequence[ReferenceTask]) -> list[dict[str, Any]]:
+        with self._database.read() as tx:
+            known = {each: sessions.get(tx, each) for each in {t.session_id for t in waiting}}
+        payloads = []
+        for task in waiting:
+            session, offer = known[task.session_id], Offer(**task.offers[-1])
+            minutes, seconds = divmod(max(0, offer.start_ns) // SECOND_NS, 60)
+            title = f"{session.name}, take {session.take}, at {minutes}:{seconds:02}"
+            keys = {"session_id": session.id, "hub_key": task.id, "version": len(task.offers) - 1}
+            data = reference_form.to_data(offer, title) | keys | self._links(task, keys)
+            result = reference_form.to_results(task)
+            prediction = {"model_version": PREDICTION_VERSION, "result": result}
+            payloads.append({"data": data, "predictions": [prediction]})
+        return payloads
+
+    def _links(self, task: ReferenceTask, data: dict[str, Any]) -> dict[str, str]:
+        named = {"task_id": task.id, "version": data.get("version", 0)}
+        return {
+            field: links.signed_url(self._database, self._hub_url, path.format(**named))
+            for field, path in (("audio", links.UTTERANCE_PATH), ("views", links.VIEWS_PATH))
+        }
+
+    def _applying(
+        self, task: ReferenceTask, annotations: Sequence[Annotation]
+    ) -> Callable[[Transaction], None]:
+        return lambda tx: answering.apply(tx, task, annotations)
+
+    def _is_answered(self, task: ReferenceTask) -> bool:
+        return bool(answers(task))

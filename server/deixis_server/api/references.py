@@ -1,0 +1,121 @@
+"""Routes for references: their views and masks, their tasks, and how annotators agree."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, get_args
+
+from fastapi import APIRouter, Depends, Query, Response
+
+from deixis.errors import BadInputError, ConflictError
+from deixis.fields import Frozen, Name, Role
+from deixis_server import overview
+from deixis_server.annotation import answering
+from deixis_server.api import views
+from deixis_server.api.hub import HubParam
+from deixis_server.exports.references import References, find_reference, references
+from deixis_server.references.figures import Figures
+from deixis_server.references.masks import mask_png
+from deixis_server.scenes.instants import Viewpoint
+from deixis_server.scenes.options import RendererName
+from deixis_server.scenes.views import View
+
+router = APIRouter(prefix="/api/v1", tags=["References"])
+_one = APIRouter(
+    prefix="/sessions/{session_id}/references/{reference_id}",
+    dependencies=[Depends(views.refuse_unknown_parameters)],
+)
+
+
+class Settlement(Frozen):
+    annotation: Name
+
+
+@dataclass
+class _Moment:
+    request: views.ViewRequest
+    referents: list[str]
+
+
+def _moment(
+    hub: HubParam,
+    session_id: str,
+    reference_id: str,
+    camera: Annotated[Viewpoint | None, Query(description="By default, the speaker")] = None,
+    size: Annotated[str | None, Query(description="As in 640x480")] = None,
+    fov: Annotated[float | None, Query(ge=1, le=170, description="Vertical, in degrees")] = None,
+    renderer: RendererName = "builtin",
+) -> _Moment:
+    speaker, found = find_reference(hub.recordings.open(session_id), reference_id)
+    if not (camera := camera or next((each for each in get_args(Role) if each == speaker), None)):
+        raise ConflictError(f"{speaker!r} is neither main nor interlocutor. Give a camera.")
+    request = views.ViewRequest(str(found.midpoint), camera, size=size, fov=fov, renderer=renderer)
+    return _Moment(request, [each.name for each in found.referents])
+
+
+Moment = Annotated[_Moment, Depends(_moment)]
+
+
+@router.get("/sessions/{session_id}/references")
+def get_references(hub: HubParam, session_id: str) -> References:
+    """Every utterance with its topic and references, proposed or verified."""
+    return references(hub.recordings.open(session_id))
+
+
+@router.post("/sessions/{session_id}/propose", status_code=202)
+def retry_references(hub: HubParam, session_id: str) -> None:
+    """Align and propose again, after a failure or a change of model. What is verified stays."""
+    overview.retry_references(hub.database, session_id)
+
+
+@router.get("/sessions/{session_id}/reference-tasks")
+def list_reference_tasks(hub: HubParam, session_id: str) -> list[overview.ReferenceTaskStatus]:
+    """The session's reference tasks, with what each annotator answered."""
+    return overview.list_reference_tasks(hub.database, session_id)
+
+
+@router.post("/reference-tasks/{task_id}/settle", status_code=204)
+def settle(hub: HubParam, task_id: str, request: Settlement) -> None:
+    """Choose the annotation that holds. The other is kept, and still counts for agreement."""
+    with hub.database.write() as tx:
+        answering.settle(tx, task_id, request.annotation)
+
+
+@router.get("/figures")
+def get_figures(hub: HubParam) -> Figures:
+    """How much annotators changed and how well they agree, over all sessions."""
+    return overview.figures(hub.database)
+
+
+@_one.get("/view.png", **views.file_reply("image/png"))
+async def get_reference_picture(hub: HubParam, session_id: str, moment: Moment) -> Response:
+    """What the speaker saw at the phrase's midpoint."""
+    return await views.seen(hub, session_id, moment.request, views.picture)
+
+
+@_one.get("/view.json")
+async def get_reference_facts(hub: HubParam, session_id: str, moment: Moment) -> dict[str, Any]:
+    """That view's camera, and how many of its pixels show each object."""
+    return await views.seen(hub, session_id, moment.request, View.described)
+
+
+@_one.get("/view.zip", **views.file_reply("application/zip"))
+async def get_reference_view(hub: HubParam, session_id: str, moment: Moment) -> Response:
+    """That view with its depths and ids."""
+    return await views.seen(hub, session_id, moment.request, views.zipped)
+
+
+@_one.get("/mask.png", **views.file_reply("image/png"))
+async def get_mask(
+    hub: HubParam,
+    session_id: str,
+    moment: Moment,
+    referent: Annotated[str | None, Query(description="One of several")] = None,
+) -> Response:
+    """255 where that view shows a referent, and 0 elsewhere."""
+    if referent is not None and referent not in moment.referents:
+        raise BadInputError(f"Its referents are: {', '.join(moment.referents) or 'none'}.")
+    names = moment.referents if referent is None else [referent]
+    content = await views.seen(hub, session_id, moment.request, lambda view: mask_png(view, names))
+    return Response(content, media_type="image/png")
+
+
+router.include_router(_one)

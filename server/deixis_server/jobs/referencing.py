@@ -1,0 +1,132 @@
+"""The stage that times a session's words, proposes its references, and plans their correction.
+
+It runs again after every correction, and then redoes only what that has changed.
+"""
+
+from collections import Counter, defaultdict
+from functools import cached_property
+
+from deixis_server.annotation import offers
+from deixis_server.capture import audio
+from deixis_server.capture.chunk_times import spoken_chunks
+from deixis_server.capture.recordings import Recording, Recordings
+from deixis_server.jobs.stages import Stage, Step
+from deixis_server.references import figures
+from deixis_server.references.labels import Offer, Utterance
+from deixis_server.references.proposing import Proposer, room_names
+from deixis_server.references.reading import Reader
+from deixis_server.references.verdicts import latest_verdict
+from deixis_server.scenes.library import Library
+from deixis_server.scenes.recorded import RecordedScenes
+from deixis_server.settings import Settings
+from deixis_server.speech.aligner import Aligner
+from deixis_server.speech.chunking import Checkpoint
+from deixis_server.speech.transcriber import to_model_rate
+from deixis_server.storage import (
+    alignments,
+    reference_jobs,
+    reference_tasks,
+    transcripts,
+    utterances,
+)
+from deixis_server.storage.alignments import AlignedWord, StoredAlignment
+from deixis_server.storage.database import Database
+from deixis_server.storage.reference_tasks import ReferenceTask
+from deixis_server.storage.transcripts import Chunk
+
+
+class Referencing:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database = database
+        self._settings = settings
+        self._scenes = RecordedScenes(Recordings(database), Library(database))
+        self.steps: dict[str, Step] = {"align": self._align, "propose": self._propose}
+
+    def stage(self) -> Stage:
+        jobs, due = reference_jobs.JOBS, reference_jobs.sessions_due
+        return Stage("reference", "references", self._database, jobs, due, self.steps)
+
+    def vocabulary_of(self, recording: Recording) -> list[str]:
+        return room_names(self._scenes.of(recording))[1]
+
+    @cached_property
+    def _aligner(self) -> Aligner:
+        return Aligner(self._settings)
+
+    @cached_property
+    def _reader(self) -> Reader:
+        return Reader(self._settings)
+
+    def _align(self, recording: Recording, checkpoint: Checkpoint) -> bool:
+        session_id = recording.session.id
+        with self._database.write() as tx:
+            checkpoint(tx, 0.0)
+        with self._database.read() as tx:
+            chunks = spoken_chunks(recording, transcripts.of_session(tx, session_id))
+            known = alignments.of_session(tx, session_id)
+        for done, chunk in enumerate(chunks, start=1):
+            before = known.get(chunk.id)
+            if (
+                before
+                and before.is_of(chunk.current)
+                and before.model == self._settings.aligner_model
+            ):
+                continue
+            alignment = self._aligned(recording, chunk)
+            with self._database.write() as tx:
+                checkpoint(tx, done / len(chunks) / 2)
+                alignments.save(tx, chunk.id, alignment)
+        return False
+
+    def _aligned(self, recording: Recording, chunk: Chunk) -> StoredAlignment:
+        first, end, text = chunk.current.start_frame, chunk.current.end_frame, chunk.current.text
+        rate_hz = audio.rate_hz(recording.stream(chunk.source.stream_id))
+        sound = to_model_rate(audio.read_channel(recording, chunk.source, first, end), rate_hz)
+        found = self._aligner.align(sound, text)
+
+        def frame(time_s: float) -> int:
+            return min(end, first + round(time_s * rate_hz))
+
+        words = [
+            AlignedWord(w.word, frame(w.start_s), frame(w.end_s), w.estimated) for w in found.words
+        ]
+        model = self._settings.aligner_model
+        return StoredAlignment(first, end, text, model, tuple(words), found.problem)
+
+    def _propose(self, recording: Recording, checkpoint: Checkpoint) -> bool:
+        session_id = recording.session.id
+        with self._database.read() as tx:
+            chunks = transcripts.of_session(tx, session_id)
+            aligned = alignments.of_session(tx, session_id)
+            stored = utterances.of_session(tx, session_id)
+            tasks = reference_tasks.of_session(tx, session_id)
+        rounds: dict[str, list[ReferenceTask]] = defaultdict(list)
+        for task in sorted(tasks, key=lambda each: each.round):
+            rounds[task.chunk_id].append(task)
+        spoken, share = spoken_chunks(recording, chunks), self._settings.twice_share
+        proposer = Proposer(self._scenes.of(recording), self._reader)
+        tally = figures.tally_words(chunks) + sum(map(figures.tally_task, tasks), Counter[str]())
+        for done, chunk in enumerate(spoken, start=1):
+            alignment = aligned.get(chunk.id)
+            if alignment is None or not alignment.is_of(chunk.current):
+                continue  # It was corrected meanwhile, which brings the job back.
+            tally["unaligned"] += bool(alignment.problem)
+            verified, own = latest_verdict(rounds[chunk.id]), rounds[chunk.id]
+            before = Utterance(**stored[chunk.id]) if chunk.id in stored else None
+            utterance = proposer.next(chunk, alignment, verified, before)
+            needed = offers.needs_annotator(chunk, utterance, verified is not None)
+            offer = offers.make_offer(proposer, chunk, utterance) if needed else None
+            waiting = Offer(**own[-1].offers[-1]) if own and offers.is_waiting(own[-1]) else None
+            if utterance is not before or offer != waiting:
+                with self._database.write() as tx:
+                    checkpoint(tx, (1 + done / len(spoken)) / 2)
+                    utterances.save(tx, session_id, chunk.id, utterance.model_dump(mode="json"))
+                    offers.plan(tx, chunk, offer, own, share)
+        wordless = stored.keys() - {chunk.id for chunk in spoken}
+        with self._database.write() as tx:
+            checkpoint(tx, 1.0)
+            utterances.remove(tx, wordless)
+            for chunk in (each for each in chunks if each.id in wordless):
+                offers.plan(tx, chunk, None, rounds[chunk.id], share)
+            reference_jobs.JOBS.finish(tx, session_id, tally=tally)
+        return False

@@ -1,0 +1,44 @@
+"""Each chunk's words as the aligner last timed them, in audio frames."""
+
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from deixis_server.storage.database import Transaction, upsert
+from deixis_server.storage.schema import alignments, chunks
+from deixis_server.storage.transcripts import Revision
+
+
+class AlignedWord(NamedTuple):
+    word: str
+    start_frame: int
+    end_frame: int
+    estimated: bool
+
+
+class StoredAlignment(NamedTuple):
+    """It has a word for each of `text.split()`."""
+
+    start_frame: int
+    end_frame: int
+    text: str
+    model: str
+    words: tuple[AlignedWord, ...]
+    problem: str
+
+    def is_of(self, revision: Revision) -> bool:
+        return self[:3] == (revision.start_frame, revision.end_frame, revision.text)
+
+
+def save(tx: Transaction, chunk_id: str, alignment: StoredAlignment) -> None:
+    upsert(tx, alignments, alignment._asdict() | {"chunk_id": chunk_id})
+
+
+def of_session(tx: Transaction, session_id: str) -> dict[str, StoredAlignment]:
+    query = sa.select(alignments).join_from(alignments, chunks)
+    return {
+        row.chunk_id: StoredAlignment(*row[1:])._replace(
+            words=tuple(map(AlignedWord._make, row.words))
+        )
+        for row in tx.execute(query.where(chunks.c.session_id == session_id))
+    }

@@ -1,0 +1,37 @@
+"""Which sessions' word times and references are due, and what annotators have changed in each."""
+
+import sqlalchemy as sa
+
+from deixis_server.storage.database import Transaction
+from deixis_server.storage.jobs import Jobs
+from deixis_server.storage.schema import reference_jobs, sessions, speech_jobs
+
+JOBS = Jobs(reference_jobs, outdated=False)
+
+
+def sessions_due(tx: Transaction) -> dict[str, int]:
+    """Transcribed sessions that have changed since their job began, with their revisions."""
+    outdated = reference_jobs.c.outdated & ~JOBS.is_unfinished
+    query = (
+        sa.select(sessions.c.id, sessions.c.revision)
+        .select_from(sessions.join(speech_jobs).outerjoin(reference_jobs))
+        .where(speech_jobs.c.state == "done", reference_jobs.c.state.is_(None) | outdated)
+        .order_by(sessions.c.start_hub_ns)
+    )
+    return {row.id: row.revision for row in tx.execute(query)}
+
+
+def mark(tx: Transaction, session_id: str) -> None:
+    tx.execute(reference_jobs.update().filter_by(session_id=session_id).values(outdated=True))
+
+
+def mark_room(tx: Transaction, room: str) -> None:
+    there = reference_jobs.c.session_id.in_(sa.select(sessions.c.id).filter_by(room=room))
+    tx.execute(reference_jobs.update().where(there).values(outdated=True))
+
+
+def tallies(tx: Transaction, session_ids: list[str] | None = None) -> dict[str, dict[str, int]]:
+    query = sa.select(reference_jobs.c.session_id, reference_jobs.c.tally)
+    if session_ids is not None:
+        query = query.where(reference_jobs.c.session_id.in_(session_ids))
+    return {row.session_id: row.tally or {} for row in tx.execute(query)}

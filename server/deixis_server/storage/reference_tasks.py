@@ -1,0 +1,118 @@
+"""Reference tasks: what annotators were offered for one chunk, and all that they answered."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from deixis.clocks import SECOND_NS
+from deixis_server.storage import reference_jobs, schema
+from deixis_server.storage.database import Transaction, wall_ns
+from deixis_server.storage.schema import reference_tasks, sessions, tasks
+
+State = Literal["unsent", "open", "verified", "disputed", "skipped", "invalid"]
+
+# Properties that hold addresses, as annotators reach them.
+PROJECT_URL = "label_studio_references_url"
+INVITATION_URL = "label_studio_invitation_url"
+
+# Label Studio hands tasks out as they came. One transcript left open must not hold back the rest.
+ORDER_WAIT_NS = 300 * SECOND_NS
+
+
+@dataclass(frozen=True)
+class ReferenceTask:
+    """A chunk gets another `round` when its text changes under what was verified.
+
+    `offers` and `annotations` only grow. `outdated`: Label Studio has yet to hear of the last
+    offer, or that the task is `withdrawn`. `chosen` is the annotation that settled a dispute.
+    """
+
+    id: str
+    session_id: str
+    chunk_id: str
+    round: int
+    start_ns: int
+    made_wall_ns: int
+    annotators: int
+    offers: list[dict[str, Any]]
+    withdrawn: bool = False
+    outdated: bool = False
+    annotations: list[dict[str, Any]] = field(default_factory=list)
+    chosen: str | None = None
+    state: State = "unsent"
+    detail: str = ""
+    remote_id: int | None = None
+    remote_updated_at: str | None = None
+    sent_wall_ns: int = 0
+
+
+def add(tx: Transaction, task: ReferenceTask) -> None:
+    tx.execute(reference_tasks.insert().values(vars(task)))
+
+
+def update(tx: Transaction, task_ids: Iterable[str], **changes: Any) -> None:
+    tx.execute(reference_tasks.update().where(reference_tasks.c.id.in_(task_ids)).values(changes))
+
+
+def get(tx: Transaction, task_id: str) -> ReferenceTask | None:
+    return next(iter(_load(tx, reference_tasks.c.id == task_id)), None)
+
+
+def lock(tx: Transaction, task: ReferenceTask) -> ReferenceTask:
+    """As it is now, and stays until the commit. Its job is locked first, as a job's steps do."""
+    jobs = schema.reference_jobs
+    tx.execute(jobs.select().filter_by(session_id=task.session_id).with_for_update())
+    return get(tx, task.id) or task
+
+
+def of_session(tx: Transaction, session_id: str) -> list[ReferenceTask]:
+    return _load(tx, reference_tasks.c.session_id == session_id)
+
+
+def unsent(tx: Transaction, limit: int) -> list[ReferenceTask]:
+    """Those behind which no earlier one can still turn up, and those that have waited enough."""
+    own, jobs = reference_tasks.c, schema.reference_jobs
+    uncorrected = sa.exists().where(
+        tasks.c.session_id == own.session_id,
+        tasks.c.start_ns < own.start_ns,
+        tasks.c.state.in_(["unsent", "open"]),
+    )
+    coming = sa.exists().where(
+        jobs.c.session_id == own.session_id, jobs.c.outdated | reference_jobs.JOBS.is_unfinished
+    )
+    ready = ~(uncorrected | coming) | (own.made_wall_ns < wall_ns(tx) - ORDER_WAIT_NS)
+    return _load(tx, (own.state == "unsent") & ~own.withdrawn & ready, limit)
+
+
+def in_label_studio(tx: Transaction) -> list[ReferenceTask]:
+    return _load(tx, reference_tasks.c.remote_id.is_not(None))
+
+
+def outdated(tx: Transaction) -> list[ReferenceTask]:
+    return _load(tx, reference_tasks.c.outdated & reference_tasks.c.remote_id.is_not(None))
+
+
+def count_states(tx: Transaction, session_ids: list[str]) -> dict[str, Counter[str]]:
+    own = reference_tasks.c
+    query = (
+        sa.select(own.session_id, own.state, sa.func.count())
+        .where(own.session_id.in_(session_ids), ~own.withdrawn)
+        .group_by(own.session_id, own.state)
+    )
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for session_id, state, count in tx.execute(query):
+        counts[session_id][state] = count
+    return counts
+
+
+def _load(
+    tx: Transaction, condition: sa.ColumnElement[bool], limit: int | None = None
+) -> list[ReferenceTask]:
+    """In spoken order."""
+    own = reference_tasks.c
+    query = sa.select(reference_tasks).join_from(reference_tasks, sessions).where(condition)
+    rows = tx.execute(query.order_by(sessions.c.start_hub_ns, own.start_ns, own.round).limit(limit))
+    return [ReferenceTask(**row._mapping) for row in rows]
