@@ -37,5 +37,4 @@ def _is_restated(units: Sequence[Unit], index: int) -> bool:
     if not (unit.has("@phrase") and after.has("@phrase")):
         return False
     said = {feature for feature in unit.features if feature.startswith("^")}
-    same_words = not unit.has("@modified") or said <= after.features
-    return same_words and after.has(unit.text, f"^{unit.text}")
+    return said <= after.features and after.has(unit.text, f"^{unit.text}")

@@ -45,26 +45,30 @@ def look_up(word: str) -> frozenset[str]:
 def _open_classes(word: str) -> set[str]:
     from lemminflect import getAllLemmas
 
-    last = word.rpartition("-")[2]
+    closed_up = word.replace("-", "")
+    is_listed = _classes("nouns", closed_up, closed_up.removesuffix("s"))
+    last = closed_up if is_listed else word.rpartition("-")[2]
     lemmas: dict[str, tuple[str, ...]] = getAllLemmas(last)
     features = {_PARTS_OF_SPEECH[part] for part in lemmas if part in _PARTS_OF_SPEECH}
     nouns, verbs = lemmas.get("NOUN", ()), lemmas.get("VERB", ())
+    stem = re.sub(r"(?<![sui])s$", "", last)
     if not lemmas:
         features = {"@unknown", _guess_part_of_speech(word)}
-        nouns = (re.sub(r"(?<![sui])s$", "", last),)
-    if listed := _classes("nouns", word, last, *nouns):
+    if not lemmas or (nouns and _classes("nouns", stem)):
+        nouns = (*nouns, stem)
+    if listed := _classes("nouns", last, *nouns):
         features |= listed | {"@noun", "@listed"}
     elif any(map(_ABSTRACT_ENDING.search, nouns)):
         features.add("@abstract")
     if any(noun != last for noun in nouns):
         features.add("@plural")
-    if last != word:
-        return features - {"@verb"} | (
-            {"@adjective"} if verbs or "@noun" not in features else set()
-        )
-    if verbs and word not in verbs:
-        features.add("@present" if word.endswith("s") else "@participle")
-    return features | {*nouns, *verbs} | _classes("verbs", word, *verbs)
+    if verbs and last not in verbs:
+        features.add("@present" if last.endswith("s") else "@participle")
+    if last == word:
+        return features | {*nouns, *verbs} | _classes("verbs", word, *verbs)
+    if "@participle" in features or "@noun" not in features:
+        return {"@adjective"}
+    return features - {"@verb", "@present"}
 
 
 def _guess_part_of_speech(word: str) -> str:

@@ -11,13 +11,14 @@ _TOKEN = re.compile(
     rf"""(?P<noise> \[[^][]{{0,40}}] | <[^<>]{{0,40}}> | \{{[^{{}}]{{0,40}}}} | \*\w+\*
                   | \((?:\w+[ ])?(?:laugh|cough|sigh|inaudible|unintelligible|pause|noise)\w*\)
                   | \.{{2,}} | \u2026 | --+ | [\u2013\u2014] )
-      | (?P<word> \d++(?:[.,:]\d++)+ | {_LETTERS}(?:['-]{_LETTERS})*+ ) (?P<cut> -(?![-\w]) )?
+      | (?P<word> \d++(?:[.,:]\d++)+ | {_LETTERS}(?:['-]{_LETTERS})*+ (?:(?<=s)')? )
+        (?P<cut> -(?![-\w]) )?
       | (?P<mark> [.?!;:,()] )""",
     re.VERBOSE | re.IGNORECASE,
 )
 _FILLER = re.compile(r"u+h+m*|u+m+|e+r+m*|e+h+m*|a+h+m*|h+m+|m{2,}|[\u00e4\u00f6]h+m*|euh")
 _CLITIC = re.compile(
-    r"(.+?)(n't|'(?:s|re|ve|ll|d|m))|(that|there|here|what)(s)|(they|you)(re|ve)"
+    r"(.+?)(n't|'(?:s|re|ve|ll|d|m)?)|(that|there|here|what)(s)|(they|you)(re|ve)"
     r"|(do|does|did|is|was|are|ca|could|would|should)(nt)"
 )
 _FULL_FORMS = {"nt": "not", "re": "are", "ve": "have", "ll": "will", "d": "would", "m": "am"}
@@ -91,24 +92,23 @@ def _without_clitic(word: str, start: int, end: int) -> list[Unit]:
 
 def _drop_repeat(words: list[Unit]) -> None:
     """Of words that were just said twice, keep the second saying."""
+    recent = [word.text for word in words[-2 * _LONGEST_REPEAT - 1 :]]
     for length in range(1, _LONGEST_REPEAT + 1):
-        again = [word.text for word in words[-length:]]
-        for comma in ([], [","]):
-            before = words[-2 * length - len(comma) : -length]
-            if [word.text for word in before] != again + comma or "." in again:
-                continue
-            if again in (["can"], ["is", "that"], ["is", "this"], ["is", "it"]):
+        again = recent[-length:]
+        for first in (again, [*again, ","]):
+            both = len(first) + length
+            if recent[-both:-length] == first and not _is_meant_twice(
+                again, at(words, len(words) - both - 1)
+            ):
+                del words[-both:-length]
                 return
-            # In "I like it it is soft" one clause ends with the word that begins the next.
-            previous = at(words, len(words) - len(before) - length - 1)
-            if again in (["it"], ["that"]) and _takes_object(previous):
-                return
-            del words[-length - len(before) : -length]
-            return
 
 
-def _takes_object(word: Unit) -> bool:
-    return word.has("like", "love", "@preposition", "@action") and not word.has("@thinking")
+def _is_meant_twice(said: list[str], previous: Unit) -> bool:
+    """As in "I like it it is soft", "this and this and this" and "the trash can can go"."""
+    if said in (["it"], ["that"], ["there"]):
+        return previous.has("like", "@preposition", "@action") and not previous.has("@thinking")
+    return said in (["can"], ["is", "it"], ["is", "that"]) or not {".", "and"}.isdisjoint(said)
 
 
 def _mend_its(words: Sequence[Unit], index: int) -> list[Unit]:
