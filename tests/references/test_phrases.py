@@ -77,6 +77,7 @@ def test_the_tuning_set_stays_learnt(written):
         "I think that {that|n} is {the vase|f} that broke",
         "{the tv stand|f} looks old and {the lamp|f} stands {there|p}",
         "{the chest of drawers|f} and {the wall mounted TV|f}",
+        "{the dogbed|f} by {the sidetable|f}",
         "Is {that|n} real leather?",
         "{It|n}'s easy to clean.",
         "It is raining.",
@@ -195,9 +196,10 @@ def test_an_empty_file_has_no_lines(saved):
 
 
 def test_the_command_shows_each_phrase_under_its_line(saved):
-    done = find(saved("\nPut those by the memory game"), "--name", "memory game")
+    path = saved("\nPut those by the memory game ♥")
+    done = find(path, "--name", "memory game", PYTHONIOENCODING="cp1252")
     assert [line.split() for line in done.stdout.splitlines()] == [
-        ["2:", "Put", "those", "by", "the", "memory", "game"],
+        ["2:", "Put", "those", "by", "the", "memory", "game", "♥"],
         ["pronominal,", "multiple", "those"],
         ["full", "the", "memory", "game"],
     ]

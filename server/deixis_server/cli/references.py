@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -59,7 +60,8 @@ def find(
         ]
         typer.echo(json.dumps(spans))
     else:
-        _show(lines, readings)
+        # As bytes, since a pipe on Windows has an encoding that lacks most characters.
+        typer.echo("".join(_table(lines, readings)).encode(), nl=False)
 
 
 def _read_lines(path: Path) -> list[str]:
@@ -80,10 +82,10 @@ def _read_lines(path: Path) -> list[str]:
     return [line.removesuffix("\n") for line in io.StringIO(text, newline=None)]
 
 
-def _show(lines: list[str], readings: list[Reading]) -> None:
+def _table(lines: list[str], readings: list[Reading]) -> Iterator[str]:
     for number, (line, reading) in enumerate(zip(lines, readings, strict=True), 1):
         if line.strip():
-            typer.echo(f"{number}: {line}")
+            yield f"{number}: {line}\n"
         for phrase in reading.phrases:
             kind = phrase.category + (", multiple" if phrase.multiple else "")
-            typer.echo(f"    {kind:<22}{line[phrase.start : phrase.end]}")
+            yield f"    {kind:<22}{line[phrase.start : phrase.end]}\n"

@@ -98,7 +98,7 @@ def _modifies(words: Sequence[Unit], index: int) -> bool:
     if word.has("inside", "outside", "opposite", "next"):
         return before.has("the")
     if word.has("@grammar"):
-        return word.has("@degree")
+        return word.has("@degree") and after.has("@adjective", "@degree", "@participle", "@mark")
     if word.has("right", "back") and after.has("@deictic", "@preposition"):
         return before.has("the")
     may_be_subject = before.has("@demonstrative", "@listed", "@number", "@colour", "'s", "@total")

@@ -7,7 +7,8 @@ from functools import cache, lru_cache
 from importlib.resources import files
 
 _ABSTRACT_ENDING = re.compile(r".{3}(?:[st]ion|ment|ness|ity|[ae]nc[ey]|ism|ship|hood|logy)$")
-_ADJECTIVE_ENDING = re.compile(r"(?:ish|ed|ful|less|ous|[ai]ble|esque|-like|-looking|-style)$")
+# "Dogbed" and "sidetable" are nouns.
+_ADJECTIVE_ENDING = re.compile(r"(?:ish|(?<!b)ed|ful|less|ous|(?<!t)[ai]ble|esque)$")
 _PARTS_OF_SPEECH = {"NOUN": "@noun", "VERB": "@verb", "ADJ": "@adjective", "ADV": "@manner"}
 
 
