@@ -41,9 +41,9 @@ class Habit:
     tells_s: float
 
 
-GAZE = Habit("gaze", "looked at", 2.0, (-0.9, -0.1), (0.4, 1.4), 0.7, 0.35)
+GAZE = Habit("gaze", "looked at", 2.5, (-0.9, -0.1), (0.4, 1.4), 0.7, 0.42)
 HEAD = Habit("gaze", "faced", 11, (-0.6, 0.1), (0.4, 1.2), 0.7, 0.6)
-LISTENER = Habit("gaze", "listener looked at", 2.0, (0.2, 1.1), (0.4, 1.4), 0.6, 0.4)
+LISTENER = Habit("gaze", "listener looked at", 2.5, (0.2, 1.1), (0.4, 1.4), 0.6, 0.4)
 ARM = Habit("pointing", "pointed at", 8, (-0.5, 0.3), (0.5, 1.2), 0.95, 0.9)
 FINGER = Habit("pointing", "pointed at", 7, (-0.5, 0.3), (0.5, 1.2), 0.95, 0.8)
 

@@ -6,6 +6,7 @@ from typing import get_args
 import numpy as np
 
 from deixis.clocks import SECOND_NS
+from deixis.errors import UnavailableError
 from deixis.fields import Role
 from deixis.streams import Array
 from deixis_server.references.nouns import Spoken
@@ -17,10 +18,12 @@ from deixis_server.references.referents.traces import ROLES, Trace
 # The chance that a cue has nothing to do with the referent, which keeps it from ruling one out.
 _UNRELATED = {"gaze": 0.15, "pointing": 0.15}
 _UNFOLLOWED = 0.4
+# People stare at walls and floors while they think, so no look at one counts for more than this.
+_STARE = 10
 # The face draws most of the looks at a person.
 _FACE_POINTS = 100
 _TRACKED_WITHIN_S = 1
-_NOTED_S = 0.1
+_NOTED_S, _NOTED_FACTOR = 0.1, 2
 
 
 class Bearing:
@@ -48,7 +51,10 @@ class Bearing:
             for cue in (cue for cue in get_args(Cue) if cue not in without):
                 if own := [aim for aim in made if aim.habit.cue == cue]:
                     unrelated = _UNRELATED[cue] if speaks else _UNFOLLOWED
-                    self._weigh(who, own, topic, unrelated, found[cue])
+                    try:
+                        self._weigh(who, own, topic, unrelated, found[cue])
+                    except UnavailableError as error:
+                        self.notes.append(str(error))
         if aims.GAZE not in habits and "gaze" not in without:
             instead = ", so the head's direction stands in" * (aims.HEAD in habits)
             self.notes.append(f"There is no gaze of {spoken.speaker} then{instead}.")
@@ -65,16 +71,20 @@ class Bearing:
         partner = self._points_of(aims.partner_of(who))
         weighed = [attention.weigh(aim, self._extents[who], partner, topic) for aim in own]
         factors = np.prod([each.factors for each in weighed], axis=0)
+        factors = factors.clip(max=np.where(self._layout.inventory.is_structure, _STARE, np.inf))
         longest = np.argmax([each.near_s for each in weighed], axis=0)
         near_s = np.choose(longest, [each.near_s for each in weighed])
         off_deg = np.choose(longest, [each.off_deg for each in weighed])
+        verb = own[0].habit.verb
         noted = (near_s >= _NOTED_S) & (factors > 1.2 * factors.min())
         reasons = {
-            row: f"{own[0].habit.verb} for {near_s[row]:.1f} s"
+            row: f"{verb} for {near_s[row]:.1f} s"
             + f", {off_deg[row]:.0f}° off" * bool(off_deg[row] > 1.5)
             for row in np.flatnonzero(noted).tolist()
         }
-        support.add(unrelated + (1 - unrelated) * factors, reasons, noted)
+        roughly = factors > _NOTED_FACTOR
+        reasons = dict.fromkeys(np.flatnonzero(roughly).tolist(), f"{verb}, roughly") | reasons
+        support.add(unrelated + (1 - unrelated) * factors, reasons, noted | roughly)
 
     def _points_of(self, who: Role) -> Array:
         face = np.tile(self.eyes(who)[:3], (_FACE_POINTS, 1))

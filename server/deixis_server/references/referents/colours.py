@@ -1,6 +1,7 @@
 """The share of an object's surface that has each basic colour."""
 
 import colorsys
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -11,13 +12,13 @@ from deixis_server.scenes.room import Surface
 
 _SAMPLES = 200
 # The hue in degrees at which each ends.
-_HUES = ((14, "red"), (36, "orange"), (68, "yellow"), (165, "green"), (195, "teal"))
-_HUES_ON = ((255, "blue"), (300, "purple"), (342, "pink"), (361, "red"))
+_ENDS_DEG = (14, 36, 68, 165, 195, 255, 300, 342)
+_HUES = ("red", "orange", "yellow", "green", "teal", "blue", "purple", "pink", "red")
 
 
 def colour_name(red: float, green: float, blue: float) -> str:
     hue, saturation, value = colorsys.rgb_to_hsv(red, green, blue)
-    name = next(name for end_deg, name in (*_HUES, *_HUES_ON) if 360 * hue < end_deg)
+    name = _HUES[bisect(_ENDS_DEG, 360 * hue)]
     if value < 0.15 or (value < 0.32 and saturation < 0.25):
         return "black"
     if saturation < 0.12:

@@ -44,8 +44,8 @@ class Parsed:
 def parse(words: list[str], known: Set[str]) -> Parsed:
     """`known` has the terms that name something, in this room or in any."""
     for at in range(1, len(words)):
-        if words[at] in LEXICON.clause and not _relation_at(words, at):
-            return replace(_simple(words[:at], known), words=tuple(words))
+        if words[at] in LEXICON.clause:
+            return _simple(words[:at], known)
         # As in "chest of drawers".
         if (found := _relation_at(words, at)) and lexicon.term(words[at - 1 : at + 2]) not in known:
             anchor = parse(words[at + len(found[0]) :], known)

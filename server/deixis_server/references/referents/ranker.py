@@ -25,8 +25,10 @@ from deixis_server.scenes.recorded import RecordedScene
 RANKER = "deixis-referents"
 VIEW_SIZE = (640, 480)
 
-_CANDIDATES, _LEAST_SCORE = 8, 0.001
-_OUT_OF_VIEW = 0.15
+_CANDIDATES = 8
+# To be listed: with a reason, and without one.
+_LEAST_SCORE, _LEAST_BARE_SCORE = 0.001, 0.02
+_OUT_OF_VIEW = 0.4
 # What is further off than this is half as likely to come up.
 _FAR_M = 3.5
 # To each side of a phrase. Looks at the partner within it show the eye tracker's drift.
@@ -96,15 +98,18 @@ class Ranker:
             if spoken.phrase.multiple:
                 meant = plurals.group(layout, wording, scores, view.factors, topics)
         likely = np.argsort(-scores, kind="stable")[:_CANDIDATES].tolist()
-        rows = [*meant, *(r for r in likely if r not in meant and scores[r] >= _LEAST_SCORE)]
+        least = {row: _LEAST_SCORE for each in cues.values() for row in each.reasons}
+        others = [
+            r for r in likely if r not in meant and scores[r] >= least.get(r, _LEAST_BARE_SCORE)
+        ]
+        rows = sorted([*meant, *others][: max(_CANDIDATES, len(meant))], key=lambda r: -scores[r])
         candidates = tuple(
-            _candidate(things[row].name, row, scores[row], cues | {"view": view})
-            for row in rows[: max(_CANDIDATES, len(meant))]
+            _candidate(things[row].name, row, scores[row], cues | {"view": view}) for row in rows
         )
         referents = tuple(things[row].name for row in meant)
         self._talk.remember(spoken, referents, {things[r].name: scores[r] for r in rows})
         gaps = self._scene.gaps(at_ns - SECOND_NS, at_ns + SECOND_NS)
-        notes = (*bearing.notes, *trace.notes, *gaps)
+        notes = tuple(dict.fromkeys((*bearing.notes, *trace.notes, *gaps)))
         return Ranking(candidates=candidates, referents=referents, notes=notes)
 
     def gaze_point(self, speaker: str, time_ns: int) -> Array | None:

@@ -26,21 +26,17 @@ class Thing:
         given = (described.kind, *aliases, described.name)
         called = [words for words in map(lexicon.words_of, given) if words]
         self.name, self._meshes = described.name, meshes
-        self.label = " ".join(called[0]) if called else described.name
         self.names = {lexicon.term(words) for words in called}
         self.words = {lexicon.singular(word) for words in called for word in words}
         # An asset's name has its noun anywhere, as SM_Sofa_Large has. The last known one counts.
-        spans = [
-            [lexicon.term(words[first:end]) for first in range(end)]
-            for words in called
-            for end in range(len(words), 0, -1)
-        ]
-        known = next(
-            (s for s in spans if any(map(lexicon.kind_called, s))), spans[0] if spans else []
+        spans = (
+            w[first:end] for w in called for end in range(len(w), 0, -1) for first in range(end)
         )
-        self.heads = {*known, *(lexicon.singular(words[-1]) for words in called)}
-        keys = filter(None, map(lexicon.kind_called, known))
-        self.sort = next(keys, known[0] if known else described.name)
+        known = (span for span in spans if lexicon.kind_called(lexicon.term(span)))
+        noun = next(known, called[0] if called else [described.name])
+        self.label = " ".join(noun)
+        self.heads = {lexicon.term(noun), *(lexicon.singular(w[-1]) for w in (noun, *called))}
+        self.sort = lexicon.kind_called(lexicon.term(noun)) or lexicon.term(noun)
         self.kind = KINDS.get(self.sort, Kind())
 
     @cached_property
@@ -63,8 +59,10 @@ class Inventory:
         self.rows = {each.name: row for row, each in enumerate(self.things)}
         self.sorts = np.array([each.sort for each in self.things])
         self.is_structure = np.isin(self.sorts, list(LEXICON.structure))
-        _, numbers, counts = np.unique(self.sorts, return_inverse=True, return_counts=True)
-        self.alike = counts[numbers]
+        _, self.sort_numbers, counts = np.unique(
+            self.sorts, return_inverse=True, return_counts=True
+        )
+        self.alike = counts[self.sort_numbers]
 
 
 @dataclass(frozen=True)

@@ -49,10 +49,8 @@ class Reader:
 
     def read(self, spoken: Spoken) -> Wording:
         text, phrase = spoken.text, spoken.phrase
-        before, words, after = map(
-            lexicon.words_of,
-            (text[: phrase.start], text[phrase.start : phrase.end].lower(), text[phrase.end :]),
-        )
+        parts = (text[: phrase.start], text[phrase.start : phrase.end], text[phrase.end :])
+        before, words, after = (lexicon.words_of(part.lower()) for part in parts)
         parsed = parse(words, self._known)
         if parsed.anchor is None:
             # A finder may have marked "the cup" and "the table" of "the cup on the table" apart.
@@ -65,21 +63,24 @@ class Reader:
         return wording
 
     def _phrase(self, parsed: Parsed, partitive: bool) -> Wording:
-        anchor = parsed.anchor
+        anchor, wording = parsed.anchor, self._noun(parsed, partitive)
         if anchor and parsed.relation == "of":
             whole = self._phrase(anchor, False)
-            own = self._noun(parsed, partitive)
             # "A picture of a boat" is the picture.
-            if whole.named.any() and (own.is_part or partitive or not own.named.any()):
+            is_own = wording.named.any() and not wording.is_part
+            if not is_own and (whole.named.any() or not wording.named.any()):
                 return whole
-            if not own.named.any() and anchor.noun:
-                return whole
-        wording = self._noun(parsed, partitive)
+            self._attributes(wording, list(anchor.noun))
         self._attributes(wording, parsed.modifiers)
-        if anchor and (found := self._noun(anchor, False)).named.any():
-            self._relate(wording.support, parsed.relation, anchor, np.flatnonzero(found.named))
-        elif anchor:
-            self._sides(wording, [word for word in anchor.words if word != "top"])
+        if anchor and parsed.relation != "of":
+            found = self._noun(anchor, False)
+            if found.is_part and found.named.any():
+                wording.support.add(found.support.factors, found.support.reasons, found.named)
+            elif found.named.any():
+                rows = np.flatnonzero(found.support.factors > _LOOSE / _SYNONYM)
+                self._relate(wording.support, parsed.relation, anchor, rows)
+            else:
+                self._sides(wording, list(anchor.words))
         return wording
 
     def _noun(self, parsed: Parsed, partitive: bool) -> Wording:
@@ -130,14 +131,12 @@ class Reader:
 
     def _prefer(self, wording: Wording, scale: Array, word: str) -> None:
         """A big cup is big for a cup, so each is held against the others that fit the noun."""
-        sorts = self._layout.inventory.sorts
         named = wording.named & (wording.support.factors > _SAME_HEAD)
-        among = named if named.any() else sorts[:, None] == sorts
-        mean = (among * scale).sum(axis=-1) / among.sum(axis=-1)
-        spread = np.sqrt(
-            (among * (scale - np.atleast_1d(mean)[:, None]) ** 2).sum(-1) / among.sum(-1)
-        )
-        leads = ((scale - mean) / (spread + 0.05)).clip(-1.5, 1.5) * (named | ~named.any())
+        groups = named.astype(int) if named.any() else self._layout.inventory.sort_numbers
+        counts = np.bincount(groups)[groups]
+        over = scale - np.bincount(groups, scale)[groups] / counts
+        spread = np.sqrt(np.bincount(groups, over**2)[groups] / counts)
+        leads = (over / (spread + 0.05)).clip(-1.5, 1.5) * (named | ~named.any())
         wording.support.add(np.exp(leads), word, leads > 0.3)
 
     def _relate(self, support: Support, relation: str, anchor: Parsed, rows: Array) -> None:
