@@ -9,8 +9,8 @@ import numpy as np
 from deixis.errors import UnavailableError, first_line
 from deixis_server.settings import Settings
 from deixis_server.speech.ctc import Scores
+from deixis_server.speech.detector import RATE_HZ, Audio
 from deixis_server.speech.models import require_speech_extra
-from deixis_server.speech.transcriber import RATE_HZ, Audio
 
 log = logging.getLogger(__name__)
 

@@ -10,12 +10,12 @@ from deixis.errors import BadInputError
 from deixis_server.settings import Settings
 from deixis_server.speech import ctc, spelling, word_times
 from deixis_server.speech.acoustic import LetterModel
-from deixis_server.speech.transcriber import RATE_HZ, Audio
+from deixis_server.speech.detector import RATE_HZ, Audio
 from deixis_server.speech.word_times import Times
 
 _SHORTEST_S = 0.025
 # The mean probability of a text's letters.
-_POOR_FIT = 0.45
+_POOR_FIT = 0.35
 # The model knows few fillers and short replies, so the fit of those alone says nothing.
 _FEWEST_LETTERS_TO_JUDGE = 12
 
@@ -29,12 +29,23 @@ class AlignedWord(NamedTuple):
     estimated: bool
 
 
+class Fit(NamedTuple):
+    """How many letters the model was to hear for a word, and their mean probability."""
+
+    letters: int
+    probability: float
+
+
 @dataclass(frozen=True)
 class Alignment:
-    """One word for each token of the text, in order. `problem` is empty if all is well."""
+    """One word for each token of the text, in order. `problem` is empty if all is well.
+
+    `fits` has one entry for each word, unless the text could not be aligned at all.
+    """
 
     words: tuple[AlignedWord, ...]
     problem: str = ""
+    fits: tuple[Fit, ...] = ()
 
 
 class Aligner:
@@ -73,24 +84,28 @@ class Aligner:
             for span in spans
             if span
         ]
-        widened = iter(word_times.widen(heard, duration_s))
+        widened = iter(word_times.widen(heard, audio))
         times = [next(widened) if span else None for span in spans]
-        return Alignment(_place(tokens, times, duration_s), _judge(words, spans))
+        fits = tuple(
+            Fit(len(word), span.fit if span else 0) for word, span in zip(words, spans, strict=True)
+        )
+        return Alignment(_place(tokens, times, duration_s), judge(fits), fits)
 
 
 def _place(
     tokens: Sequence[str], times: Sequence[Times | None], duration_s: float
 ) -> tuple[AlignedWord, ...]:
-    filled = word_times.fill(times, [len(token) for token in tokens], duration_s)
+    filled = word_times.fill(times, [sum(map(str.isalnum, t)) for t in tokens], duration_s)
     return tuple(
         AlignedWord(token, *pair, estimated=heard is None)
         for token, pair, heard in zip(tokens, filled, times, strict=True)
     )
 
 
-def _judge(words: Sequence[ctc.Letters], spans: Sequence[ctc.Span | None]) -> str:
-    lengths = [len(word) for word in words]
-    fit = np.average([span.fit if span else 0 for span in spans], weights=lengths)
-    if fit < _POOR_FIT and sum(lengths) >= _FEWEST_LETTERS_TO_JUDGE:
-        return f"The text fits the audio poorly ({fit:.0%}), so the word times may be wrong."
-    return ""
+def judge(fits: Sequence[Fit]) -> str:
+    """A warning, if these words seem not to be what was said."""
+    letters = sum(fit.letters for fit in fits)
+    heard = sum(fit.letters * fit.probability for fit in fits)
+    if letters < _FEWEST_LETTERS_TO_JUDGE or heard >= _POOR_FIT * letters:
+        return ""
+    return f"The text fits the audio poorly ({heard / letters:.0%}), so its times may be wrong."

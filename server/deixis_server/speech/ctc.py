@@ -20,14 +20,16 @@ Letters = Sequence[int]
 # Prices, in nats. The model is far too sure of itself when it is wrong, so no letter costs more.
 _WORST_LETTER = 12.0
 _UNWRITTEN_FRAME = 4.0
+_UNSAID_LETTER = 8.0
 # Keeps a badly heard word from reaching across a pause for a letter.
 _FRAME_WITHIN_WORD = 0.05
+_NEARBY_FRAMES = 10
 # A byte for each frame and state. Anything larger is cut in two first.
 _MOST_CELLS = 20_000_000
 
 
 class Span(NamedTuple):
-    """`fit` is the mean probability of the word's letters."""
+    """`fit` is the mean probability of the word's letters, with other letters nearby as zeros."""
 
     first_frame: int
     end_frame: int
@@ -90,7 +92,7 @@ def _viterbi(scores: Scores, words: Sequence[Letters]) -> list[Span | None]:
     priced = np.column_stack([np.maximum(scores, -_WORST_LETTER) - _FRAME_WITHIN_WORD, between])
     leap = np.full(len(columns), -np.inf)
     leap[3::2] = np.where(columns[3::2] != columns[1:-2:2], 0, -np.inf)
-    passing = np.cumsum([0] + [(len(word) + 1) * _WORST_LETTER for word in words])
+    passing = np.cumsum([0] + [_WORST_LETTER + len(word) * _UNSAID_LETTER for word in words])
 
     # How each state was reached: from 0, 1 or 2 states before, or 3, by passing over a word.
     came = np.zeros((len(scores) + 1, len(columns)), np.uint8)
@@ -113,15 +115,18 @@ def _viterbi(scores: Scores, words: Sequence[Letters]) -> list[Span | None]:
             state = int(gaps[np.searchsorted(gaps, state) - 1])
         path[frame - 1] = state
         state -= int(came[frame, state])
-    return [_span(scores, columns, path, before, after) for before, after in pairwise(gaps)]
+    return _spans(scores, columns[path], np.searchsorted(path, [gaps[:-1] + 1, gaps[1:]]).T)
 
 
-def _span(
-    scores: Scores, columns: NDArray[np.intp], path: NDArray[np.intp], before: int, after: int
-) -> Span | None:
-    first, end = np.searchsorted(path, [before + 1, after])
-    if first == end:
-        return None
-    frames = np.arange(first, end)
-    frames = frames[columns[path[frames]] != BLANK]
-    return Span(int(first), int(end), float(np.exp(scores[frames, columns[path[frames]]]).mean()))
+def _spans(scores: Scores, taken: NDArray[np.intp], ranges: NDArray[np.intp]) -> list[Span | None]:
+    """`taken` is the column of each frame, and `ranges` are the frames of each word."""
+    lettered = (taken != BLANK) & (taken < scores.shape[1])
+    probability = np.exp(scores[np.arange(len(scores)), taken * lettered]) * lettered
+    # Any long speech holds the letters of a wrong text somewhere, but with others between them.
+    unexplained = ~lettered & (scores.argmax(axis=1) > SPACE)
+    spans: list[Span | None] = []
+    for first, end in ranges.tolist():
+        around = unexplained[max(0, first - _NEARBY_FRAMES) : end + _NEARBY_FRAMES]
+        fit = probability[first:end].sum() / max(1, lettered[first:end].sum() + around.sum())
+        spans.append(Span(first, end, float(fit)) if first < end else None)
+    return spans

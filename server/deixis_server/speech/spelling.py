@@ -54,7 +54,7 @@ def _say(token: str, language: str) -> str:
     if language == "en":
         token = re.sub(r"(?<=\d):00\b", "", token)
         token = "".join(f" {_ENGLISH_SIGNS[c]} " if c in _ENGLISH_SIGNS else c for c in token)
-    return _NUMBER.sub(lambda number: f" {_say_number(number, language)} ", token)
+    return _NUMBER.sub(lambda number: f" {_say_number(number, language)} ", token).lower()
 
 
 def _say_number(number: re.Match[str], language: str) -> str:
