@@ -32,7 +32,8 @@ LABEL_CONFIG = """\
   <Header size="5" value="Ctrl+P plays and pauses. Correct the text in the Regions panel."/>
   <Text name="help" value="Write what was said, with every um, repeat and broken-off word. Drag a \
 region's edges to fit the speech. To add a region, pick a colour and drag over the waveform; to \
-split one, shorten it and add another. Mark anything that is not speech as laughter or noise."/>
+split one, shorten it and add another. Mark anything that is not speech as laughter or noise. \
+Leave out the other speaker, who is heard faintly here and has tasks of their own."/>
 </View>
 """
 

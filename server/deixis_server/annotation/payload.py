@@ -6,6 +6,7 @@ from deixis.clocks import SECOND_NS
 from deixis_server.annotation.form import OTHER_SPEAKER, PREDICTION_VERSION, Region, to_results
 from deixis_server.capture import audio
 from deixis_server.capture.recordings import Recording
+from deixis_server.speech.doubts import REASONS
 from deixis_server.storage import transcripts
 from deixis_server.storage.tasks import Task
 
@@ -14,6 +15,15 @@ _CONTEXT_BEFORE_NS = 10 * SECOND_NS
 
 def speakers(recording: Recording) -> list[str]:
     return list(dict.fromkeys([*audio.speakers(recording), OTHER_SPEAKER]))
+
+
+def _warning(chunks: list[transcripts.Chunk]) -> str:
+    reasons = [
+        f"region {number} " + " and ".join(REASONS.get(flag, flag) for flag in chunk.current.flags)
+        for number, chunk in enumerate(chunks, 1)
+        if chunk.current.flags
+    ]
+    return f". Listen closely: {'; '.join(reasons)}." if reasons else ""
 
 
 class Payloads:
@@ -55,7 +65,8 @@ class Payloads:
         minutes, seconds = divmod(max(0, task.start_ns) // SECOND_NS, 60)
         data = {
             "title": f"{session.name}, take {session.take}, at {minutes}:{seconds:02}. "
-            f"Microphone: {task.speaker}",
+            f"Microphone: {task.speaker}" + _warning(own),
+            "flags": " ".join(sorted({flag for chunk in own for flag in chunk.current.flags})),
             "asr_text": " ".join(region.text for region in regions),
             "audio": clip_url,
             "context": "\n".join(["The talk around it, uncorrected:", *around]),

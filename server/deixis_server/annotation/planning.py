@@ -44,6 +44,7 @@ def group(chunks: Sequence[Range], bounds: Range, rate_hz: int) -> list[tuple[Ra
 
 def plan_tasks(tx: Transaction, recording: Recording) -> None:
     """Give every chunk that has no task one."""
+    transcripts.lock(tx, recording.session.id)
     waiting = [c for c in transcripts.of_session(tx, recording.session.id) if c.task_id is None]
     for source, same_source in groupby(waiting, lambda chunk: chunk.source):
         own = list(same_source)

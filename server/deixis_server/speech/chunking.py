@@ -4,17 +4,21 @@ Each looks at what is stored and does only what is left, so any can be repeated:
 or when late audio has filled a gap.
 """
 
-from collections.abc import Callable, Iterator
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from deixis.fields import new_id
 from deixis_server.capture import audio
 from deixis_server.capture.recordings import Recording
-from deixis_server.speech.transcriber import DETECTOR, Transcriber, to_model_rate
+from deixis_server.speech import doubts, microphones
+from deixis_server.speech.transcriber import DETECTOR, Transcriber
 from deixis_server.speech.windows import first_window
 from deixis_server.storage import transcripts
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.transcripts import Chunk, Revision, Source, Word
+
+log = logging.getLogger(__name__)
 
 # Called in each writing transaction, with the share of the work that is done. It raises if the
 # job has been given to another worker.
@@ -22,30 +26,65 @@ Checkpoint = Callable[[Transaction, float], None]
 
 # A better fit of the clocks moves a session's edges by a few samples, which hold no word.
 _SHORTEST_S = 0.25
+# Speech this near to the end of what has been recorded may yet go on.
+_UNSETTLED_S = 1
+# As much of a loud microphone without speech as an annotator is asked to listen to.
+_LOUD_SAMPLE_S = 10
 
 
 def find_chunks(recording: Recording, transcriber: Transcriber, checkpoint: Checkpoint) -> None:
-    for source, speaker, first, end in list(_unheard(recording)):
-        rate_hz = audio.rate_hz(recording.stream(source.stream_id))
-        samples = to_model_rate(audio.read_channel(recording, source, first, end), rate_hz)
-        found = transcriber.find_speech(samples)
-        with recording.database.write() as tx:
-            checkpoint(tx, 0.0)
-            if (first, end) in transcripts.heard(tx, source):
-                continue
-            transcripts.mark_heard(tx, source, first, end)
-            for start_s, end_s in found:
-                revision = Revision(
-                    start_frame=first + round(start_s * rate_hz),
-                    end_frame=min(end, first + round(end_s * rate_hz)),
-                    kind="speech",
-                    speaker=speaker,
-                    text="",
-                    author_kind="rule",
-                    author=DETECTOR,
-                )
-                chunk_id = new_id()
-                transcripts.add_chunk(tx, Chunk(chunk_id, source, chunk_id, (revision,)))
+    """In a session that is still recording, only as far as the speech is known to have ended."""
+    overtaken = True
+    while overtaken:
+        unheard = list(_unheard(recording))
+        stored = [_search(recording, transcriber, checkpoint, *each) for each in unheard]
+        overtaken = not all(stored)
+
+
+def _search(
+    recording: Recording,
+    transcriber: Transcriber,
+    checkpoint: Checkpoint,
+    source: Source,
+    speaker: str,
+    first: int,
+    end: int,
+) -> bool:
+    """False if another worker has been through some of these frames meanwhile."""
+    rate_hz = audio.rate_hz(recording.stream(source.stream_id))
+    edge = microphones.moving_edge(recording, source)
+    growing = edge is not None and end >= edge
+    end = end if edge is None else min(end, edge)
+    if end - first < _SHORTEST_S * rate_hz:
+        return True
+    samples = microphones.own_voice(recording, source, first, end, transcriber.find_speech)
+    found = [
+        (first + round(start_s * rate_hz), min(end, first + round(end_s * rate_hz)))
+        for start_s, end_s in transcriber.find_speech(samples)
+    ]
+    loud = not found and doubts.is_loud(samples)
+    if growing:
+        settled = end - _UNSETTLED_S * rate_hz
+        end = min([settled, *(start for start, stop in found if stop > settled)])
+        found = [(start, stop) for start, stop in found if stop <= end]
+        if end <= first:
+            return True
+    revisions = [Revision(*each, "speech", speaker, "", "rule", DETECTOR) for each in found]
+    with recording.database.write() as tx:
+        checkpoint(tx, 0.0)
+        transcripts.lock(tx, source.session_id)
+        if any(start < end and first < stop for start, stop in transcripts.heard(tx, source)):
+            return False
+        transcripts.mark_heard(tx, source, first, end)
+        if loud and all(c.source != source for c in transcripts.of_session(tx, source.session_id)):
+            log.warning("The microphone of %s is loud, but no speech is found in it.", speaker)
+            sample = first, min(end, first + _LOUD_SAMPLE_S * rate_hz)
+            flags = ("loud_without_speech",)
+            revisions = [Revision(*sample, "noise", speaker, "", "model", DETECTOR, flags=flags)]
+        for revision in revisions:
+            chunk_id = new_id()
+            transcripts.add_chunk(tx, Chunk(chunk_id, source, chunk_id, (revision,)))
+    return True
 
 
 def _unheard(recording: Recording) -> Iterator[tuple[Source, str, int, int]]:
@@ -65,23 +104,28 @@ def _unheard(recording: Recording) -> Iterator[tuple[Source, str, int, int]]:
                     position = max(position, heard_end)
 
 
-def recognise_next(recording: Recording, transcriber: Transcriber, checkpoint: Checkpoint) -> bool:
+def unrecognised(chunks: Sequence[Chunk]) -> list[Chunk]:
+    return [chunk for chunk in chunks if chunk.recognised is None and chunk.task_id is None]
+
+
+def recognise_next(
+    recording: Recording,
+    transcriber: Transcriber,
+    checkpoint: Checkpoint,
+    vocabulary: Sequence[str] = (),
+) -> bool:
     """Transcribe one window of chunks. False when none was left."""
     with recording.database.read() as tx:
         chunks = transcripts.of_session(tx, recording.session.id)
-    waiting = [chunk for chunk in chunks if chunk.recognised is None and chunk.task_id is None]
-    if not waiting:
+    if not (waiting := unrecognised(chunks)):
         return False
     source = waiting[0].source
     rate_hz = audio.rate_hz(recording.stream(source.stream_id))
     own = [chunk for chunk in waiting if chunk.source == source]
     ranges = [(chunk.current.start_frame, chunk.current.end_frame) for chunk in own]
     count = first_window([(end - first) / rate_hz for first, end in ranges])
-    clips = [
-        to_model_rate(audio.read_channel(recording, source, first, end), rate_hz)
-        for first, end in ranges[:count]
-    ]
-    results = transcriber.recognise(clips)
+    clips = microphones.clips(recording, source, ranges[:count], transcriber.find_speech)
+    results = transcriber.recognise(clips, vocabulary)
     with recording.database.write() as tx:
         checkpoint(tx, 1 - (len(waiting) - count) / len(chunks))
         for chunk, (first, end), result in zip(own, ranges, results, strict=False):
@@ -91,6 +135,7 @@ def recognise_next(recording: Recording, transcriber: Transcriber, checkpoint: C
             )
             revision = replace(
                 chunk.current,
+                kind=result.kind,
                 text=result.text,
                 words=words,
                 flags=result.flags,

@@ -9,12 +9,14 @@ import soundfile
 from deixis.errors import BadInputError, first_line
 from deixis.fields import Frozen
 from deixis.streams import to_full_scale
+from deixis_server.speech import bleed, doubts
 from deixis_server.speech.models import require_speech_extra
 from deixis_server.speech.transcriber import RATE_HZ, Audio, Transcriber, to_model_rate
-from deixis_server.speech.windows import first_window
+from deixis_server.speech.windows import Recognition, first_window
+from deixis_server.storage.transcripts import Kind
 
-# Two microphones never agree this well, but the two sides of a mono recording do.
-_SAME_SIGNAL = 0.98
+# The two sides of a mono recording differ by less in every second. Two microphones never do.
+_SAME_SIGNAL = 10 ** (-40 / 20)
 
 
 class FileWord(Frozen):
@@ -30,11 +32,13 @@ class FileSegment(Frozen):
     text: str
     words: list[FileWord]
     flags: tuple[str, ...]
+    kind: Kind = "speech"
 
 
 class FileTranscript(Frozen):
     model: str
     segments: list[FileSegment]
+    warnings: tuple[str, ...] = ()
 
 
 def read_channels(path: Path, only: int | None) -> dict[int, Audio]:
@@ -63,34 +67,89 @@ def read_channels(path: Path, only: int | None) -> dict[int, Audio]:
 
 
 def _is_same_signal(one: Audio, other: Audio) -> bool:
-    return bool(abs(one @ other) > _SAME_SIGNAL * np.linalg.norm(one) * np.linalg.norm(other))
+    seconds = [slice(first, first + RATE_HZ) for first in range(0, len(one), RATE_HZ)]
+    sign = np.sign(one @ other) or 1
+    apart = max((np.linalg.norm(one[each] - sign * other[each]) for each in seconds), default=0.0)
+    loudest = max((np.linalg.norm(one[each]) for each in seconds), default=0.0)
+    return bool(apart <= _SAME_SIGNAL * loudest)
+
+
+def read_with_neighbours(path: Path, only: int | None) -> dict[int, Audio]:
+    """As `read_channels`, but the chosen channel is followed by those that can bleed into it."""
+    channels = read_channels(path, only)
+    if only:
+        everything = read_channels(path, None).items()
+        channels |= {n: each for n, each in everything if not _is_same_signal(each, channels[only])}
+    return channels
+
+
+def own_voice(channels: dict[int, Audio], number: int, find_speech: bleed.FindSpeech) -> Audio:
+    """A channel without the bleed from the others. Earlier ones in `channels` have priority."""
+    if len(channels) == 1:
+        return channels[number]
+    rank = list(channels).index
+    parts = [np.zeros(0, np.float32)]
+    for first, end, keep in bleed.blocks(0, len(channels[number]), RATE_HZ):
+        block = {
+            n: np.pad(audio[max(0, first) : end], (max(0, -first), 0))
+            for n, audio in channels.items()
+        }
+        own = block.pop(number)
+        others = [bleed.Microphone(audio, rank(n) < rank(number)) for n, audio in block.items()]
+        parts.append(bleed.remove(own, others, find_speech)[keep])
+    return np.concatenate(parts)
 
 
 def transcribe(
-    channels: dict[int, Audio], transcriber: Transcriber, on_progress: Callable[[float], object]
+    channels: dict[int, Audio],
+    transcriber: Transcriber,
+    on_progress: Callable[[float], object],
+    only: int | None = None,
+    keep_bleed: bool = False,
 ) -> FileTranscript:
-    found = {number: transcriber.find_speech(audio) for number, audio in channels.items()}
+    voices = {
+        number: audio if keep_bleed else own_voice(channels, number, transcriber.find_speech)
+        for number, audio in channels.items()
+        if only in (None, number)
+    }
+    found = {number: transcriber.find_speech(audio) for number, audio in voices.items()}
     total = sum(map(len, found.values()))
     segments: list[FileSegment] = []
     for number, waiting in found.items():
         while count := first_window([end - start for start, end in waiting]):
             window, waiting = waiting[:count], waiting[count:]
-            clips = [channels[number][round(a * RATE_HZ) : round(b * RATE_HZ)] for a, b in window]
+            clips = [voices[number][round(a * RATE_HZ) : round(b * RATE_HZ)] for a, b in window]
             for (start, end), heard in zip(window, transcriber.recognise(clips), strict=True):
-                words = [
-                    FileWord(word=word, start=round(start + a, 3), end=round(start + b, 3))
-                    for word, a, b in heard.words
-                ]
-                segments.append(
-                    FileSegment(
-                        start=round(start, 3),
-                        end=round(end, 3),
-                        channel=number,
-                        text=heard.text,
-                        words=words,
-                        flags=heard.flags,
-                    )
-                )
+                segments.append(_segment(number, start, end, heard))
             on_progress(len(segments) / total)
     segments.sort(key=lambda segment: segment.start)
-    return FileTranscript(model=transcriber.model_name, segments=segments)
+    warnings = [_why_empty(n, channels[n], transcriber) for n in found if not found[n]]
+    return FileTranscript(
+        model=transcriber.model_name, segments=segments, warnings=tuple(filter(None, warnings))
+    )
+
+
+def _segment(channel: int, start_s: float, end_s: float, heard: Recognition) -> FileSegment:
+    return FileSegment(
+        start=round(start_s, 3),
+        end=round(end_s, 3),
+        channel=channel,
+        text=heard.text,
+        words=[
+            FileWord(word=word, start=round(start_s + a, 3), end=round(start_s + b, 3))
+            for word, a, b in heard.words
+        ],
+        flags=heard.flags,
+        kind=heard.kind,
+    )
+
+
+def _why_empty(number: int, audio: Audio, transcriber: Transcriber) -> str:
+    if transcriber.find_speech(audio):
+        return f"Channel {number} holds only bleed from another. --keep-bleed transcribes it too."
+    if doubts.is_loud(audio):
+        return (
+            f"Channel {number} is loud, but no speech was found in it. If it should hold any, "
+            "listen for timecode, hum or noise."
+        )
+    return ""

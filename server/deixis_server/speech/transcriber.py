@@ -1,23 +1,41 @@
-"""Silero finds the speech, and Whisper writes it down."""
+"""Whisper writes down the speech that the detector finds."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from deixis.errors import BadInputError, UnavailableError, first_line
 from deixis_server.settings import Settings
+from deixis_server.speech import doubts, glossary
+from deixis_server.speech.detector import DETECTOR, RATE_HZ, Audio, Detector
 from deixis_server.speech.models import require_speech_extra, whisper_folder
 from deixis_server.speech.windows import Recognition, TimedWord, deal
 
-Audio = NDArray[np.float32]
+__all__ = ["DETECTOR", "RATE_HZ", "Audio", "Transcriber", "to_model_rate"]
 
-RATE_HZ = 16_000
-DETECTOR = "silero-vad"
 # Whisper's own estimate that a window holds no speech.
 _DOUBTFUL_ABOVE = 0.6
-# Longer talk is cut at its longest pause, so that its text fits a box in Label Studio.
-_LONGEST_CHUNK_S = 12
+# The mean probability of a chunk's words.
+_DOUBTFUL_BELOW = 0.5
+
+
+class _Hearing(NamedTuple):
+    """One chunk's share of a window. `no_speech` and `looping` are of the whole window."""
+
+    words: list[TimedWord]
+    probability: float = 0.0
+    no_speech: bool = False
+    looping: bool = False
+
+    @property
+    def text(self) -> str:
+        return "".join(word.word for word in self.words).strip()
+
+    @property
+    def doubtful(self) -> bool:
+        return self.no_speech or self.looping or self.probability < _DOUBTFUL_BELOW
 
 
 def to_model_rate(parts: Iterable[Audio], rate_hz: int) -> Audio:
@@ -34,20 +52,17 @@ class Transcriber:
 
     def __init__(self, settings: Settings) -> None:
         require_speech_extra()
+        self._glossary = glossary.read_glossary(settings.glossary)
         folder = whisper_folder(settings.whisper_model, settings.models)
         import torch
         from faster_whisper import WhisperModel
 
-        threads = torch.get_num_threads()
-        import silero_vad
-
-        torch.set_num_threads(threads)  # Importing silero_vad sets it to 1 for the whole process.
         self.model_name = settings.whisper_model
         self._settings = settings
-        self._vad = silero_vad.load_silero_vad(sequence=True)
+        self._detector = Detector()
         try:
             self._whisper = WhisperModel(
-                str(folder), "cpu", compute_type="int8", cpu_threads=threads
+                str(folder), "cpu", compute_type="int8", cpu_threads=torch.get_num_threads()
             )
         except RuntimeError as error:
             raise UnavailableError(
@@ -62,49 +77,59 @@ class Transcriber:
 
     def find_speech(self, audio: Audio) -> list[tuple[float, float]]:
         """Start and end of each chunk, in seconds."""
-        from silero_vad import get_speech_timestamps_sequence
+        return self._detector.find_speech(audio)
 
-        if len(audio) < RATE_HZ // 10:
-            return []
-        # Looser than Silero's defaults, which lose quiet speech over rumble, and short replies.
-        found = get_speech_timestamps_sequence(
-            audio,
-            self._vad,
-            threshold=0.3,
-            min_speech_duration_ms=150,
-            min_silence_duration_ms=400,
-            speech_pad_ms=400,
-            max_speech_duration_s=_LONGEST_CHUNK_S,
+    def recognise(
+        self, chunks: Sequence[Audio], vocabulary: Sequence[str] = ()
+    ) -> list[Recognition]:
+        """Transcribe chunks that fit one window. Given anything but speech, Whisper invents.
+
+        `vocabulary` names things that may be talked of, beside those of the glossary.
+        """
+        tokenizer = self._whisper.hf_tokenizer
+        terms = glossary.choose(
+            [*self._glossary, *vocabulary],
+            lambda text: len(tokenizer.encode(text, add_special_tokens=False)),
         )
-        return [(chunk["start"] / RATE_HZ, chunk["end"] / RATE_HZ) for chunk in found]
+        hearings = self._listen(chunks, terms)
+        return [
+            self._review(chunk, hearing, terms, alone=len(chunks) == 1)
+            for chunk, hearing in zip(chunks, hearings, strict=True)
+        ]
 
-    def recognise(self, chunks: Sequence[Audio]) -> list[Recognition]:
-        """Transcribe chunks that fit one window. Given anything but speech, Whisper invents."""
-        words, doubtful = self._listen(np.concatenate(chunks))
-        dealt = deal(words, [len(chunk) / RATE_HZ for chunk in chunks])
-        results = []
-        for chunk, own in zip(chunks, dealt, strict=True):
-            flags = ("doubtful",) * doubtful
-            if not own and len(chunks) > 1:
-                # Whisper can skip a passage. Alone the chunk gets a hearing, but not the benefit
-                # of the doubt.
-                alone, unlikely = self._listen(chunk)
-                own = [] if unlikely else deal(alone, [len(chunk) / RATE_HZ])[0]
-                flags = ("doubtful",)
-            results.append(
-                Recognition(
-                    words=tuple(word._replace(word=word.word.strip()) for word in own),
-                    flags=flags if own else ("no_words",),
-                    text="".join(word.word for word in own).strip(),
-                )
-            )
-        return results
+    def _review(
+        self, chunk: Audio, heard: _Hearing, terms: Sequence[str], alone: bool
+    ) -> Recognition:
+        """Whisper can skip a passage, or take a name from its prompt. Such a chunk gets a second
+        hearing, alone and without the names, but not the benefit of the doubt."""
+        voiced = self._detector.voiced(chunk)
+        prompted = glossary.is_recited(heard.text, terms) or (
+            heard.doubtful and glossary.mentions(heard.text, terms)
+        )
+        skipped = not heard.words or doubts.has_unwritten_speech(heard.words, voiced)
+        doubtful = heard.doubtful
+        if prompted or (skipped and (terms or not alone)):
+            (again,) = self._listen([chunk], ())
+            if again.no_speech or again.looping:
+                again = again._replace(words=[])
+            if prompted or len(again.words) > len(heard.words) or not heard.words:
+                heard, doubtful = again, True
+        if not heard.words:
+            return Recognition((), ("no_words",), kind="noise" if heard.no_speech else "speech")
+        skipped = doubts.has_unwritten_speech(heard.words, voiced)
+        return Recognition(
+            words=tuple(word._replace(word=word.word.strip()) for word in heard.words),
+            flags=("doubtful",) * doubtful + ("skipped_words",) * skipped,
+            text=heard.text,
+            kind="laughter" if heard.text == doubts.LAUGHTER else "speech",
+        )
 
-    def _listen(self, audio: Audio) -> tuple[list[TimedWord], bool]:
+    def _listen(self, chunks: Sequence[Audio], terms: Sequence[str]) -> list[_Hearing]:
+        audio = np.concatenate(chunks)
         segments, _ = self._whisper.transcribe(
             audio * (0.9 / max(float(np.abs(audio).max(initial=0)), 0.01)),
             language=self._settings.language,
-            initial_prompt=self._settings.prompt or None,
+            initial_prompt=glossary.prompt(terms, self._settings.prompt) or None,
             beam_size=5,
             temperature=0,
             without_timestamps=True,
@@ -115,7 +140,15 @@ class Transcriber:
         # to the silence after the last word.
         segment = next(iter(segments), None)
         if segment is None:
-            return [], False
+            return [_Hearing([], no_speech=True) for _ in chunks]
         words = [TimedWord(w.word, float(w.start), float(w.end)) for w in segment.words]
-        looping = segment.compression_ratio > 2.4
-        return words, bool(segment.no_speech_prob > _DOUBTFUL_ABOVE or looping)
+        probabilities = (float(word.probability) for word in segment.words)
+        return [
+            _Hearing(
+                words=doubts.tag_laughter(own),
+                probability=sum(islice(probabilities, len(own))) / max(1, len(own)),
+                no_speech=bool(segment.no_speech_prob > _DOUBTFUL_ABOVE),
+                looping=bool(segment.compression_ratio > 2.4),
+            )
+            for own in deal(words, [len(chunk) / RATE_HZ for chunk in chunks])
+        ]

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
+from deixis_server.storage.transcripts import Kind
+
 WINDOW_S = 28.0
 
 
@@ -26,6 +28,7 @@ class Recognition:
     flags: tuple[str, ...] = ()
     # Languages written without spaces must not gain any.
     text: str = ""
+    kind: Kind = "speech"
 
 
 def first_window(durations_s: Sequence[float]) -> int:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from deixis_server.storage.database import Transaction
-from deixis_server.storage.schema import sessions, tasks
+from deixis_server.storage.schema import chunks, revisions, sessions, tasks
 from deixis_server.storage.transcripts import Source
 
 State = Literal["unsent", "open", "corrected", "skipped", "invalid"]
@@ -55,7 +55,14 @@ def of_session(tx: Transaction, session_id: str) -> list[Task]:
 
 
 def unsent(tx: Transaction, limit: int) -> list[Task]:
-    return _load(tx, tasks.c.state == "unsent", limit)
+    """A session's tasks with a flagged chunk come before its others."""
+    flagged = sa.exists().where(
+        chunks.c.task_id == tasks.c.id,
+        revisions.c.chunk_id == chunks.c.id,
+        revisions.c.author_kind == "model",
+        sa.func.json_array_length(revisions.c.flags) > 0,
+    )
+    return _load(tx, tasks.c.state == "unsent", limit, first=[flagged.desc()])
 
 
 def in_label_studio(tx: Transaction) -> list[Task]:
@@ -75,11 +82,15 @@ def count_states(tx: Transaction, session_ids: list[str]) -> dict[str, Counter[s
 
 
 def _load(
-    tx: Transaction, condition: sa.ColumnElement[bool], limit: int | None = None
+    tx: Transaction,
+    condition: sa.ColumnElement[bool],
+    limit: int | None = None,
+    first: Iterable[sa.ColumnElement[bool]] = (),
 ) -> list[Task]:
     """In spoken order."""
     query = sa.select(tasks).join_from(tasks, sessions).where(condition)
-    rows = tx.execute(query.order_by(sessions.c.start_hub_ns, tasks.c.start_ns).limit(limit))
+    query = query.order_by(sessions.c.start_hub_ns, *first, tasks.c.start_ns)
+    rows = tx.execute(query.limit(limit))
     loaded = []
     for row in rows:
         fields = dict(row._mapping)

@@ -65,6 +65,12 @@ class Chunk:
         return next((each for each in self.revisions if each.author_kind == "model"), None)
 
 
+def lock(tx: Transaction, session_id: str) -> None:
+    """One transaction at a time may add a session's chunks or tasks. SQLite has one writer."""
+    if tx.dialect.name == "postgresql":
+        tx.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(session_id))))
+
+
 def add_chunk(tx: Transaction, chunk: Chunk) -> None:
     row = {name: value for name, value in vars(chunk).items() if name in chunks.c}
     tx.execute(chunks.insert().values(row | chunk.source._asdict()))
