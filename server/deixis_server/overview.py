@@ -90,7 +90,9 @@ class ReferenceTaskStatus(Frozen):
 
 class Services(Frozen):
     services: list[Service]
-    labelling_url: str | None = Field(description="Where to send annotators")
+    labelling_url: str | None = Field(description="Straight to a transcript, for one annotator")
+    # Label Studio keeps annotators apart only in browsers in which its button has been pressed.
+    transcripts_url: str | None = Field(default=None, description="Where to press Label All Tasks")
     references_url: str | None = Field(default=None, description="The same, for references")
     invitation_url: str | None = Field(default=None, description="Where they make an account")
 
@@ -200,6 +202,7 @@ def list_services(database: Database) -> Services:
             for name, message in advice.items()
         ],
         labelling_url=f"{project_url}/data?labeling=1" if project_url else None,
-        references_url=f"{references_url}/data?labeling=1" if references_url else None,
+        transcripts_url=f"{project_url}/data" if project_url else None,
+        references_url=f"{references_url}/data" if references_url else None,
         invitation_url=invitation_url or None,
     )

@@ -81,6 +81,8 @@ def test_record_correct_and_export(start_hub, postgres, label_studio, page):
     page.goto(hub.url)
     expect(row).to_contain_text("1 of")
 
+    until(lambda: hub.progress(session["id"])["figures"]["corrected_words"], 240)
+
     # The researcher pulls motion, audio and text.
     body = stream_of(session, "rigid_body")
     motion = hub.arrays(session, body)

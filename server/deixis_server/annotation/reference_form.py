@@ -25,13 +25,22 @@ LABEL_CONFIG = """\
     .earlier { opacity: .7; font-size: .9em; }
     .said .lsf-htx-richtext { font-size: 1.35em; }
     .objects { max-height: 7.5em; overflow-y: auto; }
+    .objects sup { display: none; }
+    .row { display: flex; gap: 1.5em; align-items: start; }
+    .topic { flex: 1; display: grid; grid-template-columns: auto 1fr; gap: .6em; }
   </Style>
   <View className="earlier"><Text name="earlier" value="$earlier"/></View>
-  <Labels name="category" toName="text">
-    <Label value="full" background="#2ca02c"/>
-    <Label value="partitive" background="#f5a000"/>
-    <Label value="pronominal" background="#9467bd"/>
-  </Labels>
+  <View className="row">
+    <Labels name="category" toName="text">
+      <Label value="full" background="#2ca02c"/>
+      <Label value="partitive" background="#f5a000"/>
+      <Label value="pronominal" background="#9467bd"/>
+    </Labels>
+    <View className="topic">
+      <Text name="topic_title" value="Topic"/>
+      <TextArea name="topic" toName="text" editable="true" maxSubmissions="1" rows="1"/>
+    </View>
+  </View>
   <View className="said"><Text name="text" value="$text"/></View>
   <View className="objects">
     <Choices name="referents" toName="text" perRegion="true" choice="multiple" showInline="true"
@@ -41,8 +50,6 @@ LABEL_CONFIG = """\
   <Text name="proposals" value="$proposals"/>
   <Image name="views" value="$views" maxWidth="100%" maxHeight="none"/>
   <Audio name="audio" value="$audio" height="40"/>
-  <Header size="5" value="Topic"/>
-  <TextArea name="topic" toName="text" editable="true" maxSubmissions="1" rows="1"/>
   <Text name="help" value="If all is right, press Submit. Click a span to change its colour or its \
 objects, or to delete it. To add one, pick a colour and select the words. Full names a whole \
 object (the couch, a lamp). Partitive is a part, attribute, subset, something depicted or a place \

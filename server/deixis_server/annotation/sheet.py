@@ -21,7 +21,7 @@ from deixis_server.scenes.recorded import RecordedScene
 from deixis_server.scenes.views import View
 
 _WIDTH_PX, _HEIGHT_PX, _CAPTION_PX, _GAP_PX = 640, 480, 34, 8
-_MOST_VIEWS = 12
+_MOST_VIEWS, _CROSS_PX = 12, 20
 # Fewer than this are a sliver, whose number would hide its neighbour.
 _NUMBERED_FROM_PX = 120
 _MEANT, _GAZE = (255, 230, 0), (255, 0, 200)
@@ -47,12 +47,13 @@ def draw_sheet(scene: RecordedScene, offer: Offer) -> bytes:
             except DeixisError as error:
                 caption += f": {error}"
             else:
-                picture = _numbered(view, meant, font)
+                gaze_px = None
                 if view.about["seen_from"] == "third":
                     caption += ", seen by an onlooker"
                 elif (point := ranker.gaze_point(offer.speaker, time_ns)) is not None:
-                    _cross(picture, *view.camera.project(point[None])[0])
-                tile.paste(picture, (0, _CAPTION_PX))
+                    x, y, depth_m = view.camera.project(point[None])[0]
+                    gaze_px = (x, y) if depth_m > 0 else None
+                tile.paste(_numbered(view, meant, gaze_px, font), (0, _CAPTION_PX))
             ImageDraw.Draw(tile).text((2, 8), caption, "black", font)
             sheet.paste(tile, (number % 2 * across, number // 2 * down))
     sheet.save(file := io.BytesIO(), "PNG", compress_level=3)
@@ -68,31 +69,42 @@ def _view(scene: RecordedScene, speaker: str, time_ns: int) -> View:
     return instant.view(scene.library.store, builtin.render, "third", size)
 
 
-def _numbered(view: View, meant: tuple[str, ...], font: ImageFont.FreeTypeFont) -> Image.Image:
+def _numbered(
+    view: View,
+    meant: tuple[str, ...],
+    gaze_px: tuple[float, float] | None,
+    font: ImageFont.FreeTypeFont,
+) -> Image.Image:
     ids, rgb = view.room.instance_ids(), view.rgb.copy()
     mask = mask_of(view, meant)
     rgb[ndimage.binary_dilation(mask, iterations=3) & ~mask] = _MEANT
     picture = Image.fromarray(rgb)
     pen, windows = ImageDraw.Draw(picture), ndimage.find_objects(view.instances)
+    uncrossed = view.instances.copy()
+    if gaze_px:
+        _cross(pen, *gaze_px)
+        down, across = np.ogrid[: picture.height, : picture.width]
+        uncrossed[np.hypot(across - gaze_px[0], down - gaze_px[1]) < _CROSS_PX] = 0
     for name, count in view.pixels().items():
         if name.rpartition(":")[2] in PARTS or (count < _NUMBERED_FROM_PX and name not in meant):
             continue
         rows, columns = windows[ids[name] - 1]
         # Its deepest point, since the centre of a rug is under the table.
-        depths = ndimage.distance_transform_cdt(
-            np.pad(view.instances[rows, columns] == ids[name], 1)
-        )
+        depths = ndimage.distance_transform_cdt(np.pad(uncrossed[rows, columns] == ids[name], 1))
         row, column = np.unravel_index(depths.argmax(), depths.shape)
         # Above what is so small that its number would cover it.
-        y = rows.start + row if depths.max() > 8 else rows.start - 10
-        at = np.clip((columns.start + column, y), 14, np.array(picture.size) - 14).tolist()
+        above = ((columns.start + columns.stop) // 2, rows.start - 10)
+        within = (columns.start + column, rows.start + row)
+        at = np.clip(
+            within if depths.max() > 8 else above, 14, np.array(picture.size) - 14
+        ).tolist()
         colour = _MEANT if name in meant else "white"
         pen.text(at, str(ids[name]), colour, font, "mm", stroke_width=3, stroke_fill="black")
     return picture
 
 
-def _cross(picture: Image.Image, x: float, y: float, depth_m: float) -> None:
-    pen = ImageDraw.Draw(picture)
-    for colour, width in (("white", 7), (_GAZE, 3)) if depth_m > 0 else ():
+def _cross(pen: ImageDraw.ImageDraw, x: float, y: float) -> None:
+    for colour, width in (("white", 7), (_GAZE, 3)):
         for across, down in ((1, 0), (-1, 0), (0, 1), (0, -1)):
-            pen.line((x + 6 * across, y + 6 * down, x + 20 * across, y + 20 * down), colour, width)
+            ends = [(x + px * across, y + px * down) for px in (6, _CROSS_PX)]
+            pen.line(ends, colour, width)

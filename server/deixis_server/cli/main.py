@@ -25,6 +25,7 @@ app.add_typer(thor.app, name="thor")
 app.add_typer(timecode.app, name="timecode")
 app.command()(agents.simulate)
 app.command()(speech.transcribe)
+app.command()(speech.align)
 
 
 def _show_version(wanted: bool) -> None:

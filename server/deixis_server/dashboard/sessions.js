@@ -47,17 +47,19 @@ export async function refreshSessions() {
   setText(find("figures", HTMLElement), figuresText(answers[3]));
 }
 
-/** @param {{services: Service[]} & Record<"labelling_url" | "references_url" | "invitation_url", string | null>} status */
-function showServices({ services, labelling_url, references_url, invitation_url }) {
+/** @param {{services: Service[]} & Record<`${"labelling" | "transcripts" | "references" | "invitation"}_url`, string | null>} status */
+function showServices(status) {
+  const { services, labelling_url, transcripts_url, references_url, invitation_url } = status;
   for (const [id, url] of Object.entries({ labelling: labelling_url, verifying: references_url })) {
     Object.assign(find(id, HTMLAnchorElement), { hidden: !url, href: url ?? "" });
   }
-  const invitation = invitation_url && make("a", { href: invitation_url, target: "_blank", rel: "noreferrer" }, "Invitation link for annotators");
-  render(find("services", HTMLElement), [services, invitation_url], () =>
-    services.map(({ name, state, message }) =>
-      make("li", {}, make("b", { className: TONES[state] }, TITLES[name] ?? name), ` ${message} `, name === "label_studio" && invitation),
-    ),
-  );
+  const link = (/** @type {string | null} */ href, /** @type {string} */ text) => (href ? make("a", { href, target: "_blank", rel: "noreferrer" }, text) : text);
+  render(find("services", HTMLElement), status, () => [
+    ...services.map(({ name, state, message }) => make("li", {}, make("b", { className: TONES[state] }, TITLES[name] ?? name), ` ${message}`)),
+    ...(references_url
+      ? [make("li", {}, "Annotators sign up by the ", link(invitation_url, "invitation link"), ", open ", link(transcripts_url, "transcripts"), " or ", link(references_url, "references"), ", and press Label All Tasks.")]
+      : []),
+  ]);
 }
 
 /** @param {number} total */

@@ -53,7 +53,8 @@ class Transcription:
         return False
 
     def _recognise(self, recording: Recording, checkpoint: Checkpoint) -> bool:
-        return chunking.recognise_next(recording, self._transcriber, checkpoint)
+        vocabulary = self._vocabulary_of(recording)
+        return chunking.recognise_next(recording, self._transcriber, checkpoint, vocabulary)
 
     def _finish(self, recording: Recording, checkpoint: Checkpoint) -> bool:
         with self._database.write() as tx:

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 import deixis
 from deixis.errors import DeixisError, UnavailableError, first_line
 from deixis_server.jobs.correction import Correction
+from deixis_server.jobs.live import LiveTranscription
 from deixis_server.jobs.referencing import Referencing
 from deixis_server.jobs.stages import worker_service
 from deixis_server.jobs.transcription import Transcription
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 _STEP_S = 1
 _RETRY_S = 5
 _MODEL_RETRY_S = 60
-_LEASE = "label_studio lease"
+_LEASE, _LIVE_LEASE = "label_studio lease", "live lease"
 
 
 def run_worker(settings: Settings, stopping: threading.Event) -> None:
@@ -67,7 +68,8 @@ class _Worker:
         self._name = name
         self._stopping = stopping
         self._reports: dict[str, Service] = {}
-        self._has_lease = False
+        self._leases: set[str] = set()
+        self._live: LiveTranscription | None = None
         self._transcription: Transcription | None = None
         self._transcriber: Transcriber | None = None
         self._correction: Correction | None = None
@@ -79,13 +81,13 @@ class _Worker:
             try:
                 self._heartbeat()
             except UnavailableError:  # The duties meet the same failure, and log it.
-                self._has_lease = False
+                self._leases = set()
             if self._stopping.wait(_STEP_S):
                 break
         if self._transcription:
             self._transcription.close()
         with suppress(UnavailableError), self._database.write() as tx:
-            for name in [*self._reports, worker_service(self._name), *[_LEASE] * self._has_lease]:
+            for name in [*self._reports, worker_service(self._name), *self._leases]:
                 services.withdraw(tx, name)
 
     def _heartbeat(self) -> None:
@@ -95,8 +97,10 @@ class _Worker:
             )
             for report in [own, *list(self._reports.values())]:
                 services.report(tx, report)
-            wanted = self._settings.label_studio_url and self._settings.label_studio_token
-            self._has_lease = bool(wanted and services.hold_lease(tx, _LEASE, self._name))
+            settings = self._settings
+            wanted = [_LEASE] * bool(settings.label_studio_url and settings.label_studio_token)
+            wanted += [_LIVE_LEASE] * bool(settings.live_transcription and self._live)
+            self._leases = {each for each in wanted if services.hold_lease(tx, each, self._name)}
 
     def _repeat(self, service: str, duty: Callable[[], None]) -> None:
         while not self._stopping.is_set():
@@ -135,19 +139,26 @@ class _Worker:
                 referencing.vocabulary_of,
                 [referencing.stage()],
             )
+            self._live = LiveTranscription(
+                self._database, self._transcriber, referencing.vocabulary_of
+            )
         self._transcription.sweep()
+        if self._live and _LIVE_LEASE in self._leases:
+            self._live.step()
         self._report(SPEECH, "ready", f"Transcribing with {model}.")
 
     def _correct(self) -> None:
         url, token = self._settings.label_studio_url, self._settings.label_studio_token
         if not (url and token):
             return
-        if not self._has_lease:
+        if _LEASE not in self._leases:
             self._reports.pop(LABEL_STUDIO, None)
             return
         if self._correction is None:
             self._correction = Correction(
                 self._database, self._settings, url, token.get_secret_value()
             )
-        summary = self._correction.step(lambda: self._has_lease and not self._stopping.is_set())
+        summary = self._correction.step(
+            lambda: _LEASE in self._leases and not self._stopping.is_set()
+        )
         self._report(LABEL_STUDIO, "ready", summary)
