@@ -23,6 +23,7 @@ from tests.support.staged import at, engine_on
 SUBMIT = "Submit current annotation"
 TEXTS = {"mary": "mary rolled the barrel", "bobby": "bobby ripped the ledger"}
 STARTS_S = {"mary": 1, "bobby": 5}
+AWKWARD = "👩‍👩‍👧 <img src=x> $5 I like the sofa, wow"
 DRIFT_M_PER_S = 0.05
 
 
@@ -146,12 +147,12 @@ def test_two_annotators_correct_speech_and_references(start_hub, postgres, label
 
 @pytest.mark.timeout(600)
 @pytest.mark.usefixtures("transcriber")
-def test_the_dashboard_retries_a_failure_and_settles_a_dispute(
+def test_a_failure_is_retried_a_span_is_added_by_hand_and_a_dispute_is_settled(
     start_hub, postgres, label_studio, page
 ):
-    expect.set_options(timeout=240_000)
+    expect.set_options(timeout=120_000)
     with closing(Database(postgres.new_database())) as database:
-        talk = Talk(database, ["<img src=x> I like the sofa"])
+        talk = Talk(database, [AWKWARD])
         talk.correct(0)
         hub, row = start_hub(database.url), page.locator("#sessions tr")
         absent = f"http://127.0.0.1:{free_port()}"
@@ -164,11 +165,24 @@ def test_the_dashboard_retries_a_failure_and_settles_a_dispute(
         row.get_by_role("button", name="Retry").click()
         until(lambda: hub.progress(talk.session)["reference_tasks"]["open"], 240)
 
+        log_in(page, label_studio)
+        page.goto(hub.get("/services")["references_url"])
+        page.get_by_role("button", name="Label All Tasks").click()
+        expect(page.locator(".said .htx-highlight")).to_have_text("the sofa")
+        page.locator(".lsf-label", has_text="pronominal").click()
+        end = page.locator(".said .htx-highlight").bounding_box()
+        page.mouse.dblclick(end["x"] + end["width"] + 25, end["y"] + end["height"] / 2)
+        page.locator(".said .htx-highlight", has_text="wow").click()
+        page.get_by_label("2 Cube").check()
+        page.get_by_role("button", name=SUBMIT).click()
+        until(lambda: ("wow", "pronominal", ["Cube"], "verified") in talk.labels())
+        assert talk.utterances()[0].references[1].span == (len(AWKWARD) - 3, len(AWKWARD))
+
+        page.goto(hub.url)
         with closing(Verifying(talk, label_studio)) as lab, closing(invite(label_studio)) as second:
-            lab.annotator.submit(lab.tasks()[0], lab.prefill())
             second.submit(lab.tasks()[0], changed(lab.prefill(), "the sofa", choices=["Pillow"]))
         row.get_by_role("button", name="1 disputed").click()
-        expect(page.locator(".dispute q")).to_have_text("<img src=x> I like the sofa")
+        expect(page.locator(".dispute q")).to_have_text(AWKWARD)
         page.locator(".dispute p", has_text="Pillow").get_by_role("button").click()
         expect(page.locator(".dispute")).to_have_count(0)
         until(lambda: talk.labels() == [("the sofa", "full", ["Pillow"], "verified")])
