@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 
 from deixis_server.annotation import planning
+from deixis_server.annotation.payload import Payloads
 from deixis_server.exports.transcript import transcript
 from deixis_server.speech import chunking
 from deixis_server.storage import tasks
 from tests.support import speech
 from tests.support.bench import Playback
+from tests.support.speech import RATE_HZ, Scribe
 
 
 def transcribe(bench, session, transcriber):
@@ -74,3 +76,27 @@ def test_tasks_are_short_and_their_clips_never_overlap():
         ((442, 565), range(7, 8)),
     ]
     assert planning.group([], (0, 10), rate_hz=10) == []
+
+
+def test_flagged_tasks_come_first_and_say_why(bench):
+    talk = speech.voice(36, *(("mary.wav", 0, 1.8, at_s) for at_s in (2, 14, 26, 30)))
+    hum = np.sin(np.arange(len(talk), dtype=np.float32) / 50) / 4
+    track = np.column_stack([talk, hum])
+    bench.add_agent(device=Playback(track, RATE_HZ, ("main", "interlocutor")))
+    session = bench.start()
+    bench.run(36, steps_per_commit=10)
+    recording = bench.finish(session)
+    scribe = Scribe(flags=[(), (), (), ("doubtful", "skipped_words")])
+    for _ in range(2):
+        spoken = transcribe(bench, session, scribe)
+    with bench.database.read() as tx:
+        sent = tasks.unsent(tx, 10)
+    assert [spoken.index(task) for task in sent] == [0, 3, 1, 2]
+    titles = [Payloads(recording).make(task, "")["data"]["title"] for task in sent]
+    assert [title.partition("Microphone: ")[2] for title in titles] == [
+        "interlocutor. Listen closely: region 1 is from a loud microphone in which no speech was "
+        "found.",
+        "main. Listen closely: region 2 may be misheard and has a stretch of sound without words.",
+        "main",
+        "main",
+    ]

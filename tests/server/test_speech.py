@@ -1,15 +1,16 @@
 """The real VAD and whisper-small, on real speech."""
 
 import json
+from types import SimpleNamespace
 
 import jiwer
 import numpy as np
 import pytest
 import soundfile
 
-from deixis.errors import UnavailableError
+from deixis.errors import BadInputError, UnavailableError
 from deixis_server.settings import VERBATIM_PROMPT, Settings
-from deixis_server.speech import files, windows
+from deixis_server.speech import doubts, files, glossary, windows
 from deixis_server.speech.models import whisper_folder
 from deixis_server.speech.transcriber import Transcriber
 from deixis_server.speech.windows import TimedWord
@@ -171,3 +172,108 @@ def test_windows_hold_28_s_and_a_word_after_a_pause_goes_to_the_later_chunk():
     assert [windows.first_window(d) for d in ([], [40], [10, 10, 8, 1], [27, 2])] == [0, 1, 3, 1]
     dealt = windows.deal([TimedWord("a", 0.5, 1.0), TimedWord("b", 1.0, 2.75)], [2.0, 1.0])
     assert dealt == [[("a", 0.5, 1.0)], [("b", 0.0, 0.75)]]
+
+
+def test_clear_sentences_are_not_flagged(transcripts):
+    """A filler alone may be: Whisper is no surer of it than of a word that it invents."""
+    clear = [s for name, found in transcripts.items() if "laughter" not in name for s in found]
+    clear = [segment for segment in clear if len(segment.words) > 1]
+    assert len(clear) > 10
+    assert {(segment.kind, segment.flags) for segment in clear} == {("speech", ())}
+
+
+def test_laughter_is_proposed_and_not_spelled_out(transcripts):
+    *_, last = segments = transcripts["mfa_laughter.flac"]
+    assert (last.kind, last.text) == ("laughter", "[laughter]")
+    assert [s.kind for s in segments if "montreal" in speech.words(s.text)] == ["speech"]
+
+
+@pytest.mark.parametrize(
+    ("written", "tagged"),
+    [("Ha ha, ha. Yes", "[laughter] Yes"), ("so hehe", "so [laughter]"), ("he he has ha", None)],
+)
+def test_only_repeated_syllables_are_laughter(written, tagged):
+    words = doubts.tag_laughter([TimedWord(f" {word}", 0, 1) for word in written.split()])
+    assert "".join(word.word for word in words).strip() == (tagged or written)
+
+
+def test_speech_played_backwards_is_doubted(transcriber):
+    (result,) = transcriber.recognise([speech.mono("cold_corpus.wav")[96_000:16_000:-1]])
+    assert {"doubtful", "no_words"} & set(result.flags)
+
+
+def answer_with(monkeypatch, transcriber, *answers):
+    """Stands in for Whisper, whose slips cannot be had to order. Returns the prompts it gets."""
+    prompts = []
+
+    def listen(_audio, initial_prompt, **_):
+        words, no_speech = answers[len(prompts)]
+        prompts.append(initial_prompt)
+        timed = [
+            SimpleNamespace(word=f" {w}", start=a, end=b, probability=0.9) for a, b, w in words
+        ]
+        return [SimpleNamespace(words=timed, no_speech_prob=no_speech, compression_ratio=1)], None
+
+    monkeypatch.setattr(transcriber._whisper, "transcribe", listen)
+    return prompts
+
+
+@pytest.mark.parametrize("skipped", [slice(0, 12), slice(6, 18), slice(14, 26)])
+@pytest.mark.parametrize("recovered", [False, True])
+def test_skipped_words_get_a_second_hearing_or_a_flag(transcriber, monkeypatch, skipped, recovered):
+    whole = list(speech.intervals("acoustic_corpus", "word")[1:27])
+    partial = [entry for entry in whole if entry not in whole[skipped]]
+    answer_with(monkeypatch, transcriber, (partial, 0), (whole if recovered else partial, 0))
+    (result,) = transcriber.recognise([speech.mono("acoustic_corpus.wav")[:128_000]], ["sofa"])
+    expected = (26, ("doubtful",)) if recovered else (14, ("skipped_words",))
+    assert (len(result.words), result.flags) == expected
+
+
+@pytest.mark.parametrize(("no_speech", "kind"), [(0.1, "speech"), (0.8, "noise")])
+def test_a_chunk_without_words_is_flagged(transcriber, monkeypatch, no_speech, kind):
+    invented = [(0, 1, "Yeah.")] * (kind == "noise")
+    said = speech.intervals("mary", "word")
+    answer_with(monkeypatch, transcriber, (said, 0), (invented, no_speech))
+    _, result = transcriber.recognise([speech.mono("mary.wav"), speech.mono("bobby.wav")])
+    assert (result.text, result.flags, result.kind) == ("", ("no_words",), kind)
+
+
+def test_a_loud_channel_without_speech_is_reported(transcriber):
+    hum = np.sin(np.arange(160_000, dtype=np.float32) / 50)
+    result = files.transcribe({1: hum / 1000, 2: hum / 4}, transcriber, lambda _: None)
+    (warning,) = result.warnings
+    assert (result.segments, warning[:17]) == ([], "Channel 2 is loud")
+
+
+ROOM = ["sofa", "coffee table", "floor lamp", "television", "house plant", "painting", "ottoman"]
+
+
+def test_names_cost_no_filler_and_are_not_invented(transcriber):
+    audio = speech.mono("acoustic_corpus.wav")
+    clips = [
+        audio[round(a * 16_000) : round(b * 16_000)] for a, b in transcriber.find_speech(audio)
+    ]
+    many = [*ROOM, *(f"{kind} {name}" for kind in "abcdefghij" for name in ROOM)]
+    written = speech.words(" ".join(each.text for each in transcriber.recognise(clips, many)))
+    (said,) = speech.references()["acoustic_corpus.wav"]
+    assert set(written) <= set(said)
+    assert [w for w in written if w in speech.FILLERS] == [w for w in said if w in speech.FILLERS]
+
+
+@pytest.mark.usefixtures("transcriber")
+def test_the_glossary_sets_the_spelling_of_a_name(tmp_path):
+    (tmp_path / "terms.txt").write_text("# People\nBobbie\n\nKallax, Poäng\n", "utf-8-sig")
+    assert glossary.read_glossary(tmp_path / "terms.txt") == ["Bobbie", "Kallax", "Poäng"]
+    result = deixis("transcribe", real("speech/bobby.wav"), "--glossary", tmp_path / "terms.txt")
+    assert "Bobbie ripped the ledger" in result.stdout
+    with pytest.raises(BadInputError, match=r"absent\.txt"):
+        Transcriber(Settings(glossary=tmp_path / "absent.txt"))
+
+
+def test_a_recited_list_of_names_is_heard_again_without_them(transcriber, monkeypatch):
+    recited = [(0, 1.5, word) for word in ("Sofa,", "coffee", "table,", "floor", "lamp.")]
+    said = speech.intervals("mary", "word")
+    prompts = answer_with(monkeypatch, transcriber, (recited, 0), (said, 0))
+    (result,) = transcriber.recognise([speech.mono("mary.wav")], ROOM)
+    assert (result.text, result.flags) == ("mary rolled the barrel", ("doubtful",))
+    assert prompts == [f"{', '.join(ROOM)}. {VERBATIM_PROMPT}", VERBATIM_PROMPT]

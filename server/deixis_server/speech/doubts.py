@@ -48,9 +48,7 @@ def has_unwritten_speech(words: Sequence[TimedWord], voiced: NDArray[np.bool_]) 
     """Whisper stretches a word over what it skipped, so each counts only for what it could take."""
     ends = [round(word.end_s / FRAME_S) for word in words]
     spoken_s = [part.sum() * FRAME_S for part in np.split(voiced, ends)]
-    written_s = [
-        np.inf if LAUGHTER in word.word else 0.3 + 0.08 * len(word.word.encode()) for word in words
-    ]
+    written_s = [0.3 + 0.08 * len(word.word.encode()) for word in words]
     return bool(np.subtract(spoken_s, [*written_s, 0]).max() > _LONGEST_UNWRITTEN_S)
 
 
