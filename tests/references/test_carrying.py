@@ -37,6 +37,11 @@ def unmarked(marked):
         ("see {the sofa} now", "see now", [], []),
         ("see {the sofa}", "see {the sofa} by {a lamp}", [("the sofa", "verified")], ["a lamp"]),
         ("see {it} now", "see that now", [("that", "review")], []),
+        ("and {it} it is red", "and {it} is red", [("it", "review")], []),
+        ("{the sofa} the sofa is red", "{the sofa} is red", [("the sofa", "review")], []),
+        ("so {it} is old", "so {it} is new and {it} is old", [("it", "review")], ["it"]),
+        ("so {it} is old", "so {it} is old and I like {it}", [("it", "verified")], ["it"]),
+        ("{a lamp on the table}", "{a lamp} on {the desk}", [("a lamp on the desk", "review")], []),
     ],
 )
 def test_labels_follow_their_words(verified, found, carried, unseen):

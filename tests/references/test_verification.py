@@ -1,6 +1,7 @@
 """Proposals, their tasks in a real Label Studio, and what becomes of verified labels."""
 
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 import pytest
 from label_studio_sdk.label_interface import LabelInterface
@@ -10,10 +11,10 @@ from deixis_server.exports.transcript import transcript
 from deixis_server.scenes.library import Library, RoomAmendment
 from deixis_server.settings import Settings
 from deixis_server.speech.aligner import Aligner
-from deixis_server.storage import reference_tasks
+from deixis_server.storage import reference_tasks, transcripts
 from deixis_server.storage.database import Database
 from tests.support.annotating import invite
-from tests.support.referring import Talk, Verifying, changed, span
+from tests.support.referring import RATE_HZ, Talk, Verifying, changed, span
 
 pytestmark = pytest.mark.timeout(300)
 
@@ -125,20 +126,57 @@ def test_what_is_verified_outlasts_reruns_and_moves_with_its_words(new_lab):
     assert [(phrase, state) for phrase, _, _, state in talk.labels()] == [
         ("the red sofa", "review"),
         ("the painting", "verified"),
-        ("the wall", "review"),
+        ("on the wall", "review"),
     ]
     assert talk.labels()[0][2] == ["Sofa", "Pillow"]
     assert "its words have changed" in lab.tasks()[1]["data"]["proposals"]
     lab.submit(1, lab.prefill(1))
     assert {state for *_, state in talk.labels()} == {"verified"}
-    assert [each.state for each in talk.tasks()] == ["verified", "verified"]
+    assert [each.state for each in talk.tasks()] == ["verified"]
 
 
-def test_an_unopened_task_is_refreshed_and_one_from_an_open_browser_is_still_read(new_lab):
+def test_what_is_verified_follows_its_words_when_chunks_are_merged_and_split(new_lab):
+    talk, lab = new_lab("I like the sofa", "but not the sofa there")
+    for number, referent in enumerate(("Wall", "Pillow")):
+        result = changed(lab.prefill(number), "the sofa", choices=[referent])
+        lab.submit(number, changed(result, "there"))
+    wall, pillow = (("the sofa", "full", [name], "verified") for name in ("Wall", "Pillow"))
+    talk.correct(0, "I like the sofa but not the sofa there", end_frame=6 * RATE_HZ)
+    talk.correct(1, deleted=True)
+    lab.sync()
+    assert (talk.labels(), len(talk.utterances())) == ([wall, pillow], 1)
+
+    talk.correct(0, "I like", end_frame=RATE_HZ)
+    with talk.database.write() as tx:
+        first = transcripts.of_session(tx, talk.session)[0]
+        rest = replace(first.current, start_frame=RATE_HZ, end_frame=3 * RATE_HZ, text="the sofa")
+        transcripts.add_chunk(tx, replace(first, id="new", region_id="new", revisions=(rest,)))
+    lab.sync()
+    assert (talk.labels(0), talk.labels(1), len(lab.tasks())) == ([], [wall], 2)
+
+
+def test_an_answer_to_an_older_text_gives_way(new_lab, label_studio):
+    talk, lab = new_lab(TWO, twice_share=1)
+    stale = lab.prefill()
+    talk.correct(0, f"Oh, {TWO}")
+    lab.sync()
+    # Spans that were fitted to the new text, under the old one's hidden mark.
+    lab.submit(0, stale[:1] + changed(lab.prefill()[1:], "the painting", choices=["Wall"]))
+    with closing(invite(label_studio)) as second:
+        second.submit(lab.tasks()[0], stale)
+    lab.sync()
+    assert talk.labels()[1] == ("the painting", "full", ["Wall"], "verified")
+    assert [each.state for each in talk.tasks()] == ["verified"]
+
+
+def test_an_unopened_task_is_refreshed_and_one_from_an_open_browser_is_still_read(
+    new_lab, label_studio
+):
     talk, lab = new_lab(TWO, "and here is the wall", "look at the sofa")
     ids, in_the_browser = [each["id"] for each in lab.tasks()], lab.prefill()
     draft = {"result": lab.prefill(2)}
-    lab.annotator.http.post(f"/tasks/{ids[2]}/drafts", json=draft).raise_for_status()
+    with closing(invite(label_studio)) as second:
+        second.http.post(f"/tasks/{ids[2]}/drafts", json=draft).raise_for_status()
     talk.correct(0, f"Oh, {TWO}")
     talk.correct(1, deleted=True)
     talk.correct(2, "now look at the sofa")

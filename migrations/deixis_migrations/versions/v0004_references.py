@@ -77,5 +77,6 @@ def upgrade() -> None:
         ("utterances", "session_id"),
         ("reference_tasks", "session_id"),
         ("reference_tasks", "state"),
+        ("reference_tasks", "outdated"),
     ):
         op.create_index(op.f(f"ix_{table}_{column}"), table, [column])

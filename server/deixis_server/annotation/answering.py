@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from deixis.errors import BadInputError, NotFoundError
+from deixis.errors import BadInputError, ConflictError, NotFoundError
 from deixis_server.annotation.corrections import Annotation, author_of, refusal, unanswered
 from deixis_server.annotation.reference_form import read_answer
 from deixis_server.references import verdicts
@@ -36,13 +36,25 @@ def apply(tx: Transaction, task: ReferenceTask, annotations: Sequence[Annotation
     changes = {"annotations": stored, "chosen": task.chosen, "state": state, "detail": detail}
     reference_tasks.update(tx, [task.id], **changes)
     if current != list(before.values()):
+        _supersede(tx, task)
         reference_jobs.mark(tx, task.session_id)
+
+
+def _supersede(tx: Transaction, task: ReferenceTask) -> None:
+    """Of a chunk's answered tasks only the last counts, even if it was about to be taken back."""
+    answered = [
+        each.id for each in reference_tasks.of_chunk(tx, task.chunk_id) if verdicts.answers(each)
+    ]
+    reference_tasks.update(tx, answered[:-1], withdrawn=True)
+    reference_tasks.update(tx, answered[-1:], withdrawn=False)
 
 
 def settle(tx: Transaction, task_id: str, annotation: str) -> None:
     if (task := reference_tasks.get(tx, task_id)) is None:
         raise NotFoundError(f"There is no reference task {task_id!r}.")
     task = reference_tasks.lock(tx, task)
+    if task.withdrawn:
+        raise ConflictError("Its text has changed since, and a later task has been answered.")
     if annotation not in (known := [each.annotation for each in verdicts.answers(task)]):
         raise BadInputError(f"Choose one of the task's annotations: {', '.join(known) or 'none'}.")
     reference_tasks.update(tx, [task.id], chosen=annotation, state="verified", detail="")

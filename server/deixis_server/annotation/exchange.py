@@ -25,12 +25,12 @@ class Exchange(Mirror[Task]):
         session_ids = {task.source.session_id for task in waiting}
         makers = {each: Payloads(self._recordings.open(each)) for each in session_ids}
         return [
-            makers[task.source.session_id].make(task, self._links(task, {})["audio"])
+            makers[task.source.session_id].make(task, self._links(task.id, {})["audio"])
             for task in waiting
         ]
 
-    def _links(self, task: Task, data: dict[str, Any]) -> dict[str, str]:
-        return {"audio": links.clip_url(self._database, self._hub_url, task.id)}
+    def _links(self, task_id: str, data: dict[str, Any]) -> dict[str, str]:
+        return {"audio": links.clip_url(self._database, self._hub_url, task_id)}
 
     def _applying(
         self, task: Task, annotations: Sequence[Annotation]

@@ -136,7 +136,8 @@ class LabelStudio:
     def untouched(self, remote_id: int, hub_key: str) -> RemoteTask | None:
         """The task, if it is there and has neither an answer nor a draft."""
         content = self._get(remote_id, hub_key)
-        if content is None or content.get("drafts"):
+        # `drafts` holds only our own.
+        if content is None or content["draft_exists"]:
             return None
         answered = any(not each.get("was_cancelled") for each in content.get("annotations") or [])
         return None if answered else RemoteTask(remote_id, content["data"], content["updated_at"])

@@ -10,6 +10,7 @@ from deixis.clocks import SECOND_NS
 from deixis_server.annotation.corrections import Annotation
 from deixis_server.annotation.label_studio import LabelStudio, RemoteTask
 from deixis_server.capture.recordings import Recordings
+from deixis_server.storage import remote_tasks
 from deixis_server.storage.database import Database, Transaction, wall_ns
 from deixis_server.storage.reference_tasks import ReferenceTask
 from deixis_server.storage.tasks import Task
@@ -26,12 +27,12 @@ Stored = TypeVar("Stored", Task, ReferenceTask)
 class Store(Protocol[Stored]):
     def get(self, tx: Transaction, task_id: str) -> Stored | None: ...
     def unsent(self, tx: Transaction, limit: int) -> list[Stored]: ...
-    def in_label_studio(self, tx: Transaction) -> list[Stored]: ...
     def update(self, tx: Transaction, task_ids: Iterable[str], **changes: Any) -> None: ...
 
 
 class Mirror(ABC, Generic[Stored]):
     _store: Store[Stored]
+    _of_references = False
 
     def __init__(
         self,
@@ -56,7 +57,7 @@ class Mirror(ABC, Generic[Stored]):
     def _payloads(self, waiting: Sequence[Stored]) -> list[dict[str, Any]]: ...
 
     @abstractmethod
-    def _links(self, task: Stored, data: dict[str, Any]) -> dict[str, str]:
+    def _links(self, task_id: str, data: dict[str, Any]) -> dict[str, str]:
         """The fields of its data that hold the hub's address."""
 
     @abstractmethod
@@ -89,7 +90,12 @@ class Mirror(ABC, Generic[Stored]):
             copies[remote.hub_key].append(remote)
         for key, found in copies.items():
             with self._database.read() as tx:
-                task = self._store.get(tx, key)
+                seen = remote_tasks.last_seen(tx, key)
+                changed = [seen] != [(each.id, each.updated_at.isoformat()) for each in found]
+                task = self._store.get(tx, key) if changed else None
+            for remote in found if seen else ():
+                if (data := remote.data | self._links(key, remote.data)) != remote.data:
+                    self._remote.replace_data(remote, data)  # The hub has moved.
             if task:
                 self._take_in(task, found)
         if since is None:
@@ -123,14 +129,6 @@ class Mirror(ABC, Generic[Stored]):
         return True
 
     def _take_in(self, task: Stored, copies: list[RemoteTask]) -> None:
-        for remote in copies:
-            data = remote.data | self._links(task, remote.data)
-            if data != remote.data:  # The hub has moved.
-                self._remote.replace_data(remote, data)
-        if [(task.remote_id, task.remote_updated_at)] == [
-            (remote.id, remote.updated_at.isoformat()) for remote in copies
-        ]:
-            return
         if task.remote_id is not None and task.remote_id not in [remote.id for remote in copies]:
             # Only a duplicate has changed, and it must not speak for the original.
             listed = self._remote.tasks(self._project, session_id=self._session_id(task))
@@ -152,9 +150,13 @@ class Mirror(ABC, Generic[Stored]):
 
     def _notice_deletions(self, present: set[str]) -> None:
         """Answers outlive their task. One that has none is sent again."""
-        with self._database.write() as tx:
-            for task in self._store.in_label_studio(tx):
-                if task.id not in present:
-                    state = task.state if self._is_answered(task) else "unsent"
-                    gone = {"remote_id": None, "remote_updated_at": None, "sent_wall_ns": 0}
-                    self._store.update(tx, [task.id], state=state, detail="", **gone)
+        with self._database.read() as tx:
+            sent = remote_tasks.sent_ids(tx, of_references=self._of_references)
+        for task_id in sent - present:
+            with self._database.write() as tx:
+                gone = {"remote_id": None, "remote_updated_at": None, "sent_wall_ns": 0}
+                task = self._store.get(tx, task_id)
+                again = (
+                    {} if task and self._is_answered(task) else {"state": "unsent", "detail": ""}
+                )
+                self._store.update(tx, [task_id], **gone, **again)

@@ -33,7 +33,9 @@ def make_offer(proposer: Proposer, chunk: Chunk, utterance: Utterance) -> Offer:
     seen = {name for each in references for name in each.pixels or ()}
     meant = [name for each in references for name in each.referents]
     likely = [c.name for each in references for c in each.candidates[:_CANDIDATES_FIRST]]
-    rest = sorted(numbers, key=lambda name: (name not in seen, proposer.labels[name].casefold()))
+    rest = sorted(
+        numbers, key=lambda name: (name not in seen, proposer.labels.get(name, "").casefold())
+    )
     has_view = any(each.pixels is not None for each in references)
     objects = {
         name: OfferedObject(

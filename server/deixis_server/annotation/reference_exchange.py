@@ -17,6 +17,7 @@ from deixis_server.storage.reference_tasks import ReferenceTask
 
 class ReferenceExchange(Mirror[ReferenceTask]):
     _store = reference_tasks
+    _of_references = True
 
     def push(self, may_go_on: Callable[[], bool] = lambda: True) -> None:
         """Also brings up to date, or takes back, the tasks that nobody has begun."""
@@ -60,14 +61,14 @@ class ReferenceExchange(Mirror[ReferenceTask]):
             minutes, seconds = divmod(max(0, offer.start_ns) // SECOND_NS, 60)
             title = f"{session.name}, take {session.take}, at {minutes}:{seconds:02}"
             keys = {"session_id": session.id, "hub_key": task.id, "version": len(task.offers) - 1}
-            data = reference_form.to_data(offer, title) | keys | self._links(task, keys)
+            data = reference_form.to_data(offer, title) | keys | self._links(task.id, keys)
             result = reference_form.to_results(task)
             prediction = {"model_version": PREDICTION_VERSION, "result": result}
             payloads.append({"data": data, "predictions": [prediction]})
         return payloads
 
-    def _links(self, task: ReferenceTask, data: dict[str, Any]) -> dict[str, str]:
-        named = {"task_id": task.id, "version": data.get("version", 0)}
+    def _links(self, task_id: str, data: dict[str, Any]) -> dict[str, str]:
+        named = {"task_id": task_id, "version": data.get("version", 0)}
         return {
             field: links.signed_url(self._database, self._hub_url, path.format(**named))
             for field, path in (("audio", links.UTTERANCE_PATH), ("views", links.VIEWS_PATH))

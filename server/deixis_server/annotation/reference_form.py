@@ -1,7 +1,7 @@
 """The reference project's form, how an offer fills it, and how an annotation is read from it."""
 
 import hashlib
-import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -149,7 +149,11 @@ def read_answer(annotation: Mapping[str, Any], task: ReferenceTask, author: str)
     marks = [_mark(task, number) for number in range(len(task.offers))]
     if typed["offer"] not in marks:
         raise BadInputError("it was made for another task")
-    number = marks.index(typed["offer"])
+    # The task may have been refreshed under an annotation, whose spans were then fitted anew.
+    marked = [each["category"] for each in spans.values() if "category" in each]
+    since = range(marks.index(typed["offer"]), len(marks))
+    fitting = (n for n in since if all(_fits(span, task.offers[n]["text"]) for span in marked))
+    number = next(fitting, since[0])
     offer = Offer(**task.offers[number])
     return Answer(
         text=offer.text,
@@ -161,20 +165,25 @@ def read_answer(annotation: Mapping[str, Any], task: ReferenceTask, author: str)
     )
 
 
+def _fits(span: _Value, text: str) -> bool:
+    return 0 <= span.start < span.end <= len(text) and span.text in (
+        "",
+        text[span.start : span.end],
+    )
+
+
 def _label(region_id: str, values: dict[str, _Value], offer: Offer, author: str) -> Label:
     span = values.get("category")
     if span is None or not span.labels:
         raise BadInputError("a span is not labelled full, partitive or pronominal")
     marked = offer.text[span.start : span.end]
-    if not 0 <= span.start < span.end <= len(offer.text) or span.text not in ("", marked):
+    if not _fits(span, offer.text):
         raise BadInputError(f"the span from {span.start} to {span.end} is not in the utterance")
-    # A selection by hand may take in a space or a comma, or miss a letter.
-    words = [
-        w for w in re.finditer(r"\w+", offer.text) if span.start < w.end() and w.start() < span.end
-    ]
+    # A selection by hand may take in a space or a comma.
+    letters = [at for at, c in enumerate(marked, span.start) if unicodedata.category(c)[0] in "LMN"]
     ticked = values["referents"].choices if "referents" in values else []
     names = {quote(each.name): each.name for each in offer.objects}
-    if not words:
+    if not letters:
         raise BadInputError(f"the span {marked!r} has no word")
     if not ticked or set(ticked) - {NO_OBJECT, *names}:
         raise BadInputError(f"{marked!r} needs objects of this room, or No object")
@@ -183,8 +192,8 @@ def _label(region_id: str, values: dict[str, _Value], offer: Offer, author: str)
     offered = next((each for each in offer.labels if each.id == region_id), None)
     return Label(
         id=region_id if offered else hashlib.sha256(region_id.encode()).hexdigest()[:8],
-        start=words[0].start(),
-        end=words[-1].end(),
+        start=letters[0],
+        end=letters[-1] + 1,
         category=span.labels[0],
         multiple=len(referents) > 1 if referents else bool(offered and offered.multiple),
         referents=referents,

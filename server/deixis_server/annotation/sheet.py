@@ -62,6 +62,7 @@ def draw_sheet(scene: RecordedScene, offer: Offer) -> bytes:
 
 def _view(scene: RecordedScene, speaker: str, time_ns: int) -> View:
     """An onlooker's stands in for that of a speaker whose head is not tracked."""
+    time_ns = min(max(time_ns, 0), scene.recording.layout.duration_ns)
     instant, size = scene.instant(time_ns / SECOND_NS), (_WIDTH_PX, _HEIGHT_PX)
     if speaker in get_args(Role):
         with suppress(DeixisError):

@@ -42,7 +42,7 @@ class TimedUtterance(Frozen):
     end: float
     text: str
     corrected: bool = Field(description="An annotator has submitted this text")
-    outdated: bool = Field(description="The transcript has since changed, and a worker is due")
+    outdated: bool = Field(description="Its text or speaker has since changed")
     topic: Topic
     references: list[TimedReference]
     notes: tuple[str, ...]
@@ -84,6 +84,7 @@ def find_reference(recording: Recording, reference_id: str) -> tuple[str, TimedR
 
 def _utterance(recording: Recording, chunk: Chunk, utterance: Utterance) -> TimedUtterance:
     at_ns, said = chunk_clock(recording, chunk), chunk.current
+    last_s = recording.layout.duration_ns // 1000 / 1e6
 
     def seconds(frame: int) -> float:
         return round(at_ns(frame) / SECOND_NS, 6)
@@ -98,7 +99,7 @@ def _utterance(recording: Recording, chunk: Chunk, utterance: Utterance) -> Time
             span=(each.start, each.end),
             start=seconds(each.start_frame),
             end=seconds(each.end_frame),
-            midpoint=seconds((each.start_frame + each.end_frame) // 2),
+            midpoint=min(max(seconds((each.start_frame + each.end_frame) // 2), 0), last_s),
             referents=[
                 Referent(name=name, in_view=None if count is None else count > 0, pixels=count)
                 for name, count in pixels.items()

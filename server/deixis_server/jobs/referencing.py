@@ -15,7 +15,7 @@ from deixis_server.references import figures
 from deixis_server.references.labels import Offer, Utterance
 from deixis_server.references.proposing import Proposer, room_names
 from deixis_server.references.reading import Reader
-from deixis_server.references.verdicts import latest_verdict
+from deixis_server.references.verdicts import verified_of
 from deixis_server.scenes.library import Library
 from deixis_server.scenes.recorded import RecordedScenes
 from deixis_server.settings import Settings
@@ -103,6 +103,9 @@ class Referencing:
         rounds: dict[str, list[ReferenceTask]] = defaultdict(list)
         for task in sorted(tasks, key=lambda each: each.round):
             rounds[task.chunk_id].append(task)
+        nearby: dict[str | None, list[ReferenceTask]] = defaultdict(list)
+        for chunk in chunks:
+            nearby[chunk.task_id] += rounds[chunk.id]
         spoken, share = spoken_chunks(recording, chunks), self._settings.twice_share
         proposer = Proposer(self._scenes.of(recording), self._reader)
         tally = figures.tally_words(chunks) + sum(map(figures.tally_task, tasks), Counter[str]())
@@ -111,7 +114,7 @@ class Referencing:
             if alignment is None or not alignment.is_of(chunk.current):
                 continue  # It was corrected meanwhile, which brings the job back.
             tally["unaligned"] += bool(alignment.problem)
-            verified, own = latest_verdict(rounds[chunk.id]), rounds[chunk.id]
+            verified, own = verified_of(chunk, nearby[chunk.task_id]), rounds[chunk.id]
             before = Utterance(**stored[chunk.id]) if chunk.id in stored else None
             utterance = proposer.next(chunk, alignment, verified, before)
             needed = offers.needs_annotator(chunk, utterance, verified is not None)

@@ -90,13 +90,15 @@ def tally_task(task: ReferenceTask) -> Counter[str]:
     tally: Counter[str] = Counter()
     given, held = answers(task), verdict(task)
     if held is not None:
-        offered = Offer(**task.offers[next(a.offer for a in given if a.text == held.text)]).labels
+        # Of two who both count, the first.
+        judge = next((each for each in given if each == held), given[0])
+        offered = Offer(**task.offers[judge.offer]).labels
         verified = {each.says() for each in held.labels if each.state == "verified"}
         proposals = [each for each in offered if each.state == "proposed"]
         tally["proposals"] = len(proposals)
         tally["accepted"] = sum(each.says() in verified for each in proposals)
         tally["added"] = sum(not any(map(each.overlaps, offered)) for each in held.labels)
-    if len(given) > 1 and given[0].text == given[1].text:
+    if len(given) > 1:
         tally += _compare(given[0], given[1])
     return tally
 

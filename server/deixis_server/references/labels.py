@@ -53,7 +53,7 @@ class Reference(Label):
 
 
 class Utterance(Frozen):
-    """`basis` is a digest of all that it was made from."""
+    """`basis` is a digest of all that it was made from, and `reader` of what `reading` was."""
 
     basis: str
     text: str

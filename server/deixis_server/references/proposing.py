@@ -56,7 +56,8 @@ class Proposer:
         said, at_ns = chunk.current, chunk_clock(self.scene.recording, chunk)
         made_from: list[object] = [alignment, said.speaker, verified, self._reader.name, RANKER]
         made_from.append(self.scene.recording.session.revision)
-        if verified is None or verified.text != said.text:
+        is_settled = verified is not None and verified.text == said.text
+        if not is_settled:
             recent = [each.referents for each in self._mentions[-_RECENT_MENTIONS:]]
             made_from += [recent, self._names, self._topic]
         basis = _digest(made_from)
@@ -65,14 +66,15 @@ class Proposer:
             for each in made.references:
                 self._mention(said.speaker, at_ns(each.end_frame), each)
         else:
-            same = before and (before.text, before.reader) == (said.text, self._reader.name)
+            reader = _digest([self._reader.name, self._names])
+            same = before and before.text == said.text and (is_settled or before.reader == reader)
             reading = before.reading if before and same else self._read(chunk, at_ns)
             references = self._references(chunk, alignment, reading, verified, at_ns)
             made = Utterance(
                 basis=basis,
                 text=said.text,
                 speaker=said.speaker,
-                reader=self._reader.name,
+                reader=reader,
                 reading=reading,
                 topic=verified.topic if verified else self._topic_of(reading, references),
                 references=references,
@@ -86,7 +88,7 @@ class Proposer:
         if self._ranker and self._reader.name != FINDER:
             middle_ns = at_ns((said.start_frame + said.end_frame) // 2)
             seen = Counter(self._ranker.look(said.speaker, middle_ns).pixels or {})
-            visible = [self.labels[name] for name, _ in seen.most_common()]
+            visible = [self.labels.get(name, name) for name, _ in seen.most_common()]
         return self._reader.read(said.text, self.turns[-EARLIER_TURNS:], visible, self._names)
 
     def _references(
@@ -157,7 +159,9 @@ class Proposer:
         """Without a model's word for it: what is referred to most, or else the topic goes on."""
         if reading.topic:
             return Topic(text=reading.topic, author_kind=reading.author_kind, author=reading.author)
-        meant = Counter(self.labels[name] for each in references for name in each.referents)
+        meant = Counter(
+            self.labels.get(name, name) for each in references for name in each.referents
+        )
         text = meant.most_common(1)[0][0] if meant else self._topic
         return Topic(text=text, author_kind="rule", author=RANKER)
 

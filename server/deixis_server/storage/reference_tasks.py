@@ -24,7 +24,8 @@ ORDER_WAIT_NS = 300 * SECOND_NS
 
 @dataclass(frozen=True)
 class ReferenceTask:
-    """A chunk gets another `round` when its text changes under what was verified.
+    """A chunk gets another `round` when its text changes under what was verified. Once that is
+    answered, the earlier ones are `withdrawn`.
 
     `offers` and `annotations` only grow. `outdated`: Label Studio has yet to hear of the last
     offer, or that the task is `withdrawn`. `chosen` is the annotation that settled a dispute.
@@ -87,8 +88,8 @@ def unsent(tx: Transaction, limit: int) -> list[ReferenceTask]:
     return _load(tx, (own.state == "unsent") & ~own.withdrawn & ready, limit)
 
 
-def in_label_studio(tx: Transaction) -> list[ReferenceTask]:
-    return _load(tx, reference_tasks.c.remote_id.is_not(None))
+def of_chunk(tx: Transaction, chunk_id: str) -> list[ReferenceTask]:
+    return sorted(_load(tx, reference_tasks.c.chunk_id == chunk_id), key=lambda each: each.round)
 
 
 def outdated(tx: Transaction) -> list[ReferenceTask]:

@@ -358,6 +358,7 @@ reference_tasks = Table(
     Column("remote_updated_at", Text),
     _required("sent_wall_ns", BigInteger),
     UniqueConstraint("chunk_id", "round"),
+    Index(None, "outdated"),
     Index(None, "session_id"),
     Index(None, "state"),
 )
