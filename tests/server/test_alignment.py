@@ -205,10 +205,17 @@ def test_a_folder_without_a_model_says_what_to_set(tmp_path):
         Aligner(Settings(aligner_model=str(tmp_path)))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_text_is_read_as_people_save_it(tmp_path, encoding):
     (tmp_path / "a.txt").write_bytes("the café\r\nit\u2019s".encode(encoding))
     assert read_text(tmp_path / "a.txt").split() == ["the", "café", "it\u2019s"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_another_encoding_is_named_and_never_guessed(tmp_path, encoding):
+    (tmp_path / "a.txt").write_bytes("the café".encode(encoding))
+    with pytest.raises(BadInputError, match="Save it as UTF-8"):
+        read_text(tmp_path / "a.txt")
 
 
 @pytest.mark.parametrize(
@@ -216,7 +223,7 @@ def test_text_is_read_as_people_save_it(tmp_path, encoding):
     [
         (["a.wav", "absent.txt"], "No such file"),
         (["a.wav", "empty.txt"], "is empty"),
-        (["a.txt", "a.wav"], "not plain text"),
+        (["a.txt", "a.wav"], "not UTF-8"),
         (["empty.wav", "a.txt"], "no samples"),
         (["a.wav", "a.txt", "--channel=2"], "channels 1 to 1"),
     ],

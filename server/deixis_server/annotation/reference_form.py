@@ -24,7 +24,7 @@ LABEL_CONFIG = """\
   <Style>
     .earlier { opacity: .7; font-size: .9em; }
     .said .lsf-htx-richtext { font-size: 1.35em; }
-    .objects { max-height: 7.5em; overflow-y: auto; }
+    .objects { max-height: 9em; overflow-y: auto; }
     .objects sup { display: none; }
     .row { display: flex; gap: 1.5em; align-items: start; }
     .topic { flex: 1; display: grid; grid-template-columns: auto 1fr; gap: .6em; }

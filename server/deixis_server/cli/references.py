@@ -8,11 +8,9 @@ from typing import Annotated
 
 import typer
 
-from deixis.errors import BadInputError
 from deixis_server.references.nouns import Reading
 from deixis_server.settings import load_settings
-
-MAX_BYTES = 5_000_000
+from deixis_server.speech.texts import read_text
 
 app = typer.Typer(help="Find the phrases that refer to things in a room.", no_args_is_help=True)
 
@@ -65,21 +63,7 @@ def find(
 
 
 def _read_lines(path: Path) -> list[str]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise BadInputError(f"{path} is over {MAX_BYTES // 10**6} MB. Split it.")
-        text = content.decode("utf-8-sig")
-    except OSError as error:
-        raise BadInputError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise BadInputError(
-            f"{path} is not UTF-8 ({error.reason} at byte {error.start}). Save it as UTF-8."
-        ) from error
-    if "\0" in text:
-        raise BadInputError(f"{path} is not UTF-8 text (it holds a NUL byte). Save it as UTF-8.")
-    return [line.removesuffix("\n") for line in io.StringIO(text, newline=None)]
+    return [line.removesuffix("\n") for line in io.StringIO(read_text(path), newline=None)]
 
 
 def _table(lines: list[str], readings: list[Reading]) -> Iterator[str]:

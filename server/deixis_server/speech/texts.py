@@ -1,22 +1,25 @@
-"""Reads a text file as people save it."""
+"""Reads a text file that a user has named."""
 
-import codecs
 from pathlib import Path
 
 from deixis.errors import BadInputError
 
+MAX_BYTES = 5 * 10**6
+
 
 def read_text(path: Path) -> str:
-    """UTF-8, or what Notepad writes: UTF-16 with its mark, or Western European Windows."""
     try:
-        raw = path.read_bytes()
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise BadInputError(f"{path} is over {MAX_BYTES // 10**6} MB. Split it.")
+        text = content.decode("utf-8-sig")
     except OSError as error:
         raise BadInputError(f"Cannot read {path}: {error.strerror}.") from error
-    utf_16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if utf_16 else ["utf-8-sig", "cp1252"]:
-        try:
-            if "\0" not in (text := raw.decode(encoding)):
-                return text
-        except UnicodeDecodeError:
-            continue
-    raise BadInputError(f"{path} is not plain text. Save it as text, in UTF-8.")
+    except UnicodeDecodeError as error:
+        raise BadInputError(
+            f"{path} is not UTF-8 ({error.reason} at byte {error.start}). Save it as UTF-8."
+        ) from error
+    if "\0" in text:
+        raise BadInputError(f"{path} is not UTF-8 text (it holds a NUL byte). Save it as UTF-8.")
+    return text

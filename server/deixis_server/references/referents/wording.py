@@ -16,6 +16,8 @@ from deixis_server.references.referents.things import Layout, Support, Thing
 # How readily each is said of an object, if its own name is 1.
 _SYNONYM, _LOOSE, _SAME_HEAD, _PART, _PART_AS_NAME = 0.8, 0.3, 0.1, 0.8, 0.15
 _MISNAMED, _UNLISTED_PART = 0.002, 0.03
+# A long look at one thing must not outweigh another being called by its very name.
+_MISNAMED_AS_ANOTHER = 2e-5
 # The odds that no object is meant: by a noun that fits one, by an unknown noun, by a noun for
 # something that the room lacks, and by one for no object at all.
 _NOTHING_NAMED, _NOTHING_UNKNOWN, _NOTHING_LACKED, _NOTHING_ELSEWHERE = 1e-4, 0.25, 30.0, 1e4
@@ -97,7 +99,8 @@ class Reader:
                 nothing = _NOTHING_LACKED
             return Wording(support, parsed, none, nothing, partitive)
         is_part = parsed.term in PARTS and (partitive or parsed.term not in self._known)
-        others = _UNLISTED_PART if is_part else _MISNAMED
+        misnamed = _MISNAMED_AS_ANOTHER if fits.max() >= _SYNONYM else _MISNAMED
+        others = _UNLISTED_PART if is_part else misnamed
         reasons = {row: reason for row, (_, reason) in enumerate(found)}
         support.add(np.maximum(fits / fits.max(), others), reasons, fits > 0)
         return Wording(support, parsed, fits > 0, _NOTHING_NAMED, is_part)
