@@ -32,18 +32,18 @@ def get_clip(hub: HubParam, task_id: str, sig: str = "") -> FileResponse:
 
 
 @router.get(links.UTTERANCE_PATH, response_class=FileResponse)
-def get_utterance(hub: HubParam, task_id: str, version: int, sig: str = "") -> FileResponse:
+def get_utterance(hub: HubParam, task_id: str, version: str, sig: str = "") -> FileResponse:
     """The audio of one reference task."""
     _require_signature(hub, links.UTTERANCE_PATH.format(task_id=task_id, version=version), sig)
-    path = utterance_file(hub.database, hub.recordings, hub.cache / "clips", task_id, version)
+    path = utterance_file(hub.database, hub.recordings, hub.cache / "clips", task_id, int(version))
     return FileResponse(path, media_type="audio/wav", headers=_CORS)
 
 
 @router.get(links.VIEWS_PATH, response_class=FileResponse)
-async def get_views(hub: HubParam, task_id: str, version: int, sig: str = "") -> FileResponse:
+async def get_views(hub: HubParam, task_id: str, version: str, sig: str = "") -> FileResponse:
     """The views of one reference task, in one picture."""
     _require_signature(hub, links.VIEWS_PATH.format(task_id=task_id, version=version), sig)
-    asked = (hub.database, hub.scenes, hub.cache / "views", task_id, version)
+    asked = (hub.database, hub.scenes, hub.cache / "views", task_id, int(version))
     path = await to_thread.run_sync(views_file, *asked, limiter=hub.casting)
     return FileResponse(path, media_type="image/png", headers=_CORS)
 
