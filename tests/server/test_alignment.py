@@ -3,6 +3,7 @@
 import json
 import shutil
 from itertools import pairwise
+from pathlib import Path
 from string import ascii_lowercase
 
 import numpy as np
@@ -17,6 +18,7 @@ from deixis.timecode import RATES, Label
 from deixis_server.settings import Settings
 from deixis_server.speech import ctc, file_alignment, spelling, word_times
 from deixis_server.speech.aligner import Aligner
+from deixis_server.speech.files import read_channels
 from deixis_server.speech.texts import read_text
 from tests.support import speech
 from tests.support.processes import deixis, free_port
@@ -251,3 +253,15 @@ def test_any_words_in_any_frames_get_times_in_order(words, frames):
     edges_s = [0, *np.ravel(filled), frames / 50]
     assert edges_s == sorted(edges_s)
     assert [end_s > start_s for start_s, end_s in filled] == [True] * len(words)
+
+
+def test_digits_get_the_times_of_their_words_and_move_no_other(aligner):
+    """The recording is Piper's voice John, as in the demo."""
+    audio = read_channels(Path(__file__).with_name("synthetic-numbers.ogg"), None)[1]
+    said = "Put the twenty five chairs, bought in nineteen ninety nine, at the table"
+    spelt = times_s(align(aligner, audio, said).words)
+    digits = align(aligner, audio, "Put the 25 chairs, bought in 1999, at the table").words
+    numbers = [(spelt[2][0], spelt[3][1])], [(spelt[7][0], spelt[9][1])]
+    expected = [*spelt[:2], *numbers[0], *spelt[4:7], *numbers[1], *spelt[10:]]
+    assert np.abs(np.subtract(times_s(digits), expected)).max() <= 0.02
+    assert not any(word.estimated for word in digits)
