@@ -8,6 +8,7 @@ from local_label_studio import LocalLabelStudio
 from playwright.sync_api import sync_playwright
 
 from deixis_server.settings import Settings
+from deixis_server.speech.aligner import Aligner
 from deixis_server.speech.transcriber import Transcriber
 from deixis_server.storage.database import Database
 from tests.support.bench import Bench
@@ -73,6 +74,11 @@ def start_hub(processes, tmp_path):
 @pytest.fixture(scope="session")
 def transcriber():
     return Transcriber(Settings())
+
+
+@pytest.fixture(scope="module")
+def aligner():
+    return Aligner(Settings())
 
 
 @pytest.fixture(scope="session")

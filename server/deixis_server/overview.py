@@ -137,7 +137,7 @@ def list_tasks(database: Database, session_id: str) -> list[TaskStatus]:
     return [
         TaskStatus(
             **vars(task),
-            url=f"{project_url}/data?task={task.remote_id}" if task.remote_id else None,
+            url=_task_url(project_url, task.remote_id),
         )
         for task in found
     ]
@@ -153,11 +153,15 @@ def list_reference_tasks(database: Database, session_id: str) -> list[ReferenceT
             utterance_id=task.chunk_id,
             speaker=task.offers[-1]["speaker"],
             answers=answers(task),
-            url=f"{project_url}/data?task={task.remote_id}" if task.remote_id else None,
+            url=_task_url(project_url, task.remote_id),
         )
         for task in found
         if not task.withdrawn
     ]
+
+
+def _task_url(project_url: str, remote_id: int | None) -> str | None:
+    return f"{project_url}/data?task={remote_id}" if remote_id else None
 
 
 def figures(database: Database) -> Figures:

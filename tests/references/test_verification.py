@@ -9,8 +9,6 @@ from label_studio_sdk.label_interface import LabelInterface
 from deixis_server.annotation import answering, reference_form
 from deixis_server.exports.transcript import transcript
 from deixis_server.scenes.library import Library, RoomAmendment
-from deixis_server.settings import Settings
-from deixis_server.speech.aligner import Aligner
 from deixis_server.storage import reference_tasks, transcripts
 from deixis_server.storage.database import Database
 from tests.support.annotating import invite
@@ -20,11 +18,6 @@ pytestmark = pytest.mark.timeout(300)
 
 TWO = "I like the sofa, and the painting is new"
 BOTH = [("the sofa", "full", ["Sofa"]), ("the painting", "full", ["Painting"])]
-
-
-@pytest.fixture(scope="module")
-def aligner():
-    return Aligner(Settings())
 
 
 @pytest.fixture

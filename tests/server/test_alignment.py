@@ -31,11 +31,6 @@ UNSAID = "and then we walked into the kitchen where a large yellow lamp stood be
 
 
 @pytest.fixture(scope="module")
-def aligner():
-    return Aligner(Settings())
-
-
-@pytest.fixture(scope="module")
 def spoken():
     return [entry for entry in speech.intervals("acoustic_corpus", "word") if entry.label != "sil"]
 

@@ -6,7 +6,7 @@ import numpy as np
 import soundfile
 
 from deixis.errors import NotFoundError
-from deixis.fields import new_id
+from deixis_server.caching import written_whole
 from deixis_server.capture import audio
 from deixis_server.capture.recordings import Recording, Recordings
 from deixis_server.storage import tasks
@@ -34,8 +34,6 @@ def write_clip(recording: Recording, source: Source, first: int, end: int, path:
     samples = np.concatenate(list(audio.read_channel(recording, source, first, end)))
     # Lapel microphones are set low, and nobody should ride the volume for thousands of clips.
     samples *= _PEAK / max(float(np.abs(samples).max()), _PEAK / _MAX_GAIN)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{new_id()}.partial")
     rate_hz = audio.rate_hz(recording.stream(source.stream_id))
-    soundfile.write(partial, samples, rate_hz, "PCM_16", format="WAV")
-    partial.replace(path)
+    with written_whole(path) as partial:
+        soundfile.write(partial, samples, rate_hz, "PCM_16", format="WAV")

@@ -10,9 +10,9 @@ from deixis.clocks import SECOND_NS
 from deixis_server.annotation.corrections import Annotation
 from deixis_server.annotation.label_studio import LabelStudio, RemoteTask
 from deixis_server.capture.recordings import Recordings
-from deixis_server.storage import remote_tasks
 from deixis_server.storage.database import Database, Transaction, wall_ns
 from deixis_server.storage.reference_tasks import ReferenceTask
+from deixis_server.storage.remote_tasks import RemoteTasks
 from deixis_server.storage.tasks import Task
 
 _TASKS_PER_IMPORT = 100
@@ -25,6 +25,8 @@ Stored = TypeVar("Stored", Task, ReferenceTask)
 
 
 class Store(Protocol[Stored]):
+    REMOTE: RemoteTasks
+
     def get(self, tx: Transaction, task_id: str) -> Stored | None: ...
     def unsent(self, tx: Transaction, limit: int) -> list[Stored]: ...
     def update(self, tx: Transaction, task_ids: Iterable[str], **changes: Any) -> None: ...
@@ -32,7 +34,6 @@ class Store(Protocol[Stored]):
 
 class Mirror(ABC, Generic[Stored]):
     _store: Store[Stored]
-    _of_references = False
 
     def __init__(
         self,
@@ -69,9 +70,11 @@ class Mirror(ABC, Generic[Stored]):
     @abstractmethod
     def _is_answered(self, task: Stored) -> bool: ...
 
-    def _arrived(self, task: Stored, remote_id: int) -> None:
+    def _arrived(self, arrivals: Sequence[tuple[Stored, int]]) -> None:
+        """Each task with its id in Label Studio."""
         with self._database.write() as tx:
-            self._store.update(tx, [task.id], state="open", remote_id=remote_id)
+            for task, remote_id in arrivals:
+                self._store.update(tx, [task.id], state="open", remote_id=remote_id)
 
     def push(self, may_go_on: Callable[[], bool] = lambda: True) -> None:
         """Send every unsent task, in its turn."""
@@ -90,7 +93,7 @@ class Mirror(ABC, Generic[Stored]):
             copies[remote.hub_key].append(remote)
         for key, found in copies.items():
             with self._database.read() as tx:
-                seen = remote_tasks.last_seen(tx, key)
+                seen = self._store.REMOTE.last_seen(tx, key)
                 changed = [seen] != [(each.id, each.updated_at.isoformat()) for each in found]
                 task = self._store.get(tx, key) if changed else None
             for remote in found if seen else ():
@@ -111,8 +114,7 @@ class Mirror(ABC, Generic[Stored]):
             for session_id in {self._session_id(task) for task in waiting if task.sent_wall_ns}
             for remote in self._remote.tasks(self._project, session_id=session_id)
         }
-        for task in (each for each in waiting if each.id in there):
-            self._arrived(task, there[task.id])
+        self._arrived([(task, there[task.id]) for task in waiting if task.id in there])
         absent = [task for task in waiting if task.id not in there]
         if not absent:
             return True
@@ -124,8 +126,7 @@ class Mirror(ABC, Generic[Stored]):
         with self._database.write() as tx:
             self._store.update(tx, [task.id for task in absent], sent_wall_ns=now_ns)
         remote_ids = self._remote.import_tasks(self._project, payload)
-        for task, remote_id in zip(absent, remote_ids, strict=True):
-            self._arrived(task, remote_id)
+        self._arrived(list(zip(absent, remote_ids, strict=True)))
         return True
 
     def _take_in(self, task: Stored, copies: list[RemoteTask]) -> None:
@@ -142,7 +143,7 @@ class Mirror(ABC, Generic[Stored]):
             if remote is not kept and not found:
                 self._remote.delete(remote)
         if kept.id != task.remote_id:
-            self._arrived(task, kept.id)
+            self._arrived([(task, kept.id)])
         apply = self._applying(task, [annotation for _, found in present for annotation in found])
         with self._database.write() as tx:
             apply(tx)
@@ -151,7 +152,7 @@ class Mirror(ABC, Generic[Stored]):
     def _notice_deletions(self, present: set[str]) -> None:
         """Answers outlive their task. One that has none is sent again."""
         with self._database.read() as tx:
-            sent = remote_tasks.sent_ids(tx, of_references=self._of_references)
+            sent = self._store.REMOTE.sent_ids(tx)
         for task_id in sent - present:
             with self._database.write() as tx:
                 gone = {"remote_id": None, "remote_updated_at": None, "sent_wall_ns": 0}

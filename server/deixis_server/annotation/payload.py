@@ -8,6 +8,7 @@ from deixis_server.capture import audio
 from deixis_server.capture.recordings import Recording
 from deixis_server.speech.doubts import REASONS
 from deixis_server.storage import transcripts
+from deixis_server.storage.sessions import Session
 from deixis_server.storage.tasks import Task
 
 _CONTEXT_BEFORE_NS = 10 * SECOND_NS
@@ -15,6 +16,11 @@ _CONTEXT_BEFORE_NS = 10 * SECOND_NS
 
 def speakers(recording: Recording) -> list[str]:
     return list(dict.fromkeys([*audio.speakers(recording), OTHER_SPEAKER]))
+
+
+def title_of(session: Session, start_ns: int) -> str:
+    minutes, seconds = divmod(max(0, start_ns) // SECOND_NS, 60)
+    return f"{session.name}, take {session.take}, at {minutes}:{seconds:02}"
 
 
 def _warning(chunks: list[transcripts.Chunk]) -> str:
@@ -62,10 +68,9 @@ class Payloads:
             for start_ns, chunk in self._chunks
             if task.start_ns - _CONTEXT_BEFORE_NS <= start_ns < end_ns
         ]
-        minutes, seconds = divmod(max(0, task.start_ns) // SECOND_NS, 60)
         data = {
-            "title": f"{session.name}, take {session.take}, at {minutes}:{seconds:02}. "
-            f"Microphone: {task.speaker}" + _warning(own),
+            "title": f"{title_of(session, task.start_ns)}. Microphone: {task.speaker}"
+            + _warning(own),
             "flags": " ".join(sorted({flag for chunk in own for flag in chunk.current.flags})),
             "asr_text": " ".join(region.text for region in regions),
             "audio": clip_url,

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from deixis.clocks import SECOND_NS
 from deixis_server.annotation import answering, links, reference_form
 from deixis_server.annotation.corrections import Annotation
 from deixis_server.annotation.form import PREDICTION_VERSION
 from deixis_server.annotation.mirror import Mirror
+from deixis_server.annotation.payload import title_of
 from deixis_server.references.labels import Offer
 from deixis_server.references.verdicts import answers
 from deixis_server.storage import reference_tasks, sessions
@@ -17,7 +17,6 @@ from deixis_server.storage.reference_tasks import ReferenceTask
 
 class ReferenceExchange(Mirror[ReferenceTask]):
     _store = reference_tasks
-    _of_references = True
 
     def push(self, may_go_on: Callable[[], bool] = lambda: True) -> None:
         """Also brings up to date, or takes back, the tasks that nobody has begun."""
@@ -44,10 +43,11 @@ class ReferenceExchange(Mirror[ReferenceTask]):
             changes["outdated"] = (now.offers, now.withdrawn) != (task.offers, task.withdrawn)
             reference_tasks.update(tx, [task.id], **changes)
 
-    def _arrived(self, task: ReferenceTask, remote_id: int) -> None:
-        if task.annotators > 1:
-            self._remote.ask_for_annotators(remote_id, task.annotators)
-        super()._arrived(task, remote_id)
+    def _arrived(self, arrivals: Sequence[tuple[ReferenceTask, int]]) -> None:
+        for task, remote_id in arrivals:
+            if task.annotators > 1:
+                self._remote.ask_for_annotators(remote_id, task.annotators)
+        super()._arrived(arrivals)
 
     def _session_id(self, task: ReferenceTask) -> str:
         return task.session_id
@@ -58,8 +58,7 @@ class ReferenceExchange(Mirror[ReferenceTask]):
         payloads = []
         for task in waiting:
             session, offer = known[task.session_id], Offer(**task.offers[-1])
-            minutes, seconds = divmod(max(0, offer.start_ns) // SECOND_NS, 60)
-            title = f"{session.name}, take {session.take}, at {minutes}:{seconds:02}"
+            title = title_of(session, offer.start_ns)
             keys = {"session_id": session.id, "hub_key": task.id, "version": len(task.offers) - 1}
             data = reference_form.to_data(offer, title) | keys | self._links(task.id, keys)
             result = reference_form.to_results(task)

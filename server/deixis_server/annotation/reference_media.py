@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from deixis.errors import NotFoundError
-from deixis.fields import new_id
 from deixis_server.annotation.clips import write_clip
 from deixis_server.annotation.sheet import draw_sheet
+from deixis_server.caching import written_whole
 from deixis_server.capture.recordings import Recordings
 from deixis_server.references.labels import Offer
 from deixis_server.scenes.recorded import RecordedScenes
@@ -21,9 +21,8 @@ def utterance_file(
     path = cache / f"{task.id}-{version}.wav"
     if not path.exists():
         with database.read() as tx:
-            chunks = transcripts.of_session(tx, task.session_id)
-        source = next(each.source for each in chunks if each.id == task.chunk_id)
-        write_clip(recordings.open(task.session_id), source, *offer.frames, path)
+            (chunk,) = transcripts.of_id(tx, task.chunk_id)
+        write_clip(recordings.open(task.session_id), chunk.source, *offer.frames, path)
     return path
 
 
@@ -34,9 +33,8 @@ def views_file(
     scene = scenes.open(task.session_id)
     path = cache / f"{task.id}-{version}-{scene.recording.session.revision}.png"
     if not path.exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        (partial := cache / f"{new_id()}.partial").write_bytes(draw_sheet(scene, offer))
-        partial.replace(path)
+        with written_whole(path) as partial:
+            partial.write_bytes(draw_sheet(scene, offer))
     return path
 
 

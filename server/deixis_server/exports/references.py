@@ -58,7 +58,10 @@ def references(recording: Recording, chunk_id: str | None = None) -> References:
     session_id = recording.session.id
     with recording.database.read() as tx:
         job = reference_jobs.JOBS.of_sessions(tx, [session_id]).get(session_id)
-        chunks = transcripts.of_session(tx, session_id)
+        if chunk_id is None:
+            chunks = transcripts.of_session(tx, session_id)
+        else:
+            chunks = transcripts.of_id(tx, chunk_id)
         stored = utterances.of_session(tx, session_id, chunk_id)
     return References(
         session_id=session_id,

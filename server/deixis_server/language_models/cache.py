@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 from deixis.errors import UnavailableError
 from deixis.fields import new_id
+from deixis_server.caching import written_whole
 from deixis_server.language_models.replies import Reply
 
 Request = Mapping[str, Any]
@@ -45,11 +46,11 @@ class ReplyCache:
         return self._folder / digest[:2] / f"{digest}.json"
 
     def _write(self, path: Path, entry: Mapping[str, Any]) -> None:
-        partial = path.with_name(f"{new_id()}.partial")
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_text(json.dumps(entry, indent=1, ensure_ascii=False), encoding="utf-8")
-            partial.replace(path)
+            with written_whole(path) as partial:
+                partial.write_text(
+                    json.dumps(entry, indent=1, ensure_ascii=False), encoding="utf-8"
+                )
         except OSError as error:
             raise UnavailableError(
                 f"Cannot keep the model's replies in {self._folder}: {error.strerror}. "

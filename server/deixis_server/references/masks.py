@@ -1,13 +1,11 @@
 """The pixels of a view that show a reference's objects."""
 
-import io
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from deixis_server.scenes.views import View
+from deixis_server.scenes.views import View, to_png
 
 
 def mask_of(view: View, names: Iterable[str]) -> NDArray[np.bool_]:
@@ -17,5 +15,4 @@ def mask_of(view: View, names: Iterable[str]) -> NDArray[np.bool_]:
 
 def mask_png(view: View, names: Iterable[str]) -> bytes:
     """255 on them and 0 elsewhere, as MM-Conv's evaluator reads a mask."""
-    Image.fromarray(mask_of(view, names).astype(np.uint8) * 255).save(file := io.BytesIO(), "PNG")
-    return file.getvalue()
+    return to_png(mask_of(view, names).astype(np.uint8) * 255)

@@ -34,8 +34,8 @@ def verdict(task: ReferenceTask) -> Labelling | None:
         for each in first.labels
     ]
     for each in second.labels:
-        rivals = [n for n, other in enumerate(labels) if each.overlaps(other)]
-        if each.says() not in agreed and not any(labels[n].state == "disputed" for n in rivals):
+        is_shown = any(other.state == "disputed" and each.overlaps(other) for other in labels)
+        if each.says() not in agreed and not is_shown:
             taken = any(other.id == each.id for other in labels)
             labels.append(
                 each.model_copy(update={"state": "disputed", "id": each.id + "b" * taken})

@@ -50,14 +50,14 @@ class View:
         }
 
     def picture(self) -> bytes:
-        return _png(self.rgb)
+        return to_png(self.rgb)
 
     def files(self) -> dict[str, bytes]:
         np.save(depth := io.BytesIO(), self.depth_m)
         return {
             "rgb.png": self.picture(),
             "depth.npy": depth.getvalue(),
-            "instances.png": _png(self.instances),
+            "instances.png": to_png(self.instances),
             "view.json": json.dumps(self.described(), indent=1).encode(),
         }
 
@@ -72,7 +72,7 @@ class View:
             ) from error
 
 
-def _png(pixels: Array) -> bytes:
+def to_png(pixels: Array) -> bytes:
     Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
     return file.getvalue()
 

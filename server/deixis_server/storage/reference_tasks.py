@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from deixis.clocks import SECOND_NS
 from deixis_server.storage import reference_jobs, schema
 from deixis_server.storage.database import Transaction, wall_ns
+from deixis_server.storage.remote_tasks import RemoteTasks
 from deixis_server.storage.schema import reference_tasks, sessions, tasks
 
 State = Literal["unsent", "open", "verified", "disputed", "skipped", "invalid"]
@@ -20,6 +21,8 @@ INVITATION_URL = "label_studio_invitation_url"
 
 # Label Studio hands tasks out as they came. One transcript left open must not hold back the rest.
 ORDER_WAIT_NS = 300 * SECOND_NS
+
+REMOTE = RemoteTasks(reference_tasks)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from deixis_server.storage.database import Transaction
+from deixis_server.storage.remote_tasks import RemoteTasks
 from deixis_server.storage.schema import chunks, revisions, sessions, tasks
 from deixis_server.storage.transcripts import Source
 
@@ -15,6 +16,8 @@ State = Literal["unsent", "open", "corrected", "skipped", "invalid"]
 
 # The property that holds the project's address, as annotators reach it.
 PROJECT_URL = "label_studio_project_url"
+
+REMOTE = RemoteTasks(tasks)
 
 
 @dataclass(frozen=True)

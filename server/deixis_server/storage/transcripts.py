@@ -96,6 +96,11 @@ def of_session(tx: Transaction, session_id: str) -> list[Chunk]:
     return _load(tx, chunks.c.session_id == session_id)
 
 
+def of_id(tx: Transaction, chunk_id: str) -> list[Chunk]:
+    """That one, or none."""
+    return _load(tx, chunks.c.id == chunk_id)
+
+
 def of_task(tx: Transaction, task_id: str) -> list[Chunk]:
     return _load(tx, chunks.c.task_id == task_id)
 
