@@ -1,23 +1,25 @@
 import os
 import shutil
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
+import sqlalchemy as sa
+from filelock import FileLock
 from hypothesis import settings
-from local_label_studio import LocalLabelStudio
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from deixis_server.settings import Settings
 from deixis_server.speech.aligner import Aligner
 from deixis_server.speech.transcriber import Transcriber
-from deixis_server.storage.database import Database
+from deixis_server.storage.database import Database, migrate
 from tests.support.bench import Bench
 from tests.support.endpoints import ScriptedEndpoint
-from tests.support.processes import Processes, RunningHub, free_port, until
-from tests.support.services import Postgres
+from tests.support.processes import Processes, RunningHub
+from tests.support.services import Postgres, running_label_studio
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="session")
@@ -33,8 +35,19 @@ def database_url(request, tmp_path):
     return request.getfixturevalue("postgres").new_database()
 
 
+@pytest.fixture(scope="session")
+def migrated_sqlite(tmp_path_factory):
+    """The tables alone, to be copied. Each copy gets its own id when it is opened."""
+    path = tmp_path_factory.mktemp("migrated") / "deixis.sqlite"
+    with sa.create_engine(f"sqlite:///{path}", poolclass=sa.NullPool).begin() as tx:
+        migrate(tx)
+    return path
+
+
 @pytest.fixture
-def database(database_url):
+def database(database_url, migrated_sqlite, tmp_path):
+    if database_url.startswith("sqlite"):
+        shutil.copy(migrated_sqlite, tmp_path)
     with closing(Database(database_url)) as opened:
         yield opened
 
@@ -45,9 +58,9 @@ def bench(database):
 
 
 @pytest.fixture
-def sqlite(tmp_path):
+def sqlite(migrated_sqlite, tmp_path):
     """For what is the same on either database."""
-    with closing(Database(f"sqlite:///{tmp_path}/deixis.sqlite")) as opened:
+    with closing(Database(f"sqlite:///{shutil.copy(migrated_sqlite, tmp_path)}")) as opened:
         yield opened
 
 
@@ -78,42 +91,72 @@ def start_hub(processes, tmp_path):
         hub.http.close()
 
 
+@pytest.fixture(scope="module")
+def start_shared_hub():
+    """For a hub that serves all tests of one file."""
+    with ExitStack() as stack:
+        processes = stack.enter_context(closing(Processes()))
+
+        def start(folder, database_url=None, *flags, **options):
+            hub = RunningHub(processes, folder, database_url, *flags, **options)
+            stack.enter_context(closing(hub.http))
+            return hub
+
+        yield start
+
+
 @pytest.fixture(scope="session")
 def transcriber():
     return Transcriber(Settings())
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def aligner():
     return Aligner(Settings())
 
 
 @pytest.fixture(scope="session")
-def label_studio(tmp_path_factory):
+def label_studio_data(tmp_path_factory, worker_id):
+    """A data folder to copy. A first start takes far longer than a later one, so a run has one."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own if worker_id == "master" else own.parent) / "first-label-studio"
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            with running_label_studio(first := tmp_path_factory.mktemp("first-start")):
+                pass
+            first.rename(folder)
+    return folder / "data"
+
+
+@pytest.fixture(scope="session")
+def label_studio(tmp_path_factory, label_studio_data):
+    """One for each pytest process, because its SQLite refuses two writers at once."""
     folder = tmp_path_factory.mktemp("label-studio")
-    local = LocalLabelStudio(folder / "data", free_port())
-    with (folder / "log").open("wb") as log, local.start(log) as process:
-        try:
-            until(lambda: local.is_ready() or process.poll() is not None, timeout_s=600)
-            assert process.poll() is None, (folder / "log").read_text()
-            yield local
-        finally:
-            process.kill()
+    shutil.copytree(label_studio_data, folder / "data")
+    with running_label_studio(folder) as local:
+        yield local
 
 
-@pytest.fixture
-def page():
-    """Can reach loopback alone, and lists in `page.strays` what tried to go elsewhere."""
-    flags = ["--disable-background-networking", "--disable-component-update"]
+# Not for the whole session: while Playwright runs, `asyncio.run` cannot.
+@pytest.fixture(scope="module")
+def browser():
+    flags = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
     flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.*"]
     with sync_playwright() as playwright:
         program = os.environ.get("CHROMIUM") or shutil.which("chromium")
-        browser = playwright.chromium.launch(executable_path=program, args=flags)
-        opened = browser.new_page(viewport={"width": 1600, "height": 1000})
-        opened.set_default_timeout(60_000)
-        opened.strays = []
-        local = ("http://127.0.0.", "blob:", "data:")
-        opened.on("request", lambda r: r.url.startswith(local) or opened.strays.append(r.url))
-        yield opened
-        browser.close()
+        with closing(playwright.chromium.launch(executable_path=program, args=flags)) as launched:
+            yield launched
+
+
+@pytest.fixture
+def page(browser):
+    """Can reach loopback alone, and lists in `page.strays` what tried to go elsewhere."""
+    opened = browser.new_page(viewport={"width": 1600, "height": 1000})
+    opened.set_default_timeout(60_000)
+    opened.strays = []
+    local = ("http://127.0.0.", "blob:", "data:")
+    opened.on("request", lambda r: r.url.startswith(local) or opened.strays.append(r.url))
+    yield opened
+    for context in browser.contexts:
+        context.close()
     assert opened.strays == []

@@ -1,13 +1,6 @@
-from contextlib import closing
-
 import pytest
-
-from tests.support.processes import Processes, RunningHub
 
 
 @pytest.fixture(scope="module")
-def hub(tmp_path_factory, postgres):
-    with closing(Processes()) as processes:
-        started = RunningHub(processes, tmp_path_factory.mktemp("hub"), postgres.new_database())
-        with closing(started.http):
-            yield started
+def hub(tmp_path_factory, postgres, start_shared_hub):
+    return start_shared_hub(tmp_path_factory.mktemp("hub"), postgres.new_database())

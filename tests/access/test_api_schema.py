@@ -10,6 +10,7 @@ import pytest
 from deixis_server.storage.database import Database
 from tests.support.processes import TOKEN
 from tests.support.referring import Talk
+from tests.tiers import long
 
 CHECKS = """
 [checks]
@@ -28,7 +29,8 @@ checks.response_schema_conformance.enabled = false
 
 
 @pytest.mark.timeout(1200)
-def test_generated_requests(postgres, start_hub, aligner, tmp_path):
+@pytest.mark.parametrize(("phases", "examples"), [("fuzzing", 3), long("coverage,fuzzing", 10)])
+def test_generated_requests(postgres, start_hub, aligner, tmp_path, phases, examples):
     database = Database(url := postgres.new_database())
     talk = Talk(database, ["look at the sofa"], aligner)
     talk.correct(0)
@@ -44,7 +46,7 @@ def test_generated_requests(postgres, start_hub, aligner, tmp_path):
     (tmp_path / "schemathesis.toml").write_text("\n".join(lines) + CHECKS + TUPLES)
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{hub.url}/openapi.json"]
     command += ["-H", f"Authorization: Bearer {TOKEN}", "--seed", "1"]
-    command += ["--phases", "coverage,fuzzing", "--max-examples", "10", "--request-timeout", "120"]
+    command += ["--phases", phases, "--max-examples", str(examples), "--request-timeout", "120"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
     assert " passed" in done.stdout

@@ -126,4 +126,4 @@ def test_an_admin_makes_a_token_in_the_browser_and_its_bearer_signs_in_and_out(h
     expect(page.locator("#bearer")).to_contain_text("student, researcher")
     assert (page.url, page.get_by_role("link", name="Access").count()) == (f"{hub.url}/", 0)
     hub.http.delete("/tokens/student").raise_for_status()
-    expect(page.get_by_label("Token")).to_be_visible(timeout=60_000)
+    expect(page.get_by_label("Token")).to_be_visible()

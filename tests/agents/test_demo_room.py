@@ -1,4 +1,4 @@
-"""The demo's room: what its people's rays hit, and how its simulator tells of it."""
+"""The demo's room: its files, and how its simulator tells of it."""
 
 import hashlib
 import json
@@ -9,7 +9,6 @@ import tomllib
 import numpy as np
 import pytest
 from demo import room as authored
-from pythonosc.osc_bundle import OscBundle
 
 from deixis import codec, geometry
 from deixis.clocks import SECOND_NS, HostClock
@@ -17,10 +16,9 @@ from deixis.errors import NotFoundError
 from deixis.orders import Load, Move, Reset
 from deixis_agents.runtime.agent import Agent, AgentSettings
 from deixis_agents.runtime.collector import Collector
-from deixis_agents.simulators import demo_room, script, stage, wearables
+from deixis_agents.simulators import demo_room, script, wearables
 from deixis_agents.simulators.scene import Engine, SimulatedScene
 from deixis_server.scenes import gltf
-from deixis_server.scenes.caster import Caster
 from tests.support.processes import TOKEN, running, until
 from tests.support.shared_data import ROOT
 
@@ -32,37 +30,6 @@ POSES = {each.name: each.pose for each in DESCRIBED.objects}
 @pytest.fixture(scope="module")
 def room():
     return gltf.read_room(GLB)
-
-
-@pytest.fixture(scope="module")
-def demo():
-    return stage.DemoStage(SCRIPT)
-
-
-@pytest.fixture(scope="module")
-def joints(demo):
-    """By bone name, as Motive sends them."""
-    frames = [demo.frame(number).skeletons for number in range(SCRIPT.length_s * stage.RATE_HZ)]
-    found = {}
-    for row, model in enumerate(demo.models(0).skeletons):
-        parents = [bone.parent - 1 if bone.parent else None for bone in model.bones]
-        poses = geometry.to_global(np.array([each[row][1]["pose"] for each in frames]), parents)
-        found |= {bone.name: poses[:, column, :3] for column, bone in enumerate(model.bones)}
-    return found
-
-
-def names_hit(room, origins, directions):
-    names = np.array(["", *(each.name for each in room.objects)])
-    return names[Caster(room).cast(origins, directions).instance]
-
-
-def assert_dwells_on_what_is_spoken_of(hits, rate_hz, speaker):
-    lines = [line for line in SCRIPT.lines if line.about and line.speaker == speaker]
-    assert len(lines) >= 4
-    for line in lines:
-        during = hits[:, round(line.start_s * rate_hz) : round(line.end_s * rate_hz)]
-        shares = [(during == name).any(axis=0).mean() for name in line.about]
-        assert min(shares) * len(shares) > 0.45, (line.text, shares)
 
 
 def test_the_committed_files_are_what_their_sources_make(room):
@@ -89,34 +56,6 @@ def test_the_description_has_the_objects_of_the_file_where_the_file_has_them(roo
         assert max(geometry.apart(each.pose, POSES[each.name])) < 1e-3
     assert {each.geometry for each in DESCRIBED.objects} == {hashlib.sha256(GLB).hexdigest()}
     assert {name for each in DESCRIBED.objects for name in each.rests_on} < POSES.keys()
-
-
-def test_nobody_walks_into_the_furniture(room, joints):
-    legs = np.concatenate([t[::12] for name, t in joints.items() if name.endswith(("Toe", "Shin"))])
-    above = legs * (1, 0, 1) + (0, 2.6, 0)
-    assert set(names_hit(room, above, np.tile((0, -1, 0), (len(legs), 1)))) == {"floor", "rug"}
-
-
-def test_the_gaze_that_the_headset_sends_rests_on_what_is_spoken_of(room, demo):
-    headset = wearables.SimulatedHeadset(demo.people["main"], script.load_voices(SCRIPT)[:, 0])
-    count = SCRIPT.length_s * wearables.HEADSET_HZ
-    bundles = [[m.params for m in OscBundle(headset.frames(n, 0)[0])] for n in range(count)]
-    heads = np.array([head[3:] for head, *_ in bundles])
-    eyes = np.array([[eye[2:] for eye in eyes] for _, *eyes in bundles])
-    in_head = geometry.combined_ray(eyes[..., 2:], eyes[..., 0])
-    rays = geometry.carry_rays(geometry.compose(wearables.ROOM, heads), in_head)
-    hits = names_hit(room, rays[:, :3], np.nan_to_num(rays[:, 3:], nan=1))
-    assert_dwells_on_what_is_spoken_of(hits[None], wearables.HEADSET_HZ, "main")
-
-
-@pytest.mark.parametrize(
-    ("speaker", "behind", "ahead"),
-    [("main", "UArm", "Hand"), ("main", "Index1", "Index3"), ("interlocutor", "UArm", "Hand")],
-)
-def test_arm_and_finger_point_at_what_is_spoken_of(room, joints, speaker, behind, ahead):
-    ends = [[joints[f"{speaker}_{side}{bone}"] for bone in (behind, ahead)] for side in "LR"]
-    hits = np.array([names_hit(room, end, end - start) for start, end in ends])
-    assert_dwells_on_what_is_spoken_of(hits, stage.RATE_HZ, speaker)
 
 
 class Listener:

@@ -1,4 +1,4 @@
-"""From the demo's recording to a report, with real weights. They are too small to do well."""
+"""From the demo's recording to a report."""
 
 import io
 import zipfile
@@ -11,8 +11,8 @@ from tests.support.commands import answer, command, csv_rows, json_lines
 from tests.support.endpoints import SMALL_MODEL, SMALL_VISION_MODEL, serve_transformers
 
 
-@pytest.mark.timeout(1500)
-def test_a_demo_session_goes_from_recording_to_report(sqlite, processes, tmp_path):
+@pytest.fixture
+def release(sqlite, tmp_path):
     bench = demo_take.demo_bench(sqlite, 20)
     people = [{"pseudonym": role, "role": role} for role in ("main", "interlocutor")]
     session = bench.start("Tour", participants=people)
@@ -25,14 +25,40 @@ def test_a_demo_session_goes_from_recording_to_report(sqlite, processes, tmp_pat
         reference_jobs.mark(tx, session)
     labels.work()
     files = studies.freeze(labels, tmp_path / "v1", unverified=True, size="320x240")
-    zipfile.ZipFile(io.BytesIO(files.zipped)).extractall(release := tmp_path / "release")
+    zipfile.ZipFile(io.BytesIO(files.zipped)).extractall(tmp_path / "release")
+    return tmp_path / "release"
 
-    def run(name, *flags):
+
+@pytest.fixture
+def run(release, tmp_path):
+    def run_into(name, *flags):
         return answer("eval", "run", release, "--out", tmp_path / name, *flags)["context"]
 
+    return run_into
+
+
+def report_on(release, *names):
+    """The page, once each of these runs is seen to be a method in the scores."""
+    runs, out = [release.with_name(name) for name in names], release.with_name("report")
+    command("eval", "report", release, *runs, "--out", out)
+    assert len({each["method"] for each in csv_rows(out / "scores.csv")}) == len(names)
+    return (out / "report.html").read_text()
+
+
+@pytest.mark.model
+@pytest.mark.timeout(600)
+def test_a_demo_session_goes_from_recording_to_report(release, run):
     oracle = run("oracle", "--backend", "words+gaze+pointing", "--oracle")
     assert (oracle["full"]["n"], oracle["full"]["match_50"]) == (2, 1)
     run("t5", "--backend", "words", "--oracle", "--rewriter", "local:google/flan-t5-small")
+    page = report_on(release, "oracle", "t5")
+    assert all(each in page for each in ("(oracle)", "are proposals"))
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1500)
+def test_a_served_vision_model_is_run_and_reported(release, run, processes, tmp_path):
+    """The weights are real, and too small to do well."""
     served = ["--url", serve_transformers(processes), "--timeout", 900, "--parallel", 1]
     seer = ["--backend", "endpoint", "--model", SMALL_VISION_MODEL, "--boxes", "fractions"]
     run(
@@ -51,9 +77,4 @@ def test_a_demo_session_goes_from_recording_to_report(sqlite, processes, tmp_pat
     assert all(each["reply"]["reply_tokens"] for each in trial["calls"])
     assert "painting" in trial["calls"][0]["prompt"]
     assert trial["calls"][-1]["reply"]["prompt_tokens"] > 200  # Most are the picture's.
-
-    runs = [tmp_path / name for name in ("oracle", "t5", "smol")]
-    command("eval", "report", release, *runs, "--out", out := tmp_path / "report")
-    assert len({each["method"] for each in csv_rows(out / "scores.csv")}) == 3
-    page = (out / "report.html").read_text()
-    assert all(each in page for each in ("(oracle)", SMALL_VISION_MODEL, "are proposals"))
+    assert SMALL_VISION_MODEL in report_on(release, "smol")

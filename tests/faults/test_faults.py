@@ -10,9 +10,12 @@ import pytest
 from tests.faults import chaos, faults, laptop
 from tests.faults.audit import audit
 from tests.support.processes import until
+from tests.tiers import long
 
 pytestmark = pytest.mark.timeout(400)
-both_stores = pytest.mark.parametrize("store", ["sqlite", "postgres"])
+# Each kind of fault is always tried on one database, and with --long on both.
+first_on_sqlite = pytest.mark.parametrize("store", ["sqlite", long("postgres")])
+first_on_postgres = pytest.mark.parametrize("store", ["postgres", long("sqlite")])
 
 
 def gaps_after(lab, *each_fault, hold_s=0):
@@ -34,7 +37,7 @@ def test_the_hub_and_then_postgres_killed_lose_nothing_though_commits_were_set_l
     assert gaps_after(lab, *each, hold_s=1) == {}
 
 
-@both_stores
+@first_on_sqlite
 def test_a_hub_or_a_worker_killed_during_start_and_stop_leaves_a_whole_take(open_lab, store):
     lab = open_lab(store)
     for kill in (faults.kill_hub, faults.kill_worker):
@@ -66,7 +69,7 @@ def test_agents_killed_during_start_and_stop_lack_only_their_downtime(open_lab):
     assert sum(audit(lab).gaps.values()) == 2
 
 
-@both_stores
+@first_on_postgres
 def test_a_stalled_or_broken_writer_turns_every_tile_red_and_two_operators_start_one_take(
     open_lab, store
 ):
@@ -89,7 +92,7 @@ def test_a_network_cut_across_start_loses_nothing_and_a_full_spool_says_what_it_
     assert +audit(lab).gaps == {"spool_full": 1, "agent_restart": 2}
 
 
-@both_stores
+@first_on_sqlite
 def test_full_disks_raise_alarms_and_lose_nothing(open_lab, store):
     lab = open_lab(store, small_disks=True)
     each = [faults.fill_hub_disk(lab)] + [faults.fill_agent_disk(lab)] * (store == "sqlite")

@@ -20,7 +20,6 @@ from tests.support.motives import NoiseStage
 from tests.support.processes import TOKEN, running, stream_of
 
 pytestmark = pytest.mark.timeout(400)
-expect.set_options(timeout=60_000)
 
 
 @contextmanager

@@ -15,9 +15,7 @@ from deixis_server.settings import Settings
 from tests.support.commands import answer, command, json_lines
 from tests.support.endpoints import ScriptedEndpoint, failure
 from tests.support.games import colours_of, players, write_experiment
-from tests.support.processes import TOKEN, Processes, RunningHub, until
-
-PATIENTLY = {"timeout": 60_000}
+from tests.support.processes import TOKEN, until
 
 
 @pytest.fixture(scope="module")
@@ -27,13 +25,10 @@ def model():
 
 
 @pytest.fixture(scope="module")
-def running(model, tmp_path_factory):
+def running(model, tmp_path_factory, start_shared_hub):
     folder = tmp_path_factory.mktemp("games")
     experiment = write_experiment(folder, model.url, "games = 2")
-    with closing(Processes()) as processes:
-        started = RunningHub(processes, folder, None, DEIXIS_GAMES=str(experiment))
-        with closing(started.http):
-            yield started
+    return start_shared_hub(folder, DEIXIS_GAMES=str(experiment))
 
 
 @pytest.fixture
@@ -66,7 +61,7 @@ def select(page, number, confidence):
     expect(page.locator("#select")).to_be_disabled()
     page.locator("#confidence").fill(str(confidence))
     page.locator("#select").click()
-    expect(page.locator("#choosing")).to_be_hidden(**PATIENTLY)
+    expect(page.locator("#choosing")).to_be_hidden()
 
 
 def say(page, text):
@@ -91,7 +86,7 @@ def test_two_people_play_a_game_that_is_scored_like_any(hub, page, tmp_path):
     right = [candidates.index(each) + 1 for each in targets]
 
     for index, colour in enumerate(targets):
-        expect(director.locator("#progress")).to_contain_text(f"target {index + 1}", **PATIENTLY)
+        expect(director.locator("#progress")).to_contain_text(f"target {index + 1}")
         assert director.locator("#places i").nth(index).get_attribute("class") == "present"
         say(director, f"<b>{colour}</b>")
         matcher.get_by_text(f"<b>{colour}</b>").wait_for()

@@ -31,6 +31,7 @@ def with_one_tile(folder):
     return folder
 
 
+@pytest.mark.long
 @pytest.mark.timeout(900)
 def test_all_four_protocols_run_to_a_report(processes, tmp_path, tmp_path_factory):
     model = with_one_tile(tmp_path_factory.mktemp("SmolVLM"))

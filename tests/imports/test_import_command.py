@@ -21,10 +21,11 @@ from deixis_server.building import Work
 from deixis_server.exports import exporting
 from deixis_server.settings import Settings
 from deixis_server.storage.database import Database
+from tests.support import speech
 from tests.support.bench import Bench
 from tests.support.lab import Card, Generator, Mocap, begin
 from tests.support.lab_files import backup, click_times_s, clicks, run_import
-from tests.support.processes import Processes, RunningHub, deixis, free_port, stream_of, until
+from tests.support.processes import deixis, free_port, stream_of, until
 from tests.support.shared_data import real
 
 GENERATOR = Generator("29.97df", start=(23, 59, 45, 0), ppm=-20)
@@ -67,7 +68,7 @@ OPTIONS = {
 
 
 @pytest.fixture(scope="module")
-def hub(tmp_path_factory):
+def hub(tmp_path_factory, start_shared_hub):
     """With one recorded session, which crosses midnight, and uploads that nobody finished."""
     folder = tmp_path_factory.mktemp("imports")
     for name in LEFT_BEHIND:
@@ -77,7 +78,7 @@ def hub(tmp_path_factory):
         if FRESH not in path.parts:
             os.utime(path, (0, time.time() - 3700))
     url = f"sqlite:///{folder}/deixis.sqlite"
-    with closing(Database(url)) as database, closing(Processes()) as processes:
+    with closing(Database(url)) as database:
         bench = Bench(database)
         bench.add_agent("mocap", Mocap(GENERATOR, posed=False), ppm=60)
         card = Card(GENERATOR, latency_ms=30, jitter_ms=3, ppm=120)
@@ -86,10 +87,9 @@ def hub(tmp_path_factory):
         session, _ = begin(bench, name="recorded")
         bench.run(20)
         bench.finish(session)
-        running = RunningHub(processes, folder, url)
-        with closing(running.http):
-            running.recorded, running.database = session, database
-            yield running
+        running = start_shared_hub(folder, url)
+        running.recorded, running.database = session, database
+        yield running
 
 
 def run(hub, *arguments):
@@ -329,3 +329,15 @@ def test_a_zip_is_handed_on_to_be_restored(hub, sqlite, tmp_path):
     assert (session["id"], session["name"]) == (made.session_id, "elsewhere")
     assert summary["files"][0]["holds"] == ["import/old.wav"]
     assert session["id"] in [each["id"] for each in hub.get("/sessions")["sessions"]]
+
+
+def test_a_transcript_goes_where_at_says_and_to_whom_speaker_says(hub, tmp_path):
+    soundfile.write(sound := tmp_path / "two.wav", np.zeros((80_000, 2)), 16_000)
+    _, session = run(hub, sound, "--speakers", "main,interlocutor")
+    flags = ["--session", session["id"], "--at", 2.5, "--speaker", "word=interlocutor"]
+    run(hub, real("speech/mary.TextGrid"), *flags)
+    (segment,) = hub.get(f"/sessions/{session['id']}/transcript")["segments"]
+    assert (segment["speaker"], segment["channel"]) == ("interlocutor", 1)
+    assert segment["words"][0]["start"] == pytest.approx(
+        2.5 + speech.intervals("mary", "word")[0].start, abs=1e-3
+    )

@@ -11,6 +11,7 @@ import deixis
 from tests.support.commands import command
 from tests.support.processes import TOKEN
 from tests.support.shared_data import real
+from tests.tiers import long
 
 
 @pytest.fixture
@@ -50,8 +51,8 @@ def contents(session):
         ("data folder", "sqlite"),
         ("backup", "postgres"),
         ("session zip", "sqlite"),
-        pytest.param("backup", "sqlite", marks=pytest.mark.long),
-        pytest.param("session zip", "postgres", marks=pytest.mark.long),
+        long("backup", "sqlite"),
+        long("session zip", "postgres"),
     ],
     indirect=["database_url"],
 )

@@ -125,7 +125,6 @@ def test_a_project_from_before_gains_the_label_and_keeps_what_the_lab_changed(st
 def test_an_annotator_tags_a_range_and_a_name_and_a_withdrawal_empties_both_projects(
     sqlite, label_studio, aligner, start_hub, page
 ):
-    expect.set_options(timeout=60_000)
     with closing(Study(sqlite, label_studio, aligner)) as study:
         hub = start_hub(sqlite.url)
         study.sync()

@@ -134,7 +134,7 @@ def test_the_people_page_records_consent_and_withdraws_but_never_while_recording
     assert hub.get(f"/sessions/{theirs}")["streams"]
     hub.http.post(f"/sessions/{running}/stop")
     withdraw()
-    expect(page.locator("#news")).to_have_text(f"{LEAVER} is erased on the hub.", timeout=60_000)
+    expect(page.locator("#news")).to_have_text(f"{LEAVER} is erased on the hub.")
     expect(page.locator("#people td:first-child")).to_have_text(["P2", "P3"])
 
 

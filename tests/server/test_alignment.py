@@ -24,6 +24,7 @@ from tests.support import speech
 from tests.support.processes import deixis, free_port
 from tests.support.shared_data import real
 from tests.support.speech import RATE_HZ
+from tests.tiers import long
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -81,20 +82,23 @@ def test_the_command_meets_the_word_boundaries_without_a_network(spoken, tmp_pat
     assert min(pauses) > 0.5
 
 
-def test_errors_in_the_text_of_a_long_file_stay_where_they_are(aligner, spoken, monkeypatch):
+@pytest.mark.parametrize("repeats", [8, long(28)])
+def test_errors_in_the_text_of_a_long_file_stay_where_they_are(
+    aligner, spoken, monkeypatch, repeats
+):
     once = speech.mono("acoustic_corpus.wav")[: 26 * RATE_HZ]
-    # Twelve minutes, for which the model's hearing of the recording is repeated.
-    scores = np.tile(aligner._model.scores(once), (28, 1))
+    # Up to twelve minutes, for which the model's hearing of the recording is repeated.
+    scores = np.tile(aligner._model.scores(once), (repeats, 1))
     monkeypatch.setattr(aligner._model, "scores", lambda _: scores)
-    lines = [text_of(spoken)] * 28
-    lines[3], lines[20] = " ".join([UNSAID] * 4), text_of(spoken[:10] + spoken[50:])
-    result = file_alignment.align(np.tile(once, 28), "\n".join(lines), aligner)
+    lines = [text_of(spoken)] * repeats
+    lines[3], lines[-2] = " ".join([UNSAID] * 4), text_of(spoken[:10] + spoken[50:])
+    result = file_alignment.align(np.tile(once, repeats), "\n".join(lines), aligner)
     for number, segment in enumerate(result.segments):
-        if number not in (3, 20):
+        if number not in (3, repeats - 2):
             times = [(word.start - 26 * number, word.end - 26 * number) for word in segment.words]
             assert np.mean(errors_s(times, spoken) <= 0.1) >= 0.85, number
     assert [warning.split(",")[0] for warning in result.warnings] == ["Segment 4"]
-    one_line = file_alignment.align(np.tile(once, 28), " ".join(lines), aligner)
+    one_line = file_alignment.align(np.tile(once, repeats), " ".join(lines), aligner)
     assert max(segment.end - segment.start for segment in one_line.segments) <= 30
 
 
@@ -178,6 +182,7 @@ def test_timecode_is_left_out_of_the_mix():
     assert np.corrcoef(file_alignment.mix_speech([timecode, mary]), mary)[0, 1] > 0.999
 
 
+@pytest.mark.model
 def test_another_languages_model_is_read_by_its_own_letters(tmp_path):
     """The model is tiny and untrained, so this shows only that its alphabet is taken up."""
     import transformers
@@ -197,6 +202,7 @@ def test_another_languages_model_is_read_by_its_own_letters(tmp_path):
         Aligner(Settings(language="ru"))
 
 
+@pytest.mark.model
 def test_a_folder_without_a_model_says_what_to_set(tmp_path):
     with pytest.raises(UnavailableError, match="DEIXIS_ALIGNER_MODEL"):
         Aligner(Settings(aligner_model=str(tmp_path)))

@@ -15,6 +15,7 @@ from tests.support import speech
 from tests.support.bench import Bench, Playback
 from tests.support.processes import deixis
 from tests.support.speech import RATE_HZ
+from tests.tiers import long
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -74,7 +75,7 @@ def test_a_speaker_who_is_silent_throughout_gets_nothing(transcriber, turns, roo
     assert_same_speech(found[1 - silent], transcriber.find_speech(turns[0]))
 
 
-@pytest.mark.parametrize("room", ["no delay or echo", "first louder", "faint bleed"])
+@pytest.mark.parametrize("room", [long("no delay or echo"), "first louder", long("faint bleed")])
 def test_no_word_goes_to_the_wrong_speaker_and_overlap_keeps_both(transcriber, room, capsys):
     """Each speaks alone for a while, and both at once for seven seconds."""
     voices = [speech.voice(24, (ONE, 0.8, 17.4, 0)), speech.voice(24, (OTHER, 1, 17.4, 7))]

@@ -11,6 +11,7 @@ from deixis_server.storage import tasks
 from tests.support import speech
 from tests.support.bench import Playback
 from tests.support.speech import RATE_HZ, Scribe
+from tests.tiers import long
 
 
 def transcribe(bench, session, transcriber):
@@ -24,6 +25,7 @@ def transcribe(bench, session, transcriber):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.parametrize("database_url", ["postgres", long("sqlite")], indirect=True)
 def test_late_audio_adds_chunks_and_leaves_the_others_alone(bench, transcriber):
     (bobby, rate_hz), (mary, _) = speech.samples("bobby.wav"), speech.samples("mary.wav")
     track = np.zeros((10 * rate_hz, 3), np.int16)
@@ -78,6 +80,7 @@ def test_tasks_are_short_and_their_clips_never_overlap():
     assert planning.group([], (0, 10), rate_hz=10) == []
 
 
+@pytest.mark.model
 def test_flagged_tasks_come_first_and_say_why(bench):
     talk = speech.voice(36, *(("mary.wav", 0, 1.8, at_s) for at_s in (2, 14, 26, 30)))
     hum = np.sin(np.arange(len(talk), dtype=np.float32) / 50) / 4

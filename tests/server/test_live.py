@@ -14,7 +14,7 @@ from tests.support import speech
 from tests.support.bench import Bench, Playback
 from tests.support.speech import RATE_HZ, Scribe
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.model, pytest.mark.timeout(600)]
 
 ROLES = ("main", "interlocutor")
 # Who speaks, and from when to when. Rounds at 20 and 40 s end in the midst of a turn.

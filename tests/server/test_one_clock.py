@@ -10,15 +10,17 @@ from deixis_server.capture.recordings import concatenate
 from deixis_server.exports.sync_report import sync_report
 from tests.support.bench import Bench
 from tests.support.lab import Card, Generator, Glove, Headset, Midi, Mocap, begin
+from tests.tiers import long
 
 
 @pytest.mark.timeout(900)
-def test_an_hour_of_bad_clocks_leaves_every_stream_within_its_bound(sqlite):
+@pytest.mark.parametrize("length_s", [240, long(3600)])
+def test_bad_clocks_leave_every_stream_within_its_bound(sqlite, length_s):
     # Ticks of half a second make this quicker, and give the fits a fifth of their usual points.
     bench = Bench(sqlite, step_ns=500 * MILLISECOND_NS)
     # An agent reports the best of 32 pings, each with up to 5 ms of jitter either way.
     bench.best_trip_ns = lambda: min(bench.random.integers(0, 5e6, (32, 2)).tolist(), key=sum)
-    tentacle = Generator("29.97df", start=(23, 30, 0, 0), ppm=35)
+    tentacle = Generator("29.97df", start=(23, 60 - length_s // 120, 0, 0), ppm=35)
     link = {"jitter_ms": 5}
     mocap = Mocap(tentacle, posed=False, clock_s=86_000, clock_ppm=-200, **link)
     card = Card(tentacle, latency_ms=23, ppm=200, **link)
@@ -37,17 +39,17 @@ def test_an_hour_of_bad_clocks_leaves_every_stream_within_its_bound(sqlite):
     def run(seconds):
         bench.run(seconds, steps_per_commit=20)
 
-    run(900)
+    run(length_s / 4)
     mocap.clock_ns -= 10 * SECOND_NS
     headset.clock_ns += 3 * SECOND_NS
     agents["card"].machine.wall_error_ns = 4 * SECOND_NS
-    run(900)
+    run(length_s / 4)
     for name in ("card", "headset"):
         agents[name].kill()
     run(10)
     for name in ("card", "headset"):
         agents[name].restart()
-    run(1790)
+    run(length_s / 2 - 10)
     bench.stop(session)
     bench.run(4)
 
@@ -79,20 +81,22 @@ def test_an_hour_of_bad_clocks_leaves_every_stream_within_its_bound(sqlite):
         assert worst_ns <= placement.error_ns < 30 * MILLISECOND_NS, name
         assert worst_ns < MILLISECOND_NS or name == "glove/fingers/left", name
         assert count == recording.count(streams[name])
-        assert count == pytest.approx(3595 * placement.measured_rate_hz, rel=0.002)
+        restarts = name.startswith(("card", "headset"))
+        assert count / placement.measured_rate_hz == pytest.approx(length_s - 10 * restarts, abs=1)
         causes = [gap.cause for gap in report[name].gaps]
-        assert causes == ["agent_restart"] * name.startswith(("card", "headset")), name
+        assert causes == ["agent_restart"] * restarts, name
 
     audio = report["card/microphones"].placement
     assert (audio.latency_from, audio.latency_known) == ("timecode", True)
     assert audio.latency_ns == pytest.approx(23e6, abs=1e6)
     assert audio.drift_ppm == pytest.approx(200, abs=1)
-    assert report["mocap/frame_info"].clock_breaks_ns == pytest.approx([900e9], abs=0.6e9)
-    assert report["headset/face"].clock_breaks_ns == pytest.approx([900e9, 1810e9], abs=0.6e9)
+    step_ns, restart_ns = length_s / 4 * SECOND_NS, (length_s / 2 + 10) * SECOND_NS
+    assert report["mocap/frame_info"].clock_breaks_ns == pytest.approx([step_ns], abs=0.6e9)
+    assert report["headset/face"].clock_breaks_ns == pytest.approx([step_ns, restart_ns], abs=0.6e9)
     # One event, named by timecode from after midnight, is the same moment in each of them.
-    event_ns = round(100_000 * tentacle.rate.period_ns / tentacle.speed)
+    event_ns = round(28 * length_s * tentacle.rate.period_ns / tentacle.speed)
     label = tentacle.text_at(event_ns + 1000)
-    assert label.startswith("00:25")
+    assert label.startswith("00:")
     for name, device in (("card/microphones", card), ("mocap/frame_info", mocap)):
         got = bench.select(session, name, start=label, end=(event_ns - start_ns) / 1e9 + 0.1)
         late_ns = device.true_ns(got["frame"][0]) - event_ns

@@ -1,14 +1,15 @@
-"""Every real transcript goes into one recorded session by `deixis import`, each at its own time."""
+"""Every real transcript is imported into one recorded session, each at its own time."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 from pympi import Eaf
 
+from deixis_server.capture.recordings import Recordings
+from deixis_server.exports.transcript import transcript
 from deixis_server.storage.database import Database
-from tests.support.processes import Processes, RunningHub, deixis
+from tests.support.lab_files import run_import
 from tests.support.shared_data import FOLDER, real
 from tests.support.transcript_files import BOTH, RATE_HZ, by_praat, record
 
@@ -32,23 +33,11 @@ FILES = {
 @pytest.fixture(scope="module")
 def segments(tmp_path_factory):
     paths, folder = {name: real(name) for name in FILES}, tmp_path_factory.mktemp("transcripts")
-    url = f"sqlite:///{folder}/deixis.sqlite"
-    with closing(Database(url)) as database:
+    with closing(Database(f"sqlite:///{folder}/deixis.sqlite")) as database:
         session = record(database, BOTH, length_s=250).session.id
-
-    def run(name):
-        at_s, _, speakers = FILES[name]
-        seats = [f"--speaker={label}={speaker}" for label, speaker in speakers.items()]
-        done = deixis(
-            "import", paths[name], "--session", session, "--at", at_s, *seats, "--hub", hub.url
-        )
-        assert done.returncode == 0, done.stderr
-
-    with closing(Processes()) as processes, ThreadPoolExecutor(3) as pool:
-        hub = RunningHub(processes, folder, url)
-        with closing(hub.http):
-            list(pool.map(run, FILES))
-            return hub.get(f"/sessions/{session}/transcript")["segments"]
+        for name, (at_s, _, speakers) in FILES.items():
+            run_import(database, paths[name], session_id=session, at=at_s, labels=speakers)
+        return transcript(Recordings(database).open(session)).model_dump()["segments"]
 
 
 def by_another_reader(name, tier):

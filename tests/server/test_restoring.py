@@ -64,7 +64,7 @@ from deixis_server.storage.database import Database
 from tests.support import eventful
 from tests.support.bench import Bench
 from tests.support.lab import Headset, Mocap, begin
-from tests.support.processes import Processes, RunningHub, deixis, stream_of
+from tests.support.processes import deixis, stream_of
 from tests.support.series import add_series
 from tests.support.staged import cubes_glb, hold
 
@@ -111,7 +111,7 @@ def rows_in(database):
 
 
 @pytest.fixture(scope="module")
-def moved(tmp_path_factory, postgres):
+def moved(tmp_path_factory, postgres, start_shared_hub):
     """Two neighbours go from SQLite to Postgres, the later first, where Hall is another room."""
     folder = tmp_path_factory.mktemp("moved")
     with ExitStack() as stack:
@@ -127,11 +127,10 @@ def moved(tmp_path_factory, postgres):
             personal.add(tx, [personal.Tag("t1", first, 10**8, 2 * 10**8, "operator"), said])
         Library(away).add("Hall", cubes_glb(Crate=1)[1])
         Library(away).amend("Hall", RoomAmendment(aliases={"Sofa": ["settee"]}))
-        processes, hubs = stack.enter_context(closing(Processes())), []
+        hubs = []
         for name, database in (("home", home), ("away", away)):
             (folder / name).mkdir()
-            hubs.append(RunningHub(processes, folder / name, database.url))
-            stack.enter_context(closing(hubs[-1].http))
+            hubs.append(start_shared_hub(folder / name, database.url))
         (card,) = [s for s in bench.summary(second).streams if s.name == "card/microphones"]
         change = {"mark": "bad_take", "speakers": {card.id: ["interlocutor", ""]}}
         hubs[0].http.patch(f"/sessions/{second}", json=change).raise_for_status()

@@ -1,6 +1,7 @@
 """The real VAD and whisper-small, on real speech."""
 
 import json
+from functools import cache
 from types import SimpleNamespace
 
 import jiwer
@@ -17,8 +18,14 @@ from deixis_server.speech.windows import TimedWord
 from tests.support import speech
 from tests.support.processes import deixis
 from tests.support.shared_data import real
+from tests.tiers import long
 
 pytestmark = pytest.mark.timeout(600)
+
+TWO_SPEAKERS = "michaelandsickmichael.wav"
+SOME = ["acoustic_corpus.wav", "cold_corpus.wav", "mfa_laughter.flac"]
+ALL = [*SOME, "bobby.wav", "mary.wav", TWO_SPEAKERS]
+each_set = pytest.mark.parametrize("names", [SOME, long(ALL)], ids=["some", "all"])
 
 
 def transcribe(path, transcriber):
@@ -30,15 +37,17 @@ def heard(segments, channel=1):
 
 
 @pytest.fixture(scope="module")
-def transcripts(transcriber):
-    return {name: transcribe(real(f"speech/{name}"), transcriber) for name in speech.references()}
+def transcript(transcriber):
+    return cache(lambda name: transcribe(real(f"speech/{name}"), transcriber))
 
 
-def test_word_error_rate_and_fillers(transcripts, capsys):
+@each_set
+def test_word_error_rate_and_fillers(transcript, names, capsys):
     said, written = [], []
-    for name, channels in speech.references().items():
+    for name in names:
+        channels = speech.references()[name]
         said += [" ".join(words) for words in channels]
-        written += [" ".join(heard(transcripts[name], n + 1)) for n in range(len(channels))]
+        written += [" ".join(heard(transcript(name), n + 1)) for n in range(len(channels))]
     result = jiwer.process_words(said, written)
     fillers = [
         step.type == "equal"
@@ -54,8 +63,8 @@ def test_word_error_rate_and_fillers(transcripts, capsys):
     assert sum(fillers) >= 0.8 * len(fillers) > 0
 
 
-def test_words_lie_in_the_chunk_in_which_they_were_spoken(transcripts):
-    segments = transcripts["acoustic_corpus.wav"]
+def test_words_lie_in_the_chunk_in_which_they_were_spoken(transcript):
+    segments = transcript("acoustic_corpus.wav")
     spoken = [
         (w, e) for e in speech.intervals("acoustic_corpus", "word") for w in speech.words(e.label)
     ]
@@ -70,16 +79,18 @@ def test_words_lie_in_the_chunk_in_which_they_were_spoken(transcripts):
         assert (written[0], written[-1]) == (within[0], within[-1])
 
 
-def test_each_channel_is_heard_alone(transcripts):
-    segments = transcripts["michaelandsickmichael.wav"]
+@pytest.mark.long
+def test_each_channel_is_heard_alone(transcript):
+    segments = transcript(TWO_SPEAKERS)
     assert {(segment.channel, segment.start > 26) for segment in segments} == {
         (1, False),
         (2, True),
     }
 
 
+@pytest.mark.long
 def test_the_prompt_holds_past_the_first_half_minute(transcriber, tmp_path):
-    both, rate_hz = speech.samples("michaelandsickmichael.wav")
+    both, rate_hz = speech.samples(TWO_SPEAKERS)
     soundfile.write(tmp_path / "long.wav", both.sum(axis=1, dtype=np.int16), rate_hz)
     late = heard([s for s in transcribe(tmp_path / "long.wav", transcriber) if s.end > 30])
     assert sum(word in speech.FILLERS for word in late) >= 3
@@ -130,6 +141,7 @@ def test_a_file_as_people_save_it_gives_the_same_words(
     assert speech.words(segment.text) == ["mary", "rolled", "the", "barrel"]
 
 
+@pytest.mark.model
 def test_the_labs_prompt_sets_the_style():
     plain = Transcriber(Settings(prompt="The minutes of the meeting follow."))
     assert Settings().prompt == VERBATIM_PROMPT
@@ -174,16 +186,17 @@ def test_windows_hold_28_s_and_a_word_after_a_pause_goes_to_the_later_chunk():
     assert dealt == [[("a", 0.5, 1.0)], [("b", 0.0, 0.75)]]
 
 
-def test_clear_sentences_are_not_flagged(transcripts):
+@each_set
+def test_clear_sentences_are_not_flagged(transcript, names):
     """A filler alone may be: Whisper is no surer of it than of a word that it invents."""
-    clear = [s for name, found in transcripts.items() if "laughter" not in name for s in found]
+    clear = [s for name in names if "laughter" not in name for s in transcript(name)]
     clear = [segment for segment in clear if len(segment.words) > 1]
-    assert len(clear) > 10
+    assert len(clear) >= 2 * len(names)
     assert {(segment.kind, segment.flags) for segment in clear} == {("speech", ())}
 
 
-def test_laughter_is_proposed_and_not_spelled_out(transcripts):
-    *_, last = segments = transcripts["mfa_laughter.flac"]
+def test_laughter_is_proposed_and_not_spelled_out(transcript):
+    *_, last = segments = transcript("mfa_laughter.flac")
     assert (last.kind, last.text) == ("laughter", "[laughter]")
     assert [s.kind for s in segments if "montreal" in speech.words(s.text)] == ["speech"]
 

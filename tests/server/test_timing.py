@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from deixis.clocks import MILLISECOND_NS, SECOND_NS, Instant, Probe
 from deixis_server.storage.database import Database
 from tests.support.bench import Bench, Counter, Playback
+from tests.tiers import long
 
 
 @pytest.fixture
@@ -164,14 +165,15 @@ def test_a_device_clock_removes_latency_unless_its_stamps_are_from_another_clock
 
 
 @pytest.mark.timeout(300)
-def test_a_sound_card_200_ppm_off_stays_aligned_for_an_hour(bench):
+@pytest.mark.parametrize("length_s", [600, long(3600)])
+def test_a_sound_card_200_ppm_off_stays_aligned(bench, length_s):
     card = Playback(np.zeros((1, 1), np.int16), 8000, ("main",), ppm=200)
     card.delay_ns = lambda: round(bench.random.exponential(5 * MILLISECOND_NS))
     bench.add_agent(device=card, ppm=-60)
     session, start_ns = begin(bench)
-    bench.run(3600, steps_per_commit=100)
+    bench.run(length_s, steps_per_commit=100)
     bench.finish(session)
-    for at_s in (0, 900, 1800, 3599):
+    for at_s in (0, length_s // 4, length_s // 2, length_s - 1):
         got = bench.read(session, "a/microphones", at_s * SECOND_NS, (at_s + 1) * SECOND_NS)
         truth_ns = got["frame"] * (SECOND_NS / card.true_rate_hz) - start_ns
         assert np.abs(got["time_ns"] - truth_ns).max() < MILLISECOND_NS

@@ -21,7 +21,10 @@ TOKEN = "test-token"
 
 # Below the ports that the system hands out itself. One of those could go to any connection made
 # while the process that is to listen on it starts, or while it is down between two starts.
-_PORTS = itertools.cycle(random.SystemRandom().sample(range(20_000, 32_000), 12_000))
+# For the same reason, each process of a parallel run has ports of its own.
+_FIRST_PORT = 20_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_OWN_PORTS = range(_FIRST_PORT, 32_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
+_PORTS = itertools.cycle(random.SystemRandom().sample(_OWN_PORTS, len(_OWN_PORTS)))
 
 
 def free_port():

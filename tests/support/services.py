@@ -1,4 +1,4 @@
-"""Real PostgreSQL and PulseAudio servers, private to one test run."""
+"""Real PostgreSQL, Label Studio and PulseAudio servers, private to one test run."""
 
 import os
 import shutil
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import psycopg
+from local_label_studio import LocalLabelStudio
 
 from deixis.fields import new_id
 from tests.support.processes import free_port, until
@@ -91,6 +92,18 @@ class Postgres:
 
     def _url(self, name):
         return f"postgresql://deixis@127.0.0.1:{self._port}/{name}"
+
+
+@contextmanager
+def running_label_studio(folder):
+    local = LocalLabelStudio(folder / "data", free_port())
+    with (folder / "log").open("wb") as log, local.start(log) as process:
+        try:
+            until(lambda: local.is_ready() or process.poll() is not None, timeout_s=600)
+            assert process.poll() is None, (folder / "log").read_text()
+            yield local
+        finally:
+            process.kill()
 
 
 @contextmanager

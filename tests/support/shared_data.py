@@ -11,6 +11,7 @@ FOLDER = Path(os.environ.get("DEIXIS_TEST_DATA", ROOT.parent / "shared" / "data"
 
 
 def real(name):
+    __tracebackhide__ = True  # So that the list of skips names the test's file, and not this one.
     path = FOLDER / name
     if not path.exists():
         pytest.skip(f"the real recording {path} is absent; see docs/testing.md")

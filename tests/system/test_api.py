@@ -4,7 +4,6 @@ import json
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import httpx
 import pytest
@@ -12,18 +11,15 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from deixis_server.settings import Settings
-from tests.support.processes import DEIXIS, TOKEN, Processes, RunningHub, deixis, free_port
+from tests.support.processes import DEIXIS, TOKEN, deixis, free_port
 from tests.support.shared_data import ROOT
 
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
 
 @pytest.fixture(scope="module")
-def hub(tmp_path_factory, postgres):
-    with closing(Processes()) as processes:
-        started = RunningHub(processes, tmp_path_factory.mktemp("hub"), postgres.new_database())
-        with closing(started.http):
-            yield started
+def hub(tmp_path_factory, postgres, start_shared_hub):
+    return start_shared_hub(tmp_path_factory.mktemp("hub"), postgres.new_database())
 
 
 def socket(hub, path, **options):
@@ -38,11 +34,10 @@ def test_every_route_but_health_needs_the_token(hub):
     ]
     assert len(routes) > 20
     for headers in ({}, {"Authorization": "Bearer wrong"}):
-        open_routes = [
-            path
-            for method, path in routes
-            if httpx.request(method, hub.url + path, headers=headers).status_code != 401
-        ]
+        with httpx.Client(base_url=hub.url, headers=headers, timeout=60) as http:
+            open_routes = [
+                path for method, path in routes if http.request(method, path).status_code != 401
+            ]
         assert open_routes == ["/health"]
         for path in ("agent", "live"):
             with pytest.raises(InvalidStatus, match="403"):

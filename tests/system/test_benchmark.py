@@ -9,18 +9,29 @@ from speed import lsl
 from tests.support.processes import environment
 from tests.support.shared_data import ROOT
 
+pytestmark = [pytest.mark.server, pytest.mark.timeout(600)]
 
-@pytest.mark.timeout(600)
-def test_a_short_benchmark_prints_a_line_for_each_measure():
-    if not lsl.can_be_isolated():
-        pytest.skip("LSL needs a network namespace")
+
+def figures(*rows):
     sizes = ["--runs=1", "--seconds=1", "--rigs=2", "--load-seconds=4", "--minutes=1"]
-    command = [sys.executable, "-m", "speed", "recording", "load", "natnet", "hour", *sizes]
+    command = [sys.executable, "-m", "speed", *rows, *sizes]
     settings = environment(PYTHONPATH=f"{ROOT}:{ROOT / 'ops'}")
     done = subprocess.run(command, env=settings, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     cells = [line.split(" | ") for line in done.stdout.splitlines() if line.startswith("| ")]
-    ours = {measure.removeprefix("| "): figure for measure, figure, *_ in cells}
-    assert ours["2 rigs (16 streams) for 4 s"].startswith("0 of ")
+    return {measure.removeprefix("| "): figure for measure, figure, *_ in cells}
+
+
+def test_recording_is_measured_beside_lsl():
+    if not lsl.can_be_isolated():
+        pytest.skip("LSL needs a network namespace")
+    ours = figures("recording", "natnet")
     assert 2 < float(ours["Bytes stored, GB/h"]) < 6
-    assert {"CPU from one sender to disk, ms/s", "Motion alone"} <= ours.keys()
+    assert "CPU from one sender to disk, ms/s" in ours
+
+
+@pytest.mark.long
+def test_load_and_reading_are_measured():
+    ours = figures("load", "hour")
+    assert ours["2 rigs (16 streams) for 4 s"].startswith("0 of ")
+    assert "Motion alone" in ours

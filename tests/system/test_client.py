@@ -32,8 +32,6 @@ from tests.support import demo_take
 from tests.support.processes import (
     DEIXIS,
     TOKEN,
-    Processes,
-    RunningHub,
     deixis,
     environment,
     free_port,
@@ -47,11 +45,11 @@ FORMULAS = '=HYPERLINK("x") @sum -ish +1 naïve,'
 
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory):
+def lab(tmp_path_factory, start_shared_hub):
     """Three short takes, then one of 10 s in which Motive is silent from 6 to 6.5 s."""
     folder = tmp_path_factory.mktemp("client")
     url = f"sqlite:///{folder}/deixis.sqlite"
-    with closing(Database(url)) as database, closing(Processes()) as processes:
+    with closing(Database(url)) as database:
         bench = demo_take.demo_bench(database, 20)
         for name in (ODD, "Pilot", "Pilot"):
             short = bench.start(name, room="Kitchen")
@@ -69,12 +67,11 @@ def lab(tmp_path_factory):
             demo_take.say(tx, source, "main", FORMULAS, edges)
             edges = [round((11 + n / 3) * demo_take.RATE_HZ) for n in range(5)]
             demo_take.say(tx, source, "main", "See the wooden floor", edges, ("floor",))
-        hub = RunningHub(processes, folder, url)
-        with closing(hub.http):
-            client = Client(hub.url, TOKEN)
-            yield SimpleNamespace(
-                bench=bench, hub=hub, client=client, folder=folder, tour=client.session(tour)
-            )
+        hub = start_shared_hub(folder, url)
+        client = Client(hub.url, TOKEN)
+        yield SimpleNamespace(
+            bench=bench, hub=hub, client=client, folder=folder, tour=client.session(tour)
+        )
 
 
 @pytest.fixture

@@ -12,7 +12,6 @@ from deixis_agents.simulators.motive import SimulatedMotive
 from tests.support.motives import NoiseStage
 from tests.support.processes import TOKEN, free_port, running, until
 
-expect.set_options(timeout=60_000)
 DETAILS = {
     "name": "<img src=x> tour",
     "main": "P01",

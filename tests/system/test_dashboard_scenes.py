@@ -14,7 +14,6 @@ from playwright.sync_api import expect
 from deixis_agents.simulators.script import load_room_file, load_script
 from tests.support.processes import TOKEN, until
 
-expect.set_options(timeout=60_000)
 MARKUP = "<img src=x> seat"
 NAMED = "labels => labels.find(each => each === document.querySelector('#stage').dataset.lookedAt)"
 

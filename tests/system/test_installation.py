@@ -16,12 +16,13 @@ from local_label_studio import answers
 
 from tests.support.processes import TOKEN, environment, free_port, stream_of, until
 from tests.support.shared_data import ROOT
+from tests.tiers import long
 
 UV = Path(sys.executable).with_name("uv")
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", long("git")])
 def test_the_base_install_runs_the_demo_and_says_what_is_missing(start_hub, tmp_path, source):
     if source == "wheel":
         subprocess.run([UV, "build", "--quiet", "--wheel", "--out-dir", tmp_path, ROOT], check=True)
@@ -55,11 +56,17 @@ def test_the_base_install_runs_the_demo_and_says_what_is_missing(start_hub, tmp_
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.usefixtures("transcriber")
-def test_ops_run_records_at_once_brings_the_rest_and_stops_on_ctrl_c(processes, tmp_path):
+@pytest.mark.parametrize("first_start", [False, long(True)])
+def test_ops_run_records_at_once_brings_the_rest_and_stops_on_ctrl_c(
+    processes, label_studio_data, tmp_path, first_start
+):
+    settings = {}
+    if not first_start:
+        shutil.copytree(label_studio_data, tmp_path / "data/label-studio")
+        settings["DEIXIS_WHISPER_MODEL"] = "openai/whisper-tiny"
     port, other_port = free_port(), free_port()
     flags = ["--port", port, "--label-studio-port", other_port, "--data", "data"]
-    lab = processes.start(ROOT / "ops/run", *flags, cwd=tmp_path)
+    lab = processes.start(ROOT / "ops/run", *flags, cwd=tmp_path, **settings)
     url, headers = f"http://127.0.0.1:{port}", {"Authorization": f"Bearer {TOKEN}"}
     until(lambda: answers(f"{url}/health"), 120)
     with closing(httpx.Client(base_url=f"{url}/api/v1", headers=headers, timeout=60)) as hub:

@@ -52,7 +52,6 @@ def picture(reply):
 @pytest.mark.timeout(600)
 @pytest.mark.usefixtures("transcriber")
 def test_two_annotators_correct_speech_and_references(start_hub, postgres, label_studio, page):
-    expect.set_options(timeout=60_000)
     with closing(Database(url := postgres.new_database())) as database:
         session = record(database)
     hub, route = start_hub(url), f"/sessions/{session}"
@@ -150,7 +149,6 @@ def test_two_annotators_correct_speech_and_references(start_hub, postgres, label
 def test_a_failure_is_retried_a_span_is_added_by_hand_and_a_dispute_is_settled(
     start_hub, postgres, label_studio, page
 ):
-    expect.set_options(timeout=120_000)
     with closing(Database(postgres.new_database())) as database:
         talk = Talk(database, [AWKWARD])
         talk.correct(0)
@@ -158,7 +156,7 @@ def test_a_failure_is_retried_a_span_is_added_by_hand_and_a_dispute_is_settled(
         absent = f"http://127.0.0.1:{free_port()}"
         worker = hub.worker(DEIXIS_LLM_URL=absent, DEIXIS_LLM_MODEL="any")
         page.goto(f"{hub.url}/?token={TOKEN}")
-        expect(row).to_contain_text(absent)
+        expect(row).to_contain_text(absent, timeout=120_000)
         worker.terminate()
         worker.wait()
         hub.worker(**worker_settings(label_studio, DEIXIS_TWICE_SHARE="1"))

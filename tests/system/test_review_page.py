@@ -16,10 +16,9 @@ from deixis_server.storage import layouts, transcripts
 from deixis_server.storage.database import Database
 from tests.support import demo_take, lab_files
 from tests.support.lab import Generator
-from tests.support.processes import TOKEN, Processes, RunningHub, until
+from tests.support.processes import TOKEN, until
 from tests.support.transcript_files import whisperx_file
 
-expect.set_options(timeout=60_000)
 pytestmark = pytest.mark.timeout(300)
 MARKUP = "<img src=x onerror=alert(1)>"
 PEOPLE = [{"pseudonym": "P01", "role": "main"}, {"pseudonym": "<b>P02", "role": "interlocutor"}]
@@ -45,11 +44,11 @@ setInterval(() => {
 
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory):
+def lab(tmp_path_factory, start_shared_hub):
     """A tour of 18 s with a marker at 3 s and no mocap from 6 to 6.5 s, and lesser sessions."""
     folder = tmp_path_factory.mktemp("review")
     url, ids = f"sqlite:///{folder}/deixis.sqlite", {}
-    with closing(Database(url)) as database, closing(Processes()) as processes:
+    with closing(Database(url)) as database:
         bench = demo_take.demo_bench(database, 30)
         details = {"participants": PEOPLE, "room": "Demo room", "scenario": "Tour"}
         tour = bench.start(f"Tour {MARKUP}", notes=f"Late {MARKUP}", **details)
@@ -73,9 +72,8 @@ def lab(tmp_path_factory):
         csv = lab_files.motive_csv(folder / "old.csv", bones)
         for name, path in {"wav": wav, "text": text, "csv": csv}.items():
             ids[name] = lab_files.run_import(database, path).session_id
-        hub = RunningHub(processes, folder, url)
-        with closing(hub.http):
-            yield SimpleNamespace(hub=hub, database=database, tour=tour, **ids)
+        hub = start_shared_hub(folder, url)
+        yield SimpleNamespace(hub=hub, database=database, tour=tour, **ids)
 
 
 @pytest.fixture

@@ -30,7 +30,6 @@ POSE_AT = 4 + 4 + 4 + (4 + 5 * 12) + 4 + 4
 @pytest.mark.timeout(900)
 @pytest.mark.usefixtures("transcriber")
 def test_record_correct_and_export(start_hub, postgres, label_studio, page):
-    expect.set_options(timeout=240_000)
     said, rate_hz = speech.samples(RECORDING)
     hub = start_hub(postgres.new_database())
     hub.worker(**worker_settings(label_studio))
@@ -61,7 +60,7 @@ def test_record_correct_and_export(start_hub, postgres, label_studio, page):
         for agent in agents:
             agent.terminate()
             agent.wait()
-    expect(row).to_contain_text("Done")
+    expect(row).to_contain_text("Done", timeout=240_000)
     expect(row).to_contain_text("0 of")
     session = hub.get(f"/sessions/{hub.get('/sessions')['sessions'][0]['id']}")
     route = f"/sessions/{session['id']}"

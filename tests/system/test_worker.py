@@ -9,12 +9,13 @@ from deixis_server.storage.database import Database
 from tests.support import speech
 from tests.support.bench import Bench, Playback
 from tests.support.processes import until
+from tests.tiers import long
 
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(
     ("database_url", "successor"),
-    [("sqlite", "first"), ("postgres", "second")],
+    [("sqlite", "first"), long("postgres", "second")],
     indirect=["database_url"],
 )
 @pytest.mark.usefixtures("transcriber")

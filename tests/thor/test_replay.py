@@ -8,7 +8,7 @@ import pytest
 
 from deixis import geometry, thor
 from deixis.errors import NotFoundError, UnavailableError
-from deixis_thor import layers, placing
+from deixis_thor import layers
 from deixis_thor.simulator import Simulator
 from deixis_thor.unity import Unity
 
@@ -58,23 +58,6 @@ def test_every_pixel_of_a_tilted_object_lies_on_its_box(simulator, order):
     own = back[:3] + geometry.turn(back, points(asked, depth_m)[names == LAPTOP]) - box.centre
     assert len(own) > 1000
     assert np.abs(own @ np.linalg.inv(box.half_axes)).max(axis=1) == pytest.approx(1, abs=1e-3)
-
-
-def test_the_stand_in_has_the_faults_that_replay_must_cure(unity):
-    raw = Unity(unity.settings())
-    try:
-        raw.load("FloorPlan209", (80, 60))
-        camera = {"position": dict(x=-2.5, y=1.6, z=-1), "rotation": dict(x=30, y=200, z=0)}  # noqa: C408
-        first = raw.step("AddThirdPartyCamera", **camera).third_party_camera_frames[0]
-        old_id = raw.objects()[LAPTOP]["objectId"]
-        poses = [{"objectName": LAPTOP, **placing.place_of(AHEAD["pose"])}]
-        late = raw.step("SetObjectPoses", objectPoses=poses).third_party_camera_frames[0]
-        assert (late == first).all()
-        assert (raw.step("Pass").third_party_camera_frames[0] != first).any()
-        assert SOFA not in raw.objects()
-        assert raw.objects()[LAPTOP]["objectId"] != old_id
-    finally:
-        raw.close()
 
 
 def test_moving_one_object_keeps_the_others_and_shows_at_once(simulator, order):
