@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from contextlib import ExitStack, closing
@@ -20,6 +21,11 @@ from tests.support.services import Postgres, running_label_studio
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
 expect.set_options(timeout=60_000)
+
+
+def pytest_configure():
+    # With this many libraries loaded, the usual 700 spends a tenth of the time on collecting.
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
-"""Which tests a run takes, and in which order. The markers are explained in pyproject.toml."""
+"""Which tests a run takes, and how its processes divide them. pyproject.toml has the markers."""
 
 import pytest
+from xdist.scheduler import LoadFileScheduling
 
 # A test that uses one of these fixtures, even through another, gets the marker by itself.
 MARKED_BY_FIXTURES = {
@@ -15,6 +16,8 @@ MARKED_BY_FIXTURES = {
     },
     "model": {"aligner", "transcriber"},
 }
+# All files of these share a fixture that takes seconds to make.
+SHARING_FOLDERS = ("tests/releases/", "tests/unity/")
 
 
 def long(*values, **options):
@@ -51,3 +54,15 @@ def pytest_collection_modifyitems(config, items):
     # Files with servers take longest. Started last, one would run on while the other cores idle.
     slow_files = {item.path for item in kept if item.get_closest_marker("server")}
     items[:] = sorted(kept, key=lambda item: item.path not in slow_files)
+
+
+class _SharingFixtures(LoadFileScheduling):
+    """A file stays in one process, so that its tests share a hub, a browser or a session."""
+
+    def _split_scope(self, nodeid):
+        whole = (folder for folder in SHARING_FOLDERS if nodeid.startswith(folder))
+        return next(whole, super()._split_scope(nodeid))
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return _SharingFixtures(config, log)

@@ -13,7 +13,7 @@ from deixis.errors import BadInputError, NotFoundError
 from deixis_server.evaluation.benchmark import Selection, Source, names_no_thing
 from deixis_server.evaluation.boxes import iou, mask_box
 from tests.support.benchmarks import talk, write_benchmark, write_json
-from tests.support.commands import answer, command
+from tests.support.commands import answer, command, deixis_in_process
 from tests.support.processes import deixis
 
 SQUARE = (0, 0, 100, 100)
@@ -119,7 +119,7 @@ def test_the_interval_is_the_binomial_one_and_wider_by_recording(tmp_path):
 def test_a_missing_image_is_named(tmp_path):
     path = talk(tmp_path)
     (tmp_path / "images/1_mask.png").rename(tmp_path / "away.png")
-    done = deixis("eval", "score", path, write_json(tmp_path / "p.json", {}))
+    done = deixis_in_process("eval", "score", path, write_json(tmp_path / "p.json", {}))
     assert done.returncode == 1
     assert "1_mask.png is missing" in done.stderr
     assert "Traceback" not in done.stderr

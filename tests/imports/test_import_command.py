@@ -23,6 +23,7 @@ from deixis_server.settings import Settings
 from deixis_server.storage.database import Database
 from tests.support import speech
 from tests.support.bench import Bench
+from tests.support.commands import deixis_in_process
 from tests.support.lab import Card, Generator, Mocap, begin
 from tests.support.lab_files import backup, click_times_s, clicks, run_import
 from tests.support.processes import deixis, free_port, stream_of, until
@@ -93,7 +94,7 @@ def hub(tmp_path_factory, start_shared_hub):
 
 
 def run(hub, *arguments):
-    done = deixis("import", *arguments, "--json", "--hub", hub.url)
+    done = deixis_in_process("import", *arguments, "--json", "--hub", hub.url)
     assert done.returncode == 0, done.stderr
     summary = json.loads(done.stdout)
     return summary, hub.get(f"/sessions/{summary['session_id']}")
@@ -103,7 +104,7 @@ def run(hub, *arguments):
 def imported(hub):
     """Each real file in a session of its own, a transcript with its audio if there is any.
 
-    Starting the command and its worker takes seconds, so most go straight to the build.
+    Starting the hub's worker process takes seconds, so most go straight to the build.
     """
 
     @cache

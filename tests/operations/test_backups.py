@@ -16,6 +16,7 @@ from deixis_server.settings import Settings
 from deixis_server.storage import audit, schema, snapshots
 from deixis_server.storage.database import Database
 from tests.support.bench import Bench
+from tests.support.commands import deixis_in_process
 from tests.support.processes import deixis, free_port
 from tests.support.shared_data import ROOT
 
@@ -61,7 +62,8 @@ def test_a_lab_moves_from_sqlite_to_postgres_and_back(data, postgres, tmp_path):
         assert (moved / name).read_bytes() == (data / name).read_bytes()
     assert (moved / "token").stat().st_mode & 0o077 == 0
     assert (
-        "No damage in 1 session" in deixis("verify", "--data", moved, "--database-url", url).stdout
+        "No damage in 1 session"
+        in deixis_in_process("verify", "--data", moved, "--database-url", url).stdout
     )
 
     backups.back_up(Settings(data=moved, database_url=url), tmp_path / "two", quietly)
@@ -163,7 +165,7 @@ def test_a_damaged_backup_is_named_and_not_restored(data, tmp_path):
     content[len(content) // 2] ^= 1
     (folder / "database.sqlite").write_bytes(content)
     (folder / "data/token").unlink()
-    result = deixis("verify", folder)
+    result = deixis_in_process("verify", folder)
     assert result.stdout.splitlines() == [
         "data/token is missing.",
         "database.sqlite does not match its checksum.",
@@ -203,7 +205,7 @@ def test_verify_finds_what_has_changed(data, statement, said):
 
 def test_verify_says_that_a_file_is_cut_short(data):
     os.truncate(data / "deixis.sqlite", (data / "deixis.sqlite").stat().st_size // 2)
-    result = deixis("verify", "--data", data)
+    result = deixis_in_process("verify", "--data", data)
     assert (result.returncode, "malformed" in result.stdout + result.stderr) == (1, True)
     assert "Traceback" not in result.stderr
 

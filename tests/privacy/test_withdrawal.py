@@ -11,6 +11,7 @@ from deixis_server.privacy import withdrawal
 from deixis_server.storage import schema, transcripts
 from deixis_server.storage.transcripts import Chunk, Revision, Source
 from tests.support.bench import Bench, Counter
+from tests.support.commands import deixis_in_process
 from tests.support.processes import TOKEN, deixis, until
 
 SAID = "my name is Zebulon"
@@ -154,7 +155,7 @@ def test_only_saying_so_lifts_a_refusal_and_a_slip_records_nothing(sqlite, start
     hub = start_hub(sqlite.url)
 
     def consent(*words):
-        done = deixis("participants", "consent", *words, "--hub", hub.url)
+        done = deixis_in_process("participants", "consent", *words, "--hub", hub.url)
         return (done.stdout or done.stderr).strip()
 
     assert consent("P2", "--no-release", "--no-audio") == "P2: not to be released"
@@ -171,9 +172,9 @@ def test_an_import_without_participants_is_pointed_out_until_it_has_them(
     three_takes(sqlite)
     hub = start_hub(sqlite.url)
     soundfile.write(copy := tmp_path / "copy.wav", np.zeros(16_000), 16_000)
-    assert "no withdrawal finds it" in deixis("import", copy, "--hub", hub.url).stderr
+    assert "no withdrawal finds it" in deixis_in_process("import", copy, "--hub", hub.url).stderr
     assert hub.get("/participants/P3/withdrawal")["unnamed"] == ["copy, take 1"]
-    assert deixis("import", copy, "--main", "P3", "--hub", hub.url).returncode == 0
+    assert deixis_in_process("import", copy, "--main", "P3", "--hub", hub.url).returncode == 0
     shown = hub.get("/participants/P3/withdrawal")
     assert (sorted(s["name"] for s in shown["sessions"]), shown["unnamed"]) == (
         ["copy", "take"],

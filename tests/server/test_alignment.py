@@ -21,6 +21,7 @@ from deixis_server.speech.aligner import Aligner
 from deixis_server.speech.files import read_channels
 from deixis_server.speech.texts import read_text
 from tests.support import speech
+from tests.support.commands import deixis_in_process
 from tests.support.processes import deixis, free_port
 from tests.support.shared_data import real
 from tests.support.speech import RATE_HZ
@@ -236,7 +237,7 @@ def test_the_command_names_bad_input_in_one_line(tmp_path, arguments, cause):
     soundfile.write(tmp_path / "empty.wav", np.zeros(0), RATE_HZ)
     (tmp_path / "a.txt").write_text("mary")
     (tmp_path / "empty.txt").write_text(" \n")
-    result = deixis("align", *arguments, "--json", cwd=tmp_path)
+    result = deixis_in_process("align", *arguments, "--json", cwd=tmp_path)
     (line,) = result.stderr.splitlines()
     assert (result.returncode, result.stdout, cause in line) == (1, "", True)
 

@@ -13,7 +13,7 @@ from deixis_server.speech import chunking, files
 from deixis_server.storage import transcripts
 from tests.support import speech
 from tests.support.bench import Bench, Playback
-from tests.support.processes import deixis
+from tests.support.commands import deixis_in_process
 from tests.support.speech import RATE_HZ
 from tests.tiers import long
 
@@ -112,7 +112,7 @@ def test_microphones_without_bleed_and_beside_timecode_are_untouched(transcriber
 def test_a_second_microphone_is_not_taken_for_a_copy_of_the_first(tmp_path):
     voices = [speech.voice(3), speech.voice(3, ("mary.wav", 0, 1.8, 0.5))]
     soundfile.write(tmp_path / "a.wav", speech.lapels(voices, **ROOMS["no delay or echo"]), RATE_HZ)
-    result = deixis("transcribe", tmp_path / "a.wav", "--json")
+    result = deixis_in_process("transcribe", tmp_path / "a.wav", "--json")
     (segment,) = json.loads(result.stdout)["segments"]
     assert (segment["channel"], speech.words(segment["text"])[0]) == (2, "mary")
     assert "Channel 1 holds only bleed" in result.stderr

@@ -12,6 +12,7 @@ from deixis_server.reading.refit import refit
 from tests.support import heads
 from tests.support.bench import Bench
 from tests.support.lab import Card, Headset, Mocap, begin
+from tests.tiers import long
 
 SKELETON = "mocap/skeleton/Main"
 RECENTRED = heads.transform((0.6, 0, 0.2), (170, 0.6, -0.4))
@@ -115,8 +116,16 @@ def test_what_cannot_be_read_so_says_why(sqlite):
             bench.select(session, name, **options)
 
 
-@pytest.mark.parametrize("stamps", [True, False])
-@pytest.mark.parametrize("calibrated", [True, False])
+@pytest.mark.parametrize(
+    ("database_url", "calibrated", "stamps"),
+    [
+        ("sqlite", True, False),
+        ("postgres", False, True),
+        long("postgres", True, True),
+        long("sqlite", False, False),
+    ],
+    indirect=["database_url"],
+)
 def test_a_refit_mends_every_ray_after_two_recentrings(database, calibrated, stamps):
     rig = Rig(agents={"mocap": {}, "headset": {"latency_ms": 11}})
     bench, _, headset = lab(database, rig=rig, stamps=stamps, latency_ms=6, jitter_ms=0.5)

@@ -16,6 +16,7 @@ from deixis_server.speech.models import whisper_folder
 from deixis_server.speech.transcriber import Transcriber
 from deixis_server.speech.windows import TimedWord
 from tests.support import speech
+from tests.support.commands import deixis_in_process
 from tests.support.processes import deixis
 from tests.support.shared_data import real
 from tests.tiers import long
@@ -170,7 +171,7 @@ def test_the_command_prints_only_json_and_starts_no_telemetry(tmp_path):
 def test_the_command_names_a_bad_file_in_one_line(tmp_path, content, cause):
     if content is not None:
         (tmp_path / "a.wav").write_bytes(content)
-    result = deixis("transcribe", tmp_path / "a.wav", "--json")
+    result = deixis_in_process("transcribe", tmp_path / "a.wav", "--json")
     (line,) = result.stderr.splitlines()
     assert (result.returncode, result.stdout, cause in line) == (1, "", True)
 
@@ -277,7 +278,9 @@ def test_names_cost_no_filler_and_are_not_invented(transcriber):
 def test_the_glossary_sets_the_spelling_of_a_name(tmp_path):
     (tmp_path / "terms.txt").write_text("# People\nBobbie\n\nKallax, Poäng\n", "utf-8-sig")
     assert glossary.read_glossary(tmp_path / "terms.txt") == ["Bobbie", "Kallax", "Poäng"]
-    result = deixis("transcribe", real("speech/bobby.wav"), "--glossary", tmp_path / "terms.txt")
+    result = deixis_in_process(
+        "transcribe", real("speech/bobby.wav"), "--glossary", tmp_path / "terms.txt"
+    )
     assert "Bobbie ripped the ledger" in result.stdout
     with pytest.raises(BadInputError, match=r"absent\.txt"):
         Transcriber(Settings(glossary=tmp_path / "absent.txt"))

@@ -18,6 +18,7 @@ from deixis_server.scenes.caster import Caster
 from deixis_server.scenes.files import load_room
 from deixis_server.scenes.room import place
 from deixis_server.settings import Settings
+from tests.support.commands import deixis_in_process
 from tests.support.processes import deixis
 from tests.support.shared_data import real
 
@@ -295,5 +296,5 @@ def test_the_command_writes_the_four_files(tmp_path):
         "--fov=180",
         "--out=room.json",
     ):
-        result = deixis("scene", "render", "room.json", *flags, flag, cwd=tmp_path)
+        result = deixis_in_process("scene", "render", "room.json", *flags, flag, cwd=tmp_path)
         assert (result.returncode, result.stderr.count("\n")) == (1, 1), result.stderr

@@ -22,6 +22,7 @@ from deixis.rig import load_rig
 from deixis.timecode import RATES, Label
 from deixis_agents.runtime.agent import Agent, AgentSettings
 from deixis_agents.simulators.motive import SimulatedMotive
+from tests.support.commands import deixis_in_process
 from tests.support.motives import NoiseStage
 from tests.support.processes import DEIXIS, TOKEN, deixis, free_port, running, until
 from tests.support.shared_data import ROOT
@@ -160,7 +161,7 @@ def test_the_written_rig_file_is_valid_with_every_device_switched_on(tmp_path):
 )
 def test_a_rig_that_cannot_start_says_why_in_one_line(tmp_path, table, cause):
     (tmp_path / "rig.toml").write_text(f"[agents.a]\n{table}")
-    result = deixis("rig", "start", cwd=tmp_path)
+    result = deixis_in_process("rig", "start", cwd=tmp_path)
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert re.search(cause, result.stderr)
 
@@ -229,21 +230,21 @@ def test_timecode_is_written_and_read_from_the_command_line(tmp_path):
     assert deixis("timecode", "write", path, *flags).returncode == 0
     mono = soundfile.read(path)[0]
     soundfile.write(path, np.column_stack([0 * mono, mono]), 48_000, "PCM_24")
-    found = json.loads(deixis("timecode", "read", path, "--channel", 2, "--json").stdout)
+    found = json.loads(deixis_in_process("timecode", "read", path, "--channel", 2, "--json").stdout)
     assert (found["rate"], found["drop_frame"], len(found["frames"])) == ("30000/1001", True, 29)
     assert found["frames"][1] == {
         "timecode": "10:01:00;02",
         "sample": 1602,
         "user_bits": "20261225",
     }
-    assert "10:00:59;29 to 10:01:00;29" in deixis("timecode", "read", path).stdout
+    assert "10:00:59;29 to 10:01:00;29" in deixis_in_process("timecode", "read", path).stdout
     for arguments, cause in (
         ([path, "--channel", 1], "no LTC on channel 1"),
         ([path, "--channel", 0], "channels 1 to 2, not 0"),
         ([tmp_path], "Cannot read"),
         ([__file__], "not readable as audio"),
     ):
-        result = deixis("timecode", "read", *arguments)
+        result = deixis_in_process("timecode", "read", *arguments)
         assert (result.returncode, cause in result.stderr, result.stderr.count("\n")) == (
             1,
             True,
