@@ -1,7 +1,7 @@
 import gc
-import os
 import shutil
 from contextlib import ExitStack, closing
+from unittest.mock import patch
 
 import pytest
 import sqlalchemy as sa
@@ -16,7 +16,7 @@ from deixis_server.storage.database import Database, migrate
 from tests.support.bench import Bench
 from tests.support.endpoints import ScriptedEndpoint
 from tests.support.processes import Processes, RunningHub
-from tests.support.services import Postgres, running_label_studio
+from tests.support.services import Postgres, chromium, running_label_studio
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -26,6 +26,13 @@ expect.set_options(timeout=60_000)
 def pytest_configure():
     # With this many libraries loaded, the usual 700 spends a tenth of the time on collecting.
     gc.set_threshold(50_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _keep_priority():
+    """A job that is called in this process must not lower it for all the tests that follow."""
+    with patch("os.nice", create=True):
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -149,9 +156,9 @@ def browser():
     flags = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
     flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.*"]
     with sync_playwright() as playwright:
-        program = os.environ.get("CHROMIUM") or shutil.which("chromium")
-        with closing(playwright.chromium.launch(executable_path=program, args=flags)) as launched:
-            yield launched
+        launched = playwright.chromium.launch(executable_path=chromium(), args=flags)
+        yield launched
+        launched.close()
 
 
 @pytest.fixture

@@ -4,7 +4,9 @@ from contextlib import closing
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.processes import until
+from deixis_agents.simulators.motive import SimulatedMotive
+from tests.support.motives import NoiseStage
+from tests.support.processes import running, until
 from tests.support.services import Postgres
 
 
@@ -18,9 +20,10 @@ def scrape(hub):
 
 
 def test_metrics_follow_a_session_and_outlast_a_frozen_database(start_hub):
-    with closing(Postgres()) as postgres:
-        hub = start_hub(postgres.new_database(), "--demo")
-        hub.await_live("skeleton", "audio")
+    with closing(Postgres()) as postgres, running(SimulatedMotive(NoiseStage())) as motive:
+        hub = start_hub(postgres.new_database())
+        hub.natnet_agent(motive)
+        hub.await_live("skeleton")
         skeleton = next(s for s in hub.get("/rig")["streams"] if s["kind"] == "skeleton")
         live = ("stream_live", skeleton["agent"], skeleton["name"])
         until(lambda: scrape(hub)[live] == 1)

@@ -41,10 +41,12 @@ def free_port():
 
 def until(condition, timeout_s=60):
     """The condition's first true value. The time-out only ends a test that has failed."""
-    deadline = time.monotonic() + timeout_s
+    began_s = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still {value!r} after {timeout_s} s"
-        time.sleep(0.05)
+        waited_s = time.monotonic() - began_s
+        assert waited_s < timeout_s, f"still {value!r} after {timeout_s} s"
+        # Most conditions cost a hub a request, so a long wait asks less often.
+        time.sleep(min(max(waited_s / 10, 0.05), 0.3))
     return value
 
 

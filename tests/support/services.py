@@ -94,6 +94,12 @@ class Postgres:
         return f"postgresql://deixis@127.0.0.1:{self._port}/{name}"
 
 
+def chromium():
+    """The headless shell is the same engine, and takes a third less CPU than the whole browser."""
+    found = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    return os.environ.get("CHROMIUM") or found
+
+
 @contextmanager
 def running_label_studio(folder):
     local = LocalLabelStudio(folder / "data", free_port())
