@@ -170,11 +170,21 @@ def test_one_timeline_holds_everything_and_a_click_goes_there(lab, page, visit):
     expect(page.locator("#label")).to_have_text("10:00:12:15")
     expect_at(page, 9.505)
     page.wait_for_url(re.compile(r"t=9\.5"))
+    held = []
+    page.route("**/review/talk", lambda route: held.append(route), times=1)
     page.reload()
     expect(page.locator("#label")).to_have_text("10:00:12:15")
     page.fill("#go-to", "soon")
     page.keyboard.press("Enter")
     expect(page.locator("#alarms")).to_contain_text("Go to: ")
+    # The message outlasts another request that succeeds, and goes once the input is right.
+    held[0].continue_()
+    expect(page.locator("#transcript li").last).to_contain_text(f"Read {MARKUP}")
+    page.wait_for_load_state("networkidle")
+    assert "Go to: " in page.inner_text("#alarms")
+    page.fill("#go-to", "3")
+    page.keyboard.press("Enter")
+    expect(page.locator("#alarms")).to_be_empty()
 
 
 def test_playing_sounds_without_a_seam_and_stops_at_the_end(lab, page, visit):

@@ -8,7 +8,7 @@ const list = find("alarms", HTMLElement);
 
 /** @type {import("./api.js").Finding[]} */
 let standing = [];
-let failure = { message: "", until: 0 };
+let failure = { what: "", message: "", until: 0 };
 
 export function showAlarms(findings = standing) {
   // An agent's own account says more than that its samples are missing, which its tiles show.
@@ -25,9 +25,10 @@ export function showAlarms(findings = standing) {
 export async function attempt(what, action) {
   try {
     await action();
-    failure.until = 0;
+    // A request in the background that succeeds must not hide what has just failed.
+    if (failure.what === what) failure.until = 0;
   } catch (error) {
-    failure = { message: `${what}: ${causeOf(error)}`, until: Date.now() + FAILURE_SHOWN_MS };
+    failure = { what, message: `${what}: ${causeOf(error)}`, until: Date.now() + FAILURE_SHOWN_MS };
   }
   showAlarms();
 }
