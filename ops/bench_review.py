@@ -20,7 +20,7 @@ from playwright.sync_api import Browser, sync_playwright
 from deixis_server.storage import layouts, sessions
 from deixis_server.storage.database import Database
 from tests.support import demo_take
-from tests.support.processes import TOKEN, Processes, RunningHub, free_port, until
+from tests.support.processes import DEIXIS, TOKEN, Processes, RunningHub, free_port, until
 
 PEOPLE = [{"pseudonym": "P01", "role": "main"}, {"pseudonym": "P02", "role": "interlocutor"}]
 PARTS = ("transcript", "waveform", "skeletons", "view")
@@ -125,7 +125,7 @@ def measure(folder: Path, database: Database, runs: int, lay_out: bool) -> None:
         (session,) = sessions.newest_first(tx)
     took: dict[str, list[dict[str, float]]] = {}
     with closing(Processes()) as processes, sync_playwright() as playwright:
-        hub, port = RunningHub(processes, folder, None), free_port()
+        hub, port = RunningHub(processes, folder, None, program=DEIXIS), free_port()
         if lay_out:
             print(f"The hub stored the layout in {laying_out_s(database, session.id):.0f} s")
         write_plain_page(hub, session.id, folder / "plain")

@@ -1,8 +1,10 @@
 import gc
 import shutil
 from contextlib import ExitStack, closing
+from functools import cache
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 import sqlalchemy as sa
 from filelock import FileLock
@@ -125,7 +127,12 @@ def transcriber():
 
 @pytest.fixture(scope="session")
 def aligner():
-    return Aligner(Settings())
+    """The real model, which hears a sound only once however many tests play it."""
+    aligner = Aligner(Settings())
+    scores = aligner._model.scores
+    heard = cache(lambda samples, dtype: scores(np.frombuffer(samples, dtype).copy()))
+    aligner._model.scores = lambda audio: heard(audio.tobytes(), audio.dtype).copy()
+    return aligner
 
 
 @pytest.fixture(scope="session")

@@ -6,13 +6,8 @@ from xdist.scheduler import LoadFileScheduling
 # A test that uses one of these fixtures, even through another, gets the marker by itself.
 MARKED_BY_FIXTURES = {
     "server": {
-        "browser",
-        "label_studio",
-        "open_lab",
-        "postgres",
-        "processes",
-        "published",
-        "start_shared_hub",
+        *("browser", "label_studio", "open_lab", "postgres", "processes", "published"),
+        *("start_shared_hub", "endpoint", "unity", "build"),
     },
     "model": {"aligner", "transcriber"},
 }

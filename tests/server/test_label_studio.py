@@ -23,6 +23,7 @@ from deixis_server.storage.transcripts import Chunk, Revision, Source, Word
 from tests.support.annotating import Annotator, log_in, region, worker_settings
 from tests.support.bench import Bench, Playback
 from tests.support.processes import free_port, until
+from tests.tiers import long
 
 RATE_HZ = 8000
 TEXTS = ["um the sofa", "<b>$5</b> 👩‍👩‍👧 it is", "over there", "yeah"]
@@ -193,16 +194,17 @@ def test_an_import_still_on_its_way_is_waited_for_and_a_very_late_one_is_undone(
     )
 
 
-def test_more_than_a_page_of_tasks_goes_out_and_comes_back_in_order(new_lab):
-    lab = new_lab(count=205)
+@pytest.mark.parametrize("count", [102, long(205)])
+def test_more_than_a_page_of_tasks_goes_out_and_comes_back_in_order(new_lab, count):
+    lab = new_lab(count=count)
     lab.exchange.push()
     remote_tasks = lab.tasks()
     assert [t["data"]["hub_key"] for t in remote_tasks] == [
         t.id for t in list_tasks(lab.database, lab.session)
     ]
-    lab.annotator.submit(remote_tasks[-1], region("r207", 1, 2, text="the last"))
+    lab.annotator.submit(remote_tasks[-1], region(f"r{count + 2}", 1, 2, text="the last"))
     lab.exchange.pull(everything=True)
-    assert (lab.states(), lab.texts()[-1]) == (["open"] * 204 + ["corrected"], "the last")
+    assert (lab.states(), lab.texts()[-1]) == (["open"] * (count - 1) + ["corrected"], "the last")
 
 
 def test_moved_split_added_and_deleted_regions_become_revisions(lab):

@@ -13,6 +13,7 @@ from deixis_server.storage import tasks, transcripts
 from tests.support import speech
 from tests.support.bench import Bench, Playback
 from tests.support.speech import RATE_HZ, Scribe
+from tests.tiers import long
 
 pytestmark = [pytest.mark.model, pytest.mark.timeout(600)]
 
@@ -91,7 +92,16 @@ def test_finished_turns_get_tasks_and_the_job_after_stop_does_the_rest(sqlite):
 
 
 @pytest.mark.parametrize(
-    ("during", "rival"), [("find_speech", "job"), ("recognise", "job"), ("find_speech", "live")]
+    ("during", "rival", "database_url"),
+    [
+        ("find_speech", "job", "postgres"),
+        ("recognise", "job", "sqlite"),
+        ("find_speech", "live", "postgres"),
+        long("find_speech", "job", "sqlite"),
+        long("recognise", "job", "postgres"),
+        long("find_speech", "live", "sqlite"),
+    ],
+    indirect=["database_url"],
 )
 def test_nothing_is_doubled_or_lost_if_another_overtakes_a_round(bench, during, rival):
     take = Take(bench)

@@ -98,6 +98,7 @@ def test_the_prompt_holds_past_the_first_half_minute(transcriber, tmp_path):
     assert late[-1] == "thanks"
 
 
+@pytest.mark.long
 def test_quiet_speech_over_rumble_is_kept(transcriber, tmp_path):
     loud, rate_hz = speech.samples("cold_corpus.wav")
     soundfile.write(tmp_path / "quiet.wav", loud // 10, rate_hz)
@@ -142,6 +143,7 @@ def test_a_file_as_people_save_it_gives_the_same_words(
     assert speech.words(segment.text) == ["mary", "rolled", "the", "barrel"]
 
 
+@pytest.mark.long
 @pytest.mark.model
 def test_the_labs_prompt_sets_the_style():
     plain = Transcriber(Settings(prompt="The minutes of the meeting follow."))
@@ -262,6 +264,7 @@ def test_a_loud_channel_without_speech_is_reported(transcriber):
 ROOM = ["sofa", "coffee table", "floor lamp", "television", "house plant", "painting", "ottoman"]
 
 
+@pytest.mark.long
 def test_names_cost_no_filler_and_are_not_invented(transcriber):
     audio = speech.mono("acoustic_corpus.wav")
     clips = [

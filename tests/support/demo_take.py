@@ -6,6 +6,7 @@ about. No model takes part.
 
 import re
 from dataclasses import replace
+from functools import cache
 from itertools import count
 
 import numpy as np
@@ -72,10 +73,15 @@ class _Unity(Device):
             assembler.flush(self._machine.counter_at(until_ns + SECOND_NS))
 
 
+@cache
+def demo_voices():
+    return script.load_voices(SCRIPT)
+
+
 def demo_bench(database, length_s):
     """Motive, two microphones whose card runs 50 ppm fast, a headset in its room, and MTC."""
     bench, acted = Bench(database), stage.DemoStage(SCRIPT)
-    voices, glb = script.load_voices(SCRIPT), script.load_room_file()
+    voices, glb = demo_voices(), script.load_room_file()
     room = demo_room.describe(glb)
     Library(database).add_geometry(room.objects[0].geometry, glb)
     looped = np.tile(voices, (int(length_s // SCRIPT.length_s) + 1, 1))

@@ -15,6 +15,8 @@ from pathlib import Path
 import httpx
 import numpy as np
 
+from tests.support.forks import Fork
+
 DEIXIS = str(Path(sys.executable).with_name("deixis"))
 TOKEN = "test-token"
 
@@ -77,6 +79,10 @@ class Processes:
         self._started.append(process)
         return process
 
+    def fork(self, *command, cwd, **settings):
+        self._started.append(Fork(list(map(str, command)), cwd, environment(**settings)))
+        return self._started[-1]
+
     def close(self):
         for process in self._started:
             process.terminate()
@@ -90,8 +96,9 @@ class Processes:
 
 class RunningHub:
     def __init__(
-        self, processes, folder, database_url, *flags, program=DEIXIS, host="127.0.0.1", **settings
+        self, processes, folder, database_url, *flags, program=None, host="127.0.0.1", **settings
     ):
+        """With no `program`, the hub is forked, which is quicker than starting the command."""
         self._processes, self._settings = processes, settings
         self.folder = folder
         self.port = free_port()
@@ -106,8 +113,9 @@ class RunningHub:
         self.start()
 
     def start(self):
-        command = [self._program, "serve", "--port", self.port, *self.store, *self._flags]
-        self.process = self._processes.start(*command, cwd=self.folder, **self._settings)
+        command = [self._program or DEIXIS, "serve", "--port", self.port, *self.store, *self._flags]
+        start = self._processes.start if self._program else self._processes.fork
+        self.process = start(*command, cwd=self.folder, **self._settings)
         until(self._answers)
 
     def kill(self):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import soxr
 
-from deixis_agents.simulators.script import VOICE_RATE_HZ, load_script, load_voices
+from deixis_agents.simulators.script import VOICE_RATE_HZ
 from deixis_server.annotation import planning
 from deixis_server.annotation.label_studio import REFERENCES, LabelStudio
 from deixis_server.annotation.reference_exchange import ReferenceExchange
@@ -17,6 +17,7 @@ from deixis_server.storage import reference_jobs, speech_jobs, tasks, transcript
 from deixis_server.storage.transcripts import Chunk, Revision, Source
 from tests.support.annotating import Annotator
 from tests.support.bench import Bench, Playback
+from tests.support.demo_take import demo_voices
 from tests.support.staged import engine_on
 
 RATE_HZ = 16_000
@@ -30,7 +31,7 @@ class Talk:
     def __init__(self, database, texts, aligner=None, room=True, **settings):
         self.database, self.bench = database, Bench(database)
         length_s = CHUNK_S * len(texts) + 1
-        voice = load_voices(load_script())[: (length_s + 5) * VOICE_RATE_HZ, :1]
+        voice = demo_voices()[: (length_s + 5) * VOICE_RATE_HZ, :1]
         voice = soxr.resample(np.ascontiguousarray(voice), VOICE_RATE_HZ, RATE_HZ)
         self.bench.add_agent(device=Playback(voice, RATE_HZ, ("main",)))
         if room:

@@ -1,0 +1,62 @@
+"""Starts `deixis serve` as a fork of a process that has already imported it.
+
+The hub is still a process of its own, which can be killed. Its imports are four fifths of the CPU
+that a start takes, and the tests start over a hundred.
+"""
+
+import atexit
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+from multiprocessing.connection import Connection
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(["deixis_server.cli.main", "deixis_server.api.app"])
+
+
+def _run(command, cwd, env, outputs):
+    from deixis_server.cli.main import main
+
+    for number, output in outputs.items():
+        os.dup2(output.fileno(), number)
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    sys.argv = command
+    try:
+        main()
+    finally:
+        atexit._run_exitfuncs()  # A fork would skip them, and one of them saves its coverage.
+
+
+class Fork:
+    """Has what the tests use of `subprocess.Popen`."""
+
+    def __init__(self, command, cwd, env):
+        # Only a connection can be handed to the fork, so each output is wrapped in one.
+        with Connection(os.dup(1)) as out, Connection(os.dup(2)) as err:
+            arguments = command, cwd, env, {1: out, 2: err}
+            self._process = _CONTEXT.Process(target=_run, args=arguments)
+            self._process.start()
+        self.args, self.pid = command, self._process.pid
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        if self.poll() is None:
+            raise subprocess.TimeoutExpired(self.args, timeout)
+        return self.poll()
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
