@@ -2,6 +2,7 @@ import gc
 import shutil
 from contextlib import ExitStack, closing
 from functools import cache
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -19,13 +20,15 @@ from tests.support.bench import Bench
 from tests.support.endpoints import ScriptedEndpoint
 from tests.support.processes import Processes, RunningHub
 from tests.support.services import Postgres, chromium, running_label_studio
+from tests.support.shared_data import ROOT
 
-settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
-settings.load_profile("repeatable")
 expect.set_options(timeout=60_000)
 
 
-def pytest_configure():
+def pytest_configure(config):
+    depth = {"max_examples": 100 if config.option.long else 40}
+    settings.register_profile("repeatable", derandomize=True, deadline=None, database=None, **depth)
+    settings.load_profile("repeatable")
     # With this many libraries loaded, the usual 700 spends a tenth of the time on collecting.
     gc.set_threshold(50_000)
 
@@ -136,15 +139,15 @@ def aligner():
 
 
 @pytest.fixture(scope="session")
-def label_studio_data(tmp_path_factory, worker_id):
-    """A data folder to copy. A first start takes far longer than a later one, so a run has one."""
-    own = tmp_path_factory.getbasetemp()
-    folder = (own if worker_id == "master" else own.parent) / "first-label-studio"
+def label_studio_data(tmp_path_factory):
+    """A data folder to copy. It is kept, because a first start takes five times as long."""
+    folder = ROOT / ".local/test-label-studio"
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
             with running_label_studio(first := tmp_path_factory.mktemp("first-start")):
                 pass
-            first.rename(folder)
+            shutil.copytree(first, f"{folder}.partial", dirs_exist_ok=True)
+            Path(f"{folder}.partial").rename(folder)
     return folder / "data"
 
 

@@ -12,7 +12,7 @@ import pytest
 from deixis_agents.simulators.motive import SimulatedMotive
 from tests.support.access import bearing, issue
 from tests.support.motives import NoiseStage
-from tests.support.processes import DEIXIS, TOKEN, deixis, free_port, running, until
+from tests.support.processes import DEIXIS, TINY_WHISPER, TOKEN, deixis, free_port, running, until
 from tests.support.shared_data import ROOT
 
 
@@ -71,7 +71,7 @@ def test_no_secret_is_printed_when_all_goes_wrong(start_hub, postgres, tmp_path,
     }
     hub = start_hub(url.replace("deixis@", "deixis:hush-password@") + "?password=hush-query")
     token = issue(hub, "pc", "agent")
-    hub.worker(**secrets)
+    hub.worker(**secrets, **TINY_WHISPER)
     until(lambda: away in str(hub.get("/services")))
     shown = [str(hub.get("/services")), httpx.get(f"{hub.url}/?token=hush-wrong").text]
     hub.http.get(f"{hub.url}/?token={TOKEN}")

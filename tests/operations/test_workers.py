@@ -10,7 +10,7 @@ from deixis_server.storage import census, schema
 from deixis_server.storage.database import Database
 from tests.support import speech
 from tests.support.bench import Bench, Playback
-from tests.support.processes import DEIXIS, until
+from tests.support.processes import DEIXIS, TINY_WHISPER, until
 
 HELD = (
     "SELECT executor_id, workflow_uuid FROM dbos.workflow_status "
@@ -50,7 +50,7 @@ def test_each_takes_a_job_and_the_survivor_finishes_both(processes, postgres, tm
             workers = {
                 name_of(data): processes.start(
                     *(DEIXIS, "worker", "--data", data, "--database-url", url),
-                    DEIXIS_WHISPER_MODEL="openai/whisper-tiny",
+                    **TINY_WHISPER,
                 )
                 for data in (tmp_path / "a", tmp_path / "b")
             }

@@ -248,7 +248,7 @@ def test_a_short_pause_is_a_gap_or_is_within_the_stated_bound(bench, pause_ms, g
     ),
     rate_hz=st.sampled_from(["100", None]),
 )
-@settings(max_examples=40)
+@settings(max_examples=settings().max_examples * 2 // 5)
 def test_whatever_a_device_does_each_sample_is_read_once_and_in_order(
     tmp_path_factory, steps, rate_hz
 ):

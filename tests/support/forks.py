@@ -1,7 +1,7 @@
-"""Starts `deixis serve` as a fork of a process that has already imported it.
+"""Starts a hub or a worker as a fork of a process that has already imported the hub's code.
 
-The hub is still a process of its own, which can be killed. Its imports are four fifths of the CPU
-that a start takes, and the tests start over a hundred.
+Each is still a process of its own, which can be killed. Imports are most of the CPU that a start
+takes, and the tests start over a hundred hubs.
 """
 
 import atexit

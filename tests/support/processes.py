@@ -19,6 +19,8 @@ from tests.support.forks import Fork
 
 DEIXIS = str(Path(sys.executable).with_name("deixis"))
 TOKEN = "test-token"
+# For a worker whose words do not matter: it loads and listens in a fraction of the time.
+TINY_WHISPER = {"DEIXIS_WHISPER_MODEL": "openai/whisper-tiny"}
 
 
 # Below the ports that the system hands out itself. One of those could go to any connection made
@@ -139,7 +141,7 @@ class RunningHub:
         return self.agent("natnet", *flags)
 
     def worker(self, **settings):
-        return self._processes.start(DEIXIS, "worker", *self.store, **settings)
+        return self._processes.fork(DEIXIS, "worker", *self.store, cwd=self.folder, **settings)
 
     def get(self, path):
         return self.http.get(path).raise_for_status().json()

@@ -22,16 +22,15 @@ def figures(*rows):
     return {measure.removeprefix("| "): figure for measure, figure, *_ in cells}
 
 
-def test_recording_is_measured_beside_lsl():
-    if not lsl.can_be_isolated():
-        pytest.skip("LSL needs a network namespace")
-    ours = figures("recording", "natnet")
-    assert 2 < float(ours["Bytes stored, GB/h"]) < 6
-    assert "CPU from one sender to disk, ms/s" in ours
+def test_the_quickest_row_is_printed():
+    assert any("NatNet" in measure for measure in figures("natnet"))
 
 
 @pytest.mark.long
-def test_load_and_reading_are_measured():
-    ours = figures("load", "hour")
+def test_a_short_benchmark_prints_a_line_for_each_measure():
+    if not lsl.can_be_isolated():
+        pytest.skip("LSL needs a network namespace")
+    ours = figures("recording", "load", "hour")
     assert ours["2 rigs (16 streams) for 4 s"].startswith("0 of ")
-    assert "Motion alone" in ours
+    assert 2 < float(ours["Bytes stored, GB/h"]) < 6
+    assert {"CPU from one sender to disk, ms/s", "Motion alone"} <= ours.keys()

@@ -14,7 +14,7 @@ import pytest
 import yaml
 from local_label_studio import answers
 
-from tests.support.processes import TOKEN, environment, free_port, stream_of, until
+from tests.support.processes import TINY_WHISPER, TOKEN, environment, free_port, stream_of, until
 from tests.support.shared_data import ROOT
 from tests.tiers import long
 
@@ -63,7 +63,7 @@ def test_ops_run_records_at_once_brings_the_rest_and_stops_on_ctrl_c(
     settings = {}
     if not first_start:
         shutil.copytree(label_studio_data, tmp_path / "data/label-studio")
-        settings["DEIXIS_WHISPER_MODEL"] = "openai/whisper-tiny"
+        settings = TINY_WHISPER
     port, other_port = free_port(), free_port()
     flags = ["--port", port, "--label-studio-port", other_port, "--data", "data"]
     lab = processes.start(ROOT / "ops/run", *flags, cwd=tmp_path, **settings)

@@ -137,8 +137,10 @@ def test_a_request_that_cannot_be_met_says_why(start_hub):
         assert cause in refusal("GET", f"{session}/view.png?{query}", status)
 
 
+@pytest.mark.long
 @pytest.mark.timeout(300)
 def test_the_demos_speaker_is_seen_looking_and_pointing(start_hub):
+    """It waits in real time for the gesture. test_dashboard_scenes.py has the short form."""
     hub = start_hub(None, "--demo")
     until(lambda: [each["state"] for each in hub.get("/rig")["headsets"]] == ["calibrated"])
     session_id = hub.record()
