@@ -123,6 +123,22 @@ def test_notes_survive_a_reload_straight_after_typing(start_hub, dashboard):
     until(lambda: hub.get(f"/sessions/{session_id}")["notes"] == notes)
 
 
+def test_notes_typed_before_the_hub_answers_record_belong_to_the_take(start_hub, dashboard):
+    page, hub, held = dashboard, start_hub(), []
+    page.goto(f"{hub.url}/?token={TOKEN}")
+    expect(page.locator("#state")).to_have_text("No input")
+    page.route("**/api/v1/sessions", lambda route: held.append(route), times=1)
+    page.fill("#notes", "before")
+    page.click("#record")
+    page.click("#record-anyway")
+    until(lambda: page.wait_for_timeout(10) or held)
+    page.fill("#notes", "before and after")
+    held[0].continue_()
+    expect(page.locator("#notes-state")).to_have_text("· saved")
+    assert page.input_value("#notes") == "before and after"
+    assert [each["notes"] for each in hub.get("/sessions")["sessions"]] == ["before and after"]
+
+
 def test_a_lost_agent_is_shown_and_the_session_can_be_closed_without_it(start_hub, dashboard):
     page, hub = dashboard, start_hub()
     page.goto(f"{hub.url}/?token={TOKEN}")
