@@ -3,7 +3,10 @@
 import json
 import re
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import httpx
 import pytest
@@ -53,6 +56,14 @@ def test_the_sign_in_cookie_serves_the_dashboard_and_no_other_origin(hub):
         assert (
             browser.post("/api/v1/sessions", json={"name": "x"}, headers=other).status_code == 401
         )
+
+
+def test_an_idle_connection_stays_open_longer_than_the_client_keeps_it(hub):
+    with closing(HTTPConnection("127.0.0.1", hub.port)) as connection:
+        for idle_s in (0, httpx.Limits().keepalive_expiry + 1):
+            time.sleep(idle_s)
+            connection.request("GET", "/health")
+            assert json.load(connection.getresponse()) == {"status": "ok"}
 
 
 def test_of_two_starts_at_once_one_gets_409(hub):

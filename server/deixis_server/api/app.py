@@ -163,6 +163,8 @@ def create_server(hub: Hub, before_shutdown: Callable[[], object]) -> uvicorn.Se
         log_config=None,
         log_level="warning",
         access_log=False,  # The sign-in link holds the token.
+        # Longer than clients keep an idle connection, or one could close just as it is reused.
+        timeout_keep_alive=75,
         timeout_graceful_shutdown=3,
     )
     # Or every full collection would hold up all threads to go through what was imported.
