@@ -123,7 +123,8 @@ def test_notes_survive_a_reload_straight_after_typing(start_hub, dashboard):
     until(lambda: hub.get(f"/sessions/{session_id}")["notes"] == notes)
 
 
-def test_notes_typed_before_the_hub_answers_record_belong_to_the_take(start_hub, dashboard):
+@pytest.mark.parametrize("answered", [True, False])
+def test_notes_typed_just_after_record_belong_to_the_take(start_hub, dashboard, answered):
     page, hub, held = dashboard, start_hub(), []
     page.goto(f"{hub.url}/?token={TOKEN}")
     expect(page.locator("#state")).to_have_text("No input")
@@ -133,7 +134,12 @@ def test_notes_typed_before_the_hub_answers_record_belong_to_the_take(start_hub,
     page.click("#record-anyway")
     until(lambda: page.wait_for_timeout(10) or held)
     page.fill("#notes", "before and after")
-    held[0].continue_()
+    if answered:
+        held[0].continue_()
+    else:  # As with a stalled database: the page gets an error, and the take begins later.
+        held[0].abort()
+        expect(page.locator("#alarms")).to_contain_text("Record: ")
+        hub.record(notes="before")
     expect(page.locator("#notes-state")).to_have_text("· saved")
     assert page.input_value("#notes") == "before and after"
     assert [each["notes"] for each in hub.get("/sessions")["sessions"]] == ["before and after"]

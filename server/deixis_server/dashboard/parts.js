@@ -36,7 +36,7 @@ export class Parts {
     this.#askAt = Infinity;
     const fetching = fetchPart(number).then((part) => this.#kept.set(number, part));
     const failed = await fetching.then(() => false, () => true);
-    // A success clears the strip, which must not wipe out another's failure.
+    // A failure is shown, and the first success after it takes it away.
     if (failed || this.#failed) attempt(what, () => fetching);
     [this.#failed, this.#askAt] = [failed, failed ? performance.now() + RETRY_MS : 0];
     const farthestFirst = [...this.#kept.keys()].sort((a, b) => Math.abs(b - number) - Math.abs(a - number));

@@ -1,6 +1,5 @@
 /** The session form. It starts from the last session, and keeps edits across a reload. */
 
-import { call } from "./api.js";
 import { find, setText } from "./dom.js";
 import { hasUnsavedNotes, notesOf, saveNotes } from "./notes.js";
 
@@ -18,7 +17,7 @@ const inputs = [...fieldset.querySelectorAll("input"), notes];
  * @type {Session | null | undefined} */
 let source;
 let edited = false;
-/** The notes that went with Record, until the hub has answered. @type {string | null} */
+/** The notes that went with Record, until its take is seen. @type {string | null} */
 let sentNotes = null;
 /** `last` outlasts a moment without a room. @type {{loaded: string | null, last: string | null, known: string[]}} */
 let rooms = { loaded: null, last: null, known: [] };
@@ -39,9 +38,11 @@ export function followLatest(latest) {
   let values = { name: latest?.name, room: latest?.room, scenario: latest?.scenario };
   for (const { role, pseudonym } of latest?.participants ?? []) values[role] = pseudonym;
   const draft = JSON.parse(localStorage.getItem(DRAFT) ?? "null");
-  if (recording && latest.notes === sentNotes && notes.value !== sentNotes) saveNotes(latest.id, notes.value);
-  if (latest && recording) values.notes = notesOf(latest);
-  else if (draft && draft.after === (latest?.id ?? null)) values = draft.values;
+  if (latest && recording) {
+    // What was typed while the hub was answering belongs to the take too.
+    if (latest.notes === sentNotes && notes.value !== sentNotes) saveNotes(latest.id, notes.value);
+    [values.notes, sentNotes] = [notesOf(latest), null];
+  } else if (draft && draft.after === (latest?.id ?? null)) values = draft.values;
   for (const input of inputs) input.value = values[input.id] ?? "";
   if (!recording) field("room").value = sessionRoom();
 }
@@ -75,7 +76,8 @@ export function fill(id, value) {
   field(id).dispatchEvent(new Event("input"));
 }
 
-function newSession() {
+export function newSession() {
+  sentNotes = notes.value;
   const text = (/** @type {string} */ id) => field(id).value.trim();
   return {
     name: text("name") || "Untitled",
@@ -84,16 +86,6 @@ function newSession() {
     notes: notes.value,
     participants: ROLES.filter(text).map((role) => ({ role, pseudonym: text(role) })),
   };
-}
-
-/** Notes that are typed while the hub is answering belong to the take too. */
-export async function startSession() {
-  sentNotes = notes.value;
-  try {
-    followLatest(await call("POST", "/sessions", newSession()));
-  } finally {
-    sentNotes = null;
-  }
 }
 
 export function showNotesState() {

@@ -6,7 +6,7 @@ import { clockText, find, plural, setText } from "./dom.js";
 import { followMarkers } from "./markers.js";
 import { mayRecord } from "./preflight.js";
 import { lastTake, refreshSessions } from "./sessions.js";
-import { startSession } from "./setup.js";
+import { followLatest, newSession } from "./setup.js";
 
 /** @import {NowRecording, RigStatus} from "./api.js" */
 
@@ -63,6 +63,6 @@ record.addEventListener("click", async () => {
   record.disabled = true;
   busyUntil = performance.now() + SETTLE_MS;
   if (session) await attempt("Stop", () => call("POST", `/sessions/${session.id}/stop`));
-  else await attempt("Record", startSession);
+  else await attempt("Record", async () => followLatest(await call("POST", "/sessions", newSession())));
   refreshSessions();
 });
