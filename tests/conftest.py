@@ -14,6 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from deixis_server.settings import Settings
 from deixis_server.speech.aligner import Aligner
+from deixis_server.speech.models import require_speech_extra, whisper_folder
 from deixis_server.speech.transcriber import Transcriber
 from deixis_server.storage.database import Database, migrate
 from tests.support.bench import Bench
@@ -126,6 +127,14 @@ def start_shared_hub():
 @pytest.fixture(scope="session")
 def transcriber():
     return Transcriber(Settings())
+
+
+@pytest.fixture(scope="session")
+def tiny_whisper():
+    """Settings for a worker whose words do not matter. Fetched here, where no time-out runs."""
+    require_speech_extra()
+    whisper_folder(model := "openai/whisper-tiny", Settings().models)
+    return {"DEIXIS_WHISPER_MODEL": model}
 
 
 @pytest.fixture(scope="session")

@@ -26,7 +26,8 @@ def pytest_addoption(parser):
 
 
 def _left_out(config):
-    return ["long"] * (not config.option.long) + ["server", "model"] * config.option.quick
+    wants_long = config.option.long or config.option.markexpr == "long"
+    return ["long"] * (not wants_long) + ["server", "model"] * config.option.quick
 
 
 def pytest_report_header(config):

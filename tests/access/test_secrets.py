@@ -12,7 +12,7 @@ import pytest
 from deixis_agents.simulators.motive import SimulatedMotive
 from tests.support.access import bearing, issue
 from tests.support.motives import NoiseStage
-from tests.support.processes import DEIXIS, TINY_WHISPER, TOKEN, deixis, free_port, running, until
+from tests.support.processes import DEIXIS, TOKEN, deixis, free_port, running, until
 from tests.support.shared_data import ROOT
 
 
@@ -59,7 +59,9 @@ def test_half_a_certificate_never_falls_back_to_plain_http(certificate, tmp_path
     assert (done.returncode, "must name a certificate and its key" in line) == (1, True)
 
 
-def test_no_secret_is_printed_when_all_goes_wrong(start_hub, postgres, tmp_path, capfd):
+def test_no_secret_is_printed_when_all_goes_wrong(
+    start_hub, postgres, tmp_path, capfd, tiny_whisper
+):
     url = postgres.new_database()
     away = f"127.0.0.1:{free_port()}"
     secrets = {
@@ -71,7 +73,7 @@ def test_no_secret_is_printed_when_all_goes_wrong(start_hub, postgres, tmp_path,
     }
     hub = start_hub(url.replace("deixis@", "deixis:hush-password@") + "?password=hush-query")
     token = issue(hub, "pc", "agent")
-    hub.worker(**secrets, **TINY_WHISPER)
+    hub.worker(**secrets, **tiny_whisper)
     until(lambda: away in str(hub.get("/services")))
     shown = [str(hub.get("/services")), httpx.get(f"{hub.url}/?token=hush-wrong").text]
     hub.http.get(f"{hub.url}/?token={TOKEN}")

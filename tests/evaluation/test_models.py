@@ -13,6 +13,8 @@ from tests.support import tiny_models
 from tests.support.benchmarks import talk
 from tests.support.commands import command, json_lines
 
+pytestmark = pytest.mark.model
+
 
 @pytest.fixture
 def run(tmp_path):

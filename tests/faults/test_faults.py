@@ -13,7 +13,7 @@ from tests.support.processes import until
 from tests.tiers import long
 
 pytestmark = pytest.mark.timeout(400)
-# Each kind of fault is always tried on one database, and with --long on both.
+# Faults in which the database matters are always tried on one, and with --long on both.
 first_on_sqlite = pytest.mark.parametrize("store", ["sqlite", long("postgres")])
 first_on_postgres = pytest.mark.parametrize("store", ["postgres", long("sqlite")])
 

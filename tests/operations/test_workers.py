@@ -10,7 +10,7 @@ from deixis_server.storage import census, schema
 from deixis_server.storage.database import Database
 from tests.support import speech
 from tests.support.bench import Bench, Playback
-from tests.support.processes import DEIXIS, TINY_WHISPER, until
+from tests.support.processes import DEIXIS, until
 
 HELD = (
     "SELECT executor_id, workflow_uuid FROM dbos.workflow_status "
@@ -27,7 +27,9 @@ def name_of(data):
 
 
 @pytest.mark.timeout(600)
-def test_each_takes_a_job_and_the_survivor_finishes_both(processes, postgres, tmp_path):
+def test_each_takes_a_job_and_the_survivor_finishes_both(
+    processes, postgres, tmp_path, tiny_whisper
+):
     mary, rate_hz = speech.samples("mary.wav")
     with closing(Database(url := postgres.new_database())) as database:
         bench, sessions = Bench(database), []
@@ -50,7 +52,7 @@ def test_each_takes_a_job_and_the_survivor_finishes_both(processes, postgres, tm
             workers = {
                 name_of(data): processes.start(
                     *(DEIXIS, "worker", "--data", data, "--database-url", url),
-                    **TINY_WHISPER,
+                    **tiny_whisper,
                 )
                 for data in (tmp_path / "a", tmp_path / "b")
             }

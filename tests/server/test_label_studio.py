@@ -22,7 +22,7 @@ from deixis_server.storage.database import Database
 from deixis_server.storage.transcripts import Chunk, Revision, Source, Word
 from tests.support.annotating import Annotator, log_in, region, worker_settings
 from tests.support.bench import Bench, Playback
-from tests.support.processes import TINY_WHISPER, free_port, until
+from tests.support.processes import free_port, until
 from tests.tiers import long
 
 RATE_HZ = 8000
@@ -341,7 +341,7 @@ def test_a_webhook_to_a_dotless_host_is_explained_and_is_no_failure(new_lab):
 
 
 @pytest.mark.timeout(300)
-def test_an_outage_of_label_studio_or_of_the_hub_loses_nothing(new_lab, start_hub):
+def test_an_outage_of_label_studio_or_of_the_hub_loses_nothing(new_lab, start_hub, tiny_whisper):
     lab = new_lab()
     hub = start_hub(lab.database.url)
 
@@ -352,14 +352,14 @@ def test_an_outage_of_label_studio_or_of_the_hub_loses_nothing(new_lab, start_hu
         **worker_settings(
             lab.label_studio, DEIXIS_LABEL_STUDIO_URL=f"http://127.0.0.1:{free_port()}"
         ),
-        **TINY_WHISPER,
+        **tiny_whisper,
     )
     until(lambda: "does not answer" in label_studio_status()["message"])
     assert hub.progress(lab.session)["tasks"]["unsent"] == 2
     away.terminate()
     away.wait()
 
-    hub.worker(**worker_settings(lab.label_studio, DEIXIS_POLL_INTERVAL_S="2"), **TINY_WHISPER)
+    hub.worker(**worker_settings(lab.label_studio, DEIXIS_POLL_INTERVAL_S="2"), **tiny_whisper)
     until(lambda: lab.states() == ["open", "open"])
     hub.kill()  # So the webhook is lost.
     lab.annotator.submit(lab.tasks()[0], region("r0", 1, 2, text="by polling"))
@@ -367,10 +367,12 @@ def test_an_outage_of_label_studio_or_of_the_hub_loses_nothing(new_lab, start_hu
 
 
 @pytest.mark.timeout(300)
-def test_an_annotator_on_another_origin_hears_sees_and_corrects(new_lab, start_hub, page):
+def test_an_annotator_on_another_origin_hears_sees_and_corrects(
+    new_lab, start_hub, page, tiny_whisper
+):
     lab = new_lab()
     hub = start_hub(lab.database.url, host="127.0.0.2")
-    hub.worker(**worker_settings(lab.label_studio, DEIXIS_POLL_INTERVAL_S="3600"), **TINY_WHISPER)
+    hub.worker(**worker_settings(lab.label_studio, DEIXIS_POLL_INTERVAL_S="3600"), **tiny_whisper)
     until(lambda: lab.states() == ["open", "open"])
     link = lab.tasks()[0]["data"]["audio"]
     whole, part = httpx.get(link), httpx.get(link, headers={"Range": "bytes=100-199"})

@@ -98,7 +98,6 @@ def test_the_prompt_holds_past_the_first_half_minute(transcriber, tmp_path):
     assert late[-1] == "thanks"
 
 
-@pytest.mark.long
 def test_quiet_speech_over_rumble_is_kept(transcriber, tmp_path):
     loud, rate_hz = speech.samples("cold_corpus.wav")
     soundfile.write(tmp_path / "quiet.wav", loud // 10, rate_hz)
@@ -296,3 +295,10 @@ def test_a_recited_list_of_names_is_heard_again_without_them(transcriber, monkey
     (result,) = transcriber.recognise([speech.mono("mary.wav")], ROOM)
     assert (result.text, result.flags) == ("mary rolled the barrel", ("doubtful",))
     assert prompts == [f"{', '.join(ROOM)}. {VERBATIM_PROMPT}", VERBATIM_PROMPT]
+
+
+def test_the_labs_prompt_reaches_whisper(transcriber, monkeypatch):
+    monkeypatch.setattr(transcriber, "_settings", Settings(prompt="The minutes follow."))
+    prompts = answer_with(monkeypatch, transcriber, (speech.intervals("mary", "word"), 0))
+    transcriber.recognise([speech.mono("mary.wav")])
+    assert prompts == ["The minutes follow."]

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import logging
 import os
 import sys
 from contextlib import chdir, redirect_stderr, redirect_stdout
@@ -17,7 +18,7 @@ from tests.support.processes import environment
 
 
 def deixis_in_process(*words, cwd=".", **settings):
-    """Gives what `processes.deixis` does, except for what is logged."""
+    """Gives what `processes.deixis` does, except for what libraries print from C."""
     arguments = ["deixis", *map(str, words)]
     with (
         patch.object(sys, "argv", arguments),
@@ -25,6 +26,7 @@ def deixis_in_process(*words, cwd=".", **settings):
         chdir(cwd),
         redirect_stdout(io.StringIO()) as out,
         redirect_stderr(io.StringIO()) as err,
+        patch.object(logging.root, "handlers", []),  # So that the command sets up its own log.
         pytest.raises(SystemExit) as ended,
     ):
         main()

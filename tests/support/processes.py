@@ -19,8 +19,6 @@ from tests.support.forks import Fork
 
 DEIXIS = str(Path(sys.executable).with_name("deixis"))
 TOKEN = "test-token"
-# For a worker whose words do not matter: it loads and listens in a fraction of the time.
-TINY_WHISPER = {"DEIXIS_WHISPER_MODEL": "openai/whisper-tiny"}
 
 
 # Below the ports that the system hands out itself. One of those could go to any connection made

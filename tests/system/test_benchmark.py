@@ -1,4 +1,4 @@
-"""The benchmark's rows run, and read back what they sent. No figure is judged here."""
+"""The benchmark's rows run. No figure is judged here."""
 
 import subprocess
 import sys

@@ -14,7 +14,7 @@ import pytest
 import yaml
 from local_label_studio import answers
 
-from tests.support.processes import TINY_WHISPER, TOKEN, environment, free_port, stream_of, until
+from tests.support.processes import TOKEN, environment, free_port, stream_of, until
 from tests.support.shared_data import ROOT
 from tests.tiers import long
 
@@ -58,12 +58,12 @@ def test_the_base_install_runs_the_demo_and_says_what_is_missing(start_hub, tmp_
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("first_start", [False, long(True)])
 def test_ops_run_records_at_once_brings_the_rest_and_stops_on_ctrl_c(
-    processes, label_studio_data, tmp_path, first_start
+    processes, label_studio_data, tmp_path, first_start, tiny_whisper
 ):
     settings = {}
     if not first_start:
         shutil.copytree(label_studio_data, tmp_path / "data/label-studio")
-        settings = TINY_WHISPER
+        settings = tiny_whisper
     port, other_port = free_port(), free_port()
     flags = ["--port", port, "--label-studio-port", other_port, "--data", "data"]
     lab = processes.start(ROOT / "ops/run", *flags, cwd=tmp_path, **settings)

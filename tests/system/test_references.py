@@ -16,7 +16,7 @@ from deixis_server.storage.database import Database
 from tests.support import speech
 from tests.support.annotating import invite, log_in, worker_settings
 from tests.support.bench import Bench, Playback
-from tests.support.processes import TINY_WHISPER, TOKEN, free_port, stream_of, until
+from tests.support.processes import TOKEN, free_port, stream_of, until
 from tests.support.referring import Talk, Verifying, changed
 from tests.support.staged import at, engine_on
 
@@ -146,19 +146,19 @@ def test_two_annotators_correct_speech_and_references(start_hub, postgres, label
 
 @pytest.mark.timeout(600)
 def test_a_failure_is_retried_a_span_is_added_by_hand_and_a_dispute_is_settled(
-    start_hub, postgres, label_studio, page
+    start_hub, postgres, label_studio, page, tiny_whisper
 ):
     with closing(Database(postgres.new_database())) as database:
         talk = Talk(database, [AWKWARD])
         talk.correct(0)
         hub, row = start_hub(database.url), page.locator("#sessions tr")
         absent = f"http://127.0.0.1:{free_port()}"
-        worker = hub.worker(DEIXIS_LLM_URL=absent, DEIXIS_LLM_MODEL="any", **TINY_WHISPER)
+        worker = hub.worker(DEIXIS_LLM_URL=absent, DEIXIS_LLM_MODEL="any", **tiny_whisper)
         page.goto(f"{hub.url}/?token={TOKEN}")
         expect(row).to_contain_text(absent, timeout=120_000)
         worker.terminate()
         worker.wait()
-        hub.worker(**worker_settings(label_studio, DEIXIS_TWICE_SHARE="1", **TINY_WHISPER))
+        hub.worker(**worker_settings(label_studio, DEIXIS_TWICE_SHARE="1", **tiny_whisper))
         row.get_by_role("button", name="Retry").click()
         until(lambda: hub.progress(talk.session)["reference_tasks"]["open"], 240)
 

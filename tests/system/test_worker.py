@@ -8,7 +8,7 @@ from deixis_server.storage import schema
 from deixis_server.storage.database import Database
 from tests.support import speech
 from tests.support.bench import Bench, Playback
-from tests.support.processes import TINY_WHISPER, until
+from tests.support.processes import until
 from tests.tiers import long
 
 
@@ -52,7 +52,7 @@ def test_a_killed_workers_job_is_finished_once_by_itself_or_by_another(
 
 
 @pytest.mark.timeout(300)
-def test_a_failed_job_shows_its_cause_and_can_be_tried_again(start_hub, postgres):
+def test_a_failed_job_shows_its_cause_and_can_be_tried_again(start_hub, postgres, tiny_whisper):
     mary, rate_hz = speech.samples("mary.wav")
     with closing(Database(postgres.new_database())) as database:
         bench = Bench(database)
@@ -63,7 +63,7 @@ def test_a_failed_job_shows_its_cause_and_can_be_tried_again(start_hub, postgres
         with database.write() as tx:
             tx.execute(schema.batches.update().values(encoding="raw"))
         hub = start_hub(database.url)
-        hub.worker(**TINY_WHISPER)
+        hub.worker(**tiny_whisper)
         until(lambda: (hub.progress(session)["speech"] or {}).get("state") == "failed", 120)
         assert "bytes where its description needs" in hub.progress(session)["speech"]["detail"]
         with database.write() as tx:
