@@ -69,8 +69,8 @@ class Alignment(Frozen):
     room: Pose = Field(description="The headset's room, in mocap coordinates with y up")
     offset: Pose = Field(description="The headset, in the frame of the mocap head")
     latency_ns: int = Field(description="How much later than mocap the headset's samples are dated")
-    latency_error_ns: int = Field(description="Three standard deviations, as are the next two")
-    offset_error_mm: float
+    latency_error_ns: int = Field(description="Three standard deviations, and the clocks' error")
+    offset_error_mm: float = Field(description="Three standard deviations, as is the next")
     rotation_error_deg: float
     residual_mm: float = Field(description="Root mean square, over the movement that was fitted")
     residual_deg: float
@@ -84,6 +84,17 @@ class Alignment(Frozen):
     def measured_on(self, headset: Track, head: Track) -> "Alignment":
         distance_m, angle_deg = (float(np.sqrt(np.mean(x**2))) for x in self.misfit(headset, head))
         return self.model_copy(update={"residual_mm": 1000 * distance_m, "residual_deg": angle_deg})
+
+    def with_clock_error(self, clock_error_ns: int) -> "Alignment":
+        """A fit cannot tell the error of the two clocks from latency, so its bound must hold it."""
+        error_ns = self.latency_error_ns + clock_error_ns
+        if error_ns > _WORST_ERROR[2]:
+            raise PoorCalibrationError(
+                f"The headset's latency is known only to {error_ns / 1e6:.0f} ms, because the "
+                "headset or mocap answers clock probes slowly. Check their networks, close other "
+                "programs on their PCs, and calibrate again."
+            )
+        return self.model_copy(update={"latency_error_ns": error_ns})
 
     def with_room_from(self, headset: Track, head: Track) -> "Alignment":
         """Solve the room alone, which needs no movement. Mocap must have seen every sample."""

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from deixis.calibration import PoorCalibrationError
 from deixis.rig import Rig
 from deixis_server.preflight import signals
 from tests.support import heads
@@ -174,3 +175,16 @@ def test_a_check_that_fails_is_shown_and_stops_nothing(sqlite, monkeypatch):
     assert "division by zero" in bench.findings()["preflight_failed", ""]
     bench.run(1)
     assert bench.finish(session).session.state == "complete"
+
+
+@pytest.mark.parametrize(("round_trip_ms", "refused"), [(10, False), (40, True)])
+def test_slow_clock_probes_do_not_pass_for_a_headsets_latency(sqlite, round_trip_ms, refused):
+    bench = Bench(sqlite)
+    bench.add_agent("mocap", Mocap(Generator()))
+    bench.add_agent("headset", Headset(late_ms=30)).probe_delay_ns = round_trip_ms * 10**6
+    if refused:
+        with pytest.raises(PoorCalibrationError, match=r"known only to 2\d ms"):
+            bench.calibrate(4)
+    else:
+        found = bench.calibrate(4).alignment
+        assert 4e6 < abs(found.latency_ns - 30e6) < found.latency_error_ns

@@ -114,6 +114,7 @@ class BenchAgent:
         self._problems = ()
         self.link = None
         self.reachable = self.running = self.probing = True
+        self.probe_delay_ns = 0  # On the way to the hub only.
         self.collector = Collector(name, self.machine.new_clock())
 
     def restart(self):
@@ -163,6 +164,7 @@ class BenchAgent:
         pong = self._bench.reception.receive(self.link, wire.Ping().model_dump_json())
         epoch, now_ns = self.collector.clock.now()
         out_ns, back_ns = self._bench.best_trip_ns()
+        out_ns += self.probe_delay_ns
         if not self.probing:
             return
         hub = Instant(pong.hub_epoch, pong.hub_ns)

@@ -43,15 +43,17 @@ class Movement:
     timed_by: str
     track: Track
     heads: dict[str, Track]
+    clock_errors_ns: dict[str, int]  # Of the headset and of each head, by stream name.
 
     def solve(self, hub_epoch: str) -> Made:
         head, alignment = best_fit(self.track, self.heads)
+        clock_error_ns = self.clock_errors_ns[self.headset] + self.clock_errors_ns[head]
         calibration = Calibration(
             wearer=self.wearer,
             headset=self.headset,
             head=head,
             timed_by=self.timed_by,
-            alignment=alignment,
+            alignment=alignment.with_clock_error(clock_error_ns),
         )
         return Made(Instant(hub_epoch, int(self.track.time_ns[0])), calibration)
 
@@ -80,7 +82,8 @@ class Headsets:
             for head in candidate_heads(descriptions, self._rig, wearer)
         }
         name, track = worn[0].stream.description.name, self._placer.track(worn[0], span_ns)
-        return Movement(wearer, name, pieces[-1].method, track, heads)
+        errors_ns = {n: self._placer.clock_error_ns(self._watches[n]) for n in (name, *heads)}
+        return Movement(wearer, name, pieces[-1].method, track, heads, errors_ns)
 
     def statuses(self, made: dict[Role, Made]) -> list[HeadsetStatus]:
         return [self._status(wearer, watch, made.get(wearer)) for wearer, watch in self._worn()]
