@@ -1,5 +1,7 @@
 """The entry point: gathers the commands, and turns errors into one line."""
 
+import atexit
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -70,6 +72,8 @@ def _options(
 
 
 def main() -> None:
+    # At exit, Python would spend up to 0.3 s on searching the libraries for garbage.
+    atexit.register(gc.freeze)
     try:
         sys.exit(app(standalone_mode=False))
     except typer.TyperException as error:

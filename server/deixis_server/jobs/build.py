@@ -3,6 +3,8 @@
 It reads its order from standard input, and reports on standard output, in lines of JSON.
 """
 
+import atexit
+import gc
 import hashlib
 import importlib
 import json
@@ -77,6 +79,7 @@ def _end_with_the_hub() -> None:
 
 def main() -> None:
     lower_own_priority()
+    atexit.register(gc.freeze)  # The next build waits for this process to end.
     # Libraries print, also from C.
     channel = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
