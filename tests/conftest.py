@@ -34,6 +34,10 @@ def pytest_configure(config):
     gc.set_threshold(50_000)
 
 
+def pytest_collection_finish():
+    gc.freeze()  # What is loaded by now stays, and each full collection would search it again.
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _keep_priority():
     """A job that is called in this process must not lower it for all the tests that follow."""

@@ -12,9 +12,9 @@ def open_lab(tmp_path):
         pytest.skip("the faults are made with Linux's signals and namespaces")
     labs = []
 
-    def open_one(store, **options):
+    def open_one(store, forks=True, **options):
         try:
-            labs.append(Lab(tmp_path, store, **options))
+            labs.append(Lab(tmp_path, store, forks=forks, **options))
         except NotPermittedError as error:
             pytest.skip(str(error))
         return labs[-1]

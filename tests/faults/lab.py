@@ -20,6 +20,7 @@ from deixis_agents.simulators.motive import SimulatedMotive
 from tests.faults import laptop
 from tests.faults.disks import SmallDisk
 from tests.faults.laptop import true_ns
+from tests.support.forks import Fork
 from tests.support.motives import NoiseStage
 from tests.support.processes import TOKEN, environment, free_port, running, until
 from tests.support.relay import Cable
@@ -74,7 +75,9 @@ class Motive(SimulatedMotive):
 class Machine:
     """A PC that runs one program, and whose folder and clock outlast it."""
 
-    def __init__(self, name, folder, disk=None):
+    def __init__(self, name, folder, disk=None, forks=False):
+        """One that `forks` starts a hub or a worker sooner, but cannot sleep."""
+        self._forks = forks and not disk
         self.disk, self.process, self.slept_ns = disk, None, 0
         self.log, self._clock = folder / f"{name}.log", folder / f"{name}.clock"
         self.folder = (disk.path if disk else folder) / name
@@ -84,10 +87,12 @@ class Machine:
 
     def start(self, *arguments):
         command = [*self.enter, sys.executable, "-P", laptop.__file__, self._clock, *arguments]
+        env = environment(HF_HUB_OFFLINE="1")
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen(
-                list(map(str, command)), env=environment(HF_HUB_OFFLINE="1"), stdout=log, stderr=log
-            )
+            if self._forks and arguments[0] in ("serve", "worker"):
+                self.process = Fork(["deixis", *arguments], None, env, log.fileno(), log.fileno())
+            else:
+                self.process = subprocess.Popen(map(str, command), env=env, stdout=log, stderr=log)
 
     def kill(self):
         if self.process:
@@ -116,8 +121,8 @@ class Machine:
 class Lab:
     """A hub on "postgres" or "sqlite", and a NatNet and an audio agent, each on its own cable."""
 
-    def __init__(self, folder, store, small_disks=False):
-        self.folder, self.store = folder, store
+    def __init__(self, folder, store, small_disks=False, forks=False):
+        self.folder, self.store, self._forks = folder, store, forks
         self.takes, self.excuses, self.alarms = [], [], []
         self.away = set()  # Agents under a fault that outlasts another.
         self.due_tracebacks = 0
@@ -149,7 +154,7 @@ class Lab:
         return self._parts.enter_context(closing(part))
 
     def machine(self, name, disk=None):
-        return self.own(Machine(name, self.folder, disk))
+        return self.own(Machine(name, self.folder, disk, self._forks))
 
     def close(self):
         self._parts.close()

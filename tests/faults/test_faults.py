@@ -121,7 +121,7 @@ def test_a_torn_spool_costs_only_its_damaged_records(open_lab):
 
 
 def test_sleeping_pcs_leave_times_true_and_a_gap_only_for_an_agent(open_lab):
-    lab = open_lab("sqlite")
+    lab = open_lab("sqlite", forks=False)
     each = faults.sleep_agent(lab, "natnet"), faults.sleep_agent(lab, "audio")
     assert gaps_after(lab, *each, faults.sleep_hub(lab)) == {"clock_break": 2}
 

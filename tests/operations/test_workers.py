@@ -50,7 +50,7 @@ def test_each_takes_a_job_and_the_survivor_finishes_both(
         with database.write() as barrier:
             barrier.exec_driver_sql(BARRIER)
             workers = {
-                name_of(data): processes.start(
+                name_of(data): processes.fork(
                     *(DEIXIS, "worker", "--data", data, "--database-url", url),
                     **tiny_whisper,
                 )

@@ -1,16 +1,18 @@
-"""Starts a hub or a worker as a fork of a process that has already imported the hub's code.
+"""Starts `deixis` as a fork of a process that has already imported the hub's code.
 
 Each is still a process of its own, which can be killed. Imports are most of the CPU that a start
-takes, and the tests start over a hundred hubs.
+takes, and the tests start hundreds.
 """
 
 import atexit
+import gc
 import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["deixis_server.cli.main", "deixis_server.api.app"])
@@ -19,6 +21,7 @@ _CONTEXT.set_forkserver_preload(["deixis_server.cli.main", "deixis_server.api.ap
 def _run(command, cwd, env, outputs):
     from deixis_server.cli.main import main
 
+    gc.freeze()  # A collection would make this process copy every page that it shares.
     for number, output in outputs.items():
         os.dup2(output.fileno(), number)
     os.chdir(cwd)
@@ -34,10 +37,11 @@ def _run(command, cwd, env, outputs):
 class Fork:
     """Has what the tests use of `subprocess.Popen`."""
 
-    def __init__(self, command, cwd, env):
+    def __init__(self, command, cwd, env, stdout=1, stderr=2):
+        """The outputs are file descriptors."""
         # Only a connection can be handed to the fork, so each output is wrapped in one.
-        with Connection(os.dup(1)) as out, Connection(os.dup(2)) as err:
-            arguments = command, cwd, env, {1: out, 2: err}
+        with Connection(os.dup(stdout)) as out, Connection(os.dup(stderr)) as err:
+            arguments = list(map(str, command)), cwd or Path.cwd(), env, {1: out, 2: err}
             self._process = _CONTEXT.Process(target=_run, args=arguments)
             self._process.start()
         self.args, self.pid = command, self._process.pid

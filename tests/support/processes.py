@@ -11,6 +11,7 @@ import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import httpx
 import numpy as np
@@ -60,10 +61,16 @@ def environment(**settings):
 
 
 def deixis(*arguments, cwd=None, **settings):
-    command = [DEIXIS, *map(str, arguments)]
-    return subprocess.run(
-        command, env=environment(**settings), cwd=cwd, capture_output=True, text=True, timeout=600
-    )
+    command = [DEIXIS, *arguments]
+    with TemporaryFile("w+") as out, TemporaryFile("w+") as err:
+        fork = Fork(command, cwd, environment(**settings), out.fileno(), err.fileno())
+        try:
+            code = fork.wait(600)
+        finally:
+            fork.kill()
+        out.seek(0)
+        err.seek(0)
+        return subprocess.CompletedProcess(command, code, out.read(), err.read())
 
 
 class Processes:
@@ -79,8 +86,8 @@ class Processes:
         self._started.append(process)
         return process
 
-    def fork(self, *command, cwd, **settings):
-        self._started.append(Fork(list(map(str, command)), cwd, environment(**settings)))
+    def fork(self, *command, cwd=None, **settings):
+        self._started.append(Fork(command, cwd, environment(**settings)))
         return self._started[-1]
 
     def close(self):
@@ -132,7 +139,7 @@ class RunningHub:
     def agent(self, device, *flags, **settings):
         spool = self.folder / f"spool-{device}"
         command = [DEIXIS, "agent", device, "--hub", self.url, "--spool", spool, *flags]
-        return self._processes.start(*command, **settings)
+        return self._processes.fork(*command, **settings)
 
     def natnet_agent(self, motive):
         flags = ["--server", "127.0.0.1", "--command-port", motive.command_port, "--unicast"]
