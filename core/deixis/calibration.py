@@ -69,7 +69,7 @@ class Alignment(Frozen):
     room: Pose = Field(description="The headset's room, in mocap coordinates with y up")
     offset: Pose = Field(description="The headset, in the frame of the mocap head")
     latency_ns: int = Field(description="How much later than mocap the headset's samples are dated")
-    latency_error_ns: int = Field(description="Three standard deviations, and the clocks' error")
+    latency_error_ns: int = Field(description="Three standard deviations. Live, also clock error")
     offset_error_mm: float = Field(description="Three standard deviations, as is the next")
     rotation_error_deg: float
     residual_mm: float = Field(description="Root mean square, over the movement that was fitted")
@@ -85,16 +85,16 @@ class Alignment(Frozen):
         distance_m, angle_deg = (float(np.sqrt(np.mean(x**2))) for x in self.misfit(headset, head))
         return self.model_copy(update={"residual_mm": 1000 * distance_m, "residual_deg": angle_deg})
 
-    def with_clock_error(self, clock_error_ns: int) -> "Alignment":
-        """A fit cannot tell the error of the two clocks from latency, so its bound must hold it."""
-        error_ns = self.latency_error_ns + clock_error_ns
+    def with_clock_errors(self, errors_ns: dict[str, int]) -> "Alignment":
+        """By stream name. A fit cannot tell them from latency, so its bound must include them."""
+        error_ns = sum(errors_ns.values())
         if error_ns > _WORST_ERROR[2]:
             raise PoorCalibrationError(
-                f"The headset's latency is known only to {error_ns / 1e6:.0f} ms, because the "
-                "headset or mocap answers clock probes slowly. Check their networks, close other "
-                "programs on their PCs, and calibrate again."
+                f"The clocks are known only to {error_ns / 1e6:.0f} ms, mostly because of slow "
+                f"clock probes for {max(errors_ns, key=errors_ns.__getitem__)}. Check its network, "
+                "close other programs on its PC, and calibrate again."
             )
-        return self.model_copy(update={"latency_error_ns": error_ns})
+        return self.model_copy(update={"latency_error_ns": self.latency_error_ns + error_ns})
 
     def with_room_from(self, headset: Track, head: Track) -> "Alignment":
         """Solve the room alone, which needs no movement. Mocap must have seen every sample."""

@@ -183,8 +183,17 @@ def test_slow_clock_probes_do_not_pass_for_a_headsets_latency(sqlite, round_trip
     bench.add_agent("mocap", Mocap(Generator()))
     bench.add_agent("headset", Headset(late_ms=30)).probe_delay_ns = round_trip_ms * 10**6
     if refused:
-        with pytest.raises(PoorCalibrationError, match=r"known only to 2\d ms"):
+        with pytest.raises(PoorCalibrationError, match=r"known only to 2\d ms.* for headset/"):
             bench.calibrate(4)
     else:
         found = bench.calibrate(4).alignment
         assert 4e6 < abs(found.latency_ns - 30e6) < found.latency_error_ns
+
+
+def test_a_clock_step_before_the_movement_does_not_widen_a_calibration(sqlite):
+    bench, lab = whole_rig(sqlite)
+    bench.run(3)
+    lab.headset.clock_ns += 50 * 10**6
+    bench.run(2.5)
+    found = bench.calibrate(4).alignment
+    assert abs(found.latency_ns - 30e6) < found.latency_error_ns < 1e6

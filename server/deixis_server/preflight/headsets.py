@@ -47,13 +47,13 @@ class Movement:
 
     def solve(self, hub_epoch: str) -> Made:
         head, alignment = best_fit(self.track, self.heads)
-        clock_error_ns = self.clock_errors_ns[self.headset] + self.clock_errors_ns[head]
+        errors_ns = {name: self.clock_errors_ns[name] for name in (self.headset, head)}
         calibration = Calibration(
             wearer=self.wearer,
             headset=self.headset,
             head=head,
             timed_by=self.timed_by,
-            alignment=alignment.with_clock_error(clock_error_ns),
+            alignment=alignment.with_clock_errors(errors_ns),
         )
         return Made(Instant(hub_epoch, int(self.track.time_ns[0])), calibration)
 

@@ -25,7 +25,7 @@ class LivePlacer:
         self._rig = rig
         self._monitor = monitor
         self._placed: dict[str, Placed] = {}
-        self._host_errors_ns: dict[str, int] = {}
+        self._clock_errors_ns: dict[str, int] = {}
 
     def placed(self, watch: StreamWatch) -> Placed:
         """It has no pieces while its agent's clock is unknown."""
@@ -34,12 +34,8 @@ class LivePlacer:
         return self._placed[watch.stream.id]
 
     def clock_error_ns(self, watch: StreamWatch) -> int:
-        """How far all of its samples may be off together. The jitter of arrivals is left out."""
-        errors_ns = [
-            self._host_errors_ns[watch.stream.id] if piece.by == "host_ns" else piece.error_ns or 0
-            for piece in self.placed(watch).pieces
-        ]
-        return max(errors_ns, default=0)
+        """How far its latest times may all be off together, because probes take time."""
+        return self._clock_errors_ns[watch.stream.id] if self.placed(watch).pieces else 0
 
     def track(self, watch: StreamWatch, span_ns: int) -> Track:
         """A head's poses over its last `span_ns`."""
@@ -70,8 +66,11 @@ class LivePlacer:
             epoch: fit_probes(list(same)) for epoch, same in groupby(own, lambda p: p.epoch)
         }
         host = HostTime(fit.map, fit.probed_error_ns)
-        self._host_errors_ns[stream.id] = fit.probed_error_ns
         placed.pieces = place(stream.description, placed.batches, host, device_fits)
+        stamped = placed.pieces and placed.pieces[-1].method == "device_clock"
+        epoch = next((b.device_epoch for b in reversed(placed.batches) if b.device_epoch), "")
+        fits = [fit, device_fits[epoch]] if stamped and epoch in device_fits else [fit]
+        self._clock_errors_ns[stream.id] = sum(each.probed_error_ns for each in fits)
         # A headset's latency is what a calibration is to measure.
         if not tracks.is_headset(stream.description):
             remove_latency(placed, self._rig)
