@@ -60,7 +60,7 @@ def test_the_simulated_rig_lands_on_one_timeline(start_hub):
     heard = libltc.decode(soundfile.read(io.BytesIO(wav.content))[0][:, 2], 1600)[1:]
     assert len(heard) > 85
     for label, sample, *_ in heard:
-        due_ns = np.interp(4 * (RATES["30"].count(label) - first), mocap["frame"], mocap["time_ns"])
+        due_ns = zero_ns + (RATES["30"].count(label) - first) * 1e9 / 30
         assert 1e9 + sample * 1e9 / 48_000 == pytest.approx(due_ns, abs=1e5)
 
     # The gloves' fingers come two ways, and meet in the room.
