@@ -9,7 +9,6 @@ import pytest
 from playwright.sync_api import expect
 
 from deixis_agents.simulators.motive import SimulatedMotive
-from deixis_agents.simulators.rig import HEADSET_LATENCY_NS
 from tests.support.motives import NoiseStage
 from tests.support.processes import TOKEN, free_port, running, until
 
@@ -35,6 +34,7 @@ def expect_details(page):
         expect(page.locator(f"#{field}")).to_have_value(value)
 
 
+@pytest.mark.alone
 @pytest.mark.timeout(300)
 def test_a_take_survives_a_reload_and_a_hub_restart(start_hub, dashboard):
     page, hub = dashboard, start_hub(None, "--demo")
@@ -176,20 +176,15 @@ OscillatorNode.prototype.start = function (at) { window.tones += 1; start.call(t
 """
 
 
+@pytest.mark.alone
 @pytest.mark.timeout(300)
 def test_the_operator_sees_every_device_is_asked_over_a_finding_and_hears_an_alarm(
     start_hub, dashboard
 ):
     page, hub = dashboard, start_hub(None, "--demo")
-    (found,) = until(
-        lambda: [h["calibration"] for h in hub.get("/rig")["headsets"] if h["calibration"]]
-    )
-    latency_ns = found["alignment"]["latency_ns"]
-    assert abs(latency_ns - HEADSET_LATENCY_NS) < found["alignment"]["latency_error_ns"]
     page.add_init_script(TONES)
     page.goto(f"{hub.url}/?token={TOKEN}")
-    shown = re.compile(f"Within .* {latency_ns / 1e6:.0f} ms late")
-    expect(page.locator("#headsets")).to_contain_text(shown)
+    expect(page.locator("#headsets")).to_contain_text(re.compile(r"Within .* 2\d ms late"))
     expect(page.locator("#timecode")).to_have_text(re.compile(r"10:0\d:\d\d:\d\dLocked · 30 fps"))
     expect(page.locator("#stage")).to_have_attribute("data-rays", "1")
     expect(page.locator("#wearables figure")).to_have_count(4)

@@ -138,6 +138,7 @@ def test_a_request_that_cannot_be_met_says_why(start_hub):
 
 
 @pytest.mark.long
+@pytest.mark.alone
 @pytest.mark.timeout(300)
 def test_the_demos_speaker_is_seen_looking_and_pointing(start_hub):
     """It waits in real time for the gesture. test_dashboard_scenes.py has the short form."""

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import zipfile
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -172,7 +173,10 @@ def test_views_and_gaze_follow_a_turned_tracking_space_and_a_moving_object(lab):
     assert (names[240, 10], names[240, 630]) == ("Floor", "")
 
     (gaze,) = hub.get(f"/sessions/{session_id}/targets")["streams"]
-    assert [span["target"] for span in gaze["spans"]] == ["Vase", "Painting", "Vase"]
+    looked_at = [span["target"] for span in gaze["spans"]]
+    assert [target for target, _ in groupby(looked_at)] == ["Vase", "Painting", "Vase"]
+    # A busy machine can stall the app. Only such a gap may split a look.
+    assert len(looked_at) <= 3 + len(stream_of(session, "gaze")["gaps"])
 
 
 def test_objects_that_come_go_and_change_are_followed(lab):

@@ -1,4 +1,4 @@
-"""Precision over real sockets. A busy machine delays clock probes, so ops/test runs these alone."""
+"""The precision of times over real sockets."""
 
 import io
 import json
@@ -20,6 +20,7 @@ from deixis_agents.simulators.motive import SimulatedMotive
 from tests.support.motives import NoiseStage
 from tests.support.processes import TOKEN, deixis, running, until
 
+pytestmark = pytest.mark.alone
 LATER_PART = {"start": 1, "end": 4}
 
 
