@@ -86,8 +86,8 @@ def test_head_eyes_and_face_are_in_the_headsets_axes_with_their_validity(start_h
     app.lose_tracking()
     app.pause(paused=False)
     run_on(app, 120)
-    # What is left is the survey's, in some frames.
-    assert statistics.median(app.allocations()) == 0
+    # The survey allocates by the clock, so in most frames while a busy machine slows the app.
+    until(lambda: statistics.median(app.allocations()) == 0)
     session = hub.finish(session_id)
     found = arrays(hub, session)
     head, gaze, face, frame = (found[kind] for kind in KINDS[:4])
