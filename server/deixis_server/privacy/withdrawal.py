@@ -3,6 +3,7 @@
 A session goes whole, since every microphone hears both people and every transcript answers both.
 """
 
+import math
 import shutil
 import time
 from collections.abc import Callable, Collection
@@ -92,7 +93,7 @@ def withdraw(
             files = {each.id for each in builds.oldest_first(tx) if _holds(each, ids)}
         discard_builds(files | {each.build_id for each in held})
         build = Build(new_id(), "withdrawal", request, [], time.time_ns())
-        with database.write() as tx:
+        with database.write_through() as tx:
             for session_id in ids:
                 evictions.order(tx, session_id)
             erasure.remove_sessions(tx, ids, whole)
@@ -129,7 +130,7 @@ def build(work: Work) -> Outcome:
                 break
             done += removed
             work.progress(done / total, "Deleting samples")
-    work.database.empty_log()
+    work.database.empty_log(math.inf)
     return Outcome(result={"batches": done})
 
 

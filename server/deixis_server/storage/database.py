@@ -1,7 +1,9 @@
 """Opens the database, brings its schema up to date, and hands out transactions."""
 
+import logging
 import os
 import secrets
+import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -19,8 +21,13 @@ from deixis.fields import new_id
 from deixis_server.storage import schema
 from deixis_server.storage.claim import FileClaim, ServerClaim
 
+log = logging.getLogger(__name__)
+
 Transaction = sa.Connection
 
+_BUSY_S = 30
+_LOG_WAIT_MS = 50  # The longest that capture waits while the log is emptied.
+_WRITE_THROUGH_S = 2
 _MIGRATION_LOCK = 0x44454958
 _PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON")
 # A server whose PC loses power closes nothing, and the writer would wait for it for hours.
@@ -46,6 +53,7 @@ class Database:
     def __init__(self, url: str) -> None:
         self._engine = _create_engine(url)
         self._claim: FileClaim | ServerClaim | None = None
+        self._closed = False
         self.is_postgres = self._engine.dialect.name == "postgresql"
         try:
             with self.write() as tx:
@@ -93,15 +101,40 @@ class Database:
                 self._claim.confirm()
 
     def close(self) -> None:
+        self._closed = True
         if self._claim:
             self._claim.release()
         self._engine.dispose()
 
-    def empty_log(self) -> None:
-        """SQLite's log holds what was deleted, until it is written over."""
-        if not self.is_postgres:
-            with self.read() as tx:
-                tx.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    def empty_log(self, wait_s: float) -> bool:
+        """Move SQLite's log into the main file. False if a reader, such as a backup, still uses it.
+
+        A mere checkpoint is not enough: old pages stay in the log, where they hold deleted text,
+        and where they would win over the main file if the log's end were lost.
+        """
+        deadline_s = time.monotonic() + wait_s
+        while not (self.is_postgres or self._truncate_log()):
+            if time.monotonic() > deadline_s:
+                return False
+            time.sleep(4 * _LOG_WAIT_MS / 1000)
+        return True
+
+    def _truncate_log(self) -> bool:
+        with self.read() as tx:
+            # PASSIVE copies without the write lock. TRUNCATE holds it while it waits for readers.
+            tx.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
+            tx.exec_driver_sql(f"PRAGMA busy_timeout = {_LOG_WAIT_MS}").all()
+            try:
+                return not tx.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+            finally:
+                tx.exec_driver_sql(f"PRAGMA busy_timeout = {_BUSY_S * 1000}").all()
+
+    def _empty_log_later(self) -> None:
+        try:
+            while not (self._closed or self.empty_log(0)):
+                time.sleep(1)
+        except DatabaseAwayError as error:
+            log.error("%s", error)
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
@@ -115,6 +148,17 @@ class Database:
                 # A SQLite transaction that turns from reading to writing fails instead of waiting.
                 tx.exec_driver_sql("BEGIN IMMEDIATE")
             yield tx
+
+    @contextmanager
+    def write_through(self) -> Iterator[Transaction]:
+        """For a rare write that must outlast a damaged log: a refusal, a revocation, a tag.
+
+        It reaches SQLite's main file before this returns or, during a backup, as soon as that ends.
+        """
+        with self.write() as tx:
+            yield tx
+        if not self.empty_log(_WRITE_THROUGH_S):
+            threading.Thread(target=self._empty_log_later, name="empty log", daemon=True).start()
 
     @contextmanager
     def _explaining_failure(self) -> Iterator[None]:
@@ -167,7 +211,7 @@ def _create_engine(text: str) -> sa.Engine:
             return asked
 
         return server
-    engine = sa.create_engine(url, max_overflow=40, connect_args={"timeout": 30})
+    engine = sa.create_engine(url, max_overflow=40, connect_args={"timeout": _BUSY_S})
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _record: Any) -> None:
