@@ -5,11 +5,12 @@ import hashlib
 from collections.abc import Mapping
 from functools import partial
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from deixis.errors import BadInputError, NotFoundError
 from deixis.fields import Frozen
 from deixis.scene import RoomDescription, ScenePose
+from deixis_server.edits import EDITING, Edit
 from deixis_server.scenes import files
 from deixis_server.scenes.assembly import Store
 from deixis_server.scenes.staging import HUB_FILE
@@ -55,10 +56,8 @@ def _plain(name: str) -> str:
     return "".join(name.split()).lower()
 
 
-class RoomAmendment(Frozen):
+class RoomAmendment(Edit):
     """What is left out stays as it is."""
-
-    model_config = ConfigDict(extra="forbid")
 
     aliases: Aliases = Field(default={}, description="An empty list takes an object's away")
     mocap_origin: ScenePose | None = Field(default=None, description="Null for the room's own")
@@ -80,6 +79,7 @@ class Library:
         self._database = database
         self._session_id: str | None = None
         self.store = Store(self.geometry)
+        self.changes = 0  # Rises after each change of a room's file or settings.
 
     def for_session(self, session_id: str) -> "Library":
         """With the aliases that it brought from another hub, if any."""
@@ -111,6 +111,7 @@ class Library:
             rooms.add_geometry(self._database, sha256, content)
         with self._database.write() as tx:
             rooms.save_description(tx, name, description)
+        self.changes += 1
         return description
 
     def remove(self, name: str) -> None:
@@ -118,18 +119,27 @@ class Library:
             if name not in rooms.described(tx):
                 raise NotFoundError(f"No file was added as {name!r}. See GET /api/v1/rooms.")
             rooms.save_description(tx, name, None)
+        self.changes += 1
 
     def description(self, name: str) -> RoomDescription | None:
         with self._database.read() as tx:
             return rooms.description_of(tx, name)
+
+    def as_loaded(self, name: str) -> RoomDescription | None:
+        """Its file, with mocap's origin where the lab has set it."""
+        if (filed := self.description(name)) is None:
+            return None
+        origin = self.settings(name).mocap_origin or filed.mocap_origin
+        return filed.model_copy(update={"mocap_origin": origin})
 
     def settings(self, name: str) -> RoomSettings:
         with self._database.read() as tx:
             return rooms.settings_of(tx, name, self._session_id)
 
     def amend(self, name: str, amendment: RoomAmendment) -> RoomSettings:
-        with self._database.write() as tx:
+        with EDITING, self._database.write() as tx:
             before = rooms.settings_of(tx, name)
+            amendment.check(before.model_dump(mode="json"))
             given = "mocap_origin" in amendment.model_fields_set
             settings = RoomSettings(
                 aliases=amendment.applied_to(before.aliases),
@@ -139,6 +149,7 @@ class Library:
             reference_jobs.mark_room(tx, name)
             for session_id, aliases in rooms.brought(tx, name).items():
                 rooms.save_brought(tx, session_id, name, amendment.applied_to(aliases))
+        self.changes += 1
         return settings
 
     def add_geometry(self, sha256: str, content: bytes) -> None:
