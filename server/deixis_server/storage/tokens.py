@@ -22,6 +22,5 @@ def save(tx: Transaction, token: StoredToken) -> None:
 
 
 def oldest_first(tx: Transaction) -> list[StoredToken]:
-    return [
-        StoredToken(*row) for row in tx.execute(tokens.select().order_by(tokens.c.made_wall_ns))
-    ]
+    query = tokens.select().with_only_columns(*tokens.c[StoredToken._fields])
+    return [StoredToken(*row) for row in tx.execute(query.order_by(tokens.c.made_wall_ns))]
