@@ -22,6 +22,7 @@ _ERRORS: dict[int, type[DeixisError]] = {
     409: ConflictError,
     413: BadInputError,
     422: BadInputError,
+    tls.UPGRADE_REQUIRED: BadInputError,
 }
 _CONNECT_S = 5
 
@@ -34,17 +35,18 @@ class Connection:
     """`hub` is an address as agents take it, and paths are under /api/v1."""
 
     def __init__(self, hub: str, token: str, timeout_s: float = 60) -> None:
-        self.hub = hub = hub.partition("?")[0]  # The rest of a sign-in link is a secret.
+        # The rest of a sign-in link is a secret.
+        self.hub = hub = tls.secured(hub.partition("?")[0], token)
         scheme, _, rest = (hub if "://" in hub else f"http://{hub}").partition("://")
         self._api = f"{scheme.replace('ws', 'http')}://{rest.rstrip('/')}/api/v1"
         if not token.strip().isprintable():
-            raise BadInputError("The token must be one line. Set DEIXIS_TOKEN to the hub's.")
+            raise BadInputError("The token must be one line. Set DEIXIS_TOKEN to a valid one.")
         self._http = httpx.Client(
             headers={b"Authorization": f"Bearer {token.strip()}".strip().encode()},
             timeout=httpx.Timeout(timeout_s, connect=_CONNECT_S),
             # With no socket kept between requests, there is nothing for a caller to close.
             limits=httpx.Limits(max_keepalive_connections=0),
-            verify=tls.trust() if self._api.startswith("https") else True,
+            verify=tls.trust(token) if self._api.startswith("https") else True,
             trust_env=False,  # A lab PC's web proxy does not reach the lab.
         )
 

@@ -1,13 +1,61 @@
-"""Whom a client trusts to be the hub."""
+"""How a client knows that it is talking to the hub.
 
+A hub that made its own certificate ends each token with the fingerprint of its public key. A client
+with such a token accepts that key and no other, whatever the certificate's name and dates are.
+"""
+
+import hashlib
 import os
+import re
 import ssl
+from urllib.parse import urlsplit
 
 from deixis.errors import BadInputError, first_line
 
+THIS_PC = ("127.0.0.1", "localhost", "::1")
+# The status with which a hub refuses plain HTTP from another PC.
+UPGRADE_REQUIRED = 426
+UPGRADE_STEP = (
+    "The hub encrypts its traffic. Make a new token for this PC on the hub's Access page, and set "
+    "it as DEIXIS_TOKEN"
+)
 
-def trust() -> ssl.SSLContext:
-    """The system's authorities and DEIXIS_TLS_CA or, on the hub's own PC, its certificate."""
+_FINGERPRINT = re.compile(r"_tls_([0-9a-f]{32})$")
+
+
+def fingerprint(certificate_der: bytes) -> str:
+    """Of its RSA key in PKCS#1, which is the form that .NET gives too. Empty for other keys."""
+    from cryptography import x509
+    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
+    from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+    key = x509.load_der_x509_certificate(certificate_der).public_key()
+    if not isinstance(key, RSAPublicKey):
+        return ""
+    return hashlib.sha256(key.public_bytes(Encoding.DER, PublicFormat.PKCS1)).hexdigest()[:32]
+
+
+def with_fingerprint(token: str, hubs_fingerprint: str) -> str:
+    """In place of any that it has. An empty one leaves the secret alone."""
+    secret = _FINGERPRINT.sub("", token.strip())
+    return f"{secret}_tls_{hubs_fingerprint}" if hubs_fingerprint else secret
+
+
+def secured(hub: str, token: str) -> str:
+    """The address to use: a token that has a fingerprint never leaves this PC unencrypted."""
+    scheme, _, rest = hub.partition("://") if "://" in hub else ("http", "", hub)
+    if scheme not in ("http", "ws") or not _FINGERPRINT.search(token.strip()):
+        return hub
+    try:
+        return hub if urlsplit(f"//{rest}").hostname in THIS_PC else f"{scheme}s://{rest}"
+    except ValueError:
+        return hub  # The caller refuses it.
+
+
+def trust(token: str = "") -> ssl.SSLContext:
+    """The token's fingerprint, or else the system's authorities, DEIXIS_TLS_CA and _TLS_CERT."""
+    if found := _FINGERPRINT.search(token.strip()):
+        return _trusting_only(found[1])
     context = ssl.create_default_context()
     for name in ("DEIXIS_TLS_CA", "DEIXIS_TLS_CERT"):
         if path := os.environ.get(name):
@@ -23,9 +71,47 @@ def trust() -> ssl.SSLContext:
     return context
 
 
+def _trusting_only(expected: str) -> ssl.SSLContext:
+    """The check is part of the handshake, so no library can send the token before it."""
+
+    def check(certificate_der: bytes | None) -> None:
+        try:
+            is_hubs = fingerprint(certificate_der or b"") == expected
+        except ValueError:
+            is_hubs = False
+        if not is_hubs:
+            raise ssl.SSLCertVerificationError(
+                ssl.SSL_ERROR_SSL,
+                "its certificate is not the one that the token names; check the address, or make "
+                "a new token on the hub's Access page",
+            )
+
+    class Socket(ssl.SSLSocket):
+        def do_handshake(self, block: bool = False) -> None:
+            super().do_handshake(block)
+            check(self.getpeercert(binary_form=True))
+
+    class AsyncSocket(ssl.SSLObject):
+        def do_handshake(self) -> None:
+            super().do_handshake()
+            check(self.getpeercert(binary_form=True))
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    context.sslsocket_class, context.sslobject_class = Socket, AsyncSocket
+    return context
+
+
 def explained(error: BaseException) -> str:
-    """Why a connection failed, with the next step if that was the certificate."""
+    """Why a connection failed, with the next step if the cause is the hub's encryption."""
     cause = first_line(error)
-    if "CERTIFICATE_VERIFY_FAILED" not in cause:
-        return cause
-    return f"{cause}; set DEIXIS_TLS_CA to its certificate, and use an address that this names"
+    if f"HTTP {UPGRADE_REQUIRED}" in cause:
+        return UPGRADE_STEP
+    if "WRONG_VERSION_NUMBER" in cause:
+        return "it does not encrypt; use an http:// address, and a token that has no _tls_ part"
+    if "CERTIFICATE_VERIFY_FAILED" in cause:
+        return (
+            f"{cause}; make a new token on the hub's Access page or, if the hub has your lab's "
+            "own certificate, set DEIXIS_TLS_CA to it and use an address that it names"
+        )
+    return cause
