@@ -24,7 +24,8 @@ REMOTE = RemoteTasks(tasks)
 class Task:
     """`id` travels in the task's data, since Label Studio reuses its own ids.
 
-    An unsent task with a `sent_wall_ns` was offered, and the answer never came.
+    An unsent task with a `sent_wall_ns` was offered, and the answer never came. `answers` holds
+    what each annotation says, and `chosen` is the annotation that settled a dispute.
     """
 
     id: str
@@ -38,6 +39,9 @@ class Task:
     remote_id: int | None = None
     remote_updated_at: str | None = None
     sent_wall_ns: int = 0
+    answers: list[dict[str, Any]] | None = None
+    chosen: str | None = None
+    has_draft: bool | None = None
 
 
 def add(tx: Transaction, task: Task) -> None:

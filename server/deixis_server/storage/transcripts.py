@@ -17,6 +17,8 @@ AuthorKind = Literal["rule", "model", "annotator", "import"]
 
 # How the author of whatever came in a file begins.
 IMPORTED = "imported "
+# The flag of a correction that another annotator's correction contradicts.
+DISPUTED = "disputed"
 
 
 class Source(NamedTuple):
@@ -51,6 +53,10 @@ class Revision:
     @property
     def is_imported(self) -> bool:
         return self.author.startswith(IMPORTED)
+
+    @property
+    def is_corrected(self) -> bool:
+        return self.author_kind == "annotator" and DISPUTED not in self.flags
 
 
 @dataclass(frozen=True)
