@@ -61,9 +61,8 @@ class Snapshot:
 
     def count(self, name: str) -> int:
         with self._reading(name):
-            return self._tx.execute(
-                sa.select(sa.func.count()).select_from(sa.table(name))
-            ).scalar_one()
+            query = self._select(name).with_only_columns(sa.func.count())
+            return self._tx.execute(query).scalar_one()
 
     def json_columns(self, name: str) -> list[str]:
         return [each.name for each in self.tables[name].c if isinstance(each.type, sa.JSON)]
@@ -117,13 +116,14 @@ class Snapshot:
 
     def _select(self, name: str, columns: Sequence[str] = ()) -> sa.Select[Any]:
         table, as_text = self.tables[name], self.json_columns(name)
-        return sa.select(
+        query = sa.select(
             *(
                 sa.cast(each, sa.Text).label(each.name) if each.name in as_text else each
                 for each in table.c
                 if each.name in columns or not columns
             )
         ).select_from(table)
+        return query.where(~_is_secret(table)) if name == "properties" else query
 
     def _pages(self, name: str, query: sa.Select[Any]) -> Iterator[list[Row]]:
         """A page is sized by the one before, since a row may hold ten bytes or ten million."""
@@ -144,6 +144,12 @@ class Snapshot:
                 f"The {name} of {self.name} cannot be read: {first_line(error.orig or error)}. "
                 "If the database is running and its disk is sound, restore a backup."
             ) from error
+
+
+def _is_secret(properties: sa.Table) -> sa.ColumnElement[bool]:
+    """No copy holds these. The hub and the worker make them again."""
+    name = properties.c.name
+    return name.endswith("_secret", autoescape=True) | (name == "label_studio_invitation_url")
 
 
 @contextmanager
@@ -204,7 +210,7 @@ def copy_file(source: Path, target: Path) -> None:
 
 
 @contextmanager
-def filling(text: str) -> Iterator[Callable[[Snapshot, Copied], None]]:
+def filling(text: str) -> Iterator[Callable[[Snapshot, Copied], Transaction]]:
     """Refuses a database with any table. All is one transaction, so a failure leaves it empty."""
     url = parse_url(text)
     with _connected(url) as tx:
@@ -216,7 +222,7 @@ def filling(text: str) -> Iterator[Callable[[Snapshot, Copied], None]]:
                 "--data folder or an empty PostgreSQL database, before a hub is started on it."
             )
 
-        def fill(snapshot: Snapshot, copied: Copied) -> None:
+        def fill(snapshot: Snapshot, copied: Copied) -> Transaction:
             migrate(tx, snapshot.revision)
             for name, page in _copy(snapshot, tx):
                 copied(name, len(page))
@@ -225,6 +231,7 @@ def filling(text: str) -> Iterator[Callable[[Snapshot, Copied], None]]:
             migrate(tx)
             if tx.dialect.name == "postgresql":
                 tx.exec_driver_sql(f"ANALYZE {', '.join(sa.inspect(tx).get_table_names())}")
+            return tx
 
         yield fill
         tx.commit()
