@@ -85,6 +85,11 @@ class Ack(Frozen):
     type: Literal["ack"] = "ack"
     run: Id
     sequence: Count
+    hold: Text | None = Field(
+        default=None,
+        exclude_if=lambda hold: hold is None,
+        description="The name of a take that still needs this agent's samples",
+    )
 
 
 class Subscribe(Frozen):

@@ -144,10 +144,10 @@ def test_a_backlog_waits_for_its_own_database(tmp_path):
         source.fill(spool, 1)
         (header,) = drain(spool, acknowledge=True)
         assert (header.sequence, list(header.streams)) == (2, [source.stream.id])
-        assert spool.other_backlogs() == [tmp_path / "aaaaaaaa"]
+        assert str(tmp_path / "aaaaaaaa") in spool.holds.problem
     with closing(Spool(tmp_path)) as spool:
         spool.assign("aaaaaaaa")
-        assert sequences(spool) == [0, 1]
+        assert sequences(spool) == [0, 1, 2]
 
 
 def test_a_device_never_waits_and_what_does_not_fit_is_a_gap():

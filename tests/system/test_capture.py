@@ -103,29 +103,31 @@ def test_a_killed_agent_delivers_its_spool_and_its_downtime_is_a_gap(start_hub):
     assert (gap["cause"], gap["end_ns"]) == ("agent_restart", got["time_ns"][jump + 1])
 
 
-def test_a_hub_on_the_wrong_database_does_not_empty_the_spool(start_hub, tmp_path):
+def alarms(hub):
+    return " ".join(hub.get("/rig")["alarms"])
+
+
+def test_a_hub_on_the_wrong_database_costs_a_take_nothing(start_hub, tmp_path):
     hub = start_hub()
     right = hub.store
     with running(SimulatedMotive(STAGE)) as motive:
         hub.natnet_agent(motive)
         hub.await_live("skeleton")
-        session_id = hub.record()
+        session_id, first = hub.record(), exposed_by_now(motive) + 2
+        until(lambda: list(hub.folder.glob("spool-natnet/*/take")))
         hub.kill()
-        spooled = exposed_by_now(motive) + 60
-        time.sleep(2)
         hub.store = ["--data", tmp_path / "wrong"]
         hub.start()
-        until(lambda: any("another database" in alarm for alarm in hub.get("/rig")["alarms"]))
-        time.sleep(3)
+        until(lambda: '"take, take 1" is not finished' in alarms(hub))
+        time.sleep(3)  # It has acknowledged and discarded some by now.
         hub.kill()
         hub.store = right
         hub.start()
         hub.await_live("skeleton")
+        until(lambda: "another database" not in alarms(hub))
+        last = exposed_by_now(motive) - 2
         session = hub.finish(session_id)
-    skeleton = stream_of(session, "skeleton")
-    frames = hub.arrays(session, skeleton)["frame"]
-    assert set(range(frames[0], spooled)) <= set(frames.tolist())
-    assert [gap["cause"] for gap in skeleton["gaps"]] == ["undelivered"]
+    assert_whole(hub, session, first, last)
 
 
 def test_a_whole_device_fits_one_small_file_and_leaves_cleanly(start_hub, processes, tmp_path):

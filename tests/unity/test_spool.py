@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from deixis.clocks import MILLISECOND_NS
+from tests.support import holds
 from tests.unity.ticks import NUMBERS, STATE, numbers, unread
 from tests.unity.toolchain import HarnessError
 
@@ -57,7 +58,7 @@ def test_only_what_is_unacknowledged_is_sent_again_and_to_its_own_database(core,
     assert str(folder / FIRST) in problem
     reopen(core, folder)
     assert core.rewind(database=FIRST)
-    assert numbers(unread(core)) == [1, 2]
+    assert numbers(unread(core)) == [1, 2, 3]
     assert core.problems() == []
 
 
@@ -104,3 +105,39 @@ def test_what_the_disk_refuses_waits_in_memory(core, folder):
     core.rewind(database=FIRST)
     spool(core, [3])
     assert numbers(unread(core)) == [1, 2, 3]
+
+
+class SpoolingAgent:
+    def __init__(self, core, folder):
+        self._core, self.folder = core, folder
+        self.restart()
+
+    def restart(self, limit=10**9):
+        self._core.begin(name="x")
+        reopen(self._core, self.folder, limit)
+
+    def connect(self, database_id):
+        self._core.rewind(database=database_id)
+        self._ticks = []
+
+    def capture(self, values):
+        spool(self._core, values)
+
+    def deliver(self, take=None):
+        self._ticks += unread(self._core)
+        self._core.acknowledge(hold=take)
+        return numbers(self._ticks)
+
+    def alarm(self):
+        return " ".join(self._core.problems())
+
+
+def test_samples_are_held_for_a_database_that_the_agent_has_left(core, tmp_path):
+    for case in holds.CASES:
+        case(SpoolingAgent(core, tmp_path / case.__name__))
+
+
+def test_geometry_is_held_too(core, folder):
+    holds.meet_the_wrong_hub(SpoolingAgent(core, folder), "pilot, take 2")
+    name = f"{core.keep_geometry()}.glb"
+    assert {path.parent.name for path in folder.glob(f"*/{name}")} == {holds.RIGHT, holds.WRONG}

@@ -94,6 +94,7 @@ class Agent:
         while not collector.stopping.wait(_TICK_S):
             spool.append(tick)
             collector.set_problem("spool", spool.problem())
+            collector.set_problem("database", spool.holds.problem)
             wake()
         reader.join(timeout=2)
         spool.append(partial(tick, closing=True))

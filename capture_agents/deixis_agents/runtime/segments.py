@@ -115,6 +115,11 @@ class Segment:
         self.flush()
 
 
+def next_number(folder: Path) -> int:
+    """Segments are named by twelve digits, in order of time."""
+    return max((int(path.name[:12]) + 1 for path in folder.glob("*.ticks")), default=0)
+
+
 def _sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:

@@ -14,7 +14,8 @@ from filelock import FileLock, Timeout
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, ConflictError
 from deixis.wire import GapReport, Tick
-from deixis_agents.runtime.segments import FIRST_OFFSET, Segment, TornRecordError
+from deixis_agents.runtime.holds import Holds
+from deixis_agents.runtime.segments import FIRST_OFFSET, Segment, TornRecordError, next_number
 
 log = logging.getLogger(__name__)
 
@@ -63,13 +64,14 @@ class Spool:
         marked = self._marker.read_text(errors="replace") if self._marker.exists() else ""
         # A power cut can leave the marker empty, or full of zeros.
         self._open(marked if re.fullmatch(r"[\w-]+", marked) else _UNASSIGNED)
+        self.holds = Holds(self._home, limit_bytes // 2)
 
     def _open(self, database_id: str) -> None:
         self._home = self.folder / database_id
         with suppress(OSError):  # On a full disk, ticks wait in memory.
             self._home.mkdir(exist_ok=True)
         self._segments = [Segment(path, new=False) for path in sorted(self._home.glob("*.ticks"))]
-        self._next_number = int(self._segments[-1].path.name[:12]) + 1 if self._segments else 0
+        self._next_number = next_number(self._home)
         self._active: Segment | None = None
         self._active_ticks = 0
         self._read: Position | None = None
@@ -79,6 +81,7 @@ class Spool:
 
     def close(self) -> None:
         with self._lock:
+            self.holds.sync()
             if self._active and self._is_empty():
                 self._active.delete()
             else:
@@ -105,7 +108,9 @@ class Spool:
                 self._next_number += 1
                 self._active_ticks = 0
                 self._shed()
-            self._active.append(tick.to_bytes())
+                self.holds.open_segments()
+            self._active.append(message := tick.to_bytes())
+            self.holds.append(message)
             self._active_ticks += 1
             self._unacknowledged_ns.append(tick.header.host_ns)
             if tick.header.host_ns - self._unacknowledged_ns[0] >= SYNC_AFTER_NS:
@@ -134,9 +139,10 @@ class Spool:
                     return message, self._read
             return None
 
-    def acknowledge(self, position: Position, host_ns: int | None) -> None:
-        """`host_ns` is the tick's time, if it is of this run."""
+    def acknowledge(self, position: Position, host_ns: int | None, hold: str | None = None) -> None:
+        """`host_ns` is the tick's time, if it is of this run. `hold` names an unfinished take."""
         with self._lock:
+            self.holds.hear(hold)
             self._acknowledged = position
             while self._segments[0] is not position.segment:
                 self._segments.pop(0).delete()
@@ -157,7 +163,9 @@ class Spool:
         with self._lock:
             if database_id == (before := self._home.name):
                 return False
+            self._flush()
             self._sync()
+            self.holds.change_home(self.folder / database_id, hold=before != _UNASSIGNED)
             if before == _UNASSIGNED:
                 self._move_to(self.folder / database_id)
             else:
@@ -168,11 +176,6 @@ class Spool:
                 pending.write_text(database_id)
                 pending.replace(self._marker)
             return before != _UNASSIGNED
-
-    def other_backlogs(self) -> list[Path]:
-        """Folders with ticks that wait for another database."""
-        folders = {path.parent for path in self.folder.glob("*/*.ticks")}
-        return sorted(folders - {self._home})
 
     def problem(self) -> str | None:
         with self._lock:
@@ -196,7 +199,7 @@ class Spool:
         with suppress(OSError):
             home.mkdir(exist_ok=True)
         earlier = [Segment(path, new=False) for path in sorted(home.glob("*.ticks"))]
-        shift = int(earlier[-1].path.name[:12]) + 1 if earlier else 0
+        shift = next_number(home)
         for segment in self._segments:
             name = segment.path.name
             path = home / f"{int(name[:12]) + shift:012}{name[12:]}"

@@ -27,7 +27,7 @@ _BURSTS_PER_REPORT = 4
 
 
 class _InFlight(NamedTuple):
-    ack: wire.Ack
+    key: tuple[str, int]  # The tick's run and sequence.
     position: Position
     host_ns: int | None
     size: int
@@ -71,7 +71,7 @@ class Uplink:
         """Stay connected.
 
         A hub that turns the agent away at once ends it, since somebody is there to read why.
-        Later the agent only spools and tries again: a session may be running.
+        Later, or with a take unfinished, the agent only spools and tries again.
         """
         while True:
             try:
@@ -83,7 +83,7 @@ class Uplink:
                 error = ConflictError(
                     f"The hub at {self._hub} refused the token. Set DEIXIS_TOKEN to an agent's."
                 )
-            if isinstance(error, ConflictError) and not self._welcomed:
+            if isinstance(error, ConflictError) and not (self._welcomed or self._spool.holds.take):
                 raise error
             self._collector.set_problem(
                 "hub",
@@ -128,15 +128,6 @@ class Uplink:
             log.info("%s: connected to the hub at %s.", collector.agent, self._hub)
         self._welcomed = self.connected = True
         collector.set_problem("hub", None)
-        kept = ", ".join(map(str, self._spool.other_backlogs()))
-        collector.set_problem(
-            "database",
-            f"This hub uses another database than before. Samples for the earlier one are kept "
-            f"in {kept}: start the hub on that database to deliver them, or delete the folder "
-            "and restart the agent."
-            if kept
-            else None,
-        )
 
     async def _send(self, socket: ClientConnection) -> None:
         problems: tuple[str, ...] = ()
@@ -158,9 +149,9 @@ class Uplink:
                 continue
             message, position = record
             header = wire.Tick.from_bytes(message).header
-            ack = wire.Ack(run=header.run, sequence=header.sequence)
+            key = (header.run, header.sequence)
             host_ns = header.host_ns if header.run == self._collector.run else None
-            self._in_flight.append(_InFlight(ack, position, host_ns, len(message)))
+            self._in_flight.append(_InFlight(key, position, host_ns, len(message)))
             await socket.send(message)
             await asyncio.sleep(0)  # A long backlog must not starve the acks.
 
@@ -171,10 +162,12 @@ class Uplink:
             match wire.parse_hub_message(text):
                 case wire.Pong() as pong:
                     self._pongs.put_nowait((pong, received_ns))
-                case wire.Ack() as ack if any(sent.ack == ack for sent in self._in_flight):
-                    while (sent := self._in_flight.popleft()).ack != ack:
+                case wire.Ack(run=run, sequence=sequence, hold=hold) if any(
+                    sent.key == (run, sequence) for sent in self._in_flight
+                ):
+                    while (sent := self._in_flight.popleft()).key != (run, sequence):
                         pass
-                    self._spool.acknowledge(sent.position, sent.host_ns)
+                    self._spool.acknowledge(sent.position, sent.host_ns, hold)
                     self.wake.set()
                 case wire.TimecodeNews(running=running) if self._latest_probe:
                     self._collector.news.hear_timecode(running, self._latest_probe)

@@ -7,11 +7,14 @@ from deixis_server.capture.corrections import follow_up
 from deixis_server.storage import calibrations, clocks, findings, rooms, sessions, streams
 from deixis_server.storage.calibrations import Made
 from deixis_server.storage.clocks import Epoch
-from deixis_server.storage.database import Database
+from deixis_server.storage.database import Database, set_property
 from deixis_server.storage.findings import StoredFinding
 from deixis_server.storage.rooms import Staged
 from deixis_server.storage.sessions import Marker, Membership, Session
 from deixis_server.storage.streams import AgentRecord, Batch, GapCause, Stream
+
+# The id that the database had at its latest Record. A restored copy has another.
+RECORDED_AS = "recorded_as"
 
 
 @dataclass
@@ -32,6 +35,7 @@ class Group:
     calibrations: list[Made] = field(default_factory=list)
     staged: list[Staged] = field(default_factory=list)
     amended: list[tuple[Session, Session]] = field(default_factory=list)
+    has_start: bool = False
 
     def commit(self, database: Database) -> None:
         if not any(vars(self).values()):
@@ -39,6 +43,8 @@ class Group:
         with database.write() as tx:
             for session in self.sessions.values():
                 sessions.save(tx, session)
+            if self.has_start:
+                set_property(tx, RECORDED_AS, database.id)
             for before, after in self.amended:
                 follow_up(tx, before, after)
             for agent in self.agents.values():

@@ -13,12 +13,13 @@ from deixis.errors import ConflictError
 from deixis.fields import Role, new_id
 from deixis.wire import ClockReport
 from deixis_server.capture.gate import EpochClock, Verdict
+from deixis_server.capture.group import RECORDED_AS
 from deixis_server.capture.group import Group as Group
 from deixis_server.capture.intake import CheckedTick
 from deixis_server.storage import calibrations, clocks, findings, rooms, sessions, streams
 from deixis_server.storage.calibrations import Made
 from deixis_server.storage.clocks import Epoch
-from deixis_server.storage.database import Database
+from deixis_server.storage.database import Database, get_property
 from deixis_server.storage.findings import Finding, StoredFinding
 from deixis_server.storage.rooms import Staged
 from deixis_server.storage.sessions import Marker, Membership, Session
@@ -58,10 +59,13 @@ class Ledger:
             made = calibrations.in_force(tx, 2**62, 2**62)
             self.staged = {each.kind: each for each in rooms.in_force(tx, 2**62, 2**62)}
             noted = findings.of_session(tx, self.recording.id) if self.recording else []
+            is_copy = get_property(tx, RECORDED_AS) not in ("", database.id)
         self.calibrations: dict[Role, Made] = {each.calibration.wearer: each for each in made}
         self._standing = {each.finding.key: each for each in noted if each.until is None}
         self.group = Group()
         self._unfinished = {s.id for s in self.sessions if s.state != "complete"}
+        # A copy made during a take shows it as unfinished, but the take is the original's.
+        self._inherited = set(self._unfinished if is_copy else ())
         self._clocks: dict[str, EpochClock] = {}
         self._probes: dict[str, _ProbeHistory] = defaultdict(_ProbeHistory)
         self._members: set[Membership] = set()
@@ -78,6 +82,14 @@ class Ledger:
     def recording(self) -> Session | None:
         return next((s for s in self.sessions[-1:] if s.state == "recording"), None)
 
+    def hold_for(self, agent: str) -> str | None:
+        """The take for which the agent must keep its samples, if it meets another database."""
+        if own := self._unfinished - self._inherited:
+            for each in (session for session in reversed(self.sessions) if session.id in own):
+                if each.state == "recording" or agent in each.awaiting:
+                    return f"{each.name}, take {each.take}"
+        return None
+
     def start(self, session: Session, preflight: Iterable[Finding] = ()) -> Session:
         if running := self.recording:
             raise ConflictError(
@@ -92,7 +104,7 @@ class Ledger:
         session = replace(session, take=take, awaiting=frozenset(agent.name for agent in seen))
         self.sessions.append(session)
         self._unfinished.add(session.id)
-        self.group.sessions[session.id] = session
+        self.group.sessions[session.id], self.group.has_start = session, True
         for agent in seen:
             # If the agent never comes back, its streams must still show, as gaps.
             for stream_id in agent.stream_ids:

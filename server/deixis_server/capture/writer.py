@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from deixis.clocks import HostClock, Instant
 from deixis.errors import ConflictError, DeixisError, NotFoundError, UnavailableError, first_line
-from deixis.wire import WINDOW_BYTES, Ack, ClockReport, Topic
+from deixis.wire import WINDOW_BYTES, Ack, ClockReport, TickHeader, Topic
 from deixis_server.capture.hub_clock import HubClock
 from deixis_server.capture.intake import CheckedTick
 from deixis_server.capture.ledger import Group, Ledger
@@ -60,7 +60,7 @@ class Writer:
         self._order = threading.Lock()
         self._commands: deque[Callable[[], None]] = deque()
         self._links: dict[Link, None] = {}
-        self._acks: dict[Link, Ack] = {}
+        self._acks: dict[Link, TickHeader] = {}
         self._answers: list[Callable[[], None]] = []
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
@@ -141,7 +141,7 @@ class Writer:
                     break
                 link.unsettled.popleft()
                 link.settled_bytes += size
-                self._acks[link] = Ack(run=tick.header.run, sequence=tick.header.sequence)
+                self._acks[link] = tick.header
             if not link.unsettled:
                 del self._links[link]
 
@@ -160,9 +160,10 @@ class Writer:
         acks, answers, self._acks, self._answers = self._acks, self._answers, {}, []
         for answer in answers:
             answer()
-        for link, ack in acks.items():
+        for link, header in acks.items():
             link.acknowledged_bytes = link.settled_bytes
-            link.acknowledge(ack)
+            hold = self.ledger.hold_for(link.agent)
+            link.acknowledge(Ack(run=header.run, sequence=header.sequence, hold=hold))
 
     def _run(self) -> None:
         while not self._stopping.wait(_RETRY_S if self.failure else _GROUP_S):

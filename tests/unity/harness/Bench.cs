@@ -98,6 +98,8 @@ sealed class Bench
 
     public void Spool() => spool.Append(all => collector.TakeTick(all));
 
+    public string KeepGeometry() => spool.KeepGeometry(new byte[] { 1 });
+
     public bool Rewind(JsonObject call) => spool.Rewind(call.Get<string>("database"));
 
     public string Read()
@@ -107,7 +109,7 @@ sealed class Bench
         return message == null ? null : Convert.ToBase64String(message);
     }
 
-    public void Acknowledge() => spool.Acknowledge(read, null);
+    public void Acknowledge(JsonObject call) => spool.Acknowledge(read, null, call["hold"] as string);
 
     public string Object(JsonObject call)
     {

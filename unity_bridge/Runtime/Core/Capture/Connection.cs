@@ -119,7 +119,7 @@ namespace Deixis.Core
                         ponged.Release();
                         break;
                     case "ack":
-                        Acknowledge(message.Get<string>("run"), message.Get<long>("sequence"));
+                        Acknowledge(message.Get<string>("run"), message.Get<long>("sequence"), message["hold"] as string);
                         break;
                     case "timecode" when reported != null:
                         collector.Timecode.Hear(message["running"] as JsonObject, reported);
@@ -131,7 +131,7 @@ namespace Deixis.Core
             }
         }
 
-        void Acknowledge(string run, long sequence)
+        void Acknowledge(string run, long sequence, string hold)
         {
             InFlight last;
             lock (inFlight)
@@ -141,7 +141,7 @@ namespace Deixis.Core
                 last = inFlight[index];
                 inFlight.RemoveRange(0, index + 1);
             }
-            spool.Acknowledge(last.After, last.HostNs);
+            spool.Acknowledge(last.After, last.HostNs, hold);
             Uplink.Wake(wake);
         }
 

@@ -2,7 +2,6 @@ using System;
 using System.Collections.Generic;
 using System.IO;
 using System.Linq;
-using static System.Globalization.CultureInfo;
 
 namespace Deixis.Core
 {
@@ -11,11 +10,12 @@ namespace Deixis.Core
     {
         const long SyncAfterNs = 5 * HostClock.SecondNs;
         const long SegmentBytes = 8 << 20, MemoryLimitBytes = 128 << 20;
-        const int SegmentTicks = 300, NumberDigits = 12;
+        const int SegmentTicks = 300;
         const string TicksEnding = ".ticks", ShedEnding = ".shed.ticks", GeometryEnding = ".glb";
 
         readonly object gate = new object();
         readonly SpoolFolder folder;
+        readonly Holds holds;
         readonly long limitBytes;
         readonly Problems problems;
         readonly Queue<long> unsyncedHostNs = new Queue<long>();
@@ -33,6 +33,7 @@ namespace Deixis.Core
             try
             {
                 Serve(Load(folder.Home));
+                holds = new Holds(folder, limitBytes / 2, problems);
             }
             catch
             {
@@ -69,9 +70,12 @@ namespace Deixis.Core
                     segments.Add(active = new Segment(NextPath(folder.Home, TicksEnding), isNew: true));
                     activeTicks = 0;
                     Shed();
+                    holds.OpenSegments();
                 }
                 Tick tick = makeTick(activeTicks++ == 0);
-                active.Append(tick.ToBytes());
+                byte[] message = tick.ToBytes();
+                active.Append(message);
+                holds.Append(message);
                 unsyncedHostNs.Enqueue(tick.HostNs);
                 if (tick.HostNs - unsyncedHostNs.Peek() >= SyncAfterNs) Sync();
                 problems.Set("spool", Problem());
@@ -96,11 +100,12 @@ namespace Deixis.Core
             }
         }
 
-        /// <summary>The tick's time is given if it is of this run.</summary>
-        public void Acknowledge(Position position, long? hostNs)
+        /// <summary>The tick's time is given if it is of this run. A hold names an unfinished take.</summary>
+        public void Acknowledge(Position position, long? hostNs, string hold = null)
         {
             lock (gate)
             {
+                holds.Hear(hold);
                 acknowledged = position;
                 for (; segments[0] != position.Segment; segments.RemoveAt(0)) segments[0].Delete();
                 while (unsyncedHostNs.Count > 0 && unsyncedHostNs.Peek() <= hostNs) unsyncedHostNs.Dequeue();
@@ -116,11 +121,6 @@ namespace Deixis.Core
                 string before = folder.DatabaseId;
                 if (databaseId != before) Assign(databaseId);
                 read = acknowledged;
-                string kept = string.Join(", ", folder.OtherBacklogs());
-                problems.Set("database", kept == "" ? null
-                    : "This hub uses another database than before. Samples for the earlier one are "
-                    + $"kept in {kept}: start the hub on that database to deliver them, or delete "
-                    + "the folder and restart Unity.");
                 return databaseId != before && before != SpoolFolder.Unassigned;
             }
         }
@@ -134,7 +134,12 @@ namespace Deixis.Core
                 file.Write(glb, 0, glb.Length);
                 file.Flush(flushToDisk: true);
             }
-            lock (gate) SpoolFolder.Replace(pending, Path.Combine(folder.Home, sha256 + GeometryEnding));
+            lock (gate)
+            {
+                foreach (string home in holds.Held())
+                    File.Copy(pending, Path.Combine(home, sha256 + GeometryEnding), overwrite: true);
+                SpoolFolder.Replace(pending, Path.Combine(folder.Home, sha256 + GeometryEnding));
+            }
             return sha256;
         }
 
@@ -158,6 +163,7 @@ namespace Deixis.Core
             {
                 using (folder)
                 {
+                    holds.Sync();
                     if (IsEmpty) active?.Delete();
                     else Sync();
                 }
@@ -169,15 +175,8 @@ namespace Deixis.Core
         List<Segment> Load(string home)
         {
             Directory.CreateDirectory(home);
-            var found = new List<Segment>();
-            foreach (string path in SpoolFolder.Files(home, "*" + TicksEnding))
-            {
-                string digits = Path.GetFileName(path).Split('.')[0];
-                if (digits.Length != NumberDigits || !digits.All(c => c >= '0' && c <= '9')) continue;
-                found.Add(new Segment(path, isNew: false));
-                nextNumber = Math.Max(nextNumber, long.Parse(digits, InvariantCulture) + 1);
-            }
-            return found;
+            nextNumber = Math.Max(nextNumber, SpoolFolder.NextNumber(home));
+            return SpoolFolder.Segments(home).Select(path => new Segment(path, isNew: false)).ToList();
         }
 
         void Serve(List<Segment> backlog) =>
@@ -187,6 +186,7 @@ namespace Deixis.Core
         {
             Sync();
             string home = folder.HomeOf(databaseId);
+            holds.Leave(home);
             List<Segment> backlog = Load(home);
             if (folder.DatabaseId == SpoolFolder.Unassigned)
             {
@@ -200,10 +200,10 @@ namespace Deixis.Core
             }
             folder.Assign(databaseId);
             Serve(backlog);
+            holds.Review();
         }
 
-        string NextPath(string home, string ending) =>
-            Path.Combine(home, nextNumber++.ToString(InvariantCulture).PadLeft(NumberDigits, '0') + ending);
+        string NextPath(string home, string ending) => SpoolFolder.SegmentPath(home, nextNumber++, ending);
 
         IEnumerable<Segment> Untouched() =>
             segments.Skip(read == null ? 0 : segments.IndexOf(read.Segment) + 1);

@@ -1,6 +1,8 @@
 using System;
 using System.IO;
 using System.Linq;
+using System.Text.RegularExpressions;
+using static System.Globalization.CultureInfo;
 
 namespace Deixis.Core
 {
@@ -48,6 +50,17 @@ namespace Deixis.Core
             ? Directory.GetFiles(home, pattern).OrderBy(path => path, StringComparer.Ordinal).ToArray()
             : Array.Empty<string>();
 
+        /// <summary>In order of time. Other files that a user has put there are left alone.</summary>
+        public static string[] Segments(string home) => Files(home, "*.ticks")
+            .Where(path => Regex.IsMatch(Path.GetFileName(path), @"^[0-9]{12}\.")).ToArray();
+
+        public static long NextNumber(string home) => Segments(home)
+            .Select(path => long.Parse(Path.GetFileName(path).Split('.')[0], InvariantCulture) + 1)
+            .LastOrDefault();
+
+        public static string SegmentPath(string home, long number, string ending) =>
+            Path.Combine(home, number.ToString("D12", InvariantCulture) + ending);
+
         public static void Replace(string source, string target)
         {
             File.Delete(target);
@@ -62,9 +75,8 @@ namespace Deixis.Core
             DatabaseId = databaseId;
         }
 
-        public string[] OtherBacklogs() => Directory.GetDirectories(Root)
-            .Where(home => Path.GetFileName(home) != DatabaseId && Files(home, "*.ticks").Length > 0)
-            .ToArray();
+        public string[] Others() => !Directory.Exists(Root) ? Array.Empty<string>()
+            : Directory.GetDirectories(Root).Where(home => Path.GetFileName(home) != DatabaseId).ToArray();
 
         public void Dispose() => processLock.Dispose();
     }
