@@ -22,16 +22,17 @@ Pose = tuple[
 ]
 
 LONGEST_LATENCY_NS = 300 * MILLISECOND_NS
+WORST_LATENCY_ERROR_NS = 15 * MILLISECOND_NS
+LEAST_TRACKED_NS = 2 * SECOND_NS
 
 _BRIDGED_NS = 60 * MILLISECOND_NS
-_LEAST_NS = 2 * SECOND_NS
 _LEAST_SAMPLES = 40
 _MOST_SAMPLES = 2000
 # Turns about one axis leave the offset along that axis unknown.
 _LEAST_TURN_DEG = 6.0
 _LEAST_SPEED_DEG_S = 10.0
 _WORST_RESIDUAL = (0.025, 3.0)
-_WORST_ERROR = (0.03, 3.0, 15 * MILLISECOND_NS)
+_WORST_ERROR = (0.03, 3.0, WORST_LATENCY_ERROR_NS)
 _SLACK_NS = 20 * MILLISECOND_NS
 # A turn of a radian weighs as much as this many metres.
 _LEVER_M = 0.3
@@ -69,7 +70,7 @@ class Alignment(Frozen):
     room: Pose = Field(description="The headset's room, in mocap coordinates with y up")
     offset: Pose = Field(description="The headset, in the frame of the mocap head")
     latency_ns: int = Field(description="How much later than mocap the headset's samples are dated")
-    latency_error_ns: int = Field(description="Three standard deviations. Live, also clock error")
+    latency_error_ns: int = Field(description="Three standard deviations, and the clocks' error")
     offset_error_mm: float = Field(description="Three standard deviations, as is the next")
     rotation_error_deg: float
     residual_mm: float = Field(description="Root mean square, over the movement that was fitted")
@@ -85,10 +86,17 @@ class Alignment(Frozen):
         distance_m, angle_deg = (float(np.sqrt(np.mean(x**2))) for x in self.misfit(headset, head))
         return self.model_copy(update={"residual_mm": 1000 * distance_m, "residual_deg": angle_deg})
 
+    def checked_on(self, headset: Track, head: Track) -> "Alignment":
+        """As `measured_on`, but refuses too short a movement or too large a residual."""
+        _check_overlap(headset, head.at(headset.time_ns - self.latency_ns))
+        measured = self.measured_on(headset, head)
+        _check_residual(measured.residual_mm / 1000, measured.residual_deg)
+        return measured
+
     def with_clock_errors(self, errors_ns: dict[str, int]) -> "Alignment":
         """By stream name. A fit cannot tell them from latency, so its bound must include them."""
         error_ns = sum(errors_ns.values())
-        if error_ns > _WORST_ERROR[2]:
+        if error_ns > WORST_LATENCY_ERROR_NS:
             raise PoorCalibrationError(
                 f"The clocks are known only to {error_ns / 1e6:.0f} ms, mostly because of slow "
                 f"clock probes for {max(errors_ns, key=errors_ns.__getitem__)}. Check its network, "
@@ -168,8 +176,8 @@ def _quaternions(rotation_vectors: Array) -> Array:
 
 def _check_overlap(headset: Track, heads: Array) -> Array:
     both = np.isfinite(heads).all(axis=1)
-    seen_ns = int(np.minimum(np.diff(headset.time_ns[both]), _LEAST_NS // 10).sum())
-    if both.sum() < _LEAST_SAMPLES or seen_ns < _LEAST_NS:
+    seen_ns = int(np.minimum(np.diff(headset.time_ns[both]), LEAST_TRACKED_NS // 10).sum())
+    if both.sum() < _LEAST_SAMPLES or seen_ns < LEAST_TRACKED_NS:
         raise PoorCalibrationError(
             f"Headset and mocap tracked the head together for only {seen_ns / SECOND_NS:.1f} s. "
             "Check that both are streaming, and that the cameras see the head."
@@ -239,8 +247,12 @@ def _deviations(jacobian: Array, errors: Array, time_ns: Ints) -> Array:
     return np.asarray(np.sqrt(variance * np.diag(np.linalg.pinv(jacobian.T @ jacobian))))
 
 
+def is_close_enough(distance_m: float, angle_deg: float) -> bool:
+    return distance_m < _WORST_RESIDUAL[0] and angle_deg < _WORST_RESIDUAL[1]
+
+
 def _check_residual(distance_m: float, angle_deg: float, leeway: float = 1) -> None:
-    if not (distance_m < leeway * _WORST_RESIDUAL[0] and angle_deg < leeway * _WORST_RESIDUAL[1]):
+    if not is_close_enough(distance_m / leeway, angle_deg / leeway):
         raise PoorCalibrationError(
             f"Headset and mocap do not move as one: the best fit is off by "
             f"{1000 * distance_m:.0f} mm and {angle_deg:.1f}°. Check that both are on the same "

@@ -133,7 +133,7 @@ def test_a_refit_mends_every_ray_after_two_recentrings(database, calibrated, sta
         bench.calibrate()
     bench.watching = True
     session, start_ns = begin(bench, after_s=3)
-    for room, seconds in ((heads.ROOM, 9), (RECENTRED, 1.5), (heads.ROOM, 3)):
+    for room, seconds in ((heads.ROOM, 9), (RECENTRED, 2.5), (heads.ROOM, 3)):
         headset.room = room
         bench.run(seconds)
     bench.watching = False
@@ -145,7 +145,7 @@ def test_a_refit_mends_every_ray_after_two_recentrings(database, calibrated, sta
 
     for revision in (1, 2):
         solved = refit(bench.open(session))
-        assert [each.since_ns for each in solved] == pytest.approx([0, 8.97e9, 10.47e9], abs=0.03e9)
+        assert [each.since_ns for each in solved] == pytest.approx([0, 8.97e9, 11.47e9], abs=0.03e9)
         assert solved[0].alignment.latency_ns == pytest.approx(30e6 + 6.2e6 * (not stamps), abs=1e6)
         assert bench.summary(session).revision == revision
         assert np.less(

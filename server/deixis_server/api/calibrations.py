@@ -1,4 +1,4 @@
-"""The route that calibrates a headset."""
+"""The routes that calibrate a headset: now, or from a session's recorded movement."""
 
 from fastapi import APIRouter
 from pydantic import ConfigDict, Field
@@ -6,7 +6,8 @@ from pydantic import ConfigDict, Field
 from deixis.clocks import SECOND_NS
 from deixis.fields import Frozen, Role
 from deixis_server.api.hub import HubParam
-from deixis_server.storage.calibrations import Calibration
+from deixis_server.reading.refit import refit, undo_refit
+from deixis_server.storage.calibrations import Calibration, SessionCalibration
 
 router = APIRouter(prefix="/api/v1", tags=["Recording"])
 
@@ -22,3 +23,18 @@ class NewCalibration(Frozen):
 async def calibrate(hub: HubParam, request: NewCalibration) -> Calibration:
     """Watch the wearer's head for the next few seconds, and tie their headset to mocap."""
     return await hub.calibrate(request.wearer, round(request.seconds * SECOND_NS))
+
+
+@router.post(
+    "/sessions/{session_id}/refit",
+    responses={409: {"description": "The movement cannot be solved"}},
+)
+def refit_session(hub: HubParam, session_id: str) -> list[SessionCalibration]:
+    """Solve the headsets' calibrations from the recorded movement, anew after each recentring."""
+    return refit(hub.recordings.open(session_id))
+
+
+@router.delete("/sessions/{session_id}/refit", status_code=204)
+def undo_session_refit(hub: HubParam, session_id: str) -> None:
+    """Undo the refit. The calibrations that were made live hold again."""
+    undo_refit(hub.recordings.open(session_id))

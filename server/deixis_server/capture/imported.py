@@ -82,7 +82,7 @@ def _in_turn(spans: list[TimecodeSpan], duration_ns: int) -> Timecodes:
 def _refitted(layout: Layout, rig: Rig, refits: Sequence[SessionCalibration]) -> Layout:
     """A refit in this hub exchanges the latency that the other had taken off."""
     refitted = {each.wearer for each in refits}
-    now = (*refits, *(each for each in layout.calibrations if each.wearer not in refitted))
+    now = (*refits, *(c for c in layout.calibrations if not (c.refit or c.wearer in refitted)))
     if now == layout.calibrations:
         return layout
     streams = tuple(_moved(stream, rig, layout, now) for stream in layout.streams)
@@ -93,7 +93,8 @@ def _moved(
     stream: StreamLayout, rig: Rig, layout: Layout, now: Sequence[SessionCalibration]
 ) -> StreamLayout:
     def under(calibrations: Sequence[SessionCalibration]) -> Placed:
-        placed = Placed(Stream(stream.id, stream.agent, stream.description), [], [*stream.pieces])
+        plain = [piece.less_latency(0, None) for piece in stream.pieces]
+        placed = Placed(Stream(stream.id, stream.agent, stream.description), [], plain)
         remove_latency(placed, rig, calibrations)
         return placed
 

@@ -35,6 +35,7 @@ class Piece(Frozen):
 
     `spans` are the half-open ranges of that input which are present. A bookmark is the input at
     the start of a batch, and that batch's sequence. `latency_ns` is already taken off the map.
+    `clock_error_ns` is the part of `error_ns` by which all its times may be off together.
     """
 
     run: str
@@ -49,6 +50,7 @@ class Piece(Frozen):
     latency_ns: int = 0
     latency_from: LatencySource | None = None
     uneven: Uneven | None = None
+    clock_error_ns: int = 0
 
     @property
     def latency_known(self) -> bool:

@@ -126,6 +126,7 @@ def _regular(
                 spans=frame_spans(batches),
                 bookmarks=tuple((batch.first_frame, batch.sequence) for batch in marked),
                 last_sequence=batches[-1].sequence,
+                clock_error_ns=(host.error_ns or 0) + (stamp_error_ns if by_device else 0),
             )
         )
     return pieces

@@ -62,11 +62,12 @@ def _piece(chain: list[BatchInfo], host: HostTime, fit: ClockFit | None) -> Piec
     stamps_ns = np.array([(batch.first_device_ns, batch.last_device_ns) for batch in chain])
     method: Method = "arrival"
     by: Literal["host_ns", "device_ns"] = "device_ns"
+    probed_ns = 0
     if fit and _is_believable(arrivals_ns - fit.map(stamps_ns)):
         first_ns, last_ns = int(stamps_ns[0, 0]), int(stamps_ns[-1, 1])
         knots = np.r_[first_ns : last_ns + 2 * _KNOT_INTERVAL_NS : _KNOT_INTERVAL_NS]
         method, placed = "device_clock", ClockMap.through(knots, host.map(fit.map(knots)))
-        error_ns = fit.error_ns(first_ns, last_ns)
+        error_ns = probed_ns = fit.error_ns(first_ns, last_ns)
         if last_ns - fit.last_probe_ns > _UNPROBED_NS and len(chain) >= _BATCHES_TO_FIT:
             # With no probe left to show a step, only a lasting change of latency does.
             latency_ns = arrivals_ns[:, 1] - fit.map(stamps_ns[:, 1])
@@ -104,6 +105,7 @@ def _piece(chain: list[BatchInfo], host: HostTime, fit: ClockFit | None) -> Piec
         spans=spans.tolist(),
         bookmarks=tuple((inputs[row, 0], chain[row].sequence) for row in marked),
         last_sequence=chain[-1].sequence,
+        clock_error_ns=(host.error_ns or 0) + probed_ns,
         uneven=Uneven(
             period_ns=period_ns,
             frames=np.column_stack([frames[starts, 0], frames[ends, 1]]).tolist(),

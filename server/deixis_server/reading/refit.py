@@ -1,12 +1,21 @@
 """Solves a session's headset calibration again from its own movement, jumps and all."""
 
 from collections import defaultdict
-from itertools import pairwise
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import groupby, pairwise
 
 import numpy as np
 
 from deixis import geometry
-from deixis.calibration import Alignment, PoorCalibrationError, Track, calibrate
+from deixis.calibration import (
+    WORST_LATENCY_ERROR_NS,
+    Alignment,
+    PoorCalibrationError,
+    Track,
+    calibrate,
+    is_close_enough,
+)
 from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError
 from deixis.fields import Role
@@ -14,6 +23,7 @@ from deixis.rig import Rig
 from deixis_server.capture import tracks
 from deixis_server.capture.fitting import best_fit, candidate_heads, tolerance
 from deixis_server.capture.layout import StreamLayout
+from deixis_server.capture.pieces import Piece
 from deixis_server.capture.recordings import Recording
 from deixis_server.reading.spaces import read_track, wearer_of
 from deixis_server.storage import calibrations, sessions
@@ -25,6 +35,9 @@ _WINDOWS_TRIED = 12
 _REACHES = (1, 6, 18)
 # Smaller than what raises an alarm, so that whatever did is found.
 _JUMP_SHARE = 0.6
+
+# The first row of a headset's track, the row after the last, and what fits between them.
+_Part = tuple[int, int, Alignment]
 
 
 def refit(recording: Recording) -> list[SessionCalibration]:
@@ -56,13 +69,21 @@ def refit(recording: Recording) -> list[SessionCalibration]:
     return solved
 
 
+def undo_refit(recording: Recording) -> None:
+    """The calibrations that were made live hold again."""
+    with recording.database.write() as tx:
+        if calibrations.remove_refits(tx, recording.session.id):
+            sessions.raise_revision(tx, recording.session.id)
+
+
 def _refit(recording: Recording, wearer: Role, stream: StreamLayout) -> list[SessionCalibration]:
     layout, name = recording.layout, stream.description.name
     headset = read_track(recording, name, 0, layout.duration_ns)
     # These times already have a latency taken off, so what is solved here comes on top of it.
-    piece = max(stream.pieces, key=lambda each: each.extent_ns[1] - each.extent_ns[0])
+    piece = _longest_piece(recording, name)
     rig = Rig.model_validate(recording.session.rig)
     applied_ns = piece.latency_ns - (rig.latencies_ns(stream.agent, name)[1] or 0)
+    inherited = False
     try:
         head_name, seed = _seed(recording, rig, wearer, headset)
     except PoorCalibrationError as error:
@@ -78,20 +99,33 @@ def _refit(recording: Recording, wearer: Role, stream: StreamLayout) -> list[Ses
                 f"make up for that: {str(error).partition('. ')[0]}."
             ) from error
         head_name, seed = known[0].head, known[0].alignment.model_copy(update={"latency_ns": 0})
+        inherited = True
     head = read_track(recording, head_name, -SECOND_NS, layout.duration_ns + SECOND_NS)
     seen = _seen(headset, head, seed)
     if len(seen) < 2 * _REACHES[-1]:
         raise PoorCalibrationError(f"{head_name} and {name} were hardly tracked together.")
 
-    cuts = [0, *_jumps(seen, head, seed), len(seen)]
-    alignments = [_solve(seen[first:end], head, seed) for first, end in pairwise(cuts)]
-    # One latency holds for the session, so that its times have no seam.
-    longest = alignments[int(np.diff(cuts).argmax())]
-    latency = {"latency_ns": applied_ns + longest.latency_ns}
-    latency["latency_error_ns"] = longest.latency_error_ns + max(
-        0,
-        *(abs(each.latency_ns - longest.latency_ns) - each.latency_error_ns for each in alignments),
-    )
+    clocks_ns = {each: _longest_piece(recording, each).clock_error_ns for each in (name, head_name)}
+    solved = [
+        (first, end, _solve(seen[first:end], head, seed))
+        for first, end in pairwise([0, *_jumps(seen, head, seed), len(seen)])
+        if end - first >= 2 * _REACHES[-1]
+    ]
+    if not (parts := list(_within_limits(seen, head, solved))):
+        raise PoorCalibrationError(
+            f"No part of the session lets {name} be calibrated: it never follows {head_name} "
+            "closely enough for 2 s. Nothing was changed. The sync report shows how well both "
+            "are timed."
+        )
+    worst = max((alignment for *_, alignment in parts), key=lambda each: each.latency_error_ns)
+    error_ns = worst.with_clock_errors(clocks_ns).latency_error_ns
+    if inherited and not worst.latency_ns:  # That calibration's bound has the clocks' error.
+        error_ns = worst.latency_error_ns
+    latency = {"latency_ns": applied_ns + worst.latency_ns, "latency_error_ns": error_ns}
+
+    def seam_ns(row: int) -> int:
+        return _seam_ns(headset, seen, row) - worst.latency_ns
+
     return [
         SessionCalibration(
             wearer=wearer,
@@ -99,11 +133,50 @@ def _refit(recording: Recording, wearer: Role, stream: StreamLayout) -> list[Ses
             head=head_name,
             timed_by=piece.method,
             alignment=alignment.model_copy(update=latency),
-            since_ns=_seam_ns(headset, seen, first) - longest.latency_ns if first else 0,
+            since_ns=seam_ns(first) if first else 0,
+            until_ns=seam_ns(end) if end < len(seen) else None,
             refit=True,
         )
-        for first, alignment in zip(cuts, alignments, strict=False)
+        for first, end, alignment in parts
     ]
+
+
+def _longest_piece(recording: Recording, name: str) -> Piece:
+    own = [p for s in recording.layout.streams if s.description.name == name for p in s.pieces]
+    return max(own, key=lambda each: each.extent_ns[1] - each.extent_ns[0])
+
+
+def _within_limits(headset: Track, head: Track, solved: list[_Part]) -> Iterator[_Part]:
+    """The parts that a live calibration would accept, and at which it would raise no alarm.
+
+    All get the latency of the longest, so that the session's times have no seam.
+    """
+    if not solved:
+        return
+    longest = max(solved, key=lambda each: each[1] - each[0])[2]
+    for first, end, own in solved:
+        apart_ns = max(0, abs(own.latency_ns - longest.latency_ns) - own.latency_error_ns)
+        if apart_ns > WORST_LATENCY_ERROR_NS:
+            continue
+        error_ns = longest.latency_error_ns + apart_ns
+        alignment = own.model_copy(
+            update={"latency_ns": longest.latency_ns, "latency_error_ns": error_ns}
+        )
+        # Second by second, since a short slip would hide in the residual of a long stretch.
+        seconds = (headset.time_ns[first:end] - headset.time_ns[first]) // SECOND_NS
+        edges = [*(first + np.unique(seconds, return_index=True)[1]).tolist(), end]
+        judged = [(a, b, _fits(headset[a:b], head, alignment)) for a, b in pairwise(edges)]
+        for fits, group in groupby(judged, lambda each: each[2]):
+            run = list(group)
+            low, high = run[0][0], run[-1][1]
+            with suppress(PoorCalibrationError):
+                if fits:
+                    yield low, high, alignment.checked_on(headset[low:high], head)
+
+
+def _fits(headset: Track, head: Track, alignment: Alignment) -> bool:
+    distance_m, angle_deg = alignment.misfit(headset, head)
+    return not len(distance_m) or is_close_enough(np.median(distance_m), np.median(angle_deg))
 
 
 def _seed(recording: Recording, rig: Rig, wearer: Role, headset: Track) -> tuple[str, Alignment]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, get_args
 
 from pydantic import Field
 
-from deixis.calibration import Alignment
+from deixis.calibration import LEAST_TRACKED_NS, Alignment, is_close_enough
 from deixis.clocks import Instant
 from deixis.fields import Frozen, Role
 from deixis_server.storage.database import Transaction, insert_new
@@ -22,6 +22,7 @@ class Calibration(Frozen):
 
 class SessionCalibration(Calibration):
     since_ns: int = Field(description="It holds from then until the wearer's next")
+    until_ns: int | None = Field(default=None, description="Or until then, if that is given")
     refit: bool = Field(description="Solved afterwards, from the session's own movement")
 
 
@@ -60,6 +61,22 @@ def replace_refits(tx: Transaction, session_id: str, new: list[SessionCalibratio
     )
 
 
+def remove_refits(tx: Transaction, session_id: str) -> int:
+    return tx.execute(refits.delete().filter_by(session_id=session_id)).rowcount
+
+
 def refits_of(tx: Transaction, session_id: str) -> list[SessionCalibration]:
-    query = refits.select().where(refits.c.session_id == session_id).order_by(refits.c.since_ns)
-    return [SessionCalibration(**row.content) for row in tx.execute(query)]
+    """Earlier releases stored refits beyond a calibration's limits. Those are left out."""
+    query = refits.select().where(refits.c.session_id == session_id)
+    kept, next_ns = [], dict[Role, int]()
+    for row in tx.execute(query.order_by(refits.c.since_ns.desc())):
+        refit = SessionCalibration(**row.content)
+        fit, until_ns = refit.alignment, next_ns.get(refit.wearer)
+        next_ns[refit.wearer] = refit.since_ns
+        if refit.until_ns is None and until_ns is not None:
+            if until_ns - refit.since_ns < LEAST_TRACKED_NS:
+                continue
+            refit = refit.model_copy(update={"until_ns": until_ns})
+        if is_close_enough(fit.residual_mm / 1000, fit.residual_deg):
+            kept.append(refit)
+    return kept[::-1]
