@@ -3,9 +3,19 @@
 import re
 import secrets
 import unicodedata
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    StringConstraints,
+)
+from pydantic_core import CoreSchema
+
+from deixis.errors import BadInputError
 
 
 def _storable(text: str) -> str:
@@ -33,8 +43,37 @@ Speaker = Annotated[str, StringConstraints(pattern=SPEAKER_PATTERN)]
 Role = Literal["main", "interlocutor"]
 
 
+def _stop_at_first_error(schema: Any) -> None:
+    """pydantic otherwise keeps an error for each wrong item of a list, 500 times its size."""
+    if isinstance(schema, dict):
+        if schema.get("type") in ("list", "tuple", "set", "frozenset", "dict"):
+            schema["fail_fast"] = True
+        schema = [part for key, part in schema.items() if key not in ("default", "metadata")]
+    for part in schema if isinstance(schema, list | tuple) else ():
+        _stop_at_first_error(part)
+
+
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        schema = handler(source)
+        if not cls.__pydantic_complete__:
+            _stop_at_first_error(handler.resolve_ref_schema(schema))
+        return schema
+
+
+def count_json_values(text: str | bytes) -> int:
+    """An upper bound, found without parsing. Parsed, a value takes up to 200 bytes."""
+    if isinstance(text, str):
+        return sum(map(text.count, ",[{"))
+    return sum(map(text.count, b",[{"))
+
+
+def check_json_values(text: str | bytes, most: int, subject: str) -> None:
+    if len(text) > most and count_json_values(text) > most:
+        raise BadInputError(f"{subject} holds over {most:,} JSON values")
 
 
 def new_id() -> str:

@@ -1,17 +1,20 @@
 """Routes that hand a session's data to researchers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from fractions import Fraction
 from itertools import chain
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from deixis.errors import BadInputError
 from deixis_server.api.hub import HubParam
 from deixis_server.api.paging import WHOLE, Paging
+from deixis_server.api.queues import Queue
+from deixis_server.api.shared_downloads import Download, Make, SharedDownloads
 from deixis_server.exports.archive import archive, session_stem, stream_stem
 from deixis_server.exports.npz import selected_npz, several_npz
 from deixis_server.exports.parquet import parquet, selected_parquet
@@ -19,11 +22,11 @@ from deixis_server.exports.sync_plot import sync_plot
 from deixis_server.exports.sync_report import SyncReport, sync_report
 from deixis_server.exports.transcript import Transcript, transcript
 from deixis_server.exports.wav import resampled_wav, wav
-from deixis_server.reading.refit import refit
 from deixis_server.reading.selection import BoneSpace, Selection, select
 from deixis_server.scenes.targets import is_derived
-from deixis_server.storage.calibrations import SessionCalibration
+from deixis_server.storage import sessions
 
+_ZIPS_AT_ONCE = 2
 _TAKEN = {
     "npz": ("start", "end", "rate", "space", "bones", "timecode"),
     "parquet": ("start", "end", "rate", "space", "bones", "timecode"),
@@ -42,10 +45,17 @@ async def _refuse_unknown_parameters(request: Request) -> None:
         raise BadInputError(f"This route takes no {unknown[0]!r}, {others}.")
 
 
+@asynccontextmanager
+async def _queues(app: FastAPI) -> AsyncIterator[None]:
+    app.state.downloads, app.state.zips = SharedDownloads(), Queue(_ZIPS_AT_ONCE)
+    yield
+
+
 router = APIRouter(
     prefix="/api/v1/sessions/{session_id}",
     tags=["Data"],
     dependencies=[Depends(_refuse_unknown_parameters)],
+    lifespan=_queues,
 )
 
 Moment = Annotated[
@@ -64,11 +74,37 @@ def _file(media_type: str) -> dict[str, Any]:
     return {"response_class": StreamingResponse, "responses": {200: {"content": {media_type: {}}}}}
 
 
-def _download(parts: Iterator[bytes], name: str, media_type: str) -> StreamingResponse:
-    # Taking the first part here lets a failure be answered as one, and not as a cut-off file.
-    started = chain([next(parts)], parts)
+def _attachment(
+    parts: Iterator[bytes] | AsyncIterator[bytes], name: str, media_type: str
+) -> StreamingResponse:
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return StreamingResponse(started, media_type=media_type, headers=headers)
+    return StreamingResponse(parts, media_type=media_type, headers=headers)
+
+
+_Send = Callable[[Make, str], Awaitable[StreamingResponse]]
+
+
+async def _sender(hub: HubParam, request: Request) -> AsyncIterator[_Send]:
+    downloads: SharedDownloads = request.app.state.downloads
+
+    async def send(make: Make, media_type: str) -> StreamingResponse:
+        key = request.scope["path"], request.scope["query_string"]
+        download = await stack.enter_async_context(downloads.reading(key, hub.scratch(), make))
+        # Waiting for the first part lets a failure be answered as one, and not as a cut-off file.
+        await download.has_more_than(0)
+        return _attachment(download.parts(), download.name, media_type)
+
+    async with AsyncExitStack() as stack:
+        yield send
+
+
+async def _turn_for_a_zip(request: Request) -> AsyncIterator[None]:
+    """A zip is made only as fast as it is read, so that it can be fetched from a full disk."""
+    async with request.app.state.zips.turn():
+        yield
+
+
+Send = Annotated[_Send, Depends(_sender)]
 
 
 def _rate_hz(rate: str | None) -> Fraction | None:
@@ -78,18 +114,27 @@ def _rate_hz(rate: str | None) -> Fraction | None:
 
 
 @router.get("/streams.npz", **_file(_BINARY))
-def get_all_npz(
-    hub: HubParam, session_id: str, start: Moment = None, end: Moment = None
+async def get_all_npz(
+    hub: HubParam, send: Send, session_id: str, start: Moment = None, end: Moment = None
 ) -> StreamingResponse:
     """Every recorded stream as it was received, with its arrays named `STREAM_ID/values`."""
-    selection, recording = Selection(start, end), hub.recordings.open(session_id)
-    chosen = {each.id: select(recording, each, selection) for each in recording.layout.streams}
-    return _download(several_npz(chosen, hub.scratch()), f"{session_stem(recording)}.npz", _BINARY)
+    selection = Selection(start, end)
+
+    def make(download: Download) -> tuple[str, Iterator[bytes]]:
+        recording = hub.recordings.open(session_id)
+        chosen = {
+            each.id: download.watched(select(recording, each, selection))
+            for each in recording.layout.streams
+        }
+        return f"{session_stem(recording)}.npz", several_npz(chosen, download.scratch)
+
+    return await send(make, _BINARY)
 
 
 @router.get("/streams/{stream_id}.npz", **_file(_BINARY))
-def get_npz(
+async def get_npz(
     hub: HubParam,
+    send: Send,
     session_id: str,
     stream_id: str,
     start: Moment = None,
@@ -101,19 +146,23 @@ def get_npz(
 ) -> StreamingResponse:
     """Samples with start <= t < end, as `time_ns`, `frame`, `values` and the stream's extras."""
     selection = Selection(start, end, _rate_hz(rate), space, bones, timecode)
-    recording = hub.recordings.open(session_id)
-    if is_derived(stream_id):
-        selected = hub.scenes.of(recording).select(stream_id, selection)
-        return _download(selected_npz(selected, hub.scratch()), f"{stream_id}.npz", _BINARY)
-    stream = recording.stream(stream_id)
-    described = bool(space or bones or rate)
-    parts = selected_npz(select(recording, stream, selection), hub.scratch(), described)
-    return _download(parts, f"{stream_stem(stream)}.npz", _BINARY)
+
+    def make(download: Download) -> tuple[str, Iterator[bytes]]:
+        recording = hub.recordings.open(session_id)
+        if is_derived(stream_id):
+            selected = download.watched(hub.scenes.of(recording).select(stream_id, selection))
+            return f"{stream_id}.npz", selected_npz(selected, download.scratch)
+        stream, described = recording.stream(stream_id), bool(space or bones or rate)
+        selected = download.watched(select(recording, stream, selection))
+        return f"{stream_stem(stream)}.npz", selected_npz(selected, download.scratch, described)
+
+    return await send(make, _BINARY)
 
 
 @router.get("/streams/{stream_id}.parquet", **_file(_BINARY))
-def get_parquet(
+async def get_parquet(
     hub: HubParam,
+    send: Send,
     session_id: str,
     stream_id: str,
     start: Moment = None,
@@ -125,21 +174,25 @@ def get_parquet(
 ) -> StreamingResponse:
     """A row per sample. For audio with no parameters, the times of its WAV file's samples."""
     selection = Selection(start, end, _rate_hz(rate), space, bones, timecode)
-    recording = hub.recordings.open(session_id)
-    if is_derived(stream_id):
-        selected = hub.scenes.of(recording).select(stream_id, selection)
-        return _download(selected_parquet(selected, hub.scratch()), f"{stream_id}.parquet", _BINARY)
-    stream = recording.stream(stream_id)
-    if selection == Selection():
-        parts = parquet(recording, stream, hub.scratch())
-    else:
-        parts = selected_parquet(select(recording, stream, selection), hub.scratch())
-    return _download(parts, f"{stream_stem(stream)}.parquet", _BINARY)
+
+    def make(download: Download) -> tuple[str, Iterator[bytes]]:
+        recording = hub.recordings.open(session_id)
+        if is_derived(stream_id):
+            selected = download.watched(hub.scenes.of(recording).select(stream_id, selection))
+            return f"{stream_id}.parquet", selected_parquet(selected, download.scratch)
+        name = f"{stream_stem(stream := recording.stream(stream_id))}.parquet"
+        if selection == Selection():
+            return name, parquet(recording, stream, download.scratch)
+        selected = download.watched(select(recording, stream, selection))
+        return name, selected_parquet(selected, download.scratch)
+
+    return await send(make, _BINARY)
 
 
 @router.get("/streams/{stream_id}.wav", **_file("audio/wav"))
-def get_wav(
+async def get_wav(
     hub: HubParam,
+    send: Send,
     session_id: str,
     stream_id: str,
     start: Moment = None,
@@ -148,16 +201,28 @@ def get_wav(
 ) -> StreamingResponse:
     """An audio stream with silence in its gaps: as recorded, or with `rate` free of drift."""
     window = Selection(start, end, _rate_hz(rate))
-    recording = hub.recordings.open(session_id)
-    stream = recording.stream(stream_id)
-    if window == Selection():
-        parts = wav(recording, stream, hub.scratch())
-    elif window.rate_hz is None:
-        raise BadInputError("A window of a WAV file needs a rate. For raw samples, ask for .npz.")
-    else:
-        selected = select(recording, stream, window)
-        parts = resampled_wav(selected, recording.layout.duration_ns, hub.scratch())
-    return _download(parts, f"{session_stem(recording)}-{stream_stem(stream)}.wav", "audio/wav")
+
+    def make(download: Download) -> tuple[str, Iterator[bytes]]:
+        recording = hub.recordings.open(session_id)
+        stream = recording.stream(stream_id)
+        name = f"{session_stem(recording)}-{stream_stem(stream)}.wav"
+        if window == Selection():
+            return name, wav(recording, stream, download.scratch)
+        if window.rate_hz is None:
+            raise BadInputError(
+                "A window of a WAV file needs a rate. For raw samples, ask for .npz."
+            )
+        selected = download.watched(select(recording, stream, window))
+        return name, resampled_wav(selected, recording.layout.duration_ns, download.scratch)
+
+    return await send(make, "audio/wav")
+
+
+@router.get("/revision")
+def get_revision(hub: HubParam, session_id: str) -> int:
+    """It rises whenever samples, their times or their gaps change."""
+    with hub.database.read() as tx:
+        return sessions.get(tx, session_id).revision
 
 
 @router.get("/sync")
@@ -172,12 +237,6 @@ def get_sync_plot(hub: HubParam, session_id: str) -> Response:
     return Response(sync_plot(hub.recordings.open(session_id).layout), media_type="image/svg+xml")
 
 
-@router.post("/refit", responses={409: {"description": "The movement cannot be solved"}})
-def refit_headsets(hub: HubParam, session_id: str) -> list[SessionCalibration]:
-    """Solve the headsets' calibrations from the recorded movement, anew after each recentring."""
-    return refit(hub.recordings.open(session_id))
-
-
 @router.get("/transcript")
 def get_transcript(hub: HubParam, session_id: str, page: Paging = WHOLE) -> Transcript:
     """Each chunk's current text, the recogniser's text, and every revision."""
@@ -185,11 +244,10 @@ def get_transcript(hub: HubParam, session_id: str, page: Paging = WHOLE) -> Tran
     return whole.model_copy(update={"segments": page.of(whole.segments)})
 
 
-@router.get("/export.zip", **_file("application/zip"))
+@router.get("/export.zip", dependencies=[Depends(_turn_for_a_zip)], **_file("application/zip"))
 def get_archive(hub: HubParam, session_id: str) -> StreamingResponse:
     """The whole session: manifest, a Parquet file per stream, WAV files, transcript and scene."""
     recording = hub.recordings.open(session_id)
-    name = f"{session_stem(recording)}.zip"
-    return _download(
-        archive(recording, hub.scratch(), hub.scenes.of(recording)), name, "application/zip"
-    )
+    parts = archive(recording, hub.scratch(), hub.scenes.of(recording))
+    started = chain([next(parts)], parts)
+    return _attachment(started, f"{session_stem(recording)}.zip", "application/zip")

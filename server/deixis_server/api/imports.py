@@ -11,9 +11,9 @@ from starlette.requests import ClientDisconnect
 
 from deixis.errors import BadInputError, UnavailableError
 from deixis.fields import Frozen
+from deixis_server.api.bodies import FILE_BODY
 from deixis_server.api.builds import BuildStatus
 from deixis_server.api.hub import HubParam
-from deixis_server.api.scenes import FILE_BODY
 from deixis_server.imports.request import NewImport
 from deixis_server.imports.uploads import Uploads
 

@@ -1,6 +1,6 @@
 """Routes for the lab's rooms, and for the scene as it is now."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field
 from deixis.errors import BadInputError, NotFoundError
 from deixis.fields import Frozen, Name
 from deixis.scene import MAX_GEOMETRY_BYTES, ScenePose, Sha256, Vector
+from deixis_server.api.bodies import FILE_BODY
 from deixis_server.api.hub import Hub, HubParam
 from deixis_server.scenes.files import TOO_LARGE
 from deixis_server.scenes.gltf_document import GLB_MAGIC
@@ -19,12 +20,6 @@ from deixis_server.scenes.outline import Outline, outline
 router = APIRouter(prefix="/api/v1", tags=["Scenes"])
 
 RoomName = Annotated[Name, Path()]
-FILE_BODY: dict[str, Any] = {
-    "requestBody": {
-        "required": True,
-        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
-    }
-}
 
 
 class LoadRequest(Frozen):

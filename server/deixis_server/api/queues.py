@@ -1,0 +1,46 @@
+"""Makes requests wait for their turn, so that many at once cost no more memory than a few."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from anyio import Semaphore
+from fastapi import HTTPException
+from fastapi.responses import StreamingResponse
+from starlette.requests import HTTPConnection
+
+AT_ONCE_PER_ROUTE = 4
+MAX_WAITING = 200
+
+# Record, Stop and markers are dated when they run, so they never wait.
+_PRESSES = ("/sessions", "/sessions/{session_id}/stop", "/sessions/{session_id}/markers")
+
+
+class Queue:
+    """A request that waits here holds no thread."""
+
+    def __init__(self, at_once: int) -> None:
+        self._turns = Semaphore(at_once, fast_acquire=True)
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        if self._turns.statistics().tasks_waiting >= MAX_WAITING:
+            detail = f"{MAX_WAITING} such requests are already waiting. Send fewer at once."
+            raise HTTPException(503, detail, {"Retry-After": "5"})
+        async with self._turns:
+            yield
+
+
+class RouteQueues:
+    """A dependency. Each route has its own queue, so a flood of one request delays no other."""
+
+    def __init__(self) -> None:
+        self._queues: dict[object, Queue] = defaultdict(lambda: Queue(AT_ONCE_PER_ROUTE))
+
+    async def __call__(self, connection: HTTPConnection) -> None:
+        method, route = connection.scope.get("method"), connection.scope["route"]
+        is_press = method == "POST" and route.path.removeprefix("/api/v1") in _PRESSES
+        # Sockets stay open, and downloads have queues of their own.
+        if method and not is_press and route.response_class is not StreamingResponse:
+            turn = self._queues[method, route.path].turn()
+            await connection.state.turns.enter_async_context(turn)
