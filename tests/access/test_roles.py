@@ -21,7 +21,8 @@ ROUTES = {
     "r": "POST /releases",
     "o": """
         POST /sessions, PATCH S, POST S/stop, POST S/close, POST S/markers, POST S/transcribe,
-        POST S/propose, POST S/refit, DELETE S/personal/x, POST /calibrations, PUT /rooms/x,
+        POST S/propose, POST S/refit, DELETE S/refit,
+        DELETE S/personal/x, POST /calibrations, PUT /rooms/x,
         PATCH /rooms/x, DELETE /rooms/x, POST /scene/load, POST /scene/reset, POST /scene/move,
         DELETE /scene, POST /reference-tasks/x/settle, PUT /checklist/plan, DELETE /checklist/plan,
         PUT /participants/x/consent, POST /imports, PUT /imports/x/files/x, POST /imports/x/start,

@@ -17,12 +17,14 @@ _PEOPLE: tuple[TokenRole, ...] = ("operator", "researcher")
 
 _ROLES: dict[str, tuple[TokenRole, ...]] = {
     "* /tokens* | * /audit | GET /admin | * /participants/*/withdraw*": (),
+    "DELETE /sessions/{session_id} | GET /sessions/*/deletion": (),
     "GET /access | GET /rig | GET /services | GET /metrics": get_args(TokenRole),
     "SOCKET /agent | HEAD /geometry/* | PUT /geometry/*": ("agent",),
     "PUT /services/*": ("worker",),
     "GET * | SOCKET /live | POST /sign-out": _PEOPLE,
     # A personal tag only hides more.
     "POST /sessions/*/exports | DELETE /builds/* | POST /sessions/*/personal": _PEOPLE,
+    "POST /releases/*/recalled | PUT /sessions/*/names/*": _PEOPLE,
     "* /games*": _PEOPLE,
     "POST /releases": ("researcher",),
     "* /sessions* | * /scene* | * /rooms/* | * /imports* | * /checklist/plan": ("operator",),
@@ -31,14 +33,15 @@ _ROLES: dict[str, tuple[TokenRole, ...]] = {
 
 _ACTIONS: dict[str, Action] = {
     "POST /tokens | DELETE /tokens/*": "token",
-    "PUT /participants/*/consent": "consent",
+    "PUT /participants/*/consent | PUT /sessions/*/names/*": "consent",
     "DELETE /sessions/* | DELETE /rooms/* | DELETE /builds/* | DELETE /checklist/plan": "delete",
-    "POST /participants/*/withdraw | DELETE /games/*": "delete",
+    "POST /participants/*/withdraw | DELETE /games/* | POST /releases/*/recalled": "delete",
     "POST /sessions/*/exports | POST /releases | GET /builds/*/file | GET /games/*.zip": "export",
     "GET /sessions/*/streams* | GET /sessions/*.zip": "export",
     "GET /sessions/*/transcript | GET /sessions/*/words | GET /sessions/*/references": "export",
     "GET /sessions/*/review | GET /sessions/*/review/talk | GET /sessions/*/targets": "review",
     "GET /sessions/*/review/sound/* | GET /sessions/*/review/movement/*": "review",
+    "GET /sessions/*/names": "review",
 }
 
 
