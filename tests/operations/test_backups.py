@@ -26,10 +26,11 @@ def quietly(share, detail=""):
 
 
 def contents(url):
-    """Every row but the audit log's, read by the hub's own schema."""
+    """Every row but the audit log's and the links' secret, read by the hub's own schema."""
     with closing(Database(url)) as database, database.read() as tx:
         tables = [table for table in schema.metadata.sorted_tables if table is not schema.audit]
-        return {t.name: sorted(map(repr, tx.execute(t.select()))) for t in tables}
+        rows = {t.name: sorted(map(repr, tx.execute(t.select()))) for t in tables}
+    return rows | {"properties": [row for row in rows["properties"] if "link_secret" not in row]}
 
 
 def exports(url):
@@ -55,7 +56,8 @@ def test_a_lab_moves_from_sqlite_to_postgres_and_back(data, postgres, tmp_path):
     subprocess.run(
         ["sha256sum", "--check", "--quiet", "SHA256SUMS"], cwd=tmp_path / "one", check=True
     )
-    restored = deixis("restore", tmp_path / "one", "--data", moved, "--database-url", url, "--json")
+    flags = ["--data", moved, "--database-url", url, "--move", "--json"]
+    restored = deixis("restore", tmp_path / "one", *flags)
     assert json.loads(restored.stdout)["backup"]["rows"]["batches"] == len(before["batches"])
     assert contents(url) == before
     for name in ("token", "builds/b1/v1.zip"):
@@ -68,7 +70,7 @@ def test_a_lab_moves_from_sqlite_to_postgres_and_back(data, postgres, tmp_path):
 
     backups.back_up(Settings(data=moved, database_url=url), tmp_path / "two", quietly)
     assert backups.verify(tmp_path / "two", quietly).damage == ()
-    backups.restore(tmp_path / "two", back := Settings(data=tmp_path / "back"), quietly)
+    backups.restore(tmp_path / "two", back := Settings(data=tmp_path / "back"), quietly, move=True)
     assert contents(back.store_url()) == before
     # The second entry needed a new key in a restored table.
     assert [(e.method, e.path, e.status) for e in exports(url)] == [
@@ -88,7 +90,8 @@ def test_a_backup_is_of_one_instant_and_holds_up_no_commit(bench, database_url, 
     assert backups.verify(tmp_path / "backup", quietly).damage == ()
     backups.restore(tmp_path / "backup", new := Settings(data=tmp_path / "new"), quietly)
     with closing(Database(new.store_url())) as restored:
-        assert (restored.id, Bench(restored).values(session)) == (bench.database.id, so_far)
+        assert Bench(restored).values(session) == so_far
+        assert restored.id != bench.database.id, "a restore is a copy unless it is a move"
 
 
 def test_label_studios_data_is_copied_while_it_writes_and_never_overwritten(data, tmp_path):
@@ -133,7 +136,7 @@ def test_what_is_cut_off_leaves_nothing_and_can_be_run_again(data, database_url,
     assert [entry.status for entry in exports(old.store_url())] == [500, 200]
     with pytest.raises(KeyboardInterrupt):
         backups.restore(folder, new, interrupt)
-    backups.restore(folder, new, quietly)
+    backups.restore(folder, new, quietly, move=True)
     assert contents(database_url) == contents(old.store_url())
     assert (new.data / "builds/b1/v1.zip").read_bytes() == b"frozen"
 

@@ -41,7 +41,8 @@ def test_it_opens_whole_and_its_spool_is_delivered(
         assert (first_format / "deixis.sqlite").read_bytes() == before
         assert backups.verify(folder, lambda *_: None).damage == ()
         url = postgres.new_database()
-        backups.restore(folder, Settings(data=tmp_path, database_url=url), lambda *_: None)
+        new = Settings(data=tmp_path, database_url=url)
+        backups.restore(folder, new, lambda *_: None, move=True)
     expected = json.loads((first_format / "expected/sessions.json").read_text())
     hub = start_hub(url, "--rig", first_format / "rig.toml")
     assert hub.get("/rig")["name"] == "First lab"

@@ -62,6 +62,10 @@ def restore(
     folder: Annotated[Path, typer.Argument(help="What `deixis backup` made.")],
     data: Data = None,
     database_url: DatabaseUrl = None,
+    move: Annotated[
+        bool,
+        typer.Option("--move", help="Take the original's place for agents and Label Studio."),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Fill an empty database, SQLite or PostgreSQL, from a backup of either."""
@@ -70,13 +74,19 @@ def restore(
 
     settings = load_settings(data=data, database_url=database_url)
     with showing("Restoring") as progress:
-        restored = backups.restore(folder.resolve(), settings, progress)
+        restored = backups.restore(folder.resolve(), settings, progress, move)
     if as_json:
         typer.echo(restored.model_dump_json())
         return
     made = restored.backup
     sessions = _some(made.rows["sessions"], "session")
     typer.echo(f"Restored {sessions}, as of {made.made:%Y-%m-%d %X} UTC.")
+    typer.echo(
+        "It takes the original's place. Do not start a hub on the original again."
+        if move
+        else "This is a copy: agents and Label Studio keep their work for the original. To replace "
+        "the original, restore with --move instead."
+    )
     typer.echo("Repeat any withdrawal or revocation of a token that was made since.")
     if restored.kept:
         typer.echo(f"Left as they were in {settings.data}: {', '.join(restored.kept)}.")

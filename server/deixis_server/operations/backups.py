@@ -24,7 +24,7 @@ from deixis_server.games.records import GAMES_FOLDER
 from deixis_server.operations import checksums, verification
 from deixis_server.operations.verification import Verdict
 from deixis_server.settings import Settings
-from deixis_server.storage import audit, snapshots
+from deixis_server.storage import audit, copies, snapshots
 from deixis_server.storage.snapshots import Snapshot
 
 log = logging.getLogger(__name__)
@@ -52,6 +52,7 @@ class Restored(BaseModel):
     """`kept` was in the data folder already, and was left as it is."""
 
     backup: Manifest
+    database_id: str
     kept: list[str]
 
 
@@ -125,7 +126,8 @@ def _printable(path: Path) -> str:
     return os.fsencode(path).decode(errors="replace")
 
 
-def restore(folder: Path, settings: Settings, progress: Progress) -> Restored:
+def restore(folder: Path, settings: Settings, progress: Progress, move: bool = False) -> Restored:
+    """Only a move keeps the database's id, and with it takes the original's place."""
     with _explaining_files():
         _require_backup(folder)
         with snapshots.filling(settings.store_url()) as fill:
@@ -135,10 +137,11 @@ def restore(folder: Path, settings: Settings, progress: Progress) -> Restored:
                 )
             manifest = _manifest(folder)
             with snapshots.reading(folder / _DATABASE) as snapshot:
-                fill(snapshot, _Copying(manifest.rows, progress))
+                tx = fill(snapshot, _Copying(manifest.rows, progress))
+            database_id = manifest.database_id if move else copies.give_new_id(tx)
             # Before the commit, so that a restore which fails here can be run again.
             kept = _restore_files(folder, settings.data_folder(), progress)
-    return Restored(backup=manifest, kept=kept)
+    return Restored(backup=manifest, database_id=database_id, kept=kept)
 
 
 def verify(folder: Path, progress: Progress) -> Verdict:
