@@ -34,7 +34,8 @@ def remove(tx: Transaction, tag_ids: Iterable[str]) -> None:
 
 
 def of_session(tx: Transaction, session_id: str) -> list[Tag]:
-    return sorted(map(Tag._make, tx.execute(personal.select().filter_by(session_id=session_id))))
+    query = personal.select().with_only_columns(*personal.c[Tag._fields])
+    return sorted(map(Tag._make, tx.execute(query.filter_by(session_id=session_id))))
 
 
 def replace_of_task(tx: Transaction, task_id: str, tags: Iterable[Tag]) -> None:

@@ -49,5 +49,6 @@ def remove(tx: Transaction, build_id: str) -> None:
 
 
 def by_name(tx: Transaction) -> dict[str, Release]:
-    found = {row.name: Release(**row._mapping) for row in tx.execute(releases.select())}
+    query = releases.select().with_only_columns(*releases.c[Release._fields])
+    found = {row.name: Release(*row) for row in tx.execute(query)}
     return dict(sorted(found.items()))
