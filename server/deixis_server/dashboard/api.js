@@ -59,19 +59,19 @@
  * @typedef {{unsent: number, open: number, corrected: number, skipped: number,
  *   invalid: number}} TaskCounts
  * @typedef {Session & {duration_ns: number | null, gaps: number | null, tasks: TaskCounts,
- *   alarms: number,
+ *   alarms: number, missing?: string[] | null,
  *   speech: {state: string, progress: number, detail: string} | null}} SessionProgress
  * @typedef {{start_ns: number, end_ns: number, cause: string, detail: string}} Gap
  * @typedef {{time_ns: number, label: string}} Marker
  * @typedef {{id: string, name: string, kind: string, samples: number, gaps: Gap[],
  *   placement: Placement | null}} StreamSummary
  * @typedef {{method: string, error_ns: number | null, drift_ppm: number | null,
- *   latency_known: boolean, latency_ns: number,
+ *   error_without_latency_ns: number | null, latency_known: boolean, latency_ns: number,
  *   latency_from: "rig" | "timecode" | "calibration" | null}} Placement
  * @typedef {Session & {markers: Marker[], streams: StreamSummary[], revision: number,
  *   duration_ns: number,
  *   timecode: {first: string, last: string}[],
- *   calibrations: (Calibration & {since_ns: number, refit: boolean})[],
+ *   calibrations: (Calibration & {since_ns: number, until_ns: number | null, refit: boolean})[],
  *   findings: (Finding & {start_ns: number, end_ns: number | null, preflight: boolean})[]
  * }} SessionSummary
  * @typedef {{state: string, detail: string, speaker: string, start_ns: number,

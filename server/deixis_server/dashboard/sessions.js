@@ -21,10 +21,14 @@ let asked = 0;
 /** @type {SessionProgress | null} */
 let latest = null;
 
+/** @param {string[]} names */
+const someOf = (names) => names.slice(0, 3).join(", ") + (names.length > 3 ? ` and ${names.length - 3} more` : "");
+
 /** For the top of the page, since on a small screen this list is out of sight. */
 export function lastTake() {
   if (!latest || latest.state === "recording") return null;
-  const outcome = latest.gaps === null ? "is being stored" : latest.gaps ? `has ${plural(latest.gaps, "gap")}` : "is complete";
+  const whole = latest.gaps === null ? "is being stored" : latest.gaps ? `has ${plural(latest.gaps, "gap")}` : "is complete";
+  const outcome = latest.missing?.length ? `has no ${someOf(latest.missing)}` : whole;
   return `Take ${latest.take} ${outcome}${latest.alarms ? `, after ${plural(latest.alarms, "alarm")}` : ""} · ${latest.name}`;
 }
 
@@ -123,7 +127,8 @@ function capture(session) {
     return [waiting, action("Close without", `/sessions/${session.id}/close`)];
   }
   if (session.gaps === null) return [tone("dim", "Checking for gaps")];
-  const outcome = session.gaps ? tone("warn", `Complete, ${plural(session.gaps, "gap")}`) : tone("good", "Complete");
+  const whole = session.gaps ? tone("warn", `Complete, ${plural(session.gaps, "gap")}`) : tone("good", "Complete");
+  const outcome = session.missing?.length ? tone("bad", `Incomplete: no ${someOf(session.missing)}`) : whole;
   return [outcome, session.alarms > 0 && tone("warn", plural(session.alarms, "alarm"))];
 }
 

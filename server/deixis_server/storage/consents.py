@@ -28,4 +28,4 @@ def of(tx: Transaction, pseudonyms: Iterable[str] | None = None) -> dict[str, Co
     query = consents.select()
     if pseudonyms is not None:
         query = query.where(consents.c.pseudonym.in_(list(pseudonyms)))
-    return {row.pseudonym: Consent(*row) for row in tx.execute(query)}
+    return {row.pseudonym: Consent(*row[:4]) for row in tx.execute(query)}
