@@ -5,7 +5,7 @@ import os
 import secrets
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -54,6 +54,7 @@ class Database:
         self._engine = _create_engine(url)
         self._claim: FileClaim | ServerClaim | None = None
         self._closed = False
+        self.after_durable_write: Callable[[], None] = lambda: None
         self.is_postgres = self._engine.dialect.name == "postgresql"
         try:
             with self.write() as tx:
@@ -148,17 +149,26 @@ class Database:
                 # A SQLite transaction that turns from reading to writing fails instead of waiting.
                 tx.exec_driver_sql("BEGIN IMMEDIATE")
             yield tx
+        if tx.get_execution_options().get("durable"):
+            self.after_durable_write()
+            if not self.empty_log(_WRITE_THROUGH_S):
+                threading.Thread(target=self._empty_log_later, name="log", daemon=True).start()
 
     @contextmanager
     def write_through(self) -> Iterator[Transaction]:
-        """For a rare write that must outlast a damaged log: a refusal, a revocation, a tag.
-
-        It reaches SQLite's main file before this returns or, during a backup, as soon as that ends.
-        """
+        """A write for which `make_durable` has been called."""
         with self.write() as tx:
+            make_durable(tx)
             yield tx
-        if not self.empty_log(_WRITE_THROUGH_S):
-            threading.Thread(target=self._empty_log_later, name="empty log", daemon=True).start()
+
+    @contextmanager
+    def maintain(self) -> Iterator[sa.Connection]:
+        """For VACUUM and the like, outside any transaction. Its settings end with it."""
+        with self._explaining_failure(), self._engine.connect() as connection:
+            try:
+                yield connection.execution_options(isolation_level="AUTOCOMMIT")
+            finally:
+                connection.invalidate()
 
     @contextmanager
     def _explaining_failure(self) -> Iterator[None]:
@@ -172,6 +182,14 @@ class Database:
                 f"The database {self._engine.url.set(query={})} cannot be used: {cause}. "
                 "Check that it is running and that its disk has room."
             ) from error
+
+
+def make_durable(tx: Transaction) -> None:
+    """For a rare write that must outlast a damaged log: a refusal, a revocation, a personal tag.
+
+    It reaches SQLite's main file with its commit or, during a backup, as soon as that has ended.
+    """
+    tx.execution_options(durable=True)
 
 
 def parse_url(text: str) -> sa.URL:
@@ -189,17 +207,19 @@ def parse_url(text: str) -> sa.URL:
 
 
 def _create_engine(text: str) -> sa.Engine:
+    """Errors hide a statement's values, or they would bring participants' words into logs."""
     url = parse_url(text)
     if url.get_backend_name() == "postgresql":
         server = sa.create_engine(
             url,
             pool_pre_ping=True,
+            hide_parameters=True,
             max_overflow=40,
             connect_args={k: v for k, v in _WATCHFUL.items() if k not in url.query},
         )
 
         @sa.event.listens_for(server, "connect")
-        def make_durable(connection: Any, _record: Any) -> None:
+        def commit_to_disk(connection: Any, _record: Any) -> None:
             connection.execute(_DURABLE)
             connection.commit()
 
@@ -211,10 +231,15 @@ def _create_engine(text: str) -> sa.Engine:
             return asked
 
         return server
-    engine = sa.create_engine(url, max_overflow=40, connect_args={"timeout": _BUSY_S})
+    engine = sa.create_engine(
+        url, max_overflow=40, hide_parameters=True, connect_args={"timeout": _BUSY_S}
+    )
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _record: Any) -> None:
+        if not connection.execute("PRAGMA page_count").fetchone()[0]:
+            # So that the file can shrink while the hub records. Only an empty file takes this.
+            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
 
