@@ -41,6 +41,7 @@ from deixis_server.api.access import require_access
 from deixis_server.api.auditing import Auditing
 from deixis_server.api.bodies import BoundedBodies
 from deixis_server.api.hub import Hub
+from deixis_server.edits import StaleEditError
 from deixis_server.listening import check_tls, listen
 from deixis_server.review.preparing import Preparer
 from deixis_server.settings import Settings
@@ -114,7 +115,8 @@ def create_app(hub: Hub) -> FastAPI:
     @app.exception_handler(errors.DeixisError)
     async def explain(_request: Request, error: errors.DeixisError) -> JSONResponse:
         code = next((c for kind, c in _STATUS_CODES.items() if isinstance(error, kind)), 500)
-        return JSONResponse({"detail": str(error)}, code)
+        stale = {"current": error.current} if isinstance(error, StaleEditError) else {}
+        return JSONResponse({"detail": str(error)} | stale, code)
 
     @app.exception_handler(RequestValidationError)
     async def explain_invalid(_request: Request, error: RequestValidationError) -> JSONResponse:

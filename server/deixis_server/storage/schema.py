@@ -17,6 +17,7 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
     false,
+    true,
 )
 
 metadata = MetaData(
@@ -35,6 +36,10 @@ def _key(name: str, kind: Any = Text, *references: ForeignKey) -> Column[Any]:
 
 def _required(name: str, kind: Any = Text, *references: ForeignKey) -> Column[Any]:
     return Column(name, kind, *references, nullable=False)
+
+
+def _flag(name: str, default: bool = False) -> Column[Any]:
+    return Column(name, Boolean, nullable=False, server_default=true() if default else false())
 
 
 def _of_session() -> ForeignKey:
@@ -130,6 +135,8 @@ batches = Table(
     _required("payload", LargeBinary),
     Column("first_device_ns", BigInteger, nullable=False, server_default="0"),
     Column("longest_wait_ns", BigInteger, nullable=False, server_default="0"),
+    Column("header_crc", BigInteger),  # Null if it was stored before there were checksums.
+    Column("payload_crc", BigInteger),
     Index(None, "stream_id", "epoch", "since_host_ns"),
 )
 
@@ -163,7 +170,7 @@ sessions = Table(
     _required("awaiting", JSON),
     _required("revision", Integer),
     Column("mark", Text, nullable=False, server_default=""),
-    Column("imported", Boolean, nullable=False, server_default=false()),
+    _flag("imported"),
     Column("corrections", JSON),
     Index(None, "start_hub_ns"),
 )
@@ -192,6 +199,7 @@ layouts = Table(
     _required("duration_ns", BigInteger),
     _required("gap_count", Integer),
     _required("content"),
+    Column("missing", JSON),
 )
 
 imported_parts = Table(
@@ -301,6 +309,9 @@ tasks = Table(
     Column("remote_id", BigInteger),
     Column("remote_updated_at", Text),
     _required("sent_wall_ns", BigInteger),
+    Column("answers", JSON),
+    Column("chosen", Text),
+    Column("has_draft", Boolean),
     Index(None, "session_id"),
     Index(None, "state"),
 )
@@ -395,6 +406,7 @@ consents = Table(
     _required("release", Boolean),
     _required("audio", Boolean),
     _required("note"),
+    _flag("confirmed", default=True),
 )
 
 personal = Table(
@@ -409,12 +421,23 @@ personal = Table(
     _required("run"),
     _required("task_id"),
     _required("text"),
+    _flag("cleared"),
     Index(None, "session_id"),
     Index(None, "task_id"),
 )
 
 # Sessions whose tasks have yet to leave Label Studio. An erased one has no other row left.
 evictions = Table("evictions", metadata, _key("session_id"))
+
+# So that old zips and backups cannot bring back what was erased.
+erasures = Table(
+    "erasures",
+    metadata,
+    _key("subject"),  # A session's id, or the digest of a pseudonym.
+    _required("kind"),
+    _required("wall_ns", BigInteger),
+    _required("revision", Integer),
+)
 
 builds = Table(
     "builds",
@@ -442,6 +465,7 @@ releases = Table(
     _required("participants", JSON),
     _required("content", JSON),
     _required("erased", Boolean),
+    _flag("recalled"),
 )
 
 tokens = Table(
@@ -453,6 +477,7 @@ tokens = Table(
     _required("sha256"),
     _required("made_wall_ns", BigInteger),
     Column("revoked_wall_ns", BigInteger),
+    _flag("unconfirmed"),
 )
 
 audit = Table(
