@@ -21,7 +21,7 @@ from deixis_server.capture.placement import place
 from deixis_server.capture.timecodes import synchronise
 from deixis_server.capture.timeline import HostTime, Timeline
 from deixis_server.capture.tracks import is_headset
-from deixis_server.capture.twins import without_doubles
+from deixis_server.capture.twins import remove_doubled_state, without_doubles
 from deixis_server.storage import calibrations, clocks, findings, imported, rooms, sessions, streams
 from deixis_server.storage.calibrations import SessionCalibration
 from deixis_server.storage.database import Transaction
@@ -83,6 +83,7 @@ def _recorded(tx: Transaction, session: Session, rig: Rig) -> Layout:
     for each in placed:
         remove_latency(each, rig, calibrated)
     timecodes = synchronise(placed)
+    remove_doubled_state(placed, {epoch: source.host for epoch, source in sources.items()})
     laid_out = [_lay_out_stream(p, list(found[p.stream]), sources, judged_ns) for p in placed]
     return Layout(
         duration_ns=duration_ns,

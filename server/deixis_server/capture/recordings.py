@@ -95,7 +95,8 @@ class Recording:
                 yield from self._read_piece(stream, piece, spans[0][0], spans[-1][1])
 
     def _count_before(self, stream: StreamLayout, piece: Piece, at_ns: int) -> int:
-        high = piece.map.first_reaching(at_ns)
+        # A piece that was cut, where two runs captured at once, keeps the bookmarks of the whole.
+        high = min(max(piece.map.first_reaching(at_ns), piece.spans[0][0]), piece.spans[-1][1])
         marks = zip(piece.bookmarks, piece.uneven.counted if piece.uneven else (), strict=True)
         for (low, sequence), counted in reversed(list(marks)):
             if low < high:
