@@ -30,6 +30,9 @@ _STORED: dict[str, tuple[Dtype, int]] = {
     "FLOAT": ("float32", 32),
 }
 _BLOCK_S = 5
+_RATES_HZ = (1000, 384_000)
+# As 64 channels at 96 kHz. Some seconds of all channels are in memory at once.
+_MOST_SAMPLES_PER_S = 6_144_000
 _DAY_S = 86_400
 # For film, recorders run 0.1% off the rate that they write.
 _MOST_PULL = 0.002
@@ -52,9 +55,11 @@ def read(
         rate_hz=str(info.samplerate),
     )
 
+    block_frames = min(_BLOCK_S * info.samplerate, _MOST_SAMPLES_PER_S // info.channels)
+
     def rows() -> Iterator[Rows]:
         with path.open("rb") as raw, soundfile.SoundFile(raw) as file:
-            for block in file.blocks(_BLOCK_S * file.samplerate, dtype=dtype, always_2d=True):
+            for block in file.blocks(block_frames, dtype=dtype, always_2d=True):
                 yield Rows(np.arange(file.tell() - len(block), file.tell()), {"values": block})
 
     rate_hz, series = Fraction(info.samplerate), [Series(description, rows)]
@@ -103,6 +108,17 @@ def _info(path: Path) -> "soundfile._SoundFileInfo":
         raise BadInputError(
             f"{path.name} holds {info.subtype_info}, which cannot be stored as it is. Save it "
             "as PCM or as 32-bit float."
+        )
+    if not _RATES_HZ[0] <= info.samplerate <= _RATES_HZ[1]:
+        raise BadInputError(
+            f"The header of {path.name} states a sample rate of {info.samplerate:,} Hz, and sound "
+            f"must have {_RATES_HZ[0]:,} to {_RATES_HZ[1]:,} Hz. If the header is damaged, set "
+            "the true rate in an audio editor."
+        )
+    if info.channels * info.samplerate > _MOST_SAMPLES_PER_S:
+        raise BadInputError(
+            f"{path.name} has {info.channels} channels at {info.samplerate:,} Hz, and at that rate "
+            f"a file may have {_MOST_SAMPLES_PER_S // info.samplerate}. Split it by channel."
         )
     if not info.frames:
         raise BadInputError(

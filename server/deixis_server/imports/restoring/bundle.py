@@ -1,5 +1,6 @@
 """Opens a session's zip, and checks that it is whole."""
 
+import gzip
 import hashlib
 import json
 import os
@@ -8,18 +9,23 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryFile, gettempdir
 from typing import IO, Any
 
-from deixis.errors import BadInputError, DeixisError, first_line
-from deixis_server.building import Progress
+from deixis.errors import BadInputError, DeixisError, UnavailableError, first_line
+from deixis.fields import count_json_values
+from deixis.scene import MAX_GEOMETRY_BYTES
+from deixis_server.building import SPARE_BYTES, Progress
 from deixis_server.exports.archive import ArchivedFile, Manifest
+
+MAX_JSON_BYTES, MAX_JSON_VALUES = 64 * 2**20, 3_000_000
 
 _MANIFEST = "manifest.json"
 _FORMAT = b'"deixis-session"'
-_LARGEST_MANIFEST = 2**28
+_LARGEST_DIRECTORY_BYTES = 4 * 2**20
 _PART_BYTES = 2**20
 _ENCRYPTED = 1
+_METHODS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
 _AGAIN = "Download it again from its hub."
 
 
@@ -33,6 +39,12 @@ def newer(path: Path, version: str) -> BadInputError:
     )
 
 
+def _too_large(path: Path, cause: str) -> BadInputError:
+    return BadInputError(
+        f"{path.name} is refused: {cause}, which is far more than a session's zip holds. {_AGAIN}"
+    )
+
+
 class Bundle:
     """Files are named as in the manifest, whatever folder they were zipped in."""
 
@@ -43,6 +55,9 @@ class Bundle:
         self._members = {each.filename.replace("\\", "/"): each for each in archive.infolist()}
         if any(each.flag_bits & _ENCRYPTED for each in self._members.values()):
             raise BadInputError(f"{path.name} has a password. Zip it without one.")
+        # zipfile unpacks the other methods without a limit, whatever size a member states.
+        if {each.compress_type for each in self._members.values()} - _METHODS:
+            raise NotImplementedError
         self._folder, self.manifest = self._find_manifest()
         self.version = str(self.manifest.get("deixis_version"))
         if self.manifest["format_version"] > Manifest.model_fields["format_version"].default:
@@ -71,8 +86,25 @@ class Bundle:
         return self._archive.open(self._members[self._folder + self.files[name].path])
 
     def read(self, name: str) -> bytes:
+        if name.endswith(".json"):
+            return self.read_json(name)
+        if (size := self.files[name].size) > MAX_GEOMETRY_BYTES:
+            raise _too_large(self.path, f"{name[:100]} is over {MAX_GEOMETRY_BYTES // 2**20} MiB")
         with self.open(name) as member:
-            return member.read()
+            return member.read(size)
+
+    def read_json(self, name: str) -> bytes:
+        """The text of a `.json` or `.json.gz` file, if it is small enough to parse."""
+        with self.open(name) as member:
+            return self._counted(name, gzip.open(member) if name.endswith(".gz") else member)
+
+    def _counted(self, name: str, file: IO[bytes] | gzip.GzipFile) -> bytes:
+        with _explaining_damage(self.path), file:
+            text = file.read(MAX_JSON_BYTES + 1)
+        if len(text) > MAX_JSON_BYTES or count_json_values(text) > MAX_JSON_VALUES:
+            limits = f"{MAX_JSON_BYTES // 2**20} MiB or {MAX_JSON_VALUES:,} values"
+            raise _too_large(self.path, f"{name[:100]} holds over {limits}")
+        return text
 
     @contextmanager
     def unpacked(self, stream_id: str, suffix: str) -> Iterator[IO[bytes]]:
@@ -81,18 +113,22 @@ class Bundle:
             n for n, f in self.files.items() if f.stream_id == stream_id and n.endswith(suffix)
         ]
         beside = self.path.parent if os.access(self.path.parent, os.W_OK) else None
+        if self.files[name].size + SPARE_BYTES > shutil.disk_usage(beside or gettempdir()).free:
+            raise UnavailableError(
+                f"The disk has no room to unpack {name[:100]} and keep 1 GB for recording. "
+                "Free some."
+            )
         with self.open(name) as member, TemporaryFile(dir=beside) as file:
             shutil.copyfileobj(member, file, _PART_BYTES)
             file.seek(0)
             yield file
 
     def _find_manifest(self) -> tuple[str, dict[str, Any]]:
-        texts = {
-            name.removesuffix(_MANIFEST): self._archive.read(info)
-            for name, info in self._members.items()
-            if name.rpartition("/")[2] == _MANIFEST and info.file_size < _LARGEST_MANIFEST
-        }
-        found = [(at, json.loads(text)) for at, text in texts.items() if _FORMAT in text]
+        named = {n: each for n, each in self._members.items() if n.rpartition("/")[2] == _MANIFEST}
+        if sum(each.file_size for each in named.values()) > MAX_JSON_BYTES:
+            raise _too_large(self.path, f"its manifests are over {MAX_JSON_BYTES // 2**20} MiB")
+        texts = ((n, self._counted(n, self._archive.open(each))) for n, each in named.items())
+        found = [(name.removesuffix(_MANIFEST), text) for name, text in texts if _FORMAT in text]
         if len(found) > 1:
             raise BadInputError(
                 f"{self.path.name} holds {len(found)} sessions. Import each one's own zip."
@@ -102,7 +138,7 @@ class Bundle:
                 f"{self.path.name} is no Deixis session: it has no {_MANIFEST} of one. If it holds "
                 "other files to import, unpack it and give those."
             )
-        return found[0]
+        return found[0][0], json.loads(found[0][1])
 
 
 @contextmanager
@@ -117,6 +153,10 @@ def open_bundle(path: Path) -> Iterator[Bundle]:
                 raise damaged(path, "it is cut off before its end")
             raise BadInputError(f"{path.name} is not a zip. {_AGAIN}")
         with _explaining_damage(path):
+            # zipfile makes an object for every entry of the directory, and has no limit for them.
+            end = vars(zipfile)["_EndRecData"](file)
+            if end[vars(zipfile)["_ECD_SIZE"]] > _LARGEST_DIRECTORY_BYTES:
+                raise _too_large(path, "its list of files is over 4 MiB")
             bundle = Bundle(path, zipfile.ZipFile(file))
         yield bundle
 
@@ -131,7 +171,7 @@ def _explaining_damage(path: Path) -> Iterator[None]:
     except NotImplementedError as error:
         raise BadInputError(
             f"{path.name} is damaged, or compressed in a way that cannot be read here, such as "
-            "Deflate64. Give the zip as it was downloaded."
+            "Deflate64 or LZMA. Give the zip as it was downloaded."
         ) from error
     except Exception as error:
         raise damaged(path, first_line(error)) from error
