@@ -53,6 +53,7 @@ class NowRecording(Frozen):
     name: str
     take: int
     elapsed_s: float
+    hub_epoch: str = Field(description="Of the clock that `elapsed_s` was read from")
 
 
 class RigStatus(Frozen):
@@ -71,7 +72,7 @@ class Health:
         self._monitor = monitor
 
     def status(self) -> RigStatus:
-        now_ns, ledger = self._writer.clock.now().ns, self._writer.ledger
+        (epoch, now_ns), ledger = self._writer.clock.now(), self._writer.ledger
         session = ledger.recording
         self._monitor.follow(session)
         expected = self._rig.streams()
@@ -112,7 +113,11 @@ class Health:
         if session:
             elapsed_s = (now_ns - session.start.ns) / SECOND_NS
             recording = NowRecording(
-                id=session.id, name=session.name, take=session.take, elapsed_s=elapsed_s
+                id=session.id,
+                name=session.name,
+                take=session.take,
+                elapsed_s=elapsed_s,
+                hub_epoch=epoch,
             )
         findings = self._findings(streams, agents, now_ns)
         return RigStatus(

@@ -163,8 +163,8 @@ class Ledger:
 
     def forget(self, session_ids: Collection[str]) -> list[Session]:
         """Those that are about to be erased."""
-        if running := self.recording:
-            raise ConflictError(f"{running.name} is being recorded. Withdraw when it has stopped.")
+        if (running := self.recording) and running.id in session_ids:
+            raise ConflictError(f"{running.name} is being recorded. Stop it first.")
         gone = [each for each in self.sessions if each.id in session_ids]
         self.sessions = [each for each in self.sessions if each.id not in session_ids]
         self._unfinished -= set(session_ids)
@@ -175,14 +175,19 @@ class Ledger:
         self.sessions = sorted([*self.sessions, *kept], key=lambda each: each.start.ns)
         self._unfinished |= {each.id for each in kept if each.state != "complete"}
 
-    def mark(self, session_id: str, at: Instant, label: str) -> Session:
-        def marked(session: Session) -> Session:
-            if session.stop:
-                raise ConflictError(f"{session.name} has stopped. Add a note instead of a marker.")
-            self.group.markers.append(Marker(new_id(), session_id, at.epoch, at.ns, label))
-            return session
+    def session(self, session_id: str) -> Session:
+        """With the changes that are not committed yet."""
+        return self._change(session_id, lambda s: s)
 
-        return self._change(session_id, marked)
+    def mark(self, session_id: str, at: Instant, label: str, marker_id: str = "") -> Session:
+        """`at` is when it was pressed, so it may arrive after Stop. One id is stored once."""
+        session = self.session(session_id)
+        if session.imported or (session.stop and at.ns > session.stop.ns):
+            raise ConflictError(f"{session.name} has stopped. Add a note instead of a marker.")
+        if at.ns < session.start.ns:
+            raise ConflictError(f"That moment is before {session.name} began. Add a note instead.")
+        self.group.markers.append(Marker(marker_id or new_id(), session_id, *at, label))
+        return session
 
     def greet(self, agent: str) -> None:
         if (session := self.recording) and agent not in session.awaiting:
@@ -264,6 +269,8 @@ class Ledger:
         if membership not in self._members:
             self._members.add(membership)
             self.group.memberships.append(membership)
+            # An erasure may have deleted the description since the agent declared it.
+            self.group.streams += filter(None, [self.catalogue.get(membership.stream_id)])
 
     def _change(self, session_id: str, change: Callable[[Session], Session]) -> Session:
         newest_first = reversed(range(len(self.sessions)))
