@@ -10,7 +10,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from deixis.clocks import MILLISECOND_NS, SECOND_NS, Probe
 from deixis.codec import Encoding
 from deixis.errors import BadInputError, describe_invalid
-from deixis.fields import AgentName, Count, Frozen, Id, Int63, Name, Text
+from deixis.fields import AgentName, Count, Frozen, Id, Int63, Name, Text, check_json_values
 from deixis.orders import Action, Order, Picture
 from deixis.streams import Rate, StreamDescription
 
@@ -18,6 +18,8 @@ PROTOCOL_VERSION = 1
 AGENT_PATH = "/api/v1/agent"
 MAX_MESSAGE_BYTES = 64 * 2**20
 MAX_HEADER_BYTES = 8 * 2**20
+# In a text message or a tick's header. Parsed, each takes many times its bytes.
+MAX_JSON_VALUES = 250_000
 # Each batch has its own limit, but a small message could hold thousands that reach it.
 MAX_TICK_DECODED_BYTES = 256 * 2**20
 MAX_OPEN_STREAMS = 2000
@@ -161,6 +163,7 @@ _FROM_HUB: TypeAdapter[HubMessage] = TypeAdapter(Annotated[HubMessage, Field(dis
 
 
 def parse_agent_message(text: str | bytes) -> AgentMessage:
+    check_json_values(text, MAX_JSON_VALUES, "An agent's message")
     try:
         return _FROM_AGENT.validate_json(text)
     except ValidationError as error:
@@ -230,6 +233,7 @@ class Tick:
         end = start + int.from_bytes(message[:start], "little")
         if min(end, len(message)) - start > MAX_HEADER_BYTES:
             raise BadInputError(f"A tick's header may have {MAX_HEADER_BYTES // 2**20} MiB at most")
+        check_json_values(message[start:end], MAX_JSON_VALUES, "A tick's header")
         try:
             header = TickHeader.model_validate_json(message[start:end])
         except ValidationError as error:

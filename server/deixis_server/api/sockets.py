@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import time
 from contextlib import suppress
+from functools import lru_cache
 from itertools import count
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
@@ -49,9 +51,9 @@ async def _next_message(socket: WebSocket) -> str | bytes:
     return content
 
 
-async def _send(socket: WebSocket, message: Frozen) -> None:
+async def _send(socket: WebSocket, message: Frozen | str) -> None:
     try:
-        await socket.send_text(message.model_dump_json())
+        await socket.send_text(message if isinstance(message, str) else message.model_dump_json())
     except RuntimeError as error:  # What a send on a socket that has just closed raises.
         raise WebSocketDisconnect from error
 
@@ -128,6 +130,17 @@ async def agent(hub: HubParam, socket: WebSocket) -> None:
             hub.reception.dismiss(link, reason)
 
 
+@lru_cache(maxsize=1)
+def _live_update(hub: Hub, _interval: int) -> str:
+    """Made once for all viewers who ask in the same interval, or many would starve capture."""
+    rig = hub.preflight.report()
+    arriving = [s.id for s in rig.streams if s.id and s.state in ("live", "not_stored")]
+    worn = wearables(hub.rig, [hub.monitor.streams[s] for s in arriving], rig.headsets)
+    shown = preview(hub.monitor, arriving)
+    update = LiveUpdate(rig=rig, preview=shown, wearables=worn, scene=hub.watcher.latest())
+    return update.model_dump_json()
+
+
 @router.websocket("/api/v1/live")
 async def live(hub: HubParam, socket: WebSocket) -> None:
     """Each update answers a message from the viewer, so a frozen one is owed nothing."""
@@ -135,15 +148,6 @@ async def live(hub: HubParam, socket: WebSocket) -> None:
         return
     with suppress(WebSocketDisconnect):
         while hub.keyring.holds(bearer):
-            rig = hub.preflight.report()
-            arriving = [s.id for s in rig.streams if s.id and s.state in ("live", "not_stored")]
-            worn = wearables(hub.rig, [hub.monitor.streams[s] for s in arriving], rig.headsets)
-            update = LiveUpdate(
-                rig=rig,
-                preview=preview(hub.monitor, arriving),
-                wearables=worn,
-                scene=hub.watcher.latest(),
-            )
-            await _send(socket, update)
+            await _send(socket, _live_update(hub, int(time.monotonic() / _LIVE_INTERVAL_S)))
             await asyncio.gather(asyncio.sleep(_LIVE_INTERVAL_S), _next_message(socket))
         await socket.close(_POLICY_VIOLATION)
