@@ -55,9 +55,9 @@ def socket_url(hub: str) -> str:
 class Uplink:
     def __init__(self, hub: str, token: str, collector: Collector, spool: Spool) -> None:
         self._hub = hub.partition("?")[0]  # The rest of a sign-in link is a secret.
-        self._url = socket_url(hub)
+        self._url = socket_url(tls.secured(hub, token))
         self._token = token
-        self._trust = tls.trust() if self._url.startswith("wss") else None
+        self._trust = tls.trust(token) if self._url.startswith("wss") else None
         self._collector = collector
         self._spool = spool
         self._in_flight: deque[_InFlight] = deque()

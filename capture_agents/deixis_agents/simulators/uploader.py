@@ -16,15 +16,17 @@ _TIMEOUT = httpx.Timeout(30, connect=2)
 class Uploader:
     def __init__(self, hub: str, token: str, content: bytes, collector: Collector) -> None:
         self.stopping = threading.Event()
-        address = socket_url(hub).removesuffix(wire.AGENT_PATH).replace("ws", "http", 1)
+        socket = socket_url(tls.secured(hub, token))
+        address = socket.removesuffix(wire.AGENT_PATH).replace("ws", "http", 1)
         self._url = f"{address}/api/v1/geometry/{hashlib.sha256(content).hexdigest()}"
         self._headers = {"Authorization": f"Bearer {token}"}
+        self._trust = tls.trust(token)
         self._content = content
         self._collector = collector
 
     def run(self) -> None:
         with httpx.Client(
-            headers=self._headers, timeout=_TIMEOUT, verify=tls.trust(), trust_env=False
+            headers=self._headers, timeout=_TIMEOUT, verify=self._trust, trust_env=False
         ) as http:
             while not self.stopping.wait(_CHECK_S if self._deliver(http) else _RETRY_S):
                 pass

@@ -20,10 +20,10 @@ namespace Deixis.Core
         readonly Collector collector;
         readonly Spool spool;
         readonly SemaphoreSlim wake, sending = new SemaphoreSlim(1), ponged = new SemaphoreSlim(0);
-        readonly ClientWebSocket socket;
         readonly CancellationTokenSource ending;
         readonly List<InFlight> inFlight = new List<InFlight>();
         readonly byte[] received = new byte[8192];
+        WebSocket socket;
         (JsonObject Message, Instant At) pong;
         volatile Probe reported;
 
@@ -31,10 +31,7 @@ namespace Deixis.Core
             Hub hub, Collector collector, Spool spool, SemaphoreSlim wake, CancellationToken stop)
         {
             (this.hub, this.collector, this.spool, this.wake) = (hub, collector, spool, wake);
-            socket = hub.NewSocket();
             ending = CancellationTokenSource.CreateLinkedTokenSource(stop);
-            // Mono does not cancel a read or a write that has begun.
-            ending.Token.Register(socket.Abort);
         }
 
         long InFlightBytes
@@ -45,7 +42,7 @@ namespace Deixis.Core
         public async Task Greet()
         {
             ending.CancelAfter(TimeoutMs);
-            await socket.ConnectAsync(hub.SocketUri, ending.Token);
+            socket = await hub.OpenSocket(ending.Token);
             await Send(Messages.Hello(collector.Name, collector.Run));
             string databaseId = (await Receive()).Message.Get<string>("database_id");
             ending.CancelAfter(Timeout.Infinite);
@@ -69,8 +66,9 @@ namespace Deixis.Core
 
         public void Dispose()
         {
+            ending.Cancel();
             ending.Dispose();
-            socket.Dispose();
+            socket?.Dispose();
         }
 
         async Task Deliver()

@@ -1,7 +1,6 @@
 using System;
 using System.Collections.Generic;
 using System.IO;
-using System.Net.Http;
 using System.Threading;
 using System.Threading.Tasks;
 
@@ -23,7 +22,6 @@ namespace Deixis.Core
 
         public async Task Run(CancellationToken stop)
         {
-            using HttpClient client = hub.NewClient();
             while (true)
             {
                 try
@@ -31,7 +29,7 @@ namespace Deixis.Core
                     string[] waiting = spool.WaitingGeometry();
                     refused.IntersectWith(waiting);
                     foreach (string path in waiting)
-                        if (!refused.Contains(path)) await Upload(client, path, stop);
+                        if (!refused.Contains(path)) await Upload(path, stop);
                     if (refused.Count == 0) problems.Set(Topic, null);
                 }
                 catch (Exception error) when (!stop.IsCancellationRequested)
@@ -44,26 +42,22 @@ namespace Deixis.Core
             }
         }
 
-        async Task Upload(HttpClient client, string path, CancellationToken stop)
+        async Task Upload(string path, CancellationToken stop)
         {
             string url = "geometry/" + Path.GetFileNameWithoutExtension(path);
             using var limit = CancellationTokenSource.CreateLinkedTokenSource(stop);
             limit.CancelAfter(TimeoutMs + (int)(new FileInfo(path).Length / SlowestBytesPerMs));
-            using var question = new HttpRequestMessage(HttpMethod.Head, url);
-            using HttpResponseMessage known = await client.SendAsync(question, limit.Token);
-            if (!known.IsSuccessStatusCode)
+            if ((await hub.Call("HEAD", url, Array.Empty<byte>(), limit.Token)).Status != 200)
             {
-                using var content = new ByteArrayContent(File.ReadAllBytes(path));
-                using HttpResponseMessage reply = await client.PutAsync(url, content, limit.Token);
-                if ((int)reply.StatusCode / 100 == 4)
+                (int status, string text) = await hub.Call("PUT", url, File.ReadAllBytes(path), limit.Token);
+                if (status / 100 == 4)
                 {
                     refused.Add(path);
-                    string reason = Fields.Storable(await reply.Content.ReadAsStringAsync(), 500);
-                    problems.Set(Topic, $"The hub refused the meshes in {path} ({reason}). "
+                    problems.Set(Topic, $"The hub refused the meshes in {path} ({Fields.Storable(text, 500)}). "
                         + "Delete the file, and load the room again.");
                     return;
                 }
-                reply.EnsureSuccessStatusCode();
+                if (status / 100 != 2) throw new IOException($"it answers with HTTP status {status}");
             }
             File.Delete(path);
         }

@@ -1,7 +1,5 @@
 using System;
-using System.Net;
-using System.Net.Http;
-using System.Net.WebSockets;
+using System.Net.Sockets;
 using System.Threading;
 using System.Threading.Tasks;
 
@@ -10,7 +8,7 @@ namespace Deixis.Core
     /// <summary>Stays connected, and says why when it cannot.</summary>
     sealed class Uplink
     {
-        const int RetryMs = 500, AskMs = 2000;
+        const int RetryMs = 500;
         readonly Hub hub;
         readonly Collector collector;
         readonly Spool spool;
@@ -45,39 +43,22 @@ namespace Deixis.Core
                 {
                     connected = false;
                     collector.Commands.Forget();
-                    if (!stop.IsCancellationRequested) collector.Problems.Set("hub", await Explain(error));
+                    if (!stop.IsCancellationRequested) collector.Problems.Set("hub", Explain(error));
                 }
                 await Task.WhenAny(Task.Delay(RetryMs, stop));
             }
         }
 
-        async Task<string> Explain(Exception error)
+        string Explain(Exception error)
         {
             const string kept = " Samples wait in the spool.";
             if (error is DeixisException)
                 return $"The hub at {hub.Address} turned this agent away: {error.Message}{kept}";
-            if (error is WebSocketException && await RefusesToken())
-                return $"The hub at {hub.Address} refused the token. Set Token to the hub's.{kept}";
-            string cause = error is OperationCanceledException
-                ? "it does not answer"
-                : DeixisException.FirstLine(error);
+            // A connection that takes too long is closed under the call that waits for it.
+            bool timedOut = error is OperationCanceledException || error is ObjectDisposedException
+                || (error.GetBaseException() as SocketException)?.SocketErrorCode == SocketError.OperationAborted;
+            string cause = timedOut ? "it does not answer" : DeixisException.FirstLine(error);
             return $"No connection to the hub at {hub.Address} ({cause}). Start it, or correct Hub.{kept}";
-        }
-
-        /// <summary>ClientWebSocket does not tell the status of a refused handshake.</summary>
-        async Task<bool> RefusesToken()
-        {
-            try
-            {
-                using var limit = new CancellationTokenSource(AskMs);
-                using HttpClient client = hub.NewClient();
-                using HttpResponseMessage reply = await client.GetAsync("rig", limit.Token);
-                return reply.StatusCode == HttpStatusCode.Unauthorized;
-            }
-            catch (Exception)
-            {
-                return false;
-            }
         }
     }
 }
