@@ -59,7 +59,7 @@ def run_in_child(function: Callable[..., Result], *arguments: Any, most_s: float
                 return pool.submit(function, *arguments).result()
         except BrokenExecutor as error:
             if passed:
-                raise BadInputError(f"reading it takes {passed[0]}") from error
+                raise BadInputError(f"reading it takes {passed[0]}; make it smaller") from error
             raise UnavailableError(
                 "The process that reads the file has died. The hub's log says why, unless its PC "
                 "is out of memory."

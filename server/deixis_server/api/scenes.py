@@ -1,15 +1,22 @@
 """Routes for the lab's rooms, and for the scene as it is now."""
 
+import pathlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Annotated
 
+import anyio
 from fastapi import APIRouter, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
 from pydantic import ConfigDict, Field
+from starlette.requests import ClientDisconnect
 
-from deixis.errors import BadInputError, NotFoundError
-from deixis.fields import Frozen, Name
+from deixis.errors import BadInputError, NotFoundError, UnavailableError
+from deixis.fields import Frozen, Name, new_id
 from deixis.scene import MAX_GEOMETRY_BYTES, ScenePose, Sha256, Vector
 from deixis_server.api.bodies import FILE_BODY
+from deixis_server.api.downloads import Send
 from deixis_server.api.hub import Hub, HubParam
 from deixis_server.scenes.files import TOO_LARGE
 from deixis_server.scenes.gltf_document import GLB_MAGIC
@@ -43,16 +50,29 @@ class AddedRoom(Frozen):
     objects: list[str]
 
 
-async def _file(request: Request) -> bytes:
-    size, parts = int(request.headers.get("content-length", 0)), bytearray()
-    if size <= MAX_GEOMETRY_BYTES:
-        async for part in request.stream():
-            parts += part
-            if (size := len(parts)) > MAX_GEOMETRY_BYTES:
-                break
+def _refuse_too_large(size: int) -> None:
     if size > MAX_GEOMETRY_BYTES:
         raise BadInputError(f"That file cannot be stored: {TOO_LARGE}.")
-    return bytes(parts)
+
+
+@asynccontextmanager
+async def _uploaded(hub: Hub, request: Request) -> AsyncIterator[pathlib.Path]:
+    _refuse_too_large(int(request.headers.get("content-length", 0)))
+    path, size = hub.scratch() / f"{new_id()}.partial", 0
+    try:
+        async with await anyio.open_file(path, "wb") as file:
+            async for part in request.stream():
+                _refuse_too_large(size := size + len(part))
+                await file.write(part)
+        yield path
+    except ClientDisconnect as error:
+        raise BadInputError("The file was cut off. Send it again.") from error
+    except OSError as error:
+        raise UnavailableError(
+            f"The hub cannot keep the file: {error.strerror}. Free its disk."
+        ) from error
+    finally:
+        path.unlink(missing_ok=True)
 
 
 async def _graph(hub: Hub) -> SceneGraph:
@@ -74,7 +94,8 @@ async def list_rooms(hub: HubParam) -> Choices:
 @router.put("/rooms/{name:path}", openapi_extra=FILE_BODY)
 async def add_room(hub: HubParam, name: RoomName, request: Request) -> AddedRoom:
     """Add a room from a file: AI2-THOR's metadata, or glTF that needs no other file."""
-    room = await run_in_threadpool(hub.library.add, name, await _file(request))
+    async with _uploaded(hub, request) as path:
+        room = await run_in_threadpool(hub.library.add, name, path)
     return AddedRoom(name=name, objects=[each.name for each in room.objects])
 
 
@@ -96,7 +117,8 @@ def remove_room(hub: HubParam, name: RoomName) -> None:
 @router.put("/geometry/{sha256}", status_code=204, openapi_extra=FILE_BODY)
 async def add_geometry(hub: HubParam, sha256: Sha256, request: Request) -> None:
     """For a simulator: a glTF file that its room names by this hash."""
-    await run_in_threadpool(hub.library.add_geometry, sha256, await _file(request))
+    async with _uploaded(hub, request) as path:
+        await run_in_threadpool(hub.library.add_geometry, sha256, path)
 
 
 @router.head("/geometry/{sha256}")
@@ -107,13 +129,13 @@ def has_geometry(hub: HubParam, sha256: Sha256) -> Response:
 
 
 @router.get("/geometry/{sha256}", response_class=Response)
-def get_geometry(hub: HubParam, sha256: Sha256) -> Response:
+async def get_geometry(hub: HubParam, send: Send, sha256: Sha256) -> StreamingResponse:
     """The glTF file that a scene graph's objects name."""
-    if (content := hub.library.geometry(sha256)) is None:
+    parts = hub.library.geometry_parts
+    if not (magic := await run_in_threadpool(lambda: next(parts(sha256), b"")[:4])):
         raise NotFoundError(f"No geometry {sha256} has come. Start the simulator that named it.")
-    suffix, form = ("glb", "-binary") if content.startswith(GLB_MAGIC) else ("gltf", "+json")
-    headers = {"Content-Disposition": f'attachment; filename="{sha256}.{suffix}"'}
-    return Response(content, media_type=f"model/gltf{form}", headers=headers)
+    suffix, form = ("glb", "-binary") if magic == GLB_MAGIC else ("gltf", "+json")
+    return await send(lambda _: (f"{sha256}.{suffix}", parts(sha256)), f"model/gltf{form}")
 
 
 @router.get("/scene")

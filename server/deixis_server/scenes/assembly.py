@@ -18,10 +18,13 @@ from deixis_server.scenes.room import Room, SceneObject, Surface
 if TYPE_CHECKING:
     from deixis_server.scenes.gltf import GltfFile
 
+# No more of a room's files are loaded beyond this. Each file has limits of its own.
+MAX_ROOM_BYTES = 400 * 10**6
+
 
 @dataclass(frozen=True, eq=False)
 class Furniture:
-    """What never changes in a room. `missing` names the objects whose geometry has not come."""
+    """What never changes in a room. `missing` names the objects whose geometry is not loaded."""
 
     description: RoomDescription
     surfaces: tuple[tuple[Surface, ...], ...]
@@ -62,7 +65,7 @@ class Furniture:
 
 
 class Store:
-    """Reads each geometry file once, and keeps those of the last two rooms."""
+    """Reads each geometry file once, and keeps those of the last two rooms if they are small."""
 
     def __init__(self, read: Callable[[str], bytes | None]) -> None:
         self._read = read
@@ -73,9 +76,16 @@ class Store:
     def furnish(self, description: RoomDescription) -> Furniture:
         with self._lock:
             wanted = {each.geometry for each in description.objects if each.geometry}
-            files = {sha256: found for sha256 in wanted if (found := self._file(sha256))}
+            files: dict[str, GltfFile] = {}
+            held_bytes = 0
+            for sha256 in sorted(wanted):
+                if held_bytes < MAX_ROOM_BYTES and (found := self._file(sha256)):
+                    files[sha256] = found
+                    held_bytes += found.held_bytes
             if files and all(files.keys() != kept.keys() for kept in self._kept):
                 self._kept.append(files)
+                if sum(f.held_bytes for kept in self._kept for f in kept.values()) > MAX_ROOM_BYTES:
+                    self._kept = deque([files], maxlen=2)
             meshes = [
                 files[each.geometry].surfaces(each.name) if each.geometry in files else ()
                 for each in description.objects

@@ -45,7 +45,7 @@ class Blender:
                 "samples": self.samples,
                 "layers": layers,
                 "surfaces": [
-                    _describe(surface, each, instance, folder / f"texture-{instance}-{number}.png")
+                    _describe(surface, each, instance, folder / f"{instance}-{number}")
                     for instance, each in enumerate(room.objects, start=1)
                     for number, surface in enumerate(each.surfaces)
                 ],
@@ -82,16 +82,22 @@ def _encloses(each: SceneObject, camera: Camera) -> bool:
     return bool((np.sum(np.cross(b - a, c - a) * (camera.pose[:3] - a), axis=1) < 0).all())
 
 
-def _describe(surface: Surface, of: SceneObject, instance: int, texture: Path) -> dict[str, Any]:
+def _describe(surface: Surface, of: SceneObject, instance: int, stem: Path) -> dict[str, Any]:
+    """Arrays go into files, because as JSON they would take the hub ten times their size."""
+
+    def written(name: str, array: Array, dtype: str = "f4") -> str:
+        array.astype(dtype).tofile(path := f"{stem}-{name}")
+        return path
+
     described = {
         "instance": instance,
-        "vertices": place(of.pose, surface.vertices).tolist(),
-        "faces": surface.faces.tolist(),
-        "colours": surface.colours.tolist(),
+        "vertices": written("vertices", place(of.pose, surface.vertices)),
+        "faces": written("faces", surface.faces, "i4"),
+        "colours": written("colours", np.insert(surface.colours, 3, 1, axis=1)),
     }
     if surface.texture is not None and surface.uv is not None:
-        Image.fromarray(surface.texture).save(texture, compress_level=1)
-        described |= {"texture": str(texture), "uv": surface.uv[surface.faces].ravel().tolist()}
+        Image.fromarray(surface.texture).save(texture := f"{stem}.png", compress_level=1)
+        described |= {"texture": texture, "uv": written("uv", surface.uv[surface.faces])}
     return described
 
 

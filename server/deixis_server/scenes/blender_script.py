@@ -65,13 +65,22 @@ def _data_material() -> Any:
     return material
 
 
+def _numbers(path: str, kind: str = "f") -> "array[Any]":
+    return array(kind, Path(path).read_bytes())
+
+
+def _triples(numbers: "array[Any]") -> list[Any]:
+    return list(zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True))
+
+
 def _add(scene: Any, surface: dict[str, Any], plain: Any) -> Any:
     mesh = bpy.data.meshes.new("surface")
-    mesh.from_pydata(surface["vertices"], [], surface["faces"])
+    vertices, faces = _numbers(surface["vertices"]), _numbers(surface["faces"], "i")
+    mesh.from_pydata(_triples(vertices), [], _triples(faces))
     colours = mesh.color_attributes.new("colour", "FLOAT_COLOR", "POINT")
-    colours.data.foreach_set("color_srgb", [v for rgb in surface["colours"] for v in (*rgb, 1)])
+    colours.data.foreach_set("color_srgb", _numbers(surface["colours"]))
     if "texture" in surface:
-        mesh.uv_layers.new().data.foreach_set("uv", surface["uv"])
+        mesh.uv_layers.new().data.foreach_set("uv", _numbers(surface["uv"]))
     mesh.materials.append(_paint(surface["texture"]) if "texture" in surface else plain)
     added = bpy.data.objects.new("surface", mesh)
     # The object's pass index has only 15 bits.

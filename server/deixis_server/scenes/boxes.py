@@ -7,12 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from deixis import geometry
+from deixis.errors import BadInputError
 from deixis.scene import Box, ObjectDescription, ObjectState
 from deixis.streams import Array
 from deixis_server.scenes.room import CORNER_SIGNS, Surface, box
 
 # Gives a flat object an inside, and lets what rests against a side count as within.
 _SLACK_M = 1e-3
+# What a box holds is a ray caster's scene of its own. A real room has under 200 such pairs.
+_MOST_HELD = 10_000
 
 
 def surface_of(bounds: Box, kind: str) -> Surface:
@@ -60,9 +63,15 @@ def held(
         bool,
     )
     within: dict[int, list[int]] = {}
+    pairs = 0
     for row in np.flatnonzero(is_box).tolist():
         rows = np.flatnonzero(contains(bounds[row], centres) & (volumes < volumes[row]))
         within[row] = rows[small[rows] | contains(bounds[row], corners[rows]).all(axis=1)].tolist()
+        if (pairs := pairs + len(within[row])) > _MOST_HELD:
+            raise BadInputError(
+                f"the room's boxes lie inside each other over {_MOST_HELD:,} times; check the "
+                "sizes of its objects"
+            )
         hidden[within[row]] |= shut[row]
     return [
         tuple(listed[inner].name for inner in within.get(row, ()) if not hidden[inner])

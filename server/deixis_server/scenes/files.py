@@ -10,9 +10,9 @@ from urllib.parse import unquote
 from pydantic import ValidationError
 
 from deixis import geometry, thor
-from deixis.errors import BadInputError, describe_invalid
+from deixis.errors import BadInputError, describe_invalid, first_line
 from deixis.scene import MAX_GEOMETRY_BYTES, ObjectDescription, RoomDescription
-from deixis_server.scenes import gltf_document
+from deixis_server.scenes import gltf_document, gltf_limits
 from deixis_server.scenes.assembly import Furniture, Store
 from deixis_server.scenes.room import Room
 
@@ -28,10 +28,10 @@ def as_room(called: object) -> Iterator[None]:
         raise BadInputError(f"Cannot read {error.filename}: {error.strerror}.") from error
     except (BadInputError, ValueError, RecursionError) as error:
         invalid = isinstance(error, ValidationError) and describe_invalid(error.errors()[:1])
-        raise BadInputError(
-            f"{called} cannot be a room: {invalid or error}. Give AI2-THOR's metadata as JSON, or "
-            "a glTF file."
-        ) from error
+        cause = invalid or first_line(error)
+        # A cause that has its own next step gives it after a semicolon.
+        step = "" if "; " in cause else " Give AI2-THOR's metadata as JSON, or a glTF file."
+        raise BadInputError(f"{called} cannot be a room: {cause}.{step}") from error
 
 
 def read_whole(path: Path) -> bytes:
@@ -49,8 +49,15 @@ def read_whole(path: Path) -> bytes:
 
 
 def describe(content: bytes, name: str) -> RoomDescription:
-    if not gltf_document.is_gltf(document := gltf_document.read(content)[0]):
-        return thor.describe_room(document, name)
+    """Refuses a file that is over a limit before it loads it."""
+    document, chunks = gltf_document.read(content)
+    if not gltf_document.is_gltf(document):
+        described = thor.describe_room(document, name)
+        Store(lambda _: None).furnish(described).arranged({})  # It counts boxes within boxes.
+        return described
+    gltf_document.check(document)
+    gltf_limits.check(document, gltf_document.binary_buffer(chunks))
+    del document  # Loading parses it again.
     from deixis_server.scenes import gltf  # trimesh takes a while to load.
 
     sha256 = hashlib.sha256(content).hexdigest()
@@ -59,6 +66,10 @@ def describe(content: bytes, name: str) -> RoomDescription:
         for each in gltf.read_room(content).objects
     ]
     return RoomDescription(name=name, mocap_origin=geometry.IDENTITY, objects=tuple(objects))
+
+
+def describe_file(path: Path, name: str) -> RoomDescription:
+    return describe(path.read_bytes(), name)
 
 
 def name_of(path: Path) -> str:

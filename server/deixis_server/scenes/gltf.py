@@ -1,12 +1,17 @@
 """A glTF file as a room: a node is an object, with all that hangs from it."""
 
 import io
+import json
+import math
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import closing
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import trimesh
+from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from deixis import geometry
@@ -18,6 +23,8 @@ from deixis_server.scenes.room import Room, SceneObject, Surface, place
 _UNPAINTED = (0.8, 0.8, 0.8)
 # No piece of furniture is this long and this wide, and half of the room's both ways.
 _GROUP_M = 3
+# A file's textures are scaled down to this many pixels together. A view has 0.3 million.
+HELD_TEXTURE_PIXELS = 2 * 4096**2
 
 
 class GltfFile:
@@ -33,32 +40,48 @@ class GltfFile:
             raise
         except Exception as error:  # trimesh has no error of its own for a broken file.
             raise BadInputError(f"it is not readable as glTF ({first_line(error)})") from error
+        meshes = [mesh for root in self._roots for mesh, _ in self._parts(root)]
+        images = {id(image): image for image in map(_texture_of, meshes) if image is not None}
+        pixels = sum(image.width * image.height for image in images.values())
+        self._texture_scale = min(1, math.sqrt(HELD_TEXTURE_PIXELS / max(pixels, 1)))
+        # An estimate, which includes one ray caster.
+        self.held_bytes = len(content) + 3 * min(pixels, HELD_TEXTURE_PIXELS)
+        self.held_bytes += sum(100 * len(mesh.vertices) + 120 * len(mesh.faces) for mesh in meshes)
 
     def room(self) -> Room:
+        return Room(tuple(sorted(map(self._object, self._object_nodes), key=lambda o: o.name)))
+
+    def surfaces(self, name: str) -> tuple[Surface, ...]:
+        """Other nodes give none, or each level of a group could copy all meshes below it."""
+        node = self._nodes.get(name, -1)
+        return (
+            self._object(node).surfaces if node in self._roots or node in self._object_nodes else ()
+        )
+
+    @cached_property
+    def _object_nodes(self) -> set[int]:
         """The top-level nodes, and the children of those that only group others."""
         level = [node for node in self._roots if self._parts(node)]
         whole_m = self._extent_m(level)
-        while groups := [
+        while groups := {
             node
             for node in level
             if not self._meshes[node] and (len(level) == 1 or self._fills_the_room(node, whole_m))
-        ]:
+        }:
             inner = [child for node in groups for child in self._children[node]]
             level = [node for node in level + inner if node not in groups and self._parts(node)]
-        return Room(tuple(sorted(map(self._object, level), key=lambda each: each.name)))
+        return set(level)
 
-    def surfaces(self, name: str) -> tuple[Surface, ...]:
-        return self._object(self._nodes[name]).surfaces if name in self._nodes else ()
-
-    def _load(self, document: Any, chunks: bytes) -> None:
+    def _load(self, document: Any, chunks: memoryview) -> None:
         gltf_document.check(document)
         nodes = document.get("nodes", [])
         self._children = [list(node.get("children", ())) for node in nodes]
-        self._roots = list(document["scenes"][document.get("scene", 0)].get("nodes", ()))
+        waiting = list(document["scenes"][document.get("scene", 0)].get("nodes", ()))
+        self._roots = set(waiting)
         self._nodes: dict[str, int] = {}
         self._names: dict[int, str] = {}
         # Level by level, so that of two with one name the higher keeps it.
-        for number in (waiting := list(self._roots)):
+        for number in waiting:
             if number in self._names:
                 raise BadInputError("one of its nodes hangs from two others")
             waiting += self._children[number]
@@ -76,8 +99,18 @@ class GltfFile:
             if moved := texture.get("extensions", {}).get("KHR_texture_transform"):
                 self._transforms[f"{number}"] = _uv_transform(moved)
 
-        file = io.BytesIO(gltf_document.write(document, chunks))
-        self._scene = trimesh.load_scene(file, "glb" if chunks else "gltf", process=False)
+        # Given as a view in a file of its own, the buffer is not copied three times over.
+        binary = gltf_document.binary_buffer(chunks)
+        beside: dict[str, bytes | memoryview] = {"binary": binary}
+        for number, image in enumerate(document.get("images", ())):
+            # trimesh takes a picture only as bytes.
+            beside[f"{number}"] = gltf_document.image_content(image, document, binary)
+            image.pop("bufferView", None)
+            image["uri"] = f"{number}"
+        for buffer in document.get("buffers", ()) if chunks else ():
+            buffer.setdefault("uri", "binary")
+        file = io.BytesIO(json.dumps(document).encode())
+        self._scene = trimesh.load_scene(file, "gltf", resolver=beside, process=False)
         graph = self._scene.graph
         for part in graph.nodes_geometry:
             if isinstance(self._scene.geometry[graph[part][1]], trimesh.Trimesh):
@@ -128,14 +161,10 @@ class GltfFile:
         visual = mesh.visual
         if visual.kind == "vertex":
             return Surface(vertices, faces, _to_srgb(visual.vertex_colors[:, :3]))
-        material = getattr(visual, "material", None)
-        factor, image = (
-            getattr(material, f"baseColor{part}", None) for part in ("Factor", "Texture")
-        )
-        textured = image is not None and visual.uv is not None
-        plain = (1.0, 1.0, 1.0) if textured else _UNPAINTED
-        colours = np.tile(plain if factor is None else _to_srgb(factor[:3]), (len(vertices), 1))
-        if not textured:
+        factor = getattr(getattr(visual, "material", None), "baseColorFactor", None)
+        plain = _UNPAINTED if (image := _texture_of(mesh)) is None else (1.0, 1.0, 1.0)
+        colours = np.broadcast_to(plain if factor is None else _to_srgb(factor[:3]), vertices.shape)
+        if image is None:
             return Surface(vertices, faces, colours)
         uv = np.asarray(visual.uv)
         if (moved := self._transforms.get(visual.material.name)) is not None:
@@ -146,7 +175,10 @@ class GltfFile:
         """Many meshes may share one."""
         if id(image) not in self._textures:
             try:
-                self._textures[id(image)] = np.asarray(image.convert("RGB"))
+                size = [math.ceil(side * self._texture_scale) for side in image.size]
+                with closing(image):  # It would keep its own copy of the pixels.
+                    scaled = image.resize(size, Image.Resampling.NEAREST)
+                self._textures[id(image)] = np.asarray(scaled.convert("RGB"))
             except (OSError, SyntaxError) as error:  # Pillow has both for a damaged file.
                 raise BadInputError(f"one of its textures is broken ({error})") from error
         return self._textures[id(image)]
@@ -154,6 +186,12 @@ class GltfFile:
 
 def read_room(content: bytes) -> Room:
     return GltfFile(content).room()
+
+
+def _texture_of(mesh: Any) -> Any:
+    """Pillow's image, of which only the header has been read, or None."""
+    image = getattr(getattr(mesh.visual, "material", None), "baseColorTexture", None)
+    return None if image is None or mesh.visual.uv is None else image
 
 
 def _uv_transform(given: dict[str, Any]) -> Array:

@@ -1,28 +1,53 @@
 """The JSON of a glTF file, binary or not: reading it, and writing a changed one back."""
 
+import base64
 import json
 import struct
 from typing import Any
 
 from deixis.errors import BadInputError
+from deixis.fields import check_json_values
 
 GLB_MAGIC = b"glTF"
+MAX_JSON_VALUES = 2_000_000
 
 _HEADER = struct.Struct("<4sIII4s")  # magic, version, length; the JSON's length and type
 _UNDERSTOOD = ("KHR_materials_", "KHR_lights_", "KHR_texture_transform", "EXT_texture_webp")
 
 
-def read(content: bytes) -> tuple[Any, bytes]:
+def read(content: bytes) -> tuple[Any, memoryview]:
     """Any JSON, and the chunks that follow it in a binary file."""
     if not content.startswith(GLB_MAGIC):
-        return json.loads(content), b""
+        return _parsed(content), memoryview(b"")
     _, _, length, size, _ = _HEADER.unpack(content[: _HEADER.size].ljust(_HEADER.size, b"\0"))
     if length != len(content):
         raise BadInputError("it is not readable as glTF, and may have been cut short")
-    return json.loads(content[_HEADER.size : _HEADER.size + size]), content[_HEADER.size + size :]
+    end = _HEADER.size + size
+    return _parsed(content[_HEADER.size : end]), memoryview(content)[end:]
 
 
-def write(document: Any, chunks: bytes) -> bytes:
+def _parsed(text: bytes) -> Any:
+    check_json_values(text, MAX_JSON_VALUES, "it")
+    return json.loads(text)
+
+
+def binary_buffer(chunks: memoryview) -> memoryview:
+    """The first chunk's content, after its length and type."""
+    return chunks[8 : 8 + int.from_bytes(chunks[:4], "little")]
+
+
+def image_content(image: Any, document: Any, binary: memoryview) -> bytes:
+    def embedded(uri: str) -> bytes:
+        return base64.b64decode(uri.partition("base64,")[2])
+
+    if "bufferView" not in image:
+        return embedded(image.get("uri", ""))
+    view = document["bufferViews"][image["bufferView"]]
+    uri, start = document["buffers"][view["buffer"]].get("uri"), view.get("byteOffset", 0)
+    return bytes((embedded(uri) if uri else binary)[start : start + view["byteLength"]])
+
+
+def write(document: Any, chunks: memoryview) -> bytes:
     text = json.dumps(document).encode()
     if not chunks:
         return text

@@ -54,4 +54,5 @@ def some(names: tuple[str, ...]) -> str:
 
 
 def missing_note(names: tuple[str, ...]) -> list[str]:
-    return [f"The geometry of {some(names)} never came, so they are boxes or unseen."] * bool(names)
+    cause = "never came, or makes the room too large to load"
+    return [f"The geometry of {some(names)} {cause}, so they are boxes or unseen."] * bool(names)

@@ -2,14 +2,18 @@
 
 import copy
 import hashlib
-from collections.abc import Mapping
+import io
+import threading
+from collections.abc import Iterator, Mapping
 from functools import partial
+from pathlib import Path
 
 from pydantic import Field
 
 from deixis.errors import BadInputError, NotFoundError
 from deixis.fields import Frozen
 from deixis.scene import RoomDescription, ScenePose
+from deixis_server.child_process import run_in_child
 from deixis_server.edits import EDITING, Edit
 from deixis_server.scenes import files
 from deixis_server.scenes.assembly import Store
@@ -17,6 +21,9 @@ from deixis_server.scenes.staging import HUB_FILE
 from deixis_server.storage import reference_jobs, rooms
 from deixis_server.storage.database import Database
 from deixis_server.storage.rooms import Aliases, RoomSettings
+
+_ADDING = threading.Lock()
+MAX_READING_S = 120
 
 
 class Scenario(Frozen):
@@ -74,6 +81,17 @@ class AmendedRoom(RoomSettings):
     )
 
 
+def _describe(file: bytes | Path, name: str) -> RoomDescription:
+    """A path is an upload. It is counted and tried in a child, where it cannot harm the hub."""
+    if isinstance(file, Path):
+        return run_in_child(files.describe_file, file, name, most_s=MAX_READING_S)
+    return files.describe(file, name)
+
+
+def _content(file: bytes | Path) -> bytes:
+    return file.read_bytes() if isinstance(file, Path) else file
+
+
 class Library:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -103,12 +121,13 @@ class Library:
             ]
         )
 
-    def add(self, name: str, content: bytes) -> RoomDescription:
+    def add(self, name: str, file: bytes | Path) -> RoomDescription:
         """It replaces one of that name. Sessions keep the room that they had."""
-        with files.as_room("That file"):
-            description = files.describe(content, name)
-        if sha256 := description.objects[0].geometry:
-            rooms.add_geometry(self._database, sha256, content)
+        with _ADDING:
+            with files.as_room("That file"):
+                description = _describe(file, name)
+            if sha256 := description.objects[0].geometry:
+                rooms.add_geometry(self._database, sha256, _content(file))
         with self._database.write() as tx:
             rooms.save_description(tx, name, description)
         self.changes += 1
@@ -152,18 +171,23 @@ class Library:
         self.changes += 1
         return settings
 
-    def add_geometry(self, sha256: str, content: bytes) -> None:
-        if (actual := hashlib.sha256(content).hexdigest()) != sha256:
-            raise BadInputError(f"The file's SHA-256 is {actual}. Send it again, under that.")
-        with files.as_room("That geometry"):
-            if files.describe(content, "geometry").objects[0].geometry is None:
-                raise BadInputError("it is not glTF")
-        rooms.add_geometry(self._database, sha256, content)
+    def add_geometry(self, sha256: str, file: bytes | Path) -> None:
+        with _ADDING:
+            if (actual := hashlib.sha256(_content(file)).hexdigest()) != sha256:
+                raise BadInputError(f"The file's SHA-256 is {actual}. Send it again, under that.")
+            with files.as_room("That geometry"):
+                if _describe(file, "geometry").objects[0].geometry is None:
+                    raise BadInputError("it is not glTF")
+            rooms.add_geometry(self._database, sha256, _content(file))
 
     def stored(self, among: set[str]) -> set[str]:
         with self._database.read() as tx:
             return rooms.stored_geometry(tx, among)
 
     def geometry(self, sha256: str) -> bytes | None:
-        with self._database.read() as tx:
-            return rooms.read_geometry(tx, sha256)
+        content = io.BytesIO()  # `join` would hold it twice.
+        content.writelines(self.geometry_parts(sha256))
+        return content.getvalue() or None
+
+    def geometry_parts(self, sha256: str) -> Iterator[bytes]:
+        return rooms.read_geometry(self._database, sha256)

@@ -32,7 +32,10 @@ class View:
 
     def pixels(self) -> dict[str, int]:
         """How much of each object is in view. Those of which nothing is are left out."""
-        counts = np.bincount(self.instances.ravel(), minlength=len(self.room.objects) + 1).tolist()
+        # In bands, because `bincount` copies its input at four times the size.
+        bands = (band.ravel() for band in np.array_split(self.instances, 16))
+        length = len(self.room.objects) + 1
+        counts = np.sum([np.bincount(b, minlength=length)[:length] for b in bands], 0).tolist()
         return {name: counts[n] for name, n in self.room.instance_ids().items() if counts[n]}
 
     def described(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Geometry by its hash, the lab's rooms by name, and what the hub staged without a simulator."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import Annotated, NamedTuple
 
 import sqlalchemy as sa
@@ -50,11 +51,14 @@ def stored_geometry(tx: Transaction, among: Iterable[str]) -> set[str]:
     return set(tx.scalars(sa.select(geometry.c.sha256).where(whole)))
 
 
-def read_geometry(tx: Transaction, sha256: str) -> bytes | None:
-    if not stored_geometry(tx, [sha256]):
-        return None
-    parts = sa.select(geometry.c.content).where(geometry.c.sha256 == sha256)
-    return b"".join(tx.scalars(parts.order_by(geometry.c.part)))
+def read_geometry(database: Database, sha256: str) -> Iterator[bytes]:
+    """Its parts in order, or none if it is not stored whole."""
+    for part in count():
+        with database.read() as tx:
+            content = tx.scalar(sa.select(geometry.c.content).filter_by(sha256=sha256, part=part))
+        if content is None:
+            return
+        yield content
 
 
 def save_description(tx: Transaction, name: str, description: RoomDescription | None) -> None:

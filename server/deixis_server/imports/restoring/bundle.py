@@ -8,7 +8,7 @@ import shutil
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from tempfile import TemporaryFile, gettempdir
 from typing import IO, Any
 
@@ -17,6 +17,7 @@ from deixis.fields import count_json_values
 from deixis.scene import MAX_GEOMETRY_BYTES
 from deixis_server.building import SPARE_BYTES, Progress
 from deixis_server.exports.archive import ArchivedFile, Manifest
+from deixis_server.scenes import files
 
 MAX_JSON_BYTES, MAX_JSON_VALUES = 64 * 2**20, 3_000_000
 
@@ -81,6 +82,9 @@ class Bundle:
                     f"{file.path} in {self.path.name} was changed after it was exported: its "
                     f"checksum differs. {_AGAIN}"
                 )
+            if PurePosixPath(file.path).stem == file.sha256:  # The hub will load it as a room.
+                with files.as_room(f"{file.path[:100]} in {self.path.name}"):
+                    files.describe(self.read(file.path), "room")
 
     def open(self, name: str) -> IO[bytes]:
         return self._archive.open(self._members[self._folder + self.files[name].path])
