@@ -1,15 +1,20 @@
 """Values at times between samples. Callers pass one unbroken stretch, never two across a gap."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, sparse, special
 
 from deixis.clock_fit import Floats, Ints
 from deixis.streams import Array
 
 # How many samples of the slower rate `sound` looks at on each side.
 SOUND_REACH = 64
+# The same for `low_pass`.
+LOW_PASS_REACH = 16
+# With that reach: flat up to 0.38 of the new rate, and 60 dB down from half of it.
+_CUTOFF, _KAISER_BETA = 0.44, 5.65
 
 
 class Between(NamedTuple):
@@ -39,28 +44,52 @@ class Between(NamedTuple):
     def slerp(self, quaternions: Array) -> Floats:
         """The shorter way round, whatever their signs. NaN beside one that is no rotation."""
         start, end, share = self._ends(quaternions)
-        start, end = _unit(start), _unit(end)
+        start, end = unit(start), unit(end)
         cosine = np.sum(start * end, axis=-1, keepdims=True)
         angle = np.arccos(np.minimum(np.abs(cosine), 1)) / np.pi
         # As sinc, the weights stay exact where the angle is zero.
         blend = (1 - share) * np.sinc((1 - share) * angle) * start
-        return _unit(blend + share * np.sinc(share * angle) * np.copysign(1, cosine) * end)
+        return unit(blend + share * np.sinc(share * angle) * np.copysign(1, cosine) * end)
 
     def poses(self, poses: Array) -> Floats:
         return np.concatenate([self.linear(poses[..., :3]), self.slerp(poses[..., 3:])], axis=-1)
 
     def rays(self, rays: Array) -> Floats:
         blended = self.linear(rays)
-        return np.concatenate([blended[..., :3], _unit(blended[..., 3:])], axis=-1)
+        return np.concatenate([blended[..., :3], unit(blended[..., 3:])], axis=-1)
 
     def _ends(self, values: Array) -> tuple[Floats, Floats, Floats]:
         share = self.share.reshape(-1, *[1] * (values.ndim - 1))
         return values[self.before].astype(float), values[self.after].astype(float), share
 
 
-def _unit(vectors: Floats) -> Floats:
+def unit(vectors: Floats) -> Floats:
     length = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return np.asarray(vectors / np.where(np.isfinite(length) & (length > 1e-6), length, np.nan))
+
+
+def continued(quaternions: Floats) -> Floats:
+    """Each with the sign that lies nearest the one before, so that they can be filtered."""
+    flips = np.cumsum(np.sum(quaternions[1:] * quaternions[:-1], axis=-1) < 0, axis=0) % 2
+    return np.concatenate([quaternions[:1], quaternions[1:] * (1 - 2 * flips[..., None])])
+
+
+def low_pass(values: Floats, rows: Ints, shares: Floats, step: float) -> Floats:
+    """Evenly spaced values, shaped (samples, columns), without what a slower rate cannot hold.
+
+    They are taken at `rows + shares`, which lie about `step` samples apart. The filter is
+    symmetric, so it shifts nothing in time. Past each end, steady movement is taken to go on.
+    """
+    reach = math.floor(LOW_PASS_REACH * step)
+    padded = np.pad(values, ((reach, reach), (0, 0)), "reflect", reflect_type="odd")
+    offsets = np.arange(1 - reach, reach + 1)
+    apart = offsets - shares[:, None]
+    weights = np.sinc(2 * _CUTOFF * apart / step)
+    weights *= special.i0(_KAISER_BETA * np.sqrt(1 - (apart / reach) ** 2))
+    weights /= weights.sum(axis=1, keepdims=True)
+    taken, starts = rows[:, None] + offsets + reach, np.arange(len(rows) + 1) * len(offsets)
+    matrix = sparse.csr_array((weights.ravel(), taken.ravel(), starts), (len(rows), len(padded)))
+    return np.asarray(matrix @ padded)
 
 
 def sound(audio: Array, positions: Floats, step: float) -> Array:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import accumulate, takewhile
 
 from deixis.clocks import SECOND_NS, Instant, Probe
 from deixis.streams import Array, Samples
@@ -18,6 +18,8 @@ _ALIVE_NS = 3 * SECOND_NS // 2
 # Enough to judge a signal by, and of a head enough to calibrate by.
 _RECENT_NS = 4 * SECOND_NS
 _HEAD_RECENT_NS = 12 * SECOND_NS
+# A batch of 1 kB can unpack to 32 MiB. The demo rig holds 5 MB in all.
+_MOST_HELD_BYTES = 128 * 2**20
 
 
 @dataclass
@@ -49,6 +51,12 @@ class StreamWatch:
             return None
         (first_ns, _), *rest = self._counts
         return sum(count for _, count in rest) * SECOND_NS / (rest[-1][0] - first_ns)
+
+    def held_bytes(self) -> int:
+        infos = [each.info for each in self.recent]
+        if not infos and self.latest is not None and self.latest_info:
+            infos = [self.latest_info]
+        return sum(info.unpacked_bytes(self.stream.description) for info in infos)
 
     def last(self, span_ns: int) -> list[Recent]:
         """The recent batches that reach into the span before the latest sample."""
@@ -109,6 +117,7 @@ class Monitor:
         self.agents: dict[str, AgentWatch] = {}
         self.streams: dict[str, StreamWatch] = {}
         self._counting_for: str | None = None
+        self._added_bytes = 0
 
     def watch(self, stream: Stream) -> StreamWatch:
         if stream.id not in self.streams:
@@ -156,3 +165,15 @@ class Monitor:
         for (info, payload), content in zip(tick.batches, samples, strict=True):
             stream = self.watch(catalogue[info.stream_id])
             stream.see(info, content, offset_ns, start_ns, len(payload))
+            self._added_bytes += info.unpacked_bytes(stream.stream.description)
+        if self._added_bytes > _MOST_HELD_BYTES // 4:
+            self._added_bytes = 0
+            self._drop_the_largest()
+
+    def _drop_the_largest(self) -> None:
+        """Only the live view loses these samples. They are stored like any others."""
+        held = sorted(self.streams.values(), key=StreamWatch.held_bytes)
+        for watch, total in zip(held, accumulate(map(StreamWatch.held_bytes, held)), strict=True):
+            if total > _MOST_HELD_BYTES:
+                watch.recent.clear()
+                watch.latest = None

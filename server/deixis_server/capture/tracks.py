@@ -7,7 +7,7 @@ import numpy as np
 from deixis import geometry
 from deixis.calibration import Track
 from deixis.clock_fit import Ints
-from deixis.streams import Array, StreamDescription
+from deixis.streams import POSE_CHANNELS, Array, StreamDescription
 
 # As Motive, FBX or BVH, and Unreal name them, after any `prefix:`.
 BONE_NAMES = {
@@ -43,6 +43,20 @@ def tracked(description: StreamDescription, arrays: Mapping[str, Array]) -> Arra
     if description.kind in ("head_pose", "gaze") and "valid" in arrays:
         return np.asarray(arrays["valid"] > 0)
     return None
+
+
+def measured(description: StreamDescription, arrays: Mapping[str, Array]) -> Array:
+    """The values, with NaN for those that were not tracked."""
+    values = arrays["values"].astype(float)
+    if (said := tracked(description, arrays)) is not None:
+        values[~said] = np.nan
+    if description.kind == "marker_set":
+        values[~values.any(axis=-1)] = np.nan  # At the very origin, it stands for none.
+    return values
+
+
+def holds_poses(description: StreamDescription) -> bool:
+    return description.channels == POSE_CHANNELS or description.kind == "skeleton"
 
 
 def finger_chains(description: StreamDescription, wrist: int) -> list[list[int]]:

@@ -30,9 +30,10 @@ export function syncSection(session, reopen) {
   });
   const unlisted = session.findings.length - findings.length;
   const ranges = session.timecode.map(({ first, last }) => `${first} to ${last}`);
-  const calibrations = session.calibrations.map(({ wearer, since_ns, refit, alignment }) => {
+  const calibrations = session.calibrations.map(({ wearer, since_ns, until_ns, refit, alignment }) => {
     const fit = `${alignment.residual_mm.toFixed(1)} mm and ${alignment.residual_deg.toFixed(2)}°`;
-    return make("li", {}, `Headset of ${wearer} from ${clockText(since_ns / 1e9)}: ${refit ? "refitted" : "calibrated"} within ${fit}`);
+    const when = `from ${clockText(since_ns / 1e9)}${until_ns === null ? "" : ` to ${clockText(until_ns / 1e9)}`}`;
+    return make("li", {}, `Headset of ${wearer} ${when}: ${refit ? "refitted" : "calibrated"} within ${fit}`);
   });
   const refittable = session.state === "complete" && session.streams.some(({ kind }) => kind === "head_pose");
   const plot = make("img", { alt: "Each stream's samples, gaps, error bound and drift" });
@@ -49,19 +50,20 @@ export function syncSection(session, reopen) {
       ...findings,
       unlisted > 0 && make("li", { className: "dim" }, `and ${unlisted} more findings`),
     ),
-    refittable && refitButton(session.id, reopen),
+    refittable && refitButton("Refit the headset from this take", "POST", session.id, reopen),
+    session.calibrations.some(({ refit }) => refit) && refitButton("Undo the refit", "DELETE", session.id, reopen),
     plot,
   );
 }
 
-/** @param {string} sessionId @param {() => void} reopen */
-function refitButton(sessionId, reopen) {
-  const button = make("button", {}, "Refit the headset from this take");
+/** @param {string} text @param {"POST" | "DELETE"} method @param {string} sessionId @param {() => void} reopen */
+function refitButton(text, method, sessionId, reopen) {
+  const button = make("button", {}, text);
   const outcome = make("span", { className: "dim" });
   button.addEventListener("click", () => {
     button.disabled = true;
-    outcome.textContent = " Solving…";
-    call("POST", `/sessions/${sessionId}/refit`).then(reopen, (error) => {
+    outcome.textContent = " Working…";
+    call(method, `/sessions/${sessionId}/refit`).then(reopen, (error) => {
       button.disabled = false;
       Object.assign(outcome, { className: "bad", textContent: ` ${error.message}` });
     });

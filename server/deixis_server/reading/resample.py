@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 
@@ -11,15 +12,25 @@ from deixis.clock_fit import Ints
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.errors import BadInputError
 from deixis.resampling import Between
-from deixis.streams import POSE_CHANNELS, RAY_CHANNELS, Array, StreamDescription, to_full_scale
+from deixis.streams import RAY_CHANNELS, Array, StreamDescription, to_full_scale
 from deixis.wire import PAUSE_NS, UNEVEN_PAUSE_NS
 from deixis_server.capture import tracks
+from deixis_server.capture.blocks import rows_of
 from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Block
+from deixis_server.reading.low_pass import low_passed
 
 _RATE_LIMITS_HZ = {"audio": (10, 192_000), "other": (0.01, 2000)}
 _STEP_NS = 5 * SECOND_NS
 _REACH_NS = 150 * MILLISECOND_NS
+_STEP_VALUES, _STEP_SOUND_SAMPLES = 2**19, 2**17
+# A filter's length grows with the ratio of the rates, so a larger one than this is taken in stages.
+_LARGEST_RATIO = 32
+# Uneven samples are filtered on a grid that is this much finer than they are.
+_OVERSAMPLING = 4
+_NOT_FILTERED = ("audio", "timecode", "frame_info")
+
+Read = Callable[[int, int], Block]
 
 
 def check_rate(description: StreamDescription, rate_hz: Fraction) -> None:
@@ -38,24 +49,109 @@ def check_limits(description: StreamDescription, rate_hz: Fraction) -> None:
 
 def on_grid(
     stream: StreamLayout,
-    read: Callable[[int, int], Block],
+    read: Read,
     rate_hz: Fraction,
     start_ns: int,
     end_ns: int,
+    duration_ns: int = 2**62,
 ) -> Iterator[Block]:
     """`read` gives the samples of an interval, margins included."""
+    own_hz = _own_rate_hz(stream)
+    period_ns = math.ceil((1 if stream.description.regular else 2) * SECOND_NS / (own_hz or 1))
+    read = partial(_to_the_ends, read, period_ns, duration_ns)
+    if not _is_filtered(stream.description):
+        yield from _interpolated(stream, read, rate_hz, start_ns, end_ns)
+        return
+    # Two more on each side cover a sample's own period, and a rate that is not quite steady.
+    reach_ns = _REACH_NS + round((resampling.LOW_PASS_REACH + 2) * SECOND_NS / rate_hz)
+    # A zip has no margins, and an erasure may blank them, so the filter keeps within the session.
+    edges_ns = [0, duration_ns]
+    step_ns = max(_step_ns(stream.description, rate_hz), 4 * reach_ns)
+    for grid_ns in grids(rate_hz, start_ns, end_ns, step_ns):
+        first_ns, last_ns = grid_ns[[0, -1]].tolist()
+        around_ns = first_ns - reach_ns, last_ns + reach_ns
+        if own_hz < 1.01 * rate_hz:
+            yield _joined(_interpolated(stream, read, rate_hz, first_ns - 1, last_ns + 1))
+            continue
+        if own_hz > _LARGEST_RATIO * rate_hz:
+            plain = _joined(_interpolated(stream, read, rate_hz, first_ns - 1, last_ns + 1))
+            even_hz = rate_hz * _LARGEST_RATIO / 2
+            even = _joined(on_grid(stream, read, even_hz, *around_ns, duration_ns))
+        else:
+            even = samples = read(*around_ns)
+            plain, even_hz = resample(stream, samples, grid_ns, rate_hz), Fraction(own_hz)
+            if not stream.description.regular:
+                even_hz = Fraction(math.ceil(_OVERSAMPLING * own_hz))
+                even = resample(stream, samples, np.hstack([*grids(even_hz, *around_ns)]), even_hz)
+        time_ns = even.per_sample["time_ns"]
+        if "present" in even.per_sample:
+            stretches = np.searchsorted([gap.end_ns for gap in stream.gaps], time_ns, side="right")
+        else:
+            stretches = _stretches(stream, even)
+        stretches = stretches + np.searchsorted(edges_ns, time_ns, side="right")
+        yield low_passed(stream.description, plain, even, stretches, float(even_hz / rate_hz))
+
+
+def _to_the_ends(
+    read: Read, period_ns: int, duration_ns: int, since_ns: int, until_ns: int
+) -> Block:
+    """Without margins, a session's first and last samples stand in for those just outside it."""
+    parts = [samples := read(since_ns, until_ns)]
+    time_ns, count = samples.per_sample["time_ns"], len(samples)
+
+    def copy(row: int, by: int, at_ns: int) -> Block:
+        one = rows_of(samples, row, row + 1)
+        moved = {"time_ns": np.array([at_ns]), "frame": one.per_sample["frame"] + by}
+        return Block(one.per_sample | moved, one.per_row)
+
+    if count and since_ns < 0 < time_ns[0] <= period_ns:
+        parts.insert(0, copy(0, -1, time_ns[0] - period_ns - 1))
+    if count and duration_ns - period_ns <= time_ns[-1] < duration_ns < until_ns:
+        parts.append(copy(count - 1, 1, time_ns[-1] + period_ns))
+    return _joined(parts) if len(parts) > 1 else samples
+
+
+def _interpolated(
+    stream: StreamLayout, read: Read, rate_hz: Fraction, start_ns: int, end_ns: int
+) -> Iterator[Block]:
     reach_ns = _REACH_NS + round(SECOND_NS / (stream.description.nominal_rate_hz or math.inf))
     if stream.description.kind == "audio":
         reach_ns += round(resampling.SOUND_REACH * SECOND_NS / rate_hz)
-    for grid_ns in grids(rate_hz, start_ns, end_ns):
+    for grid_ns in grids(rate_hz, start_ns, end_ns, _step_ns(stream.description, rate_hz)):
         samples = read(int(grid_ns[0]) - reach_ns, int(grid_ns[-1]) + reach_ns)
         yield resample(stream, samples, grid_ns, rate_hz)
 
 
-def grids(rate_hz: Fraction, start_ns: int, end_ns: int) -> Iterator[Ints]:
+def _step_ns(description: StreamDescription, rate_hz: Fraction) -> int:
+    """It bounds memory. Microphones, or streams of one form, are read in step with each other."""
+    if description.kind == "audio":
+        return min(_STEP_NS, round(_STEP_SOUND_SAMPLES * SECOND_NS / rate_hz))
+    per_s = max(rate_hz, description.nominal_rate_hz or 0) * math.prod(description.shape)
+    return min(_STEP_NS, math.ceil(_STEP_VALUES * SECOND_NS / max(per_s, 1)))
+
+
+def _is_filtered(description: StreamDescription) -> bool:
+    """Sound has its own filter. Whole numbers are labels or counts, and so are rows with no id."""
+    has_ids = "id" in [c.name for c in description.columns] and not tracks.holds_poses(description)
+    is_measured = description.dtype.startswith("float") and description.kind not in _NOT_FILTERED
+    return is_measured and (has_ids or not description.ragged)
+
+
+def _own_rate_hz(stream: StreamLayout) -> float:
+    """Of its longest piece, so that it is the same for every window."""
+    if not stream.pieces:
+        return 0
+    piece = max(stream.pieces, key=lambda each: each.extent_ns[1] - each.extent_ns[0])
+    if piece.uneven:
+        return min(SECOND_NS / max(piece.uneven.period_ns, 1), _RATE_LIMITS_HZ["other"][1])
+    frames = piece.spans[-1][1] - piece.spans[0][0]
+    return frames * SECOND_NS / max(piece.extent_ns[1] - piece.extent_ns[0], 1)
+
+
+def grids(rate_hz: Fraction, start_ns: int, end_ns: int, step_ns: int = _STEP_NS) -> Iterator[Ints]:
     """A window's times, a few seconds of them at once."""
     first, end = (math.ceil(ns * rate_hz / SECOND_NS) for ns in (start_ns, end_ns))
-    step = math.ceil(_STEP_NS * rate_hz / SECOND_NS)
+    step = math.ceil(step_ns * rate_hz / SECOND_NS)
     for number in range(first, end, step):
         numbers = np.arange(number, min(number + step, end))
         yield np.rint(numbers * float(SECOND_NS / rate_hz)).astype(np.int64)
@@ -68,7 +164,7 @@ def nearest_on_grid(
     held, coming = _placeholder(empty), iter(blocks)
     for grid_ns in grids(rate_hz, start_ns, end_ns):
         while held.per_sample["time_ns"][-1] < grid_ns[-1] and (block := next(coming, None)):
-            held = _joined(held, block)
+            held = _joined([held, block])
         yield nearest(held, grid_ns)
         held = _rows(
             held, slice(np.searchsorted(held.per_sample["time_ns"], grid_ns[-1]) - 1, None)
@@ -96,9 +192,9 @@ def _rows(block: Block, rows: slice | Ints) -> Block:
     )
 
 
-def _joined(first: Block, second: Block) -> Block:
-    pairs = ((first.per_sample, second.per_sample), (first.per_row, second.per_row))
-    return Block(*({k: np.concatenate([a[k], b[k]]) for k in a} for a, b in pairs))
+def _joined(blocks: Iterable[Block]) -> Block:
+    both = zip(*((block.per_sample, block.per_row) for block in blocks), strict=True)
+    return Block(*({k: np.concatenate([each[k] for each in own]) for k in own[0]} for own in both))
 
 
 def resample(stream: StreamLayout, samples: Block, grid_ns: Ints, rate_hz: Fraction) -> Block:
@@ -160,12 +256,8 @@ def _stretches(stream: StreamLayout, samples: Block) -> Ints:
 
 
 def _blend(description: StreamDescription, samples: Block, between: Between) -> Array:
-    values = samples.per_row["values"].copy()
-    if (tracked := tracks.tracked(description, samples.per_row)) is not None:
-        values[~tracked] = np.nan
-    if description.kind == "marker_set":
-        values[~values.any(axis=-1)] = np.nan  # At the very origin, it stands for none.
-    if description.channels == POSE_CHANNELS or description.kind == "skeleton":
+    values = tracks.measured(description, samples.per_row)
+    if tracks.holds_poses(description):
         return between.poses(values)
     return between.rays(values) if description.channels == RAY_CHANNELS else between.linear(values)
 

@@ -82,7 +82,9 @@ def select(recording: Recording, stream: StreamLayout, selection: Selection) -> 
     if rate_hz is not None:
         resample.check_rate(description, rate_hz)
         empty = resample.resample(stream, empty, np.zeros(0, np.int64), rate_hz)
-        blocks = resample.on_grid(stream, read, rate_hz, start_ns, end_ns)
+        blocks = resample.on_grid(
+            stream, read, rate_hz, start_ns, end_ns, recording.layout.duration_ns
+        )
         changes |= {"rate_hz": str(rate_hz), "dtype": empty.per_row["values"].dtype.name}
     fields = description.model_dump() | changes
     selected = Selected(StreamDescription(**fields), empty, blocks)

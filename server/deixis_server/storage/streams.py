@@ -46,6 +46,10 @@ class BatchInfo(NamedTuple):
         """Of a continuous stream."""
         return self.last_frame + 1 - self.sample_count
 
+    def unpacked_bytes(self, description: StreamDescription) -> int:
+        stamps = 0 if description.timing == "samples" else self.sample_count
+        return 24 * stamps + self.row_count * sum(each.row_bytes for each in description.columns)
+
 
 class Batch(NamedTuple):
     info: BatchInfo
