@@ -39,6 +39,7 @@ class TaskCounts(Frozen):
     unsent: int = 0
     open: int = 0
     corrected: int = 0
+    disputed: int = 0
     skipped: int = 0
     invalid: int = 0
 
@@ -91,7 +92,7 @@ class ReferenceTaskStatus(Frozen):
 
 class Services(Frozen):
     services: list[Service]
-    labelling_url: str | None = Field(description="Straight to a transcript, for one annotator")
+    labelling_url: str | None = Field(description="The same as `transcripts_url`")
     # Label Studio keeps annotators apart only in browsers in which its button has been pressed.
     transcripts_url: str | None = Field(default=None, description="Where to press Label All Tasks")
     references_url: str | None = Field(default=None, description="The same, for references")
@@ -210,7 +211,7 @@ def list_services(database: Database) -> Services:
             living.get(name, Service(name=name, state="absent", message=message))
             for name, message in advice.items()
         ],
-        labelling_url=f"{project_url}/data?labeling=1" if project_url else None,
+        labelling_url=f"{project_url}/data" if project_url else None,
         transcripts_url=f"{project_url}/data" if project_url else None,
         references_url=f"{references_url}/data" if references_url else None,
         invitation_url=invitation_url or None,

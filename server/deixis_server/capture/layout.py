@@ -114,13 +114,14 @@ def place_markers(tx: Transaction, session: Session) -> tuple[PlacedMarker, ...]
 def _markers(tx: Transaction, session: Session, timeline: Timeline) -> tuple[PlacedMarker, ...]:
     """Within the take, also where a restart of the hub has shifted its clock."""
     end_ns = _FOREVER_NS if timeline.duration_ns is None else timeline.duration_ns
-    return tuple(
+    placed = (
         PlacedMarker(
             time_ns=min(max(timeline.of_hub(Instant(m.hub_epoch, m.hub_ns)), 0), end_ns),
             label=m.label,
         )
         for m in sessions.markers_of(tx, session.id)
     )
+    return tuple(sorted(placed, key=lambda marker: marker.time_ns))
 
 
 def _calibrations(
