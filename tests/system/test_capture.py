@@ -8,7 +8,7 @@ import pytest
 
 from deixis_agents.simulators.motive import SimulatedMotive
 from tests.support.motives import NoiseStage
-from tests.support.processes import running, stream_of, until
+from tests.support.processes import deixis, free_port, running, stream_of, until
 from tests.support.shared_data import ROOT
 from tests.tiers import long
 
@@ -128,6 +128,68 @@ def test_a_hub_on_the_wrong_database_costs_a_take_nothing(start_hub, tmp_path):
         last = exposed_by_now(motive) - 2
         session = hub.finish(session_id)
     assert_whole(hub, session, first, last)
+
+
+@pytest.mark.long
+def test_a_trial_restore_on_the_hubs_port_costs_a_take_nothing(start_hub, tmp_path):
+    """The backup is made during the take, and the agent is restarted with the copy running."""
+    hub = start_hub()
+    right, copy = hub.store, ["--data", tmp_path / "trial"]
+    with running(SimulatedMotive(STAGE)) as motive:
+        agent = hub.natnet_agent(motive)
+        hub.await_live("skeleton")
+        session_id, first = hub.record(), exposed_by_now(motive) + 2
+        assert deixis("backup", tmp_path / "backup", *right).returncode == 0
+        assert deixis("restore", tmp_path / "backup", *copy).returncode == 0
+        hub.kill()
+        hub.store = copy
+        hub.start()
+        until(lambda: '"take, take 1" is not finished' in alarms(hub))
+        time.sleep(3)
+        stopped = exposed_by_now(motive) - 2
+        agent.terminate()
+        agent.wait()
+        hub.natnet_agent(motive)
+        hub.await_live("skeleton")
+        resumed = exposed_by_now(motive) + 2
+        until(lambda: '"take, take 1" is not finished' in alarms(hub))
+        time.sleep(3)
+        hub.kill()
+        hub.store = right
+        hub.start()
+        hub.await_live("skeleton")
+        until(lambda: "another database" not in alarms(hub))
+        last = exposed_by_now(motive) - 2
+        session = hub.finish(session_id)
+    skeleton = stream_of(session, "skeleton")
+    got = hub.arrays(session, skeleton)
+    assert {*range(first, stopped), *range(resumed, last)} <= set(got["frame"].tolist())
+    assert (np.diff(got["frame"]) > 0).all()
+    assert got["values"].tobytes() == STAGE.poses(got["frame"]).tobytes()
+    assert [gap["cause"] for gap in skeleton["gaps"]] == ["agent_restart"]
+
+
+def test_an_agent_with_an_unfinished_take_captures_though_a_hub_refuses_it(start_hub):
+    hub = start_hub()
+    folder = hub.folder / "spool-natnet"
+    (folder / "aaaaaaaa").mkdir(parents=True)
+    (folder / "database").write_text("aaaaaaaa")
+    (folder / "aaaaaaaa" / "take").write_text("pilot, take 1")
+    agent = hub.agent(
+        "natnet",
+        "--server",
+        "127.0.0.1",
+        "--command-port",
+        free_port(),
+        "--unicast",
+        DEIXIS_TOKEN="of-another-hub",
+    )
+
+    def spooled_ticks():
+        return sum(path.read_bytes().count(b'{"run":') for path in folder.glob("*/*.ticks"))
+
+    until(lambda: agent.poll() is not None or spooled_ticks() > 15)
+    assert agent.poll() is None
 
 
 def test_a_whole_device_fits_one_small_file_and_leaves_cleanly(start_hub, processes, tmp_path):
