@@ -32,13 +32,14 @@ class Edit(Frozen):
     seen: dict[str, Any] = Field(
         default={},
         max_length=20,
+        exclude=True,
         description="The values that the caller last read, by field. If one has changed since, "
         "nothing is saved, and the answer is 409 with the `current` values",
     )
 
     def given(self) -> dict[str, Any]:
         """The fields that the request names, as JSON values."""
-        return self.model_dump(mode="json", include=self.model_fields_set - {"seen"})
+        return self.model_dump(mode="json", exclude_unset=True)
 
     def check(self, current: Mapping[str, Any]) -> None:
         """`current` has JSON values. One that is already as wanted passes, as on a resend."""

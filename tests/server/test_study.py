@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from pydantic import ValidationError
 
 from deixis.errors import BadInputError
-from deixis_server.review.checklist import NewPlan, checklist, save_plan
+from deixis_server.edits import Edit
+from deixis_server.review.checklist import NewPlan, checklist, forget_plan, save_plan
 from deixis_server.review.search import Search
 from deixis_server.storage import reference_jobs, rooms, transcripts, utterances
 from deixis_server.storage.transcripts import Source
@@ -134,8 +134,8 @@ def test_the_checklist_counts_good_takes_against_the_plan(sqlite):
 
     save_plan(sqlite, NewPlan(participants=["P2"], role="main", **names))
     assert tally() == (0, 4, ["a", "c"])
-    save_plan(sqlite, None)
+    forget_plan(sqlite, Edit())
     assert tally() == (2, 0, ["c"])
     for count in (0, 5001):
-        with pytest.raises(ValidationError, match="1 to 20,000 recordings"):
-            NewPlan(participants=[f"P{number}" for number in range(count)], **names)
+        with pytest.raises(BadInputError, match="1 to 20,000 recordings"):
+            save_plan(sqlite, NewPlan(participants=[f"P{n}" for n in range(count)], **names))

@@ -253,8 +253,7 @@ class Bench:
         amendment, recordings = Amendment(**changes), Recordings(self.database)
         session = recordings.open_as_recorded(session_id).session
         made = corrections_for(recordings, Library(self.database), session, amendment)
-        changes = amendment.changes(made)
-        return self.submit(lambda ledger, _at: ledger.amend(session_id, changes)).result(0)
+        return self.submit(lambda ledger, _at: amendment.apply(ledger, session_id, made)).result(0)
 
     def finish(self, session_id):
         self.stop(session_id)

@@ -107,7 +107,7 @@ def test_the_operator_adds_loads_names_and_resets_a_room(start_hub, dashboard):
 
     # A room that was picked but never loaded is not the take's.
     page.fill("#room", "floor plan 210")
-    expect(state).to_have_text(f"Press Load, or the take is in {name}.")
+    expect(state).to_have_text(f"FloorPlan210 is not loaded. Press Load, or the take is in {name}.")
     page.click("#record")
     page.click("#record-anyway")
     expect(page.locator("#state")).to_have_text("Recording")

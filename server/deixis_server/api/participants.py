@@ -13,7 +13,9 @@ router = APIRouter(prefix="/api/v1", tags=["Privacy"])
 
 
 class Confirmation(Frozen):
-    sessions: list[str] = Field(description="The ids of all that will be erased")
+    sessions: list[str] = Field(
+        max_length=100_000, description="The ids of all that will be erased"
+    )
 
 
 @router.get("/participants")
@@ -23,7 +25,7 @@ def list_participants(hub: HubParam, page: Paging) -> list[people.Person]:
 
 
 @router.put("/participants/{pseudonym:path}/consent", status_code=204)
-def record_consent(hub: HubParam, pseudonym: Name, request: people.Permission) -> None:
+def record_consent(hub: HubParam, pseudonym: Name, request: people.ConsentEdit) -> None:
     """It holds for releases made from now on."""
     people.record_consent(hub.database, pseudonym, request)
 

@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from deixis.clocks import SECOND_NS
-from deixis.fields import Frozen, Label, Text
+from deixis.fields import Frozen, Text
 from deixis_server import overview
 from deixis_server.access.keyring import OWNER
 from deixis_server.api.access import BearerParam
@@ -14,17 +13,13 @@ from deixis_server.api.hub import HubParam
 from deixis_server.api.paging import WHOLE, Paging
 from deixis_server.capture.control import Amendment, NewSession
 from deixis_server.capture.layout import PlacedMarker
+from deixis_server.capture.presses import NewMarker
 from deixis_server.exports.summary import SessionHeader, SessionSummary, summarise
 from deixis_server.preflight.report import RigReport
 from deixis_server.storage.services import Service, State
 from deixis_server.storage.session_filters import SessionFilter
 
 router = APIRouter(prefix="/api/v1", tags=["Recording"])
-
-
-class NewMarker(Frozen):
-    label: Label = ""
-    ago_s: float = Field(default=0, ge=0, le=86_400, description="If it could not be sent at once")
 
 
 class SessionQuery(SessionFilter):
@@ -46,7 +41,8 @@ async def get_rig(hub: HubParam) -> RigReport:
 @router.post("/sessions", responses={409: {"description": "A session is being recorded"}})
 async def start_session(hub: HubParam, request: NewSession) -> SessionHeader:
     """Start recording, whatever the preflight finds. Its findings are kept with the session."""
-    findings = hub.preflight.report().findings
+    not_loaded = hub.stage.not_loaded(request.room, hub.director.loadable())
+    findings = [*hub.preflight.report().findings, *not_loaded]
     if not request.room and (room := hub.stage.now.staging.room):
         request = request.model_copy(update={"room": room.name})
     return SessionHeader.of(await hub.press(lambda: hub.control.start(request, findings)))
@@ -91,12 +87,12 @@ def close_session(hub: HubParam, session_id: str) -> SessionHeader:
 
 
 def add_marker(hub: HubParam, session_id: str, request: NewMarker) -> None:
-    hub.control.mark(session_id, request.label, round(request.ago_s * SECOND_NS))
+    hub.control.mark(session_id, request)
 
 
 @router.post("/sessions/{session_id}/markers", status_code=204, name="add_marker")
 async def press_marker(hub: HubParam, session_id: str, request: NewMarker) -> None:
-    """Mark this instant of the session being recorded."""
+    """Mark this instant, or an earlier one of the take. That can be sent after Stop too."""
     await hub.press(lambda: add_marker(hub, session_id, request))
 
 

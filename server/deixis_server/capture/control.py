@@ -3,18 +3,22 @@
 from collections.abc import Iterable
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import AfterValidator, Field
 
 from deixis.clocks import Instant
+from deixis.errors import ConflictError
 from deixis.fields import Frozen, Label, Name, Role, Speaker, Text, new_id
 from deixis.rig import Rig
 from deixis_server.capture.corrections import Corrections
 from deixis_server.capture.layout import PlacedMarker, place_markers
-from deixis_server.capture.presses import Press, PressFiles
+from deixis_server.capture.ledger import Ledger
+from deixis_server.capture.presses import NewMarker, Press, PressFiles
 from deixis_server.capture.writer import Writer
+from deixis_server.edits import Edit
 from deixis_server.storage import sessions
 from deixis_server.storage.database import Database
 from deixis_server.storage.findings import Finding
@@ -24,33 +28,66 @@ from deixis_server.storage.sessions import Mark, Participant, Session
 def _one_a_role(participants: tuple[Participant, ...]) -> tuple[Participant, ...]:
     if len({participant.role for participant in participants}) < len(participants):
         raise ValueError("each role can have one participant only")
-    return participants
+    return tuple(sorted(participants, key=lambda each: each.role, reverse=True))  # As stored.
 
 
-Participants = Annotated[tuple[Participant, ...], AfterValidator(_one_a_role)]
+Participants = Annotated[
+    tuple[Participant, ...], Field(max_length=100), AfterValidator(_one_a_role)
+]
+_Channels = Annotated[tuple[Speaker | Literal[""] | None, ...], Field(max_length=1024)]
+_LABELS = ("name", "room", "scenario", "notes", "mark")
 
 
-class Amendment(Frozen):
+def details_of(session: Session) -> dict[str, Any]:
+    """What an amendment can have seen of it, apart from who wore what."""
+    return {name: getattr(session, name) for name in _LABELS} | {
+        "participants": [each.model_dump() for each in session.participants],
+        "pseudonyms": {each.role: each.pseudonym for each in session.participants},
+    }
+
+
+class Amendment(Edit):
     """What is left out stays as it is."""
-
-    model_config = ConfigDict(extra="forbid")
 
     name: Name | None = None
     room: Label | None = None
     scenario: Label | None = None
     participants: Participants | None = None
+    pseudonyms: dict[Role, Label] | None = Field(
+        default=None,
+        max_length=100,
+        description="By role, so that the other participants stay. Empty takes one away",
+    )
     notes: Text | None = None
     mark: Mark | None = Field(default=None, description="Empty takes the mark away")
-    wearers: dict[Name, Role] | None = Field(default=None, description="By the stream's id")
-    speakers: dict[Name, tuple[Speaker | Literal[""] | None, ...]] | None = Field(
-        default=None, description="By the audio stream's id, for each of its channels"
+    wearers: dict[Name, Role] | None = Field(
+        default=None, max_length=1000, description="By the stream's id"
+    )
+    speakers: dict[Name, _Channels] | None = Field(
+        default=None,
+        max_length=100,
+        description="By the audio stream's id, for each of its channels",
     )
 
-    def changes(self, corrections: Corrections | None) -> dict[str, Any]:
+    def apply(self, ledger: Ledger, session_id: str, corrections: Corrections | None) -> Session:
         """Wearers and speakers count only as `corrections`, which have been checked."""
-        given = {name: value for name, value in self if name not in ("wearers", "speakers")}
-        given["corrections"] = corrections and corrections.stored()
-        return {name: value for name, value in given.items() if value is not None}
+        # Only the ledger has the edits that a stalled database has yet to store.
+        session = ledger.session(session_id)
+        details = details_of(session)
+        seen = {name: value for name, value in self.seen.items() if name in details}
+        self.model_copy(update={"seen": seen}).check(details)
+        changes = {name: getattr(self, name) for name in (*_LABELS, "participants")}
+        if self.pseudonyms:
+            listed = session.participants if self.participants is None else self.participants
+            by_role = {each.role: each.pseudonym for each in listed} | self.pseudonyms
+            named = [Participant(role=r, pseudonym=p) for r, p in by_role.items() if p.strip()]
+            changes["participants"] = _one_a_role(tuple(named))
+        if corrections:
+            pending = (before for before, _ in ledger.group.amended if before.id == session_id)
+            if any(before.corrections != session.corrections for before in pending):
+                raise ConflictError("An earlier correction is not stored yet. Try again shortly.")
+            changes["corrections"] = corrections.stored()
+        return ledger.amend(session_id, {k: v for k, v in changes.items() if v is not None})
 
 
 class NewSession(Frozen):
@@ -82,7 +119,7 @@ class Control:
     def __init__(
         self, database: Database, writer: Writer, rig: Rig, folder: Path | None = None
     ) -> None:
-        """With a `folder`, a Record or Stop that the last hub could not commit is made now."""
+        """With a `folder`, a press that the last hub could not commit is made now."""
         self._database = database
         self._writer = writer
         self._rig = rig
@@ -108,10 +145,9 @@ class Control:
     def close(self, session_id: str) -> Session:
         return self._writer.perform(lambda ledger, _at: ledger.close(session_id))
 
-    def mark(self, session_id: str, label: str, ago_ns: int = 0) -> Session:
-        return self._writer.perform(
-            lambda ledger, at: ledger.mark(session_id, at._replace(ns=at.ns - ago_ns), label)
-        )
+    def mark(self, session_id: str, marker: NewMarker) -> Session:
+        answer, at = self._writer.submit_dated(partial(marker.apply, session_id))
+        return self._see_through(Press(at=at, session_id=session_id, marker=marker), answer)
 
     def markers(self, session_id: str) -> tuple[PlacedMarker, ...]:
         with self._database.read() as tx:
@@ -126,8 +162,9 @@ class Control:
     def amend(
         self, session_id: str, amendment: Amendment, corrections: Corrections | None = None
     ) -> Session:
-        changes = amendment.changes(corrections)
-        return self._writer.perform(lambda ledger, _at: ledger.amend(session_id, changes))
+        return self._writer.perform(
+            lambda ledger, _: amendment.apply(ledger, session_id, corrections)
+        )
 
     def _see_through(self, press: Press, answer: "Future[Session]") -> Session:
         if self._presses and self._presses.keep(press):

@@ -1,15 +1,15 @@
-"""Record and Stop, kept in files until they are committed, so that they outlast the hub too."""
+"""Record, Stop and markers, kept in files until they are committed, to outlast the hub too."""
 
 import logging
 import os
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
-from deixis.clocks import Instant
-from deixis.errors import first_line
-from deixis.fields import Frozen
+from deixis.clocks import SECOND_NS, Instant
+from deixis.errors import ConflictError, NotFoundError, first_line
+from deixis.fields import Frozen, Id, Label, new_id
 from deixis_server.capture.ledger import Ledger
 from deixis_server.storage.sessions import Session
 
@@ -18,17 +18,43 @@ log = logging.getLogger(__name__)
 _SPARE_BYTES = 2**18
 
 
+class NewMarker(Frozen):
+    label: Label = ""
+    id: Id = Field(default_factory=new_id, description="Sent again with this, it is stored once")
+    ago_s: float = Field(default=0, ge=0, le=86_400, description="Seconds before it arrives")
+    at_s: float | None = Field(
+        default=None, ge=0, le=10**7, description="Seconds since Record, in place of `ago_s`"
+    )
+    hub_epoch: Id | None = Field(
+        default=None, description="From `GET /rig`, if `at_s` was counted on from its `elapsed_s`"
+    )
+
+    def apply(self, session_id: str, ledger: Ledger, now: Instant) -> Session:
+        at = Instant(now.epoch, now.ns - round(self.ago_s * SECOND_NS))
+        if self.at_s is not None:
+            start = ledger.session(session_id).start
+            at = Instant(self.hub_epoch or start.epoch, start.ns + round(self.at_s * SECOND_NS))
+        # The sender's clock may run a little fast. Readings of two epochs are too rough to compare.
+        if at.epoch == now.epoch and at.ns > now.ns + SECOND_NS:
+            raise ConflictError(f"The take is not {self.at_s:g} s long. Give an earlier `at_s`.")
+        return ledger.mark(session_id, at, self.label, f"{session_id}-{self.id}")
+
+
 class Press(Frozen):
-    """Record if it has `begins`, else Stop."""
+    """Record if it has `begins`, a marker if it has that, and otherwise Stop."""
 
     at: Instant
     session_id: str
     begins: Session | None = None
+    marker: NewMarker | None = None
 
     def redo(self, ledger: Ledger) -> None:
         """Unless it was committed after all, or would have been refused."""
         latest = ledger.sessions[-1] if ledger.sessions else None
-        if self.begins:
+        if self.marker:
+            with suppress(ConflictError, NotFoundError):
+                self.marker.apply(self.session_id, ledger, self.at)
+        elif self.begins:
             if latest is None or (latest.stop and latest.stop.ns <= self.at.ns):
                 log.info("%s records as of when Record was pressed.", self.begins.name)
                 ledger.start(self.begins)
@@ -49,7 +75,7 @@ class PressFiles:
         with suppress(OSError):
             _write(path, "wb", content)
             return True
-        for spare in self._spares:
+        for spare in () if press.marker else self._spares:
             with suppress(OSError):
                 _write(spare, "r+b", content.ljust(_SPARE_BYTES))
                 spare.replace(path)

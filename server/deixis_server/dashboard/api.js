@@ -5,7 +5,7 @@
  *   state: "live" | "silent" | "not_stored" | "offline" | "missing", regular: boolean,
  *   wearer: string | null, rate_hz: number | null, last_sample_s: number | null,
  *   last_commit_s: number | null, gaps: number, frozen: boolean}} StreamStatus
- * @typedef {{id: string, name: string, take: number, elapsed_s: number}} NowRecording
+ * @typedef {{id: string, name: string, take: number, elapsed_s: number, hub_epoch: string}} NowRecording
  * @typedef {{name: string, recording: NowRecording | null, streams: StreamStatus[],
  *   alarms: string[], findings: Finding[], timecode: Timecode, headsets: Headset[],
  *   disk: {minutes_left: number | null, holds_database: boolean} | null}} RigStatus
@@ -56,7 +56,7 @@
  *   answers: {annotation: string, author: string, text: string, labels: Label[]}[]}} ReferenceTask
  * @typedef {{references: SessionProgress["speech"], figures: Figures, reference_tasks: {unsent: number,
  *   open: number, verified: number, disputed: number, skipped: number, invalid: number}}} ReferenceProgress
- * @typedef {{unsent: number, open: number, corrected: number, skipped: number,
+ * @typedef {{unsent: number, open: number, corrected: number, disputed: number, skipped: number,
  *   invalid: number}} TaskCounts
  * @typedef {Session & {duration_ns: number | null, gaps: number | null, tasks: TaskCounts,
  *   alarms: number, missing?: string[] | null,
@@ -76,6 +76,9 @@
  * }} SessionSummary
  * @typedef {{state: string, detail: string, speaker: string, start_ns: number,
  *   url: string | null}} Task
+ * @typedef {{kind: string, text: string, speaker: string | null}} Region
+ * @typedef {Task & {id: string,
+ *   answers: {annotation: string, author: string, disputed: string[], regions: Record<string, Region>}[]}} TranscriptTask
  * @typedef {{name: string, state: string, message: string}} Service
  */
 
@@ -84,32 +87,42 @@ const SILENCE_MS = 3000;
 const RECONNECT_MS = 700;
 
 export class Unreachable extends Error {}
-export class NotFound extends Error {}
+
+export class Refusal extends Error {
+  /** `current` comes with an edit of what has changed meanwhile. @param {number} status @param {{detail?: string, current?: Record<string, any>} | null} answer */
+  constructor(status = 404, answer = null) {
+    super(answer?.detail ?? `The hub answered ${status}.`);
+    this.status = status;
+    this.current = answer?.current;
+  }
+}
+
+export class NotFound extends Refusal {}
 
 /**
  * Rejects with the hub's own explanation.
- * @param {string} method @param {string} path @param {object} [content] A file goes as it is.
+ * @param {string} method @param {string} path @param {object} [content] A file goes as it is. @param {number} [withinMs]
  */
-export async function request(method, path, content) {
+export async function request(method, path, content, withinMs) {
   const isFile = content instanceof Blob;
   const headers = { "Content-Type": isFile ? "application/octet-stream" : "application/json" };
   const body = isFile ? content : JSON.stringify(content);
-  const response = await fetch(API + path, { method, headers, body }).catch(() => {
+  const signal = withinMs ? AbortSignal.timeout(withinMs) : null;
+  const response = await fetch(API + path, { method, headers, body, signal }).catch(() => {
     throw new Unreachable("The hub does not answer.");
   });
   if (response.status === 401) location.reload();
   if (response.ok) return response;
-  const refusal = await response.json().catch(() => null);
-  throw new (response.status === 404 ? NotFound : Error)(refusal?.detail ?? `The hub answered ${response.status}.`);
+  throw new (response.status === 404 ? NotFound : Refusal)(response.status, await response.json().catch(() => null));
 }
 
 /**
  * A request whose answer is JSON.
- * @param {string} method @param {string} path @param {object} [body]
+ * @param {string} method @param {string} path @param {object} [body] @param {number} [withinMs]
  * @returns {Promise<any>}
  */
-export async function call(method, path, body) {
-  return (await request(method, path, body)).json().catch(() => null);
+export async function call(method, path, body, withinMs) {
+  return (await request(method, path, body, withinMs)).json().catch(() => null);
 }
 
 /** @type {Promise<unknown>} */

@@ -2,6 +2,7 @@
 
 import { call, causeOf } from "./api.js";
 import { find, make, render, showDialog } from "./dom.js";
+import { fieldAt, saveFields, showRefusal } from "./edits.js";
 import { MARKS, titleOf } from "./takes.js";
 
 /**
@@ -56,27 +57,24 @@ function rows({ plan: { participants, rooms, scenarios }, cells }) {
 
 /** @param {Checklist} list */
 function editPlan({ plan, saved }) {
-  const fields = [plan.participants, plan.rooms, plan.scenarios].map((names) => make("textarea", { value: names.join("\n"), required: true }));
-  const role = make("select", {}, ...Object.entries(ROLES).map(([value, text]) => make("option", { value, selected: value === plan.role }, text)));
-  const failure = make("p", { className: "bad", role: "alert" });
-  const send = (/** @type {string} */ method, /** @type {Plan | null} */ content) =>
-    call(method, "/checklist/plan", content ?? undefined)
-      .then(refreshChecklist)
-      .then(() => dialog.close(), (error) => (failure.textContent = causeOf(error)));
-  const form = make(
-    "form",
-    {},
-    make("p", { className: "dim" }, "One name a line. Every participant is to do every scenario in every room."),
-    ...["Participants", "Rooms", "Scenarios"].map((text, index) => make("label", {}, text, fields[index])),
-    make("label", {}, "A take counts", role),
-    make("button", { type: "button", disabled: !saved, onclick: () => send("DELETE", null) }, "Go by the sessions instead"),
-    make("button", {}, "Save"),
-    failure,
-  );
-  form.addEventListener("submit", (event) => {
+  const form = make("form", {}, make("p", { className: "dim" }, "One name a line. Every participant is to do every scenario in every room."));
+  const fields = Object.entries({ Participants: plan.participants, Rooms: plan.rooms, Scenarios: plan.scenarios }).map(([text, names]) => {
+    const input = make("textarea", { required: true });
+    form.append(make("label", {}, text, input));
+    const field = fieldAt(input, [text.toLowerCase()], saved ? names : [], (listed) => listed.join("\n"), (typed) => typed.split("\n").filter((line) => line.trim()));
+    input.value = names.join("\n");
+    return field;
+  });
+  const role = make("select", {}, ...Object.entries(ROLES).map(([value, text]) => make("option", { value }, text)));
+  fields.push(fieldAt(role, ["role"], plan.role, undefined, (value) => value || null));
+  const finish = () => refreshChecklist().finally(() => dialog.close());
+  const forget = make("button", { type: "button", disabled: !saved }, "Go by the sessions instead");
+  const save = make("button", {}, "Save");
+  forget.onclick = () => call("DELETE", "/checklist/plan", { seen: plan }).then(finish, (error) => showRefusal(save, causeOf(error)));
+  form.append(make("label", {}, "A take counts", role), forget, save);
+  form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    const [participants, rooms, scenarios] = fields.map(({ value }) => value.split("\n").filter((line) => line.trim()));
-    send("PUT", { participants, rooms, scenarios, role: role.value || null });
+    if (await saveFields(fields, (changes) => call("PUT", "/checklist/plan", changes), () => form.requestSubmit())) finish();
   });
   const dialog = showDialog("plan", "The study’s plan", form);
 }

@@ -1,10 +1,12 @@
 /** Corrects a session's room, or who wore what, and says beforehand what that will rerun. */
 
-import { call, causeOf } from "./api.js";
+import { call } from "./api.js";
 import { make, showDialog } from "./dom.js";
+import { fieldAt, saveFields } from "./edits.js";
 import { forgetExports } from "./exporting.js";
 
 /** @import {Choices, Session} from "./api.js" */
+/** @import {Field} from "./edits.js" */
 /** @import {Opening} from "./reviewed.js" */
 
 const ROLES = ["main", "interlocutor"];
@@ -16,12 +18,27 @@ const RERUNS = {
 
 /** @param {string} value @param {string[]} values */
 function choice(value, values) {
-  const options = [...new Set([...values, value])].map((each) => make("option", { value: each, defaultSelected: each === value }, each || "nobody"));
+  const options = [...new Set([...values, value])].map((each) => make("option", { value: each }, each || "nobody"));
   return make("select", {}, ...options);
 }
 
-/** @param {HTMLSelectElement} select */
-const isChanged = (select) => !select.selectedOptions[0].defaultSelected;
+/** The hub takes all channels of a stream together. @param {string} id @param {string[]} speakers @param {HTMLSelectElement[]} selects */
+function speakersField(id, speakers, selects) {
+  const input = {
+    get value() {
+      return selects.map(({ value }) => value).join(", ");
+    },
+    set value(text) {
+      for (const [channel, value] of text.split(", ").entries()) {
+        if (![...selects[channel].options].some((each) => each.value === value)) selects[channel].add(make("option", { value }, value));
+        selects[channel].value = value;
+      }
+    },
+    after: (/** @type {Node} */ node) => selects.find(({ isConnected }) => isConnected)?.after(node),
+    dispatchEvent: (/** @type {Event} */ event) => selects.find(({ isConnected }) => isConnected)?.dispatchEvent(event),
+  };
+  return fieldAt(input, ["speakers", id], speakers, (names) => names.join(", "), (text) => text.split(", "));
+}
 
 /** @param {string} legend @param {[string, HTMLSelectElement][]} fields */
 function group(legend, fields) {
@@ -38,21 +55,22 @@ function group(legend, fields) {
 export async function openCorrection(sessionId, title, onSaved) {
   /** @type {[Opening, Choices]} */
   const [session, { rooms }] = await Promise.all([call("GET", `/sessions/${sessionId}/review`), call("GET", "/rooms")]);
-  const room = make("input", { value: session.room, maxLength: 200, autocomplete: "off" });
+  const room = make("input", { maxLength: 200, autocomplete: "off" });
   const library = make("select", { ariaLabel: "Known rooms" }, make("option", { hidden: true }), ...rooms.map(({ name }) => make("option", { value: name }, name)));
   library.addEventListener("input", () => ([room.value, library.value] = [library.value, ""]));
-  const sounds = session.sounds.map((sound) => ({ ...sound, selects: sound.speakers.map((speaker) => choice(speaker, [...ROLES, "other", ""])) }));
+  const sounds = session.sounds.map((sound) => ({ ...sound, selects: sound.speakers.map((speaker) => choice(speaker, [...ROLES, "other", "unknown", ""])) }));
   const worn = session.worn.map((stream) => ({ ...stream, select: choice(stream.wearer ?? "", ROLES) }));
 
-  function changes() {
-    const speakers = sounds.filter(({ selects }) => selects.some(isChanged)).map(({ id, selects }) => [id, selects.map(({ value }) => value)]);
-    const wearers = worn.filter(({ select }) => isChanged(select)).map(({ id, select }) => [id, select.value]);
-    return {
-      ...(room.value.trim() !== session.room && { room: room.value.trim() }),
-      ...(speakers.length > 0 && { speakers: Object.fromEntries(speakers) }),
-      ...(wearers.length > 0 && { wearers: Object.fromEntries(wearers) }),
-    };
-  }
+  const fields = [
+    fieldAt(room, ["room"], session.room),
+    ...sounds.filter(({ selects }) => selects.length).map(({ id, speakers, selects }) => speakersField(id, speakers, selects)),
+    ...worn.map(({ id, wearer, select }) => fieldAt(select, ["wearers", id], wearer)),
+  ];
+  const plain = (/** @type {string} */ name) => name.replace(/\s/g, "").toLowerCase();
+  const hasFile = () => rooms.some(({ name, sources }) => plain(name) === plain(room.value) && sources.includes("hub file"));
+  // A take that is filed under a room that was never loaded gets its scene from the same name.
+  const lacksScene = !session.has_room || session.findings.some(({ code }) => code === "room");
+  const isDue = (/** @type {Field} */ field) => field.isChanged || (field.input === room && lacksScene && hasFile());
 
   /** @param {boolean} skeletons @returns {[string, HTMLSelectElement][]} */
   const wornFields = (skeletons) => worn.filter(({ kind }) => (kind === "skeleton") === skeletons).map(({ name, select }) => [name, select]);
@@ -60,35 +78,42 @@ export async function openCorrection(sessionId, title, onSaved) {
   const microphones = session.microphones.flatMap(({ stream_id, channel, name }) =>
     sounds.filter(({ id }) => id === stream_id).map(({ selects }) => /** @type {[string, HTMLSelectElement]} */ ([name, selects[channel]])),
   );
-  const [reruns, failure, save] = [make("ul", { className: "warn", role: "status" }), make("p", { className: "bad", role: "alert" }), make("button", { disabled: true }, "Save and rerun")];
+  const [reruns, sceneless, save] = [make("ul", { className: "warn", role: "status" }), make("p", { className: "dim" }), make("button", {}, "Save and rerun")];
   const form = make(
     "form",
     {},
     make("div", { className: "choice" }, make("label", {}, "Room", room), library),
+    sceneless,
     group("Microphones", microphones),
     group("Skeletons", wornFields(true)),
     group("Headsets and gloves", wornFields(false)),
     reruns,
     make("p", { className: "dim" }, "The recorded samples stay as they are, so a correction can be corrected again."),
-    failure,
     save,
   );
-  form.addEventListener("input", () => {
-    const due = Object.entries(RERUNS).filter(([field]) => field in changes());
+  function showReruns() {
+    const due = Object.entries(RERUNS).filter(([name]) => fields.some((field) => name in field.seen && isDue(field)));
     reruns.replaceChildren(...due.map(([, text]) => make("li", {}, text)));
     save.disabled = !due.length;
-  });
+    const cure = hasFile() ? "Saving gives it the scene of this room’s file." : "To give it one, choose a room whose file was added.";
+    sceneless.textContent = session.has_room ? "" : `This take has no scene. ${cure}`;
+  }
+
+  /** @param {object} changes */
+  async function send(changes) {
+    const changed = await call("PATCH", `/sessions/${sessionId}`, changes);
+    forgetExports(sessionId);
+    dialog.close();
+    onSaved(changed);
+  }
+
+  form.addEventListener("input", showReruns);
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     save.disabled = true;
-    try {
-      const changed = await call("PATCH", `/sessions/${sessionId}`, changes());
-      forgetExports(sessionId);
-      dialog.close();
-      onSaved(changed);
-    } catch (error) {
-      [failure.textContent, save.disabled] = [causeOf(error), false];
-    }
+    await saveFields(fields, send, () => form.requestSubmit(), isDue);
+    showReruns();
   });
+  showReruns();
   const dialog = showDialog("correction", `Correct ${title}`, form);
 }

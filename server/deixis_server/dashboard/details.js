@@ -3,44 +3,42 @@
 import { attempt } from "./alarms.js";
 import { API, call } from "./api.js";
 import { clockText, find, make } from "./dom.js";
+import { fieldAt, saveFields } from "./edits.js";
 import { momentSection } from "./moment.js";
-import { notesOf, saveNotes } from "./notes.js";
-import { referenceItems, taskItem } from "./references.js";
+import { NotesBox } from "./notes.js";
+import { referenceItems, taskItem, transcriptDispute } from "./references.js";
 import { syncSection, timing } from "./sync.js";
 
-/** @import {SessionSummary, StreamSummary, Task} from "./api.js" */
+/** @import {SessionSummary, StreamSummary, TranscriptTask} from "./api.js" */
 
 const GAPS_LISTED = 5;
 const dialog = find("session-details", HTMLDialogElement);
+const notes = new NotesBox();
 
 /** @param {string} sessionId */
 export async function openDetails(sessionId) {
   const reload = () => attempt("Details", () => openDetails(sessionId));
-  /** @type {[SessionSummary, Task[], Element[]]} */
+  const askedMs = performance.now();
+  /** @type {[SessionSummary, TranscriptTask[], Element[]]} */
   const [session, tasks, references] = await Promise.all([
     call("GET", `/sessions/${sessionId}`),
     call("GET", `/sessions/${sessionId}/tasks`),
     referenceItems(sessionId, reload),
   ]);
-  // The form holds the notes of the session being recorded, and would overwrite these.
-  const notes = make("textarea", {
-    value: notesOf(session),
-    maxLength: 20000,
-    readOnly: session.state === "recording",
-  });
-  notes.addEventListener("input", () => saveNotes(sessionId, notes.value));
+  notes.follow(null, askedMs);
   const headings = ["Stream", "Samples", "Timing", "Gaps", "Download"].map((text) => make("th", {}, text));
   const markers = session.markers.map(({ time_ns, label }) => `${clockText(time_ns / 1e9)} ${label}`.trim());
   dialog.replaceChildren(
     make("h1", {}, `${session.name} · take ${session.take}`, make("button", { onclick: () => dialog.close() }, "Close")),
     detailsForm(session),
-    make("ul", {}, ...tasks.filter(({ detail }) => detail).map((task) => taskItem(task)), ...references),
+    make("ul", {}, ...tasks.filter(({ detail }) => detail).map((task) => taskItem(task, ...(task.state === "disputed" ? [transcriptDispute(task, reload)] : []))), ...references),
     viewOf(session),
     syncSection(session, reload),
     make("table", {}, make("tr", {}, ...headings), ...session.streams.map((stream) => streamRow(sessionId, stream))),
     make("div", { className: "dim" }, markers.length ? `Markers: ${markers.join(" · ")}` : "No markers."),
-    make("label", {}, "Notes", notes),
+    make("label", {}, make("span", {}, "Notes ", notes.state), notes.input),
   );
+  notes.follow(session, askedMs);
   if (!dialog.open) dialog.showModal();
 }
 
@@ -53,20 +51,25 @@ function viewOf(session) {
 /** For the pseudonym that was left over from the last session. @param {SessionSummary} session */
 function detailsForm(session) {
   const pseudonym = (/** @type {string} */ role) => session.participants.find((each) => each.role === role)?.pseudonym;
-  const input = (value = "", required = false) => make("input", { value, required, maxLength: 200 });
-  const [name, room, scenario] = [input(session.name, true), input(session.room), input(session.scenario)];
-  const roles = { main: input(pseudonym("main")), interlocutor: input(pseudonym("interlocutor")) };
-  const fields = { Name: name, "Main speaker": roles.main, Interlocutor: roles.interlocutor, Room: room, Scenario: scenario };
-  const labels = Object.entries(fields).map(([text, field]) => make("label", {}, text, field));
-  const form = make("form", {}, ...labels, make("button", {}, "Save"));
-  form.addEventListener("submit", (event) => {
+  /** @type {[string, string[], string | undefined][]} */
+  const listed = [
+    ["Name", ["name"], session.name],
+    ["Main speaker", ["pseudonyms", "main"], pseudonym("main")],
+    ["Interlocutor", ["pseudonyms", "interlocutor"], pseudonym("interlocutor")],
+    ["Room", ["room"], session.room],
+    ["Scenario", ["scenario"], session.scenario],
+  ];
+  const form = make("form");
+  const fields = listed.map(([text, path, seen]) => {
+    const input = make("input", { required: text === "Name", maxLength: 200 });
+    form.append(make("label", {}, text, input));
+    return fieldAt(input, path, seen);
+  });
+  form.append(make("button", {}, "Save"));
+  form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    const participants = Object.entries(roles)
-      .map(([role, field]) => ({ role, pseudonym: field.value.trim() }))
-      .filter((each) => each.pseudonym);
-    const changes = { name: name.value, room: room.value, scenario: scenario.value, participants };
-    dialog.close();
-    attempt("The details were not saved", () => call("PATCH", `/sessions/${session.id}`, changes));
+    const send = (/** @type {object} */ changes) => call("PATCH", `/sessions/${session.id}`, changes);
+    if (await saveFields(fields, send, () => form.requestSubmit())) dialog.close();
   });
   return form;
 }

@@ -6,10 +6,10 @@ import { find, setText } from "./dom.js";
 import { showHeadsets } from "./headsets.js";
 import { showLevels } from "./meters.js";
 import { showNavigation } from "./navigation.js";
+import { notesFindings } from "./notes.js";
 import { followFindings } from "./preflight.js";
-import { refreshRooms, roomFindings, showRoom } from "./rooms.js";
+import { refreshRooms, showRoom } from "./rooms.js";
 import { refreshSessions } from "./sessions.js";
-import { showNotesState } from "./setup.js";
 import { soundAlarms } from "./sound.js";
 import { showFigures } from "./stage.js";
 import { showStreams } from "./streams.js";
@@ -31,19 +31,18 @@ watch((update) => {
   showTransport(update && update.rig);
   /** @type {import("./api.js").Finding[]} */
   const findings = update ? update.rig.findings : [{ severity: "alarm", message: NO_HUB }];
-  showAlarms(findings);
+  showAlarms(update ? [...findings, ...notesFindings(update.rig.recording?.id)] : findings);
   soundAlarms(findings, isRecording());
   showTimecode(update && update.rig.timecode);
-  showNotesState();
   if (!update) return;
   setText(find("rig-name", HTMLElement), update.rig.name);
   showStreams(update.rig);
   showLevels(update.preview.levels);
   showFigures(update.preview.figures, update.wearables.faces, update.scene);
-  showRoom(update.scene, isRecording());
+  showRoom(update.scene, isRecording(), findings.some(({ code }) => code === "old_room"));
   showWearables(update.wearables);
   showHeadsets(update.rig.headsets);
-  followFindings([...update.rig.findings, ...roomFindings()], isRecording());
+  followFindings(findings, isRecording());
 });
 
 for (;;) {

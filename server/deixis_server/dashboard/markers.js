@@ -1,71 +1,98 @@
 /** The marker key. A marker keeps its moment however long the hub takes to accept it. */
 
 import { attempt } from "./alarms.js";
-import { call, Unreachable } from "./api.js";
+import { call, Refusal } from "./api.js";
 import { clockText, find, make, render } from "./dom.js";
+import { isTemporary, newId, Outbox, pause, sendOwn } from "./outbox.js";
 
-/** @import {Marker} from "./api.js" */
+/** @import {Marker, NowRecording} from "./api.js" */
+/** @typedef {{sessionId: string, marker: {id: string, label: string, at_s: number, hub_epoch: string}}} Press */
 
-const RETRY_MS = 500;
+const READINGS_KEPT = 100;
 const button = find("mark", HTMLButtonElement);
 const labelField = find("marker-label", HTMLInputElement);
 
-/** @type {string | null} */
-let sessionId = null;
+/** @type {NowRecording | null} */
+let recording = null;
+/** When the take began on this page's steady clock, by each of the hub's latest updates. @type {number[]} */
+let beganMs = [];
 /** @type {Marker[]} */
 let stored = [];
-let waiting = 0;
+/** @type {Outbox<Press>} */
+const waiting = new Outbox("markers");
 
-/** @param {string | null} recordingId */
-export function followMarkers(recordingId) {
-  button.disabled = !recordingId;
-  if (recordingId === sessionId) return;
-  sessionId = recordingId;
+/** With each update from the hub. @param {NowRecording | null} now */
+export function followMarkers(now) {
+  const before = recording;
+  recording = now;
+  button.disabled = !now;
+  if (now?.id !== before?.id || now?.hub_epoch !== before?.hub_epoch) beganMs = [];
+  if (now) beganMs = [...beganMs.slice(-READINGS_KEPT), performance.now() - 1000 * now.elapsed_s];
+  if (now?.id === before?.id) return;
   stored = [];
   refresh();
 }
 
+/** The update that was least delayed counts. It goes on while the hub is away. @param {number} atMs */
+export function elapsedS(atMs = performance.now()) {
+  return Math.max(0, (atMs - Math.min(...beganMs)) / 1000);
+}
+
 async function refresh() {
-  const id = sessionId;
+  const id = recording?.id;
+  show();
   const fetched = id ? await call("GET", `/sessions/${id}/markers`).catch(() => stored) : [];
-  if (id === sessionId) stored = fetched;
+  if (id === recording?.id) stored = fetched;
   show();
 }
 
 function show() {
   const texts = stored.map(({ time_ns, label }, index) => `${clockText(time_ns / 1e9)} ${label || `#${index + 1}`}`);
-  if (waiting) texts.push(`${waiting} to send…`);
+  if (waiting.items.length) texts.push(`${waiting.items.length} to send…`);
   render(find("markers", HTMLElement), texts, () => texts.map((text) => make("li", {}, text)).reverse());
 }
 
-async function mark() {
-  const [id, label, at] = [sessionId, labelField.value.trim(), performance.now()];
-  if (!id) return;
+/** @param {Event} event */
+function mark(event) {
+  if (!recording) return;
+  const marker = { id: newId(), label: labelField.value.trim(), at_s: elapsedS(event.timeStamp), hub_epoch: recording.hub_epoch };
+  const press = { sessionId: recording.id, marker };
+  waiting.keep(press);
   labelField.value = "";
   // Left with the focus, the field would swallow the next M, and the button the space bar.
   labelField.blur();
   button.blur();
-  waiting += 1;
   show();
-  await attempt("The marker was not stored", async () => {
+  deliver(press);
+}
+
+/** @param {Press} press */
+async function deliver(press) {
+  const { sessionId, marker } = press;
+  await attempt(`The marker ${marker.label && `“${marker.label}” `}at ${clockText(marker.at_s)} was not stored`, async () => {
     for (;;) {
       try {
-        return await call("POST", `/sessions/${id}/markers`, { label, ago_s: (performance.now() - at) / 1000 });
+        await sendOwn("POST", `/sessions/${sessionId}/markers`, marker);
+        return waiting.drop(press);
       } catch (error) {
-        if (!(error instanceof Unreachable)) throw error;
-        await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+        if (isTemporary(error)) await pause();
+        else {
+          // After a change of sign-in it waits for its author.
+          if (error instanceof Refusal) waiting.drop(press);
+          throw error;
+        }
       }
     }
   });
-  waiting -= 1;
   await refresh();
 }
 
+waiting.items.forEach(deliver);
 button.addEventListener("click", mark);
 
 document.addEventListener("keydown", (event) => {
   if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   const typing = event.target instanceof HTMLInputElement || event.target instanceof HTMLTextAreaElement;
   const labelled = event.key === "Enter" && event.target === labelField;
-  if (event.key === "F2" || labelled || (event.key?.toLowerCase() === "m" && !typing)) mark();
+  if (event.key === "F2" || labelled || (event.key?.toLowerCase() === "m" && !typing)) mark(event);
 });

@@ -1,7 +1,8 @@
 /** Each participant's consent, and their withdrawal. */
 
 import { call, causeOf } from "./api.js";
-import { find, make, plural, setText } from "./dom.js";
+import { find, make, plural, render, setText } from "./dom.js";
+import { Field, fieldAt, saveFields } from "./edits.js";
 import { showNavigation } from "./navigation.js";
 
 /**
@@ -30,32 +31,59 @@ function attempt(failure, work) {
   work().catch((error) => tell(`${failure}: ${causeOf(error)}`, "bad"));
 }
 
+/** They are kept, with what is being typed in them. @type {Map<string, ReturnType<typeof row>>} */
+let rows = new Map();
+let asked = 0;
+
 async function load() {
+  const question = ++asked;
   /** @type {Person[]} */
   const people = await call("GET", "/participants");
-  find("people", HTMLElement).replaceChildren(...people.map(row));
+  if (question !== asked) return;
+  rows = new Map(people.map(({ pseudonym }) => [pseudonym, rows.get(pseudonym) ?? row(pseudonym)]));
+  for (const person of people) rows.get(person.pseudonym)?.show(person);
+  render(find("people", HTMLElement), [...rows.keys()], () => [...rows.values()].map(({ element }) => element));
 }
 
-/** @param {Person} person */
-function row({ pseudonym, sessions, consent }) {
+const refresh = () => attempt("The participants cannot be listed", load);
+
+/** @param {string} pseudonym */
+function row(pseudonym) {
   const options = Object.entries(CHOICES).map(([value, text]) => make("option", { value }, text));
   const choice = make("select", { ariaLabel: `Consent of ${pseudonym}` }, make("option", { value: "", disabled: true }, "Not recorded"), ...options);
-  const note = make("input", { value: consent?.note ?? "", disabled: !consent, maxLength: 20000, ariaLabel: `Note on ${pseudonym}` });
-  let saved = (choice.value = !consent ? "" : !consent.release ? "no" : consent.audio ? "audio" : "silent");
-  choice.onchange = note.onchange = () =>
-    attempt(`The consent of ${pseudonym} was not saved`, async () => {
-      const chosen = choice.value;
-      try {
-        await call("PUT", `${pathOf(pseudonym)}/consent`, { release: chosen !== "no", audio: chosen === "audio", note: note.value });
-      } catch (error) {
-        choice.value = saved;
-        throw error;
-      }
-      [saved, note.disabled] = [chosen, false];
-      tell(`Saved for ${pseudonym}. It holds for releases made from now on.`);
-    });
+  const note = make("input", { maxLength: 20000, ariaLabel: `Note on ${pseudonym}` });
+  const agreed = new Field(
+    choice,
+    { release: null, audio: null },
+    ({ release, audio }) => (release === null ? "" : !release ? "no" : audio ? "audio" : "silent"),
+    (chosen) => ({ release: chosen !== "no", audio: chosen === "audio" }),
+  );
+  const fields = [agreed, fieldAt(note, ["note"], "", undefined, (text) => text)];
+
+  /** @param {Field} field */
+  async function save(field) {
+    asked += 1; // A list that is on its way is older than this.
+    tell("");
+    const send = (/** @type {object} */ changes) => call("PUT", `${pathOf(pseudonym)}/consent`, changes);
+    if (await saveFields([field], send, () => save(field))) tell(`Saved for ${pseudonym}. It holds for releases made from now on.`);
+    refresh();
+  }
+
+  [choice.onchange, note.onchange] = fields.map((field) => () => save(field));
+  const count = make("span");
   const withdraw = make("button", { onclick: () => attempt("Withdrawal", () => confirmWithdrawal(pseudonym)) }, "Withdraw…");
-  return make("tr", {}, ...[pseudonym, String(sessions), choice, note, withdraw].map((each) => make("td", {}, each)));
+  return {
+    element: make("tr", {}, ...[pseudonym, count, choice, note, withdraw].map((each) => make("td", {}, each))),
+    /** @param {Person} person */
+    show({ sessions, consent }) {
+      setText(count, String(sessions));
+      note.disabled = !consent;
+      // A value that changed under an open list would count as seen.
+      for (const [index, input] of [choice, note].entries()) {
+        if (!fields[index].isChanged && input !== document.activeElement) fields[index].show(consent ?? {});
+      }
+    },
+  };
 }
 
 /** @param {string} pseudonym */
@@ -112,5 +140,6 @@ async function watchLabelStudio() {
 }
 
 showNavigation();
-attempt("The participants cannot be listed", load);
+refresh();
+addEventListener("focus", refresh);
 watchLabelStudio();

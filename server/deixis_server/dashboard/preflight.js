@@ -1,6 +1,7 @@
 /** Asks before recording over a finding. */
 
 import { find, make, render } from "./dom.js";
+import { roomFindings } from "./rooms.js";
 
 /** @import {Finding} from "./api.js" */
 
@@ -9,14 +10,15 @@ const list = find("preflight-findings", HTMLElement);
 const go = find("record-anyway", HTMLButtonElement);
 
 /** @type {Finding[]} */
-let findings = [];
+let ofRig = [];
 
 /** The question stays current while it is open, so that a cure shows at once.
  * @param {Finding[]} latest @param {boolean} recording */
 export function followFindings(latest, recording) {
-  findings = latest;
+  ofRig = latest;
   if (recording) dialog.close();
   if (!dialog.open) return;
+  const findings = [...ofRig, ...roomFindings()];
   render(list, findings, () =>
     findings.length
       ? findings.map(({ severity, message }) => make("li", { className: severity }, message))
@@ -27,10 +29,10 @@ export function followFindings(latest, recording) {
 
 /** @returns {Promise<boolean>} */
 export async function mayRecord() {
-  if (!findings.length) return true;
+  if (!ofRig.length && !roomFindings().length) return true;
   dialog.returnValue = "";
   dialog.showModal();
-  followFindings(findings, false);
+  followFindings(ofRig, false);
   await new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
   return dialog.returnValue === "record";
 }

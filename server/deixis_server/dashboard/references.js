@@ -1,10 +1,10 @@
 /** What annotators changed, and the words and references of a session that need a look. */
 
-import { attempt } from "./alarms.js";
-import { call } from "./api.js";
+import { call, causeOf } from "./api.js";
 import { clockText, make, plural } from "./dom.js";
+import { showRefusal } from "./edits.js";
 
-/** @import {Figures, Label, ReferenceTask, Task} from "./api.js" */
+/** @import {Figures, Label, ReferenceTask, Region, Task, TranscriptTask} from "./api.js" */
 
 /** @param {number | null} share */
 export const percent = (share) => (share === null ? "–" : `${Math.round(100 * share)}%`);
@@ -41,14 +41,32 @@ export async function referenceItems(sessionId, reload) {
 }
 
 /** Only what differs is listed. @param {ReferenceTask} task @param {() => void} reload */
-function dispute({ id, answers }, reload) {
+function dispute(task, reload) {
+  const { answers } = task;
   const said = (/** @type {Label} */ { start, end, category, referents }) =>
     `“${[...answers[0].text].slice(start, end).join("")}” ${category} → ${[...referents].sort().join(", ") || "no object"}`;
   const same = (/** @type {Label} */ one) => (/** @type {Label} */ other) => one.start === other.start && said(one) === said(other);
-  const choices = answers.map(({ annotation, author, labels }) => {
+  const texts = answers.map(({ labels }) => {
     const own = labels.filter((label) => !answers.every((other) => other.labels.some(same(label))));
-    const onclick = () => attempt("Settling", () => call("POST", `/reference-tasks/${id}/settle`, { annotation }).then(reload));
-    return make("p", {}, make("button", { onclick }, "Choose"), ` ${author}: ${own.map(said).join("; ") || "no such reference"}`);
+    return own.map(said).join("; ") || "no such reference";
   });
-  return make("div", { className: "dispute" }, make("q", {}, answers[0].text), ...choices);
+  return make("div", { className: "dispute" }, make("q", {}, answers[0].text), ...choices("reference-tasks", task, texts, reload));
+}
+
+/** @param {TranscriptTask} task @param {() => void} reload */
+export function transcriptDispute(task, reload) {
+  const said = (/** @type {Region | undefined} */ region) =>
+    region ? `${region.speaker ? `${region.speaker}: ` : ""}${region.kind === "speech" ? `“${region.text}”` : region.kind}` : "deleted a region";
+  const texts = task.answers.map(({ regions, disputed }) => disputed.map((key) => said(regions[key])).join("; "));
+  return make("div", { className: "dispute" }, ...choices("tasks", task, texts, reload));
+}
+
+/** For each answer that has a text. @param {string} route @param {ReferenceTask | TranscriptTask} task @param {string[]} texts @param {() => void} reload */
+function choices(route, { id, state, answers }, texts, reload) {
+  return answers.map(({ annotation, author }, index) => {
+    const answer = make("span", {}, ` ${author}: ${texts[index]}`);
+    const refuse = (/** @type {unknown} */ error) => showRefusal(answer, causeOf(error), { "Read it again": reload });
+    const onclick = () => call("POST", `/${route}/${id}/settle`, { annotation, seen: { state, answers } }).then(reload, refuse);
+    return texts[index] !== "" && make("p", {}, make("button", { onclick }, "Choose"), answer);
+  });
 }

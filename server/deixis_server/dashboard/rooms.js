@@ -3,7 +3,7 @@
 import { openAliases } from "./aliases.js";
 import { call, causeOf } from "./api.js";
 import { find, make, plural, render, setText } from "./dom.js";
-import { fill, followRoom, meantRoom, sessionRoom } from "./setup.js";
+import { fill, followRoom, meantRoom, pickedRoom } from "./setup.js";
 
 /** @import {Choices, Finding, ListedRoom, LiveScene} from "./api.js" */
 
@@ -17,7 +17,7 @@ const [load, reset, unload, add, objects] = ["load", "reset", "unload", "add-roo
 let rooms = null;
 /** @type {LiveScene | null} */
 let scene = null;
-let [busy, recording] = ["", false];
+let [busy, recording, isOld] = ["", false, false];
 /** Of the last thing that the operator did. @type {[string, string] | null} */
 let outcome = null;
 
@@ -45,16 +45,22 @@ function offer(id, choices) {
   };
 }
 
-/** @param {LiveScene | null} live @param {boolean} isRecording */
-export function showRoom(live, isRecording) {
+/** @param {LiveScene | null} live @param {boolean} isRecording @param {boolean} isOutdated */
+export function showRoom(live, isRecording, isOutdated) {
   if (live?.room !== scene?.room || isRecording !== recording) outcome = null;
-  [scene, recording] = [live, isRecording];
+  [scene, recording, isOld] = [live, isRecording, isOutdated];
   show();
 }
 
 /** What the hub's preflight cannot know. @returns {Finding[]} */
 export function roomFindings() {
-  return busy ? [{ severity: "warning", message: `${busy} The room may change during the take.` }] : [];
+  const message = busy ? `${busy} The room may change during the take.` : notLoadedText();
+  return message ? [{ severity: "warning", message }] : [];
+}
+
+function notLoadedText() {
+  const picked = !recording && pickedRoom();
+  return picked && `${picked} is not loaded. Press Load, or the take ${scene ? `is in ${scene.room}` : "has no scene"}.`;
 }
 
 function show() {
@@ -74,8 +80,10 @@ function show() {
 function describe() {
   if (busy) return ["warn", busy];
   if (outcome) return outcome;
+  const notLoaded = notLoadedText();
+  if (notLoaded) return ["warn", notLoaded];
   if (!scene) return ["dim", "No room is loaded."];
-  if (!recording && meantRoom() && meantRoom() !== sessionRoom()) return ["warn", `Press Load, or the take is in ${scene.room}.`];
+  if (isOld) return ["warn", `An old version of ${scene.room} is in use. Press Load for the new one.`];
   if (!scene.placement) return ["warn", `${scene.room} is loaded, and is drawn once the headset is calibrated.`];
   return ["good", `${scene.room} is loaded, from ${scene.source}.`];
 }

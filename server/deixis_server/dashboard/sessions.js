@@ -34,7 +34,7 @@ export function lastTake() {
 
 /** While the hub is away the list stays as it was; the alarm strip says why. */
 export async function refreshSessions() {
-  const question = ++asked;
+  const [question, askedMs] = [++asked, performance.now()];
   const answers = await Promise.all([
     call("GET", `/sessions?limit=${PAGE}&offset=${offset}`),
     offset ? call("GET", "/sessions?limit=1") : null,
@@ -45,7 +45,7 @@ export async function refreshSessions() {
   /** @type {{total: number, sessions: (SessionProgress & ReferenceProgress)[]}} */
   const page = answers[0];
   latest = (answers[1] ?? page).sessions[0] ?? null;
-  followLatest(latest);
+  followLatest(latest, askedMs);
   render(find("sessions", HTMLElement), page.sessions, () => page.sessions.map(row));
   render(find("pager", HTMLElement), [offset, page.total], () => pager(page.total));
   showServices(answers[2]);
@@ -105,7 +105,7 @@ function row(session) {
     [session.duration_ns === null ? "" : clockText(session.duration_ns / 1e9)],
     capture(session),
     transcription(session),
-    correction(session),
+    correction(session, onclick),
     verification(session, onclick),
     [complete && make("a", { href: `/review?session=${session.id}` }, "Review"), correct, make("div", { className: "marks" }, ...marks)],
     [
@@ -141,14 +141,15 @@ function transcription({ id, state, speech }) {
   return [make("progress", { value: speech.progress }), `${Math.round(100 * speech.progress)}%`];
 }
 
-/** @param {SessionProgress & ReferenceProgress} session */
-function correction({ speech, tasks, figures }) {
+/** @param {SessionProgress & ReferenceProgress} session @param {() => void} onclick */
+function correction({ speech, tasks, figures }, onclick) {
   const total = Object.values(tasks).reduce((sum, count) => sum + count);
   if (!total) return speech?.state === "done" ? [tone("dim", "No speech found")] : [];
   if (tasks.unsent === total) return [tone("dim", `${plural(total, "task")} waiting for Label Studio`)];
   return [
     make("progress", { max: total, value: tasks.corrected }),
     tone(tasks.corrected === total ? "good" : "", `${tasks.corrected} of ${total}`),
+    tasks.disputed > 0 && make("button", { className: "link warn", onclick }, `${tasks.disputed} disputed`),
     tasks.skipped > 0 && tone("warn", `${tasks.skipped} skipped`),
     tasks.invalid > 0 && tone("bad", `${tasks.invalid} invalid`),
     tasks.unsent > 0 && tone("dim", `${tasks.unsent} unsent`),

@@ -1,29 +1,30 @@
 /** The session form. It starts from the last session, and keeps edits across a reload. */
 
-import { find, setText } from "./dom.js";
-import { hasUnsavedNotes, notesOf, saveNotes } from "./notes.js";
+import { find } from "./dom.js";
+import { NotesBox, saveNotes } from "./notes.js";
+import { ownKey } from "./outbox.js";
 
 /** @import {Session} from "./api.js" */
 
-const DRAFT = "deixis.draft";
+const DRAFT = ownKey("draft");
 const ROLES = ["main", "interlocutor"];
 const fieldset = find("details", HTMLFieldSetElement);
 const notes = find("notes", HTMLTextAreaElement);
-const notesState = find("notes-state", HTMLElement);
+const notesBox = new NotesBox(notes, find("notes-state", HTMLElement));
 const field = (/** @type {string} */ id) => find(id, HTMLInputElement);
 const inputs = [...fieldset.querySelectorAll("input"), notes];
 
 /** The session that the form was last filled from; undefined until the hub has answered.
  * @type {Session | null | undefined} */
 let source;
-let edited = false;
-/** The notes that went with Record, until its take is seen. @type {string | null} */
-let sentNotes = null;
+let edited = inputs.some(({ value }) => value);
+/** The notes that went with Record, until its take is seen. */
+let sentNotes = "";
 /** `last` outlasts a moment without a room. @type {{loaded: string | null, last: string | null, known: string[]}} */
 let rooms = { loaded: null, last: null, known: [] };
 
-/** @param {Session | null} latest */
-export function followLatest(latest) {
+/** @param {Session | null} latest @param {number} askedMs */
+export function followLatest(latest, askedMs) {
   const recording = latest?.state === "recording";
   const wasRecording = source?.state === "recording";
   const details = (/** @type {Session | null | undefined} */ session) =>
@@ -32,17 +33,19 @@ export function followLatest(latest) {
   const typedBeforeLoad = source === undefined && edited && !recording;
   source = latest;
   fieldset.disabled = recording;
+  // What was typed for the next take belongs to this one, also if another page pressed Record.
+  const typed = recording && !wasRecording && ![sentNotes, latest.notes].includes(notes.value);
+  if (typed) saveNotes(latest, notes.value, sentNotes);
+  if (recording) sentNotes = "";
+  notesBox.follow(recording ? latest : null, askedMs);
   if (!changed || typedBeforeLoad) return;
 
   /** @type {Record<string, string | undefined>} */
   let values = { name: latest?.name, room: latest?.room, scenario: latest?.scenario };
   for (const { role, pseudonym } of latest?.participants ?? []) values[role] = pseudonym;
   const draft = JSON.parse(localStorage.getItem(DRAFT) ?? "null");
-  if (latest && recording) {
-    // What was typed while the hub was answering belongs to the take too.
-    if (latest.notes === sentNotes && notes.value !== sentNotes) saveNotes(latest.id, notes.value);
-    [values.notes, sentNotes] = [notesOf(latest), null];
-  } else if (draft && draft.after === (latest?.id ?? null)) values = draft.values;
+  if (recording) values.notes = notes.value;
+  else if (draft && draft.after === (latest?.id ?? null)) values = draft.values;
   for (const input of inputs) input.value = values[input.id] ?? "";
   if (!recording) field("room").value = sessionRoom();
 }
@@ -70,6 +73,12 @@ export function sessionRoom() {
   return !text || rooms.known.includes(text) ? (rooms.loaded ?? text) : text;
 }
 
+/** A known room that is in the field but not loaded, or null. */
+export function pickedRoom() {
+  const text = meantRoom();
+  return rooms.known.includes(text) && text !== rooms.loaded ? text : null;
+}
+
 /** As if it had been typed. @param {string} id @param {string} value */
 export function fill(id, value) {
   field(id).value = value;
@@ -77,30 +86,22 @@ export function fill(id, value) {
 }
 
 export function newSession() {
-  sentNotes = notes.value;
+  // Straight after Stop, the box may still hold the last take's.
+  sentNotes = source?.state === "recording" ? "" : notes.value;
   const text = (/** @type {string} */ id) => field(id).value.trim();
   return {
     name: text("name") || "Untitled",
     room: sessionRoom(),
     scenario: text("scenario"),
-    notes: notes.value,
+    notes: sentNotes,
     participants: ROLES.filter(text).map((role) => ({ role, pseudonym: text(role) })),
   };
-}
-
-export function showNotesState() {
-  const session = source?.state === "recording" ? source : null;
-  if (!session) setText(notesState, "· for the next take");
-  else setText(notesState, hasUnsavedNotes(session.id) ? "· saving…" : notes.value && "· saved");
 }
 
 for (const input of inputs) {
   input.addEventListener("input", () => {
     edited = true;
-    if (source?.state === "recording") {
-      saveNotes(source.id, notes.value);
-      return showNotesState();
-    }
+    if (source?.state === "recording") return;
     const values = Object.fromEntries(inputs.map((each) => [each.id, each.value]));
     localStorage.setItem(DRAFT, JSON.stringify({ after: source?.id ?? null, values }));
   });

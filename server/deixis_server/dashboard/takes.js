@@ -1,15 +1,19 @@
 /** What can be done to a take, from its row or its review page: mark, correct and export it. */
 
 import { attempt } from "./alarms.js";
-import { call } from "./api.js";
+import { call, causeOf, Refusal } from "./api.js";
 import { openCorrection } from "./correcting.js";
 import { make } from "./dom.js";
+import { overtakenText } from "./edits.js";
 import { openExports } from "./exporting.js";
 
 /** @import {Session} from "./api.js" */
 
 /** @type {Record<string, string>} */
 export const MARKS = { sound_check: "Sound check", bad_take: "Bad take" };
+
+/** By session, so that it outlasts the drawing of its row. @type {Map<string, HTMLElement>} */
+const refusals = new Map();
 
 /** @param {{name: string, take: number}} session */
 export function titleOf({ name, take }) {
@@ -26,15 +30,26 @@ export function aboutText({ participants, room, scenario }) {
  * @returns {{marks: HTMLElement[], dialogs: [string, () => void][]}}
  */
 export function takeActions(session, onChange) {
+  const refusal = refusals.get(session.id) ?? make("span", { className: "refusal", role: "alert" });
+  refusals.set(session.id, refusal);
+  const set = async (/** @type {string} */ mark) => {
+    refusal.textContent = "";
+    try {
+      onChange(await call("PATCH", `/sessions/${session.id}`, { mark, seen: { mark: session.mark } }), false);
+    } catch (error) {
+      const current = error instanceof Refusal && error.current;
+      refusal.textContent = current ? overtakenText(MARKS[current.mark]) : `Not saved: ${causeOf(error)}`;
+      if (current) onChange({ ...session, ...current }, false);
+    }
+  };
   const marks = Object.entries(MARKS).map(([mark, text]) => {
     const isSet = session.mark === mark;
-    const set = async () => onChange(await call("PATCH", `/sessions/${session.id}`, { mark: isSet ? "" : mark }), false);
     const title = isSet ? "Unmark it" : "It leaves Label Studio, releases and the checklist. Nothing is deleted";
-    return make("button", { className: "mark", ariaPressed: String(isSet), title, onclick: () => attempt("The mark was not changed", set) }, text);
+    return make("button", { className: "mark", ariaPressed: String(isSet), title, onclick: () => set(isSet ? "" : mark) }, text);
   });
   const correct = () => openCorrection(session.id, titleOf(session), (changed) => onChange(changed, true));
   return {
-    marks,
+    marks: [...marks, refusal],
     dialogs: [
       ["Correct…", () => attempt("Correcting", correct)],
       ["Export…", () => attempt("Exporting", () => openExports(session.id, titleOf(session)))],

@@ -3,7 +3,7 @@
 import { attempt } from "./alarms.js";
 import { call } from "./api.js";
 import { clockText, find, plural, setText } from "./dom.js";
-import { followMarkers } from "./markers.js";
+import { elapsedS, followMarkers } from "./markers.js";
 import { mayRecord } from "./preflight.js";
 import { lastTake, refreshSessions } from "./sessions.js";
 import { followLatest, newSession } from "./setup.js";
@@ -16,7 +16,6 @@ const record = find("record", HTMLButtonElement);
 
 /** @type {NowRecording | null} */
 let recording = null;
-let heardAt = 0;
 let busyUntil = 0;
 
 export function isRecording() {
@@ -28,7 +27,7 @@ export function showTransport(rig) {
   if (rig) {
     const changed = rig.recording?.id !== recording?.id;
     recording = rig.recording;
-    heardAt = performance.now();
+    followMarkers(recording);
     if (changed) refreshSessions();
   }
   const [state, title, subtitle] = describe(rig);
@@ -36,12 +35,11 @@ export function showTransport(rig) {
   setText(find("state", HTMLElement), title);
   setText(find("subtitle", HTMLElement), subtitle);
   // The session goes on while the hub is away, and so does its clock.
-  const clock = clockText(recording ? recording.elapsed_s + (performance.now() - heardAt) / 1000 : 0);
+  const clock = clockText(elapsedS());
   setText(find("clock", HTMLElement), clock);
   document.title = recording ? `● ${clock} · Deixis` : "Deixis";
   setText(record, recording ? "Stop" : "Record");
   record.disabled = !rig || performance.now() < busyUntil;
-  followMarkers(recording?.id ?? null);
 }
 
 /** @param {RigStatus | null} rig @returns {[string, string, string]} */
@@ -63,6 +61,6 @@ record.addEventListener("click", async () => {
   record.disabled = true;
   busyUntil = performance.now() + SETTLE_MS;
   if (session) await attempt("Stop", () => call("POST", `/sessions/${session.id}/stop`));
-  else await attempt("Record", async () => followLatest(await call("POST", "/sessions", newSession())));
+  else await attempt("Record", async () => followLatest(await call("POST", "/sessions", newSession()), 0));
   refreshSessions();
 });

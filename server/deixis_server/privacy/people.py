@@ -5,18 +5,28 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
+from deixis.errors import BadInputError
 from deixis.fields import Frozen, Role, Text
 from deixis_server.capture.corrections import Corrections
+from deixis_server.edits import EDITING, Edit
 from deixis_server.storage import consents, evictions, sessions, streams, transcripts
 from deixis_server.storage.consents import Consent
 from deixis_server.storage.database import Database, Transaction
 from deixis_server.storage.sessions import Session
 
 
-class Permission(Frozen):
-    model_config = ConfigDict(extra="forbid")
+class ConsentEdit(Edit):
+    """What is left out stays as it is. The first for a participant needs `release` and `audio`."""
+
+    release: bool | None = None
+    audio: bool | None = None
+    note: Text | None = None
+
+
+class Permission(ConsentEdit):
+    """A participant's whole consent."""
 
     release: bool = Field(description="Their sessions may be published")
     audio: bool = Field(description="With their voice")
@@ -74,9 +84,15 @@ def listed(database: Database) -> list[Person]:
     ]
 
 
-def record_consent(database: Database, pseudonym: str, permission: Permission) -> None:
-    with database.write() as tx:
-        consents.save(tx, Consent(pseudonym, **dict(permission)))
+def record_consent(database: Database, pseudonym: str, edit: ConsentEdit) -> None:
+    with EDITING, database.write_through() as tx:
+        stored = consents.of(tx, [pseudonym]).get(pseudonym)
+        current = {name: getattr(stored, name, None) for name in ("release", "audio", "note")}
+        edit.check(current)
+        wanted = {k: v for k, v in (*current.items(), *edit.given().items()) if v is not None}
+        if not wanted.keys() >= {"release", "audio"}:
+            raise BadInputError(f"{pseudonym} has no consent yet. Give both `release` and `audio`.")
+        consents.save(tx, Consent(pseudonym, **wanted))
 
 
 def still_in_label_studio(database: Database) -> list[str]:

@@ -1,14 +1,17 @@
 """The study's plan of participant by room by scenario, and the takes that fill it."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Annotated, Self
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Field
 
+from deixis.errors import BadInputError
 from deixis.fields import Frozen, Name, Role
+from deixis_server.edits import EDITING, Edit
 from deixis_server.storage import sessions
-from deixis_server.storage.database import Database, get_property, set_property
+from deixis_server.storage.database import Database, Transaction, get_property, set_property
 from deixis_server.storage.sessions import Session
 
 _PROPERTY = "study_plan"
@@ -27,13 +30,12 @@ def _distinct(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(first.values())
 
 
+_Listed = Annotated[tuple[Name, ...], Field(max_length=_MOST_CELLS)]
 Names = Annotated[tuple[Name, ...], AfterValidator(_distinct)]
 
 
 class Plan(Frozen):
     """Every participant is to do every scenario in every room."""
-
-    model_config = ConfigDict(extra="forbid")
 
     participants: Annotated[tuple[Name, ...], AfterValidator(lambda n: tuple(dict.fromkeys(n)))]
     rooms: Names
@@ -45,15 +47,13 @@ class Plan(Frozen):
         return len(self.participants) * len(self.rooms) * len(self.scenarios)
 
 
-class NewPlan(Plan):
-    @model_validator(mode="after")
-    def _is_within_reason(self) -> Self:
-        if not 0 < self.size <= _MOST_CELLS:
-            raise ValueError(
-                f"participants by rooms by scenarios must make 1 to {_MOST_CELLS:,} recordings, "
-                f"not {self.size:,}"
-            )
-        return self
+class NewPlan(Edit):
+    """What is left out stays as it is. The first plan needs all three lists."""
+
+    participants: _Listed = ()
+    rooms: _Listed = ()
+    scenarios: _Listed = ()
+    role: Role | None = Field(default=None, description="Null for either role")
 
 
 class Take(Frozen):
@@ -79,9 +79,31 @@ class Checklist(Frozen):
     unplanned: list[Take] = Field(description="Unmarked sessions that fill no cell")
 
 
-def save_plan(database: Database, plan: Plan | None) -> None:
-    with database.write() as tx:
-        set_property(tx, _PROPERTY, plan.model_dump_json() if plan else "")
+def save_plan(database: Database, edit: NewPlan | None) -> None:
+    if edit is None:
+        forget_plan(database, Edit())
+        return
+    with EDITING, database.write() as tx:
+        edit.check(current := _saved(tx))
+        plan = Plan(**current | edit.given())
+        if not 0 < plan.size <= _MOST_CELLS:
+            raise BadInputError(
+                f"The plan's participants by rooms by scenarios must make 1 to {_MOST_CELLS:,} "
+                f"recordings, not {plan.size:,}."
+            )
+        set_property(tx, _PROPERTY, plan.model_dump_json())
+
+
+def forget_plan(database: Database, edit: Edit) -> None:
+    with EDITING, database.write() as tx:
+        edit.check(_saved(tx))
+        set_property(tx, _PROPERTY, "")
+
+
+def _saved(tx: Transaction) -> dict[str, Any]:
+    """With empty lists if there is no plan."""
+    stored: dict[str, Any] = json.loads(get_property(tx, _PROPERTY) or "{}")
+    return NewPlan().model_dump(mode="json") | stored
 
 
 def checklist(database: Database) -> Checklist:

@@ -114,14 +114,13 @@ class Director:
         for agent, rooms in self.loadable().items():
             if name in rooms and source in (None, agent):
                 return await self._command(agent, Load(room=name, mocap_origin=origin))
-        filed = await asyncio.to_thread(self._library.description, name)
+        filed = await asyncio.to_thread(self._library.as_loaded, name)
         if filed is None or source not in (None, HUB_FILE):
             raise NotFoundError(
                 f"{source or 'No simulator'} {'does not have' if source else 'or file has'} the "
                 f"room {name!r}. Start the Unity bridge or `deixis agent thor`, or add its file."
             )
-        placed = filed.model_copy(update={"mocap_origin": origin or filed.mocap_origin})
-        return await self._hold(placed, self._choice(HUB_FILE))
+        return await self._hold(filed, self._choice(HUB_FILE))
 
     def _choice(self, source: str) -> Choice:
         return Choice(source=source, over=tuple(sorted(self._stage.now.drawing - {source})))

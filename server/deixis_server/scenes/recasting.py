@@ -8,7 +8,7 @@ from deixis.errors import BadInputError, ConflictError
 from deixis.fields import Role
 from deixis.rig import Rig
 from deixis.scene import ROOM_KIND
-from deixis_server.capture.control import Amendment
+from deixis_server.capture.control import Amendment, details_of
 from deixis_server.capture.corrections import Corrections, Speakers
 from deixis_server.capture.layout import PlacedStaging
 from deixis_server.capture.recordings import Recording, Recordings
@@ -24,12 +24,17 @@ def corrections_for(
     recordings: Recordings, library: Library, session: Session, amendment: Amendment
 ) -> Corrections | None:
     """None if it changes nothing but labels."""
-    room = amendment.room if amendment.room != session.room and session.stop else None
-    if not (amendment.wearers or amendment.speakers) and room is None:
-        return None
-    if (amendment.wearers or amendment.speakers) and session.state != "complete":
+    made, worn = Corrections.of(session), amendment.wearers or amendment.speakers
+    if worn and session.state != "complete":
         raise ConflictError(f"{session.name} is {session.state}. Say who wore what when complete.")
-    recording, made = recordings.open(session.id), Corrections.of(session)
+    # The name that it has already can give it a scene too, if that room was never loaded.
+    is_settled = not session.stop or (amendment.room == session.room and made.staged)
+    room = None if is_settled else amendment.room
+    if not worn and room is None and amendment.seen.keys().isdisjoint({"wearers", "speakers"}):
+        amendment.check(details_of(session))
+        return None
+    recording = recordings.open(session.id)
+    amendment.check(details_of(session) | _worn(recording))
     changes: dict[str, Any] = {
         "wearers": made.wearers | _wearers(recording, amendment.wearers or {}),
         "speakers": dict(made.speakers),
@@ -44,6 +49,15 @@ def corrections_for(
         changes |= _room(recordings.open_as_recorded(session.id), library, room)
         changes["room_changed"] = made.room_changed or bool(changes["staged"])
     return made.model_copy(update=changes)
+
+
+def _worn(recording: Recording) -> dict[str, Any]:
+    rig = Rig.model_validate(recording.session.rig)
+    streams = {each.id: each.description for each in recording.layout.streams}
+    return {
+        "wearers": {key: rig.wearer(each) for key, each in streams.items()},
+        "speakers": {key: [name or "" for name in each.speakers] for key, each in streams.items()},
+    }
 
 
 def _wearers(recording: Recording, wanted: Mapping[str, Role]) -> dict[str, Role]:
@@ -92,12 +106,8 @@ def _room(recorded: Recording, library: Library, typed: str) -> dict[str, Any]:
     if name in had or not name:
         return {"staged": (), "room_doubt": ""}
     drawn = bool(had) and any(is_moves(s.description) and s.pieces for s in layout.streams)
-    if not drawn and (filed := library.description(name)):
-        origin = library.settings(name).mocap_origin or filed.mocap_origin
-        told = {
-            ROOM_KIND: filed.model_copy(update={"mocap_origin": origin}),
-            CHOICE_KIND: Choice(source=HUB_FILE),
-        }
+    if not drawn and (filed := library.as_loaded(name)):
+        told = {ROOM_KIND: filed, CHOICE_KIND: Choice(source=HUB_FILE)}
         staged = [
             PlacedStaging(
                 time_ns=-1, kind=kind, content=each.model_dump_json(exclude_defaults=True)

@@ -1,17 +1,18 @@
 """The scene as it is now, from what agents last told and what the hub holds itself."""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from deixis import codec
 from deixis.clocks import SECOND_NS
-from deixis.scene import RoomDescription
+from deixis.scene import ROOM_KIND, RoomDescription
 from deixis.streams import Array, Samples
 from deixis_server.capture.health import Health
 from deixis_server.capture.monitor import Monitor, StreamWatch
 from deixis_server.capture.writer import Writer
 from deixis_server.scenes import staging
-from deixis_server.scenes.library import Library
+from deixis_server.scenes.library import Choices, Library
 from deixis_server.scenes.staging import HUB_FILE, Choice, Staging, Told
 from deixis_server.storage import streams
 from deixis_server.storage.database import Database
@@ -50,6 +51,9 @@ class Stage:
         self._told: dict[str, tuple[object, Told | None]] = {}
         self._offsets_ns: dict[str, int] = {}
         self._stored: set[str] = set()
+        # What the library was last compared with, and what that showed.
+        self._compared: tuple[int, RoomDescription | None] = (-1, None)
+        self._choices, self._is_outdated = Choices(rooms=[]), False
         self.now = Now(Staging(0), Staging(0))
 
     async def refresh(self) -> Now:
@@ -63,6 +67,11 @@ class Stage:
             objects = current.room.objects if current.room else ()
             if awaited := {each.geometry for each in objects if each.geometry} - self._stored:
                 self._stored |= await asyncio.to_thread(self._library.stored, awaited)
+            changes, filed = self._library.changes, current.room
+            filed = filed if current.source == HUB_FILE else None
+            if changes != self._compared[0] or filed is not self._compared[1]:
+                self._choices, self._is_outdated = await asyncio.to_thread(self._compare, filed)
+                self._compared = (changes, filed)
             states = (stream.state in ("live", "not_stored") for stream in listed)
             arriving = [watch for watch, is_so in zip(watches, states, strict=True) if is_so]
             moved, awaited = self._moved(current, arriving), awaited - self._stored
@@ -86,6 +95,9 @@ class Stage:
                 warn("no_room", agent, f"{agent} has no room loaded. Pick one, and press Load.")
             return found
         name = current.room.name
+        if self._is_outdated:
+            message = f"The file or mocap origin of {name} was changed after it was loaded"
+            warn("old_room", name, f"{message}, so takes still get the old one. Press Load.")
         shown = {
             t.source: t.content.name for t in now.told if isinstance(t.content, RoomDescription)
         }
@@ -102,6 +114,24 @@ class Stage:
             message = f"The geometry of {name} has not all come. Keep {current.source} running."
             warn("no_geometry", current.source, message)
         return found
+
+    def not_loaded(self, typed: str, offered: Mapping[str, tuple[str, ...]]) -> list[Finding]:
+        """For a take that is to be filed under a known room. It never waits for the database."""
+        name, room = self._choices.meant_by(typed), self.now.staging.room
+        known = {each.name for each in self._choices.rooms}.union(*offered.values())
+        if name not in known or (room and room.name == name):
+            return []
+        instead = f"{room.name} was" if room else "no room was"
+        message = f"The room was given as {name}, but {instead} loaded at Record."
+        return [Finding(code="room_not_loaded", subject=name, severity="warning", message=message)]
+
+    def _compare(self, loaded: RoomDescription | None) -> tuple[Choices, bool]:
+        """The known rooms, and whether loading this file's room again would give another."""
+        latest = loaded and self._library.as_loaded(loaded.name)
+        # Stored and read back as the loaded one was, which may round its rotations.
+        text = latest.model_dump_json(exclude_defaults=True) if latest else ""
+        is_outdated = bool(text) and staging.parse(0, HUB_FILE, ROOM_KIND, text).content != loaded
+        return self._library.choices({}), is_outdated
 
     def _room_told_ns(self) -> int:
         return next(each.time_ns for each in self.now.told if each.content is self.now.staging.room)

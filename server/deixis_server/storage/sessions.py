@@ -166,7 +166,13 @@ def memberships_of(tx: Transaction, session_ids: list[str]) -> list[Membership]:
 
 
 def add_markers(tx: Transaction, new: Iterable[Marker]) -> None:
-    insert_new(tx, markers, map(asdict, new))
+    """A recorded session may be complete already, and its stored layout lacks the marker."""
+    for marker in new:
+        if insert_new(tx, markers, [asdict(marker)]):
+            own = sessions.update().filter_by(
+                id=marker.session_id, state="complete", imported=False
+            )
+            tx.execute(own.values(revision=sessions.c.revision + 1))
 
 
 def markers_of(tx: Transaction, session_id: str) -> list[Marker]:

@@ -1,0 +1,65 @@
+/** What the hub has not stored yet waits in this browser, and is sent only under the sign-in that made it. */
+
+import { call, Refusal, Unreachable } from "./api.js";
+
+const RETRY_MS = 500;
+// After a pulled cable, a request would otherwise wait for minutes.
+const ANSWER_WITHIN_MS = 15000;
+
+export const pause = () => new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+
+export const newId = () => [...crypto.getRandomValues(new Uint8Array(8))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+
+/** Whether the same request may succeed later. @param {unknown} error */
+export const isTemporary = (error) => error instanceof Unreachable || (error instanceof Refusal && (error.status === 401 || error.status > 500));
+
+/** @returns {Promise<{id: string, name: string}>} */
+const signedIn = () => call("GET", "/access", undefined, ANSWER_WITHIN_MS);
+
+/** @returns {ReturnType<typeof signedIn>} */
+const firstSignedIn = () => signedIn().catch(() => pause().then(firstSignedIn));
+
+const author = await firstSignedIn();
+
+/** A key in `localStorage` that no other sign-in reads. @param {string} kind */
+export const ownKey = (kind) => `deixis.${author.id}.${kind}`;
+
+/** Another tab may have signed in as somebody else. @param {string} method @param {string} path @param {object} body */
+export async function sendOwn(method, path, body) {
+  const { id, name } = await signedIn();
+  if (id !== author.id) throw new Error(`It was made by ${author.name}, and this browser is now signed in as ${name}.`);
+  return call(method, path, body, ANSWER_WITHIN_MS);
+}
+
+/** Each item has a key of its own, so that tabs cannot overwrite each other's. @template {object} Item */
+export class Outbox {
+  /** @type {Map<Item, string>} */
+  #keys = new Map();
+  #prefix;
+
+  /** Takes over what earlier pages left. Sending an item twice does no harm. @param {string} kind */
+  constructor(kind) {
+    this.#prefix = `${ownKey(kind)}.`;
+    for (const [key, stored] of Object.entries(localStorage).filter(([key]) => key.startsWith(this.#prefix))) {
+      this.keep(JSON.parse(stored));
+      localStorage.removeItem(key);
+    }
+  }
+
+  get items() {
+    return [...this.#keys.keys()];
+  }
+
+  /** Also after each change of it. @param {Item} item */
+  keep(item) {
+    const key = this.#keys.get(item) ?? this.#prefix + newId();
+    this.#keys.set(item, key);
+    localStorage.setItem(key, JSON.stringify(item));
+  }
+
+  /** @param {Item} item */
+  drop(item) {
+    localStorage.removeItem(this.#keys.get(item) ?? "");
+    this.#keys.delete(item);
+  }
+}
