@@ -7,12 +7,13 @@ import { showNavigation } from "./navigation.js";
 
 /**
  * @typedef {{release: boolean, audio: boolean, note: string}} Consent
- * @typedef {{pseudonym: string, sessions: number, consent: Consent | null}} Person
+ * @typedef {{pseudonym: string, sessions: number, consent: Consent | null, unconfirmed: Consent | null}} Person
  * @typedef {{pseudonym: string, releases: string[], alike: string[], unnamed: string[], build_id: string | null,
  *   sessions: {id: string, name: string, take: number, others: string[]}[]}} Withdrawal
  */
 
 const POLL_MS = 1000;
+/** @type {Record<string, string>} */
 const CHOICES = { audio: "Release, with audio", silent: "Release, without audio", no: "Do not release" };
 const [news, dialog] = [find("news", HTMLElement), find("withdrawal", HTMLDialogElement)];
 
@@ -50,7 +51,8 @@ const refresh = () => attempt("The participants cannot be listed", load);
 /** @param {string} pseudonym */
 function row(pseudonym) {
   const options = Object.entries(CHOICES).map(([value, text]) => make("option", { value }, text));
-  const choice = make("select", { ariaLabel: `Consent of ${pseudonym}` }, make("option", { value: "", disabled: true }, "Not recorded"), ...options);
+  const none = make("option", { value: "", disabled: true });
+  const choice = make("select", { ariaLabel: `Consent of ${pseudonym}` }, none, ...options);
   const note = make("input", { maxLength: 20000, ariaLabel: `Note on ${pseudonym}` });
   const agreed = new Field(
     choice,
@@ -75,12 +77,13 @@ function row(pseudonym) {
   return {
     element: make("tr", {}, ...[pseudonym, count, choice, note, withdraw].map((each) => make("td", {}, each))),
     /** @param {Person} person */
-    show({ sessions, consent }) {
+    show({ sessions, consent, unconfirmed }) {
+      setText(none, unconfirmed ? `Unconfirmed after a restore (was: ${CHOICES[agreed.format(unconfirmed)]})` : "Not recorded");
       setText(count, String(sessions));
       note.disabled = !consent;
       // A value that changed under an open list would count as seen.
       for (const [index, input] of [choice, note].entries()) {
-        if (!fields[index].isChanged && input !== document.activeElement) fields[index].show(consent ?? {});
+        if (!fields[index].isChanged && input !== document.activeElement) fields[index].show(consent ?? { note: unconfirmed?.note });
       }
     },
   };
@@ -92,7 +95,7 @@ async function confirmWithdrawal(pseudonym) {
   const shown = await call("GET", `${pathOf(pseudonym)}/withdrawal`);
   const lost = [
     ...shown.sessions.map(({ name, take, others }) => `${name}, take ${take}${others.map((each) => `, with ${each}`).join("")}`),
-    ...shown.releases.map((name) => `The hub's copy of release ${name}`),
+    ...shown.releases.map((name) => `The hub's copy of release ${name}, and games that were dealt from it`),
     "Their consent",
   ];
   const [typed, erase] = [make("input", { autocomplete: "off" }), make("button", { className: "erase", disabled: true }, "Erase for good")];

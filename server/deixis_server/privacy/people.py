@@ -37,6 +37,9 @@ class Person(Frozen):
     pseudonym: str
     sessions: int
     consent: Permission | None
+    unconfirmed: Permission | None = Field(
+        default=None, description="From a backup. It counts once it is recorded again"
+    )
 
 
 def in_session(tx: Transaction, session: Session) -> set[str]:
@@ -71,23 +74,33 @@ def _spelling(pseudonym: str) -> list[str]:
 
 def listed(database: Database) -> list[Person]:
     with database.read() as tx:
-        given = consents.of(tx)
+        agreed, unconfirmed = (_permissions(tx, confirmed) for confirmed in (True, False))
         taken = in_sessions(tx, sessions.newest_first(tx)).values()
     counts = Counter(pseudonym for each in taken for pseudonym in each)
-    agreed = {
-        c.pseudonym: Permission(release=c.release, audio=c.audio, note=c.note)
-        for c in given.values()
-    }
     return [
-        Person(pseudonym=name, sessions=counts[name], consent=agreed.get(name))
-        for name in sorted({*counts, *agreed})
+        Person(
+            pseudonym=name,
+            sessions=counts[name],
+            consent=agreed.get(name),
+            unconfirmed=unconfirmed.get(name),
+        )
+        for name in sorted({*counts, *agreed, *unconfirmed})
     ]
+
+
+def _permissions(tx: Transaction, confirmed: bool) -> dict[str, Permission]:
+    return {
+        name: Permission(release=each.release, audio=each.audio, note=each.note)
+        for name, each in consents.of(tx, confirmed=confirmed).items()
+    }
 
 
 def record_consent(database: Database, pseudonym: str, edit: ConsentEdit) -> None:
     with EDITING, database.write_through() as tx:
         stored = consents.of(tx, [pseudonym]).get(pseudonym)
         current = {name: getattr(stored, name, None) for name in ("release", "audio", "note")}
+        if unconfirmed := consents.of(tx, [pseudonym], confirmed=False):
+            current["note"] = unconfirmed[pseudonym].note
         edit.check(current)
         wanted = {k: v for k, v in (*current.items(), *edit.given().items()) if v is not None}
         if not wanted.keys() >= {"release", "audio"}:

@@ -17,15 +17,18 @@ class Consent(NamedTuple):
 
 
 def save(tx: Transaction, consent: Consent) -> None:
-    upsert(tx, consents, consent._asdict())
+    upsert(tx, consents, consent._asdict() | {"confirmed": True})
 
 
 def remove(tx: Transaction, pseudonym: str) -> None:
     tx.execute(consents.delete().filter_by(pseudonym=pseudonym))
 
 
-def of(tx: Transaction, pseudonyms: Iterable[str] | None = None) -> dict[str, Consent]:
-    query = consents.select()
+def of(
+    tx: Transaction, pseudonyms: Iterable[str] | None = None, *, confirmed: bool = True
+) -> dict[str, Consent]:
+    """An unconfirmed consent came from a backup, and counts as none until it is saved again."""
+    query = consents.select().filter_by(confirmed=confirmed)
     if pseudonyms is not None:
         query = query.where(consents.c.pseudonym.in_(list(pseudonyms)))
     return {row.pseudonym: Consent(*row[:4]) for row in tx.execute(query)}
