@@ -17,6 +17,7 @@ from deixis_server.exports.summary import summarise
 from deixis_server.imports.restoring import restore
 from deixis_server.scenes.library import Library
 from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.session.model import Session
 from deixis_server.storage.database import Database
 from tests.support.lab import Generator
 from tests.support.lab_files import (
@@ -136,7 +137,7 @@ def test_a_wav_that_was_cut_gives_what_it_has_and_says_so(sqlite, tmp_path):
     [
         (0, RATE_HZ, "PCM_16", "holds no audio"),
         (10, RATE_HZ, "ULAW", "Save it as PCM"),
-        (90_000, 1, "PCM_16", "would last 25.0 hours"),
+        (90_000, 1, "PCM_16", "states a sample rate of 1 Hz"),
     ],
 )
 def test_a_wav_that_cannot_be_stored_is_named(sqlite, tmp_path, frames, rate_hz, subtype, message):
@@ -157,7 +158,7 @@ def test_our_own_wav_and_c3d_parts_come_back_as_they_were(sqlite, tmp_path, monk
     monkeypatch.setattr(c3d, "MOST_FRAMES", 200)
     for module in (bwf, c3d):
         (folder := tmp_path / module.__name__).mkdir()
-        module.write(scene, folder, lambda *_: None)
+        module.write(Session(scene.recording), folder, lambda *_: None)
     (wav,), parts = tmp_path.glob("*.bwf/*.wav"), sorted(tmp_path.glob("*.c3d/*.c3d"))
     assert len(parts) == 3
 

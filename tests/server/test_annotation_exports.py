@@ -21,6 +21,7 @@ from deixis_server.exports.transcript import transcript
 from deixis_server.imports import transcripts as importing
 from deixis_server.references.labels import Reference, Topic, Utterance
 from deixis_server.references.nouns import Reading
+from deixis_server.session.model import Session
 from deixis_server.storage import alignments, transcripts, utterances
 from deixis_server.storage.alignments import AlignedWord, StoredAlignment
 from deixis_server.storage.database import Database
@@ -156,7 +157,7 @@ def scene(tmp_path_factory):
 
 
 def written(module, scene, folder):
-    module.write(scene, folder, lambda share, detail="": None)
+    module.write(Session(scene.recording), folder, lambda share, detail="": None)
     return folder
 
 
@@ -227,7 +228,9 @@ def test_targets_markers_and_gaps_have_their_times(export):
     path, tiers = export
     assert tiers["main - gaze"] == rows((0, 3, "Cube"), (3, 8, "Wall"), within_s=0.02)
     for side, target in (("left", "Painting"), ("right", "Sofa")):
-        around_the_gap = rows((0, 6.6, target), (7, 8, target), within_s=0.02)
+        lost = "mocap/skeleton/main: The device counted frames that never reached the agent."
+        unknown = (6.6, 7, f"[unknown] {lost}")
+        around_the_gap = rows((0, 6.6, target), unknown, (7, 8, target), within_s=0.02)
         assert tiers[f"main - pointing, {side} arm"] == around_the_gap
     length_s = 0.1 if path.suffix == ".eaf" else 0
     markers = sorted(tiers["markers"] + tiers["markers (2)"], key=lambda row: row[2])

@@ -21,6 +21,7 @@ from deixis.errors import ConflictError
 from deixis_server.exports.formats import mcap, mcap_room, xdf
 from deixis_server.exports.sync_report import sync_report
 from deixis_server.exports.transcript import transcript
+from deixis_server.session.model import Session
 from deixis_server.storage.database import Database
 from deixis_server.storage.transcripts import Source
 from tests.support import demo_take, heads
@@ -35,7 +36,7 @@ SKELETON = "mocap/skeleton/Main"
 def written(module, scene, folder):
     folder.mkdir()
     shares = []
-    module.write(scene, folder, lambda share, _="": shares.append(share))
+    module.write(Session(scene.recording), folder, lambda share, _="": shares.append(share))
     assert shares == sorted(shares)
     assert 0.5 < shares[-1] <= 1
     (path,) = folder.iterdir()
@@ -324,7 +325,7 @@ def test_memory_does_not_grow_with_length_and_an_empty_session_is_refused(sqlite
         scenes.append(finished(bench, session_id))
     for module in (xdf, mcap):
         with pytest.raises(ConflictError, match="no streams"):
-            module.write(empty, tmp_path, lambda *_: None)
+            module.write(Session(empty.recording), tmp_path, lambda *_: None)
         peaks = []
         for scene in scenes:
             tracemalloc.start()

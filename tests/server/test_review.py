@@ -7,9 +7,9 @@ import pytest
 
 from deixis.errors import BadInputError, ConflictError
 from deixis_server.capture import recordings as recordings_module
-from deixis_server.capture.recordings import Recordings
 from deixis_server.review import movement, opening, sound, talk
 from deixis_server.review.preparing import Preparer
+from deixis_server.session.model import Session, Sessions
 from deixis_server.storage import layouts, sessions, transcripts
 from deixis_server.storage.transcripts import Source
 from tests.support import demo_take
@@ -40,11 +40,11 @@ def test_sound_and_peaks_lie_on_the_sessions_time_through_drift_and_a_gap(sqlite
     assert not heard[lost].any()
     assert not unworn.any()
 
-    tile = sound.peaks(recording, 0, tmp_path)
+    tile = sound.peaks((opener := Sessions(bench.database, tmp_path)).open(session_id), 0)
     peaks = np.frombuffer(tile, np.uint8).reshape(2, 2000)
     assert set(peaks[0, :499]) | set(peaks[0, 602:899]) <= {127, 128}
     assert not np.any([*peaks[0, 502:599], *peaks[0, 901:], *peaks[1]])
-    assert [each.read_bytes() for each in (tmp_path / "review" / session_id).iterdir()] == [tile]
+    assert [each.read_bytes() for each in (opener.cache.root / session_id).iterdir()] == [tile]
     for number in (-1, 3):
         with pytest.raises(BadInputError, match="numbered 0 to 2"):
             sound.sound(recording, number)
@@ -59,7 +59,7 @@ def test_timecode_is_not_played(sqlite):
     session_id = bench.start()
     bench.run(1)
     recording = bench.finish(session_id)
-    assert [each.speaker for each in opening.opening(recording).microphones] == ["main"]
+    assert [each.speaker for each in opening.opening(Session(recording)).microphones] == ["main"]
     assert len(sound.sound(recording, 0)) == pytest.approx(2 * sound.RATE_HZ, abs=2)
 
 
@@ -99,7 +99,7 @@ def test_a_corrected_text_has_rough_times_and_none_of_the_old_references(sqlite)
     with sqlite.write() as tx:
         chunk = demo_take.say(tx, source, "main", "See the green sofa", edges, ["Sofa_0a1b2c3d"])
 
-    (turn,) = talk.talk(recording).turns
+    (turn,) = talk.talk(Session(recording)).turns
     assert [start for _, start, _ in turn.words] == pytest.approx([1, 1.2, 1.3, 1.7], abs=2e-3)
     assert [(r.words, r.phrase, r.labels) for r in turn.references] == [
         ((1, 4), "the green sofa", ["Sofa"])
@@ -107,7 +107,7 @@ def test_a_corrected_text_has_rough_times_and_none_of_the_old_references(sqlite)
 
     with sqlite.write() as tx:
         transcripts.revise(tx, chunk, replace(chunk.current, text="A bed", words=()))
-    (turn,) = talk.talk(recording).turns
+    (turn,) = talk.talk(Session(recording)).turns
     assert (turn.timed, turn.references) == (False, [])
     assert [end for *_, end in turn.words] == pytest.approx([1.25, 2], abs=2e-3)
 
@@ -117,14 +117,14 @@ def missing(database):
         return layouts.missing(tx)
 
 
-def test_a_session_is_laid_out_unasked_once_it_is_complete_and_at_rest(bench):
-    database, recordings = bench.database, Recordings(bench.database)
-    preparer = Preparer(database, recordings)
+def test_a_session_is_laid_out_unasked_once_it_is_complete_and_at_rest(bench, tmp_path):
+    database, opener = bench.database, Sessions(bench.database, tmp_path)
+    preparer = Preparer(database, opener)
     bench.add_agent()
     session_id = bench.start()
     bench.run(1)
     with pytest.raises(ConflictError, match="is still recording"):
-        opening.open_complete(database, recordings, session_id)
+        opener.open_complete(session_id, "Review")
     assert missing(database) == []
     bench.stop(session_id)
     bench.run(2.5)
@@ -146,7 +146,7 @@ def test_a_session_is_laid_out_unasked_once_it_is_complete_and_at_rest(bench):
         assert missing(database) == due
 
 
-def test_a_session_that_cannot_be_laid_out_holds_up_no_other(sqlite, monkeypatch, caplog):
+def test_a_session_that_cannot_be_laid_out_holds_up_no_other(sqlite, monkeypatch, caplog, tmp_path):
     bench, lay_out = Bench(sqlite), recordings_module.lay_out
     bench.add_agent()
     for name in ("good", "broken"):
@@ -155,7 +155,7 @@ def test_a_session_that_cannot_be_laid_out_holds_up_no_other(sqlite, monkeypatch
     monkeypatch.setattr(
         recordings_module, "lay_out", lambda tx, s: 1 / (s.name == "good") and lay_out(tx, s)
     )
-    preparer = Preparer(sqlite, Recordings(sqlite))
+    preparer = Preparer(sqlite, Sessions(sqlite, tmp_path))
     for _ in range(5):
         preparer.step()
     assert missing(sqlite) == [(broken, 0)]

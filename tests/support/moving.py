@@ -17,6 +17,7 @@ from deixis_agents.natnet.models import BodyModel, Models, SkeletonModel
 from deixis_agents.natnet.packets import Identity
 from deixis_agents.natnet.recorder import Recorder
 from deixis_agents.simulators import body
+from deixis_server.session.model import Session
 from deixis_server.storage.database import Database
 from tests.support import heads
 from tests.support.bench import Bench
@@ -223,7 +224,9 @@ class Take:
         """What about.json says, if there is one. Progress must only rise, and get well on."""
         shares = []
         folder.mkdir(exist_ok=True)
-        module.write(self.scene, folder, lambda share, detail="": shares.append(share))
+        module.write(
+            Session(self.scene.recording), folder, lambda share, detail="": shares.append(share)
+        )
         assert shares == sorted(shares)
         assert 0 <= shares[0] <= shares[-1] <= 1
         about = folder / "about.json"

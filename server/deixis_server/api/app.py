@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import socket
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 
@@ -11,6 +12,7 @@ from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from filelock import FileLock, Timeout
+from starlette.requests import HTTPConnection
 
 import deixis
 from deixis import errors, wire
@@ -40,7 +42,10 @@ from deixis_server.api import (
 from deixis_server.api.access import require_access
 from deixis_server.api.auditing import Auditing
 from deixis_server.api.bodies import BoundedBodies
+from deixis_server.api.connections import HttpConnection, SocketConnection
 from deixis_server.api.hub import Hub
+from deixis_server.api.queues import RouteQueues
+from deixis_server.capture.layout_process import ASKED_NS
 from deixis_server.edits import StaleEditError
 from deixis_server.listening import check_tls, listen
 from deixis_server.review.preparing import Preparer
@@ -59,6 +64,11 @@ class Explanation(Frozen):
     detail: str
 
 
+async def _note_arrival(connection: HTTPConnection) -> None:
+    if connection.scope["type"] == "http":
+        ASKED_NS.set(time.monotonic_ns())
+
+
 def create_app(hub: Hub) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
@@ -66,7 +76,7 @@ def create_app(hub: Hub) -> FastAPI:
         hub.builder.start()
         recounting = asyncio.create_task(hub.recount_gaps())
         watching = asyncio.create_task(hub.keep_watch())
-        with Preparer(hub.database, hub.recordings).running():
+        with Preparer(hub.database, hub.sessions).running():
             yield
         recounting.cancel()
         watching.cancel()
@@ -91,6 +101,7 @@ def create_app(hub: Hub) -> FastAPI:
         """Answers while the hub runs, and needs no token."""
         return {"status": "ok"}
 
+    in_turn = [Depends(_note_arrival), Depends(RouteQueues())]
     for router in (
         sessions.router,
         calibrations.router,
@@ -108,9 +119,9 @@ def create_app(hub: Hub) -> FastAPI:
         tokens.router,
         metrics.router,
     ):
-        app.include_router(router, dependencies=[Depends(require_access)])
+        app.include_router(router, dependencies=[Depends(require_access), *in_turn])
     for router in (signed.router, seats.router, sockets.router, pages.router):
-        app.include_router(router)
+        app.include_router(router, dependencies=in_turn)
 
     @app.exception_handler(errors.DeixisError)
     async def explain(_request: Request, error: errors.DeixisError) -> JSONResponse:
@@ -157,7 +168,8 @@ def create_server(hub: Hub, before_shutdown: Callable[[], object]) -> uvicorn.Se
 
     config = uvicorn.Config(
         create_app(hub),
-        ws="websockets-sansio",
+        http=HttpConnection,
+        ws=SocketConnection,
         ws_max_size=wire.MAX_MESSAGE_BYTES,
         ws_per_message_deflate=False,
         ssl_certfile=hub.settings.tls_cert,

@@ -16,6 +16,8 @@ from typing import Any, get_args
 from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError, NotFoundError, first_line
 from deixis.fields import new_id
+from deixis_server.child_process import limited
+from deixis_server.imports.uploads import memory_limit_bytes
 from deixis_server.priority import LOW_PRIORITY_FLAGS
 from deixis_server.settings import Settings
 from deixis_server.storage import builds, imported
@@ -90,10 +92,24 @@ class Builder:
         with self._database.read() as tx:
             return builds.get(tx, build_id)
 
+    def renew(self, build: Build) -> Build:
+        """Deletes the file of one that is done, and has it built again under the same id."""
+        anew = Build(build.id, build.kind, build.request, build.session_ids, time.time_ns())
+        with self._changing:
+            if (now := self.get(build.id)) != build:  # Another request was first.
+                return now
+            with self._database.write() as tx:
+                builds.remove(tx, [build.id])
+                builds.add(tx, anew)
+            shutil.rmtree(self._root / build.id, ignore_errors=True)
+        self.wake(build.kind)
+        return anew
+
     def file(self, build_id: str) -> tuple[Build, Path]:
         build = self.get(build_id)
         if build.state != "done":
-            raise ConflictError(f"That {build.kind} is {build.state}. {build.detail}".strip())
+            advice = build.detail or f"Wait until GET /api/v1/builds/{build.id} says done."
+            raise ConflictError(f"That {build.kind} is {build.state}. {advice}")
         if not (path := self._root / build.id / (build.file_name or "")).is_file():
             raise NotFoundError(f"That {build.kind} has no file in {path.parent}.")
         return build, path
@@ -166,13 +182,19 @@ class Builder:
         assert process.stdin
         assert process.stdout
         said: dict[str, Any] = {}
-        with suppress(BrokenPipeError), process:
+        most_bytes = memory_limit_bytes(build.request) if build.kind == "import" else sys.maxsize
+        with suppress(BrokenPipeError), process, limited(process.pid, most_bytes) as passed:
             print(json.dumps(self._order(build)), file=process.stdin, flush=True)
             for line in process.stdout:
                 if "state" not in (said := json.loads(line)):
                     running.build = replace(build, **said)
         if "state" not in said:
             detail = f"Its process died (code {process.returncode}). Is the hub's PC out of memory?"
+            if passed:
+                detail = (
+                    f"Reading its files takes {passed[0]}. Check that they are not damaged, or "
+                    "import fewer at once."
+                )
             said = {"state": "failed", "detail": detail}
         with self._changing:
             if build.id not in self._running:

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 
 from deixis.errors import ConflictError
 from deixis.fields import Frozen
-from deixis_server.api.hub import HubParam
+from deixis_server.api.hub import Hub, HubParam
 from deixis_server.exports import exporting
 from deixis_server.storage.builds import Build, Kind
 from deixis_server.storage.jobs import State
@@ -38,6 +38,14 @@ class NewExport(Frozen):
     format: str
 
 
+def _current(hub: Hub, build_id: str) -> Build:
+    build = hub.builder.get(build_id)
+    if (build.kind, build.state) == ("export", "done"):
+        session = hub.sessions.open(build.request["session_id"])
+        return build if exporting.is_current(build, session) else hub.builder.renew(build)
+    return build
+
+
 @router.get("/export-formats")
 def list_formats() -> list[exporting.Format]:
     return list(exporting.FORMATS.values())
@@ -52,14 +60,14 @@ def export_session(hub: HubParam, session_id: str, request: NewExport) -> BuildS
 
 @router.get("/builds/{build_id}")
 def get_build(hub: HubParam, build_id: str) -> BuildStatus:
-    """How far an export, release or import has come."""
-    return BuildStatus.of(hub.builder.get(build_id))
+    """How far an export, release or import has come. An outdated export is queued again."""
+    return BuildStatus.of(_current(hub, build_id))
 
 
 @router.get("/builds/{build_id}/file", response_class=FileResponse)
 def get_built_file(hub: HubParam, build_id: str) -> FileResponse:
     """Takes `Range`. The ETag is the file's SHA-256."""
-    build, path = hub.builder.file(build_id)
+    build, path = hub.builder.file(_current(hub, build_id).id)
     return FileResponse(path, filename=path.name, headers={"ETag": f'"{build.sha256}"'})
 
 

@@ -19,19 +19,18 @@ from deixis_server.access.audit import AuditLog
 from deixis_server.access.keyring import Keyring
 from deixis_server.annotation import links
 from deixis_server.api.builder import Builder
-from deixis_server.capture import layout_process
 from deixis_server.capture.control import Amendment, Control
+from deixis_server.capture.layout_process import SharedLayouts
 from deixis_server.capture.monitor import Monitor
 from deixis_server.capture.reception import Reception
 from deixis_server.capture.recordings import Recordings
 from deixis_server.capture.writer import Writer
 from deixis_server.preflight.report import LOOK_INTERVAL_NS, Preflight
 from deixis_server.scenes.direction import Director
-from deixis_server.scenes.library import Library
 from deixis_server.scenes.live import Glimpse, Watcher
 from deixis_server.scenes.recasting import corrections_for
-from deixis_server.scenes.recorded import RecordedScenes
 from deixis_server.scenes.stage import Now, Stage
+from deixis_server.session.model import Sessions
 from deixis_server.settings import Settings
 from deixis_server.storage import sessions
 from deixis_server.storage.calibrations import Calibration
@@ -63,11 +62,11 @@ class Hub:
         disk = (folder or settings.data_folder(), folder is not None)
         self.preflight = Preflight(rig, self.writer, self.monitor, *disk)
         self.health = self.preflight.health
-        self.recordings = Recordings(database, layout_process.lay_out_if_long)
+        self.recordings = Recordings(database, SharedLayouts())
+        self.sessions = Sessions(database, settings.data_folder(), self.recordings)
         self.builder = Builder(database, settings, self.control.note_imports)
         self._amending = threading.Lock()
-        self.library = Library(database)
-        self.scenes = RecordedScenes(self.recordings, self.library)
+        self.library, self.scenes = self.sessions.library, self.sessions.scenes
         # The rest of the hub needs a core too.
         self.casting, self.other_renderers = CapacityLimiter(2), CapacityLimiter(1)
         # Not the routes' threads: readers can hold them all, and a press is dated when it runs.

@@ -6,17 +6,18 @@ from typing import Annotated, Literal, TypeVar
 
 from anyio import to_thread
 from fastapi import APIRouter, Query, Response
+from pydantic_core import to_json
 
 from deixis.clocks import SECOND_NS
 from deixis.fields import Label
 from deixis_server.api.downloads import Moment
 from deixis_server.api.hub import Hub, HubParam
 from deixis_server.api.views import file_reply
-from deixis_server.capture.recordings import Recording
 from deixis_server.reading.window import instant_ns
 from deixis_server.review import checklist, movement, opening, sound, talk
 from deixis_server.review.search import Hits, Search
 from deixis_server.scenes.outline import Outline
+from deixis_server.session.model import Session
 
 router = APIRouter(prefix="/api/v1", tags=["Review"])
 
@@ -26,11 +27,11 @@ _BYTES = "application/octet-stream"
 _search_of = lru_cache(maxsize=1)(Search)
 
 
-def _open(hub: Hub, session_id: str) -> Recording:
-    return opening.open_complete(hub.database, hub.recordings, session_id)
+def _open(hub: Hub, session_id: str) -> Session:
+    return hub.sessions.open_complete(session_id, "Review")
 
 
-async def _in_turn(hub: Hub, session_id: str, read: Callable[[Recording], Result]) -> Result:
+async def _in_turn(hub: Hub, session_id: str, read: Callable[[Session], Result]) -> Result:
     """With the views, so that however many people review, capture keeps its share of the hub."""
     return await to_thread.run_sync(lambda: read(_open(hub, session_id)), limiter=hub.casting)
 
@@ -41,10 +42,14 @@ def get_opening(hub: HubParam, session_id: str) -> opening.Opening:
     return opening.opening(_open(hub, session_id))
 
 
-@router.get(f"{_SESSION}/talk")
-async def get_talk(hub: HubParam, session_id: str) -> talk.Talk:
+@router.get(f"{_SESSION}/talk", response_model=talk.Talk)
+async def get_talk(hub: HubParam, session_id: str) -> Response:
     """The current text, with its word times and references, in seconds."""
-    return await _in_turn(hub, session_id, talk.talk)
+
+    def read(session: Session) -> bytes:
+        return session.derived("talk.json", session.version, lambda: to_json(talk.talk(session)))
+
+    return Response(await _in_turn(hub, session_id, read), media_type="application/json")
 
 
 @router.get(f"{_SESSION}/instant")
@@ -56,27 +61,27 @@ def get_instant(hub: HubParam, session_id: str, at: Moment = None) -> float:
 @router.get(_SESSION + "/sound/{number}", **file_reply(_BYTES))
 async def get_sound(hub: HubParam, session_id: str, number: int) -> Response:
     """The 4 s from 4 x `number`: 24 kHz little-endian int16, one microphone after the other."""
-    content = await _in_turn(hub, session_id, lambda recording: sound.sound(recording, number))
+    content = await _in_turn(hub, session_id, lambda found: sound.sound(found.recording, number))
     return Response(content, media_type=_BYTES)
 
 
 @router.get(_SESSION + "/peaks/{number}", **file_reply(_BYTES))
 async def get_peaks(hub: HubParam, session_id: str, number: int) -> Response:
     """The 20 s from 20 x `number`: for each microphone, 255 x the root of each 10 ms' peak."""
-    content = await _in_turn(hub, session_id, lambda found: sound.peaks(found, number, hub.cache))
+    content = await _in_turn(hub, session_id, lambda found: sound.peaks(found, number))
     return Response(content, media_type=_BYTES)
 
 
 @router.get(_SESSION + "/movement/{number}")
 async def get_movement(hub: HubParam, session_id: str, number: int) -> movement.Movement:
     """Skeletons, moved objects and gaze in the 4 s from 4 x `number`."""
-    return await _in_turn(hub, session_id, lambda r: movement.movement(hub.scenes.of(r), number))
+    return await _in_turn(hub, session_id, lambda found: movement.movement(found.scene, number))
 
 
 @router.get(f"{_SESSION}/outline")
 async def get_outline(hub: HubParam, session_id: str, at: float = 0) -> Outline:
     """The room of that second as coloured boxes, for drawing."""
-    return await _in_turn(hub, session_id, lambda r: movement.outline_at(hub.scenes.of(r), at))
+    return await _in_turn(hub, session_id, lambda found: movement.outline_at(found.scene, at))
 
 
 @router.get("/search")

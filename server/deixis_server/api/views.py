@@ -64,7 +64,7 @@ def _view(hub: HubParam, session_id: str, asked: ViewRequest) -> View:
     if placed and asked.camera not in (None, "third"):
         raise BadInputError("Give either camera, or position with or without rotation.")
     pose = options.camera_pose(asked.position or "", asked.rotation or "0,0,0") if placed else None
-    instant = hub.scenes.open(session_id).instant(asked.at)
+    instant = hub.sessions.open(session_id).scene.instant(asked.at)
 
     def replay(order: Replay) -> Picture:
         return from_thread.run(hub.director.replay, order)
@@ -83,7 +83,10 @@ async def seen(
     hub: HubParam, session_id: str, asked: ViewRequest, taken: Callable[[View], Result]
 ) -> Result:
     """Requests queue without a thread each: Start and markers need the pool's."""
-    limiter = hub.casting if asked.renderer == "builtin" else hub.other_renderers
+    width, height = options.size_px(asked.size or hub.settings.view_size)
+    # A view of 4096x4096 takes 400 MB, so large ones go one at a time.
+    is_light = asked.renderer == "builtin" and width * height <= 2048**2
+    limiter = hub.casting if is_light else hub.other_renderers
     return await to_thread.run_sync(lambda: taken(_view(hub, session_id, asked)), limiter=limiter)
 
 
@@ -106,7 +109,7 @@ def file_reply(media_type: str) -> dict[str, Any]:
 @router.get("/scene")
 def get_scene(hub: HubParam, session_id: str, at: Moment = None) -> SceneGraph:
     """Every object as it was at one instant, by default the start."""
-    return hub.scenes.open(session_id).graph(at)
+    return hub.sessions.open(session_id).scene.graph(at)
 
 
 @router.get("/view.png", **file_reply("image/png"))
@@ -133,5 +136,5 @@ async def get_targets(
 ) -> TargetReport:
     """What each participant looked at and pointed at, and when."""
     return await to_thread.run_sync(
-        lambda: hub.scenes.open(session_id).targets(start, end), limiter=hub.casting
+        lambda: hub.sessions.open(session_id).targets(start, end), limiter=hub.casting
     )

@@ -8,7 +8,7 @@ from deixis_server.api.downloads import Moment
 from deixis_server.api.hub import HubParam
 from deixis_server.api.paging import Offset
 from deixis_server.api.views import refuse_unknown_parameters
-from deixis_server.exports.words import Words, words
+from deixis_server.session.words import Words, words
 
 router = APIRouter(prefix="/api/v1", tags=["Data"])
 
@@ -25,4 +25,4 @@ def list_words(
 ) -> Words:
     """Words that overlap the window, in spoken order, in seconds since the session's start."""
     page = slice(offset, offset + limit)
-    return words(hub.recordings.open(session_id), start, end, speaker, page)
+    return words(hub.sessions.open(session_id), start, end, speaker, page)

@@ -7,8 +7,10 @@ that capture needs.
 import json
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
+from contextvars import ContextVar
 
 from deixis.clocks import SECOND_NS
 from deixis.errors import DeixisError, UnavailableError
@@ -20,6 +22,30 @@ from deixis_server.storage.sessions import Session
 
 # Below this, starting the process would take longer than the work.
 _LONG_NS = 600 * SECOND_NS
+# When the present request came, by the monotonic clock. It may have waited in a queue since.
+ASKED_NS: ContextVar[int] = ContextVar("asked_ns")
+
+
+class SharedLayouts:
+    """Lays out one session at a time, and gives the result to all who waited for it to begin.
+
+    A session that is being recorded is laid out anew for each read, which takes seconds.
+    """
+
+    def __init__(self) -> None:
+        self._working = threading.Lock()
+        self._latest: tuple[int, Session, Layout] | None = None
+
+    def __call__(self, database: Database, session: Session) -> Layout:
+        asked_ns = ASKED_NS.get(time.monotonic_ns())
+        with self._working:
+            if not (self._latest and self._latest[0] > asked_ns and self._latest[1] == session):
+                began_ns = time.monotonic_ns()
+                if not (layout := lay_out_if_long(database, session)):
+                    with database.read() as tx:
+                        layout = lay_out(tx, session)
+                self._latest = began_ns, session, layout
+            return self._latest[2]
 
 
 def lay_out_if_long(database: Database, session: Session) -> Layout | None:

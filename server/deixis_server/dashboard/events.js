@@ -10,6 +10,8 @@ import { instantText } from "./reviewed.js";
 /** @import {Item, Opening} from "./reviewed.js" */
 
 const MOST_LISTED = 500;
+/** @type {Record<string, string>} */
+const KINDS = { missing: "Gap of", frozen: "Frozen for", uncalibrated: "Uncalibrated for", loosely_timed: "Loosely timed for" };
 
 /** An agent's outage is one event, whatever its streams. @param {Opening["gaps"]} gaps @returns {Item[]} */
 function outages(gaps) {
@@ -18,24 +20,25 @@ function outages(gaps) {
   /** @type {Map<string, Opening["gaps"]>} */
   const latest = new Map();
   for (const gap of [...gaps].sort((a, b) => a.start_ns - b.start_ns)) {
-    const key = `${gap.stream.split("/")[0]} ${gap.cause}`;
+    const key = `${gap.stream.split("/")[0]} ${gap.kind} ${gap.cause}`;
     const group = latest.get(key);
     if (group?.some(({ end_ns }) => gap.start_ns < end_ns)) group.push(gap);
     else latest.set(key, groups[groups.push([gap]) - 1]);
   }
   return groups.map((group) => {
-    const [{ start_ns, stream, cause, detail }] = group;
+    const [{ start_ns, stream, kind, cause, detail }] = group;
     const [start, end] = [start_ns / 1e9, Math.max(...group.map(({ end_ns }) => end_ns)) / 1e9];
     const streams = new Set(group.map((each) => each.stream)).size;
     const where = streams > 1 ? `${plural(streams, "stream")} of ${stream.split("/")[0]}` : stream;
     const text = `${where}: ${cause.replaceAll("_", " ")}`;
-    return { start, end, text, about: `Gap of ${(end - start).toFixed(2)} s in ${text}. ${detail}`, colour: "#ff5057" };
+    return { start, end, text, about: `${KINDS[kind]} ${(end - start).toFixed(2)} s in ${text}. ${detail}`, colour: kind === "missing" ? "#ff5057" : "#d78cff" };
   });
 }
 
 export class Events {
   markers = itemLane("Markers");
   gaps = itemLane("Gaps");
+  quality = itemLane("Quality");
   alarms = itemLane("Alarms");
   personal = itemLane("Personal", true);
   /** @type {(Item & {id?: string})[]} */
@@ -46,7 +49,7 @@ export class Events {
   #onChange;
 
   /** @param {Opening} session @param {Player} player @param {() => void} onChange */
-  constructor({ id, duration_s, markers, gaps, findings, notes }, player, onChange) {
+  constructor({ id, duration_s, markers, gaps, quality, findings, notes }, player, onChange) {
     this.#notes = notes;
     this.#path = `/sessions/${id}/personal`;
     this.#player = player;
@@ -55,6 +58,7 @@ export class Events {
       return { start: time_ns / 1e9, end: time_ns / 1e9, text: label || `Marker ${index + 1}`, colour: "#3ddc97" };
     });
     this.gaps.items = outages(gaps);
+    this.quality.items = outages(quality);
     this.alarms.items = findings
       .map(({ start_ns, end_ns, message }) => ({ start: start_ns / 1e9, end: end_ns === null ? duration_s : end_ns / 1e9, text: message, colour: "#ff9466" }))
       .sort((a, b) => a.start - b.start);
@@ -78,7 +82,7 @@ export class Events {
   }
 
   #list() {
-    this.all = [this.markers, this.gaps, this.alarms, this.personal].flatMap(({ items }) => items).sort((a, b) => a.start - b.start);
+    this.all = [this.markers, this.gaps, this.quality, this.alarms, this.personal].flatMap(({ items }) => items).sort((a, b) => a.start - b.start);
     const listed = this.all.filter(({ id }, index) => id || index < MOST_LISTED);
     const rows = listed.map(({ id, start, text, about, colour }) => {
       const [what, untag] = [make("span", {}, about ?? text), () => call("DELETE", `${this.#path}/${id}`).then(() => this.load())];

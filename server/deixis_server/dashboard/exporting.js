@@ -3,11 +3,11 @@
 import { API, call, causeOf, Unreachable } from "./api.js";
 import { make, showDialog } from "./dom.js";
 
-/** @typedef {{id: string, state: string, progress: number, detail: string, file_name: string, size: number}} Build */
+/** @typedef {{id: string, state: string, progress: number, detail: string, file_name: string, size: number, result: {note?: string}}} Build */
 
 const POLL_MS = 500;
-/** Kept, so that a build is still there when its dialog is opened again. @type {Map<string, HTMLElement>} */
-const cells = new Map();
+/** Builds' ids, so that each is still there when its dialog is opened again. @type {Map<string, string>} */
+const started = new Map();
 
 /** @param {string} sessionId @param {string} title */
 export async function openExports(sessionId, title) {
@@ -21,25 +21,28 @@ export async function openExports(sessionId, title) {
 /** @param {string} sessionId @param {string} format */
 function cellOf(sessionId, format) {
   const key = `${sessionId} ${format}`;
-  const start = make("button", { ariaLabel: `Export ${format}`, onclick: () => build(cell, sessionId, format).catch(fail) }, "Export");
-  const cell = cells.get(key) ?? make("td", {}, start);
-  const fail = (/** @type {unknown} */ error) => cell.replaceChildren(start, make("small", { className: "bad", role: "alert" }, causeOf(error)));
-  cells.set(key, cell);
+  const start = make("button", { ariaLabel: `Export ${format}`, onclick: () => show(call("POST", `/sessions/${sessionId}/exports`, { format })) }, "Export");
+  const cell = make("td", {}, start);
+  /** @param {Promise<Build>} asked */
+  async function show(asked) {
+    try {
+      started.set(key, (await asked).id);
+      const status = await follow(cell, await asked);
+      if (cell.isConnected) cell.replaceChildren(...offer(status, show));
+    } catch (error) {
+      started.delete(key);
+      cell.replaceChildren(start, make("small", { className: "bad", role: "alert" }, causeOf(error)));
+    }
+  }
+  if (started.has(key)) show(call("GET", `/builds/${started.get(key)}`));
   return cell;
 }
 
-/** After a correction, their files are of the session as it was. @param {string} sessionId */
-export function forgetExports(sessionId) {
-  for (const key of cells.keys()) if (key.startsWith(`${sessionId} `)) cells.delete(key);
-}
-
-/** @param {HTMLElement} cell @param {string} sessionId @param {string} format */
-async function build(cell, sessionId, format) {
+/** Until it is done, or its dialog is gone. @param {HTMLElement} cell @param {Build} status */
+async function follow(cell, status) {
   const [bar, doing] = [make("progress"), make("small")];
   cell.replaceChildren(bar, doing);
-  /** @type {Build} */
-  let status = await call("POST", `/sessions/${sessionId}/exports`, { format });
-  while (status.state === "queued" || status.state === "running") {
+  while (cell.isConnected && (status.state === "queued" || status.state === "running")) {
     bar.value = status.progress;
     doing.textContent = status.state === "queued" ? "Waiting its turn" : `${Math.round(100 * status.progress)}% ${status.detail}`;
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
@@ -47,6 +50,22 @@ async function build(cell, sessionId, format) {
     status = await call("GET", `/builds/${status.id}`).catch((error) => (error instanceof Unreachable ? status : Promise.reject(error)));
   }
   if (status.state === "failed") throw new Error(status.detail);
-  const size = status.size < 1e6 ? `${Math.ceil(status.size / 1e3)} kB` : `${(status.size / 1e6).toFixed(1)} MB`;
-  cell.replaceChildren(make("a", { href: `${API}/builds/${status.id}/file`, download: status.file_name }, "Download"), make("small", {}, `${status.file_name}, ${size}`));
+  return status;
 }
+
+/** The hub writes the file again if the session has changed since, so a click asks first.
+ * @param {Build} status @param {(asked: Promise<Build>) => void} show */
+function offer({ id, file_name, size, result }, show) {
+  const file = { href: `${API}/builds/${id}/file`, download: file_name };
+  const onclick = async (/** @type {Event} */ event) => {
+    event.preventDefault();
+    const asked = call("GET", `/builds/${id}`);
+    show(asked);
+    if ((await asked.catch(() => null))?.state === "done") make("a", file).click();
+  };
+  const amount = size < 1e6 ? `${Math.ceil(size / 1e3)} kB` : `${(size / 1e6).toFixed(1)} MB`;
+  return [make("a", { ...file, onclick }, "Download"), make("small", {}, `${file_name}, ${amount}${result.note ? `. ${result.note}` : ""}`)];
+}
+
+/** @param {string} _sessionId */
+export function forgetExports(_sessionId) {}

@@ -66,7 +66,7 @@ async function review(session) {
   const [waveforms, words, references] = [new Waveforms(session, timeline), itemLane("Words"), itemLane("References")];
   const events = new Events(session, player, refresh);
   const heard = session.microphones.map((microphone, row) => waveforms.lane(microphone, row, player));
-  const eventLanes = [events.markers, events.gaps, ...(session.findings.length ? [events.alarms] : []), events.personal];
+  const eventLanes = [events.markers, events.gaps, ...(session.quality.length ? [events.quality] : []), ...(session.findings.length ? [events.alarms] : []), events.personal];
   timeline.add(wholeLane(timeline, [words, ...eventLanes]), rulerLane(), ...heard, ...(session.sounds.length ? [words, references] : []), ...eventLanes);
   const showControls = control(session, player, timeline, events, { turns: () => transcript.turns, references: () => references.items });
 

@@ -8,7 +8,7 @@ import { clockText } from "./dom.js";
  *   map: {source: number[], target: number[]}}} TimecodeSpan
  * @typedef {Session & {duration_s: number, has_room: boolean, markers: Marker[],
  *   microphones: {stream_id: string, channel: number, name: string, speaker: string}[],
- *   gaps: (Gap & {stream: string})[], findings: SessionSummary["findings"],
+ *   gaps: (Gap & {stream: string, kind: string})[], quality: (Gap & {stream: string, kind: string})[], findings: SessionSummary["findings"],
  *   sounds: {id: string, name: string, speakers: string[]}[],
  *   worn: {id: string, name: string, kind: string, wearer: string | null}[],
  *   timecodes: TimecodeSpan[]}} Opening

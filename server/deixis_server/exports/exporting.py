@@ -1,19 +1,21 @@
 """The formats that a session can be written in, and the build that does it."""
 
 import importlib
+import time
 import zipfile
 from pathlib import Path
 from shutil import rmtree
 from typing import Any
 
+from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, ConflictError
 from deixis.fields import Frozen
 from deixis_server.building import Outcome, Progress, Work
-from deixis_server.capture.recordings import Recordings
 from deixis_server.exports.archive import archive, session_stem
-from deixis_server.scenes.library import Library
 from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.session.model import Session, Sessions
 from deixis_server.storage import sessions
+from deixis_server.storage.builds import Build
 from deixis_server.storage.database import Database
 
 
@@ -38,6 +40,9 @@ FORMATS = {
     }.items()
 }
 _ONE_FILE = ("xdf", "mcap")
+_WITHOUT_LABELS = ("bvh", "c3d", "bwf", "bids")
+_OVERTAKEN = "Labels were being changed. The file has them as they were when its writing began."
+_OVERTAKEN_SERVED_NS = 600 * SECOND_NS
 # Deflate gains these nothing, and would take longer than writing them did.
 _STORED = (".wav", ".png")
 _WRITING_SHARE = 0.9
@@ -53,24 +58,42 @@ def order(database: Database, session_id: str, name: str) -> dict[str, Any]:
     return {"session_id": session.id, "format": name}
 
 
+def is_current(build: Build, session: Session) -> bool:
+    """Whether a finished export holds the session as it now is.
+
+    While annotators or a worker change labels faster than a file is written, no file could. That
+    one says so, and is served for some minutes unless anything else changes.
+    """
+    made_from = str(build.result.get("version", ""))
+    is_new = time.time_ns() - build.changed_wall_ns < _OVERTAKEN_SERVED_NS
+    if build.request["format"] in _WITHOUT_LABELS or (is_new and "note" in build.result):
+        return made_from.startswith(session.recording_version)
+    return made_from == session.version
+
+
 def build(work: Work) -> Outcome:
     name = work.request["format"]
-    recording = Recordings(work.database).open(work.request["session_id"])
-    scene, stem = RecordedScene(recording, Library(work.database)), session_stem(recording)
+    opener = Sessions(work.database, work.settings.data_folder())
+    session = opener.open(work.request["session_id"])
+    result = {"session_id": session.id, "format": name, "version": session.version}
+    stem = session_stem(session.recording)
     rmtree(work.folder)
     (folder := work.folder / "files").mkdir(parents=True)
     if name == "zip":
-        _write_archive(scene, path := work.folder / f"{stem}.zip", work.progress)
+        _write_archive(session.scene, path := work.folder / f"{stem}.zip", work.progress)
     else:
         module = importlib.import_module(f"deixis_server.exports.formats.{name}")
-        module.write(scene, folder, lambda at, what="": work.progress(at * _WRITING_SHARE, what))
+        module.write(session, folder, lambda at, what="": work.progress(at * _WRITING_SHARE, what))
         if name in _ONE_FILE:
             (written,) = folder.iterdir()
             path = written.rename(work.folder / f"{stem}.{name}")
         else:
             _pack(folder, path := work.folder / f"{stem}-{name}.zip", work.progress)
     rmtree(folder)
-    return Outcome(path, {"session_id": recording.session.id, "format": name})
+    now = opener.open(session.id)
+    if name not in _WITHOUT_LABELS and now.version != session.version:
+        result["note"] = _OVERTAKEN
+    return Outcome(path, result)
 
 
 def _write_archive(scene: RecordedScene, path: Path, progress: Progress) -> None:

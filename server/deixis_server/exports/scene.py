@@ -11,6 +11,7 @@ from deixis.scene import ObjectState, RoomDescription
 from deixis_server.scenes.gltf_document import GLB_MAGIC
 from deixis_server.scenes.recorded import RecordedScene
 from deixis_server.scenes.spans import TargetReport
+from deixis_server.session.model import Session
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ def scene_files(scene: RecordedScene) -> Iterator[tuple[str, Iterable[bytes]]]:
 
 def _targets(scene: RecordedScene) -> Iterator[bytes]:
     try:
-        gathering = scene.gathering()
+        gathering = scene.gathering(quality=Session(scene.recording).quality)
         # An hour takes longer than a client will wait in silence.
         yield from (b" " for _ in gathering)
         report = gathering.report()

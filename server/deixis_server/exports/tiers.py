@@ -14,9 +14,9 @@ from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError
 from deixis_server.building import Progress
 from deixis_server.capture import audio
-from deixis_server.exports.references import TimedReference, references
-from deixis_server.exports.transcript import Segment, transcript
-from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.session.model import Session
+from deixis_server.session.references import TimedReference
+from deixis_server.session.transcript import Segment
 
 TierKind = Literal["chunks", "words", "estimates", "references", "targets", "markers", "gaps"]
 
@@ -47,10 +47,10 @@ class Tier:
 
 
 class Tiers:
-    def __init__(self, scene: RecordedScene, tick_ns: int, marker_ticks: int) -> None:
-        self._scene, self._recording = scene, scene.recording
+    def __init__(self, session: Session, tick_ns: int, marker_ticks: int) -> None:
+        self._session, self._recording = session, session.recording
         self._tick_ns, self._marker_ticks = tick_ns, marker_ticks
-        self.end = max(1, -(-scene.recording.layout.duration_ns // tick_ns))
+        self.end = max(1, -(-session.layout.duration_ns // tick_ns))
 
     def gather(self, progress: Progress) -> list[Tier]:
         tiers = [*self._speech(), *self._targets(progress), *self._markers(), *self._gaps()]
@@ -62,10 +62,10 @@ class Tiers:
         return tiers
 
     def _speech(self) -> Iterator[Tier]:
-        current = [each for each in references(self._recording).utterances if not each.outdated]
+        current = [each for each in self._session.references.utterances if not each.outdated]
         referring = {each.id: each.references for each in current}
         chunks: dict[str, list[Entry]] = {name: [] for name in audio.speakers(self._recording)}
-        for segment in transcript(self._recording).segments:
+        for segment in self._session.transcript.segments:
             chunk = self._chunk(segment, referring.get(segment.id, []))
             chunks.setdefault(segment.speaker, []).append(chunk)
         for speaker, own in chunks.items():
@@ -94,14 +94,11 @@ class Tiers:
         return Entry(start, end, text, children=tuple(children))
 
     def _targets(self, progress: Progress) -> Iterator[Tier]:
-        if not self._scene.has_room:
+        if not self._session.scene.has_room:
             return
-        gathering = self._scene.gathering()
-        for _ in gathering:
-            progress(0, "Casting gaze and pointing")
-        for stream in gathering.report().streams:
+        for stream in self._session.targets(progress=lambda _, what="": progress(0, what)).streams:
             how = "gaze" if stream.by == "gaze" else f"pointing, {stream.side} {stream.by}"
-            entries = [self._entry(s.start_ns, s.end_ns, s.target) for s in stream.spans]
+            entries = [self._entry(*each) for each in stream.labelled()]
             yield from _tiers(f"{stream.wearer} - {how}", "targets", entries, stream.wearer)
 
     def _markers(self) -> Iterator[Tier]:
@@ -114,12 +111,12 @@ class Tiers:
 
     def _gaps(self) -> Iterator[Tier]:
         entries = defaultdict(list)
-        for stream in self._recording.layout.streams:
-            for gap in stream.gaps:
-                text = ": ".join(filter(None, (gap.cause, gap.detail)))
-                name = f"gaps - {plain(stream.description.name)}"
-                entries[name].append(self._entry(gap.start_ns, gap.end_ns, text))
-        for name, own in entries.items():
+        for each in self._session.quality:
+            name = f"gaps - {plain(self._session.wearers[each.stream_id].stream)}"
+            name += f", {each.kind.replace('_', ' ')}" * (each.kind != "missing")
+            text = ": ".join(filter(None, (each.cause, each.detail)))
+            entries[name].append(self._entry(each.start_ns, each.end_ns, text))
+        for name, own in sorted(entries.items()):
             yield from _tiers(name, "gaps", own)
 
     def _entry(self, start_ns: int, end_ns: int, text: str) -> Entry:

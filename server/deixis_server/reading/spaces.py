@@ -13,8 +13,10 @@ from deixis.fields import Role
 from deixis.rig import Rig
 from deixis.streams import GLOVE_FRAME, HEADSET_FRAME, HEADSET_ROOM_FRAME, Array, StreamDescription
 from deixis_server.capture import tracks
+from deixis_server.capture.gaps import Gap
 from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Recording
+from deixis_server.storage.calibrations import SessionCalibration
 
 MOCAP_FRAME = "motive, right-handed, y up"
 
@@ -23,7 +25,8 @@ Carry = Callable[[Ints, Array], Array]
 
 _NEIGHBOURS_NS = 100 * MILLISECOND_NS
 # A finding is dated when it was noticed.
-_NOTICED_WITHIN_NS = 2 * SECOND_NS
+NOTICED_WITHIN_NS = 2 * SECOND_NS
+_EVER_NS = 2**61
 
 
 def wearer_of(recording: Recording, description: StreamDescription) -> Role:
@@ -65,54 +68,88 @@ def to_mocap(recording: Recording, stream: StreamLayout, start_ns: int, end_ns: 
     )
 
 
+def headset_of(recording: Recording, description: StreamDescription) -> StreamDescription | None:
+    """The one head pose that places a stream of a headset. None for other streams."""
+    if tracks.is_headset(description):
+        return description
+    if description.coordinate_frame != HEADSET_FRAME:
+        return None
+    wearer, agent = wearer_of(recording, description), description.name.partition("/")[0]
+    headsets = [s.description for s in recording.layout.streams if tracks.is_headset(s.description)]
+    own = [each for each in headsets if wearer_of(recording, each) == wearer]
+    own = [each for each in own if each.name.partition("/")[0] == agent] or own
+    return own[0] if len({each.name for each in own}) == 1 else None
+
+
+def uncalibrated(recording: Recording, headset: StreamDescription) -> list[Gap]:
+    """Where no calibration holds for a headset, in order. The first and last may have no end."""
+    wearer, own = wearer_of(recording, headset), _calibrations(recording, headset)
+    found, detail = [], f"The headset of {wearer} was not calibrated."
+    ends_ns = [-_EVER_NS, *(_EVER_NS if each.until_ns is None else each.until_ns for each in own)]
+    for start_ns, end_ns in zip(ends_ns, [*(each.since_ns for each in own), _EVER_NS], strict=True):
+        if max(start_ns, 0) < min(end_ns, recording.layout.duration_ns) or not own:
+            gap = Gap(start_ns=start_ns, end_ns=end_ns, cause="no_calibration", detail=detail)
+            found.append(gap)
+    for finding in recording.layout.findings if own and not own[0].refit else ():
+        if (finding.code, finding.subject) == ("calibration_off", wearer):
+            # It may have ended only because mocap lost the head, so it stands until the next.
+            later_ns = (each.since_ns for each in own if each.since_ns > finding.start_ns)
+            start_ns, end_ns = finding.start_ns - NOTICED_WITHIN_NS, min(later_ns, default=_EVER_NS)
+            detail = (
+                f"The headset of {wearer} was off its calibration from about "
+                f"{max(finding.start_ns, 0) / SECOND_NS:.0f} s."
+            )
+            if not found or found[-1].end_ns < end_ns:
+                found.append(
+                    Gap(start_ns=start_ns, end_ns=end_ns, cause=finding.code, detail=detail)
+                )
+    return found
+
+
+def _calibrations(recording: Recording, headset: StreamDescription) -> list[SessionCalibration]:
+    own = (wearer_of(recording, headset), headset.name)
+    return [each for each in recording.layout.calibrations if (each.wearer, each.headset) == own]
+
+
 def headset_rooms(
     recording: Recording, description: StreamDescription, start_ns: int, end_ns: int
 ) -> Callable[[Ints], Array]:
-    """The pose of a headset's room in mocap, at given times."""
-    wearer, layout = wearer_of(recording, description), recording.layout
-    own = [
-        each
-        for each in layout.calibrations
-        if (each.wearer, each.headset) == (wearer, description.name)
-    ]
-    cure = (
-        f"POST /api/v1/sessions/{recording.session.id}/refit solves it from the recorded movement."
-    )
-    if not own:
-        raise ConflictError(f"The headset of {wearer} was not calibrated. {cure}")
-    for finding in layout.findings:
-        # It may have ended only because mocap lost the head, so it stands until the next.
-        later_ns = (each.since_ns for each in own if each.since_ns > finding.start_ns)
-        since_ns, until_ns = finding.start_ns - _NOTICED_WITHIN_NS, min(later_ns, default=end_ns)
-        is_off = (finding.code, finding.subject) == ("calibration_off", wearer) and not own[0].refit
-        if is_off and since_ns < end_ns and start_ns < until_ns:
+    """The pose of a headset's room in mocap at given times, and NaN where it is uncalibrated.
+
+    A window that is uncalibrated from start to end is refused.
+    """
+    own, unknown = _calibrations(recording, description), uncalibrated(recording, description)
+    for each in unknown:
+        if each.start_ns <= start_ns and end_ns <= each.end_ns:
             raise ConflictError(
-                f"The headset of {wearer} was off its calibration from about "
-                f"{finding.start_ns / SECOND_NS:.0f} s, so its rays would be wrong. {cure}"
+                f"{each.detail} POST /api/v1/sessions/{recording.session.id}/refit solves it from "
+                "the recorded movement."
             )
     rooms = np.array([[np.nan] * 7, *(each.alignment.room for each in own)])
     # One that holds from the start holds in the margin before it too.
-    starts_ns = [each.since_ns if each.since_ns > 0 else -(2**61) for each in own]
-    return lambda time_ns: rooms[np.searchsorted(starts_ns, time_ns, side="right")]
+    starts_ns = [each.since_ns if each.since_ns > 0 else -_EVER_NS for each in own]
+
+    def room_at(time_ns: Ints) -> Array:
+        rows = np.searchsorted(starts_ns, time_ns, side="right")
+        for each in unknown:
+            rows[(each.start_ns <= time_ns) & (time_ns < each.end_ns)] = 0
+        return np.asarray(rooms[rows])
+
+    return room_at
 
 
 def _from_headset(
     recording: Recording, description: StreamDescription, start_ns: int, end_ns: int
 ) -> Carry:
-    wearer = wearer_of(recording, description)
-    headsets = [s.description for s in recording.layout.streams if tracks.is_headset(s.description)]
-    own = [each for each in headsets if wearer_of(recording, each) == wearer]
-    agent = description.name.partition("/")[0]
-    own = [each for each in own if each.name.partition("/")[0] == agent] or own
-    if len({each.name for each in own}) != 1:
+    if not (own := headset_of(recording, description)):
         raise BadInputError(
             f"{description.name} has no one head pose to go by, so it is known only relative "
             "to the headset. Leave out space."
         )
-    rooms = headset_rooms(recording, own[0], start_ns, end_ns)
+    rooms = headset_rooms(recording, own, start_ns, end_ns)
 
     def carry(time_ns: Ints, rays: Array) -> Array:
-        headset = _around(recording, own[0].name, time_ns, "head")
+        headset = _around(recording, own.name, time_ns, "head")
         # Into mocap first, so that no pose is blended across a recentring.
         moved = Track(headset.time_ns, geometry.compose(rooms(headset.time_ns), headset.poses))
         return geometry.carry_rays(moved.at(time_ns)[:, None], rays)

@@ -1,21 +1,17 @@
-"""What the review page needs of a session before anything else. No sample is read for it."""
+"""What the review page needs of a session before anything else."""
 
 from pydantic import Field
 
 from deixis.clocks import SECOND_NS
-from deixis.errors import ConflictError
-from deixis.fields import Frozen, Role
-from deixis.rig import Rig
+from deixis.fields import Frozen
+from deixis.quality import BadSegment
 from deixis.streams import StreamDescription
 from deixis_server.capture import audio
-from deixis_server.capture.gaps import Gap
 from deixis_server.capture.layout import PlacedFinding, PlacedMarker, StreamLayout
-from deixis_server.capture.recordings import Recording, Recordings
 from deixis_server.capture.timecode_axis import TimecodeSpan
-from deixis_server.exports.summary import SessionHeader
 from deixis_server.scenes.history import was_told_of_a_room
-from deixis_server.storage import sessions
-from deixis_server.storage.database import Database
+from deixis_server.session.model import Session
+from deixis_server.session.summary import SessionHeader
 
 
 class Microphone(Frozen):
@@ -35,11 +31,7 @@ class Worn(Frozen):
     id: str
     name: str
     kind: str
-    wearer: Role | None
-
-
-class StreamGap(Gap):
-    stream: str
+    wearer: str | None
 
 
 class Opening(SessionHeader):
@@ -50,20 +42,10 @@ class Opening(SessionHeader):
     sounds: list[Sound]
     worn: list[Worn] = Field(description="Skeletons, and what headsets and gloves send")
     markers: tuple[PlacedMarker, ...]
-    gaps: list[StreamGap]
+    gaps: list[BadSegment]
+    quality: list[BadSegment] = Field(description="The rest of the quality list")
     findings: tuple[PlacedFinding, ...]
     timecodes: tuple[TimecodeSpan, ...] = Field(description="Maps take frames since midnight")
-
-
-def open_complete(database: Database, recordings: Recordings, session_id: str) -> Recording:
-    """Until it is complete, every read would lay the whole session out anew."""
-    with database.read() as tx:
-        session = sessions.get(tx, session_id)
-    if session.state != "complete":
-        raise ConflictError(
-            f"{session.name} is still {session.state}. It can be reviewed once it is complete."
-        )
-    return recordings.open(session_id)
 
 
 def heard_channels(stream: StreamLayout) -> list[int]:
@@ -74,8 +56,8 @@ def heard_channels(stream: StreamLayout) -> list[int]:
     return [each for each in range(count) if names[each : each + 1] != ("timecode",)]
 
 
-def opening(recording: Recording) -> Opening:
-    layout, rig = recording.layout, Rig.model_validate(recording.session.rig)
+def opening(session: Session) -> Opening:
+    recording, layout = session.recording, session.layout
     sounds = [
         Sound(id=s.id, name=s.description.name, speakers=[n or "" for n in s.description.speakers])
         for s in audio.audio_streams(recording)
@@ -96,16 +78,13 @@ def opening(recording: Recording) -> Opening:
         ],
         sounds=sounds,
         worn=[
-            Worn(id=s.id, name=about.name, kind=about.kind, wearer=rig.wearer(about))
+            Worn(id=s.id, name=about.name, kind=about.kind, wearer=session.wearers[s.id].role)
             for s in layout.streams
             if _is_worn(about := s.description)
         ],
         markers=layout.markers,
-        gaps=[
-            StreamGap(**dict(gap), stream=stream.description.name)
-            for stream in layout.streams
-            for gap in stream.gaps
-        ],
+        gaps=[each for each in session.quality if each.kind == "missing"],
+        quality=[each for each in session.quality if each.kind != "missing"],
         findings=layout.findings,
         timecodes=layout.timecodes.spans,
     )

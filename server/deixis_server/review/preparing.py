@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from deixis.errors import NotFoundError, UnavailableError
-from deixis_server.capture.recordings import Recordings
+from deixis_server.session.model import Sessions
 from deixis_server.storage import layouts, sessions
 from deixis_server.storage.database import Database
 
@@ -17,9 +17,9 @@ _EVERY_S = 1
 
 
 class Preparer:
-    def __init__(self, database: Database, recordings: Recordings) -> None:
+    def __init__(self, database: Database, opener: Sessions) -> None:
         self._database = database
-        self._recordings = recordings
+        self._opener = opener
         self._seen: set[tuple[str, int]] = set()
         self._failed: set[tuple[str, int]] = set()
 
@@ -30,7 +30,7 @@ class Preparer:
         ready, self._seen = self._seen - self._failed, set(missing)
         if due := next((each for each in missing if each in ready), None):
             try:
-                self._recordings.open(due[0])
+                self._opener.open(due[0]).quality  # noqa: B018
             except (UnavailableError, NotFoundError):
                 pass
             except Exception:  # Opening it by its own route tells the user the same.

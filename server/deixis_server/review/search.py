@@ -12,9 +12,9 @@ from pydantic import Field
 
 from deixis.errors import BadInputError
 from deixis.fields import Frozen
-from deixis_server.exports.summary import SessionHeader
 from deixis_server.references.labels import LabelState
 from deixis_server.review.talk import plain_name, word_span
+from deixis_server.session.summary import SessionHeader
 from deixis_server.storage import rooms, search, sessions
 from deixis_server.storage.database import Database, Transaction
 from deixis_server.storage.search import Said

@@ -2,19 +2,18 @@
 
 import math
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
 
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError
 from deixis.streams import Array, to_full_scale
-from deixis_server.caching import written_whole
 from deixis_server.capture import audio
 from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Recording
 from deixis_server.reading.selection import Selection, select
 from deixis_server.review.opening import heard_channels
+from deixis_server.session.model import Session
 
 WINDOW_S, RATE_HZ = 4, 24_000
 TILE_S, PEAKS_HZ = 20, 100
@@ -42,16 +41,15 @@ def sound(recording: Recording, number: int) -> bytes:
     return b"".join(parts)
 
 
-def peaks(recording: Recording, number: int, cache: Path) -> bytes:
-    start_ns, end_ns = numbered_ns(recording, number, TILE_S)
-    session = recording.session
-    path = cache / "review" / session.id / f"peaks-{session.revision}-{number}x{TILE_S}s"
-    if not path.exists():
-        with written_whole(path) as partial:
-            streams = filter(heard_channels, audio.audio_streams(recording))
-            tiles = (_peaks(recording, stream, start_ns, end_ns) for stream in streams)
-            partial.write_bytes(b"".join(tile.tobytes() for tile in tiles))
-    return path.read_bytes()
+def peaks(session: Session, number: int) -> bytes:
+    recording = session.recording
+    window_ns = numbered_ns(recording, number, TILE_S)
+
+    def measure() -> bytes:
+        streams = filter(heard_channels, audio.audio_streams(recording))
+        return b"".join(_peaks(recording, stream, *window_ns).tobytes() for stream in streams)
+
+    return session.derived(f"peaks-{number}x{TILE_S}s", session.details.revision, measure)
 
 
 def _peaks(recording: Recording, stream: StreamLayout, start_ns: int, end_ns: int) -> Array:

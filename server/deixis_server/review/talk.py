@@ -2,26 +2,21 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 from pydantic import Field
 
-from deixis.clocks import SECOND_NS
 from deixis.fields import Frozen
-from deixis_server.capture.recordings import Recording
 from deixis_server.references.labels import LabelState
 from deixis_server.references.nouns import Category
+from deixis_server.session.model import Session
+from deixis_server.session.references import TimedUtterance
+from deixis_server.session.transcript import Segment
 from deixis_server.storage import (
-    alignments,
     jobs,
-    rooms,
-    speech_jobs,
-    transcripts,
-    utterances,
 )
-from deixis_server.storage.alignments import StoredAlignment
-from deixis_server.storage.transcripts import Chunk, Kind, Revision
+from deixis_server.storage.transcripts import Kind
 
 
 class Mention(Frozen):
@@ -60,61 +55,39 @@ def word_span(text: str, start: int, end: int) -> tuple[int, int]:
     return len(text[: start + 1].split()) - 1, len(text[:end].split())
 
 
-def talk(recording: Recording) -> Talk:
-    session = recording.session
-    with recording.database.read() as tx:
-        chunks = transcripts.of_session(tx, session.id)
-        aligned = alignments.of_session(tx, session.id)
-        stored = utterances.of_session(tx, session.id)
-        aliases = rooms.settings_of(tx, session.room, session.id).aliases
-        job = speech_jobs.of_sessions(tx, [session.id]).get(session.id)
-    turns = [
-        _turn(recording, chunk, aligned.get(chunk.id), stored.get(chunk.id), aliases)
-        for chunk in chunks
-        if not chunk.current.deleted
-    ]
-    return Talk(state=job.state if job else None, turns=sorted(turns, key=lambda turn: turn.start))
+def talk(session: Session) -> Talk:
+    aliases = session.scene.library.settings(session.details.room).aliases
+    labelled = {each.id: each for each in session.references.utterances}
+    turns = [_turn(each, labelled.get(each.id), aliases) for each in session.transcript.segments]
+    return Talk(state=session.transcript.state, turns=turns)
 
 
 def _turn(
-    recording: Recording,
-    chunk: Chunk,
-    alignment: StoredAlignment | None,
-    utterance: dict[str, Any] | None,
-    aliases: Mapping[str, tuple[str, ...]],
+    said: Segment, utterance: TimedUtterance | None, aliases: Mapping[str, tuple[str, ...]]
 ) -> Turn:
-    said, words = chunk.current, chunk.current.text.split()
-    heard = alignment.words if alignment and alignment.is_of(said) else said.words
-    timed = len(heard) == len(words)
-    frames = [(each.start_frame, each.end_frame) for each in heard] if timed else _spread(said)
-    middle = (said.start_frame + said.end_frame) // 2
-    piece = recording.stream(chunk.source.stream_id).piece_near(chunk.source.run, middle)
-    times_ns = piece.map([(said.start_frame, said.end_frame), *frames])
-    (start, end), *times = (times_ns / SECOND_NS).round(3).tolist()
+    words = said.text.split()
+    timed = len(said.words) == len(words)
+    times = [(each.start, each.end) for each in said.words] if timed else _spread(said)
     # Until a worker has carried them over, a corrected text's references are those of another.
-    current = utterance["references"] if utterance and utterance["text"] == said.text else ()
+    current = utterance.references if utterance and utterance.text == said.text else []
     return Turn(
-        id=chunk.id,
-        speaker=said.speaker,
-        kind=said.kind,
-        corrected=said.author_kind == "annotator",
-        start=start,
-        end=end,
-        words=[(word, *ends) for word, ends in zip(words, times, strict=True)],
+        **said.model_dump(include={"id", "speaker", "kind", "corrected", "start", "end"}),
+        words=[(w, round(a, 3), round(b, 3)) for w, (a, b) in zip(words, times, strict=True)],
         timed=timed,
         references=[
             Mention(
-                **each,
-                words=word_span(said.text, each["start"], each["end"]),
-                phrase=said.text[each["start"] : each["end"]],
-                labels=[plain_name(name, aliases) for name in each["referents"]],
+                words=word_span(said.text, *each.span),
+                phrase=each.phrase,
+                category=each.category,
+                referents=[referent.name for referent in each.referents],
+                labels=[plain_name(referent.name, aliases) for referent in each.referents],
+                state=each.state,
             )
             for each in current
         ],
     )
 
 
-def _spread(said: Revision) -> list[tuple[int, int]]:
+def _spread(said: Segment) -> list[tuple[float, float]]:
     letters = np.cumsum([0, *map(len, said.text.split())])
-    edges = said.start_frame + letters * (said.end_frame - said.start_frame) // max(letters[-1], 1)
-    return list(zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True))
+    return list(pairwise(np.interp(letters, [0, letters[-1]], [said.start, said.end]).tolist()))

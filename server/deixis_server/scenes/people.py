@@ -148,6 +148,22 @@ class Stretch:
         if not gaze or who != self._drawn_for:
             self._tie()
 
+    def needs(self, who: str, by: str, side: str) -> tuple[set[str], set[str]]:
+        """The ids of the streams that a ray comes from, and of those that must be calibrated."""
+        cast = self._cast
+        wearers: list[str | None] = [self._drawn_for] if self._is_tied_by_headset() else []
+        if by == "gaze":
+            kinds = (is_gaze, tracks.is_headset)
+            used = [s for kind in kinds for s in cast.preferred(who, kind, self.act.source)]
+            wearers = [] if who == self._drawn_for else [*wearers, who]
+        else:
+            own = [each for each in cast.people if each.who == who]
+            used = [each.skeleton for each in own]
+            gloves = (glove for each in own for glove in each.gloves if by == "finger")
+            used += [each for each in gloves if each.description.name.endswith(side)]
+        headsets = [each for wearer in wearers if wearer and (each := self._headset(wearer))]
+        return {each.id for each in used}, {each.id for each in headsets}
+
     def doubts(self) -> list[str]:
         found = []
         for person in self._cast.people:

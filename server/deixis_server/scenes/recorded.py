@@ -1,12 +1,13 @@
 """All that can be asked of a session's scene."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 
 from deixis.errors import NotFoundError
+from deixis.quality import BadSegment
 from deixis.wire import UNEVEN_PAUSE_NS
 from deixis_server.capture.recordings import Block, Recording, Recordings
 from deixis_server.reading import resample
@@ -29,7 +30,8 @@ class RecordedScene:
         self.library = library.for_session(recording.session.id)
         self.history = History(recording)
         self._cast = Cast(recording)
-        self.has_room = bool(self.history.acts(0, recording.layout.duration_ns + 1))
+        self.rooms = [act.room for act in self.history.acts(0, recording.layout.duration_ns + 1)]
+        self.has_room = bool(self.rooms)
 
     def instant(self, at: Moment) -> SceneInstant:
         return SceneInstant(self.history, self._cast, instant_ns(self.recording.layout, at))
@@ -51,8 +53,10 @@ class RecordedScene:
     def targets(self, start: Moment = None, end: Moment = None) -> spans.TargetReport:
         return self.gathering(start, end).report()
 
-    def gathering(self, start: Moment = None, end: Moment = None) -> spans.Gathering:
-        targets = self._targets(start, end)
+    def gathering(
+        self, start: Moment = None, end: Moment = None, quality: Sequence[BadSegment] = ()
+    ) -> spans.Gathering:
+        targets = replace(self._targets(start, end), quality=quality)
         rooms = [act.room for act in self.history.acts(targets.start_ns, targets.end_ns)]
         aliases = {name: self.library.settings(name).aliases for name in {r.name for r in rooms}}
         labels = {o.name: label_of(o, aliases[room.name]) for room in rooms for o in room.objects}
@@ -99,16 +103,16 @@ class RecordedScenes:
     def __init__(self, recordings: Recordings, library: Library) -> None:
         self._recordings = recordings
         self._library = library
-        self._settled = lru_cache(maxsize=2)(self._open)
+        self._kept: deque[RecordedScene] = deque(maxlen=2)
 
     def of(self, recording: Recording) -> RecordedScene:
-        session = recording.session
-        if session.state != "complete":
-            return RecordedScene(recording, self._library)
-        return self._settled(session.id, session.revision)
+        for each in tuple(self._kept):
+            if each.recording.session == recording.session:
+                return each
+        scene = RecordedScene(recording, self._library)
+        if recording.session.state == "complete":
+            self._kept.append(scene)
+        return scene
 
     def open(self, session_id: str) -> RecordedScene:
         return self.of(self._recordings.open(session_id))
-
-    def _open(self, session_id: str, _revision: int) -> RecordedScene:
-        return RecordedScene(self._recordings.open(session_id), self._library)

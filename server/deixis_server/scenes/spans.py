@@ -1,12 +1,15 @@
 """What was looked at and pointed at, and from when until when."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from pydantic import Field
 
+from deixis.clock_fit import Ints
 from deixis.clocks import MILLISECOND_NS
 from deixis.fields import Frozen, Role
+from deixis.quality import UNKNOWN_TARGET
+from deixis_server.capture.gaps import Gap
 from deixis_server.capture.recordings import Block
 from deixis_server.scenes.targets import Derived, Targets, derived_streams
 
@@ -15,6 +18,8 @@ _LEAST_MS = {"gaze": 80, "arm": 250, "finger": 250}
 # A blink, or a slip over an edge, does not end a look.
 _BRIDGED_NS = 200 * MILLISECOND_NS
 _UNBROKEN_NS = 100 * MILLISECOND_NS
+_LONGEST_BLINK_NS = 400 * MILLISECOND_NS
+_UNTRACKED = {"cause": "not_tracked", "detail": "The eyes, head or arm were not tracked."}
 
 
 class Span(Frozen):
@@ -32,6 +37,12 @@ class TargetStream(Frozen):
     by: str = Field(description="gaze, arm or finger")
     side: str
     spans: list[Span]
+    unknown: list[Gap] = Field(default=[], description="Where there was no ray to follow")
+
+    def labelled(self) -> list[tuple[int, int, str]]:
+        """Start, end and text, for a format in which an empty stretch would mean "at nothing"."""
+        unknown = [(g.start_ns, g.end_ns, f"{UNKNOWN_TARGET} {g.detail}") for g in self.unknown]
+        return [(each.start_ns, each.end_ns, each.target) for each in self.spans] + unknown
 
 
 class TargetReport(Frozen):
@@ -49,11 +60,28 @@ class Gathering:
             derived: [] for derived in derived_streams(targets.cast)
         }
         self._blocks = targets.read(list(self._runs), only_active=True)
+        self._holes: dict[Derived, list[tuple[int, int]]] = {each: [] for each in self._runs}
+        self._known_until_ns = dict.fromkeys(self._runs, targets.start_ns)
 
-    def __iter__(self) -> Iterator[None]:
+    def __iter__(self) -> Iterator[float]:
+        """Gives the share of the window that is read."""
+        start_ns, end_ns = self._targets.start_ns, self._targets.end_ns
         for derived, block in self._blocks:
+            time_ns = block.per_sample["time_ns"]
             _extend(self._runs[derived], block)
-            yield
+            self._note_known(derived, time_ns[np.isfinite(block.per_row["ray"]).all(axis=1)])
+            yield (int(time_ns[0]) - start_ns) / (end_ns - start_ns)
+
+    def _note_known(self, derived: Derived, time_ns: Ints) -> None:
+        known_ns = np.r_[self._known_until_ns[derived], time_ns]
+        for row in np.flatnonzero(np.diff(known_ns) > _LONGEST_BLINK_NS):
+            self._holes[derived].append((int(known_ns[row]) + 1, int(known_ns[row + 1])))
+        self._known_until_ns[derived] = int(known_ns[-1])
+
+    def _unknown(self, derived: Derived) -> list[Gap]:
+        self._note_known(derived, np.array([self._targets.end_ns]))
+        causes = sorted(self._targets.causes[derived], key=lambda each: each.start_ns)
+        return [part for hole in self._holes[derived] for part in _explained(*hole, causes)]
 
     def report(self) -> TargetReport:
         list(self)
@@ -70,10 +98,27 @@ class Gathering:
                     )
                     for name, start_ns, end_ns in _lasting(runs, derived.by)
                 ],
+                unknown=self._unknown(derived),
             )
             for derived, runs in self._runs.items()
         ]
         return TargetReport(streams=streams, notes=tuple(self._targets.notes))
+
+
+def _explained(start_ns: int, end_ns: int, causes: Sequence[Gap]) -> list[Gap]:
+    """A stretch without rays, in a part for each of its causes."""
+    parts: list[Gap] = []
+    for each in causes:
+        if max(start_ns, each.start_ns) < min(end_ns, each.end_ns):
+            if each.start_ns - start_ns > _LONGEST_BLINK_NS:
+                parts.append(Gap(start_ns=start_ns, end_ns=each.start_ns, **_UNTRACKED))
+                start_ns = each.start_ns
+            elif parts and parts[-1].detail == each.detail:
+                start_ns = parts.pop().start_ns
+            until_ns = each.end_ns if end_ns - each.end_ns > _LONGEST_BLINK_NS else end_ns
+            parts.append(each.model_copy(update={"start_ns": start_ns, "end_ns": until_ns}))
+            start_ns = until_ns
+    return parts + [Gap(start_ns=start_ns, end_ns=end_ns, **_UNTRACKED)] * (start_ns < end_ns)
 
 
 def _extend(runs: list[tuple[str, int, int]], block: Block) -> None:

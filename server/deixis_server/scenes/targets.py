@@ -1,6 +1,7 @@
 """Derived streams: what each gaze, arm and index finger was aimed at, sample by sample."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
@@ -12,8 +13,10 @@ from deixis.clock_fit import Ints
 from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError, DeixisError
 from deixis.fields import Role
+from deixis.quality import BadSegment
 from deixis.scene import SCENE_FRAME
 from deixis.streams import Array, Column, StreamDescription
+from deixis_server.capture.gaps import Gap
 from deixis_server.capture.recordings import Block
 from deixis_server.scenes import pointing
 from deixis_server.scenes.assembly import Store
@@ -86,7 +89,10 @@ _NOTHING = Aimed(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 6)),
 
 @dataclass
 class Targets:
-    """One reading of a window. `notes` gathers what kept rays from being cast, or from hitting."""
+    """One reading of a window. `notes` gathers what kept rays from being cast, or from hitting.
+
+    `causes` gathers the same for each stream of rays, with times, also out of `quality`.
+    """
 
     history: History
     cast: Cast
@@ -95,6 +101,8 @@ class Targets:
     end_ns: int
     notes: dict[str, None] = field(default_factory=dict)
     in_mocap: bool = False
+    quality: Sequence[BadSegment] = ()
+    causes: dict[Derived, list[Gap]] = field(default_factory=lambda: defaultdict(list))
 
     def __post_init__(self) -> None:
         self._acts = self.history.acts(self.start_ns, self.end_ns)
@@ -106,12 +114,19 @@ class Targets:
         return self._block(_NOTHING, np.zeros(0, self._text), np.zeros(0))
 
     def check(self, derived: Derived) -> None:
-        """Raises what would leave some of the window without rays."""
+        """Raises what would leave all of the window without rays."""
+        errors = []
         for act in self._acts:
             stretch = Stretch(self.history, self.cast, act)
-            stretch.check(derived.wearer, derived.by == "gaze")
-            if self.in_mocap:
-                stretch.check(derived.wearer, gaze=False)
+            try:
+                stretch.check(derived.wearer, derived.by == "gaze")
+                if self.in_mocap:
+                    stretch.check(derived.wearer, gaze=False)
+                return
+            except ConflictError as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
 
     def read(
         self, wanted: Sequence[Derived], only_active: bool = False
@@ -119,6 +134,7 @@ class Targets:
         """All at once is quicker than one by one. `only_active` spares the other rays' casting."""
         tracer: Tracer | None = None
         self.notes |= dict.fromkeys(self.cast.gaps(self.start_ns, self.end_ns))
+        self._note_causes(wanted)
         for act in self._acts:
             if tracer is None or tracer.furniture.description != act.room:
                 tracer = Tracer(self.store.furnish(act.room))
@@ -133,11 +149,29 @@ class Targets:
                 for derived in wanted:
                     try:
                         aimed = self.aim(derived, stretch)
+                        if len(aimed.time_ns):
+                            yield derived, self._hit(derived, aimed, stretch, tracer, only_active)
                     except DeixisError as error:
                         self.notes[str(error)] = None
-                        continue
-                    if len(aimed.time_ns):
-                        yield derived, self._hit(derived, aimed, stretch, tracer, only_active)
+                        why = {"cause": "not_placed", "detail": str(error)}
+                        self.causes[derived].append(Gap(**part._asdict(), **why))
+
+    def _note_causes(self, wanted: Sequence[Derived]) -> None:
+        edges_ns = [self.start_ns, *(ns for act in self._acts for ns in act[:2]), self.end_ns]
+        for derived in wanted:
+            self.causes[derived] += [
+                Gap(start_ns=start_ns, end_ns=end_ns, cause="no_room", detail="No room was loaded.")
+                for start_ns, end_ns in zip(edges_ns[::2], edges_ns[1::2], strict=True)
+            ]
+            for act in self._acts:
+                used, calibrated = Stretch(self.history, self.cast, act).needs(*derived)
+                needed = {"missing": used, "frozen": used, "uncalibrated": calibrated}
+                self.causes[derived] += [
+                    Gap(**dict(each) | {"detail": f"{each.stream}: {each.detail}"})
+                    for each in self.quality
+                    if each.stream_id in needed.get(each.kind, ())
+                    if each.start_ns < act.end_ns and act.start_ns < each.end_ns
+                ]
 
     def aim(self, derived: Derived, stretch: Stretch) -> Aimed:
         """A changed description begins another stream, so there may be several."""

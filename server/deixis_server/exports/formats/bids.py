@@ -12,7 +12,7 @@ from deixis_server.exports.motion.channels import Channel, TrackingSystem, is_mo
 from deixis_server.exports.motion.names import Names
 from deixis_server.exports.motion.series import Series, series_of
 from deixis_server.exports.motion.subjects import Subject, label, subjects
-from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.session.model import Session
 
 _BIDS_VERSION = "1.10.0"
 _CHANNEL_TYPES = (
@@ -29,7 +29,7 @@ _CHANNEL_TYPES = (
 )
 _TASK = "conversation"
 _README = """\
-Motion recorded with Deixis, while two people talked in a motion capture lab.
+Motion recorded with Deixis, while people talked in a motion capture lab.
 
 Time zero is the session's start, which every acq_time gives. The first column of each motion.tsv
 is the sample's time since then, in seconds. Rows of n/a go on through a gap, and events.tsv gives
@@ -45,10 +45,12 @@ _EVENTS = {
         "Levels": {
             "marker": "The operator marked this moment",
             "gap": "This tracking system has no samples",
-            "frozen": "The skeleton repeats its last pose, as it does when the cameras lose it",
+            "frozen": "The device only repeated its last sample, so the values are n/a",
+            "uncalibrated": "The headset had no calibration, so its values in mocap are n/a",
+            "loosely_timed": "The times of these samples may be wrong by over 50 ms",
         },
     },
-    "value": {"Description": "The marker's label, or the gap's cause"},
+    "value": {"Description": "The marker's label, or else the cause"},
 }
 _PARTICIPANTS = {
     "pseudonym": {"Description": "As the session has it, which a label cannot always hold"},
@@ -56,13 +58,13 @@ _PARTICIPANTS = {
 }
 
 
-def write(scene: RecordedScene, folder: Path, progress: Progress) -> None:
-    recording, session = scene.recording, scene.recording.session
-    omitted = about.without_samples(recording, is_motion)
-    if not (found := series_of(recording, is_motion)):
-        raise about.nothing_to_export(recording, "motion for BIDS", omitted)
-    people, done = subjects(recording, found), 0
-    visit = f"ses-{label(session.name)}take{session.take}"
+def write(session: Session, folder: Path, progress: Progress) -> None:
+    recording, details = session.recording, session.details
+    omitted = about.without_samples(session, is_motion)
+    if not (found := series_of(session, is_motion)):
+        raise about.nothing_to_export(session, "motion for BIDS", omitted)
+    people, done = subjects(session, found), 0
+    visit = f"ses-{label(details.name)}take{details.take}"
     acq_time = f"{about.started_at(recording):%Y-%m-%dT%H:%M:%S.%fZ}"
     for subject in people:
         own, stem = folder / f"sub-{subject.label}" / visit, f"sub-{subject.label}_{visit}"
@@ -70,7 +72,7 @@ def write(scene: RecordedScene, folder: Path, progress: Progress) -> None:
         scans, systems = [], Names(joiner="x")
         for series in subject.series:
             entities = (
-                f"task-{label(session.scenario or _TASK)}_tracksys-{systems.take(_label(series))}"
+                f"task-{label(details.scenario or _TASK)}_tracksys-{systems.take(_label(series))}"
             )
             prefix = f"motion/{stem}_{entities}"
             _write_system(
@@ -81,7 +83,7 @@ def write(scene: RecordedScene, folder: Path, progress: Progress) -> None:
         tsv.write_table(own / f"{stem}_scans.tsv", ("filename", "acq_time"), scans)
     _write_dataset(folder, recording, people)
     (sources := folder / "sourcedata" / visit).mkdir(parents=True)
-    about.write_about(sources, recording, streams=list(map(about.source, found)), left_out=omitted)
+    about.write_about(sources, session, streams=list(map(about.source, found)), left_out=omitted)
 
 
 def _label(series: Series) -> str:
@@ -114,7 +116,11 @@ def _write_system(prefix: Path, series: Series, progress: Callable[[float], None
     about.write_json(path("channels.json"), {"reference_frame": {"Levels": levels}})
     events = [(marker.time_ns, 0, "marker", marker.label) for marker in layout.markers]
     events += [(gap.start_ns, gap.end_ns - gap.start_ns, "gap", gap.cause) for gap in series.gaps]
-    events += [(first, last - first, "frozen", "") for first, last in series.frozen_ns]
+    events += [
+        (each.start_ns, each.end_ns - each.start_ns, each.kind, each.cause)
+        for each in series.quality
+        if each.kind != "missing"
+    ]
     rows = [
         (tsv.seconds(onset_ns), tsv.seconds(length_ns), kind, tsv.cell(text))
         for onset_ns, length_ns, kind, text in sorted(events)

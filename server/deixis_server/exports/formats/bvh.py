@@ -17,13 +17,13 @@ from deixis_server.exports.motion.holding import Holding
 from deixis_server.exports.motion.names import Names
 from deixis_server.exports.motion.poses import UNKNOWN_BONE_SPACE, Placing, has_bones
 from deixis_server.exports.motion.series import Series, frame_count, series_of
-from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.session.model import Session
 
 
-def write(scene: RecordedScene, folder: Path, progress: Progress) -> None:
-    recording, names = scene.recording, Names()
-    found = series_of(recording, has_bones)
-    files, omitted = [], about.without_samples(recording, has_bones)
+def write(session: Session, folder: Path, progress: Progress) -> None:
+    names = Names()
+    found = series_of(session, has_bones)
+    files, omitted = [], about.without_samples(session, has_bones)
     for number, series in enumerate(found):
         if series.description.bone_space is None:
             omitted.append(about.left_out(series, UNKNOWN_BONE_SPACE))
@@ -34,10 +34,10 @@ def write(scene: RecordedScene, folder: Path, progress: Progress) -> None:
         else:
             omitted.append(about.left_out(series, "It was never tracked."))
     if not files:
-        raise about.nothing_to_export(recording, "skeleton or gloved hand for BVH", omitted)
+        raise about.nothing_to_export(session, "skeleton or gloved hand for BVH", omitted)
     about.write_about(
         folder,
-        recording,
+        session,
         units={"length": "cm", "angle": "degrees"},
         rotation_order=f"{ORDER}, about the joint's own axes",
         position_channels="From the parent, in place of the joint's OFFSET",

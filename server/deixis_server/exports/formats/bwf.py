@@ -14,15 +14,15 @@ from deixis_server.exports.motion.names import Names
 from deixis_server.exports.motion.series import Series, frame_count, series_of
 from deixis_server.exports.motion.slate import Slate
 from deixis_server.exports.motion.wave_file import Wave
-from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.session.model import Session
 
 
-def write(scene: RecordedScene, folder: Path, progress: Progress) -> None:
-    recording, names = scene.recording, Names()
-    omitted = about.without_samples(recording, _is_audio)
-    found = [s for s in series_of(recording, _is_audio) if not audio.is_silence(s.streams[0])]
+def write(session: Session, folder: Path, progress: Progress) -> None:
+    names = Names()
+    omitted = about.without_samples(session, _is_audio)
+    found = [s for s in series_of(session, _is_audio) if not audio.is_silence(s.streams[0])]
     if not found:
-        raise about.nothing_to_export(recording, "audio for Broadcast WAV", omitted)
+        raise about.nothing_to_export(session, "audio for Broadcast WAV", omitted)
     files = [
         _write(
             series,
@@ -31,7 +31,7 @@ def write(scene: RecordedScene, folder: Path, progress: Progress) -> None:
         )
         for number, series in enumerate(found)
     ]
-    about.write_about(folder, recording, files=files, left_out=omitted)
+    about.write_about(folder, session, files=files, left_out=omitted)
 
 
 def _is_audio(description: StreamDescription) -> bool:

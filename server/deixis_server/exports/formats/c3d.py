@@ -22,19 +22,19 @@ from deixis_server.exports.motion.names import Names, word
 from deixis_server.exports.motion.points import Point, Source, sources
 from deixis_server.exports.motion.series import either, frame_count
 from deixis_server.reading.spaces import MOCAP_FRAME
-from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.session.model import Session
 
 # ezc3d holds a whole part in memory, at about 250 bytes for each point of each frame.
 _MOST_POINT_FRAMES = 2_000_000
 _MODEL_LENGTH = 16
 
 
-def write(scene: RecordedScene, folder: Path, progress: Progress) -> None:
+def write(session: Session, folder: Path, progress: Progress) -> None:
     require_ezc3d()
-    recording = scene.recording
-    found, omitted = sources(recording)
+    recording = session.recording
+    found, omitted = sources(session)
     if not found:
-        raise about.nothing_to_export(recording, "marker, rigid body or skeleton for C3D", omitted)
+        raise about.nothing_to_export(session, "marker, rigid body or skeleton for C3D", omitted)
     # A glove may be faster than the cameras, but it is they that place it.
     seen = [source for source in found if source.series.description.kind != "hand"] or found
     rate_hz = max(source.series.rate_hz for source in seen)
@@ -54,7 +54,7 @@ def write(scene: RecordedScene, folder: Path, progress: Progress) -> None:
         files.append({"file": path.name, "set": number, **start, "frames": len(span)})
     about.write_about(
         folder,
-        recording,
+        session,
         units={"length": "mm"},
         coordinate_frame=MOCAP_FRAME,
         rate_hz=str(rate_hz),
@@ -76,9 +76,8 @@ def _labels(found: list[Source]) -> dict[Point, str]:
     models = {m: prefixes.take(word(m)) for m in dict.fromkeys(point.model for point in points)}
     labels = {}
     for point in points:
-        name = point.name.removeprefix(f"{point.model}_").removeprefix(f"{point.model}:")
         ending = "_joint" * (point.kind == "joint")
-        labels[point] = names.take(f"{models[point.model]}:{word(name)}{ending}")
+        labels[point] = names.take(f"{models[point.model]}:{word(point.name)}{ending}")
     return labels
 
 

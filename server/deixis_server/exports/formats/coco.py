@@ -11,10 +11,11 @@ from pycocotools import mask as rle
 from deixis.errors import ConflictError, NotFoundError, first_line
 from deixis.fields import Role, file_name
 from deixis_server.building import Progress
-from deixis_server.exports.references import TimedReference, TimedUtterance, references
 from deixis_server.scenes import builtin, options
 from deixis_server.scenes.recorded import RecordedScene
 from deixis_server.scenes.views import View
+from deixis_server.session.model import Session
+from deixis_server.session.references import TimedReference, TimedUtterance
 from deixis_server.settings import Settings
 
 Record = dict[str, Any]
@@ -25,12 +26,12 @@ _UNITS = (
 )
 
 
-def write(scene: RecordedScene, folder: Path, progress: Progress) -> None:
-    session, settings = scene.recording.session, Settings()
-    found = [(u, each) for u in references(scene.recording).utterances for each in u.references]
+def write(session: Session, folder: Path, progress: Progress) -> None:
+    details, settings = session.details, Settings()
+    found = [(u, each) for u in session.references.utterances for each in u.references]
     if not found:
         raise ConflictError(
-            f"{session.name} has no references. A worker proposes them once it is transcribed."
+            f"{details.name} has no references. A worker proposes them once it is transcribed."
         )
     (folder / "images").mkdir()
     images: list[Record] = []
@@ -40,7 +41,7 @@ def write(scene: RecordedScene, folder: Path, progress: Progress) -> None:
         progress(done / len(found), f"View {done + 1} of {len(found)}")
         records.append(record := _record(utterance, reference))
         try:
-            view = _view(scene, utterance.speaker, reference, settings)
+            view = _view(session.scene, utterance.speaker, reference, settings)
         except (ConflictError, NotFoundError) as error:
             record["no_view"] = first_line(error)
             continue
@@ -55,14 +56,14 @@ def write(scene: RecordedScene, folder: Path, progress: Progress) -> None:
         record["image_id"] = image["id"]
         record["annotation_ids"] = [ids[r.name] for r in reference.referents if r.name in ids]
     if not images:
-        raise ConflictError(f"No reference of {session.name} has a view. {records[0]['no_view']}")
+        raise ConflictError(f"No reference of {details.name} has a view. {records[0]['no_view']}")
     names = sorted({annotation["category"] for annotation in annotations})
     category_ids = {name: number for number, name in enumerate(names, start=1)}
     for annotation in annotations:
         annotation["category_id"] = category_ids[annotation.pop("category")]
     document = {
         "info": {
-            "description": f"{session.name}, take {session.take}",
+            "description": f"{details.name}, take {details.take}",
             "session_id": session.id,
             "units": _UNITS,
         },

@@ -12,16 +12,16 @@ from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError, DeixisError
 from deixis_server.building import Progress
 from deixis_server.capture.layout import StreamLayout
-from deixis_server.capture.recordings import Block, Recording
+from deixis_server.capture.recordings import Block
 from deixis_server.capture.timecode_axis import ranges_within
-from deixis_server.exports.references import references
 from deixis_server.exports.sync_report import placement
-from deixis_server.exports.words import words
-from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.session.model import Session
+from deixis_server.session.words import words
 
 EVENT_FIELDS = {
     "markers": ("label",),
     "gaps": ("cause", "stream", "end_s"),
+    "quality": ("kind", "stream", "end_s", "detail"),
     "words": ("word", "speaker", "end_s"),
     "references": ("phrase", "speaker", "end_s", "category", "referents", "state", "author"),
     "targets": ("target", "wearer", "end_s", "by"),
@@ -45,42 +45,49 @@ class Contents:
     notes: dict[str, None]
 
 
-def contents(scene: RecordedScene, progress: Progress) -> Contents:
-    recording = scene.recording
-    layout, session = recording.layout, recording.session
+def contents(session: Session, progress: Progress) -> Contents:
+    layout, details = session.layout, session.details
     if not layout.streams:
-        raise ConflictError(f"{session.name} has no streams, so there is nothing to export.")
+        raise ConflictError(f"{details.name} has no streams, so there is nothing to export.")
     # A changed description begins another stream of the same name.
-    uses = Counter(each.description.name for each in layout.streams)
+    uses = Counter(each.stream for each in session.wearers.values())
     streams = {
-        name if uses[name := each.description.name] == 1 else f"{name}_{each.id[:8]}": each
+        name
+        if uses[name := session.wearers[each.id].stream] == 1
+        else f"{name}_{each.id[:8]}": each
         for each in layout.streams
     }
+    names = {stream.id: name for name, stream in streams.items()}
     notes: dict[str, None] = {}
-    spoken = words(recording)
+    spoken = words(session)
     if spoken.state != "done" or spoken.untimed:
         notes["Not all speech had been transcribed and timed."] = None
     events = {
         "markers": [Event(each.time_ns, (each.label,)) for each in layout.markers],
         "gaps": [
-            Event(gap.start_ns, (gap.cause, name, gap.end_ns / SECOND_NS))
-            for name, stream in streams.items()
-            for gap in stream.gaps
+            Event(each.start_ns, (each.cause, names[each.stream_id], each.end_ns / SECOND_NS))
+            for each in session.quality
+            if each.kind == "missing"
+        ],
+        "quality": [
+            Event(s.start_ns, (s.kind, names[s.stream_id], s.end_ns / SECOND_NS, s.detail))
+            for s in session.quality
+            if s.kind != "missing"
         ],
         "words": [Event(_ns(w.start), (w.word, w.speaker, w.end)) for w in spoken.words],
-        "references": list(_references(recording)),
-        "targets": list(_targets(scene, notes, progress)),
+        "references": list(_references(session)),
+        "targets": list(_targets(session, notes, progress)),
     }
     timecodes = ranges_within(layout.timecodes.spans, layout.duration_ns)
     facts: dict[str, str] = {
         "id": session.id,
-        "name": session.name,
-        "take": str(session.take),
-        "room": session.room,
-        "scenario": session.scenario,
+        "name": details.name,
+        "take": str(details.take),
+        "room": details.room,
+        "scenario": details.scenario,
         **{str(each.role): each.pseudonym for each in session.participants},
         "time_zero": "the session's start",
-        "start_unix_ns": str(session.start_wall_ns),
+        "start_unix_ns": str(details.start_wall_ns),
         "duration_ns": str(layout.duration_ns),
         "timecode": "; ".join(
             f"{each.first} at {each.start_ns / SECOND_NS:.6f} s, {each.rate} fps"
@@ -91,10 +98,11 @@ def contents(scene: RecordedScene, progress: Progress) -> Contents:
     return Contents(streams, in_order, facts, notes)
 
 
-def stream_facts(recording: Recording, stream: StreamLayout) -> dict[str, str]:
-    """Its description, and how far its times can be trusted, each as JSON."""
-    placed = placement(stream, recording.layout.duration_ns)
-    return {"deixis": stream.description.model_dump_json(), "placement": to_json(placed).decode()}
+def stream_facts(session: Session, stream: StreamLayout) -> dict[str, str]:
+    """Its description with its true wearer, and how far its times can be trusted, each as JSON."""
+    described = stream.description.model_copy(update={"wearer": session.wearers[stream.id].role})
+    placed = placement(stream, session.layout.duration_ns)
+    return {"deixis": described.model_dump_json(), "placement": to_json(placed).decode()}
 
 
 def json_texts(block: Block) -> list[bytes]:
@@ -102,30 +110,27 @@ def json_texts(block: Block) -> list[bytes]:
     return [part.tobytes() for part in parts]
 
 
-def _references(recording: Recording) -> Iterator[Event]:
-    for said in references(recording).utterances:
+def _references(session: Session) -> Iterator[Event]:
+    for said in session.references.utterances:
         for each in said.references:
             names = "; ".join(referent.name for referent in each.referents)
             label = (each.category, names, each.state, f"{each.author_kind}: {each.author}")
             yield Event(_ns(each.start), (each.phrase, said.speaker, each.end, *label))
 
 
-def _targets(scene: RecordedScene, notes: dict[str, None], progress: Progress) -> Iterator[Event]:
-    if not scene.has_room:
+def _targets(session: Session, notes: dict[str, None], progress: Progress) -> Iterator[Event]:
+    if not session.scene.has_room:
         return
     try:
-        gathering = scene.gathering()
-        for _ in gathering:
-            progress(0, "Following gaze and pointing")
-        report = gathering.report()
+        report = session.targets(progress=lambda _, what="": progress(0, what))
     except DeixisError as error:
         notes[f"There are no targets. {error}"] = None
         return
     notes |= dict.fromkeys(report.notes)
     for stream in report.streams:
         by = f"{stream.side} {stream.by}".strip()
-        for span in stream.spans:
-            yield Event(span.start_ns, (span.target, stream.wearer, span.end_ns / SECOND_NS, by))
+        for start_ns, end_ns, target in stream.labelled():
+            yield Event(start_ns, (target, stream.wearer, end_ns / SECOND_NS, by))
 
 
 def _ns(time_s: float) -> int:

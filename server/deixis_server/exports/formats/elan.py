@@ -10,16 +10,16 @@ from deixis_server.building import Progress
 from deixis_server.exports.archive import session_stem
 from deixis_server.exports.tiers import Tier, Tiers, plain
 from deixis_server.exports.voices import write_voices
-from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.session.model import Session
 
 # ELAN has no points, and what is much shorter cannot be clicked.
 _MARKER_MS = 100
 _ATTRIBUTE = "reference attributes"
 
 
-def write(scene: RecordedScene, folder: Path, progress: Progress) -> None:
-    recording, stem = scene.recording, session_stem(scene.recording)
-    tiers = Tiers(scene, MILLISECOND_NS, _MARKER_MS).gather(progress)
+def write(session: Session, folder: Path, progress: Progress) -> None:
+    recording, stem = session.recording, session_stem(session.recording)
+    tiers = Tiers(session, MILLISECOND_NS, _MARKER_MS).gather(progress)
     began = datetime.fromtimestamp(recording.session.start_wall_ns // SECOND_NS, UTC)
     eaf = Eaf(author="Deixis")
     eaf.adocument["DATE"] = began.isoformat()

@@ -16,15 +16,15 @@ from deixis_server.exports.formats.contents import EVENT_FIELDS, Event, contents
 from deixis_server.exports.formats.mcap_messages import Message, json_channel, stamp
 from deixis_server.exports.formats.mcap_room import staged
 from deixis_server.exports.formats.mcap_streams import messages_of
-from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.session.model import Session
 
 
-def write(scene: RecordedScene, folder: Path, progress: Progress) -> None:
-    recording, held = scene.recording, contents(scene, progress)
+def write(session: Session, folder: Path, progress: Progress) -> None:
+    recording, held = session.recording, contents(session, progress)
     context, reported_ns = foxglove.Context(), 0
-    sources = [staged(scene, context, held.notes)]
+    sources = [staged(session.scene, context, held.notes)]
     for name, stream in held.streams.items():
-        sources += messages_of(recording, stream, f"/streams/{name}", context, held.notes)
+        sources += messages_of(session, stream, f"/streams/{name}", context, held.notes)
     sources += [_told(name, events, context) for name, events in held.events.items() if events]
     options = MCAPWriteOptions(compression_threads=0)  # The other cores may be recording.
     with foxglove.open_mcap(

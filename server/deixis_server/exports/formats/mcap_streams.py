@@ -15,7 +15,7 @@ from deixis.errors import DeixisError
 from deixis.streams import POSE_CHANNELS, Array, StreamDescription, to_full_scale
 from deixis_server.capture import audio, tracks
 from deixis_server.capture.layout import StreamLayout
-from deixis_server.capture.recordings import Block, Recording
+from deixis_server.capture.recordings import Block
 from deixis_server.exports.formats.contents import json_texts, stream_facts
 from deixis_server.exports.formats.mcap_messages import (
     DRAWN_HZ,
@@ -27,6 +27,7 @@ from deixis_server.exports.formats.mcap_messages import (
 )
 from deixis_server.reading.selection import Selection, select
 from deixis_server.scenes import staging
+from deixis_server.session.model import Session
 
 _SOUNDS_A_SECOND = 10
 _BONE_COLOUR = messages.Color(r=0.3, g=0.62, b=0.87, a=1)
@@ -39,11 +40,11 @@ _XYZ = [
 
 
 def messages_of(
-    recording: Recording, stream: StreamLayout, topic: str, context: Context, notes: dict[str, None]
+    session: Session, stream: StreamLayout, topic: str, context: Context, notes: dict[str, None]
 ) -> list[Iterator[Message]]:
     """Each of them is in order of time."""
     description = fully_named(stream.description)
-    about = stream_facts(recording, stream)
+    recording, about = session.recording, stream_facts(session, stream)
     if description.kind == "audio":
         channel = channels.RawAudioChannel(topic, metadata=about, context=context)
         return [_sound(recording.read(stream), audio.rate_hz(stream), channel)]

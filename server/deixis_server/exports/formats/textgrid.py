@@ -9,14 +9,14 @@ from deixis_server.building import Progress
 from deixis_server.exports.archive import session_stem
 from deixis_server.exports.tiers import Tiers
 from deixis_server.exports.voices import write_voices
-from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.session.model import Session
 
 _TICK_NS = 1000
 _TICKS_PER_S = SECOND_NS // _TICK_NS
 
 
-def write(scene: RecordedScene, folder: Path, progress: Progress) -> None:
-    stem, tiers = session_stem(scene.recording), Tiers(scene, _TICK_NS, marker_ticks=1)
+def write(session: Session, folder: Path, progress: Progress) -> None:
+    stem, tiers = session_stem(session.recording), Tiers(session, _TICK_NS, marker_ticks=1)
     end_s = tiers.end / _TICKS_PER_S
     grid = Textgrid(0, end_s)
     for tier in tiers.gather(progress):
@@ -30,5 +30,5 @@ def write(scene: RecordedScene, folder: Path, progress: Progress) -> None:
                 for e in tier.entries
             ]
             grid.addTier(IntervalTier(name, intervals, 0, end_s))
-    write_voices(scene.recording, folder / f"{stem}.wav", progress)
+    write_voices(session.recording, folder / f"{stem}.wav", progress)
     grid.save(str(folder / f"{stem}.TextGrid"), "long_textgrid", includeBlankSpaces=True)

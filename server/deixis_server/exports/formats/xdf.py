@@ -11,10 +11,10 @@ from deixis.clocks import SECOND_NS
 from deixis.columns import fully_named, holds_json, value_names, value_units
 from deixis_server.building import Progress
 from deixis_server.capture.layout import StreamLayout
-from deixis_server.capture.recordings import Block, Recording
+from deixis_server.capture.recordings import Block
 from deixis_server.exports.formats.contents import EVENT_FIELDS, contents, json_texts, stream_facts
 from deixis_server.exports.formats.xdf_chunks import CHANNEL_FORMATS, Outlet, begin
-from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.session.model import Session
 
 # As XDF's meta-data pages name them. Other kinds go by their own names.
 _TYPES = {"audio": "Audio", "gaze": "Gaze"} | dict.fromkeys(
@@ -24,8 +24,8 @@ _TYPES = {"audio": "Audio", "gaze": "Gaze"} | dict.fromkeys(
 Opener = Callable[[Mapping[str, Any]], Outlet]
 
 
-def write(scene: RecordedScene, folder: Path, progress: Progress) -> None:
-    recording, held = scene.recording, contents(scene, progress)
+def write(session: Session, folder: Path, progress: Progress) -> None:
+    recording, held = session.recording, contents(session, progress)
     duration_ns = recording.layout.duration_ns
     with (folder / "session.xdf").open("wb") as file:
         begin(file, {"session": held.facts, "note": list(held.notes)})
@@ -36,7 +36,7 @@ def write(scene: RecordedScene, folder: Path, progress: Progress) -> None:
             outlets.append(Outlet(file, next(numbers), {**shared, **info}))
             return outlets[-1]
 
-        writers = {n: _StreamWriter(opened, n, s, recording) for n, s in held.streams.items()}
+        writers = {n: _StreamWriter(opened, n, s, session) for n, s in held.streams.items()}
         told = {
             name: opened(_info(name, "Markers", "string", dict.fromkeys(fields, "")))
             for name, fields in EVENT_FIELDS.items()
@@ -59,10 +59,8 @@ def write(scene: RecordedScene, folder: Path, progress: Progress) -> None:
 class _StreamWriter:
     """XDF has one type a stream, so `frame` and the extras go into a second with the same times."""
 
-    def __init__(
-        self, opened: Opener, name: str, stream: StreamLayout, recording: Recording
-    ) -> None:
-        duration_ns = recording.layout.duration_ns
+    def __init__(self, opened: Opener, name: str, stream: StreamLayout, session: Session) -> None:
+        duration_ns = session.layout.duration_ns
         self._description = description = fully_named(stream.description)
         self._extras: Outlet | None = None
         # A reader that is told a rate may space the samples evenly, right across a gap.
@@ -73,7 +71,7 @@ class _StreamWriter:
             "coordinate_frame": description.coordinate_frame,
             "bone_space": description.bone_space or "",
             "rate_hz": description.rate_hz or "",
-            **stream_facts(recording, stream),
+            **stream_facts(session, stream),
         }
         if holds_json(description):
             self._values = opened(_info(name, description.kind, "string", {"json": ""}, 0, about))

@@ -13,6 +13,7 @@ from deixis_server.building import Progress
 from deixis_server.capture.recordings import Recording
 from deixis_server.capture.timecode_axis import ranges_within
 from deixis_server.exports.motion.series import Series, Wanted, series_of
+from deixis_server.session.model import Session
 
 SOFTWARE = f"Deixis {deixis.__version__}"
 
@@ -29,6 +30,9 @@ def source(series: Series) -> dict[str, Any]:
     ]
     return {
         "stream": series.name,
+        "recorded_as": series.description.name,
+        "wearer": series.wearer.role,
+        "participant": series.wearer.pseudonym,
         "stream_ids": series.stream_ids,
         "placements": [each.model_dump() for each in series.placements],
         "gaps": gaps,
@@ -36,17 +40,19 @@ def source(series: Series) -> dict[str, Any]:
     }
 
 
-def write_about(folder: Path, recording: Recording, **more: object) -> None:
-    session, layout = recording.session, recording.layout
+def write_about(folder: Path, session: Session, **more: object) -> None:
+    details, layout = session.details, session.layout
     timecode = ranges_within(layout.timecodes.spans, layout.duration_ns)
     common = {
         "software": SOFTWARE,
-        "session": {key: getattr(session, key) for key in ("id", "name", "take", "revision")},
-        "time_zero": started_at(recording).isoformat(),
+        "session": {key: getattr(details, key) for key in ("id", "name", "take", "revision")},
+        "participants": [each.model_dump() for each in session.participants],
+        "time_zero": started_at(session.recording).isoformat(),
         "duration_s": layout.duration_ns / SECOND_NS,
         "timecode": [each.model_dump() for each in timecode],
         "markers": [{"time_s": m.time_ns / SECOND_NS, "label": m.label} for m in layout.markers],
         "findings": [each.model_dump() for each in layout.findings],
+        "quality": [each.model_dump() for each in session.quality],
     }
     write_json(folder / "about.json", common | more)
 
@@ -59,20 +65,20 @@ def left_out(series: Series, reason: str) -> dict[str, Any]:
     return {"stream": series.name, "reason": reason}
 
 
-def without_samples(recording: Recording, wanted: Wanted) -> list[dict[str, Any]]:
+def without_samples(session: Session, wanted: Wanted) -> list[dict[str, Any]]:
     """A device that was silent throughout would otherwise leave no trace."""
-    described = (stream.description for stream in recording.layout.streams)
+    described = (stream.description for stream in session.layout.streams)
     names = {each.name for each in described if each.continuous and wanted(each)}
-    names -= {series.name for series in series_of(recording, wanted)}
+    names -= {series.description.name for series in series_of(session, wanted)}
     return [{"stream": name, "reason": "It sent no samples."} for name in sorted(names)]
 
 
 def nothing_to_export(
-    recording: Recording, what: str, omitted: Iterable[Mapping[str, Any]] = ()
+    session: Session, what: str, omitted: Iterable[Mapping[str, Any]] = ()
 ) -> ConflictError:
     why = next((f" {each['stream']}: {each['reason']}" for each in omitted), "")
     return ConflictError(
-        f"{recording.session.name} has no {what}.{why} The format zip has all that was recorded."
+        f"{session.details.name} has no {what}.{why} The format zip has all that was recorded."
     )
 
 

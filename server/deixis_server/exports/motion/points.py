@@ -9,10 +9,12 @@ import numpy as np
 
 from deixis import geometry
 from deixis.streams import POSE_CHANNELS, Array, StreamDescription
-from deixis_server.capture.recordings import Block, Recording
+from deixis_server.capture.recordings import Block
 from deixis_server.exports.motion import about, poses
 from deixis_server.exports.motion.poses import Placing
 from deixis_server.exports.motion.series import Convert, Series, series_of
+from deixis_server.session.model import Session
+from deixis_server.session.wearers import model_of
 
 AXIS_LENGTH_M = 0.1
 
@@ -48,13 +50,13 @@ class Source(NamedTuple):
             yield values
 
 
-def sources(recording: Recording) -> tuple[list[Source], list[dict[str, Any]]]:
+def sources(session: Session) -> tuple[list[Source], list[dict[str, Any]]]:
     """And what had to be left out."""
-    found, omitted = [], about.without_samples(recording, _has_points)
-    markers = series_of(recording, poses.is_marker_set)
+    found, omitted = [], about.without_samples(session, _has_points)
+    markers = series_of(session, poses.is_marker_set)
     # These are the marker sets' markers again, and have numbers for names.
-    markers = markers or series_of(recording, _is_labelled)
-    others = [series_of(recording, wanted) for wanted in (poses.is_rigid_body, poses.has_bones)]
+    markers = markers or series_of(session, _is_labelled)
+    others = [series_of(session, wanted) for wanted in (poses.is_rigid_body, poses.has_bones)]
     for series in (*markers, *others[0], *others[1]):
         description, placing = series.description, Placing(series)
         if placing.why_not:
@@ -88,6 +90,8 @@ def _source(series: Series, placing: Placing) -> Source:
 
 def _points(series: Series, names: list[str], kind: str) -> list[Point]:
     model = series.model + "_hand" * (series.description.kind == "hand")
+    recorded = model_of(series.description.name, series.description.kind)
+    names = [name.removeprefix(f"{recorded}_").removeprefix(f"{recorded}:") for name in names]
     return [
         Point(series.name, model, name, kind, names[:row].count(name))
         for row, name in enumerate(names)

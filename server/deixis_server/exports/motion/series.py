@@ -14,6 +14,7 @@ from functools import cached_property, partial, reduce
 import numpy as np
 
 from deixis.clocks import SECOND_NS
+from deixis.quality import BadSegment
 from deixis.streams import Array, StreamDescription
 from deixis_server.capture.gaps import Gap
 from deixis_server.capture.layout import StreamLayout
@@ -21,6 +22,8 @@ from deixis_server.capture.recordings import Block, Recording, concatenate
 from deixis_server.exports.sync_report import Placement, pieces_in_session, placement
 from deixis_server.reading import resample
 from deixis_server.reading.spaces import wearer_of
+from deixis_server.session.model import Session
+from deixis_server.session.wearers import Wearer, model_of
 
 Convert = Callable[[Block], Array]
 Wanted = Callable[[StreamDescription], bool]
@@ -31,8 +34,17 @@ _UNKNOWN_RATE_HZ = 60
 
 @dataclass(frozen=True)
 class Series:
-    recording: Recording
+    session: Session
     streams: tuple[StreamLayout, ...]
+
+    @property
+    def recording(self) -> Recording:
+        return self.session.recording
+
+    @property
+    def wearer(self) -> Wearer:
+        known = [self.session.wearers[each.id] for each in self.streams]
+        return next((each for each in known if each.role), known[0])
 
     @property
     def description(self) -> StreamDescription:
@@ -40,12 +52,11 @@ class Series:
 
     @property
     def name(self) -> str:
-        return self.description.name
+        return self.wearer.stream
 
     @property
     def model(self) -> str:
-        """What Motive calls it, which may itself hold a slash."""
-        return self.name.partition(f"{self.description.kind}/")[2] or self.name
+        return model_of(self.name, self.description.kind)
 
     @property
     def stream_ids(self) -> list[str]:
@@ -72,29 +83,29 @@ class Series:
         return reduce(_shared, (list(stream.gaps) for stream in self.streams))
 
     @cached_property
-    def frozen_ns(self) -> list[list[int]]:
-        """The first and last time of each run of samples that only repeat the one before.
+    def quality(self) -> list[BadSegment]:
+        ids = self.stream_ids
+        return [each for each in self.session.quality if each.stream_id in ids]
 
-        A skeleton has no usable tracked flag, and that is how Motive sends one that it has lost.
-        """
-        runs: list[list[int]] = []
-        for stream in self.streams if self.description.kind == "skeleton" else ():
-            last, was_frozen = np.nan, False
-            for block in self.recording.read(stream):
-                poses = block.per_row["values"].reshape(len(block), -1)
-                repeats = np.r_[(poses[0] == last).all(), (poses[1:] == poses[:-1]).all(axis=1)]
-                edges = np.flatnonzero(np.diff(repeats, prepend=False, append=False))
-                own = block.per_sample["time_ns"][edges.reshape(-1, 2) - (0, 1)].tolist()
-                if was_frozen and repeats[0]:
-                    runs[-1][1] = own.pop(0)[1]
-                runs += own
-                last, was_frozen = poses[-1], repeats[-1]
-        return runs
+    @cached_property
+    def frozen_ns(self) -> list[tuple[int, int]]:
+        return [(each.start_ns, each.end_ns) for each in self.quality if each.kind == "frozen"]
+
+    def _measured(self, block: Block) -> Block:
+        """A frozen sample is no measurement, so it becomes NaN."""
+        values, time_ns = block.per_row["values"], block.per_sample["time_ns"]
+        if not self.frozen_ns or self.description.ragged or values.dtype.kind != "f":
+            return block
+        starts_ns, ends_ns = np.sort(self.frozen_ns, axis=0).T
+        frozen = starts_ns.searchsorted(time_ns, "right") > ends_ns.searchsorted(time_ns, "right")
+        values = values.copy()
+        values[frozen] = np.nan
+        return Block(block.per_sample, block.per_row | {"values": values})
 
     def samples(self, start_ns: int, end_ns: int) -> Block:
         """As recorded, with start <= t < end."""
         blocks = [b for each in self.streams for b in self.recording.read(each, start_ns, end_ns)]
-        return concatenate(self.streams[0], blocks)
+        return self._measured(concatenate(self.streams[0], blocks))
 
     def on_grid(
         self,
@@ -111,7 +122,8 @@ class Series:
         description = self.description.model_copy(update=now)
 
         def read(stream: StreamLayout, start_ns: int, end_ns: int) -> Block:
-            block = concatenate(stream, self.recording.read_around(stream, start_ns, end_ns))
+            blocks = self.recording.read_around(stream, start_ns, end_ns)
+            block = self._measured(concatenate(stream, blocks))
             if convert is None:
                 return block
             times = {name: block.per_sample[name] for name in ("time_ns", "frame")}
@@ -130,9 +142,9 @@ class Series:
             yield reduce(either, (block.per_row["values"] for block in blocks))
 
 
-def series_of(recording: Recording, wanted: Wanted) -> list[Series]:
+def series_of(session: Session, wanted: Wanted) -> list[Series]:
     """Those with a sample in the session, by name and then by when they began."""
-    duration_ns = recording.layout.duration_ns
+    recording, duration_ns = session.recording, session.layout.duration_ns
     began = [
         (stream.description.name, min(piece.extent_ns[0] for piece in pieces), stream)
         for stream in recording.layout.streams
@@ -143,7 +155,7 @@ def series_of(recording: Recording, wanted: Wanted) -> list[Series]:
     for *_, stream in sorted(began, key=lambda each: each[:2]):
         form = stream.description.model_dump_json(exclude=_NOT_OF_THE_FORM)
         alike[form, wearer_of(recording, stream.description)].append(stream)
-    return [Series(recording, tuple(streams)) for streams in alike.values()]
+    return [Series(session, tuple(streams)) for streams in alike.values()]
 
 
 def frame_count(recording: Recording, rate_hz: Fraction) -> int:

@@ -6,10 +6,9 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from deixis.fields import file_name
-from deixis.rig import Rig
-from deixis_server.capture.recordings import Recording
 from deixis_server.exports.motion.names import Names
 from deixis_server.exports.motion.series import Series
+from deixis_server.session.model import Session
 
 _LABEL_LENGTH = 30
 _NOBODY = "unassigned"
@@ -31,24 +30,14 @@ def label(text: str) -> str:
     return plain
 
 
-def subjects(recording: Recording, found: list[Series]) -> list[Subject]:
+def subjects(session: Session, found: list[Series]) -> list[Subject]:
     """Props go with the main speaker. A skeleton with no known wearer is nobody's."""
-    rig = Rig.model_validate(recording.session.rig)
-    calibrated = {each.head: each.wearer for each in recording.layout.calibrations}
-    pseudonyms: dict[str, str] = {p.role: p.pseudonym for p in recording.session.participants}
-
-    def wearer(series: Series) -> str | None:
-        said = (rig.wearer(stream.description) for stream in series.streams)
-        return next(filter(None, said), None) or calibrated.get(series.name)
-
-    bodies = {
-        (each.streams[0].agent, each.model): wearer(each) or _NOBODY
-        for each in found
-        if each.description.kind == "skeleton"
-    }
+    pseudonyms: dict[str, str] = {p.role: p.pseudonym for p in session.participants}
+    bodies = {(s.streams[0].agent, s.model) for s in found if s.description.kind == "skeleton"}
     own: dict[tuple[str | None, str], list[tuple[str, Series]]] = defaultdict(list)
     for each in found:
-        role = wearer(each) or bodies.get((each.streams[0].agent, each.model), "main")
+        is_prop = (each.streams[0].agent, each.model) not in bodies
+        role = each.wearer.role or ("main" if is_prop else _NOBODY)
         own[pseudonyms.get(role), pseudonyms.get(role, role)].append((role, each))
     labels = Names(joiner="x")
     return [

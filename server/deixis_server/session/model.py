@@ -1,0 +1,148 @@
+"""`Session`, from which routes, exports, releases and review read."""
+
+import json
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from deixis.errors import ConflictError
+from deixis.quality import BadSegment
+from deixis_server.building import Progress
+from deixis_server.capture.layout import StreamLayout
+from deixis_server.capture.recordings import Recording, Recordings
+from deixis_server.privacy import tags
+from deixis_server.reading.window import Moment
+from deixis_server.scenes.library import Library
+from deixis_server.scenes.recorded import RecordedScene, RecordedScenes
+from deixis_server.scenes.spans import TargetReport
+from deixis_server.session import quality
+from deixis_server.session.cache import Cache, digest
+from deixis_server.session.references import References, references
+from deixis_server.session.summary import SessionSummary, summarise
+from deixis_server.session.transcript import Transcript, transcript
+from deixis_server.session.wearers import Wearer, wearers
+from deixis_server.storage import digests, sessions
+from deixis_server.storage.database import Database
+
+
+class Session:
+    """One session on its timeline. Each part is read at its first use, and then stays as it is.
+
+    So open it anew for each request or job. To know that several parts belong together, read
+    `version` before them and compare it with that of the session opened again.
+    """
+
+    def __init__(
+        self,
+        recording: Recording,
+        scenes: RecordedScenes | None = None,
+        cache: Cache | None = None,
+    ) -> None:
+        self.recording = recording
+        self.details, self.layout = recording.session, recording.layout
+        self.id, self.participants = self.details.id, self.details.participants
+        self._scenes = scenes
+        self._cache = cache if self.details.state == "complete" else None
+
+    @cached_property
+    def recording_version(self) -> str:
+        """Changes with its details, samples, wearers and scene, but not with its labels."""
+        rooms = self.scene.rooms if self.details.state == "complete" else []
+        names = {self.details.room, *(each.name for each in rooms)}
+        geometry = {each.geometry for room in rooms for each in room.objects if each.geometry}
+        with self.recording.database.read() as tx:
+            scene = digests.of_rooms(tx, self.id, names, geometry)
+        details = vars(self.details) | {"awaiting": sorted(self.details.awaiting)}
+        growing = self.layout if self.details.state != "complete" else None
+        return digest(details, growing, scene)
+
+    @cached_property
+    def version(self) -> str:
+        """Changes with anything that a reader could see."""
+        with self.recording.database.read() as tx:
+            return f"{self.recording_version}-{digests.of_labels(tx, self.id)}"
+
+    @cached_property
+    def wearers(self) -> dict[str, Wearer]:
+        """By the stream's id."""
+        return wearers(self.recording)
+
+    @cached_property
+    def quality(self) -> list[BadSegment]:
+        return quality.bad_segments(self.recording, self._repeated_poses)
+
+    @cached_property
+    def transcript(self) -> Transcript:
+        return transcript(self.recording)
+
+    @cached_property
+    def references(self) -> References:
+        return references(self.recording)
+
+    @cached_property
+    def personal_ranges(self) -> list[tags.PersonalRange]:
+        return tags.listed(self.recording)
+
+    @cached_property
+    def scene(self) -> RecordedScene:
+        if self._scenes:
+            return self._scenes.of(self.recording)
+        return RecordedScene(self.recording, Library(self.recording.database))
+
+    def summary(self) -> SessionSummary:
+        return summarise(self.recording, self.quality, self.version)
+
+    def targets(
+        self, start: Moment = None, end: Moment = None, progress: Progress | None = None
+    ) -> TargetReport:
+        """What each participant looked at and pointed at, and when that is unknown."""
+
+        def cast() -> bytes:
+            gathering = self.scene.gathering(start, end, self.quality)
+            for share in gathering:
+                if progress:
+                    progress(share, "Following gaze and pointing")
+            return gathering.report().model_dump_json().encode()
+
+        if (start, end) != (None, None):
+            return TargetReport.model_validate_json(cast())
+        whole = self.derived("targets.json", self.recording_version, cast)
+        return TargetReport.model_validate_json(whole)
+
+    def derived(self, name: str, made_from: object, make: Callable[[], bytes]) -> bytes:
+        """From the cache, if it was made from the same before."""
+        return self._cache.content(self.id, name, made_from, make) if self._cache else make()
+
+    def _repeated_poses(self, stream: StreamLayout) -> list[tuple[int, int]]:
+        def scan() -> bytes:
+            return json.dumps(quality.repeated_poses(self.recording, stream)).encode()
+
+        made_from = (stream.pieces, stream.gaps, self.layout.duration_ns)
+        found = json.loads(self.derived(f"frozen-{stream.id}.json", made_from, scan))
+        return [(start_ns, end_ns) for start_ns, end_ns in found]
+
+
+class Sessions:
+    """Opens sessions by id. One serves a whole process, since it keeps layouts and meshes."""
+
+    def __init__(
+        self, database: Database, data_folder: Path, recordings: Recordings | None = None
+    ) -> None:
+        self._database = database
+        self.recordings = recordings or Recordings(database)
+        self.library = Library(database)
+        self.scenes = RecordedScenes(self.recordings, self.library)
+        self.cache = Cache(database, data_folder)
+
+    def open(self, session_id: str) -> Session:
+        return Session(self.recordings.open(session_id), self.scenes, self.cache)
+
+    def open_complete(self, session_id: str, purpose: str) -> Session:
+        """Refuses before the work of laying out one that still grows."""
+        with self._database.read() as tx:
+            details = sessions.get(tx, session_id)
+        if details.state != "complete":
+            raise ConflictError(
+                f"{details.name} is still {details.state}. {purpose} it once it is complete."
+            )
+        return self.open(session_id)

@@ -1,0 +1,95 @@
+"""Finds the segments in which a stream is missing, frozen, uncalibrated or loosely timed."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from deixis.clocks import MILLISECOND_NS
+from deixis.quality import LOOSE_ERROR_NS, BadKind, BadSegment
+from deixis_server.capture import tracks
+from deixis_server.capture.gaps import Gap
+from deixis_server.capture.layout import StreamLayout
+from deixis_server.capture.recordings import Recording
+from deixis_server.reading import spaces
+
+Range = tuple[int, int]
+
+# Motive also repeats a frame or two when it is late with solving the next.
+_LEAST_FROZEN_NS = 50 * MILLISECOND_NS
+_LOST = "The skeleton repeats its last pose, as it does when the cameras have lost it."
+
+
+def bad_segments(
+    recording: Recording, repeats_of: Callable[[StreamLayout], Iterable[Range]]
+) -> list[BadSegment]:
+    """In order of time. `repeats_of` gives `repeated_poses`, for which all samples are read."""
+    layout, found = recording.layout, []
+    for stream in layout.streams:
+        kinds: dict[BadKind, Iterable[Gap]] = {
+            "missing": stream.gaps,
+            "frozen": _frozen(recording, stream, repeats_of),
+            "uncalibrated": _uncalibrated(recording, stream),
+            "loosely_timed": _loosely_timed(stream),
+        }
+        for kind, parts in kinds.items():
+            for part in parts:
+                start_ns, end_ns = max(part.start_ns, 0), min(part.end_ns, layout.duration_ns)
+                if start_ns < end_ns or kind == "missing":
+                    own = {"stream_id": stream.id, "stream": stream.description.name, "kind": kind}
+                    within = {"start_ns": start_ns, "end_ns": end_ns}
+                    found.append(BadSegment(**dict(part) | own | within))
+    return sorted(found, key=lambda each: each.start_ns)
+
+
+def repeated_poses(recording: Recording, stream: StreamLayout) -> list[Range]:
+    """Each run of samples that equal the one before. A skeleton has no usable tracked flag."""
+    runs: list[Range] = []
+    last, was_frozen = np.nan, False
+    for block in recording.read(stream):
+        poses = block.per_row["values"].reshape(len(block), -1)
+        repeats = np.r_[(poses[0] == last).all(), (poses[1:] == poses[:-1]).all(axis=1)]
+        edges = np.flatnonzero(np.diff(repeats, prepend=False, append=False)).reshape(-1, 2)
+        own = [(a, b + 1) for a, b in block.per_sample["time_ns"][edges - (0, 1)].tolist()]
+        if was_frozen and repeats[0]:
+            own[0] = runs.pop()[0], own[0][1]
+        runs += own
+        last, was_frozen = poses[-1], repeats[-1]
+    return [(start_ns, end_ns) for start_ns, end_ns in runs if end_ns - start_ns > _LEAST_FROZEN_NS]
+
+
+def _frozen(
+    recording: Recording,
+    stream: StreamLayout,
+    repeats_of: Callable[[StreamLayout], Iterable[Range]],
+) -> Iterator[Gap]:
+    """Other devices may truly repeat a value, so for them the preflight's judgement counts."""
+    about, layout = stream.description, recording.layout
+    if about.kind == "skeleton" and not about.ragged and recording.session.state == "complete":
+        for start_ns, end_ns in repeats_of(stream):
+            yield Gap(start_ns=start_ns, end_ns=end_ns, cause="not_tracked", detail=_LOST)
+        return
+    for each in layout.findings:
+        if each.code in ("frozen", "frozen_fingers") and each.subject == about.name:
+            start_ns = each.start_ns - spaces.NOTICED_WITHIN_NS
+            end_ns = layout.duration_ns if each.end_ns is None else each.end_ns
+            yield Gap(start_ns=start_ns, end_ns=end_ns, cause=each.code, detail=each.message)
+
+
+def _uncalibrated(recording: Recording, stream: StreamLayout) -> list[Gap]:
+    """A lab without mocap has nothing to calibrate a headset to."""
+    has_mocap = any(tracks.can_be_head(each.description) for each in recording.layout.streams)
+    headset = spaces.headset_of(recording, stream.description)
+    return spaces.uncalibrated(recording, headset) if has_mocap and headset else []
+
+
+def _loosely_timed(stream: StreamLayout) -> Iterator[Gap]:
+    for piece in stream.pieces if stream.description.timing != "state" else ():
+        if piece.error_ns is None:
+            cause, detail = "error_unknown", "Nothing bounds the error of its times."
+        elif piece.error_ns > LOOSE_ERROR_NS:
+            error_ms = piece.error_ns / MILLISECOND_NS
+            cause, detail = "error_large", f"Its times may be wrong by {error_ms:.0f} ms."
+        else:
+            continue
+        start_ns, end_ns = piece.extent_ns
+        yield Gap(start_ns=start_ns, end_ns=end_ns, cause=cause, detail=detail)

@@ -1,0 +1,116 @@
+"""A session as the API and the zip's manifest describe it."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from pydantic import Field
+
+from deixis.clocks import SECOND_NS
+from deixis.fields import Frozen
+from deixis.quality import BadSegment
+from deixis.rig import Rig, Role
+from deixis.streams import StreamDescription
+from deixis_server.capture.gaps import Gap
+from deixis_server.capture.layout import PlacedFinding, PlacedMarker
+from deixis_server.capture.recordings import Recording
+from deixis_server.capture.timecode_axis import TimecodeRange, ranges_within
+from deixis_server.exports.sync_report import Placement as Placement
+from deixis_server.exports.sync_report import placement
+from deixis_server.scenes.history import was_told_of_a_room
+from deixis_server.scenes.people import Cast
+from deixis_server.scenes.targets import derived_streams
+from deixis_server.storage.calibrations import SessionCalibration
+from deixis_server.storage.sessions import Mark, Participant, Session, State
+
+
+class StreamSummary(Frozen):
+    id: str
+    name: str
+    kind: str
+    agent: str
+    wearer: Role | None
+    samples: int
+    gaps: tuple[Gap, ...]
+    placement: Placement | None = Field(description="Null if there is no sample to place")
+    description: StreamDescription
+
+
+class DerivedSummary(Frozen):
+    """Computed when it is read, by the same routes as a stream that was recorded."""
+
+    id: str
+    description: StreamDescription
+
+
+class SessionHeader(Frozen):
+    id: str
+    name: str
+    take: int
+    state: State
+    room: str
+    scenario: str
+    participants: tuple[Participant, ...]
+    notes: str
+    started_at: datetime
+    awaiting: list[str] = Field(description="Agents that have yet to send all of the session")
+    mark: Mark = Field(default="", description="With one, it is neither corrected nor released")
+    imported: bool = False
+
+    @classmethod
+    def of(cls, session: Session, **more: Any) -> Self:
+        started_at = datetime.fromtimestamp(session.start_wall_ns / SECOND_NS, UTC)
+        derived = {"started_at": started_at, "awaiting": sorted(session.awaiting)}
+        return cls(**(vars(session) | derived | more))
+
+
+class SessionSummary(SessionHeader):
+    duration_ns: int
+    revision: int = Field(description="Rises with a refit, and with data that comes late")
+    joined_by_wall_time: bool = Field(
+        description="The hub restarted and no agent's clock spanned it, so later times are rough"
+    )
+    markers: tuple[PlacedMarker, ...]
+    streams: list[StreamSummary]
+    rig: dict[str, Any]
+    timecode: tuple[TimecodeRange, ...] = ()
+    calibrations: tuple[SessionCalibration, ...] = ()
+    findings: tuple[PlacedFinding, ...] = ()
+    derived: tuple[DerivedSummary, ...] = ()
+    quality: tuple[BadSegment, ...] = ()
+    version: str = Field(default="", description="Changes with anything that a reader could see")
+
+
+def summarise(
+    recording: Recording, quality: Sequence[BadSegment] = (), version: str = ""
+) -> SessionSummary:
+    layout = recording.layout
+    rig = Rig.model_validate(recording.session.rig)
+    streams = [
+        StreamSummary(
+            id=stream.id,
+            name=stream.description.name,
+            kind=stream.description.kind,
+            agent=stream.agent,
+            wearer=rig.wearer(stream.description),
+            samples=recording.count(stream),
+            gaps=stream.gaps,
+            placement=placement(stream, layout.duration_ns),
+            description=stream.description,
+        )
+        for stream in layout.streams
+    ]
+    derived = derived_streams(Cast(recording)) if was_told_of_a_room(layout) else []
+    return SessionSummary.of(
+        recording.session,
+        duration_ns=layout.duration_ns,
+        joined_by_wall_time=layout.joined_by_wall_time,
+        markers=layout.markers,
+        streams=streams,
+        timecode=ranges_within(layout.timecodes.spans, layout.duration_ns),
+        calibrations=layout.calibrations,
+        findings=layout.findings,
+        quality=quality,
+        version=version,
+        derived=[DerivedSummary(id=d.id, description=d.description) for d in derived],
+    )

@@ -1,0 +1,146 @@
+"""A session's transcript: the current text of each chunk, with all that came before it."""
+
+from datetime import UTC, datetime
+
+from pydantic import Field
+
+from deixis.clocks import SECOND_NS
+from deixis.fields import Frozen
+from deixis_server.capture import audio
+from deixis_server.capture.chunk_times import chunk_clock
+from deixis_server.capture.recordings import Recording
+from deixis_server.storage import alignments, speech_jobs, tasks, transcripts
+from deixis_server.storage.alignments import AlignedWord, StoredAlignment
+from deixis_server.storage.transcripts import AuthorKind, Chunk, Kind, Revision
+
+
+class TimedWord(Frozen):
+    word: str
+    start: float
+    end: float
+    estimated: bool = Field(default=False, description="Not heard, but put between its neighbours")
+
+
+class Version(Frozen):
+    start: float = Field(description="Seconds since the session's start, as is `end`")
+    end: float
+    text: str
+    kind: Kind
+    speaker: str
+    author_kind: AuthorKind
+    author: str
+
+
+class PastVersion(Version):
+    deleted: bool
+    created_at: datetime
+
+
+class Segment(Version):
+    id: str
+    participant: str | None = Field(description="The pseudonym whose role is `speaker`")
+    corrected: bool = Field(description="An annotator has submitted this, changed or not")
+    asr_text: str | None = Field(description="Null for a region that no recogniser wrote down")
+    words: list[TimedWord] = Field(description="Empty while a changed text waits for the aligner")
+    words_by: str | None = Field(default=None, description="The model or file that timed them")
+    alignment_problem: str = ""
+    flags: tuple[str, ...]
+    split_from: str | None
+    task_state: tasks.State | None
+    stream_id: str
+    channel: int = Field(description="From 0, as in the stream's values")
+    frames: tuple[int, int] = Field(
+        description="Start and end in `frame`, which restarts with its agent"
+    )
+    wav_samples: tuple[int, int] = Field(description="Start and end in the stream's WAV file")
+    revisions: list[PastVersion]
+
+
+class Transcript(Frozen):
+    session_id: str
+    state: speech_jobs.State | None = Field(description="Of recognition; null until it is queued")
+    segments: list[Segment]
+    deleted: list[Segment] = Field(description="Chunks that an annotator removed")
+
+
+def transcript(recording: Recording) -> Transcript:
+    session = recording.session
+    with recording.database.read() as tx:
+        chunks = transcripts.of_session(tx, session.id)
+        states = {task.id: task.state for task in tasks.of_session(tx, session.id)}
+        job = speech_jobs.of_sessions(tx, [session.id]).get(session.id)
+        aligned = alignments.of_session(tx, session.id)
+    stretches = {s.id: audio.stretches(recording, s) for s in audio.audio_streams(recording)}
+    segments = [
+        _segment(
+            recording,
+            chunk,
+            stretches[chunk.source.stream_id],
+            states.get(chunk.task_id or ""),
+            aligned.get(chunk.id),
+        )
+        for chunk in chunks
+    ]
+    segments.sort(key=lambda segment: (segment.start, segment.channel))
+    return Transcript(
+        session_id=session.id,
+        state=job.state if job else None,
+        segments=[segment for segment in segments if not segment.revisions[-1].deleted],
+        deleted=[segment for segment in segments if segment.revisions[-1].deleted],
+    )
+
+
+def _segment(
+    recording: Recording,
+    chunk: Chunk,
+    stretches: list[audio.Stretch],
+    state: tasks.State | None,
+    alignment: StoredAlignment | None,
+) -> Segment:
+    source, current, at_ns = chunk.source, chunk.current, chunk_clock(recording, chunk)
+    middle = (current.start_frame + current.end_frame) // 2
+    words, problem = [AlignedWord(*word, estimated=False) for word in current.words], ""
+    words_by = chunk.recognised.author if words and chunk.recognised else None
+    if alignment and alignment.is_of(current):
+        words, words_by, problem = list(alignment.words), alignment.model, alignment.problem
+    stretch = min(
+        (each for each in stretches if each.run == source.run),
+        key=lambda each: max(each.first_frame - middle, middle - each.end_frame),
+    )
+
+    def seconds(frame: int) -> float:
+        return round(at_ns(frame) / SECOND_NS, 6)
+
+    def version(revision: Revision) -> PastVersion:
+        return PastVersion(
+            **vars(revision),
+            start=seconds(revision.start_frame),
+            end=seconds(revision.end_frame),
+            created_at=datetime.fromtimestamp(revision.created_wall_ns / SECOND_NS, UTC),
+        )
+
+    heard = [each for each in chunk.revisions if each.author_kind == "model" and not each.deleted]
+    to_wav = stretch.wav_sample - stretch.first_frame
+    pseudonyms: dict[str, str] = {p.role: p.pseudonym for p in recording.session.participants}
+    return Segment(
+        **version(current).model_dump(include=set(Version.model_fields)),
+        id=chunk.id,
+        participant=pseudonyms.get(current.speaker),
+        corrected=current.is_corrected,
+        asr_text=heard[0].text if heard else None,
+        words=[
+            TimedWord(word=w, start=seconds(a), end=seconds(b), estimated=e) for w, a, b, e in words
+        ],
+        words_by=words_by,
+        alignment_problem=problem,
+        flags=("not_transcribed",)
+        if len(chunk.revisions) == 1 and current.author_kind == "rule"
+        else current.flags,
+        split_from=chunk.split_from,
+        task_state=state,
+        stream_id=source.stream_id,
+        channel=source.channel,
+        frames=(current.start_frame, current.end_frame),
+        wav_samples=(max(0, current.start_frame + to_wav), current.end_frame + to_wav),
+        revisions=[version(revision) for revision in chunk.revisions],
+    )

@@ -1,0 +1,57 @@
+"""Digests of the rows that a session is read from. No writer can forget to change them."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any
+
+import sqlalchemy as sa
+
+from deixis_server.storage import schema
+from deixis_server.storage.database import Transaction
+
+_OF_CHUNKS = (schema.revisions, schema.alignments)
+_WHOLE = (schema.chunks, schema.utterances, schema.personal, *_OF_CHUNKS)
+# The rest of these rows is bookkeeping, which no reader sees.
+_BY_STATE = (schema.tasks, schema.speech_jobs, schema.reference_jobs)
+
+
+def of_labels(tx: Transaction, session_id: str) -> str:
+    """All that was said, labelled and tagged."""
+    own_chunks, queries = sa.select(schema.chunks.c.id).filter_by(session_id=session_id), []
+    for table in (*_WHOLE, *_BY_STATE):
+        columns = table.c if table in _WHOLE else [*table.primary_key, table.c.state]
+        own = (
+            table.c.chunk_id.in_(own_chunks)
+            if table in _OF_CHUNKS
+            else table.c.session_id == session_id
+        )
+        queries.append(_as_text(table, columns).where(own))
+    return _digest(tx, queries)
+
+
+def of_rooms(tx: Transaction, session_id: str, names: set[str], geometry: set[str]) -> str:
+    """The aliases of these rooms' objects, and which of their meshes have come."""
+    rooms, aliases, meshes = schema.rooms, schema.session_aliases, schema.geometry
+    has_come = meshes.c.sha256.in_(geometry) & (meshes.c.part == 0)
+    queries = [
+        _as_text(rooms, [rooms.c.name, rooms.c.settings]).where(rooms.c.name.in_(names)),
+        _as_text(aliases, aliases.c).where(aliases.c.session_id == session_id),
+        _as_text(meshes, [meshes.c.sha256]).where(has_come),
+    ]
+    return _digest(tx, queries)
+
+
+def _as_text(
+    table: sa.Table, columns: Iterable[sa.ColumnElement[Any]]
+) -> sa.Select[*tuple[Any, ...]]:
+    """Parsing the JSON would take most of the time."""
+    texts: list[Any] = [sa.cast(each, sa.Text) for each in columns]
+    return sa.select(*texts).order_by(*table.primary_key)
+
+
+def _digest(tx: Transaction, queries: Iterable[sa.Select[*tuple[Any, ...]]]) -> str:
+    digest = hashlib.sha256()
+    for number, query in enumerate(queries):
+        for row in tx.execute(query):
+            digest.update("\0".join(map(str, (number, *row))).encode())
+    return digest.hexdigest()[:16]
