@@ -13,6 +13,7 @@ from PIL import Image
 from pydantic import Field
 
 from deixis.fields import Frozen, Role
+from deixis.quality import BadSegment
 from deixis.streams import StreamDescription
 
 State = Literal["recording", "draining", "complete"]
@@ -66,6 +67,7 @@ class Stream(Frozen):
     wearer: Role | None
     samples: int | None = Field(default=None, description="None if it is derived on being read")
     gaps: tuple[Gap, ...] = ()
+    quality: tuple[BadSegment, ...] = Field(default=(), repr=False, exclude=True)
     placement: Placement | None = None
     description: StreamDescription = Field(repr=False, exclude=True)
 
@@ -125,7 +127,10 @@ class Reference(Frozen):
 
 
 class Target(Frozen):
-    """A stretch of looking or pointing at one thing."""
+    """A stretch of looking or pointing at one thing.
+
+    Where nobody can tell, `target` is `[unknown]` and `label` says why.
+    """
 
     wearer: Role
     by: str

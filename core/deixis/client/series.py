@@ -11,6 +11,7 @@ from deixis.client.nouns import Gap, Reference, Stream, Word
 from deixis.client.rows import Rows
 from deixis.clocks import SECOND_NS
 from deixis.columns import fully_named, holds_json, value_names, value_units
+from deixis.quality import BadSegment
 from deixis.streams import Array, StreamDescription
 
 if TYPE_CHECKING:
@@ -21,12 +22,13 @@ if TYPE_CHECKING:
 class Series:
     """`arrays` are those of docs/data.md, and `description` is of the values as they are here.
 
-    `gaps` are all of the stream's, also those outside what was read.
+    `gaps` and `quality` are all of the stream's, also those outside what was read.
     """
 
     description: StreamDescription
     arrays: dict[str, Array]
     gaps: tuple[Gap, ...]
+    quality: tuple[BadSegment, ...] = ()
 
     @classmethod
     def from_npz(cls, content: bytes, stream: Stream, changes: dict[str, Any]) -> Self:
@@ -40,7 +42,7 @@ class Series:
             changes["coordinate_frame"] = str(arrays.pop("coordinate_frame"))
             changes["bone_space"] = str(arrays.pop("bone_space")) or None
         description = StreamDescription(**stream.description.model_dump() | changes)
-        return cls(fully_named(description), arrays, stream.gaps)
+        return cls(fully_named(description), arrays, stream.gaps, stream.quality)
 
     @property
     def time_ns(self) -> NDArray[np.int64]:

@@ -13,6 +13,7 @@ from deixis.fields import Label
 from deixis_server.api.downloads import Moment
 from deixis_server.api.hub import Hub, HubParam
 from deixis_server.api.views import file_reply
+from deixis_server.edits import Edit
 from deixis_server.reading.window import instant_ns
 from deixis_server.review import checklist, movement, opening, sound, talk
 from deixis_server.review.search import Hits, Search
@@ -110,6 +111,6 @@ def save_plan(hub: HubParam, plan: checklist.NewPlan) -> None:
 
 
 @router.delete("/checklist/plan", status_code=204)
-def forget_plan(hub: HubParam) -> None:
+def forget_plan(hub: HubParam, request: Edit | None = None) -> None:
     """Go by what the sessions hold again."""
-    checklist.save_plan(hub.database, None)
+    checklist.forget_plan(hub.database, request or Edit())
