@@ -20,10 +20,10 @@ from deixis_server.exports.npz import selected_npz, several_npz
 from deixis_server.exports.parquet import parquet, selected_parquet
 from deixis_server.exports.sync_plot import sync_plot
 from deixis_server.exports.sync_report import SyncReport, sync_report
-from deixis_server.exports.transcript import Transcript, transcript
 from deixis_server.exports.wav import resampled_wav, wav
 from deixis_server.reading.selection import BoneSpace, Selection, select
 from deixis_server.scenes.targets import is_derived
+from deixis_server.session.transcript import Transcript
 from deixis_server.storage import sessions
 
 _ZIPS_AT_ONCE = 2
@@ -121,7 +121,7 @@ async def get_all_npz(
     selection = Selection(start, end)
 
     def make(download: Download) -> tuple[str, Iterator[bytes]]:
-        recording = hub.recordings.open(session_id)
+        recording = hub.sessions.open(session_id).recording
         chosen = {
             each.id: download.watched(select(recording, each, selection))
             for each in recording.layout.streams
@@ -148,9 +148,10 @@ async def get_npz(
     selection = Selection(start, end, _rate_hz(rate), space, bones, timecode)
 
     def make(download: Download) -> tuple[str, Iterator[bytes]]:
-        recording = hub.recordings.open(session_id)
+        session = hub.sessions.open(session_id)
+        recording = session.recording
         if is_derived(stream_id):
-            selected = download.watched(hub.scenes.of(recording).select(stream_id, selection))
+            selected = download.watched(session.scene.select(stream_id, selection))
             return f"{stream_id}.npz", selected_npz(selected, download.scratch)
         stream, described = recording.stream(stream_id), bool(space or bones or rate)
         selected = download.watched(select(recording, stream, selection))
@@ -176,9 +177,10 @@ async def get_parquet(
     selection = Selection(start, end, _rate_hz(rate), space, bones, timecode)
 
     def make(download: Download) -> tuple[str, Iterator[bytes]]:
-        recording = hub.recordings.open(session_id)
+        session = hub.sessions.open(session_id)
+        recording = session.recording
         if is_derived(stream_id):
-            selected = download.watched(hub.scenes.of(recording).select(stream_id, selection))
+            selected = download.watched(session.scene.select(stream_id, selection))
             return f"{stream_id}.parquet", selected_parquet(selected, download.scratch)
         name = f"{stream_stem(stream := recording.stream(stream_id))}.parquet"
         if selection == Selection():
@@ -203,7 +205,7 @@ async def get_wav(
     window = Selection(start, end, _rate_hz(rate))
 
     def make(download: Download) -> tuple[str, Iterator[bytes]]:
-        recording = hub.recordings.open(session_id)
+        recording = hub.sessions.open(session_id).recording
         stream = recording.stream(stream_id)
         name = f"{session_stem(recording)}-{stream_stem(stream)}.wav"
         if window == Selection():
@@ -228,26 +230,26 @@ def get_revision(hub: HubParam, session_id: str) -> int:
 @router.get("/sync")
 def get_sync_report(hub: HubParam, session_id: str) -> SyncReport:
     """How each stream got its times: method, measured rate, drift, error bound and gaps."""
-    return sync_report(hub.recordings.open(session_id))
+    return sync_report(hub.sessions.open(session_id).recording)
 
 
 @router.get("/sync.svg", **_file("image/svg+xml"))
 def get_sync_plot(hub: HubParam, session_id: str) -> Response:
     """The sync report as a picture."""
-    return Response(sync_plot(hub.recordings.open(session_id).layout), media_type="image/svg+xml")
+    return Response(sync_plot(hub.sessions.open(session_id).layout), media_type="image/svg+xml")
 
 
 @router.get("/transcript")
 def get_transcript(hub: HubParam, session_id: str, page: Paging = WHOLE) -> Transcript:
     """Each chunk's current text, the recogniser's text, and every revision."""
-    whole = transcript(hub.recordings.open(session_id))
+    whole = hub.sessions.open(session_id).transcript
     return whole.model_copy(update={"segments": page.of(whole.segments)})
 
 
 @router.get("/export.zip", dependencies=[Depends(_turn_for_a_zip)], **_file("application/zip"))
 def get_archive(hub: HubParam, session_id: str) -> StreamingResponse:
     """The whole session: manifest, a Parquet file per stream, WAV files, transcript and scene."""
-    recording = hub.recordings.open(session_id)
-    parts = archive(recording, hub.scratch(), hub.scenes.of(recording))
+    session = hub.sessions.open(session_id)
+    parts = archive(recording := session.recording, hub.scratch(), session.scene)
     started = chain([next(parts)], parts)
     return _attachment(started, f"{session_stem(recording)}.zip", "application/zip")

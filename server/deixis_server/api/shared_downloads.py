@@ -7,6 +7,7 @@ neither memory nor a turn.
 import asyncio
 import shutil
 import threading
+import time
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -19,6 +20,7 @@ from anyio import CapacityLimiter, to_thread
 from deixis.errors import UnavailableError
 from deixis_server.api.queues import Queue
 from deixis_server.building import SPARE_BYTES
+from deixis_server.capture.layout_process import ASKED_NS
 from deixis_server.capture.recordings import Block
 from deixis_server.reading.selection import Selected
 
@@ -136,6 +138,7 @@ class SharedDownloads:
             await asyncio.wait([before.writing])
         async with self._queue.turn():
             download.has_begun = True
+            ASKED_NS.set(time.monotonic_ns())  # Some readers have asked later than the first.
             await to_thread.run_sync(download.write, limiter=self._threads)
 
     def _finish(self, key: Hashable, download: Download) -> None:
