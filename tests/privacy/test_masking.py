@@ -4,14 +4,14 @@ import pytest
 from pydantic import ValidationError
 
 from deixis.errors import BadInputError, NotFoundError
-from deixis_server.exports.transcript import transcript
 from deixis_server.privacy import tags
-from deixis_server.privacy.masking import masking
 from deixis_server.privacy.tags import TimeRange
+from deixis_server.releases.likely_names import masking
+from deixis_server.session.transcript import transcript
 from deixis_server.storage.transcripts import Word
 from tests.support.referring import RATE_HZ, Talk
 
-TIMES_S = {"Ask": (0.5, 1.0), "Zebulon": (1.0, 2.0), "today.": (2.0, 3.0)}
+TIMES_S = {"Ask": (0.5, 1.0), "nobility": (1.0, 2.0), "today.": (2.0, 3.0)}
 
 
 @pytest.fixture
@@ -24,12 +24,11 @@ def recording(sqlite):
 
 
 def hidden(recording):
-    masks = masking(recording)
-    return [masks.hidden(s.start, s.end, s.text, s.words) for s in transcript(recording).segments]
+    return list(masking(recording).hidden.values())
 
 
 def silenced_s(recording):
-    return [ns / 1e9 for each in masking(recording).ranges_ns for ns in each]
+    return [ns / 1e9 for each in masking(recording).silenced_ns(10**10) for ns in each]
 
 
 def test_a_word_that_is_touched_is_hidden_whole_and_one_that_is_brushed_stays(recording):
@@ -37,7 +36,7 @@ def test_a_word_that_is_touched_is_hidden_whole_and_one_that_is_brushed_stays(re
     tag = tags.add(recording, TimeRange(start=zero_s + 0.98, end=zero_s + 1.3))
     assert hidden(recording) == [[False, True, False], [False] * 3]
     assert silenced_s(recording) == pytest.approx([zero_s + 0.93, zero_s + 2.05], abs=1e-3)
-    assert masking(recording).scrub("Ask zebulon's aunt") == "Ask [personal]'s aunt"
+    assert masking(recording).scrub("Ask nobility's aunt") == "Ask [personal]'s aunt"
 
     tags.remove(recording, tag.id)
     assert silenced_s(recording) == []

@@ -14,8 +14,12 @@ from PIL import Image
 from deixis.errors import ConflictError
 from deixis.ltc.decoder import LtcDecoder
 from deixis.streams import StreamDescription
+from deixis_server.capture.recordings import Recordings
+from deixis_server.privacy import tags
 from deixis_server.releases import snapshots
 from deixis_server.releases.names import Names, body_parts
+from deixis_server.session.transcript import transcript
+from deixis_server.storage import consents
 from tests.support.processes import stream_of
 from tests.support.searching import found_in, wav_chunks
 from tests.support.studies import PEOPLE, PLANTED, RATE_HZ, USER_BITS, Files, freeze
@@ -58,7 +62,7 @@ def test_no_stream_has_a_clock_or_a_count_of_its_own(published):
         for name, content in files.items()
         if name.startswith("recordings/recording001") and name.endswith(".parquet")
     }
-    assert len(tables) > 15
+    assert len(tables) == 14
     for name, table in tables.items():
         endings = {column.rpartition(".")[2] for column in table.column_names}
         assert not endings & {"frame", "host_ns", "device_ns", "timecode", "engine_frame"}, name
@@ -106,8 +110,17 @@ def test_one_who_withholds_audio_keeps_all_of_a_sessions_out(study, tmp_path):
     assert "recordings/recording001/skeleton-main.parquet" in files
 
 
-def test_what_a_speaker_with_no_role_has_refused_counts_too(published, study, tmp_path):
-    assert "without a recorded consent: 'Svetlana'" in published.said
+def test_a_speaker_with_no_role_must_consent_too(study, tmp_path):
+    with study.database.write() as tx:
+        consents.remove(tx, "Svetlana")
+    with pytest.raises(
+        ConflictError, match="No consent recorded: 'Svetlana' in 'Zelda 2031-07-19'"
+    ):
+        freeze(study, tmp_path / "v")
+    # Where she says nothing, only her microphone is left out.
+    files = freeze(study, tmp_path / "w", sessions=["last"], streams=True)
+    assert soundfile.info(io.BytesIO(files["recordings/recording001/audio.wav"])).channels == 1
+
     study.consent("Svetlana", audio=False)
     assert not snapshots.take(study.database, study.ids[0]).has_audio_consent
     # There she has a microphone, and no word in the transcript.
@@ -115,6 +128,64 @@ def test_what_a_speaker_with_no_role_has_refused_counts_too(published, study, tm
     study.consent("Svetlana", release=False)
     with pytest.raises(ConflictError, match="refused: 'Svetlana' in 'Zelda 2031-07-19' take 1 and"):
         freeze(study, tmp_path / "v")
+
+
+def test_no_body_goes_out_that_is_nobodys(published):
+    """Two skeletons are nobody's. In the last take, the interlocutor has no pseudonym either."""
+    files = Files.served(published.hub, "étude-v1")
+
+    def bodies(recording):
+        streams = files.json(f"recordings/{recording}/recording.json")["streams"]
+        names = (each["description"]["name"] for each in streams)
+        return {name for name in names if name.startswith(("skeleton", "marker", "pointing"))}
+
+    assert {name.split("-")[1] for name in bodies("recording001")} == {"main", "interlocutor"}
+    assert {name.split("-")[1] for name in bodies("recording004")} == {"main"}
+    seen = {
+        (each["recording_id"], person["object_id"].partition(":")[0])
+        for each in files.json("annotations.json").values()
+        for person in each["visible_people"]
+    }
+    assert {who for _, who in seen} == {"main", "interlocutor"}
+    assert ("recording004", "interlocutor") not in seen
+    assert "say who wore it" in published.said
+
+
+def silent_words(files, segments):
+    sound, rate_hz = soundfile.read(io.BytesIO(files["recordings/recording001/audio.wav"]))
+    return [
+        word.word
+        for each in segments
+        for word in each.words
+        if not sound[round(word.start * rate_hz) : round(word.end * rate_hz)].any()
+    ]
+
+
+def test_untagged_names_repeats_and_unknown_speakers_are_in_neither_text_nor_sound(study, tmp_path):
+    tour, second = study.ids[:2]
+    study.correct(tour, 0, "Did Maarika see Java here")
+    study.correct(tour, 3, "ask brunhilde about it")
+    study.correct(tour, 4, "Mind the step", speaker="unknown")
+    study.correct(tour, 5, "And Ebenezer's wall")  # As the recogniser heard it.
+    study.correct(second, 0, "Hope is here")
+    study.correct(tour, 1, "it was by hope")
+    study.work()
+    study.consent("unknown")
+    study.tag(second, 0.25, 0.35)
+    tags.judge_name(study.database, tour, "JAVA", is_personal=False)
+    files = freeze(study, tmp_path / "v", sessions=study.ids[:2], streams=True)
+    assert [each["text"] for each in files.json("utterances.json")] == [
+        "Did [personal] see Java here",
+        "it was by [personal]",
+        "[personal]  pillow 😀 matches those things there",
+        "ask [personal] about it",
+        "[personal] is here",
+    ]
+    assert silent_words(files, transcript(Recordings(study.database).open(tour)).segments) == [
+        *("Maarika", "hope", "Brunhilde's", "brunhilde", "Mind", "the", "step", "Ebenezer's")
+    ]
+    assert found_in(files.zipped, ["maarika", "brunhilde", "ebenezer", "the step"]) == {}
+    assert files.json("release.json")["left_out"]["utterances of unknown speakers"] == 1
 
 
 @pytest.mark.parametrize(

@@ -214,6 +214,7 @@ def test_the_tables_and_the_datasheet_count_what_is_there(published):
     assert read(published.folder, "release.json")["left_out"] == {
         "references in a personal range": 1,
         "references not verified": 2,
+        "streams of bodies of nobody who has consented": 24,
         "streams of timecode, names or unknown kinds": 20,
         "topics not verified": 1,
         "utterances not corrected": 1,

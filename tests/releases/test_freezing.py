@@ -152,7 +152,8 @@ def test_what_is_not_verified_goes_in_only_if_asked_and_says_so(study, tmp_path)
     assert files.json("release.json")["recordings"][0]["rooms"] == [ROOM]
     assert not any(name.endswith(".wav") or "skeleton" in name for name in files)
     notes = " ".join(report(study, "v")["notes"])
-    assert "A name may be in it: 'yorick-1987' in 'Zelda 2031-07-19' take 1 at 0.2 s" in notes
+    assert "Likely names that nobody tagged are masked: 'Yorick'." in notes
+    assert files.json("utterances.json")[0]["text"] == "[personal] likes the cubes here"
     assert "Too few to split by participant" in notes
 
 

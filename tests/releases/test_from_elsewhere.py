@@ -46,14 +46,17 @@ def test_a_corrected_transcript_goes_out_with_its_audio_and_is_credited_to_its_f
     wav = real("speech/bobby.wav")
     files = release_of(wav, real("speech/bobby.TextGrid"), corrected=True)
     (said,) = files.json("utterances.json")
-    assert (said["text"], said["participant"]) == ("BOBBY RIPPED THE LEDGER", "person001")
+    assert (said["text"], said["participant"]) == ("[personal] RIPPED THE LEDGER", "person001")
     assert said["words"][0]["start"] == pytest.approx(0.0647, abs=1e-4)
     assert [said["text_by"], said["words_by"]] == [
         {"kind": "annotator", "names": ["imported TextGrid file, corrected elsewhere"]},
         {"kind": "import", "names": ["imported TextGrid file"]},
     ]
     released = io.BytesIO(files["recordings/recording001/audio.wav"])
-    assert (soundfile.read(released)[0] == soundfile.read(wav)[0]).all()
+    (sound, rate_hz), name = soundfile.read(released), said["words"][0]
+    assert not sound[round(name["start"] * rate_hz) : round(name["end"] * rate_hz)].any()
+    rest = slice(round((name["end"] + 0.06) * rate_hz), None)
+    assert (sound[rest] == soundfile.read(wav)[0][rest]).all()
 
 
 def test_a_transcript_that_came_alone_has_no_audio(release_of):

@@ -161,11 +161,11 @@ class Labels:
         self.database = database
         self.settings = Settings(twice_share=0, aligner_model=ALIGNER, view_size=SIZE)
 
-    def correct(self, session_id, number, text):
+    def correct(self, session_id, number, text, **changes):
         """As a transcript's annotator, and then the aligner. The references are left due."""
         with self.database.write() as tx:
             (chunk,) = transcripts.of_id(tx, f"{session_id}-{number}")
-            transcripts.revise(tx, chunk, said := replace(chunk.current, text=text))
+            transcripts.revise(tx, chunk, said := replace(chunk.current, text=text, **changes))
             edges = np.linspace(said.start_frame, said.end_frame, len(text.split()) + 1)
             _align(tx, chunk.id, text, np.rint(edges).astype(int).tolist())
             reference_jobs.mark(tx, session_id)
@@ -241,6 +241,7 @@ class Study(Labels):
         with self.database.write() as tx:
             for each in people:
                 consents.save(tx, consents.Consent(each["pseudonym"], True, audio, f"Form {DATE}"))
+            consents.save(tx, consents.Consent("Svetlana", True, True))
             for number, (speaker, start_s, text, corrected, _) in enumerate(lines):
                 edges_s = started_s + start_s + WORD_S * np.arange(len(text.split()) + 1)
                 _say(tx, source, number, speaker, text, edges_s * rate_hz, corrected)

@@ -6,18 +6,29 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from deixis.errors import BadInputError, describe_invalid
+from deixis_server.privacy.names import NameFinder
 from deixis_server.storage.alignments import StoredAlignment
+from deixis_server.storage.transcripts import Chunk
 
 CONTROL = "privacy"
+
+_CLEARED = "not personal"
+_CLEARED_LABEL = (
+    f'<Label value="{_CLEARED}" background="#bbbbbb" hotkey="n" '
+    'hint="For a proposed name that is none: it stays in releases"/>'
+)
+_PERSONAL_LABEL = re.compile(r'<Label value="personal"[^>]*/>')
+_PROPOSED = "likely-name-"
 
 
 def labels(over: str) -> str:
     return (
         f'<Labels name="{CONTROL}" toName="{over}"><Label value="personal" background="#555555" '
-        'hotkey="p" hint="Names, places and dates: masked in releases"/></Labels>'
+        'hotkey="p" hint="Names, places and dates: masked in releases"/>'
+        f"{_CLEARED_LABEL}</Labels>"
     )
 
 
@@ -26,7 +37,44 @@ def upgraded(config: str, upgrades: Iterable[tuple[str, str]]) -> str:
     if f'name="{CONTROL}"' not in config:
         for old, new in upgrades:
             config = config.replace(old, new, 1)
+    if f'value="{_CLEARED}"' not in config:
+        config = _PERSONAL_LABEL.sub(lambda found: found[0] + _CLEARED_LABEL, config, count=1)
     return config
+
+
+def proposed_regions(
+    finder: NameFinder, chunks: Iterable[Chunk], first_frame: int, rate_hz: int
+) -> list[dict[str, Any]]:
+    """Over the likely names in a clip that begins at that frame. A name whose time is not known
+    gets no region, and is proposed on the text and before a release."""
+    spans = []
+    for said in (each.current for each in chunks):
+        if len(said.words) == len(tokens := list(re.finditer(r"\S+", said.text))):
+            names = finder.find(said.text)
+            for token, word in zip(tokens, said.words, strict=True):
+                start, end = (
+                    min(max(frame, said.start_frame), said.end_frame) - first_frame
+                    for frame in (word.start_frame, word.end_frame)
+                )
+                if start < end and any(token.start() <= n.start < token.end() for n in names):
+                    # Whisper's edges are rough, and a word that is touched is masked whole.
+                    edge = (end - start) / 4
+                    spans.append({"start": (start + edge) / rate_hz, "end": (end - edge) / rate_hz})
+    return _proposed("audio", spans)
+
+
+def proposed_spans(text: str, context: Iterable[str]) -> list[dict[str, Any]]:
+    """Over the likely names in a text."""
+    names = NameFinder([*(each.partition(": ")[2] for each in context), text]).find(text)
+    return _proposed("text", [{"start": n.start, "end": n.end, "text": n.written} for n in names])
+
+
+def _proposed(over: str, spans: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    part = {"from_name": CONTROL, "to_name": over, "type": "labels"}
+    return [
+        part | {"id": f"{_PROPOSED}{number}", "value": span | {"labels": ["personal"]}}
+        for number, span in enumerate(spans)
+    ]
 
 
 class Span(BaseModel):
@@ -36,6 +84,12 @@ class Span(BaseModel):
 
     start: float
     end: float
+    # Not in its repr, which is part of the id of every stored tag.
+    labels: object = Field(default=None, repr=False)
+
+    @property
+    def cleared(self) -> bool:
+        return self.labels == [_CLEARED]
 
 
 def split(annotation: Mapping[str, Any]) -> tuple[dict[str, Any], list[Span]]:
@@ -62,16 +116,20 @@ def split(annotation: Mapping[str, Any]) -> tuple[dict[str, Any], list[Span]]:
 
 
 def readable(annotation: Mapping[str, Any]) -> Iterator[Span]:
-    """Its personal regions, whatever is wrong with the rest of it."""
+    """Its personal regions, whatever is wrong with the rest of it. A skip judges no proposal."""
     result = annotation.get("result")
     for part in result if isinstance(result, list) else ():
         with suppress(BadInputError):
-            yield from split({"result": [part]})[1]
+            for span in split({"result": [part]})[1]:
+                is_proposal = str(part.get("id")).startswith(_PROPOSED)
+                if not (annotation.get("was_cancelled") and (is_proposal or span.cleared)):
+                    yield span
 
 
 def tag_id(task_id: str, annotation: Mapping[str, Any], what: object) -> str:
     """The same at every poll."""
-    return hashlib.sha256(f"{task_id} {annotation['id']} {what}".encode()).hexdigest()[:16]
+    cleared = " cleared" * (isinstance(what, Span) and what.cleared)
+    return hashlib.sha256(f"{task_id} {annotation['id']} {what}{cleared}".encode()).hexdigest()[:16]
 
 
 def frames_of(span: Span, text: str, alignment: StoredAlignment | None) -> Iterator[int]:

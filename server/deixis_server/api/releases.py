@@ -1,18 +1,28 @@
-"""Routes that freeze and list releases."""
+"""Routes that freeze, list and recall releases, and that judge likely names before one."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from pydantic import ConfigDict
 
+from deixis.fields import Frozen, Name
 from deixis_server.api.hub import HubParam
-from deixis_server.releases import register
+from deixis_server.api.paging import Paging
+from deixis_server.privacy import recalls, tags
+from deixis_server.releases import likely_names, register
 from deixis_server.releases.register import ReleaseList, ReleaseStatus
 from deixis_server.releases.request import ReleaseRequest
 
-router = APIRouter(prefix="/api/v1/releases", tags=["Releases"])
+router = APIRouter(prefix="/api/v1", tags=["Releases"])
 
 
-@router.post("", status_code=202)
+class Judgement(Frozen):
+    model_config = ConfigDict(extra="forbid")
+
+    personal: bool
+
+
+@router.post("/releases", status_code=202)
 def make_release(hub: HubParam, request: ReleaseRequest) -> ReleaseStatus:
     """Freeze sessions as a dataset. Follow it by name, or as the build that `id` names."""
     register.begin(hub.database, hub.settings, request)
@@ -20,7 +30,7 @@ def make_release(hub: HubParam, request: ReleaseRequest) -> ReleaseStatus:
     return register.find(hub.database, hub.builder.get, request.name)
 
 
-@router.get("")
+@router.get("/releases")
 def list_releases(
     hub: HubParam,
     limit: Annotated[int, Query(ge=1, le=500)] = 100,
@@ -30,7 +40,33 @@ def list_releases(
     return register.listed(hub.database, hub.builder.get, limit, offset)
 
 
-@router.get("/{name}")
+@router.get("/releases/{name}")
 def get_release(hub: HubParam, name: str) -> ReleaseStatus:
     """Its zip is at /builds/ID/file."""
     return register.find(hub.database, hub.builder.get, name)
+
+
+@router.get("/recalls")
+def list_recalls(hub: HubParam, page: Paging) -> list[recalls.Recall]:
+    """Releases that hold what somebody has since refused, until they are marked as recalled."""
+    return page.of(recalls.listed(hub.database))
+
+
+@router.post("/releases/{name}/recalled", status_code=204)
+def mark_recalled(hub: HubParam, name: str) -> None:
+    """Say that all other copies have been recalled. The hub then deletes its own."""
+    recalls.mark_recalled(hub.database, hub.builder.discard, name)
+
+
+@router.get("/sessions/{session_id}/names")
+def list_likely_names(
+    hub: HubParam, session_id: str, page: Paging
+) -> list[likely_names.LikelyName]:
+    """Words that nobody has tagged, and that a release masks since they are probably names."""
+    return page.of(likely_names.listed(hub.recordings.open(session_id)))
+
+
+@router.put("/sessions/{session_id}/names/{word}", status_code=204)
+def judge_likely_name(hub: HubParam, session_id: str, word: Name, request: Judgement) -> None:
+    """Say that a likely name is not personal in this session, or take that back."""
+    tags.judge_name(hub.database, session_id, word, request.personal)

@@ -83,12 +83,22 @@ def release(
     fetch: Annotated[
         bool, typer.Option("--fetch", help="Download one that was made, or begun, before.")
     ] = False,
+    recalled: Annotated[
+        bool,
+        typer.Option("--recalled", help="Say that its copies were recalled. Deletes the hub's."),
+    ] = False,
     hub: Hub = LOCAL_HUB,
     as_json: Json = False,
 ) -> None:
     """Freeze sessions as an anonymous dataset, and download, check and unpack it."""
     from deixis_server.releases import unpacking
 
+    if recalled:
+        client, route = connect(hub), f"/releases/{quote(name, safe='')}"
+        client.request("POST", f"{route}/recalled")
+        done = f"{name} is marked as recalled, and the hub has no copy of it."
+        _print(json.dumps(client.request("GET", route)) if as_json else done)
+        return
     chosen = {
         each.name: context.params[each.name]
         for each in context.command.params
@@ -113,13 +123,12 @@ def release(
     if not fetch:
         client.request("POST", "/releases", request.model_dump(mode="json"))
     told = _fetch(client, request.name, folder) | {"folder": str(folder)}
-    # As bytes, since a pipe on Windows has an encoding that lacks most characters.
-    typer.echo((json.dumps(told) if as_json else _summary(told)).encode(errors="replace"))
+    _print(json.dumps(told) if as_json else _summary(told))
 
 
 @app.command()
 def releases(hub: Hub = LOCAL_HUB, as_json: Json = False) -> None:
-    """List the hub's releases."""
+    """List the hub's releases, and those whose copies must be recalled."""
     client, found = connect(hub), list[dict[str, Any]]()
     while page := client.request("GET", "/releases", None, {"offset": len(found)})["releases"]:
         found += page
@@ -127,8 +136,65 @@ def releases(hub: Hub = LOCAL_HUB, as_json: Json = False) -> None:
         f"{each['name']:<24} {each['state']:<8} {_counted(each['counts']) or each['detail']}"
         for each in found
     ]
+    lines += [each["recall"] for each in found if each["recall"]]
     text = "\n".join(lines) or "There is no release yet. Make one with `deixis release NAME`."
-    typer.echo((json.dumps(found) if as_json else text).encode())
+    _print(json.dumps(found) if as_json else text)
+
+
+@app.command()
+def names(
+    sessions: Annotated[
+        list[str] | None, typer.Option("--session", help="A name or id. By default, all.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(help="This word is not personal. May be repeated.")
+    ] = None,
+    mask: Annotated[list[str] | None, typer.Option(help="Take back an earlier --keep.")] = None,
+    hub: Hub = LOCAL_HUB,
+    as_json: Json = False,
+) -> None:
+    """List the likely names that a release masks, and say which of them are not personal."""
+    client = connect(hub)
+    chosen = {each.id: each for each in client.sessions()}
+    for wanted in sessions or ():
+        if not any(wanted in (each.id, each.name) for each in chosen.values()):
+            raise NotFoundError(f"There is no session {wanted!r}. See `deixis sessions`.")
+    ids = [key for key, each in chosen.items() if not sessions or {key, each.name} & set(sessions)]
+
+    def read() -> list[dict[str, Any]]:
+        found = []
+        with showing("Reading transcripts") as progress:
+            for done, key in enumerate(ids):
+                progress(done / len(ids), chosen[key].name)
+                listed = client.request("GET", f"/sessions/{key}/names")
+                found += [each | {"session_id": key} for each in listed]
+        return sorted(found, key=lambda each: each["word"].casefold())
+
+    found = read()
+    judged = {w.casefold(): False for w in keep or ()} | {w.casefold(): True for w in mask or ()}
+    if strange := judged.keys() - {each["word"].casefold() for each in found}:
+        raise BadInputError(
+            f"Nothing was changed: {min(strange)!r} is not a likely name there. See `deixis names`."
+        )
+    for each in (one for one in found if one["word"].casefold() in judged):
+        route = f"/sessions/{each['session_id']}/names/{quote(each['word'], safe='')}"
+        client.request("PUT", route, {"personal": judged[each["word"].casefold()]})
+    found = read() if judged else found
+    lines = [
+        f"{each['word']:<16} {'masked' if each['personal'] else 'kept':<6} "
+        f"{len(each['occurrences']):>3} in {session.name} take {session.take}, first at "
+        f"{first['start']:.1f} s: {first['text']}"
+        for each in found
+        for session, first in [(chosen[each["session_id"]], each["occurrences"][0])]
+    ]
+    hint = "If a masked word is not personal, give --keep WORD."
+    text = "\n".join([*lines, hint]) if lines else "No likely name was found."
+    _print(json.dumps(found) if as_json else text)
+
+
+def _print(text: str) -> None:
+    # As bytes, since a pipe on Windows has an encoding that lacks most characters.
+    typer.echo(text.encode(errors="replace"))
 
 
 def _answers(path: Path) -> dict[str, Any]:
@@ -152,11 +218,9 @@ def _fetch(client: "Client", name: str, folder: Path) -> dict[str, Any]:
             client.download(begun["id"], archive, progress)
             unpacking.unpack(archive, folder, progress)
     except NotFoundError as error:
-        if client.request("GET", route)["state"] != "erased":
+        if (now := client.request("GET", route))["state"] != "erased":
             raise
-        raise ConflictError(
-            f"{name} was erased when a participant withdrew. Make another."
-        ) from error
+        raise ConflictError(f"{name}{now['detail'].removeprefix('It')} Make another.") from error
     except KeyboardInterrupt:
         typer.echo(f"The hub goes on. Get it with `deixis release {name} --fetch`.", err=True)
         raise

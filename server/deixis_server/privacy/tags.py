@@ -8,7 +8,9 @@ from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, ConflictError, NotFoundError
 from deixis.fields import Frozen, new_id
 from deixis_server.capture.recordings import Recording
-from deixis_server.storage import personal
+from deixis_server.privacy.names import words_of
+from deixis_server.storage import personal, sessions
+from deixis_server.storage.database import Database
 from deixis_server.storage.personal import Tag
 
 
@@ -40,9 +42,10 @@ def tag_range_ns(recording: Recording, tag: Tag) -> tuple[int, int]:
     return piece.map.at(tag.start), piece.map.at(tag.end)
 
 
-def listed(recording: Recording) -> list[PersonalRange]:
+def listed(recording: Recording, cleared: bool = False) -> list[PersonalRange]:
+    """With `cleared`, what was said not to be personal. An empty range means the whole session."""
     with recording.database.read() as tx:
-        tags = personal.of_session(tx, recording.session.id)
+        tags = personal.of_session(tx, recording.session.id, cleared)
     return sorted((_placed(recording, tag) for tag in tags), key=lambda each: each.start)
 
 
@@ -65,6 +68,20 @@ def remove(recording: Recording, tag_id: str) -> None:
         if personal.is_held_by_a_task(tx, tags[tag_id]):
             raise ConflictError("That tag is part of an annotation. Delete it in Label Studio.")
         personal.remove(tx, [tag_id])
+
+
+def judge_name(database: Database, session_id: str, word: str, is_personal: bool) -> None:
+    """Says that a likely name is personal nowhere in the session, or takes that back."""
+    found = words_of(word)
+    if len(found) != 1:
+        raise BadInputError(f"{word!r} is not one word. Give each word as `deixis names` lists it.")
+    key = found[0].key
+    with database.write() as tx:
+        sessions.get(tx, session_id)
+        said = personal.of_session(tx, session_id, cleared=True)
+        personal.remove(tx, [each.id for each in said if not each.stream_id and each.text == key])
+        if not is_personal:
+            personal.add(tx, [Tag(new_id(), session_id, 0, 0, "hub user", text=key, cleared=True)])
 
 
 def _placed(recording: Recording, tag: Tag) -> PersonalRange:

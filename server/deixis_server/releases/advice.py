@@ -1,21 +1,24 @@
 """What a researcher should read before publishing. None of it goes into the release."""
 
-import re
 from collections.abc import Iterator, Sequence
-from typing import get_args
 
-from deixis.fields import Role
+from deixis_server.privacy.recalls import NO_AUDIO_NOTE
 from deixis_server.releases.choosing import some, title
 from deixis_server.releases.questions import KEYS
 from deixis_server.releases.snapshots import Snapshot
 from deixis_server.releases.study import Study
 
-_SHORTEST_NAME = 3
+_MOST_NAMES = 40
 
 
 def notes(study: Study, snapshots: Sequence[Snapshot]) -> Iterator[str]:
     request = study.request
-    yield from _names_said(study, snapshots)
+    likely = (each for one in snapshots for each in one.masking.proposals if not each.is_cleared)
+    if masked := sorted({each.word.key: repr(each.word.written) for each in likely}.values()):
+        yield (
+            f"Likely names that nobody tagged are masked: {some(masked, _MOST_NAMES)}. If one is "
+            "not personal, give it to `deixis names --keep` and make another release."
+        )
     if study.split_note:
         other = "room" if request.split_by == "participant" else "participant"
         yield study.split_note + f" Try --split-by {other}." * (len(study.recordings) > 2)
@@ -24,10 +27,15 @@ def notes(study: Study, snapshots: Sequence[Snapshot]) -> Iterator[str]:
         yield f"It has no references.{step}"
     if unseen := sum(each.visibility == "no_view" for each in study.annotations):
         yield f"References with no view, as there was no room or tracked head: {unseen}."
-    if others := sorted({repr(name) for each in snapshots for name in each.unasked}):
+    if any(count for cause, count in study.left_out.items() if "unknown speakers" in cause):
         yield (
-            f"Speakers with no role are in it without a recorded consent: {some(others)}. If they "
-            "refuse, record that under the same name and make another release."
+            "What unknown speakers said is left out and silenced. Pick its speaker in Label "
+            "Studio, or name the speakers when you import the transcript."
+        )
+    if any(count for cause, count in study.left_out.items() if "nobody" in cause):
+        yield (
+            "Bodies and microphones of nobody who has consented are left out, also from the "
+            "views. If one is a participant's, say who wore it with Correct… on the dashboard."
         )
     pairs = list(zip(study.recordings, snapshots, strict=True))
     unheard = [
@@ -39,36 +47,6 @@ def notes(study: Study, snapshots: Sequence[Snapshot]) -> Iterator[str]:
     if unheard:
         yield f"Nobody has corrected, or checked for personal matter, all of {some(unheard)}."
     if silent := [title(snapshot.session) for one, snapshot in pairs if one.audio == "withheld"]:
-        yield f"Somebody withheld their audio, so there is none of {some(silent)}."
+        yield f"{NO_AUDIO_NOTE} {some(silent)}."
     if unanswered := len(KEYS) - len(request.datasheet):
         yield f"The datasheet lacks {unanswered} of your answers. See --datasheet-template."
-
-
-def _names_said(study: Study, snapshots: Sequence[Snapshot]) -> Iterator[str]:
-    """A release cannot know what is a name, but it can look for those that the hub was told."""
-    known = {name.casefold() for each in snapshots for name in each.personal_names()}
-    known = {name for name in known if len(name) >= _SHORTEST_NAME} - set(get_args(Role))
-    if not known:
-        return
-    longest_first = "|".join(map(re.escape, sorted(known, reverse=True)))
-    pattern = re.compile(rf"(?<![^\W_])({longest_first})(?![^\W_])")
-    titles = {
-        one.recording_id: title(snapshot.session)
-        for one, snapshot in zip(study.recordings, snapshots, strict=True)
-    }
-    places = [
-        (f"{each.text}\n{each.topic}", f"{titles[each.recording_id]} at {each.start:.1f} s")
-        for each in study.utterances
-    ]
-    places += [
-        (f"{name}\n{label}", f"the object {name!r}")
-        for snapshot in snapshots
-        for name, label in snapshot.labels.items()
-    ]
-    found = {
-        f"{said[0]!r} in {place}": None
-        for text, place in places
-        if (said := pattern.search(text.casefold()))
-    }
-    if found:
-        yield f"A name may be in it: {some(list(found))}. If so, mask it and make another release."

@@ -7,12 +7,12 @@ import numpy as np
 
 from deixis.clocks import SECOND_NS
 from deixis.streams import Array
-from deixis_server.exports.references import TimedReference
 from deixis_server.releases import records
 from deixis_server.scenes.camera import Camera
 from deixis_server.scenes.people import Cast
 from deixis_server.scenes.recorded import RecordedScene
 from deixis_server.scenes.targets import Derived, Targets
+from deixis_server.session.references import TimedReference
 
 # The eyes reach a referent before it is named, and a hand stays on it afterwards.
 BEFORE_S, AFTER_S = 1.0, 0.5

@@ -1,7 +1,8 @@
 """Finds the sessions that a request means, and refuses those that may not or cannot go in."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, get_args
 
 from deixis.errors import ConflictError, NotFoundError
@@ -16,6 +17,8 @@ from deixis_server.storage.sessions import Session
 
 _NAMED = 8
 _ROLES = set(get_args(Role))
+# What annotators, imports and diarisation call a speaker who could be anybody.
+_UNKNOWN = re.compile(r"other|unknown|(?:speaker|spk)[ _-]?\d*", re.IGNORECASE)
 _NAME_THEM = "name them in the session's details, on the dashboard"
 
 
@@ -78,10 +81,22 @@ def _filtered(among: Sequence[Session], request: ReleaseRequest) -> list[Session
     return found
 
 
-def consents_in(tx: Transaction, session: Session) -> dict[str, Consent | None]:
+def consents_in(tx: Transaction, session: Session) -> dict[str, Consent]:
     """Of its participants, and of its speakers with no role, by the name of their microphone."""
-    given = consents.of(tx, present := sorted(people.in_session(tx, session)))
-    return {name: given.get(name) for name in present}
+    return consents.of(tx, people.in_session(tx, session))
+
+
+def consenting(session: Session, given: Mapping[str, Consent]) -> set[str]:
+    """The roles and names whose words, voices and bodies may go out."""
+    agreed = {name for name, each in given.items() if each.release}
+    agreed -= {name for name in agreed if _is_unknown(session, name)}
+    return agreed | {each.role for each in session.participants if each.pseudonym in agreed}
+
+
+def _is_unknown(session: Session, speaker: str) -> bool:
+    """No consent can cover such a name, since it means somebody else in each session."""
+    named = {name for each in session.participants for name in (each.pseudonym, each.role)}
+    return speaker not in named and _UNKNOWN.fullmatch(speaker) is not None
 
 
 def _speakers(tx: Transaction, session: Session) -> set[str]:
@@ -119,7 +134,13 @@ def refuse_unfit(tx: Transaction, chosen: Sequence[Session]) -> None:
             faults[fault].append(title(session))
     present = people.in_sessions(tx, chosen)
     given = consents.of(tx, set().union(*present.values()))
-    for name in sorted({*pseudonyms(chosen), *given}):
+    guests = {
+        name
+        for each in chosen
+        for name in speaking[each.id] - _ROLES - {p.role for p in each.participants}
+        if not _is_unknown(each, name)
+    }
+    for name in sorted({*pseudonyms(chosen), *guests, *given}):
         if name not in given or not given[name].release:
             where = [title(each) for each in chosen if name in present[each.id]]
             fault = (

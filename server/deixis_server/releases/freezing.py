@@ -9,13 +9,22 @@ from deixis.errors import ConflictError
 from deixis.fields import Role, file_name
 from deixis_server.building import Outcome, Work
 from deixis_server.capture.recordings import Recordings
-from deixis_server.releases import advice, choosing, records, snapshots, splits, starter, writing
+from deixis_server.releases import (
+    advice,
+    choosing,
+    likely_names,
+    records,
+    snapshots,
+    splits,
+    starter,
+    writing,
+)
 from deixis_server.releases.names import Names, room_key
 from deixis_server.releases.register import Order, Report
 from deixis_server.releases.rooms import setting
 from deixis_server.releases.sights import Sights
 from deixis_server.releases.snapshots import Snapshot
-from deixis_server.releases.streams import Streams, interval, is_microphone
+from deixis_server.releases.streams import Streams, interval, microphones, of_consenting
 from deixis_server.releases.study import Study
 from deixis_server.releases.talk import Talk
 from deixis_server.scenes import builtin
@@ -36,10 +45,11 @@ def build(work: Work) -> Outcome:
     order, folder = Order(**work.request), work.folder / "release"
     archive = work.folder / f"{file_name(order.request.name)}.zip"
     for _ in range(_ATTEMPTS):
-        taken = []
+        taken, opened = [], map(Recordings(work.database).open, order.session_ids)
+        tagged = {name for each in opened for name in likely_names.masking(each).tagged_names}
         for done, session_id in enumerate(order.session_ids):
             work.progress(_READ * done / len(order.session_ids), "Reading labels")
-            taken.append(snapshots.take(work.database, session_id))
+            taken.append(snapshots.take(work.database, session_id, tagged))
         with work.database.write() as tx:
             people = choosing.pseudonyms(each.session for each in taken)
             releases.update(tx, work.id, participants=people)
@@ -90,6 +100,11 @@ class _Freezing:
             left_out=study.omissions(),
             notes=list(advice.notes(study, self._taken)),
             key=self._names.key(),
+            audio_session_ids=[
+                snapshot.session.id
+                for snapshot, recording in zip(self._taken, study.recordings, strict=True)
+                if recording.audio == "included"
+            ],
         )
 
     def _split_keys(self, snapshot: Snapshot) -> list[str]:
@@ -101,9 +116,12 @@ class _Freezing:
         self, snapshot: Snapshot, split: records.Split, progress: Callable[[float, str], None]
     ) -> None:
         study, names, request = self._study, self._names, self._request
-        opened = Recordings(self._work.database).open(snapshot.session.id)
+        whole = Recordings(self._work.database).open(snapshot.session.id)
+        opened = of_consenting(whole, snapshot.consenting)
+        others = len(whole.layout.streams) - len(opened.layout.streams)
+        study.left_out["streams of bodies of nobody who has consented"] += others
         scene = RecordedScene(opened, self._library)
-        has_audio = any(map(is_microphone, opened.layout.streams))
+        has_audio = any(microphones(each, snapshot) for each in opened.layout.streams)
         recording = self._recording(snapshot, split, has_audio)
         talk = Talk(snapshot, recording, names, request.unverified)
         sights = Sights(scene, snapshot.labels, names, self._draw, self._folder)
@@ -138,7 +156,7 @@ class _Freezing:
             ],
             duration=round(snapshot.duration_ns / SECOND_NS, 6),
             audio=allowed if self._request.streams and has_audio else "not included",
-            personal=[interval(*each) for each in snapshot.masking.ranges_ns],
+            personal=[interval(*each) for each in snapshot.silenced_ns],
         )
 
     def _draw(self, instant: SceneInstant, speaker: Role) -> View:

@@ -83,9 +83,9 @@ def _composition(study: Study, splits: Table) -> dict[str, str]:
         ),
         "Can people be identified?": _paragraphs(
             "Participants, annotators and recordings are numbered. No date, time of day, timecode, "
-            "note or device's name is included. What was tagged as personal is masked in text and "
-            "silenced in audio; what nobody tagged is as it was said. Voices and movements can "
-            "identify a person.",
+            "note or device's name is included. What was tagged as personal, its repeats, and "
+            "words that rules took for names are masked in text and silenced in audio. Rules can "
+            "miss a name, and voices and movements can identify a person.",
             _table(("audio", "recordings"), sorted(audio.items())),
         ),
     }
@@ -125,10 +125,9 @@ def _collection(study: Study) -> dict[str, str]:
             ("kind", "streams", "Hz", "bound on times, ms", "missing, s"), rows
         )
         or "None.",
-        "Did the participants consent?": "The lab recorded the consent of everybody with a role. "
-        "A recording has no audio if anybody in it withheld theirs."
-        + " Some speakers have no role, and the lab need not have recorded their consent."
-        * any(each.participant is None for each in study.utterances),
+        "Did the participants consent?": "The lab recorded the consent of everybody who is in it. "
+        "The words, voice and body of anybody else are left out. A recording has no audio if "
+        "anybody in it withheld theirs.",
     }
 
 

@@ -201,7 +201,9 @@ class Recording(Record):
     participants: tuple[Person, ...]
     duration: float
     audio: Literal["included", "withheld", "not included"]
-    personal: tuple[Interval, ...] = Field(description="Silenced, and masked in all text")
+    personal: tuple[Interval, ...] = Field(
+        description="Silenced: personal words, and speech that is unknown or has no consent"
+    )
 
 
 class SceneObject(ObjectState):

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal
 
@@ -10,6 +10,8 @@ from pydantic import Field
 
 from deixis.errors import ConflictError, NotFoundError
 from deixis.fields import Frozen, new_id
+from deixis_server.privacy import recalls
+from deixis_server.privacy.recalls import Recall
 from deixis_server.releases import choosing
 from deixis_server.releases.request import ReleaseRequest
 from deixis_server.scenes.options import size_px
@@ -45,6 +47,7 @@ class Report(Frozen):
     key: dict[str, str] = Field(
         default={}, description="What each name in the release stands for. Do not publish it"
     )
+    audio_session_ids: list[str] = Field(default=[], description="Those whose audio it holds")
 
 
 class ReleaseStatus(Report):
@@ -57,6 +60,8 @@ class ReleaseStatus(Report):
     sha256: str | None = None
     session_ids: list[str]
     participants: list[str]
+    recall: str = Field(default="", description="Why its copies must be recalled, if they must")
+    recalled: bool = Field(default=False, description="No copy of it is left")
 
 
 class ReleaseList(Frozen):
@@ -105,22 +110,23 @@ def _free_name(tx: Transaction, name: str) -> Release | None:
 
 def listed(database: Database, build_of: BuildOf, limit: int, offset: int) -> ReleaseList:
     with database.read() as tx:
-        known = list(releases.by_name(tx).values())
+        known, due = list(releases.by_name(tx).values()), recalls.due(tx)
     page = known[offset : offset + limit]
-    return ReleaseList(total=len(known), releases=[_status(build_of, each) for each in page])
+    return ReleaseList(total=len(known), releases=[_status(build_of, each, due) for each in page])
 
 
 def find(database: Database, build_of: BuildOf, name: str) -> ReleaseStatus:
     with database.read() as tx:
-        if not (release := releases.by_name(tx).get(name)):
-            raise NotFoundError(f"There is no release {name!r}. See `deixis releases`.")
-    return _status(build_of, release)
+        release, due = releases.named(tx, name), recalls.due(tx)
+    return _status(build_of, release, due)
 
 
-def _status(build_of: BuildOf, release: Release) -> ReleaseStatus:
-    told = release._asdict() | {"id": release.build_id}
+def _status(build_of: BuildOf, release: Release, due: Sequence[Recall] = ()) -> ReleaseStatus:
+    recall = next((each.message for each in due if each.release == release.name), "")
+    told = release._asdict() | {"id": release.build_id, "recall": recall}
     if release.erased:
-        return ReleaseStatus(**told, state="erased", detail="A participant withdrew.")
+        detail = "It was erased when a participant withdrew or refused, or a take was deleted."
+        return ReleaseStatus(**told, state="erased", detail=detail)
     try:
         build = build_of(release.build_id)
     except NotFoundError:

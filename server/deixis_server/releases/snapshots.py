@@ -1,17 +1,17 @@
 """A session's labels, read at one moment. Pictures take long, and annotators go on meanwhile."""
 
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from deixis.errors import ConflictError
 from deixis_server.capture.recordings import Recording, Recordings
-from deixis_server.exports.references import TimedUtterance, references
-from deixis_server.exports.transcript import Segment, transcript
-from deixis_server.privacy.masking import Masking, masking
+from deixis_server.privacy.masking import Masking, Range
 from deixis_server.references.proposing import room_names
-from deixis_server.releases import choosing
+from deixis_server.releases import choosing, likely_names
 from deixis_server.scenes.library import Library
 from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.session.references import TimedUtterance, references
+from deixis_server.session.transcript import Segment, transcript
 from deixis_server.storage import personal, reference_jobs, sessions
 from deixis_server.storage.database import Database
 from deixis_server.storage.sessions import Session
@@ -22,34 +22,26 @@ _READINGS = 3
 @dataclass(frozen=True)
 class Snapshot:
     """`said` has every utterance in spoken order, `labels` what each object is called, and
-    `unasked` the speakers with no role whose consent is not recorded."""
+    `consenting` the roles and names that may go out."""
 
     session: Session
     said: list[tuple[Segment, TimedUtterance]]
     labels: dict[str, str]
     rooms: list[str]
-    skeletons: list[str]
     duration_ns: int
     masking: Masking
+    silenced_ns: tuple[Range, ...]
     has_audio_consent: bool
-    unasked: list[str]
+    consenting: set[str]
     permission: object
 
-    def personal_names(self) -> Iterator[str]:
-        """Pseudonyms, skeletons' names, and capitalised words that are masked somewhere."""
-        yield from (*choosing.pseudonyms([self.session]), *self.skeletons)
-        words = (word for segment, _ in self.said for word in segment.text.split()[1:])
-        for word in (each.strip(".,?!\"'") for each in words if each.istitle()):
-            if word.casefold() in self.masking.words:
-                yield word
 
-
-def take(database: Database, session_id: str) -> Snapshot:
+def take(database: Database, session_id: str, tagged: Collection[str] = ()) -> Snapshot:
     """Every correction makes the references due, and every run of their job is a new attempt. So
     what was read between two sights of one finished attempt belongs together."""
     for _ in range(_READINGS):
         job, permission = _finished_job(database, session_id), _permission(database, session_id)
-        snapshot = _read(Recordings(database).open(session_id), permission)
+        snapshot = _read(Recordings(database).open(session_id), permission, tagged)
         if _finished_job(database, session_id) == job and still_holds(database, snapshot):
             if any(u.outdated or len(s.words) != len(s.text.split()) for s, u in snapshot.said):
                 raise ConflictError(
@@ -73,8 +65,9 @@ def _permission(database: Database, session_id: str) -> object:
         given = choosing.consents_in(tx, session)
         return (
             (session.participants, session.revision, session.mark),
-            {name: (each.release, each.audio) for name, each in given.items() if each},
+            {name: (each.release, each.audio) for name, each in given.items()},
             {each._replace(id="") for each in personal.of_session(tx, session_id)},
+            {each._replace(id="") for each in personal.of_session(tx, session_id, cleared=True)},
         )
 
 
@@ -84,23 +77,33 @@ def _finished_job(database: Database, session_id: str) -> object:
         return reference_jobs.JOBS.of_sessions(tx, [session_id])
 
 
-def _read(recording: Recording, permission: object) -> Snapshot:
+def _read(recording: Recording, permission: object, tagged: Collection[str]) -> Snapshot:
     session, layout = recording.session, recording.layout
     scene = RecordedScene(recording, Library(recording.database))
     segments = {each.id: each for each in transcript(recording).segments}
     with recording.database.read() as tx:
         given = choosing.consents_in(tx, session)
     rooms = [act.room.name for act in scene.history.acts(0, layout.duration_ns + 1)]
-    described = (each.description for each in layout.streams)
+    masking, consenting = (
+        likely_names.masking(recording, tagged),
+        choosing.consenting(session, given),
+    )
+    # Speech that nobody wrote down may hold a name.
+    unheard = [
+        each
+        for each in segments.values()
+        if (each.kind != "noise" and each.speaker not in consenting)
+        or (each.kind == "speech" and not each.text.strip())
+    ]
     return Snapshot(
         session=session,
         said=[(segments[u.id], u) for u in references(recording).utterances if u.id in segments],
         labels=room_names(scene)[0],
         rooms=list(dict.fromkeys(rooms or [session.room])),
-        skeletons=[each.name.rpartition("/")[2] for each in described if each.kind == "skeleton"],
         duration_ns=layout.duration_ns,
-        masking=masking(recording),
-        has_audio_consent=all(each.audio for each in given.values() if each),
-        unasked=[name for name, each in given.items() if not each],
+        masking=masking,
+        silenced_ns=masking.silenced_ns(layout.duration_ns, unheard),
+        has_audio_consent=all(each.audio for each in given.values()),
+        consenting=consenting,
         permission=permission,
     )

@@ -1,7 +1,8 @@
 """A session's streams under new names, with only what is listed here, and its masked audio."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from deixis.rig import Rig
 from deixis.streams import POSE_CHANNELS, Array, StreamDescription
 from deixis_server.capture import audio
 from deixis_server.capture.layout import StreamLayout
-from deixis_server.capture.recordings import Block
+from deixis_server.capture.recordings import Block, Recording
 from deixis_server.exports.parquet import selected_parquet
 from deixis_server.exports.sync_report import placement
 from deixis_server.exports.wav import container_for
@@ -29,6 +30,8 @@ from deixis_server.scenes.recorded import RecordedScene
 # Kinds whose items people name. Those of the others are fixed by their devices.
 _NAMED = ("skeleton", "rigid_body", "marker_set", "labelled_markers", "unlabelled_markers", "hand")
 _FIXED = ("head_pose", "gaze", "face", "ergonomics", "finger_curls", "object_moves", "scene_frame")
+# With no wearer, these are the main participant's, as they are everywhere in the hub.
+_WORN = ("head_pose", "gaze", "face", "hand", "ergonomics", "finger_curls")
 _EXTRAS = (
     *("error", "flags", "id", "size", "residual", "valid", "confidence", "instance"),
     *("fov_deg", "size_px", "stick", "trigger", "buttons", "ray", "active"),
@@ -62,7 +65,9 @@ class Streams:
     def _recorded(self, stream: StreamLayout) -> Iterator[records.Stream]:
         kind = stream.description.kind
         if kind == "audio":
-            if self._snapshot.has_audio_consent and is_microphone(stream):
+            unknown = set(filter(None, stream.description.speakers)) - self._snapshot.consenting
+            self.left_out["microphones of nobody who has consented"] += len(unknown)
+            if self._snapshot.has_audio_consent and microphones(stream, self._snapshot):
                 yield self._microphones(stream)
         elif kind in _NAMED + _FIXED:
             yield self._table(as_received(self._recording, stream), self._side(stream), stream)
@@ -138,7 +143,7 @@ class Streams:
         return Block(per_sample, per_row)
 
     def _is_personal(self, block: Block) -> Array:
-        edges_ns = np.array(self._snapshot.masking.ranges_ns, np.int64).ravel()
+        edges_ns = np.array(self._snapshot.silenced_ns, np.int64).ravel()
         passed = np.searchsorted(edges_ns, block.per_sample["time_ns"], side="right")
         return np.asarray(passed % 2 == 1)
 
@@ -146,14 +151,14 @@ class Streams:
         """On the session's own grid, so that a word's time is its place in the file. A channel
         with no speaker stays out, as it may carry timecode."""
         own, rate_hz = stream.description, audio.rate_hz(stream)
-        channels = [number for number, name in enumerate(own.speakers) if name]
+        channels = microphones(stream, self._snapshot)
         description = StreamDescription(
             name=self._name("audio"),
             kind="audio",
             timing="samples",
             dtype=own.dtype,
             shape=(len(channels),),
-            speakers=[self._names.who(name) for name in own.speakers if name],
+            speakers=[self._names.who(own.speakers[number] or "") for number in channels],
             units="full scale",
             rate_hz=str(rate_hz),
         )
@@ -190,8 +195,40 @@ class Streams:
         )
 
 
-def is_microphone(stream: StreamLayout) -> bool:
-    return bool(stream.pieces) and any(stream.description.speakers) and not audio.is_silence(stream)
+def microphones(stream: StreamLayout, snapshot: Snapshot) -> list[int]:
+    """The channels that somebody wore who has consented."""
+    if not stream.pieces or audio.is_silence(stream):
+        return []
+    return [n for n, name in enumerate(stream.description.speakers) if name in snapshot.consenting]
+
+
+def of_consenting(recording: Recording, consenting: Collection[str]) -> Recording:
+    """Without the bodies of anybody else, so that they are also not drawn or hit by a ray."""
+    layout, rig = recording.layout, Rig.model_validate(recording.session.rig)
+    calibrated = {each.head: each.wearer for each in layout.calibrations}
+
+    def wearer(description: StreamDescription) -> str | None:
+        name = description.name.replace("/marker_set/", "/skeleton/", 1)
+        alike = (s.description for s in layout.streams if s.description.name == name)
+        worn = rig.wearer(description) or next(map(rig.wearer, alike), None) or calibrated.get(name)
+        return worn or ("main" if description.kind in _WORN else None)
+
+    wearers = {each.id: wearer(each.description) for each in layout.streams}
+    others = {
+        each.id
+        for each in layout.streams
+        if each.description.kind in ("skeleton", *_WORN) or wearers[each.id]
+        if each.description.kind in _NAMED + _WORN and wearers[each.id] not in consenting
+    }
+    if any(each.id in others and each.description.kind == "skeleton" for each in layout.streams):
+        # Their markers are among those that belong to no one skeleton.
+        loose = (each for each in layout.streams if "marker" in each.description.kind)
+        others |= {each.id for each in loose if not wearers[each.id]}
+    kept = {
+        "streams": tuple(each for each in layout.streams if each.id not in others),
+        "calibrations": tuple(each for each in layout.calibrations if each.wearer in consenting),
+    }
+    return replace(recording, layout=layout.model_copy(update=kept))
 
 
 def interval(start_ns: int, end_ns: int) -> records.Interval:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from deixis.clocks import SECOND_NS
-from deixis_server.exports.references import TimedReference, TimedUtterance
-from deixis_server.exports.transcript import Segment, TimedWord
 from deixis_server.privacy.masking import MASK
 from deixis_server.releases import records
 from deixis_server.releases.names import Names
 from deixis_server.releases.snapshots import Snapshot
+from deixis_server.session.references import TimedReference, TimedUtterance
+from deixis_server.session.transcript import Segment, TimedWord
 
 CONTEXT_TURNS, CONTEXT_S = 5, 20
 REF_TYPES = {"full": "exact", "partitive": "part", "pronominal": "pronominal"}
@@ -39,16 +39,17 @@ class Talk:
         self.mentions: list[Mention] = []
         self.left_out = Counter[str]()
         for number, (segment, labelled) in enumerate(snapshot.said, start=1):
-            if segment.corrected or unverified:
+            if segment.speaker not in snapshot.consenting:
+                self.left_out["utterances of unknown speakers"] += 1
+                self.left_out["references of unknown speakers"] += len(labelled.references)
+            elif segment.corrected or unverified:
                 self._add(f"{number:04d}", segment, labelled)
             else:
                 self.left_out["utterances not corrected"] += 1
                 self.left_out["references not verified"] += len(labelled.references)
 
     def _add(self, segment_id: str, segment: Segment, labelled: TimedUtterance) -> None:
-        hidden = self._snapshot.masking.hidden(
-            segment.start, segment.end, segment.text, segment.words
-        )
+        hidden = self._snapshot.masking.hidden[segment.id]
         self.left_out["words masked as personal"] += sum(hidden)
         utterance = self._utterance(segment_id, segment, labelled, hidden)
         before, after = (list(_TOKEN.finditer(each.text)) for each in (segment, utterance))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from deixis_server.storage import reference_tasks, tasks
-from deixis_server.storage.database import Transaction, insert_new
+from deixis_server.storage.database import Transaction, insert_new, make_durable
 from deixis_server.storage.schema import personal
 
 
@@ -12,6 +12,8 @@ class Tag(NamedTuple):
     """`start` and `end` are frames of an audio stream's run or, with none, the session's ns.
 
     `task_id` is the task whose annotation holds it, and `text` the words that were selected.
+    `cleared` says the opposite of a tag: a likely name is not personal, there or, if the range is
+    empty, anywhere in the session.
     """
 
     id: str
@@ -23,24 +25,33 @@ class Tag(NamedTuple):
     run: str = ""
     task_id: str = ""
     text: str = ""
+    cleared: bool = False
 
 
 def add(tx: Transaction, tags: Iterable[Tag]) -> None:
-    insert_new(tx, personal, [tag._asdict() for tag in tags])
+    if rows := [tag._asdict() for tag in tags]:
+        insert_new(tx, personal, rows)
+        make_durable(tx)
 
 
 def remove(tx: Transaction, tag_ids: Iterable[str]) -> None:
     tx.execute(personal.delete().where(personal.c.id.in_(tag_ids)))
+    make_durable(tx)
 
 
-def of_session(tx: Transaction, session_id: str) -> list[Tag]:
-    query = personal.select().with_only_columns(*personal.c[Tag._fields])
-    return sorted(map(Tag._make, tx.execute(query.filter_by(session_id=session_id))))
+def of_session(tx: Transaction, session_id: str, cleared: bool = False) -> list[Tag]:
+    return _matching(tx, session_id=session_id, cleared=cleared)
+
+
+def _matching(tx: Transaction, **values: object) -> list[Tag]:
+    return sorted(Tag(**row._mapping) for row in tx.execute(personal.select().filter_by(**values)))
 
 
 def replace_of_task(tx: Transaction, task_id: str, tags: Iterable[Tag]) -> None:
-    tx.execute(personal.delete().filter_by(task_id=task_id))
-    add(tx, tags)
+    before, after = set(_matching(tx, task_id=task_id)), set(tags)
+    if before != after:
+        remove(tx, [each.id for each in before])
+        add(tx, after)
 
 
 def is_held_by_a_task(tx: Transaction, tag: Tag) -> bool:

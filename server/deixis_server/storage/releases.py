@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from deixis.errors import NotFoundError
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.schema import releases
 
@@ -16,6 +17,7 @@ class Release(NamedTuple):
     participants: list[str]
     content: dict[str, Any]
     erased: bool = False
+    recalled: bool = False
 
 
 def add(tx: Transaction, release: Release) -> None:
@@ -40,8 +42,16 @@ def erase(
                 participants=[one for one in each.participants if one != pseudonym],
                 content={},
                 erased=True,
+                # One that was never finished has no copies.
+                recalled=each.recalled or not (each.content or each.erased),
             )
         )
+
+
+def mark_recalled(tx: Transaction, name: str) -> None:
+    """Only its name is kept, so that no other release takes that."""
+    gone = {"session_ids": [], "participants": [], "content": {}, "erased": True, "recalled": True}
+    tx.execute(releases.update().filter_by(name=name).values(gone))
 
 
 def remove(tx: Transaction, build_id: str) -> None:
@@ -49,6 +59,11 @@ def remove(tx: Transaction, build_id: str) -> None:
 
 
 def by_name(tx: Transaction) -> dict[str, Release]:
-    query = releases.select().with_only_columns(*releases.c[Release._fields])
-    found = {row.name: Release(*row) for row in tx.execute(query)}
+    found = {row.name: Release(**row._mapping) for row in tx.execute(releases.select())}
     return dict(sorted(found.items()))
+
+
+def named(tx: Transaction, name: str) -> Release:
+    if not (release := by_name(tx).get(name)):
+        raise NotFoundError(f"There is no release {name!r}. See `deixis releases`.")
+    return release

@@ -1,0 +1,104 @@
+"""The releases whose copies must be recalled, since they hold what somebody has since refused."""
+
+from collections.abc import Callable, Collection, Mapping
+
+from pydantic import Field
+
+from deixis.errors import ConflictError
+from deixis.fields import Frozen
+from deixis_server.privacy import people
+from deixis_server.storage import builds, consents, releases, sessions
+from deixis_server.storage.consents import Consent
+from deixis_server.storage.database import Database, Transaction
+from deixis_server.storage.releases import Release
+from deixis_server.storage.sessions import Session
+
+_WITHDRAWN = "holds somebody who has withdrawn, or a take that was deleted"
+NO_AUDIO_NOTE = "Somebody withheld their audio, so there is none of"
+
+
+class Recall(Frozen):
+    release: str
+    participants: list[str] = Field(description="Who has refused. A withdrawal names nobody")
+    cause: str
+    message: str = Field(description="The cause, and what to do")
+
+
+def due(tx: Transaction) -> list[Recall]:
+    """From the consents as they are now, so that no way of recording a refusal can miss one."""
+    refusals = {name: c for name, c in consents.of(tx).items() if not (c.release and c.audio)}
+    known = {each.id: each for each in sessions.newest_first(tx)} if refusals else {}
+    found = []
+    for release in (each for each in releases.by_name(tx).values() if not each.recalled):
+        held = [known[each] for each in release.session_ids if each in known]
+        refused = _refused(tx, release, held, refusals) if release.content and refusals else {}
+        causes = [f"holds {what}, who has since refused that" for what in refused.values()]
+        if causes := [_WITHDRAWN] if release.erased else causes:
+            name, cause = release.name, "; it ".join(causes)
+            message = (
+                f"Release {name} {cause}. Recall all its copies, and then mark it as recalled on "
+                f"the People page or with `deixis release {name} --recalled`."
+            )
+            found.append(
+                Recall(release=name, participants=[*refused], cause=cause, message=message)
+            )
+    return found
+
+
+def _refused(
+    tx: Transaction, release: Release, held: list[Session], refusals: Mapping[str, Consent]
+) -> dict[str, str]:
+    """What it holds against each one's will."""
+    present = people.in_sessions(tx, held)
+    heard = [present[each.id] for each in held if _has_audio(tx, release, each)]
+    # Its own list has those whose pseudonym has since been changed in the session.
+    everybody = set(release.participants).union(*present.values())
+    voices = set().union(*heard) | (everybody.difference(*present.values()) if heard else set())
+    return {
+        name: f"the voice of {name}" if refusals[name].release else name
+        for name in sorted(everybody & refusals.keys())
+        if name in voices or not refusals[name].release
+    }
+
+
+def _has_audio(tx: Transaction, release: Release, session: Session) -> bool:
+    if "audio_session_ids" in release.content:
+        return session.id in release.content["audio_session_ids"]
+    # The first releases stored only their request and their notes.
+    notes = (each for each in release.content.get("notes", ()) if each.startswith(NO_AUDIO_NOTE))
+    withheld = any(
+        f"{session.name!r} take {session.take}{end}" in n for n in notes for end in ",. "
+    )
+    orders = (each.request for each in builds.oldest_first(tx) if each.id == release.build_id)
+    return not withheld and all(each["request"]["streams"] for each in orders)
+
+
+def listed(database: Database) -> list[Recall]:
+    with database.read() as tx:
+        return due(tx)
+
+
+def releases_of(database: Database, pseudonym: str) -> list[str]:
+    return [each.release for each in listed(database) if pseudonym in each.participants]
+
+
+def refuse_download(database: Database, build_id: str) -> None:
+    """The hub hands out no further copy of a release that must be recalled."""
+    with database.read() as tx:
+        names = {r.name for r in releases.by_name(tx).values() if r.build_id == build_id}
+        for recall in due(tx) if names else ():
+            if recall.release in names:
+                raise ConflictError(recall.message)
+
+
+def mark_recalled(
+    database: Database, discard_builds: Callable[[Collection[str]], None], name: str
+) -> None:
+    """The hub's own copy goes last of all, so that a refusal recorded by mistake costs nothing."""
+    with database.read() as tx:
+        release = releases.named(tx, name)
+        if not (release.recalled or any(each.release == name for each in due(tx))):
+            raise ConflictError(f"Nobody has refused what {name} holds, so it needs no recall.")
+    discard_builds([release.build_id])
+    with database.write() as tx:
+        releases.mark_recalled(tx, name)

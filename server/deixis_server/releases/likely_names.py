@@ -1,0 +1,58 @@
+"""The likely names of a session, which a release masks unless somebody says that they are none."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import get_args
+
+from pydantic import Field
+
+from deixis.clocks import SECOND_NS
+from deixis.fields import Frozen, Role
+from deixis_server.capture.recordings import Recording
+from deixis_server.privacy import tags
+from deixis_server.privacy.masking import Masking, Proposal
+from deixis_server.privacy.names import words_of
+from deixis_server.session.transcript import transcript
+
+_NO_NAMES = {*get_args(Role), "skeleton", "other", "unknown", "speaker", "participant"}
+
+
+class Occurrence(Frozen):
+    start: float = Field(description="Seconds since the session's start")
+    text: str = Field(description="The utterance, or the name of an object")
+
+
+class LikelyName(Frozen):
+    word: str
+    personal: bool = Field(description="False once somebody has said that it is not personal")
+    occurrences: list[Occurrence]
+
+
+def masking(recording: Recording, tagged: Collection[str] = ()) -> Masking:
+    """`tagged` are the names that were tagged in the other sessions of a release."""
+    segments = [each for each in transcript(recording).segments if each.text.strip()]
+    described = [each.description for each in recording.layout.streams]
+    told = [
+        *(each.pseudonym for each in recording.session.participants),
+        *(each.name.rpartition("/")[2] for each in described if each.kind == "skeleton"),
+        *(each.speaker for each in segments),
+    ]
+    known = {word.key for name in told for word in words_of(name.replace("_", " "))} - _NO_NAMES
+    return Masking(segments, tags.listed(recording), tags.listed(recording, True), known, tagged)
+
+
+def listed(recording: Recording) -> list[LikelyName]:
+    found: dict[tuple[str, bool], list[Proposal]] = defaultdict(list)
+    for each in masking(recording).proposals:
+        found[each.word.key, each.is_cleared].append(each)
+    return [
+        LikelyName(
+            word=own[0].word.written,
+            personal=not is_cleared,
+            occurrences=[
+                Occurrence(start=round(each.start_ns / SECOND_NS, 3), text=each.segment.text)
+                for each in own
+            ],
+        )
+        for (_, is_cleared), own in sorted(found.items())
+    ]

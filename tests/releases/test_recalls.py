@@ -1,0 +1,68 @@
+"""A refusal after a release, and the judging of likely names before one."""
+
+import json
+
+import pytest
+
+from deixis_server.privacy import recalls
+from deixis_server.storage import releases
+from tests.support.processes import deixis, until
+from tests.support.studies import PEOPLE, Files, freeze
+
+pytestmark = pytest.mark.timeout(600)
+
+
+def due(study):
+    return {each.release: each.participants for each in recalls.listed(study.database)}
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_a_refusal_lists_just_the_releases_that_hold_what_was_refused(study, tmp_path, is_old):
+    """In `quiet`, the audio was withheld from the start."""
+    freeze(study, tmp_path / "sound", sessions=["quiet", "last"], streams=True)
+    freeze(study, tmp_path / "text", sessions=["last"])
+    with study.database.write() as tx:
+        for each in releases.by_name(tx).values() if is_old else ():
+            del each.content["audio_session_ids"]
+            releases.update(tx, each.build_id, content=each.content)
+    study.consent(PEOPLE[0], release=False)
+    assert due(study) == {}
+    study.consent("Svetlana", audio=False)
+    assert due(study) == {"sound": ["Svetlana"]}
+    study.consent(PEOPLE[4], release=False)
+    assert due(study) == {"sound": ["Svetlana", PEOPLE[4]], "text": [PEOPLE[4]]}
+
+    study.consent("Svetlana")
+    study.consent(PEOPLE[4])
+    with study.database.write() as tx:
+        for _ in range(2):
+            releases.erase(tx, [releases.named(tx, "text").build_id], PEOPLE[4], study.ids[3:])
+    assert due(study) == {"text": []}
+
+
+def test_names_are_judged_before_a_release_and_it_is_recalled_after(study, start_hub, tmp_path):
+    study.correct(study.ids[3], 0, "Ask Maarika about Java")
+    study.work()
+    hub = start_hub(study.database.url)
+
+    def run(*arguments):
+        return deixis(*arguments, "--hub", hub.url, cwd=tmp_path)
+
+    assert "'sofa' is not a likely name" in run("names", "--keep", "sofa").stderr
+    listed = json.loads(run("names", "--keep", "java", "--json").stdout)
+    assert [(each["word"], each["personal"]) for each in listed] == [
+        *(("Java", False), ("Maarika", True))
+    ]
+    hub.http.post("/releases", json={"name": "v1", "sessions": ["last"]}).raise_for_status()
+    until(lambda: hub.get("/releases/v1")["state"] == "done", 300)
+    (said,) = Files.served(hub, "v1").json("utterances.json")
+    assert said["text"] == "Ask [personal] about Java"
+    assert hub.http.post("/releases/v1/recalled").status_code == 409
+
+    study.consent(PEOPLE[4], release=False)
+    assert f"Release v1 holds {PEOPLE[4]}, who has since refused" in run("releases").stdout
+    assert [each["release"] for each in hub.get("/recalls")] == ["v1"]
+    assert run("release", "v1", "--recalled").returncode == 0
+    assert hub.get("/recalls") == []
+    assert (hub.get("/releases/v1")["state"], hub.get("/releases/v1")["key"]) == ("erased", {})
+    assert not list((hub.folder / "data/builds").rglob("*.zip"))
