@@ -14,8 +14,8 @@ from deixis_server.api.paging import WHOLE, Paging
 from deixis_server.capture.control import Amendment, NewSession
 from deixis_server.capture.layout import PlacedMarker
 from deixis_server.capture.presses import NewMarker
-from deixis_server.exports.summary import SessionHeader, SessionSummary, summarise
 from deixis_server.preflight.report import RigReport
+from deixis_server.session.summary import SessionHeader, SessionSummary
 from deixis_server.storage.services import Service, State
 from deixis_server.storage.session_filters import SessionFilter
 
@@ -61,7 +61,7 @@ def find_sessions(hub: HubParam, asked: Annotated[SessionQuery, Query()]) -> ove
 @router.get("/sessions/{session_id}")
 def get_session(hub: HubParam, session_id: str) -> SessionSummary:
     """A session with its streams: their sample counts, gaps and timing."""
-    return summarise(hub.recordings.open(session_id))
+    return hub.sessions.open(session_id).summary()
 
 
 @router.patch("/sessions/{session_id}")

@@ -62,6 +62,7 @@
  *   alarms: number, missing?: string[] | null,
  *   speech: {state: string, progress: number, detail: string} | null}} SessionProgress
  * @typedef {{start_ns: number, end_ns: number, cause: string, detail: string}} Gap
+ * @typedef {{kind: string, stream_id: string, start_ns: number, end_ns: number, detail: string}} Quality
  * @typedef {{time_ns: number, label: string}} Marker
  * @typedef {{id: string, name: string, kind: string, samples: number, gaps: Gap[],
  *   placement: Placement | null}} StreamSummary
@@ -69,7 +70,7 @@
  *   error_without_latency_ns: number | null, latency_known: boolean, latency_ns: number,
  *   latency_from: "rig" | "timecode" | "calibration" | null}} Placement
  * @typedef {Session & {markers: Marker[], streams: StreamSummary[], revision: number,
- *   duration_ns: number,
+ *   duration_ns: number, quality: Quality[],
  *   timecode: {first: string, last: string}[],
  *   calibrations: (Calibration & {since_ns: number, until_ns: number | null, refit: boolean})[],
  *   findings: (Finding & {start_ns: number, end_ns: number | null, preflight: boolean})[]

@@ -3,7 +3,6 @@
 import { call } from "./api.js";
 import { make, showDialog } from "./dom.js";
 import { fieldAt, saveFields } from "./edits.js";
-import { forgetExports } from "./exporting.js";
 
 /** @import {Choices, Session} from "./api.js" */
 /** @import {Field} from "./edits.js" */
@@ -102,7 +101,6 @@ export async function openCorrection(sessionId, title, onSaved) {
   /** @param {object} changes */
   async function send(changes) {
     const changed = await call("PATCH", `/sessions/${sessionId}`, changes);
-    forgetExports(sessionId);
     dialog.close();
     onSaved(changed);
   }

@@ -26,7 +26,7 @@ export async function openDetails(sessionId) {
     referenceItems(sessionId, reload),
   ]);
   notes.follow(null, askedMs);
-  const headings = ["Stream", "Samples", "Timing", "Gaps", "Download"].map((text) => make("th", {}, text));
+  const headings = ["Stream", "Samples", "Timing", "Gaps and quality", "Download"].map((text) => make("th", {}, text));
   const markers = session.markers.map(({ time_ns, label }) => `${clockText(time_ns / 1e9)} ${label}`.trim());
   dialog.replaceChildren(
     make("h1", {}, `${session.name} · take ${session.take}`, make("button", { onclick: () => dialog.close() }, "Close")),
@@ -34,7 +34,7 @@ export async function openDetails(sessionId) {
     make("ul", {}, ...tasks.filter(({ detail }) => detail).map((task) => taskItem(task, ...(task.state === "disputed" ? [transcriptDispute(task, reload)] : []))), ...references),
     viewOf(session),
     syncSection(session, reload),
-    make("table", {}, make("tr", {}, ...headings), ...session.streams.map((stream) => streamRow(sessionId, stream))),
+    make("table", {}, make("tr", {}, ...headings), ...session.streams.map((stream) => streamRow(session, stream))),
     make("div", { className: "dim" }, markers.length ? `Markers: ${markers.join(" · ")}` : "No markers."),
     make("label", {}, make("span", {}, "Notes ", notes.state), notes.input),
   );
@@ -74,8 +74,9 @@ function detailsForm(session) {
   return form;
 }
 
-/** @param {string} sessionId @param {StreamSummary} stream */
-function streamRow(sessionId, { id, name, kind, samples, gaps, placement }) {
+/** @param {SessionSummary} session @param {StreamSummary} stream */
+function streamRow({ id: sessionId, quality }, { id, name, kind, samples, placement }) {
+  const gaps = quality.filter(({ stream_id }) => stream_id === id);
   const listed = gaps.slice(0, GAPS_LISTED).map(({ start_ns, end_ns, detail }) =>
     make("div", { className: "warn" }, `${clockText(start_ns / 1e9)}, ${((end_ns - start_ns) / 1e9).toFixed(2)} s: ${detail}`),
   );
