@@ -25,6 +25,7 @@ services:
       DEIXIS_DATABASE_URL: *database-url
       DEIXIS_TOKEN: ${DEIXIS_TOKEN:?set it in .env}
       DEIXIS_ADDRESS: ${DEIXIS_ADDRESS:-127.0.0.1}
+      DEIXIS_PLAIN_HTTP: ${DEIXIS_PLAIN_HTTP:-}
       # Within the container; `ports` decides who can reach it.
       DEIXIS_BIND: 0.0.0.0
     ports: ["${DEIXIS_ADDRESS:-127.0.0.1}:8420:8420"]
@@ -43,7 +44,7 @@ services:
       DEIXIS_DATABASE_URL: *database-url
       DEIXIS_WORKER_NAME: compose
       DEIXIS_LABEL_STUDIO_URL: http://label-studio:8080
-      DEIXIS_LABEL_STUDIO_PUBLIC_URL: http://${DEIXIS_ADDRESS:-127.0.0.1}:8421
+      DEIXIS_LABEL_STUDIO_PUBLIC_URL: ${LABEL_STUDIO_URL:-http://127.0.0.1:8421}
       DEIXIS_LABEL_STUDIO_TOKEN: ${LABEL_STUDIO_TOKEN:?set it in .env, to 40 hex digits}
       DEIXIS_WEBHOOK_HUB_URL: http://hub.internal:8420
       DEIXIS_WHISPER_MODEL: ${DEIXIS_WHISPER_MODEL:-}
@@ -74,7 +75,8 @@ services:
       LABEL_STUDIO_FEATURE_FLAGS_OFFLINE: "true"
       # Keeps its tips panel, which has no switch, from fetching from GitHub.
       https_proxy: none://
-    ports: ["${DEIXIS_ADDRESS:-127.0.0.1}:8421:8080"]
+    # This container does not encrypt, so it stays on this PC until you choose otherwise.
+    ports: ["${LABEL_STUDIO_ADDRESS:-127.0.0.1}:8421:8080"]
     volumes: ["label-studio:/label-studio/data"]
 
 volumes:

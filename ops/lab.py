@@ -15,9 +15,11 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from local_label_studio import ROOT, USERNAME, LocalLabelStudio, answers, opener
+from local_label_studio import ROOT, USERNAME, LocalLabelStudio, Tls, answers, opener
 
+from deixis import tls
 from deixis.errors import ConflictError, DeixisError, UnavailableError
+from deixis_server.access.certificate import own_certificate, owners_token
 from deixis_server.settings import Settings, load_settings
 
 DEIXIS = [sys.executable, "-m", "deixis_server.cli"]
@@ -38,19 +40,25 @@ class Lab:
     def __init__(self, settings: Settings, label_studio_port: int, demo: bool) -> None:
         self.settings = settings
         self.demo = demo
-        self.token = settings.admin_token()
+        self.token = owners_token(settings, made := own_certificate(settings))
         self.hub_url = settings.local_url
         data = settings.data_folder()
+        served = None
+        if made:
+            served = Tls(settings.address, made.chain_file, made.key_file)
+        elif settings.tls_cert:
+            served = Tls(settings.address, settings.tls_cert, settings.tls_key)
         self.label_studio = LocalLabelStudio(
-            data / "label-studio", label_studio_port, settings.bind_host
+            data / "label-studio", label_studio_port, settings.bind_host, served
         )
-        self.label_studio_link = f"http://{settings.address}:{label_studio_port}"
+        self.label_studio_link = f"{settings.public_url.rpartition(':')[0]}:{label_studio_port}"
         self.logs = data / "logs"
         self.logs.mkdir(exist_ok=True)
         self.environment = os.environ | {
             "DEIXIS_DATA": str(data),
             "DEIXIS_PORT": str(settings.port),
             "DEIXIS_ADDRESS": settings.address,
+            "DEIXIS_PLAIN_HTTP": str(settings.plain_http),
             "DEIXIS_RIG": str(settings.rig.resolve()) if settings.rig else "",
             "DEIXIS_TLS_CERT": str(settings.tls_cert.resolve()) if settings.tls_cert else "",
             "DEIXIS_TLS_KEY": str(settings.tls_key.resolve()) if settings.tls_key else "",
@@ -150,13 +158,13 @@ class Lab:
     def publish_reports(self) -> None:
         for name, (state, message) in list(self.reports.items()):
             request = urllib.request.Request(
-                f"{self.hub_url}/api/v1/services/{name}",
+                f"{tls.secured(self.hub_url, self.token)}/api/v1/services/{name}",
                 json.dumps({"state": state, "message": message}).encode(),
                 {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"},
                 method="PUT",
             )
             with suppress(OSError):  # The hub is restarting, and will get the next one.
-                opener().open(request, timeout=2).close()
+                opener(self.token).open(request, timeout=2).close()
 
     def wait_showing(self, service: str, doing: str, is_done: Callable[[], bool]) -> None:
         say(doing)
@@ -245,6 +253,7 @@ class Lab:
             "DEIXIS_LABEL_STUDIO_URL": local.url,
             "DEIXIS_LABEL_STUDIO_PUBLIC_URL": self.label_studio_link,
             "DEIXIS_LABEL_STUDIO_TOKEN": local.token,
+            "DEIXIS_WEBHOOK_HUB_URL": self.settings.webhook_hub_url or self.hub_url,
         }
         # As with the sign-in link: whoever sets a token may be keeping this output.
         password = f"in {local.data / 'password'}" if self.settings.token else local.password
@@ -257,6 +266,12 @@ def main() -> int:
     parser.add_argument("--data", type=Path, help="default: .local/data in the project's folder")
     parser.add_argument("--database-url", help="default: SQLite in --data")
     parser.add_argument("--address", help="this PC's address on the lab's network")
+    parser.add_argument(
+        "--plain-http",
+        action="store_true",
+        default=None,
+        help="do not encrypt: for a closed network",
+    )
     parser.add_argument("--rig", type=Path, help="a rig file; implies --no-demo")
     parser.add_argument("--no-demo", action="store_true", help="leave out the simulated rig")
     parser.add_argument("--label-studio-port", type=int, default=8421)
@@ -266,7 +281,7 @@ def main() -> int:
     no_demo, label_studio_port = flags.pop("no_demo"), flags.pop("label_studio_port")
     try:
         settings = load_settings(**flags)
-        if answers(f"{settings.public_url}/health"):
+        if answers(f"{settings.local_url}/health"):
             raise ConflictError(
                 f"A hub is running on port {settings.port}. Stop it, or use --port."
             )

@@ -7,7 +7,7 @@ import urllib.request
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from deixis import tls
 
@@ -16,8 +16,8 @@ USERNAME = "admin@deixis.localhost"
 
 
 @cache
-def opener() -> urllib.request.OpenerDirector:
-    secure = urllib.request.HTTPSHandler(context=tls.trust())
+def opener(token: str = "") -> urllib.request.OpenerDirector:
+    secure = urllib.request.HTTPSHandler(context=tls.trust(token))
     return urllib.request.build_opener(urllib.request.ProxyHandler({}), secure)
 
 
@@ -29,14 +29,22 @@ def answers(url: str) -> bool:
         return False
 
 
+class Tls(NamedTuple):
+    address: str
+    certificate_file: Path
+    key_file: Path | None
+
+
 @dataclass(frozen=True)
 class LocalLabelStudio:
     data: Path
     port: int
     bind: str = "127.0.0.1"
+    tls: Tls | None = None
 
     @property
     def url(self) -> str:
+        """For this PC."""
         return f"http://{'127.0.0.1' if self.bind == '0.0.0.0' else self.bind}:{self.port}"
 
     @property
@@ -78,7 +86,15 @@ class LocalLabelStudio:
         # Its tips panel has the server fetch from GitHub, and has no switch. With a proxy that
         # cannot exist, the request fails before any connection is made.
         environment["https_proxy"] = "none://"
-        command = [str(ROOT / ".local/label-studio/bin/label-studio"), "start", "--no-browser"]
+        if self.tls:
+            environment |= {
+                "LABEL_STUDIO_SESSION_COOKIE_SECURE": "1",
+                "SERVED_AT": f"https://{self.tls.address}:{self.port}/",
+                "SERVED_CERTIFICATE": str(self.tls.certificate_file.resolve()),
+                "SERVED_KEY": str((self.tls.key_file or self.tls.certificate_file).resolve()),
+            }
+        command = [str(ROOT / ".local/label-studio/bin/python"), "-P"]
+        command += [str(ROOT / "ops/label_studio_server.py"), "start", "--no-browser"]
         command += ["--internal-host", self.bind, "--port", str(self.port)]
         command += ["--enable-legacy-api-token"]
         return subprocess.Popen(

@@ -20,6 +20,10 @@ param(
     # This PC's address in the lab, if it is to run the hub too.
     [Parameter(ParameterSetName = 'Install')] [ValidatePattern('^[A-Za-z0-9.-]+$')] [string] $HubAddress,
     [Parameter(ParameterSetName = 'Install')] [ValidateRange(1, 65535)] [int] $Port = 8420,
+    # Let the hub speak plain HTTP. Only for a closed network.
+    [Parameter(ParameterSetName = 'Install')] [switch] $PlainHttp,
+    # Ask for another token, in place of the one that this PC has.
+    [Parameter(ParameterSetName = 'Install')] [switch] $NewToken,
     # Run the hub alone, on a PC that has no devices.
     [Parameter(ParameterSetName = 'Install')] [switch] $NoAgents,
     # As the rig file names this PC, if not by its host name.
@@ -95,11 +99,11 @@ $Folder = $ExecutionContext.SessionState.Path.GetUnresolvedProviderPathFromPSPat
 $source = Split-Path -Parent (Split-Path -Parent $PSScriptRoot)
 if (-not $PSCmdlet.ShouldProcess($Folder, 'Install Deixis, with firewall rules and autostart')) { return }
 
-$token = $env:DEIXIS_TOKEN
+$token = if (-not $NewToken) { $env:DEIXIS_TOKEN }
 if (-not $token -and $HubAddress) { $token = [guid]::NewGuid().ToString('N') }
-if (-not $token) { $token = Read-Host "The hub's token (the end of its sign-in link)" }
+if (-not $token) { $token = Read-Host "This PC's own token (make it on the hub's Access page, with the role agent)" }
 $env:DEIXIS_TOKEN = $token.Trim()
-if (-not $env:DEIXIS_TOKEN) { throw "The agents need the hub's token." }
+if (-not $env:DEIXIS_TOKEN) { throw "The agents need a token. Make one on the hub's Access page." }
 
 $environment = Join-Path $Folder 'environment'
 $scripts = Join-Path $environment 'Scripts'
@@ -118,6 +122,8 @@ Invoke-Checked "pip could not install Deixis. $cure" $ownPython $install
 
 $agents = @('rig', 'start', $Rig)
 if ($Pc) { $agents += '--pc', $Pc }
+# The hub's own token has no fingerprint, and needs none on the hub's PC.
+if ($HubAddress) { $agents += '--hub', "http://127.0.0.1:$Port" }
 if (-not $NoAgents) { Invoke-Checked 'Correct the rig file, and run this again.' $deixis ($agents + '--dry-run') }
 
 # In the account's environment, and not on a command line, where every user could read it.
@@ -127,12 +133,13 @@ $program = & $ownPython -c 'import sys; print(sys._base_executable)'
 Remove-Autostart
 if ($HubAddress) {
     Add-FirewallRule 'hub' @{ Protocol = 'TCP'; LocalPort = $Port }
-    Add-Autostart 'Hub' $deixis "serve --rig `"$Rig`" --address $HubAddress --port $Port"
-    Write-Output "Sign in: http://${HubAddress}:$Port/?token=$([uri]::EscapeDataString($env:DEIXIS_TOKEN))"
+    Add-Autostart 'Hub' $deixis "serve --rig `"$Rig`" --address $HubAddress --port $Port$(if ($PlainHttp) { ' --plain-http' })"
+    Write-Output "Sign in on this PC: http://127.0.0.1:$Port/?token=$([uri]::EscapeDataString($env:DEIXIS_TOKEN))"
+    Write-Output 'There, on the Access page, make a token for each other PC and each person.'
 }
 if (-not $NoAgents) {
     # By program, since Motive's unicast frames come to a port that changes at every start.
     Add-FirewallRule 'agents' @{ Protocol = 'UDP'; Program = $program }
     Add-Autostart 'Agents' $deixis (($agents | ForEach-Object { "`"$_`"" }) -join ' ')
 }
-Write-Output "Installed. Check the rig with: & '$deixis' rig check '$Rig'"
+Write-Output "Installed. Check the rig with: & '$deixis' rig check '$Rig'$(if ($HubAddress) { " --hub http://127.0.0.1:$Port" })"

@@ -36,6 +36,13 @@ def _host(address: str) -> str:
     return address
 
 
+def _is_loopback(address: str) -> bool:
+    try:
+        return ipaddress.ip_address(address).is_loopback
+    except ValueError:
+        return address == "localhost"
+
+
 def _size(text: str) -> str:
     if not re.fullmatch(r"\s*[1-9]\d{0,3}\s*[xX\u00d7]\s*[1-9]\d{0,3}\s*", text):
         raise ValueError(f"{text!r} must be as in 640x480")
@@ -65,6 +72,7 @@ class Settings(BaseSettings):
     bind: str | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    plain_http: bool = False
     games: Path | None = None
 
     worker_name: Annotated[str, StringConstraints(max_length=100)] | None = None
@@ -92,8 +100,13 @@ class Settings(BaseSettings):
     twice_share: float = Field(default=0.1, ge=0, le=1)
 
     @property
+    def makes_certificate(self) -> bool:
+        return not (self.tls_cert or self.plain_http or _is_loopback(self.address))
+
+    @property
     def public_url(self) -> str:
-        return f"{'https' if self.tls_cert else 'http'}://{self.address}:{self.port}"
+        scheme = "https" if self.tls_cert or self.makes_certificate else "http"
+        return f"{scheme}://{self.address}:{self.port}"
 
     @property
     def local_url(self) -> str:
@@ -108,12 +121,9 @@ class Settings(BaseSettings):
         """Loopback only, until the hub is given an address on the lab's network."""
         if self.bind:
             return self.bind
-        if self.address == "localhost":
-            return "127.0.0.1"
-        try:
-            return self.address if ipaddress.ip_address(self.address).is_loopback else "0.0.0.0"
-        except ValueError:
+        if not _is_loopback(self.address):
             return "0.0.0.0"
+        return "127.0.0.1" if self.address == "localhost" else self.address
 
     def data_folder(self) -> Path:
         try:

@@ -13,7 +13,8 @@ ROLES = {"o": "operator", "r": "researcher", "a": "agent", "w": "worker"}
 # By the roles that may call them besides admin. S is a session, and x any other parameter.
 ROUTES = {
     "": """
-        GET /tokens, POST /tokens, DELETE /tokens/x, GET /audit, GET /participants/x/withdrawal,
+        GET /tokens, POST /tokens, DELETE /tokens/x, POST /tokens/x/confirm, GET /audit,
+        GET /participants/x/withdrawal,
         POST /participants/x/withdraw""",
     "oraw": "GET /access, GET /rig, GET /services",
     "a": "HEAD /geometry/x, PUT /geometry/x",
@@ -29,7 +30,7 @@ ROUTES = {
         DELETE /imports/x""",
     "or": """
         GET /sessions, GET S, GET S/markers, GET S/tasks, GET /rooms, GET /geometry/x, GET /scene,
-        GET S/streams.npz,
+        GET S/streams.npz, GET S/revision,
         GET /scene/outline, GET S/streams/x.npz, GET S/streams/x.parquet, GET S/streams/x.wav,
         GET S/sync, GET S/sync.svg, GET S/transcript, GET S/export.zip, GET S/scene, GET S/view.png,
         GET S/view.json, GET S/view.zip, GET S/targets, GET S/references, GET S/reference-tasks,
@@ -40,7 +41,7 @@ ROUTES = {
         GET S/review/movement/x, GET S/review/outline, GET /search, GET /checklist,
         GET /participants, GET /evictions, GET S/personal, POST S/personal, GET /releases,
         GET /releases/x, GET /games, POST /games, GET /games/offer, GET /games/results.zip,
-        DELETE /games/x""",
+        DELETE /games/x, GET /recalls, POST /releases/x/recalled, GET S/names, PUT S/names/x""",
 }
 OUTSIDE_THE_API = {
     "GET /metrics": "oraw",

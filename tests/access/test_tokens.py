@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from deixis_agents.simulators.motive import SimulatedMotive
-from tests.support.access import bearing, issue, socket
+from tests.support.access import as_header, bearing, issue, socket
 from tests.support.motives import NoiseStage
 from tests.support.processes import TOKEN, deixis, running, stream_of, until
 
@@ -88,14 +88,14 @@ def test_a_cookie_serves_no_other_origin_no_other_role_and_ends_with_its_token(h
         for form, headers in (({"token": token}, other), ({"token": issue(hub, "a", "agent")}, {})):
             assert browser.post("/", data=form, headers=headers).status_code == 401
         assert browser.post("/study?q=a", data={"token": token}).headers["location"] == "/study?q=a"
-        ((name, value),) = browser.cookies.items()
-    assert token not in value
+        cookies = dict(browser.cookies)
+    assert token not in str(cookies)
     admin = hub.http.post("/tokens", json={"name": "boss", "role": "admin"}).json()["id"]
-    for forged in (value[16:], admin + value[16:]):
-        reply = httpx.get(f"{hub.url}/api/v1/access", headers={"Cookie": f"{name}={forged}"})
-        assert reply.status_code == 401
+    for owner in ("", admin):
+        forged = as_header({name: owner + value[16:] for name, value in cookies.items()})
+        assert httpx.get(f"{hub.url}/api/v1/access", headers=forged).status_code == 401
 
-    cookie = {"Cookie": f"{name}={value}"}
+    cookie = as_header(cookies)
     for origin in (other["Origin"], "null"):
         with pytest.raises(InvalidStatus, match="403"):
             socket(hub, "live", cookie | {"Origin": origin})

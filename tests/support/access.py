@@ -18,3 +18,7 @@ def bearing(token):
 def socket(hub, path, headers, **options):
     url = f"ws://127.0.0.1:{hub.port}/api/v1/{path}"
     return connect(url, proxy=None, additional_headers=headers, **options)
+
+
+def as_header(cookies):
+    return {"Cookie": "; ".join(f"{name}={value}" for name, value in cookies.items())}

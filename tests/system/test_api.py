@@ -222,14 +222,16 @@ def test_without_a_token_the_hub_makes_one_keeps_it_and_prints_a_link(processes,
 
 
 @pytest.mark.parametrize(
-    ("address", "bound"),
+    ("address", "bound", "scheme"),
     [
-        ("127.0.0.1", "127.0.0.1"),
-        ("localhost", "127.0.0.1"),
-        ("192.168.1.10", "0.0.0.0"),
-        ("hub.lab", "0.0.0.0"),
+        ("127.0.0.1", "127.0.0.1", "http"),
+        ("127.0.0.2", "127.0.0.2", "http"),
+        ("localhost", "127.0.0.1", "http"),
+        ("192.168.1.10", "0.0.0.0", "https"),
+        ("hub.lab", "0.0.0.0", "https"),
     ],
 )
-def test_the_hub_leaves_loopback_only_for_a_lab_address(address, bound):
+def test_the_hub_leaves_loopback_and_encrypts_only_for_a_lab_address(address, bound, scheme):
     settings = Settings(address=address, port=1)
-    assert (settings.bind_host, settings.public_url) == (bound, f"http://{address}:1")
+    assert (settings.bind_host, settings.public_url) == (bound, f"{scheme}://{address}:1")
+    assert Settings(address=address, port=1, plain_http=True).public_url == f"http://{address}:1"

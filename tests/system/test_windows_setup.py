@@ -82,7 +82,9 @@ def test_it_starts_hub_and_agents_at_log_on_and_opens_the_firewall_to_the_lab(se
         "--address",
         "192.168.1.10",
     ]
-    assert "deixis agent audio" in deixis(*agents, "--dry-run").stdout
+    started = deixis(*agents, "--dry-run").stdout
+    assert "deixis agent audio" in started
+    assert "--hub=http://127.0.0.1:8420" in started
 
 
 @pytest.mark.parametrize(
@@ -92,6 +94,7 @@ def test_it_starts_hub_and_agents_at_log_on_and_opens_the_firewall_to_the_lab(se
         ("-Rig python", {}, "Correct the rig file"),
         ("-Rig 'our [lab] rig.toml'", {"NOT_ADMINISTRATOR": "1"}, "need an administrator"),
         ("-Rig 'our [lab] rig.toml'", {"TASK": "Running"}, "Deixis is running"),
+        ("-Rig 'our [lab] rig.toml' -NewToken", {}, "Read-Host"),
         ("-Rig 'our [lab] rig.toml' -WhatIf", {}, "What if"),
     ],
 )

@@ -42,7 +42,7 @@ class Client:
         linked = dict(parse_qsl(query)).get("token")
         if not (token := token or linked or os.environ.get("DEIXIS_TOKEN")):
             raise BadInputError(
-                "Give token, or set DEIXIS_TOKEN, to the hub's: the end of its sign-in link."
+                "Give token, or set DEIXIS_TOKEN. An admin makes one on the hub's Access page."
             )
         self._connection = Connection(self.hub, token, timeout_s)
         self._builds = Builds(self._connection, patience_s)

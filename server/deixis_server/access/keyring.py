@@ -5,16 +5,23 @@ import hmac
 import secrets
 import threading
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Self
+from typing import NamedTuple, Self
 
 from pydantic import Field
 
+from deixis import tls
 from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError, NotFoundError
 from deixis.fields import Frozen, new_id
+from deixis_server.access import token_record
+from deixis_server.access.certificate import own_certificate, owners_token
+from deixis_server.access.sign_ins import SignIns
+from deixis_server.settings import Settings
 from deixis_server.storage import tokens
 from deixis_server.storage.database import Database
+from deixis_server.storage.sessions import Session
 from deixis_server.storage.tokens import StoredToken, TokenRole
 
 
@@ -24,6 +31,18 @@ class Bearer(Frozen):
     role: TokenRole
 
 
+class SignedIn(Bearer):
+    sign_in: str = Field(exclude=True)
+
+
+class Cookies(NamedTuple):
+    """Browsers send cookies to every port of a PC, and so to Label Studio too. `api` is sent only
+    with the API's paths. `pages` is sent with all, and opens only files that hold no data."""
+
+    api: str
+    pages: str
+
+
 # It is a setting and not a row, so that an empty or restored database locks nobody out.
 OWNER = Bearer(id="", name="hub", role="admin")
 
@@ -31,6 +50,7 @@ OWNER = Bearer(id="", name="hub", role="admin")
 class ListedToken(Bearer):
     made_at: datetime
     revoked_at: datetime | None
+    unconfirmed: bool = Field(description="It came from a backup, and is refused until confirmed")
 
     @classmethod
     def of(cls, token: StoredToken) -> Self:
@@ -48,38 +68,55 @@ def moment(wall_ns: int) -> datetime:
 
 def _sha256(secret: str) -> str:
     # 160 random bits need neither salt nor a slow hash.
-    return hashlib.sha256(secret.strip().encode(errors="replace")).hexdigest()
+    return hashlib.sha256(tls.with_fingerprint(secret, "").encode(errors="replace")).hexdigest()
+
+
+def _pages_cookie(api_cookie: str) -> str:
+    return f"{api_cookie.partition('.')[0]}.{_sha256(api_cookie)}"
 
 
 class Keyring:
-    def __init__(self, database: Database, owners_token: str) -> None:
+    def __init__(
+        self, database: Database, settings: Settings, recording: Callable[[], Session | None]
+    ) -> None:
         self._database = database
-        self._owners_token = owners_token
+        self._data = settings.data_folder()
+        self.certificate = own_certificate(settings)
+        self.owners_token = owners_token(settings, self.certificate)
+        self._owners_sha256 = _sha256(self.owners_token)
+        self._sign_ins = SignIns(self._data / "sign-ins", recording)
         self._changing = threading.Lock()
-        with database.read() as tx:
-            self._hold(tokens.oldest_first(tx))
-
-    def _hold(self, stored: list[StoredToken]) -> None:
-        live = {t.sha256: Bearer(**t._asdict()) for t in stored if t.revoked_wall_ns is None}
-        self._stored = stored
-        self._by_sha256 = live | {_sha256(self._owners_token): OWNER}
-        self._by_id = {each.id: each for each in self._by_sha256.values()}
+        token_record.forget_move(self._data, database.id)
+        # The database may have been put back by other means than `deixis restore`.
+        self._save(*token_record.read(self._data, database.id) or ())
 
     def by_token(self, offered: str) -> Bearer | None:
         return self._by_sha256.get(_sha256(offered))
 
-    def cookie(self, bearer: Bearer) -> str:
-        """Not the token, since Label Studio on the same PC is sent this too."""
-        signed = f"dashboard{bearer.id}".encode()
-        return bearer.id + hmac.new(self._owners_token.encode(), signed, hashlib.sha256).hexdigest()
+    def sign_in(self, bearer: Bearer) -> Cookies:
+        api = f"{bearer.id}.{secrets.token_hex(20)}"
+        self._sign_ins.begin(self._sign_in_name(pages := _pages_cookie(api)))
+        return Cookies(api, pages)
 
-    def by_cookie(self, offered: str) -> Bearer | None:
-        bearer = self._by_id.get(offered[:-64])
-        is_signed = bearer and hmac.compare_digest(self.cookie(bearer).encode(), offered.encode())
-        return bearer if is_signed else None
+    def by_cookies(self, offered: Cookies, *, for_data: bool) -> SignedIn | None:
+        cookie = _pages_cookie(offered.api) if for_data else offered.pages
+        bearer, name = self._by_id.get(cookie.partition(".")[0]), self._sign_in_name(cookie)
+        return (
+            SignedIn(**dict(bearer), sign_in=name) if bearer and self._sign_ins.use(name) else None
+        )
+
+    def sign_out(self, bearer: Bearer | None) -> None:
+        if isinstance(bearer, SignedIn):
+            self._sign_ins.end(bearer.sign_in)
+
+    def _sign_in_name(self, pages_cookie: str) -> str:
+        """Signed with the hub's own token, so that changing it signs every browser out."""
+        signed = f"{self._database.id} {pages_cookie}".encode(errors="replace")
+        return hmac.new(self._owners_sha256.encode(), signed, hashlib.sha256).hexdigest()
 
     def holds(self, bearer: Bearer) -> bool:
-        return bearer.id in self._by_id
+        is_signed_out = isinstance(bearer, SignedIn) and not self._sign_ins.use(bearer.sign_in)
+        return bearer.id in self._by_id and not is_signed_out
 
     def listed(self) -> list[ListedToken]:
         return [ListedToken.of(each) for each in self._stored]
@@ -88,10 +125,16 @@ class Keyring:
         secret = f"deixis_{secrets.token_hex(20)}"
         made = StoredToken(new_id(), name, role, _sha256(secret), time.time_ns())
         with self._changing:
-            if any(each.name.casefold() == name.casefold() for each in self._by_id.values()):
-                raise ConflictError(f"A token is called {name} already. Choose another name.")
+            taken = [OWNER.name, *(t.name for t in self._stored if t.revoked_wall_ns is None)]
+            if name.casefold() in map(str.casefold, taken):
+                raise ConflictError(
+                    f"A token is called {name} already. Revoke it, or choose another name."
+                )
             self._save(made)
-        return IssuedToken(**dict(ListedToken.of(made)), token=secret)
+        token = tls.with_fingerprint(
+            secret, self.certificate.fingerprint if self.certificate else ""
+        )
+        return IssuedToken(**dict(ListedToken.of(made)), token=token)
 
     def revoke(self, name: str) -> None:
         if name == OWNER.name:
@@ -100,13 +143,28 @@ class Keyring:
                 "in the data folder, and restart the hub."
             )
         with self._changing:
-            live = [t for t in self._stored if t.name == name and t.revoked_wall_ns is None]
-            if not live:
-                raise NotFoundError(f"No valid token is called {name!r}. See `deixis tokens list`.")
-            self._save(live[0]._replace(revoked_wall_ns=time.time_ns()))
+            self._save(
+                self._named(name)._replace(revoked_wall_ns=time.time_ns(), unconfirmed=False)
+            )
 
-    def _save(self, token: StoredToken) -> None:
-        with self._database.write() as tx:
-            tokens.save(tx, token)
+    def confirm(self, name: str) -> None:
+        with self._changing:
+            self._save(self._named(name)._replace(unconfirmed=False))
+
+    def _named(self, name: str) -> StoredToken:
+        for token in self._stored:
+            if token.name == name and token.revoked_wall_ns is None:
+                return token
+        raise NotFoundError(f"No valid token is called {name!r}. See `deixis tokens list`.")
+
+    def _save(self, *changed: StoredToken) -> None:
+        with self._database.write_through() as tx:
+            tokens.merge(tx, changed)
             stored = tokens.oldest_first(tx)
-        self._hold(stored)
+            token_record.write(self._data, self._database.id, stored)
+        valid = [each for each in stored if each.revoked_wall_ns is None and not each.unconfirmed]
+        self._stored = stored
+        self._by_sha256 = {each.sha256: Bearer(**each._asdict()) for each in valid} | {
+            self._owners_sha256: OWNER
+        }
+        self._by_id = {each.id: each for each in self._by_sha256.values()}

@@ -15,6 +15,8 @@ Rule = TypeVar("Rule")
 
 _PEOPLE: tuple[TokenRole, ...] = ("operator", "researcher")
 
+PAGES = ("/", "/review", "/study", "/people", "/games", "/admin")
+
 _ROLES: dict[str, tuple[TokenRole, ...]] = {
     "* /tokens* | * /audit | GET /admin | * /participants/*/withdraw*": (),
     "DELETE /sessions/{session_id} | GET /sessions/*/deletion": (),
@@ -32,7 +34,7 @@ _ROLES: dict[str, tuple[TokenRole, ...]] = {
 }
 
 _ACTIONS: dict[str, Action] = {
-    "POST /tokens | DELETE /tokens/*": "token",
+    "POST /tokens* | DELETE /tokens/*": "token",
     "PUT /participants/*/consent | PUT /sessions/*/names/*": "consent",
     "DELETE /sessions/* | DELETE /rooms/* | DELETE /builds/* | DELETE /checklist/plan": "delete",
     "POST /participants/*/withdraw | DELETE /games/* | POST /releases/*/recalled": "delete",
@@ -51,6 +53,11 @@ def _first(rules: dict[str, Rule], method: str, path: str) -> Rule | None:
         r for key, r in rules.items() if any(fnmatchcase(route, p) for p in key.split(" | "))
     )
     return next(fitting, None)
+
+
+def holds_no_data(path: str) -> bool:
+    """These are the same on every hub."""
+    return path in (*PAGES, "/assets/{name}", "/docs", "/openapi.json", "/sign-out")
 
 
 @cache

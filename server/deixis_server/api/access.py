@@ -7,38 +7,33 @@ from fastapi import Depends, HTTPException, Request, Response
 from fastapi.security import HTTPBearer
 from starlette.requests import HTTPConnection
 
-from deixis_server.access import rules
-from deixis_server.access.keyring import OWNER, Bearer
+from deixis_server.access import rules, sign_ins
+from deixis_server.access.keyring import Bearer, Cookies
 from deixis_server.api import auditing
 from deixis_server.api.hub import Hub, HubParam
 from deixis_server.storage.audit import Entry
 
-_SIGNED_IN_S = 365 * 24 * 3600
+_COOKIE_PATHS = Cookies(api="/api/v1", pages="/")
+# The hub decides when a sign-in lapses, and takes can put that off.
+_COOKIE_S = 4 * sign_ins.LASTS_S
 
 
-def is_token(hub: Hub, offered: str) -> bool:
-    """Whether it is the hub's own."""
-    return hub.keyring.by_token(offered) == OWNER
-
-
-def _cookie_name(hub: Hub) -> str:
+def _cookie_names(hub: Hub) -> Cookies:
     # Cookies ignore ports, so the name keeps two hubs on one PC apart.
-    return f"deixis_{hub.database.id}"
+    return Cookies(api=f"deixis_{hub.database.id}_api", pages=f"deixis_{hub.database.id}")
 
 
-def sign_in(hub: Hub, response: Response, bearer: Bearer = OWNER) -> None:
-    response.set_cookie(
-        _cookie_name(hub),
-        hub.keyring.cookie(bearer),
-        max_age=_SIGNED_IN_S,
-        secure=hub.settings.tls_cert is not None,
-        httponly=True,
-        samesite="lax",
-    )
+def sign_in(hub: Hub, request: Request, response: Response, bearer: Bearer) -> None:
+    hub.keyring.sign_out(bearer_of(hub, request))
+    secure, cookies = request.url.scheme == "https", hub.keyring.sign_in(bearer)
+    for name, value, path in zip(_cookie_names(hub), cookies, _COOKIE_PATHS, strict=True):
+        response.set_cookie(name, value, _COOKIE_S, path=path, secure=secure, httponly=True)
 
 
-def sign_out(hub: Hub, response: Response) -> None:
-    response.delete_cookie(_cookie_name(hub))
+def sign_out(hub: Hub, request: Request, response: Response) -> None:
+    hub.keyring.sign_out(bearer_of(hub, request))
+    for name, path in zip(_cookie_names(hub), _COOKIE_PATHS, strict=True):
+        response.delete_cookie(name, path)
 
 
 def is_from_another_page(connection: HTTPConnection) -> bool:
@@ -53,7 +48,8 @@ def bearer_of(hub: Hub, connection: HTTPConnection) -> Bearer | None:
         return hub.keyring.by_token(offered)
     if is_from_another_page(connection):
         return None
-    return hub.keyring.by_cookie(connection.cookies.get(_cookie_name(hub), ""))
+    cookies = Cookies(*(connection.cookies.get(name, "") for name in _cookie_names(hub)))
+    return hub.keyring.by_cookies(cookies, for_data=not rules.holds_no_data(_route(connection)[1]))
 
 
 def _route(connection: HTTPConnection) -> tuple[str, str]:

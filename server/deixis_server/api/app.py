@@ -23,6 +23,7 @@ from deixis_server.api import (
     calibrations,
     downloads,
     games,
+    https,
     imports,
     metrics,
     pages,
@@ -161,7 +162,7 @@ def open_hub(settings: Settings, rig: Rig) -> Iterator[tuple[Hub, socket.socket]
 def create_server(hub: Hub, before_shutdown: Callable[[], object]) -> uvicorn.Server:
     """`before_shutdown` runs on a thread while the hub still serves."""
 
-    class Server(uvicorn.Server):
+    class Server(https.Server):
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
             await asyncio.to_thread(before_shutdown)
             await super().shutdown(sockets)
@@ -183,4 +184,4 @@ def create_server(hub: Hub, before_shutdown: Callable[[], object]) -> uvicorn.Se
     )
     # Or every full collection would hold up all threads to go through what was imported.
     gc.freeze()
-    return Server(config)
+    return Server(config, hub.keyring.certificate)

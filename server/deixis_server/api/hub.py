@@ -48,8 +48,8 @@ class Hub:
     def __init__(self, settings: Settings, database: Database, rig: Rig) -> None:
         self.settings = settings
         self.database = database
-        self.token = settings.admin_token()
-        self.keyring = Keyring(database, self.token)
+        self.keyring = Keyring(database, settings, lambda: self.writer.ledger.recording)
+        self.token = self.keyring.owners_token
         self.audit = AuditLog(database)
         # On the data disk: the system's temporary folder is often too small for an hour of audio.
         self.cache: Path = settings.data_folder() / "cache"

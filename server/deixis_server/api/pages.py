@@ -22,6 +22,7 @@ _SWAGGER = Path(str(files("fastapi_offline") / "static"))
 _ASSETS = {path.name: path for folder in (_SWAGGER, _DASHBOARD) for path in folder.glob("*.*")}
 # Windows takes these from its registry, where .js is often text/plain.
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_FORM_BYTES = 4096
 _HEADERS = {
     "Cache-Control": "no-cache",
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
@@ -37,9 +38,10 @@ async def dashboard(hub: HubParam, request: Request, token: str = "") -> Respons
         # The redirect takes the token out of the address bar, and keeps the instant of a link.
         asked = [(name, value) for name, value in request.query_params.items() if name != "token"]
         response = RedirectResponse(f"{path}?{urlencode(asked)}" if asked else path, 303)
-        access.sign_in(hub, response, bearer)
+        access.sign_in(hub, request, response, bearer)
         return response
-    if request.method == "GET" and access.is_allowed(hub, request):
+    # A link that is refused must not open the page as whoever signed in here before.
+    if request.method == "GET" and not token and access.is_allowed(hub, request):
         return FileResponse(_DASHBOARD / f"{path[1:] or 'index'}.html", headers=_HEADERS)
     page = (_DASHBOARD / "sign-in.html").read_text(encoding="utf-8")
     return Response(page.replace(" hidden>", ">") if token else page, 401, _HEADERS, "text/html")
@@ -47,19 +49,19 @@ async def dashboard(hub: HubParam, request: Request, token: str = "") -> Respons
 
 async def sign_in(hub: HubParam, request: Request) -> Response:
     """The form is posted, so that no token stays in the browser's history."""
-    form = dict(parse_qsl((await request.body()).decode(errors="replace")))
+    form = dict(parse_qsl((await request.body())[:_FORM_BYTES].decode(errors="replace")))
     token = "" if access.is_from_another_page(request) else form.get("token", "")
     return await dashboard(hub, request, token)
 
 
-for _page in ("/", "/review", "/study", "/people", "/games", "/admin"):
+for _page in rules.PAGES:
     router.get(_page)(dashboard)
     router.post(_page)(sign_in)
 
 
 @router.post("/sign-out", dependencies=_signed_in)
-async def sign_out(hub: HubParam) -> Response:
-    access.sign_out(hub, response := RedirectResponse("/", 303))
+async def sign_out(hub: HubParam, request: Request) -> Response:
+    access.sign_out(hub, request, response := RedirectResponse("/", 303))
     return response
 
 

@@ -46,6 +46,12 @@ def revoke_token(hub: HubParam, name: str) -> None:
     hub.keyring.revoke(name)
 
 
+@router.post("/tokens/{name}/confirm", status_code=204)
+def confirm_token(hub: HubParam, name: str) -> None:
+    """Lets a token work again that came back from a backup."""
+    hub.keyring.confirm(name)
+
+
 @router.get("/audit")
 def list_audit(
     hub: HubParam,

@@ -38,8 +38,8 @@ def ipv4(text: str | None) -> str | None:
 def hub_token() -> str:
     if (token := load_settings().token) is None:
         raise BadInputError(
-            "Set DEIXIS_TOKEN to the hub's token: the end of its sign-in link, also kept in the "
-            "file `token` in its data folder."
+            "Set DEIXIS_TOKEN to the token of this PC or person. An admin makes one on the hub's "
+            "Access page. The hub's own is in the file `token` in its data folder."
         )
     return token.get_secret_value()
 

@@ -36,16 +36,25 @@ def serve(
         str | None,
         typer.Option(help="This PC's address on the lab's network.", show_default="loopback only"),
     ] = None,
+    plain_http: Annotated[
+        bool, typer.Option("--plain-http", help="Do not encrypt. Only for a closed network.")
+    ] = False,
     demo: Annotated[bool, typer.Option("--demo", help="Also run a simulated rig.")] = False,
     advice: Annotated[bool, typer.Option(hidden=True)] = True,
 ) -> None:
     """Run the hub and its dashboard."""
+    from deixis import tls
     from deixis.rig import Rig, load_rig
     from deixis_server import overview
     from deixis_server.api.app import create_server, open_hub
 
     settings = load_settings(
-        port=port, data=data, database_url=database_url, rig=rig, address=address
+        port=port,
+        data=data,
+        database_url=database_url,
+        rig=rig,
+        address=address,
+        plain_http=plain_http or None,
     )
     expected = load_rig(settings.rig) if settings.rig else Rig()
     with ExitStack() as stack:
@@ -56,6 +65,14 @@ def serve(
             typer.echo(f"Dashboard: {settings.public_url}/ (sign in with DEIXIS_TOKEN)")
         else:
             typer.echo(f"Sign in: {settings.public_url}/?token={quote(hub.token)}")
+        if certificate := hub.keyring.certificate:
+            ending = tls.with_fingerprint("", certificate.fingerprint)
+            typer.echo(
+                f"Once on each PC with a browser: http://{settings.address}:{settings.port}/trust\n"
+                f"  The certificate there has the SHA-256 {certificate.authority_sha256}\n"
+                f"On other PCs, each token must end in {ending}\n"
+                "  New tokens do. Add it to any other."
+            )
         for service in overview.list_services(hub.database).services:
             if advice and service.state == "absent":
                 typer.echo(f"{overview.TITLES[service.name]}: {service.message}")

@@ -1,14 +1,28 @@
 """Commands for tokens and the audit log."""
 
 import json
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 from urllib.parse import quote
 
 import typer
 
 from deixis_server.cli.talking import LOCAL_HUB, Hub, Json, connect
+from deixis_server.settings import load_settings
+
+if TYPE_CHECKING:
+    from deixis.client import Client
 
 app = typer.Typer(help="Hand out and revoke tokens.", no_args_is_help=True)
+
+
+def _connect(hub: str) -> "Client":
+    """On the hub's own PC, its token is in its data folder."""
+    from deixis.client import Client
+
+    settings = load_settings()
+    if settings.token is None and hub == LOCAL_HUB and (settings.data / "token").is_file():
+        return Client(settings.local_url, settings.admin_token())
+    return connect(hub)
 
 
 @app.command()
@@ -19,17 +33,18 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Print a new token. The hub keeps only its hash, so it is shown this once."""
-    made = connect(hub).request("POST", "/tokens", {"name": name, "role": role})
+    made = _connect(hub).request("POST", "/tokens", {"name": name, "role": role})
     typer.echo(json.dumps(made) if as_json else made["token"])
 
 
 @app.command("list")
 def list_tokens(hub: Hub = LOCAL_HUB, as_json: Json = False) -> None:
     """Every token that was handed out."""
-    found = connect(hub).request("GET", "/tokens")
+    found = _connect(hub).request("GET", "/tokens")
     lines = [
         f"{each['name']:<24} {each['role']:<10} made {each['made_at'][:10]}"
         + (f", revoked {each['revoked_at'][:10]}" if each["revoked_at"] else "")
+        + ", unconfirmed since a restore" * each["unconfirmed"]
         for each in found
     ]
     nothing = "There is only the hub's own. Make one with `deixis tokens add`."
@@ -39,8 +54,16 @@ def list_tokens(hub: Hub = LOCAL_HUB, as_json: Json = False) -> None:
 @app.command()
 def revoke(name: str, hub: Hub = LOCAL_HUB) -> None:
     """End a token at once. An agent that has it keeps its samples for its next token."""
-    connect(hub).request("DELETE", f"/tokens/{quote(name, safe='')}")
+    _connect(hub).request("DELETE", f"/tokens/{quote(name, safe='')}")
     typer.echo(f"{name} is revoked.")
+
+
+@app.command()
+def confirm(names: list[str], hub: Hub = LOCAL_HUB) -> None:
+    """Let tokens from a restored backup work again. Leave out any that was revoked after it."""
+    for name in names:
+        _connect(hub).request("POST", f"/tokens/{quote(name, safe='')}/confirm")
+        typer.echo(f"{name} is confirmed.")
 
 
 def audit(
@@ -53,7 +76,7 @@ def audit(
 ) -> None:
     """Show who exported or deleted what, newest first."""
     asked = {"name": name, "action": action, "limit": limit, "offset": offset}
-    page = connect(hub).request("GET", "/audit", None, asked)
+    page = _connect(hub).request("GET", "/audit", None, asked)
     lines = [
         "{at}  {name} ({role}, {address})  {action}  {method} {path}  ".format(**each)
         + str(each["status"] or "unanswered")

@@ -5,7 +5,8 @@ import { find, make, setText } from "./dom.js";
 import { showNavigation } from "./navigation.js";
 
 /**
- * @typedef {{name: string, role: string, made_at: string, revoked_at: string | null}} Token
+ * @typedef {{name: string, role: string, made_at: string, revoked_at: string | null,
+ *   unconfirmed: boolean}} Token
  * @typedef {{at: string, name: string, address: string, action: string, method: string,
  *   path: string, status: number | null}} Entry
  */
@@ -34,13 +35,18 @@ async function attempt(change) {
 }
 
 /** @param {Token} token */
-function tokenRow({ name, role, made_at, revoked_at }) {
+function tokenRow({ name, role, made_at, revoked_at, unconfirmed }) {
   const revoke = async () => {
     await call("DELETE", `/tokens/${encodeURIComponent(name)}`);
     return [`${name} is revoked.`];
   };
   const onclick = () => confirm(`Revoke ${name}? Whoever uses it is cut off at once.`) && attempt(revoke);
-  return row(name, role, when(made_at), revoked_at ? `Revoked ${when(revoked_at)}` : make("button", { onclick }, "Revoke…"));
+  const approve = async () => {
+    await call("POST", `/tokens/${encodeURIComponent(name)}/confirm`);
+    return [`${name} works again.`];
+  };
+  const restored = unconfirmed && make("span", {}, " From a backup, and refused until you confirm it. ", make("button", { onclick: () => attempt(approve) }, "Confirm"));
+  return row(name, role, when(made_at), revoked_at ? `Revoked ${when(revoked_at)}` : make("span", {}, make("button", { onclick }, "Revoke…"), restored));
 }
 
 /** @param {Entry} entry */

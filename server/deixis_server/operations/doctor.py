@@ -109,9 +109,9 @@ class _Doctor:
             yield ("failed" if free < SPARE_BYTES else "warning"), f"{room} Free some."
         else:
             yield "ok", room
-        token = data / "token"
-        if sys.platform != "win32" and token.exists() and token.stat().st_mode & 0o077:
-            yield "warning", f"Other accounts can read {token}. Run `chmod 600` on it."
+        for secret in (data / "token", data / "tls/hub.key"):
+            if sys.platform != "win32" and secret.exists() and secret.stat().st_mode & 0o077:
+                yield "warning", f"Other accounts can read {secret}. Run `chmod 600` on it."
 
     def database(self) -> Said:
         try:

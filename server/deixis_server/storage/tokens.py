@@ -1,5 +1,6 @@
 """Tokens that were handed out. Only their hashes are kept."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from deixis_server.storage.database import Transaction, upsert
@@ -15,12 +16,25 @@ class StoredToken(NamedTuple):
     sha256: str
     made_wall_ns: int
     revoked_wall_ns: int | None = None
+    unconfirmed: bool = False
 
 
 def save(tx: Transaction, token: StoredToken) -> None:
     upsert(tx, tokens, token._asdict())
 
 
+def merge(tx: Transaction, recorded: Iterable[StoredToken]) -> None:
+    """A token that either side has revoked stays revoked."""
+    revoked = {each.id for each in oldest_first(tx) if each.revoked_wall_ns is not None}
+    for token in recorded:
+        if token.id not in revoked:
+            save(tx, token)
+
+
+def mark_unconfirmed(tx: Transaction) -> None:
+    tx.execute(tokens.update().filter_by(revoked_wall_ns=None).values(unconfirmed=True))
+
+
 def oldest_first(tx: Transaction) -> list[StoredToken]:
-    query = tokens.select().with_only_columns(*tokens.c[StoredToken._fields])
-    return [StoredToken(*row) for row in tx.execute(query.order_by(tokens.c.made_wall_ns))]
+    query = tokens.select().order_by(tokens.c.made_wall_ns)
+    return [StoredToken(*row) for row in tx.execute(query)]
