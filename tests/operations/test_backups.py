@@ -60,9 +60,8 @@ def test_a_lab_moves_from_sqlite_to_postgres_and_back(data, postgres, tmp_path):
     restored = deixis("restore", tmp_path / "one", *flags)
     assert json.loads(restored.stdout)["backup"]["rows"]["batches"] == len(before["batches"])
     assert contents(url) == before
-    for name in ("token", "builds/b1/v1.zip"):
-        assert (moved / name).read_bytes() == (data / name).read_bytes()
-    assert (moved / "token").stat().st_mode & 0o077 == 0
+    assert (moved / "builds/b1/v1.zip").read_bytes() == b"frozen"
+    assert (moved / "builds/b1/v1.zip").stat().st_mode & 0o077 == 0
     assert (
         "No damage in 1 session"
         in deixis_in_process("verify", "--data", moved, "--database-url", url).stdout
@@ -167,10 +166,10 @@ def test_a_damaged_backup_is_named_and_not_restored(data, tmp_path):
     content = bytearray((folder / "database.sqlite").read_bytes())
     content[len(content) // 2] ^= 1
     (folder / "database.sqlite").write_bytes(content)
-    (folder / "data/token").unlink()
+    (folder / "data/builds/b1/v1.zip").unlink()
     result = deixis_in_process("verify", folder)
     assert result.stdout.splitlines() == [
-        "data/token is missing.",
+        "data/builds/b1/v1.zip is missing.",
         "database.sqlite does not match its checksum.",
     ]
     assert (result.returncode, "damaged in 2 places" in result.stderr) == (1, True)

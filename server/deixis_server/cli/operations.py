@@ -40,7 +40,7 @@ def backup(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Copy the database as it is now, with releases and secrets. The hub may be recording."""
+    """Copy the database as it is now, with releases and no secret. The hub may be recording."""
     _give_way()
     from deixis_server.operations import backups
 
@@ -66,6 +66,13 @@ def restore(
         bool,
         typer.Option("--move", help="Take the original's place for agents and Label Studio."),
     ] = False,
+    old_data: Annotated[
+        Path | None,
+        typer.Option(
+            help="The old hub's --data, from which withdrawals and revocations are repeated.",
+            show_default="where it was at the backup",
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Fill an empty database, SQLite or PostgreSQL, from a backup of either."""
@@ -74,7 +81,7 @@ def restore(
 
     settings = load_settings(data=data, database_url=database_url)
     with showing("Restoring") as progress:
-        restored = backups.restore(folder.resolve(), settings, progress, move)
+        restored = backups.restore(folder.resolve(), settings, progress, move, old_data)
     if as_json:
         typer.echo(restored.model_dump_json())
         return
@@ -87,7 +94,7 @@ def restore(
         else "This is a copy: agents and Label Studio keep their work for the original. To replace "
         "the original, restore with --move instead."
     )
-    typer.echo("Repeat any withdrawal or revocation of a token that was made since.")
+    typer.echo("\n".join(restored.notes))
     if restored.kept:
         typer.echo(f"Left as they were in {settings.data}: {', '.join(restored.kept)}.")
     if made.recording:

@@ -1,4 +1,7 @@
-"""A backup is a folder: the database as one SQLite file, and what the data folder alone holds."""
+"""A backup is a folder: the database as one SQLite file, and what the data folder alone holds.
+
+It holds no secret that works, and a restore takes none from the backups of earlier versions.
+"""
 
 import getpass
 import logging
@@ -19,18 +22,27 @@ from pydantic import BaseModel, ValidationError
 import deixis
 from deixis.client.builds import Progress
 from deixis.errors import BadInputError, ConflictError, NotFoundError, UnavailableError
+from deixis_server.access import certificate, token_record
+from deixis_server.access.private_files import write_private
 from deixis_server.building import SPARE_BYTES
 from deixis_server.games.records import GAMES_FOLDER
 from deixis_server.operations import checksums, verification
 from deixis_server.operations.verification import Verdict
 from deixis_server.settings import Settings
-from deixis_server.storage import audit, copies, snapshots
+from deixis_server.storage import audit, copies, label_studio_file, snapshots, tokens
 from deixis_server.storage.snapshots import Snapshot
+from deixis_server.storage.tokens import StoredToken
 
 log = logging.getLogger(__name__)
 
 _MANIFEST, _DATABASE, _FILES = "backup.json", "database.sqlite", "data"
 _LABEL_STUDIO = "label-studio"
+_LABEL_STUDIO_DATABASE = f"{_LABEL_STUDIO}/label_studio.sqlite3"
+# Label Studio's exports hold signed links.
+_SECRETS = (
+    "token",
+    *(f"{_LABEL_STUDIO}/{name}" for name in ("token", "password", ".env", "export")),
+)
 _BLOCK_BYTES = 16 * 2**20
 _FAILED = 500
 
@@ -46,14 +58,16 @@ class Manifest(BaseModel):
     rows: dict[str, int]
     recording: str | None = None
     missing: list[str] = []
+    data_folder: str | None = None
 
 
 class Restored(BaseModel):
-    """`kept` was in the data folder already, and was left as it is."""
+    """`kept` was in the data folder already, and was left as it is. `notes` are for the user."""
 
     backup: Manifest
     database_id: str
     kept: list[str]
+    notes: list[str]
 
 
 def back_up(
@@ -72,6 +86,7 @@ def back_up(
                 releases = list(verification.release_files(snapshot))
                 snapshot.close()  # While it is open, SQLite's log can only grow.
                 manifest.missing = _save_files(settings.data, releases, partial, progress)
+                manifest.data_folder = _printable(settings.data.resolve())
                 (partial / _MANIFEST).write_bytes(manifest.model_dump_json(indent=1).encode())
                 checksums.write(partial, progress)
                 for path in (_DATABASE, _MANIFEST, checksums.NAME):
@@ -126,22 +141,78 @@ def _printable(path: Path) -> str:
     return os.fsencode(path).decode(errors="replace")
 
 
-def restore(folder: Path, settings: Settings, progress: Progress, move: bool = False) -> Restored:
+def restore(
+    folder: Path,
+    settings: Settings,
+    progress: Progress,
+    move: bool = False,
+    old_data: Path | None = None,
+) -> Restored:
     """Only a move keeps the database's id, and with it takes the original's place."""
     with _explaining_files():
         _require_backup(folder)
+        data = settings.data_folder()
         with snapshots.filling(settings.store_url()) as fill:
             if damage := list(checksums.mismatches(folder, progress)):
                 raise BadInputError(
                     f"The backup is damaged: {damage[0]} Nothing was restored. Use another copy."
                 )
             manifest = _manifest(folder)
+            old_data = _old_data_folder(manifest, data, old_data)
             with snapshots.reading(folder / _DATABASE) as snapshot:
                 tx = fill(snapshot, _Copying(manifest.rows, progress))
-            database_id = manifest.database_id if move else copies.give_new_id(tx)
+            old_id = manifest.database_id
+            new_id = old_id if move else copies.give_new_id(tx)
+            tokens.mark_unconfirmed(tx)
+            if old_data:
+                tokens.merge(tx, token_record.read(old_data, old_id) or [])
+            restored_tokens = tokens.oldest_first(tx)
             # Before the commit, so that a restore which fails here can be run again.
-            kept = _restore_files(folder, settings.data_folder(), progress)
-    return Restored(backup=manifest, database_id=database_id, kept=kept)
+            kept = _restore_files(folder, data, (old_id, new_id), progress)
+            if move and old_data:
+                _carry_over_secrets(old_data, data)
+        token_record.write(data, new_id, restored_tokens)
+        token_record.forget_move(data, new_id)
+        if move and old_data and old_data != data:
+            with suppress(OSError):  # No hub can use a folder that takes no writes.
+                token_record.note_move(old_data, old_id, data)
+    notes = _notes_on_tokens(old_data, restored_tokens)
+    return Restored(backup=manifest, database_id=new_id, kept=kept, notes=notes)
+
+
+def _old_data_folder(manifest: Manifest, data: Path, given: Path | None) -> Path | None:
+    """Where the backup's hub last ran. Only that folder knows what has happened since."""
+    if given:
+        if token_record.read(given, manifest.database_id) is None:
+            raise BadInputError(
+                f"{given} has no record of this backup's database. Nothing was restored. Name the "
+                "--data of the hub that was backed up, or leave --old-data out."
+            )
+        return given.resolve()
+    places = [data, *map(Path, filter(None, [manifest.data_folder]))]
+    found = (token_record.latest_folder(each, manifest.database_id) for each in places)
+    return next(filter(None, found), None)
+
+
+def _carry_over_secrets(old_data: Path, data: Path) -> None:
+    """So that tokens, which name the hub's key, and browsers go on working after a move."""
+    for source in [*old_data.glob("token"), *old_data.glob(f"{certificate.FOLDER}/hub.*")]:
+        if not (target := data / source.relative_to(old_data)).exists():
+            write_private(target, source.read_bytes())
+
+
+def _notes_on_tokens(old_data: Path | None, restored: list[StoredToken]) -> list[str]:
+    notes = [
+        f"Tokens are as they last were in {old_data}."
+        if old_data
+        else "The old data folder was not found. If you have it, restore again with --old-data."
+    ]
+    if names := [each.name for each in restored if each.unconfirmed]:
+        notes.append(
+            f"These tokens may have been revoked since the backup: {', '.join(names)}. Each is "
+            "refused until you confirm it, on the Access page or with `deixis tokens confirm`."
+        )
+    return notes
 
 
 def verify(folder: Path, progress: Progress) -> Verdict:
@@ -205,31 +276,42 @@ def _save_files(data: Path, releases: list[str], folder: Path, progress: Progres
     """After the database, so that Label Studio has every task that it calls sent."""
     if not data.is_dir():
         log.warning(
-            "There is no data folder %s, so the hub's token, releases, games and Label Studio's "
-            "data are left out. Give the hub's --data.",
+            "There is no data folder %s, so releases, games and Label Studio's data are left "
+            "out. Give the hub's --data.",
             data,
         )
     missing = [name for name in releases if not (data / name).is_file()]
     found = (path for name in (_LABEL_STUDIO, GAMES_FOLDER) for path in (data / name).rglob("*"))
     own = [path.relative_to(data).as_posix() for path in found]
-    for name in ["token", *releases, *own]:
+    for name in [*releases, *own]:
         source, target = data / name, folder / _FILES / name
-        if not source.is_file() or name.endswith(("-journal", "-wal", "-shm")):
+        if (
+            not source.is_file()
+            or _is_secret(Path(name))
+            or name.endswith(("-journal", "-wal", "-shm"))
+        ):
             continue
         target.parent.mkdir(parents=True, exist_ok=True)
         if source.suffix == ".sqlite3":
             snapshots.copy_file(source, target)
+            label_studio_file.remove_secrets(target)
         else:
             _copy(source, target, progress)
     return missing
 
 
-def _restore_files(folder: Path, data: Path, progress: Progress) -> list[str]:
-    """The token, each release, each game and Label Studio's data arrive whole, or not at all."""
+def _is_secret(in_data_folder: Path) -> bool:
+    return any(map(in_data_folder.is_relative_to, _SECRETS))
+
+
+def _restore_files(
+    folder: Path, data: Path, database_ids: tuple[str, str], progress: Progress
+) -> list[str]:
+    """Each release, each game and Label Studio's data arrive whole, or not at all."""
     units: dict[Path, list[Path]] = {}
     for name in checksums.listed(folder):
-        if (path := Path(name)).parts[0] == _FILES:
-            path = path.relative_to(_FILES)
+        top, *rest = Path(name).parts
+        if top == _FILES and not _is_secret(path := Path(*rest)):
             depth = {_LABEL_STUDIO: 1, GAMES_FOLDER: 2}.get(path.parts[0])
             unit = Path(*path.parts[:depth])
             units.setdefault(unit, []).append(path)
@@ -242,13 +324,16 @@ def _restore_files(folder: Path, data: Path, progress: Progress) -> list[str]:
             for path in paths:
                 (staging / path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 _copy(folder / _FILES / path, staging / path, progress)
+                if path == Path(_LABEL_STUDIO_DATABASE):
+                    label_studio_file.remove_secrets(staging / path)
+                    label_studio_file.hand_over_projects(staging / path, *database_ids)
             (data / unit).parent.mkdir(parents=True, exist_ok=True)
             (staging / unit).rename(data / unit)
     return kept
 
 
 def _copy(source: Path, target: Path, progress: Progress) -> None:
-    """For its owner alone, since some are secrets and a USB stick keeps no permissions."""
+    """For its owner alone, since they hold recordings and a USB stick keeps no permissions."""
     size = source.stat().st_size
     with (
         source.open("rb") as reading,

@@ -1,0 +1,64 @@
+"""Changes to a copy of Label Studio's SQLite file, in a backup or a restore."""
+
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from deixis.errors import first_line
+from deixis_server.storage.database import DatabaseAwayError
+
+# The worker adds its webhook again, and ops/run gives each account a new token.
+_SECRET_TABLES = ("authtoken_token", "django_session", "webhook_action", "webhook")
+_SECRET_COLUMN = re.compile(
+    r"(.*_)?(token|password|pass|credentials)|.*secret.*|(api|account)_key|aws_access_key_id"
+)
+# Only salted hashes. Annotators keep their passwords.
+_ACCOUNTS = "htx_user"
+_SIGNATURE = re.compile(r"(?<=[?&]sig=)[\w.-]+")
+
+
+def remove_secrets(path: Path) -> None:
+    with _changing(path) as (connection, tables):
+        for table, columns in tables.items():
+            if table in _SECRET_TABLES:
+                connection.execute(f'DELETE FROM "{table}"')
+            elif table != _ACCOUNTS:
+                for column in filter(_SECRET_COLUMN.fullmatch, columns):
+                    connection.execute(f"""UPDATE "{table}" SET "{column}" = ''""")
+        if "task" in tables:  # The worker signs the links to clips again.
+            connection.create_function("unsigned", 1, lambda data: _SIGNATURE.sub("", data))
+            connection.execute("UPDATE task SET data = unsigned(data)")
+        connection.commit()
+        connection.execute("VACUUM")  # Free pages hold what Label Studio itself has deleted.
+
+
+def hand_over_projects(path: Path, old_database_id: str, new_database_id: str) -> None:
+    """Or a copy would leave them unused, where no withdrawal reaches them."""
+    with _changing(path) as (connection, tables):
+        if "project" in tables:
+            connection.execute(
+                "UPDATE project SET description = replace(description, ?, ?)",
+                (old_database_id, new_database_id),
+            )
+
+
+@contextmanager
+def _changing(path: Path) -> Iterator[tuple[sqlite3.Connection, dict[str, list[str]]]]:
+    """With each table's columns."""
+    try:
+        with closing(sqlite3.connect(path)) as connection, connection:
+            connection.executescript("PRAGMA journal_mode = OFF; PRAGMA secure_delete = ON")
+            tables: dict[str, list[str]] = {}
+            for table, column in connection.execute(
+                "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c "
+                "WHERE t.type = 'table'"
+            ):
+                tables.setdefault(table, []).append(column)
+            yield connection, tables
+    except sqlite3.Error as error:
+        raise DatabaseAwayError(
+            f"Cannot change the copy of Label Studio's database, {path}: {first_line(error)}. "
+            "Check the room on its disk."
+        ) from error
