@@ -91,3 +91,15 @@ def test_what_cannot_be_exported_is_refused_at_once(stored):
     ):
         reply = hub.http.post(f"/sessions/{target}/exports", json={"format": name})
         assert cause in reply.json()["detail"]
+
+
+def test_an_export_from_before_a_correction_is_never_served_but_written_again(stored):
+    hub, session_id = stored
+    build_id = ended(hub, export(hub, session_id))["id"]
+    people = [{"pseudonym": "P77", "role": "main"}]
+    hub.http.patch(f"/sessions/{session_id}", json={"participants": people}).raise_for_status()
+    refused = hub.http.get(path := f"/builds/{build_id}/file")
+    assert (refused.status_code, "Wait until" in refused.text) == (409, True)
+    assert ended(hub, build_id)["state"] == "done"
+    with zipfile.ZipFile(io.BytesIO(hub.http.get(path).content)) as archive:
+        assert b"P77" in archive.read("manifest.json")

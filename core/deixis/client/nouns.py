@@ -36,6 +36,7 @@ class Header(Frozen):
     participants: tuple[Participant, ...]
     started_at: datetime
     duration_ns: int | None = Field(description="In a list, None until shortly after it completes")
+    missing: tuple[str, ...] | None = Field(default=None, description="Required streams it lacks")
     notes: str = Field(repr=False)
 
 
@@ -55,7 +56,8 @@ class Placement(Frozen):
     """How a stream got its times. See docs/time.md."""
 
     method: str
-    error_ns: int | None = Field(description="Unless `latency_known`, the device's comes on top")
+    error_ns: int | None = Field(description="None if it, or the device's latency, is unknown")
+    error_without_latency_ns: int | None = None
     latency_known: bool
     measured_rate_hz: float | None
 

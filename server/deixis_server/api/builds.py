@@ -10,6 +10,7 @@ from deixis.errors import ConflictError
 from deixis.fields import Frozen
 from deixis_server.api.hub import Hub, HubParam
 from deixis_server.exports import exporting
+from deixis_server.privacy import recalls
 from deixis_server.storage.builds import Build, Kind
 from deixis_server.storage.jobs import State
 
@@ -67,6 +68,7 @@ def get_build(hub: HubParam, build_id: str) -> BuildStatus:
 @router.get("/builds/{build_id}/file", response_class=FileResponse)
 def get_built_file(hub: HubParam, build_id: str) -> FileResponse:
     """Takes `Range`. The ETag is the file's SHA-256."""
+    recalls.refuse_download(hub.database, build_id)
     build, path = hub.builder.file(_current(hub, build_id).id)
     return FileResponse(path, filename=path.name, headers={"ETag": f'"{build.sha256}"'})
 

@@ -66,6 +66,3 @@ function offer({ id, file_name, size, result }, show) {
   const amount = size < 1e6 ? `${Math.ceil(size / 1e3)} kB` : `${(size / 1e6).toFixed(1)} MB`;
   return [make("a", { ...file, onclick }, "Download"), make("small", {}, `${file_name}, ${amount}${result.note ? `. ${result.note}` : ""}`)];
 }
-
-/** @param {string} _sessionId */
-export function forgetExports(_sessionId) {}

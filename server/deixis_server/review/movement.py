@@ -14,8 +14,7 @@ from deixis.rig import Rig
 from deixis_server.capture import tracks
 from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Recording, concatenate
-from deixis_server.reading import resample
-from deixis_server.reading.selection import Selection
+from deixis_server.reading.selection import Selection, select
 from deixis_server.review.sound import WINDOW_S, numbered_ns
 from deixis_server.scenes import staging
 from deixis_server.scenes.graph import label_of
@@ -26,7 +25,6 @@ from deixis_server.scenes.people import Cast, Stretch
 from deixis_server.scenes.recorded import RecordedScene
 
 RATE_HZ = 25
-_REACH_NS = SECOND_NS // 5
 
 
 class MovingFigure(Frozen):
@@ -57,6 +55,7 @@ def movement(scene: RecordedScene, number: int) -> Movement:
         for stream in recording.layout.streams
         if stream.description.kind in ("skeleton", "rigid_body")
         and stream.description.shape[-1:] == (7,)
+        and stream.description.continuous
     ]
     return Movement(figures=figures, scenes=scenes, notes=list(notes))
 
@@ -66,15 +65,16 @@ def outline_at(scene: RecordedScene, at_s: float) -> Outline:
     return outline(library.store.furnish(room), library.settings(room.name).aliases)
 
 
+def _window(grid_ns: Ints) -> Selection:
+    return Selection(grid_ns[0] / SECOND_NS, (grid_ns[-1] + 1) / SECOND_NS, Fraction(RATE_HZ))
+
+
 def _figure(recording: Recording, stream: StreamLayout, grid_ns: Ints) -> MovingFigure:
     about = stream.description
-    around = recording.read_around(stream, grid_ns[0] - _REACH_NS, grid_ns[-1] + _REACH_NS)
-    samples = resample.nearest(concatenate(stream, around), grid_ns)
+    samples = concatenate(stream, select(recording, stream, _window(grid_ns)).blocks)
     poses = samples.per_row["values"].astype(float).reshape(len(grid_ns), -1, 7)
     parents = geometry.parent_rows(about.bones) or [None] * poses.shape[1]
     present = np.isfinite(poses).all(axis=(1, 2))
-    if (tracked := tracks.tracked(about, samples.per_row)) is not None:
-        present &= tracked
     if about.bone_space == "parent" and present.any():
         poses[present] = geometry.to_global(poses[present], parents)
     points = geometry.from_z_up(poses[..., :3]) if tracks.is_z_up(about) else poses[..., :3]
@@ -126,11 +126,10 @@ def _looks(
 ) -> list[list[Look]]:
     aliases = scene.library.settings(act.room.name).aliases
     labels = {each.name: label_of(each, aliases) for each in act.room.objects}
-    window = Selection(grid_ns[0] / SECOND_NS, (grid_ns[-1] + 1) / SECOND_NS, Fraction(RATE_HZ))
     found: list[list[Look]] = [[] for _ in grid_ns]
     for gaze in (each for each in scene.derived() if each.by == "gaze"):
         try:
-            (block,) = scene.select(gaze.id, window).blocks
+            (block,) = scene.select(gaze.id, _window(grid_ns)).blocks
         except DeixisError as error:
             notes[str(error)] = None
             continue

@@ -19,6 +19,7 @@ from deixis_server.scenes.staging import HUB_FILE, Staging, Told
 from deixis_server.scenes.tracer import NO_MOVES, Moves
 
 _EVER_NS = 2**60
+_HOW_TO_ADD_A_ROOM = "Load one before recording, or choose one with Correct…; see docs/scenes.md."
 _Kept = TypeVar("_Kept")
 
 
@@ -112,7 +113,7 @@ class History:
         return found.with_moves(moves.instance, moves.pose), found.room
 
     def no_room(self, when: str = "") -> NotFoundError:
-        advice = " ".join(self.problems) or "Load one before recording; see docs/scenes.md."
+        advice = " ".join(self.problems) or _HOW_TO_ADD_A_ROOM
         return NotFoundError(f"{self.recording.session.name} has no room{when}. {advice}")
 
     def chosen(self, time_ns: Ints) -> Ints:

@@ -118,7 +118,7 @@ class Series:
 
         `convert` comes before the blending, and `now` is what it changes of the description.
         """
-        window_ns = [math.floor(n * SECOND_NS / rate_hz) for n in (frames.start, frames.stop)]
+        from_ns, to_ns = (math.floor(n * SECOND_NS / rate_hz) for n in (frames.start, frames.stop))
         description = self.description.model_copy(update=now)
 
         def read(stream: StreamLayout, start_ns: int, end_ns: int) -> Block:
@@ -134,7 +134,9 @@ class Series:
                 stream.model_copy(update={"description": description}),
                 partial(read, stream),
                 rate_hz,
-                *window_ns,
+                from_ns,
+                to_ns,
+                self.recording.layout.duration_ns,
             )
             for stream in self.streams
         ]
