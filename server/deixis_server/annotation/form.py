@@ -16,6 +16,8 @@ from deixis_server.storage.transcripts import Kind
 # Label Studio shows a prediction only if its version is the project's, so this never changes.
 PREDICTION_VERSION = "deixis"
 OTHER_SPEAKER = "other"
+# Of a microphone that several participants may share.
+UNKNOWN_SPEAKER = "unknown"
 
 _PERSONAL = personal_spans.labels("audio")
 _PERSONAL_HELP = (
@@ -103,14 +105,14 @@ _RESULTS: TypeAdapter[list[_Part]] = TypeAdapter(Annotated[list[_Part], Field(ma
 
 
 def read_regions(
-    annotation: Mapping[str, Any], clip_s: float, speakers: Collection[str]
+    annotation: Mapping[str, Any], clip_s: float, speakers: Collection[str], prefilled: bool = True
 ) -> list[Region]:
     """In time order. Label Studio stores whatever it is sent, so nothing is taken on trust."""
     try:
         parts = _RESULTS.validate_python(annotation.get("result"))
     except ValidationError as error:
         raise BadInputError(f"result {describe_invalid(error.errors()[:1])}") from error
-    if not parts and not annotation.get("parent_prediction"):
+    if prefilled and not parts and not annotation.get("parent_prediction"):
         raise BadInputError("it is empty, and the task seems to have opened without its regions")
     by_region: dict[str, dict[str, _Value]] = defaultdict(dict)
     for part in parts:

@@ -1,9 +1,16 @@
 """A task as Label Studio takes it: the clip's link, the pre-filled regions, and their context."""
 
-from typing import Any
+from typing import Any, get_args
 
 from deixis.clocks import SECOND_NS
-from deixis_server.annotation.form import OTHER_SPEAKER, PREDICTION_VERSION, Region, to_results
+from deixis.fields import Role
+from deixis_server.annotation.form import (
+    OTHER_SPEAKER,
+    PREDICTION_VERSION,
+    UNKNOWN_SPEAKER,
+    Region,
+    to_results,
+)
 from deixis_server.capture import audio
 from deixis_server.capture.recordings import Recording
 from deixis_server.speech.doubts import REASONS
@@ -15,7 +22,10 @@ _CONTEXT_BEFORE_NS = 10 * SECOND_NS
 
 
 def speakers(recording: Recording) -> list[str]:
-    return list(dict.fromkeys([*audio.speakers(recording), OTHER_SPEAKER]))
+    named = audio.speakers(recording)
+    # Annotators can then say whose each region is.
+    roles = get_args(Role) if UNKNOWN_SPEAKER in named else ()
+    return list(dict.fromkeys([*named, *roles, OTHER_SPEAKER]))
 
 
 def title_of(session: Session, start_ns: int) -> str:
@@ -24,6 +34,8 @@ def title_of(session: Session, start_ns: int) -> str:
 
 
 def _warning(chunks: list[transcripts.Chunk]) -> str:
+    if not chunks:
+        return ". No speech was found here. Listen, and add any that this speaker says."
     reasons = [
         f"region {number} " + " and ".join(REASONS.get(flag, flag) for flag in chunk.current.flags)
         for number, chunk in enumerate(chunks, 1)
@@ -70,6 +82,7 @@ class Payloads:
         ]
         data = {
             "title": f"{title_of(session, task.start_ns)}. Microphone: {task.speaker}"
+            + ". Click each region, and choose its speaker" * (task.speaker == UNKNOWN_SPEAKER)
             + _warning(own),
             "flags": " ".join(sorted({flag for chunk in own for flag in chunk.current.flags})),
             "asr_text": " ".join(region.text for region in regions),

@@ -77,6 +77,7 @@ def import_files(
     if take is not None and session is None:
         raise BadInputError("--take picks among the takes of --session. Give that too.")
     channels = [each.strip() for each in speakers.split(",")] if speakers else []
+    roles = {role: who for role, who in (("main", main), ("interlocutor", interlocutor)) if who}
     request = _request(
         files=[{"name": path.name, "size": _size(path)} for path in files],
         session_id=session,
@@ -93,12 +94,12 @@ def import_files(
         replace=replace,
         dry_run=dry_run,
     )
-    roles = {role: who for role, who in (("main", main), ("interlocutor", interlocutor)) if who}
     if roles and (session is not None or request.files[0].kind == "zip"):
         raise BadInputError(
             "--main and --interlocutor are for a new session. Click another's name in the "
             "dashboard to change its participants."
         )
+    request = request.model_copy(update={"roles": tuple(roles)})
     if dry_run and session is None:
         from deixis_server.imports import importing
 

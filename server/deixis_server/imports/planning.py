@@ -1,6 +1,6 @@
 """Settles where every file goes, and refuses what does not fit, before anything is stored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import PurePath
@@ -23,6 +23,7 @@ from deixis_server.imports.series import AGENT
 from deixis_server.imports.sources import Sources
 from deixis_server.imports.transcripts import Read
 from deixis_server.imports.transcripts.speech import Said, Span
+from deixis_server.storage.sessions import Participant
 
 _Timed = TypeVar("_Timed", Said, Span)
 
@@ -72,6 +73,7 @@ def plan(
     rate: TimecodeRate | None,
     layout: Layout | None = None,
     may_grow: bool = True,
+    participants: Sequence[Participant] = (),
 ) -> Plan:
     """For the session with that layout, or for a new one."""
     placer = _Placer(request, sources, rate, layout, may_grow)
@@ -98,7 +100,8 @@ def plan(
         if not (texts and sounds and audio.is_silence(stream))
     ]
     channels = [(c, p, sources.timecode_channels[c.name]) for c, p in sounds]
-    voices.assign(channels, request.speakers, microphones, duration_ns)
+    roles = [each.role for each in participants] if layout else request.roles
+    voices.assign(channels, request.speakers, microphones, duration_ns, roles)
     texts = [_held(text, sounds) for text in texts]
     if texts and not sounds and not microphones:
         recordings.append(_silence(texts, duration_ns))

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from deixis.errors import BadInputError
-from deixis.fields import Frozen, Label, Name, Speaker
+from deixis.fields import Frozen, Label, Name, Role, Speaker
 from deixis.timecode import Label as TimecodeLabel
 from deixis.timecode import parse_rate
 
@@ -63,6 +63,9 @@ class NewImport(Frozen):
     timecode_channel: int | None = Field(default=None, ge=1, le=1024)
     speakers: tuple[Speaker | None, ...] = Field(
         default=(), description="For each channel of each audio file, in their order"
+    )
+    roles: tuple[Role, ...] = Field(
+        default=(), max_length=2, description="Of the participants that a new session will have"
     )
     up_axis: Literal["y", "z"] | None = None
     labels: dict[Label, Speaker] = Field(

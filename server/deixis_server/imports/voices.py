@@ -11,6 +11,7 @@ from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError
 from deixis.fields import Role
 from deixis.streams import Array, StreamDescription
+from deixis_server.annotation.form import UNKNOWN_SPEAKER
 from deixis_server.capture.layout import StreamLayout
 from deixis_server.imports.contents import Contents, Rows, Series
 from deixis_server.imports.placing import Placement
@@ -26,8 +27,10 @@ def assign(
     given: Sequence[str | None],
     microphones: Sequence[StreamLayout],
     duration_ns: int,
+    roles: Sequence[str] = (),
 ) -> None:
-    """Each file comes with its channels of timecode. `microphones` are the session's own."""
+    """Each file comes with its channels of timecode. `microphones` are the session's own, and
+    `roles` are its participants'."""
     counts = [contents.series[0].description.shape[0] for contents, _, _ in files]
     if given and len(given) != sum(counts):
         raise BadInputError(
@@ -40,8 +43,12 @@ def assign(
         for wearer in filter(None, stream.description.speakers):
             worn[wearer] += ranges
     recorded, names = bool(worn), iter(given)
-    for (contents, placement, timecode), count in zip(files, counts, strict=True):
-        extent = max(0, placement.start_ns), min(placement.at(contents.duration_ns), duration_ns)
+    extents = [
+        (max(0, placement.start_ns), min(placement.at(contents.duration_ns), duration_ns))
+        for contents, placement, _ in files
+    ]
+    voiced = [count - len(timecode) for (_, _, timecode), count in zip(files, counts, strict=True)]
+    for (contents, placement, timecode), count, extent in zip(files, counts, extents, strict=True):
         if given:
             speakers = [next(names) for _ in range(count)]
             if wrong := [channel + 1 for channel in timecode if speakers[channel]]:
@@ -49,8 +56,13 @@ def assign(
                     f"Channel {wrong[0]} of {contents.name} carries timecode. Give - for it."
                 )
         else:
-            free = [role for role in get_args(Role) if not _is_worn(worn[role], extent)]
-            speakers = _by_default(contents, count, timecode, [] if recorded else free)
+            free: list[str] = [role for role in get_args(Role) if not _is_worn(worn[role], extent)]
+            at_once = sum(n for n, e in zip(voiced, extents, strict=True) if _is_worn([e], extent))
+            if recorded:
+                free = []
+            elif at_once == 1 and not any(contents.series[0].description.speakers):
+                free = [_lone_speaker(contents, roles)]
+            speakers = _by_default(contents, count, timecode, free)
         (whole,) = contents.series
         for channel, speaker in enumerate(speakers):
             if speaker and _is_worn(worn[speaker], extent):
@@ -60,6 +72,23 @@ def assign(
                 worn[speaker].append(extent)
         description = whole.description.model_copy(update={"speakers": tuple(speakers)})
         contents.series[0] = whole._replace(description=description)
+
+
+def _lone_speaker(contents: Contents, roles: Sequence[str]) -> str:
+    """Of the only channel with speech, which may hold everybody's."""
+    if len(roles) > 1:
+        contents.notes.append(
+            f"It has one channel for {len(roles)} participants, so its speaker is unknown. "
+            "Annotators choose the speaker of each region in Label Studio. If it holds only one "
+            "participant, name them under Correct… in the dashboard."
+        )
+        return UNKNOWN_SPEAKER
+    if not roles:
+        contents.notes.append(
+            "Its one channel is taken as the main speaker's. If several people speak in it, set "
+            f"its speaker to {UNKNOWN_SPEAKER} under Correct… in the dashboard."
+        )
+    return next(iter(roles), "main")
 
 
 def _by_default(
