@@ -1,14 +1,17 @@
 """Verified labels under a changed text, and the recogniser's word errors."""
 
+import random
 import re
+from itertools import pairwise
 
 import jiwer
 import pytest
 
 from deixis_server.references.carrying import carry
 from deixis_server.references.figures import Figures, tally_words
-from deixis_server.references.labels import Label, Labelling
+from deixis_server.references.labels import Label, Verified, word_frames
 from deixis_server.references.nouns import Phrase
+from deixis_server.storage.alignments import AlignedWord, StoredAlignment
 from deixis_server.storage.transcripts import Chunk, Revision, Source
 
 CREDIT = {"author_kind": "annotator", "author": "a"}
@@ -24,34 +27,127 @@ def unmarked(marked):
     ]
 
 
+def aligned(marked):
+    """Each word takes 100 frames, as does a `_`, which is speech that the text lacks.
+    A word with `~` before it has only an estimated time."""
+    tokens = marked.split()
+    words = [
+        AlignedWord(token, 100 * number, 100 * number + 90, token.startswith("~"))
+        for number, token in enumerate(tokens)
+        if token != "_"
+    ]
+    text, spans = unmarked(" ".join(each.word.removeprefix("~") for each in words))
+    return StoredAlignment(0, 100 * len(tokens), text, "m", tuple(words), ""), spans
+
+
+def carried_over(verified, found, **changes):
+    """The labels mean A, B, C and so on."""
+    (old, spans), (new, phrases) = aligned(verified), aligned(found)
+    labels = [
+        Label(**each, **CREDIT, id=str(n), referents=[chr(ord("A") + n)], state="verified")
+        for n, each in enumerate(spans)
+    ]
+    heard = {"frames": old[:2], "words": word_frames(old)} | changes
+    before = Verified(text=old.text, topic=CREDIT | {"text": ""}, labels=labels, **heard)
+    return new.text, *carry(before, new, [Phrase(**each) for each in phrases])
+
+
+def shown(verified, found, **changes):
+    """The new text, with `{A:...}` where A is verified, `{A?...}` for review, `{+...}` if new."""
+    text, moved, added = carried_over(verified, found, **changes)
+    marks = [(each, each.referents[0] + ":?"[each.state == "review"]) for each in moved]
+    for each, mark in sorted(marks + [(p, "+") for p in added], key=lambda pair: -pair[0].start):
+        text = f"{text[: each.start]}{{{mark}{text[each.start : each.end]}}}{text[each.end :]}"
+    return text
+
+
 @pytest.mark.parametrize(
-    ("verified", "found", "carried", "unseen"),
+    ("verified", "found", "expected"),
     [
-        ("so {it} is", "Um, so, {It} is.", [("It", "verified")], []),
-        ("{it}'s red", "{it} is red", [("it", "verified")], []),
-        ("it rains on {it}", "{it} rains on {it} now", [("it", "verified")], []),
-        ("see {the sofa}", "see {the soda}", [("the soda", "review")], []),
-        ("see {the sofa}", "see the, uh, sofa", [("the, uh, sofa", "review")], []),
-        ("see {the sofa}", "see {the sofa table}", [("the sofa table", "review")], []),
-        ("see {the big sofa}", "see {the sofa}", [("the sofa", "review")], []),
-        ("see {the sofa} now", "see now", [], []),
-        ("see {the sofa}", "see {the sofa} by {a lamp}", [("the sofa", "verified")], ["a lamp"]),
-        ("see {it} now", "see that now", [("that", "review")], []),
-        ("and {it} it is red", "and {it} is red", [("it", "review")], []),
-        ("{the sofa} the sofa is red", "{the sofa} is red", [("the sofa", "review")], []),
-        ("so {it} is old", "so {it} is new and {it} is old", [("it", "review")], ["it"]),
-        ("so {it} is old", "so {it} is old and I like {it}", [("it", "verified")], ["it"]),
-        ("{a lamp on the table}", "{a lamp} on {the desk}", [("a lamp on the desk", "review")], []),
+        ("_ so {it} is", "Um, so, {It} is.", "Um, so, {A:It} is."),
+        ("{it}'s _ red", "{it} is red", "{A:it} is red"),
+        ("it rains on {it}", "{it} rains on {it} now", "it rains on {A:it} now"),
+        ("see {the sofa}", "see {the soda}", "see {A?the soda}"),
+        ("see {the _ sofa}", "see the, uh, sofa", "see {A?the, uh, sofa}"),
+        ("see {the sofa}", "see {the sofa table}", "see {A?the sofa table}"),
+        ("see {the big sofa}", "see {the _ sofa}", "see {A?the sofa}"),
+        ("see {the sofa} now", "see _ _ now", "see now"),
+        ("see {the sofa}", "see {the sofa} by {a lamp}", "see {A:the sofa} by {+a lamp}"),
+        ("see {it} now", "see that now", "see {A?that} now"),
+        ("and {it} it is red", "and _ {it} is red", "and {A?it} is red"),
+        ("{the sofa} the sofa is red", "_ _ {the sofa} is red", "{A?the sofa} is red"),
+        (
+            "so {it} is _ _ _ _ old",
+            "so {it} is new and {it} is old",
+            "so {A?it} is new and {+it} is old",
+        ),
+        ("so {it} is new and it is old", "so {it} is _ _ _ _ old", "so {A?it} is old"),
+        ("so {it} is old", "so {it} is old and I like {it}", "so {A:it} is old and I like {+it}"),
+        ("{a lamp on the table}", "{a lamp} on {the desk}", "{A?a lamp on the desk}"),
+        # The same spelling at another time is another word.
+        (
+            "above {it}, uh, {that} was a present",
+            "above, _ uh, {it} was a present",
+            "above, uh, {B?it} was a present",
+        ),
+        ("above {it} {that} was", "above _ {it} was", "above {B?it} was"),
+        (
+            "I like {that}.",
+            "I like {it}. {That}, {that} is nice.",
+            "I like {A?it}. {+That}, {+that} is nice.",
+        ),
+        (
+            "I like _ {that}.",
+            "I like {it}. {That}, {that} is nice.",
+            "I like {+it}. {A?That}, {+that} is nice.",
+        ),
+        (
+            "I like _ _ {that}.",
+            "I like {it}. {That}, {that} is nice.",
+            "I like {+it}. {+That}, {A?that} is nice.",
+        ),
+        ("{that} _", "_ _ {that}", "{A?that}"),  # Its region was dragged to other sound.
+        ("see ~{it} now", "see {it} here", "see {A?it} here"),
+        ("_ see {it} now", "see {it} _ now", "see {A:it} now"),  # Another aligner's times.
     ],
 )
-def test_labels_follow_their_words(verified, found, carried, unseen):
-    (old, spans), (new, phrases) = unmarked(verified), unmarked(found)
-    labels = [Label(**each, **CREDIT, id="a", referents=["A"], state="verified") for each in spans]
-    before = Labelling(text=old, topic=CREDIT | {"text": ""}, labels=labels)
-    moved, added = carry(before, new, [Phrase(**each) for each in phrases])
-    assert [(new[each.start : each.end], each.state) for each in moved] == carried
-    assert [new[each.start : each.end] for each in added] == unseen
-    assert {each.referents for each in moved} <= {("A",)}
+def test_labels_follow_their_words(verified, found, expected):
+    assert shown(verified, found) == expected
+
+
+def test_a_label_that_was_verified_without_word_times_is_reviewed_if_any_word_changes():
+    assert shown("see {it} now", "See {it}, now. _", words=[None] * 3) == "See {A:it}, now."
+    assert shown("see {it} now", "see {it} here", words=[None] * 3) == "see {A?it} here"
+
+
+def test_over_random_edits_a_verified_label_is_always_on_the_words_that_were_verified():
+    """Two transcripts of the same speech. Each misses or mishears words, from a vocabulary so
+    small that spelling alone often pairs the wrong ones."""
+    chance, states = random.Random(1), []
+    vocabulary = ["{it}", "{it}", "{that}", "{that}", "is", "like", "uh"]
+
+    def transcript(spoken):
+        return [chance.choices([w, "_", chance.choice(vocabulary)], [8, 1, 1])[0] for w in spoken]
+
+    for _ in range(1500):
+        spoken = chance.choices(vocabulary, k=chance.randint(2, 12))
+        old, new = transcript(spoken), [*transcript(spoken), "_"]
+        text, moved, _ = carried_over(" ".join(old), " ".join(new))
+        labelled = [slot for slot, word in enumerate(old) if "{" in word]
+        written = [slot for slot, word in enumerate(new) if word != "_"]
+        assert all(one.end <= other.start for one, other in pairwise(moved))
+        for label in moved:
+            was, now = labelled[int(label.id)], written[len(text[: label.start].split())]
+            if label.state == "verified":
+                assert (now, "{" + text[label.start : label.end] + "}") == (was, old[was]), (
+                    old,
+                    new,
+                )
+            states.append(label.state)
+        # A label whose word is still there is never lost without a review in its place.
+        covered = {written[len(text[: label.start].split())] for label in moved}
+        assert {slot for slot in labelled if old[slot] == new[slot]} <= covered, (old, new)
+    assert 0.5 < states.count("verified") / len(states) < 0.9
 
 
 def test_word_errors_are_counted_on_corrected_tasks_and_a_split_is_none():

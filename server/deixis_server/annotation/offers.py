@@ -6,9 +6,10 @@ from collections.abc import Collection, Sequence
 from deixis.fields import new_id
 from deixis_server.capture.chunk_times import chunk_clock
 from deixis_server.capture.corrections import Corrections
-from deixis_server.references.labels import Offer, OfferedObject, Reference, Utterance
+from deixis_server.references.labels import Offer, OfferedObject, Reference, Utterance, word_frames
 from deixis_server.references.proposing import EARLIER_TURNS, Proposer
 from deixis_server.storage import reference_tasks
+from deixis_server.storage.alignments import StoredAlignment
 from deixis_server.storage.database import Transaction, wall_ns
 from deixis_server.storage.reference_tasks import ReferenceTask
 from deixis_server.storage.transcripts import Chunk
@@ -19,7 +20,7 @@ _CANDIDATES_FIRST = 3
 
 
 def needs_annotator(chunk: Chunk, utterance: Utterance, was_verified: bool) -> bool:
-    if chunk.current.author_kind != "annotator":
+    if not chunk.current.is_corrected:
         return False
     unchecked = any(each.state in ("proposed", "review") for each in utterance.references)
     return unchecked or (not was_verified and len(utterance.text.split()) >= _FEWEST_WORDS)
@@ -34,7 +35,9 @@ def is_of_another_room(task: ReferenceTask, objects: Collection[str], made: Corr
     return not shown <= set(objects) or (not shown and bool(made.staged))
 
 
-def make_offer(proposer: Proposer, chunk: Chunk, utterance: Utterance) -> Offer:
+def make_offer(
+    proposer: Proposer, chunk: Chunk, alignment: StoredAlignment, utterance: Utterance
+) -> Offer:
     """For the utterance that the proposer made last."""
     said, references, scene = chunk.current, utterance.references, proposer.scene
     at_ns = chunk_clock(scene.recording, chunk)
@@ -62,6 +65,7 @@ def make_offer(proposer: Proposer, chunk: Chunk, utterance: Utterance) -> Offer:
         labels=tuple(each.label() for each in references),
         speaker=utterance.speaker,
         frames=(said.start_frame, said.end_frame),
+        words=word_frames(alignment),
         start_ns=at_ns(said.start_frame),
         middle_ns=at_ns((said.start_frame + said.end_frame) // 2),
         times_ns=tuple(at_ns((each.start_frame + each.end_frame) // 2) for each in references),
@@ -75,7 +79,7 @@ def _reason(reference: Reference) -> str:
     if reference.state != "proposed":
         return {
             "verified": "verified before",
-            "review": "CHECK: its words have changed",
+            "review": "CHECK: its words or their times have changed",
             "disputed": "CHECK: annotators disagreed",
         }[reference.state]
     evidence = next((c.evidence for c in reference.candidates if c.name in reference.referents), {})

@@ -125,7 +125,7 @@ class Referencing:
             utterance = proposer.next(chunk, alignment, verified, before)
             audible = not audio.is_silence(recording.stream(chunk.source.stream_id))
             needed = audible and offers.needs_annotator(chunk, utterance, verified is not None)
-            offer = offers.make_offer(proposer, chunk, utterance) if needed else None
+            offer = offers.make_offer(proposer, chunk, alignment, utterance) if needed else None
             waiting = Offer(**own[-1].offers[-1]) if own and offers.is_waiting(own[-1]) else None
             if utterance is not before or offer != waiting:
                 with self._database.write() as tx:

@@ -1,33 +1,48 @@
 """Moves verified labels onto a text that has been changed since."""
 
 import re
-from collections.abc import Sequence
-from difflib import SequenceMatcher
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from deixis_server.references.labels import Label, Labelling
+import numpy as np
+
+from deixis_server.references.labels import Frames, Label, Verified, word_frames
 from deixis_server.references.nouns import Phrase
+from deixis_server.storage.alignments import StoredAlignment
 
-_WORD = re.compile(r"\w+")
+# For pairing an old word with a new one, where the same spelling counts 1. A word that fills the
+# other's time counts more: that is what the recogniser misheard.
+_WHOLE_OVERLAP, _SAME_PLACE = 1.5, 0.01
+
+
+class _Word(NamedTuple):
+    text: str
+    start: int
+    end: int
+    frames: Frames | None
 
 
 def carry(
-    verified: Labelling, text: str, phrases: Sequence[Phrase]
+    verified: Verified, now: StoredAlignment, phrases: Sequence[Phrase]
 ) -> tuple[list[Label], list[Phrase]]:
     """The labels in the new text, and those of its `phrases` that nobody has seen.
 
-    Case and punctuation change nothing. A label whose words have all gone goes with them.
+    A label stays verified only on the same words, spoken at the same time. Case and punctuation
+    change nothing. A label whose words have all gone goes with them.
     """
-    if text == verified.text:
+    old, new = _words(verified.text, verified.words), _words(now.text, word_frames(now))
+    edit = _Edit(old, new, same_sound=verified.frames == (now.start_frame, now.end_frame))
+    if verified.text == now.text and not edit.added:
         return list(verified.labels), []
-    old, new = (list(_WORD.finditer(each)) for each in (verified.text, text))
-    edit = _Edit(*([word[0].casefold() for word in words] for words in (old, new)))
-    unseen = [each for each in phrases if any(_covers(each, new[n]) for n in edit.added)]
+    unseen = [each for each in phrases if edit.added.intersection(_covered(each, new))]
+    new_phrases = [_covered(each, new) for each in unseen]
     kept: list[Label] = []
     touched: list[Label] = []
     for label in verified.labels:
-        became, sure = edit.follow([n for n, word in enumerate(old) if _covers(label, word)])
+        became, sure = edit.follow(_covered(label, old), new_phrases)
         if became:
-            span = {"start": new[became[0]].start(), "end": new[became[-1]].end()}
+            span = {"start": new[became[0]].start, "end": new[became[-1]].end}
             moved = label.model_copy(update=span)
             # "The sofa" is no longer what was verified once "table" is put after it.
             (kept if sure and not any(map(moved.overlaps, unseen)) else touched).append(moved)
@@ -41,42 +56,88 @@ def carry(
 
 
 class _Edit:
-    """From one list of words to another."""
+    """From one list of words to another. Words are given by their indices."""
 
-    def __init__(self, was: list[str], now: list[str]) -> None:
-        self._was, self._now = was, now
-        self._steps = SequenceMatcher(None, was, now, autojunk=False).get_opcodes()
-        self._new_runs = [(a, b) for tag, _, _, a, b in self._steps if tag != "equal" and a < b]
-        self.added = [number for first, end in self._new_runs for number in range(first, end)]
+    def __init__(self, old: list[_Word], new: list[_Word], same_sound: bool) -> None:
+        self._was, self._now = ([word.text for word in words] for words in (old, new))
+        alike = self._was == self._now
+        self._pairs = dict(enumerate(range(len(old)))) if alike else _paired(old, new)
 
-    def follow(self, own: list[int]) -> tuple[list[int], bool]:
+        def is_same(one: _Word, other: _Word) -> bool:
+            # If neither words nor sound have changed, only another aligner can move the times.
+            if (alike and same_sound) or not (one.frames and other.frames):
+                return alike
+            (a, b), (c, d) = one.frames, other.frames
+            return one.text == other.text and 2 * (min(b, d) - max(a, c)) > min(b - a, d - c)
+
+        same = {o: n for o, n in self._pairs.items() if is_same(old[o], new[n])}
+        self._removed = set(range(len(old))) - same.keys()
+        self.added = set(range(len(new))) - set(same.values())
+
+    def follow(self, own: list[int], new_phrases: Iterable[list[int]]) -> tuple[list[int], bool]:
         """What some words became, and whether they are surely the very same."""
-        became: list[int] = []
-        sure, place = False, 0
-        for tag, first, end, new_first, new_end in self._steps:
-            if within := [number for number in own if first <= number < end]:
-                same = [new_first + number - first for number in within]
-                became += same if tag == "equal" else range(new_first, new_end)
-                sure, place = tag == "equal" and within == own, new_first
-        if became:
-            return became, sure and not self._has_double(became[0], became[-1] + 1)
-        # Of words that were said twice, the other saying may be the one that is left.
-        words = [self._was[number] for number in own]
-        firsts = (
-            n for n in (place, place - len(own)) if n >= 0 and self._now[n:][: len(own)] == words
-        )
-        return next((list(range(n, n + len(own))) for n in firsts), []), False
-
-    def _has_double(self, first: int, end: int) -> bool:
-        """As in "it is old" made "it is new and it is old", where either may be the added one."""
-        now = self._now
-        return any(
-            now[first:a] == now[b - a + first : b]
-            if end <= a
-            else now[b:end] == now[a : a + end - b]
-            for a, b in self._new_runs
-        )
+        was, now, words = self._was, self._now, [self._was[number] for number in own]
+        became = [self._pairs[number] for number in own if number in self._pairs]
+        if not became:
+            # Of words that were said twice, the other saying may be the one that is left.
+            beside = {self._pairs.get(number + step) for number in own for step in (-1, 1)}
+            left = filter((beside - self.added).intersection, _occurrences(words, now))
+            return next(left, []), False
+        if self._removed.intersection(own) or became[-1] - became[0] >= len(own):
+            return became, False
+        # The aligner passes over speech that a text lacks, so it may have timed a misheard word
+        # by a later one. The annotator went by the sentence, in which another word now has its
+        # place: "I like that" has become "I like it. That is nice".
+        added = [*new_phrases, *filter(self.added.intersection, _occurrences(words, now))]
+        removed = filter(self._removed.intersection, _occurrences(words, was))
+        rivals = [_neighbours(was, own) & _neighbours(now, each) for each in added]
+        rivals += [_neighbours(was, each) & _neighbours(now, became) for each in removed]
+        return became, not any(rivals)
 
 
-def _covers(phrase: Phrase, word: re.Match[str]) -> bool:
-    return phrase.start < word.end() and word.start() < phrase.end
+def _paired(old: list[_Word], new: list[_Word]) -> dict[int, int]:
+    """The best alignment that keeps the order (Needleman-Wunsch, with free gaps)."""
+    texts = np.array([word.text for word in new], str)
+    starts, ends = np.array([word.frames or (0, 0) for word in new]).reshape(-1, 2).T
+    best = np.zeros((len(old) + 1, len(new) + 1))
+    for row, word in enumerate(old):
+        start, end = word.frames or (0, 0)
+        shared = (np.minimum(end, ends) - np.maximum(start, starts)).clip(0)
+        overlap = shared / (end - start + ends - starts - shared).clip(1)
+        paired = best[row, :-1] + (texts == word.text) + _WHOLE_OVERLAP * overlap + _SAME_PLACE
+        best[row + 1, 1:] = np.maximum.accumulate(np.maximum(best[row, 1:], paired))
+    pairs, row, column = {}, len(old), len(new)
+    while row and column:
+        if best[row, column] == best[row - 1, column]:
+            row -= 1
+        elif best[row, column] == best[row, column - 1]:
+            column -= 1
+        else:
+            row, column = row - 1, column - 1
+            pairs[row] = column
+    return pairs
+
+
+def _words(text: str, frames: Sequence[Frames | None]) -> list[_Word]:
+    """The parts of a token such as "it's" share its time."""
+    starts = [token.start() for token in re.finditer(r"\S+", text)]
+    return [
+        _Word(word[0].casefold(), *word.span(), frames[bisect_right(starts, word.start()) - 1])
+        for word in re.finditer(r"\w+", text)
+    ]
+
+
+def _covered(phrase: Phrase, words: list[_Word]) -> list[int]:
+    return [
+        n for n, word in enumerate(words) if phrase.start < word.end and word.start < phrase.end
+    ]
+
+
+def _occurrences(words: list[str], text: list[str]) -> list[list[int]]:
+    size = len(words)
+    return [list(range(n, n + size)) for n in range(len(text)) if text[n : n + size] == words]
+
+
+def _neighbours(text: list[str], own: list[int]) -> set[tuple[str, str]]:
+    beside = ("before", own[0] - 1), ("after", own[-1] + 1)
+    return {(side, text[number]) for side, number in beside if 0 <= number < len(text)}

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import combinations
 from typing import Self, get_args
 
 from pydantic import Field
@@ -17,7 +18,7 @@ from deixis_server.storage.transcripts import Chunk
 
 
 class Agreement(Frozen):
-    """Between the first two annotators of each task, before anything was settled."""
+    """Between the first answers of each task's first two annotators, before any edit or choice."""
 
     tasks: int
     identical: float | None = Field(description="The share of tasks in which all agrees")
@@ -75,7 +76,7 @@ def tally_words(chunks: Sequence[Chunk]) -> Counter[str]:
     for own in by_task.values():
         if any(each.recognised and each.recognised.is_imported for each in own):
             continue  # Its errors are not the recogniser's.
-        if any(each.current.author_kind == "annotator" for each in own):
+        if any(each.current.is_corrected for each in own):
             heard = _words(each.recognised.text for each in own if each.recognised)
             kept = (each.current for each in own if not each.current.deleted)
             said = _words(each.text for each in kept if each.kind == "speech")
@@ -100,13 +101,23 @@ def tally_task(task: ReferenceTask) -> Counter[str]:
         tally["proposals"] = len(proposals)
         tally["accepted"] = sum(each.says() in verified for each in proposals)
         tally["added"] = sum(not any(map(each.overlaps, offered)) for each in held.labels)
-    if len(given) > 1:
-        tally += _compare(given[0], given[1])
+    if pair := next(_first_answers(task), None):
+        tally += _compare(*pair)
     return tally
 
 
+def _first_answers(task: ReferenceTask) -> Iterator[tuple[Answer, Answer]]:
+    """Pairs, to the same text. An answer that somebody else edited before the hub first fetched
+    it is nobody's first."""
+    first: dict[str, Answer] = {}
+    for each in (Answer(**each) for each in task.annotations):
+        first.setdefault(each.submitted_by or each.author, each)
+    own = [each for each in first.values() if not each.submitted_by]
+    return ((one, other) for one, other in combinations(own, 2) if one.text == other.text)
+
+
 def _compare(first: Answer, second: Answer) -> Counter[str]:
-    same = {each.says() for each in first.labels} == {each.says() for each in second.labels}
+    same = first.says() == second.says()
     tally = Counter(twice=1, identical=int(same), spans=len(first.labels) + len(second.labels))
     left = list(second.labels)
     for one in first.labels:

@@ -6,9 +6,16 @@ from pydantic import Field
 
 from deixis.fields import Frozen
 from deixis_server.references.nouns import Candidate, Phrase, Reading
+from deixis_server.storage.alignments import StoredAlignment
 from deixis_server.storage.transcripts import AuthorKind
 
 LabelState = Literal["proposed", "verified", "review", "disputed"]
+Frames = tuple[int, int]
+
+
+def word_frames(alignment: StoredAlignment) -> tuple[Frames | None, ...]:
+    """For each of `text.split()`. An estimate does not tell which spoken word it is."""
+    return tuple(None if w.estimated else (w.start_frame, w.end_frame) for w in alignment.words)
 
 
 class Credit(Frozen):
@@ -36,6 +43,16 @@ class Labelling(Frozen):
     text: str
     topic: Topic
     labels: tuple[Label, ...]
+
+    def says(self) -> frozenset[tuple[object, ...]]:
+        return frozenset(each.says() for each in self.labels)
+
+
+class Verified(Labelling):
+    """With the audio frames of its text, and of each word, as its annotators heard them."""
+
+    frames: Frames
+    words: tuple[Frames | None, ...]
 
 
 class Reference(Label):
@@ -72,10 +89,14 @@ class OfferedObject(Frozen):
 
 
 class Offer(Labelling):
-    """`times_ns` has each label's midpoint, and `reasons` what speaks for its referents."""
+    """`times_ns` has each label's midpoint, and `reasons` what speaks for its referents.
+
+    `words` has the frames of each word. Offers that earlier versions stored have none.
+    """
 
     speaker: str
-    frames: tuple[int, int]
+    frames: Frames
+    words: tuple[Frames | None, ...] = ()
     start_ns: int
     middle_ns: int
     times_ns: tuple[int, ...]
@@ -88,6 +109,7 @@ class Answer(Labelling):
     """One annotation. It stays, no longer `current`, if it is updated or deleted."""
 
     annotation: str
-    author: str
+    author: str = Field(description="Who last changed it")
+    submitted_by: str | None = Field(default=None, description="If that is not its `author`")
     offer: int
     current: bool = True

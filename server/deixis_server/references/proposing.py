@@ -8,7 +8,7 @@ from itertools import count
 
 from deixis_server.capture.chunk_times import chunk_clock
 from deixis_server.references.carrying import carry
-from deixis_server.references.labels import Label, Labelling, Reference, Topic, Utterance
+from deixis_server.references.labels import Label, Reference, Topic, Utterance, Verified
 from deixis_server.references.nouns import Mention, Ranking, Reading, Spoken
 from deixis_server.references.phrases import FINDER
 from deixis_server.references.reading import Reader
@@ -49,7 +49,7 @@ class Proposer:
         self,
         chunk: Chunk,
         alignment: StoredAlignment,
-        verified: Labelling | None,
+        verified: Verified | None,
         before: Utterance | None,
     ) -> Utterance:
         """`before` is given back if nothing that it was made from has changed."""
@@ -96,11 +96,11 @@ class Proposer:
         chunk: Chunk,
         alignment: StoredAlignment,
         reading: Reading,
-        verified: Labelling | None,
+        verified: Verified | None,
         at_ns: Callable[[int], int],
     ) -> tuple[Reference, ...]:
-        text, speaker = alignment.text, chunk.current.speaker
-        kept, new = carry(verified, text, reading.phrases) if verified else ([], reading.phrases)
+        text, speaker, phrases = alignment.text, chunk.current.speaker, reading.phrases
+        kept, new = carry(verified, alignment, phrases) if verified else ([], phrases)
         tokens = list(zip(re.finditer(r"\S+", text), alignment.words, strict=True))
         taken, references = {each.id for each in kept}, []
         for phrase in sorted([*kept, *new], key=lambda each: each.start):
