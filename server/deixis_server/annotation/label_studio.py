@@ -1,7 +1,7 @@
 """The calls that Deixis makes to Label Studio, with its failures put into words."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib.util import find_spec
@@ -39,6 +39,8 @@ class RemoteTask(NamedTuple):
     id: int
     data: dict[str, Any]
     updated_at: datetime
+    is_answered: bool = False
+    has_draft: bool = False
 
     @property
     def hub_key(self) -> str:
@@ -106,9 +108,9 @@ class LabelStudio:
 
         with self._explaining():
             for hook in self._client.webhooks.list(project=str(project)):
-                if hook.headers == headers:
-                    if hook.url == url:
-                        return None
+                if (hook.url, hook.headers) == (url, headers):
+                    return None
+                if headers.keys() <= (hook.headers or {}).keys():  # Of another address or secret.
                     self._client.webhooks.delete(hook.id)
             try:
                 self._client.webhooks.create(
@@ -133,9 +135,14 @@ class LabelStudio:
         query = {"filters": {"conjunction": "and", "items": filters}, "ordering": ["tasks:id"]}
         with self._explaining():
             pages: Any = self._client.tasks.list(
-                project=project, query=json.dumps(query), include="id,data,updated_at"
+                project=project,
+                query=json.dumps(query),
+                include="id,data,updated_at,is_labeled,draft_exists",
             )
-            found = {task.id: RemoteTask(task.id, task.data, task.updated_at) for task in pages}
+            found = {
+                t.id: RemoteTask(t.id, t.data, t.updated_at, t.is_labeled, t.draft_exists)
+                for t in pages
+            }
         return list(found.values())
 
     def annotations(self, task: RemoteTask) -> list[dict[str, Any]] | None:
@@ -173,6 +180,11 @@ class LabelStudio:
                 project, request=payload, return_task_ids=True
             )
         return list(result.model_dump()["task_ids"])
+
+    def replace_links(self, task: RemoteTask, links: Callable[[dict[str, Any]], Any]) -> None:
+        """In its data as that is now, which may be newer than its listing."""
+        if content := self._get(task.id, task.hub_key):
+            self.replace_data(task, content["data"] | links(content["data"]))
 
     def replace_data(self, task: RemoteTask, data: dict[str, Any]) -> None:
         with self._explaining():

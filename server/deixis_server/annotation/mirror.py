@@ -4,18 +4,23 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 from deixis.clocks import SECOND_NS
+from deixis_server.annotation import links
 from deixis_server.annotation.corrections import Annotation
 from deixis_server.annotation.label_studio import LabelStudio, RemoteTask
 from deixis_server.capture.recordings import Recordings
+from deixis_server.storage import sessions
 from deixis_server.storage.database import Database, Transaction, wall_ns
 from deixis_server.storage.reference_tasks import ReferenceTask
 from deixis_server.storage.remote_tasks import RemoteTasks
 from deixis_server.storage.tasks import Task
 
 _TASKS_PER_IMPORT = 100
+# Each takes three calls, so thousands at once would keep answers waiting for minutes.
+_RENEWALS_PER_PULL = 200
 # An import whose answer was lost may still be running, and its tasks not yet listed.
 RESEND_AFTER_NS = 60 * SECOND_NS
 # Commits do not become visible in the order of their timestamps.
@@ -50,6 +55,7 @@ class Mirror(ABC, Generic[Stored]):
         self._hub_url = hub_url
         self._resend_after_ns = resend_after_ns
         self._newest_change: datetime | None = None
+        self._stale_links: dict[int, RemoteTask] = {}
 
     @abstractmethod
     def _session_id(self, task: Stored) -> str: ...
@@ -58,8 +64,8 @@ class Mirror(ABC, Generic[Stored]):
     def _payloads(self, waiting: Sequence[Stored]) -> list[dict[str, Any]]: ...
 
     @abstractmethod
-    def _links(self, task_id: str, data: dict[str, Any]) -> dict[str, str]:
-        """The fields of its data that hold the hub's address."""
+    def _media(self, task_id: str, data: dict[str, Any]) -> dict[str, str]:
+        """The fields of its data that link to the hub, with their paths."""
 
     @abstractmethod
     def _applying(
@@ -69,6 +75,15 @@ class Mirror(ABC, Generic[Stored]):
 
     @abstractmethod
     def _is_answered(self, task: Stored) -> bool: ...
+
+    def _note_drafts(self, session_id: str, listed: Sequence[RemoteTask]) -> None:
+        """For a project whose tasks an import may replace."""
+
+    def _links(self, task_id: str, data: dict[str, Any]) -> dict[str, str]:
+        return {
+            field: links.signed_url(self._database, self._hub_url, path)
+            for field, path in self._media(task_id, data).items()
+        }
 
     def _arrived(self, arrivals: Sequence[tuple[Stored, int]]) -> None:
         """Each task with its id in Label Studio."""
@@ -92,14 +107,34 @@ class Mirror(ABC, Generic[Stored]):
         if since is None:
             self._notice_deletions({remote.hub_key for remote in listed})
         self._newest_change = max((r.updated_at for r in listed), default=self._newest_change)
+        self._renew_links()
 
     def evict(self, session_id: str) -> None:
-        """Take a session's tasks out, after what was answered in them has been taken in."""
+        """Take in a session's answers, and then delete the tasks that should no longer be there.
+
+        Those are the ones that were erased or replaced here, and those of a marked session.
+        A mark can be taken back and a deleted draft cannot, so a task with a draft then stays.
+        """
         listed = self._remote.tasks(self._project, session_id=session_id)
         self._take_in_changed(listed)
+        staying = []
         for remote in listed:
-            self._remote.delete(remote)
-        self._notice_deletions(set(), session_id)
+            with self._database.read() as tx:
+                is_known = self._store.REMOTE.last_seen(tx, remote.hub_key) is not None
+                stays = is_known and (remote.has_draft or not sessions.get(tx, session_id).mark)
+            if stays:
+                staying.append(remote)
+            else:
+                self._remote.delete(remote)
+        self._notice_deletions({remote.hub_key for remote in staying}, session_id)
+        self._note_drafts(session_id, staying)
+
+    def _renew_links(self) -> None:
+        """First in the tasks that annotators will be given next."""
+        waiting = sorted(self._stale_links.values(), key=lambda each: (each.is_answered, each.id))
+        for remote in waiting[:_RENEWALS_PER_PULL]:
+            self._remote.replace_links(remote, partial(self._links, remote.hub_key))
+            del self._stale_links[remote.id]
 
     def _take_in_changed(self, listed: Sequence[RemoteTask]) -> None:
         copies = defaultdict(list)
@@ -111,8 +146,11 @@ class Mirror(ABC, Generic[Stored]):
                 changed = [seen] != [(each.id, each.updated_at.isoformat()) for each in found]
                 task = self._store.get(tx, key) if changed else None
             for remote in found if seen else ():
-                if (data := remote.data | self._links(key, remote.data)) != remote.data:
-                    self._remote.replace_data(remote, data)  # The hub has moved.
+                if not all(
+                    links.is_fresh(self._database, self._hub_url, path, remote.data.get(field))
+                    for field, path in self._media(key, remote.data).items()
+                ):
+                    self._stale_links[remote.id] = remote
             if task:
                 self._take_in(task, found)
 
@@ -149,9 +187,9 @@ class Mirror(ABC, Generic[Stored]):
         present = [(remote, found) for remote, found in fetched if found is not None]
         if not present:
             return
-        kept, _ = max(present, key=lambda pair: (bool(pair[1]), -pair[0].id))
+        kept, _ = max(present, key=lambda pair: (bool(pair[1]), pair[0].has_draft, -pair[0].id))
         for remote, found in present:
-            if remote is not kept and not found:
+            if remote is not kept and not (found or remote.has_draft):
                 self._remote.delete(remote)
         if kept.id != task.remote_id:
             self._arrived([(task, kept.id)])

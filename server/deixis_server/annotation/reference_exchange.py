@@ -66,12 +66,10 @@ class ReferenceExchange(Mirror[ReferenceTask]):
             payloads.append({"data": data, "predictions": [prediction]})
         return payloads
 
-    def _links(self, task_id: str, data: dict[str, Any]) -> dict[str, str]:
+    def _media(self, task_id: str, data: dict[str, Any]) -> dict[str, str]:
         named = {"task_id": task_id, "version": data.get("version", 0)}
-        return {
-            field: links.signed_url(self._database, self._hub_url, path.format(**named))
-            for field, path in (("audio", links.UTTERANCE_PATH), ("views", links.VIEWS_PATH))
-        }
+        paths = {"audio": links.UTTERANCE_PATH, "views": links.VIEWS_PATH}
+        return {field: path.format(**named) for field, path in paths.items()}
 
     def _applying(
         self, task: ReferenceTask, annotations: Sequence[Annotation]
