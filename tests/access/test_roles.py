@@ -27,7 +27,7 @@ ROUTES = {
         PATCH /rooms/x, DELETE /rooms/x, POST /scene/load, POST /scene/reset, POST /scene/move,
         DELETE /scene, POST /reference-tasks/x/settle, PUT /checklist/plan, DELETE /checklist/plan,
         PUT /participants/x/consent, POST /imports, PUT /imports/x/files/x, POST /imports/x/start,
-        DELETE /imports/x""",
+        DELETE /imports/x, POST /tasks/x/settle""",
     "or": """
         GET /sessions, GET S, GET S/markers, GET S/tasks, GET /rooms, GET /geometry/x, GET /scene,
         GET S/streams.npz, GET S/revision,

@@ -15,7 +15,7 @@ from deixis_server.privacy import tags
 from deixis_server.privacy.masking import masking
 from deixis_server.settings import Settings
 from deixis_server.storage import tasks
-from tests.support.annotating import log_in
+from tests.support.annotating import log_in, start_labelling
 from tests.support.processes import until
 from tests.support.referring import Talk, Verifying
 
@@ -129,7 +129,7 @@ def test_an_annotator_tags_a_range_and_a_name_and_a_withdrawal_empties_both_proj
         hub = start_hub(sqlite.url)
         study.sync()
         log_in(page, label_studio)
-        page.goto(hub.get("/services")["labelling_url"])
+        start_labelling(page, hub.get("/services")["transcripts_url"])
         until(lambda: page.locator(".lsf-time-box__input-time").last.input_value() > "00:00:06")
         page.locator(".lsf-label", has_text="personal").click()
         wave = page.locator("#waveform-layer-main").bounding_box()

@@ -120,10 +120,10 @@ def test_what_is_verified_outlasts_reruns_and_moves_with_its_words(new_lab):
     assert [(phrase, state) for phrase, _, _, state in talk.labels()] == [
         ("the red sofa", "review"),
         ("the painting", "verified"),
-        ("on the wall", "review"),
+        ("the wall", "review"),
     ]
     assert talk.labels()[0][2] == ["Sofa", "Pillow"]
-    assert "its words have changed" in lab.tasks()[1]["data"]["proposals"]
+    assert "CHECK: its words" in lab.tasks()[1]["data"]["proposals"]
     lab.submit(1, lab.prefill(1))
     assert {state for *_, state in talk.labels()} == {"verified"}
     assert [each.state for each in talk.tasks()] == ["verified"]
@@ -215,6 +215,31 @@ def test_two_annotators_are_compared_and_a_dispute_is_settled(new_lab, label_stu
     assert [each.state for each in talk.tasks()] == ["verified"] * 3
     assert talk.labels(1)[0] == ("the sofa", "partitive", ["Pillow"], "verified")
     assert talk.labels(2) == in_state("verified")
+    assert talk.figures().agreement == agreement
+
+
+def test_an_edit_is_credited_to_its_editor_and_changes_no_agreement(new_lab, label_studio):
+    talk, lab = new_lab(TWO, twice_share=1)
+    (task,), proposed = lab.tasks(), lab.prefill()
+    other = changed(proposed, "the sofa", choices=["Pillow"])
+    with closing(invite(label_studio)) as first, closing(invite(label_studio)) as second:
+        first.submit(task, other)
+        edited = second.submit(task, proposed)
+    lab.sync()
+    agreement, before = talk.figures().agreement, talk.tasks()[0].answers[1]
+    assert (agreement.tasks, agreement.referents) == (1, 0.5)
+
+    lab.annotator.http.patch(f"/annotations/{edited}/", json={"result": other}).raise_for_status()
+    lab.sync()
+    lead = f"Label Studio user {lab.annotator.http.get('/current-user/whoami').json()['id']}"
+    after = talk.tasks()[0].answers[1]
+    assert (after.author, after.submitted_by) == (lead, before.author)
+    assert [each.author for each in (*after.labels, after.topic)] == [lead, *[before.author] * 2]
+    assert talk.figures().agreement == agreement
+
+    # One more Submit, of the proposal as it was, does not overrule the two.
+    lab.submit(0, proposed)
+    assert talk.labels()[0] == ("the sofa", "full", ["Pillow"], "verified")
     assert talk.figures().agreement == agreement
 
 

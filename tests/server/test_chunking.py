@@ -58,7 +58,7 @@ def test_late_audio_adds_chunks_and_leaves_the_others_alone(bench, transcriber):
         first.id,
         first.frames,
         2,
-        2,
+        4,  # Each microphone has two stretches, and speech in one of them.
     )
     assert (late.participant, speech.words(late.text)) == (
         "P07",

@@ -17,10 +17,10 @@ from deixis_server.annotation.exchange import Exchange
 from deixis_server.annotation.label_studio import LabelStudio
 from deixis_server.exports.transcript import transcript
 from deixis_server.overview import list_tasks
-from deixis_server.storage import transcripts
+from deixis_server.storage import speech_jobs, transcripts
 from deixis_server.storage.database import Database
 from deixis_server.storage.transcripts import Chunk, Revision, Source, Word
-from tests.support.annotating import Annotator, log_in, region, worker_settings
+from tests.support.annotating import Annotator, log_in, region, start_labelling, worker_settings
 from tests.support.bench import Bench, Playback
 from tests.support.processes import free_port, until
 from tests.tiers import long
@@ -58,6 +58,8 @@ class Lab:
                     tx, Chunk(f"{self.session}{number}", source, f"r{number}", (revision,))
                 )
             planning.plan_tasks(tx, recording)
+            speech_jobs.queue(tx, self.session, recording.session.revision)
+            speech_jobs.finish(tx, self.session)
         self.remote = LabelStudio(label_studio.url, label_studio.token)
         self.annotator = Annotator(label_studio)
         self.project = self.remote.ensure_project(database.id)
@@ -271,7 +273,7 @@ def test_invalid_annotations_are_shown_with_their_fault_and_never_taken(lab):
     task, good = lab.tasks()[0], region("r1", 3, 4, text="fine")
     for result, fault in [
         (good + region("r0", 2, 1, text="x"), "runs from 2 to 1 s"),
-        (good + region("r0", 1, 99, text="x"), "in a clip of 9.00 s"),
+        (good + region("r0", 1, 99, text="x"), "in a clip of 16.00 s"),
         (good + region("r0", 1, 2, "music"), "'speech', 'laughter' or 'noise'"),
         (good + region("r0", 1, 2, None, "x"), "not labelled"),
         (good + region("r0", 1, 2, speaker="nobody"), "'nobody' is not a speaker"),
@@ -379,27 +381,27 @@ def test_an_annotator_on_another_origin_hears_sees_and_corrects(
     assert link.startswith(hub.url)
     assert (part.status_code, part.content) == (206, whole.content[100:200])
     info = soundfile.info(io.BytesIO(whole.content))
-    assert (info.subtype, info.channels, info.duration) == ("PCM_16", 1, 9)
+    assert (info.subtype, info.channels, info.duration) == ("PCM_16", 1, 16)
     assert httpx.get(link[:-4]).status_code == 401
 
     # Links outlast the hub's process and its cache.
     hub.kill()
-    for path in (hub.folder / "data/cache/clips").iterdir():
+    for path in (hub.folder / "data/cache").rglob("*.wav"):
         path.unlink()
     hub.start()
     log_in(page, lab.label_studio)
-    page.goto(hub.get("/services")["labelling_url"])
+    start_labelling(page, hub.get("/services")["transcripts_url"])
     boxes = page.locator(".lsf-outliner textarea")
     until(lambda: [box.input_value() for box in boxes.all()] == TEXTS)
-    until(lambda: page.locator(".lsf-time-box__input-time").last.input_value() == "00:00:09:000")
+    until(lambda: page.locator(".lsf-time-box__input-time").last.input_value() == "00:00:16:000")
     assert page.get_by_text("<i>$tour</i>, take 1").is_visible()
 
     # Draw a laugh in the first second, and correct a text.
     page.locator(".lsf-label", has_text="laughter").click()
     wave = page.locator("#waveform-layer-main").bounding_box()
-    page.mouse.move(wave["x"] + 0.02 * wave["width"], wave["y"] + wave["height"] / 2)
+    page.mouse.move(wave["x"] + 0.01 * wave["width"], wave["y"] + wave["height"] / 2)
     page.mouse.down()
-    page.mouse.move(wave["x"] + 0.09 * wave["width"], wave["y"] + wave["height"] / 2, steps=5)
+    page.mouse.move(wave["x"] + 0.05 * wave["width"], wave["y"] + wave["height"] / 2, steps=5)
     page.mouse.up()
     boxes.first.fill("um, the green sofa")
     page.get_by_role("button", name="Submit current annotation").click()
@@ -407,8 +409,8 @@ def test_an_annotator_on_another_origin_hears_sees_and_corrects(
     laugh, *spoken = lab.transcript().segments[:5]
     assert (laugh.kind, laugh.start, laugh.end) == (
         "laughter",
-        pytest.approx(0.18, abs=0.05),
-        pytest.approx(0.81, abs=0.05),
+        pytest.approx(0.16, abs=0.05),
+        pytest.approx(0.8, abs=0.05),
     )
     assert [segment.text for segment in spoken] == ["um, the green sofa", *TEXTS[1:]]
 

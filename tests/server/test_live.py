@@ -72,7 +72,7 @@ class Take:
             assert chunk.current.end_frame / RATE_HZ == pytest.approx(end_s + 0.4, abs=0.6)
         with self.bench.database.read() as tx:
             planned = tasks.of_session(tx, self.session)
-        assert {chunk.task_id for chunk in self.chunks()} == {task.id for task in planned}
+        assert {chunk.task_id for chunk in self.chunks()} <= {task.id for task in planned}
         for role in ROLES:
             own = [task for task in planned if task.speaker == role]
             assert all(a.end_frame <= b.start_frame for a, b in pairwise(own))

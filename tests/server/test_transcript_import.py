@@ -331,7 +331,8 @@ def test_a_correction_that_is_still_in_label_studio_is_fetched_first(
 
         assert importing.result()["kept_corrected"] == 1
         assert times(recording) == timed((1, 3, "look at the couch"), (12, 14, "a red sofa"))
-        assert [each["data"]["asr_text"] for each in annotator.tasks(project)] == ["a red sofa"]
+        there = [each["data"]["asr_text"] for each in annotator.tasks(project)]
+        assert there == ["look at the lamp", "a red sofa"]
 
 
 def test_speech_outside_the_session_is_counted_or_refused(sqlite, tmp_path):

@@ -68,6 +68,12 @@ def worker_settings(label_studio, **more):
     }
 
 
+def start_labelling(page, project_url):
+    """As annotators are told to: only this button has Label Studio give each their own task."""
+    page.goto(project_url)
+    page.get_by_role("button", name="Label All Tasks").click()
+
+
 def log_in(page, label_studio):
     page.goto(f"{label_studio.url}/user/login/")
     page.fill("#email", USERNAME)

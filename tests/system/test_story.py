@@ -15,7 +15,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import speech
-from tests.support.annotating import log_in, worker_settings
+from tests.support.annotating import log_in, start_labelling, worker_settings
 from tests.support.motives import CapturedMotive
 from tests.support.processes import TOKEN, environment, running, stream_of, until
 from tests.support.services import pulseaudio
@@ -70,7 +70,7 @@ def test_record_correct_and_export(start_hub, postgres, label_studio, page):
     labelling_url = page.get_by_text("Correct in Label Studio").get_attribute("href")
     log_in(page, label_studio)
     with page.expect_response(lambda response: "/media/clips/" in response.url) as clip:
-        page.goto(labelling_url)
+        start_labelling(page, labelling_url.partition("?")[0])
     assert clip.value.ok
     # A task with a doubtful chunk is queued first, and the cuts vary with the sound's timing.
     if any(segment["flags"] for segment in recognised):

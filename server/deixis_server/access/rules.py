@@ -30,7 +30,8 @@ _ROLES: dict[str, tuple[TokenRole, ...]] = {
     "* /games*": _PEOPLE,
     "POST /releases": ("researcher",),
     "* /sessions* | * /scene* | * /rooms/* | * /imports* | * /checklist/plan": ("operator",),
-    "POST /calibrations | POST /reference-tasks/* | PUT /participants/*/consent": ("operator",),
+    "POST /calibrations | PUT /participants/*/consent": ("operator",),
+    "POST /tasks/* | POST /reference-tasks/*": ("operator",),
 }
 
 _ACTIONS: dict[str, Action] = {

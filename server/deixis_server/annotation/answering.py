@@ -2,11 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from deixis.errors import BadInputError, ConflictError, NotFoundError
 from deixis_server.annotation import personal_spans
-from deixis_server.annotation.corrections import Annotation, author_of, refusal, unanswered
+from deixis_server.annotation.corrections import (
+    Annotation,
+    author_of,
+    editor_of,
+    refusal,
+    unanswered,
+)
 from deixis_server.annotation.reference_form import read_answer
+from deixis_server.edits import Edit
 from deixis_server.references import verdicts
 from deixis_server.references.labels import Answer
 from deixis_server.storage import alignments, personal, reference_jobs, reference_tasks, transcripts
@@ -26,19 +34,19 @@ def apply(tx: Transaction, task: ReferenceTask, annotations: Sequence[Annotation
     for annotation in (each for each in annotations if not each.get("was_cancelled")):
         try:
             rest, spans = personal_spans.split(annotation)
-            answer = read_answer(rest, task, author_of(annotation))
+            answer = read_answer(rest, task, editor_of(annotation))
             tags += [_tag(tx, task, annotation, answer, span) for span in spans]
-            current.append(answer.model_dump(mode="json"))
+            current.append(_credited(answer, author_of(annotation), before.get(answer.annotation)))
         except BadInputError as error:
             faults.append(refusal(annotation, error))
             tags += _whole_tag(tx, task, annotation)
             current += filter(None, [before.get(str(annotation["id"]))])
     stored = [each | {"current": each in current} for each in task.annotations]
     stored += [each for each in current if each not in stored]
-    # A choice was between the answers as they were.
-    task = replace(
-        task, annotations=stored, chosen=task.chosen if stored == task.annotations else None
-    )
+    # A choice was between the answers as they were. One more that repeats them changes nothing.
+    choices = _choices(task)
+    task = replace(task, annotations=stored)
+    task = replace(task, chosen=task.chosen if _choices(task) == choices else None)
     state, detail = _standing(task) or unanswered(annotations)
     if faults:
         state, detail = "invalid", faults[0]
@@ -50,6 +58,24 @@ def apply(tx: Transaction, task: ReferenceTask, annotations: Sequence[Annotation
     if current != list(before.values()):
         _supersede(tx, task)
         reference_jobs.mark(tx, task.session_id)
+
+
+def _credited(answer: Answer, submitter: str, stored: dict[str, Any] | None) -> dict[str, Any]:
+    """Whoever edits an annotation is credited with what they changed, and with nothing else."""
+    update: dict[str, Any] = {"submitted_by": submitter if submitter != answer.author else None}
+    if stored and (old := Answer(**stored)).offer == answer.offer:
+        if (old.says(), old.topic.text) == (answer.says(), answer.topic.text):
+            return stored
+        same = {each.says(): each for each in old.labels}
+        update["labels"] = tuple(same.get(each.says(), each) for each in answer.labels)
+        update["topic"] = old.topic if old.topic.text == answer.topic.text else answer.topic
+    return answer.model_copy(update=update).model_dump(mode="json")
+
+
+def _choices(task: ReferenceTask) -> set[object]:
+    """The different answers, and the chosen annotation while that is one of them."""
+    given = verdicts.answers(task)
+    return {each.says() for each in given} | {each.annotation for each in given} & {task.chosen}
 
 
 def _whole_tag(tx: Transaction, task: ReferenceTask, annotation: Annotation) -> list[Tag]:
@@ -92,12 +118,15 @@ def _supersede(tx: Transaction, task: ReferenceTask) -> None:
     reference_tasks.update(tx, answered[-1:], withdrawn=False)
 
 
-def settle(tx: Transaction, task_id: str, annotation: str) -> None:
+def settle(tx: Transaction, task_id: str, annotation: str, edit: Edit | None = None) -> None:
     if (task := reference_tasks.get(tx, task_id)) is None:
         raise NotFoundError(f"There is no reference task {task_id!r}.")
     task = reference_tasks.lock(tx, task)
     if task.withdrawn:
         raise ConflictError("Its text has changed since, and a later task has been answered.")
+    if edit:
+        given = [each.model_dump(mode="json") for each in verdicts.answers(task)]
+        edit.check({"state": task.state, "answers": given})
     if annotation not in (known := [each.annotation for each in verdicts.answers(task)]):
         raise BadInputError(f"Choose one of the task's annotations: {', '.join(known) or 'none'}.")
     reference_tasks.update(tx, [task.id], chosen=annotation, state="verified", detail="")
@@ -108,5 +137,8 @@ def _standing(task: ReferenceTask) -> tuple[str, str] | None:
     if (held := verdicts.verdict(task)) is None:
         return None
     if verdicts.is_disputed(held):
-        return "disputed", "Two annotators differ. Choose one, or have a third annotate it."
+        return (
+            "disputed",
+            "Annotators differ. Choose one answer, or have one more person annotate it.",
+        )
     return "verified", ""

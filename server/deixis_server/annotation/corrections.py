@@ -1,18 +1,28 @@
 """Turns a task's annotations into revisions of its chunks. Nothing is ever overwritten."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
-from deixis.errors import BadInputError
+from deixis.errors import BadInputError, NotFoundError
 from deixis.fields import new_id
 from deixis_server.annotation import personal_spans
-from deixis_server.annotation.form import Region, read_regions
-from deixis_server.storage import personal, reference_jobs, tasks, transcripts
+from deixis_server.annotation.form import read_regions
+from deixis_server.annotation.transcript_answers import (
+    AnsweredRegion,
+    Regions,
+    TranscriptAnswer,
+    merged,
+    with_disputes,
+)
+from deixis_server.capture.corrections import Corrections
+from deixis_server.edits import Edit
+from deixis_server.storage import personal, reference_jobs, sessions, tasks, transcripts
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.personal import Tag
 from deixis_server.storage.tasks import Task
-from deixis_server.storage.transcripts import Chunk, Revision
+from deixis_server.storage.transcripts import DISPUTED, Chunk, Revision
 
 Annotation = Mapping[str, Any]
 
@@ -26,41 +36,123 @@ def apply(
     annotations: Sequence[Annotation],
     rate_hz: int,
     speakers: Collection[str],
-    wearer: str | None = None,
 ) -> None:
-    """The latest submitted annotation counts, if it is valid. A skip holds the unchecked text.
+    """Every submitted annotation counts. A skip holds the unchecked text, so it does not.
 
-    `wearer` stands for the task's speaker, if the microphone has since been given to another.
-    Personal tags count from every annotation, valid or not.
+    One that cannot be read leaves standing what it said before. Personal tags count from every
+    annotation, valid or not.
     """
+    transcripts.lock(tx, task.source.session_id)
+    if (stored := tasks.get(tx, task.id)) is None:
+        return  # An import has just replaced it.
+    task, offered = stored, _offered(tx, stored)
+    before = {each.annotation: each for each in answers_of(task)}
+    given: list[TranscriptAnswer] = []
+    faults: dict[str, str] = {}
+    for annotation in sorted(annotations, key=lambda each: each["id"]):
+        if annotation.get("was_cancelled"):
+            continue
+        old = before.get(str(annotation["id"]))
+        try:
+            given.append(_read(annotation, task, offered, old, rate_hz, speakers))
+            faults.pop(author_of(annotation), None)  # They have submitted it again.
+        except BadInputError as error:
+            faults[author_of(annotation)] = refusal(annotation, error)
+            given += filter(None, [old])
+    given = with_disputes(offered, given)
+    same = _choices(given, task.chosen) == _choices(before.values(), task.chosen)
+    chosen = task.chosen if same else None
+    state, detail = unanswered(annotations)
+    if given or not faults:
+        state, detail = _revise_chunks(tx, task, given, chosen) or (state, detail)
     tags = [_tag(task, s, rate_hz, a) for a in annotations for s in personal_spans.readable(a)]
-    submitted = [each for each in annotations if not each.get("was_cancelled")]
-    chunks = transcripts.of_task(tx, task.id)
-    if submitted or any(chunk.current.author_kind == "annotator" for chunk in chunks):
-        reference_jobs.mark(tx, task.source.session_id)
-    if not submitted:
-        for chunk in chunks:
-            _withdraw(tx, chunk)
-        personal.replace_of_task(tx, task.id, tags)
-        state, detail = unanswered(annotations)
-        tasks.update(tx, [task.id], state=state, detail=detail)
-        return
-    latest = max(submitted, key=lambda each: (str(each.get("updated_at")), each["id"]))
-    try:
-        rest, _ = personal_spans.split(latest)
-        clip_s = (task.end_frame - task.start_frame) / rate_hz
-        regions = read_regions(rest, clip_s, [*speakers, task.speaker])
-    except BadInputError as error:
+    if faults:
+        state, detail = "invalid", next(iter(faults.values()))
         personal.add(tx, tags)
-        tasks.update(tx, [task.id], state="invalid", detail=refusal(latest, error))
-        return
-    regions = [
-        replace(each, speaker=wearer) if each.speaker in (None, task.speaker) else each
-        for each in regions
-    ]
-    _correct(tx, task, chunks, regions, rate_hz, author_of(latest))
-    personal.replace_of_task(tx, task.id, tags)
-    tasks.update(tx, [task.id], state="corrected", detail="")
+    else:
+        personal.replace_of_task(tx, task.id, tags)
+    answers = [each.model_dump(mode="json") for each in given]
+    tasks.update(tx, [task.id], state=state, detail=detail, answers=answers, chosen=chosen)
+
+
+def settle(tx: Transaction, task_id: str, annotation: str, edit: Edit | None = None) -> None:
+    if task := tasks.get(tx, task_id):
+        transcripts.lock(tx, task.source.session_id)
+    if (task := tasks.get(tx, task_id)) is None:
+        raise NotFoundError(f"There is no transcript task {task_id!r}.")
+    if edit:
+        edit.check({"state": task.state, "answers": task.answers or []})
+    given = answers_of(task)
+    if annotation not in (known := [each.annotation for each in given]):
+        raise BadInputError(f"Choose one of the task's annotations: {', '.join(known) or 'none'}.")
+    _revise_chunks(tx, task, given, annotation)
+    tasks.update(tx, [task.id], state="corrected", detail="", chosen=annotation)
+
+
+def answers_of(task: Task) -> list[TranscriptAnswer]:
+    return [TranscriptAnswer(**each) for each in task.answers or ()]
+
+
+def wearer_of(tx: Transaction, task: Task) -> str:
+    """The task's speaker, unless the microphone has since been given to another."""
+    made = Corrections.of(sessions.get(tx, task.source.session_id))
+    return made.speaker_now(task.source.stream_id, task.source.channel, task.speaker)
+
+
+def _choices(answers: Iterable[TranscriptAnswer], chosen: str | None) -> set[object]:
+    """What a choice was between. One more answer that repeats another changes nothing."""
+    disputed = [each for each in answers if each.disputed]
+    return {each.says() for each in disputed} | {each.annotation for each in disputed} & {chosen}
+
+
+def _offered(tx: Transaction, task: Task) -> Regions:
+    """The regions with which the task opens."""
+    wearer, offered = wearer_of(tx, task), {}
+    for chunk in transcripts.of_task(tx, task.id):
+        said = next((r for r in reversed(chunk.revisions) if r.author_kind != "annotator"), None)
+        if said and not said.deleted:
+            offered[chunk.region_id] = AnsweredRegion(
+                start_frame=said.start_frame,
+                end_frame=said.end_frame,
+                kind=said.kind,
+                text=" ".join(said.text.split()),
+                speaker=None if said.speaker == wearer else said.speaker,
+            )
+    return offered
+
+
+def _read(
+    annotation: Annotation,
+    task: Task,
+    offered: Regions,
+    old: TranscriptAnswer | None,
+    rate_hz: int,
+    speakers: Collection[str],
+) -> TranscriptAnswer:
+    """Whoever edits an annotation is credited with the regions that they changed, and no others."""
+
+    def frame(time_s: float, was: int | None) -> int:
+        now = task.start_frame + round(time_s * rate_hz)
+        return was if was is not None and abs(now - was) <= _UNMOVED_S * rate_hz else now
+
+    rest, _ = personal_spans.split(annotation)
+    clip_s, author = (task.end_frame - task.start_frame) / rate_hz, editor_of(annotation)
+    regions = {}
+    for each in read_regions(rest, clip_s, [*speakers, task.speaker], bool(offered)):
+        was = offered.get(each.id)
+        region = AnsweredRegion(
+            start_frame=frame(each.start_s, was.start_frame if was else None),
+            end_frame=frame(each.end_s, was.end_frame if was else None),
+            kind=each.kind,
+            text=each.text,
+            speaker=None if each.speaker == task.speaker else each.speaker,
+            author=author,
+        )
+        kept = old.regions.get(each.id) if old else None
+        regions[each.id] = kept if kept and kept.says() == region.says() else region
+    if old and old.regions == regions:
+        return old
+    return TranscriptAnswer(annotation=str(annotation["id"]), author=author, regions=regions)
 
 
 def _tag(task: Task, span: personal_spans.Span, rate_hz: int, annotation: Annotation) -> Tag:
@@ -68,7 +160,7 @@ def _tag(task: Task, span: personal_spans.Span, rate_hz: int, annotation: Annota
     start, end = (
         task.start_frame + round(min(max(s * rate_hz, 0), length)) for s in (span.start, span.end)
     )
-    tag_id, author = personal_spans.tag_id(task.id, annotation, span), author_of(annotation)
+    tag_id, author = personal_spans.tag_id(task.id, annotation, span), editor_of(annotation)
     return Tag(tag_id, source.session_id, start, end, author, source.stream_id, source.run, task.id)
 
 
@@ -83,60 +175,67 @@ def refusal(annotation: Annotation, error: BadInputError) -> str:
 
 
 def author_of(annotation: Annotation) -> str:
-    user = annotation.get("completed_by")
+    """Who first submitted it."""
+    return _user(annotation.get("completed_by"))
+
+
+def editor_of(annotation: Annotation) -> str:
+    """Who last saved it. Label Studio lets anybody update another person's annotation."""
+    return _user(annotation.get("updated_by") or annotation.get("completed_by"))
+
+
+def _user(user: Any) -> str:
     return f"Label Studio user {user['id'] if isinstance(user, Mapping) else user}"
 
 
-def _correct(
-    tx: Transaction,
-    task: Task,
-    chunks: list[Chunk],
-    regions: list[Region],
-    rate_hz: int,
-    author: str,
-) -> None:
-    unmatched = {chunk.region_id: chunk for chunk in chunks}
-    for region in regions:
+def _revise_chunks(
+    tx: Transaction, task: Task, answers: list[TranscriptAnswer], chosen: str | None
+) -> tuple[str, str] | None:
+    """Returns the task's state and its detail, if it has an answer."""
+    chunks = transcripts.of_task(tx, task.id)
+    disputed = {key for each in answers for key in each.disputed if chosen is None}
+    if not answers:
+        for chunk in chunks:
+            _withdraw(tx, chunk)
+        return None
+    if disputed:
+        # No text changes until somebody has chosen, but a deleted chunk could not show the flag.
+        for chunk in (each for each in chunks if each.region_id in disputed):
+            if (said := chunk.current).deleted:
+                _withdraw(tx, chunk)
+            elif said.is_corrected:
+                _revise(tx, chunk, replace(said, flags=(*said.flags, DISPUTED)))
+        return "disputed", "Annotators corrected the same speech differently. Choose one answer."
+    regions, deleted_by = merged(_offered(tx, task), answers, chosen)
+    unmatched, wearer = {chunk.region_id: chunk for chunk in chunks}, wearer_of(tx, task)
+    for region_id, region in regions.items():
         revision = Revision(
-            start_frame=task.start_frame + round(region.start_s * rate_hz),
-            end_frame=task.start_frame + round(region.end_s * rate_hz),
-            kind=region.kind,
-            speaker=region.speaker or task.speaker,
-            text=region.text,
+            **region.model_dump(exclude={"speaker"}),
+            speaker=region.speaker or wearer,
             author_kind="annotator",
-            author=author,
             flags=("no_words",) * (region.kind == "speech" and not region.text),
         )
-        if chunk := unmatched.pop(region.id, None):
-            _revise(tx, chunk, _keeping_word_times(revision, chunk.recognised, rate_hz))
+        if known := unmatched.pop(region_id, None):
+            _revise(tx, known, _keeping_word_times(revision, known.recognised))
         else:
             origin = _split_from(revision, chunks)
-            added = Chunk(new_id(), task.source, region.id, (revision,), task.id, origin)
-            transcripts.add_chunk(tx, added)
-    for chunk in unmatched.values():
-        if not chunk.current.deleted:
-            gone = replace(chunk.current, deleted=True, author_kind="annotator", author=author)
-            _revise(tx, chunk, gone)
+            transcripts.add_chunk(
+                tx, Chunk(new_id(), task.source, region_id, (revision,), task.id, origin)
+            )
+            reference_jobs.mark(tx, task.source.session_id)
+    for chunk in (each for each in unmatched.values() if not each.current.deleted):
+        author = deleted_by.get(chunk.region_id, answers[-1].author)
+        gone = replace(chunk.current, deleted=True, author_kind="annotator", author=author)
+        _revise(tx, chunk, replace(gone, flags=()))
+    return "corrected", ""
 
 
-def _keeping_word_times(revision: Revision, recognised: Revision | None, rate_hz: int) -> Revision:
+def _keeping_word_times(revision: Revision, recognised: Revision | None) -> Revision:
     """The recogniser's word times hold only for its own words, in its own region."""
-    if recognised is None:
-        return revision
-    start, end = (
-        old if abs(new - old) <= _UNMOVED_S * rate_hz else new
-        for new, old in (
-            (revision.start_frame, recognised.start_frame),
-            (revision.end_frame, recognised.end_frame),
-        )
-    )
-    same = (start, end, revision.kind, revision.text) == (
-        recognised.start_frame,
-        recognised.end_frame,
-        recognised.kind,
-        recognised.text,
-    )
-    return replace(revision, start_frame=start, end_frame=end, words=recognised.words * same)
+    said = attrgetter("start_frame", "end_frame", "kind", "text")
+    if recognised and said(recognised) == said(revision):
+        return replace(revision, words=recognised.words)
+    return revision
 
 
 def _split_from(new: Revision, chunks: list[Chunk]) -> str | None:
@@ -159,5 +258,7 @@ def _withdraw(tx: Transaction, chunk: Chunk) -> None:
 
 
 def _revise(tx: Transaction, chunk: Chunk, revision: Revision) -> None:
-    if revision != chunk.current:
+    """To repeat what an annotator has written takes no credit from them."""
+    if revision != replace(chunk.current, author=revision.author):
         transcripts.revise(tx, chunk, revision)
+        reference_jobs.mark(tx, chunk.source.session_id)

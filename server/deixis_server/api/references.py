@@ -6,18 +6,19 @@ from typing import Annotated, Any, get_args
 from fastapi import APIRouter, Depends, Query, Response
 
 from deixis.errors import BadInputError, ConflictError
-from deixis.fields import Frozen, Name, Role
+from deixis.fields import Name, Role
 from deixis_server import overview
-from deixis_server.annotation import answering
+from deixis_server.annotation import answering, corrections
 from deixis_server.api import views
 from deixis_server.api.hub import HubParam
 from deixis_server.api.paging import WHOLE, Paging
-from deixis_server.exports.references import References, find_reference, references
+from deixis_server.edits import Edit
 from deixis_server.references.figures import Figures
 from deixis_server.references.masks import mask_png
 from deixis_server.scenes.instants import Viewpoint
 from deixis_server.scenes.options import RendererName
 from deixis_server.scenes.views import View
+from deixis_server.session.references import References, find_reference
 
 router = APIRouter(prefix="/api/v1", tags=["References"])
 _one = APIRouter(
@@ -26,7 +27,7 @@ _one = APIRouter(
 )
 
 
-class Settlement(Frozen):
+class Settlement(Edit):
     annotation: Name
 
 
@@ -58,7 +59,7 @@ Moment = Annotated[_Moment, Depends(_moment)]
 @router.get("/sessions/{session_id}/references")
 def get_references(hub: HubParam, session_id: str, page: Paging = WHOLE) -> References:
     """Every utterance with its topic and references, proposed or verified."""
-    whole = references(hub.recordings.open(session_id))
+    whole = hub.sessions.open(session_id).references
     return whole.model_copy(update={"utterances": page.of(whole.utterances)})
 
 
@@ -80,7 +81,14 @@ def list_reference_tasks(
 def settle(hub: HubParam, task_id: str, request: Settlement) -> None:
     """Choose the annotation that holds. The other is kept, and still counts for agreement."""
     with hub.database.write() as tx:
-        answering.settle(tx, task_id, request.annotation)
+        answering.settle(tx, task_id, request.annotation, request)
+
+
+@router.post("/tasks/{task_id}/settle", status_code=204)
+def settle_transcript(hub: HubParam, task_id: str, request: Settlement) -> None:
+    """Choose the correction that holds where they differ. The others' remaining changes stay."""
+    with hub.database.write() as tx:
+        corrections.settle(tx, task_id, request.annotation, request)
 
 
 @router.get("/figures")

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from deixis.errors import UnavailableError
 from deixis_server.annotation import links
 from deixis_server.annotation.exchange import Exchange
-from deixis_server.annotation.label_studio import REFERENCES, LabelStudio
+from deixis_server.annotation.label_studio import REFERENCES, TRANSCRIPTS, LabelStudio
 from deixis_server.annotation.reference_exchange import ReferenceExchange
 from deixis_server.settings import Settings
 from deixis_server.storage import evictions, reference_tasks, tasks
-from deixis_server.storage.database import Database, set_property
+from deixis_server.storage.database import Database, get_property, set_property
 
 _FULL_PASS_S = 600
 
@@ -38,6 +38,14 @@ class Correction:
         anew = not exchanges or hub_url != self._hub_url or now_s - self._connected_s > _FULL_PASS_S
         if anew:
             exchanges = self._connect(hub_url)
+        # First, so that no fault in another session's task keeps a withdrawn person's there.
+        with self._database.read() as tx:
+            leaving = evictions.pending(tx)
+        for session_id in leaving:
+            for exchange in exchanges:
+                exchange.evict(session_id)
+            with self._database.write() as tx:
+                evictions.remove(tx, session_id)
         if (
             anew
             or webhook != self._webhook
@@ -47,13 +55,6 @@ class Correction:
                 exchange.pull(everything=anew)
             self._pulled_s = time.monotonic()
             self._connected_s = self._pulled_s if anew else self._connected_s
-        with self._database.read() as tx:
-            leaving = evictions.pending(tx)
-        for session_id in leaving:
-            for exchange in exchanges:
-                exchange.evict(session_id)
-            with self._database.write() as tx:
-                evictions.remove(tx, session_id)
         for exchange in exchanges:
             exchange.push(may_go_on)
         self._exchanges, self._hub_url, self._webhook = exchanges, hub_url, webhook
@@ -61,8 +62,12 @@ class Correction:
 
     def _connect(self, hub_url: str) -> list[Exchange | ReferenceExchange]:
         database, settings, remote = self._database, self._settings, self._remote
-        transcripts = remote.ensure_project(database.id)
-        references = remote.ensure_project(database.id, REFERENCES)
+        with database.read() as tx:
+            suffix = " (restored copy)" * bool(get_property(tx, "copy_of"))
+        transcripts, references = (
+            remote.ensure_project(database.id, each._replace(title=each.title + suffix))
+            for each in (TRANSCRIPTS, REFERENCES)
+        )
         paths = {
             tasks.PROJECT_URL: f"/projects/{transcripts}",
             reference_tasks.PROJECT_URL: f"/projects/{references}",

@@ -12,6 +12,7 @@ from deixis_server.storage import reference_jobs, schema
 from deixis_server.storage.database import Transaction, wall_ns
 from deixis_server.storage.remote_tasks import RemoteTasks
 from deixis_server.storage.schema import reference_tasks, sessions, tasks
+from deixis_server.storage.tasks import HAS_CHUNKS
 
 State = Literal["unsent", "open", "verified", "disputed", "skipped", "invalid"]
 
@@ -83,6 +84,7 @@ def unsent(tx: Transaction, limit: int) -> list[ReferenceTask]:
         tasks.c.session_id == own.session_id,
         tasks.c.start_ns < own.start_ns,
         tasks.c.state.in_(["unsent", "open"]),
+        HAS_CHUNKS,
     )
     coming = sa.exists().where(
         jobs.c.session_id == own.session_id, jobs.c.outdated | reference_jobs.JOBS.is_unfinished

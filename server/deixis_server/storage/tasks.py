@@ -12,12 +12,13 @@ from deixis_server.storage.remote_tasks import RemoteTasks
 from deixis_server.storage.schema import chunks, revisions, sessions, tasks
 from deixis_server.storage.transcripts import Source
 
-State = Literal["unsent", "open", "corrected", "skipped", "invalid"]
+State = Literal["unsent", "open", "corrected", "disputed", "skipped", "invalid"]
 
 # The property that holds the project's address, as annotators reach it.
 PROJECT_URL = "label_studio_project_url"
 
 REMOTE = RemoteTasks(tasks)
+HAS_CHUNKS = sa.exists().where(chunks.c.task_id == tasks.c.id)
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class Task:
     chosen: str | None = None
     has_draft: bool | None = None
 
+    @property
+    def is_answered(self) -> bool:
+        return self.state == "corrected" or bool(self.answers)
+
 
 def add(tx: Transaction, task: Task) -> None:
     row = {name: value for name, value in vars(task).items() if name in tasks.c}
@@ -62,7 +67,7 @@ def of_session(tx: Transaction, session_id: str) -> list[Task]:
 
 
 def unsent(tx: Transaction, limit: int) -> list[Task]:
-    """A session's tasks with a flagged chunk come before its others."""
+    """A session's tasks with a flagged chunk come first, and those with no chunk last."""
     flagged = sa.exists().where(
         chunks.c.task_id == tasks.c.id,
         revisions.c.chunk_id == chunks.c.id,
@@ -70,7 +75,7 @@ def unsent(tx: Transaction, limit: int) -> list[Task]:
         sa.func.json_array_length(revisions.c.flags) > 0,
     )
     wanted = (tasks.c.state == "unsent") & (sessions.c.mark == "")
-    return _load(tx, wanted, limit, first=[flagged.desc()])
+    return _load(tx, wanted, limit, first=[flagged.desc(), HAS_CHUNKS.desc()])
 
 
 def in_label_studio(tx: Transaction) -> list[Task]:

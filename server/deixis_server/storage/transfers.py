@@ -25,7 +25,7 @@ TABLES = (
     schema.personal,
 )
 # What is true only of one hub's Label Studio, and its value in a hub that has sent nothing.
-_UNSENT: Row = {"remote_id": None, "remote_updated_at": None, "sent_wall_ns": 0}
+_UNSENT: Row = {"remote_id": None, "remote_updated_at": None, "sent_wall_ns": 0, "has_draft": None}
 
 
 def rows_of(tx: Transaction, session_id: str) -> Rows:
@@ -53,7 +53,7 @@ def rows_of(tx: Transaction, session_id: str) -> Rows:
 def _reopen(rows: Rows) -> None:
     """Answers outlive their Label Studio. A task that has none is sent again."""
     for task in rows["tasks"]:
-        if task["state"] != "corrected":
+        if task["state"] != "corrected" and not task["answers"]:
             task |= {"state": "unsent", "detail": ""}
     for task in rows["reference_tasks"]:
         task["outdated"] = False

@@ -13,8 +13,14 @@ from deixis_server.capture.chunk_times import chunk_clock
 from deixis_server.capture.recordings import Recording
 from deixis_server.imports.transcripts.anchoring import Anchored, Anchoring
 from deixis_server.imports.transcripts.speech import Options, Read
-from deixis_server.imports.transcripts.tasking import REPLACED, call_back, plan_again
-from deixis_server.storage import alignments, reference_jobs, transcripts
+from deixis_server.imports.transcripts.tasking import (
+    REPLACED,
+    call_back,
+    holds,
+    is_in_use,
+    plan_again,
+)
+from deixis_server.storage import alignments, reference_jobs, tasks, transcripts
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.transcripts import Chunk, Revision, Source
 
@@ -26,6 +32,8 @@ _NOTES = {
     "kept_corrected": "Chunks that an annotator corrected or deleted, left as they are: {}.",
     "held_back": "The file's chunks in their place, left out: {}. If the file is itself "
     "corrected, --corrected takes them too.",
+    "in_use": "Tasks in which an annotator has a draft, or whose corrections are disputed, left "
+    "as they are: {}. The file's chunks there are left out. Finish those tasks, and import again.",
 }
 
 
@@ -55,8 +63,9 @@ def store(
         return _covered(recording, anchoring, transcripts.of_session(tx, session.id))
 
     with recording.database.read() as tx:
-        _, in_the_way = _differences(new, present(tx))
-    if in_the_way and options.replace:
+        different, in_the_way = _differences(new, present(tx))
+        sent = [task for task in tasks.of_session(tx, session.id) if task.remote_id]
+    if options.replace if in_the_way else any(holds(t, *c[:2]) for t in sent for c in different):
         call_back(recording)
     with recording.database.write() as tx:
         transcripts.lock(tx, session.id)
@@ -68,6 +77,7 @@ def store(
                 f"chunks, {sum(map(_is_corrected, old))} corrected). Add --replace to supersede "
                 "it; its text stays in the revisions."
             )
+        new, old = _sparing_tasks_in_use(tx, session.id, new, old, counts)
         if options.corrected:
             old = [chunk for chunk in old if not chunk.current.deleted]
         else:
@@ -122,6 +132,29 @@ def _differences(new: list[Anchored], old: list[Chunk]) -> tuple[list[Anchored],
     if not different:
         return [], [chunk for chunk in rest if chunk.current.is_imported]
     return different, rest
+
+
+def _sparing_tasks_in_use(
+    tx: Transaction, session_id: str, new: list[Anchored], old: list[Chunk], counts: Counter[str]
+) -> tuple[list[Anchored], list[Chunk]]:
+    """Where a chunk of the file is left out, the old chunks in its place stay too."""
+    for task in filter(is_in_use, tasks.of_session(tx, session_id)):
+        own = [chunk for chunk in old if chunk.task_id == task.id]
+        held_back = [
+            each
+            for each in new
+            if holds(task, *each[:2]) or any(_lies_in(chunk, each) for chunk in own)
+        ]
+        counts["in_use"] += bool(own or held_back)
+        new = [each for each in new if each not in held_back]
+        old = [c for c in old if c not in own and not any(_lies_in(c, e) for e in held_back)]
+    return new, old
+
+
+def _lies_in(chunk: Chunk, new: Anchored) -> bool:
+    middle = (chunk.current.start_frame + chunk.current.end_frame) // 2
+    within = new.revision.start_frame <= middle < new.revision.end_frame
+    return within and chunk.source == new.source
 
 
 class _Place(NamedTuple):

@@ -7,13 +7,13 @@ from itertools import groupby
 
 from deixis.errors import UnavailableError
 from deixis.fields import new_id
-from deixis_server.annotation.planning import Range, group
+from deixis_server.annotation.planning import Range, cover_pauses, group
 from deixis_server.capture import audio
 from deixis_server.capture.recordings import Recording
 from deixis_server.storage import evictions, services, superseded, tasks, transcripts
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.tasks import Task
-from deixis_server.storage.transcripts import Chunk, Source
+from deixis_server.storage.transcripts import Chunk, Revision, Source
 
 # The author who repeats an annotator's deletion, once the task that held it is gone.
 REPLACED = "task replaced"
@@ -27,7 +27,10 @@ _DETAILS: dict[tasks.State, str] = {
 
 
 def call_back(recording: Recording) -> None:
-    """Wait for a worker to fetch all answers: one to a task that is gone could not be stored."""
+    """Wait for a worker to fetch all answers, and to note which tasks have a draft.
+
+    An answer to a task that is gone could not be stored.
+    """
     session = recording.session
 
     def require_worker(tx: Transaction) -> None:
@@ -55,20 +58,41 @@ def _is_connected(tx: Transaction) -> bool:
     return service is not None and service.state == "ready"
 
 
+def is_in_use(task: Task) -> bool:
+    """To replace it would lose a draft, or the corrections that nobody has yet chosen between."""
+    return bool(task.has_draft and task.remote_id) or task.state == "disputed"
+
+
 def plan_again(tx: Transaction, recording: Recording, changed: Collection[str]) -> None:
-    """A task that showed a changed chunk gives way: its answer would bring the old text back."""
+    """A task that showed a changed chunk gives way: its answer would bring the old text back.
+    So does an unanswered one whose clip holds a new chunk, which its annotator would add again."""
     chunks = transcripts.of_session(tx, recording.session.id)
-    stale = {chunk.task_id for chunk in chunks if chunk.id in changed and chunk.task_id}
+    different = [chunk for chunk in chunks if chunk.id in changed]
+    stale = {chunk.task_id for chunk in different if chunk.task_id}
+    stale |= {
+        task.id
+        for task in tasks.of_session(tx, recording.session.id)
+        if not (task.is_answered or is_in_use(task))
+        and any(holds(task, chunk.source, chunk.current) for chunk in different)
+    }
     moving = [chunk for chunk in chunks if chunk.id in changed or chunk.task_id in stale]
+    new_ids: list[str] = []
     for source, same_source in groupby(moving, lambda chunk: chunk.source):
         own = list(same_source)
         present = [chunk for chunk in own if not chunk.current.deleted]
         planned = list(_plan(tx, recording, source, present or own[:1], bool(present)))
+        new_ids += [task.id for task in planned]
         for chunk in (each for each in own if each.current.deleted):
             _keep_near(tx, chunk, planned)
     if stale and _is_connected(tx):
         superseded.evict(tx, recording.session.id)
     superseded.remove_tasks(tx, stale)
+    cover_pauses(tx, recording, new_ids)
+
+
+def holds(task: Task, source: Source, said: Revision) -> bool:
+    middle = (said.start_frame + said.end_frame) // 2
+    return source == task.source and task.start_frame <= middle < task.end_frame
 
 
 def _plan(
