@@ -14,6 +14,7 @@ from deixis_server.references.labels import Answer
 from deixis_server.references.verdicts import answers
 from deixis_server.storage import (
     findings,
+    layouts,
     reference_jobs,
     reference_tasks,
     services,
@@ -56,6 +57,9 @@ class ReferenceTaskCounts(Frozen):
 class SessionProgress(SessionHeader):
     duration_ns: int | None = Field(description="Null until shortly after it is complete")
     gaps: int | None = Field(description="Overlapping ones count once; null as above")
+    missing: tuple[str, ...] | None = Field(
+        default=None, description="Required streams of which it has nothing; null as above"
+    )
     speech: SpeechProgress | None = Field(description="Null until a worker takes the session up")
     tasks: TaskCounts
     alarms: int = Field(default=0, description="Raised at its Start, or while it recorded")
@@ -109,22 +113,23 @@ def list_sessions(
     with database.read() as tx:
         page, total = matching(tx, wanted or SessionFilter(), limit, offset)
         ids = [session.id for session in page]
-        layouts, jobs = sessions.layout_summaries(tx, ids), speech_jobs.of_sessions(tx, ids)
+        laid_out, jobs = layouts.summaries(tx, ids), speech_jobs.of_sessions(tx, ids)
         counts, alarms = tasks.count_states(tx, ids), findings.count_alarms(tx, ids)
         proposing, tallies = (
             reference_jobs.JOBS.of_sessions(tx, ids),
             reference_jobs.tallies(tx, ids),
         )
         verifying = reference_tasks.count_states(tx, ids)
-    recordings.prepare([s.id for s in page if s.state == "complete" and s.id not in layouts])
+    recordings.prepare([s.id for s in page if s.state == "complete" and s.id not in laid_out])
     listed = []
     for session in page:
-        layout, job = layouts.get(session.id), jobs.get(session.id)
+        layout, job = laid_out.get(session.id), jobs.get(session.id)
         listed.append(
             SessionProgress.of(
                 session,
                 duration_ns=layout.duration_ns if layout else None,
                 gaps=layout.gap_count if layout else None,
+                missing=layout.missing if layout else None,
                 speech=job._asdict() if job else None,
                 tasks=counts.get(session.id, Counter()),
                 alarms=alarms.get(session.id, 0),

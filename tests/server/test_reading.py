@@ -140,8 +140,10 @@ def test_a_refit_mends_every_ray_after_two_recentrings(database, calibrated, sta
     bench.finish(session)
     if calibrated:
         assert np.max(gaze_errors(bench, session, start_ns, headset, end=6)[1]) < 0.4
-    with pytest.raises(ConflictError, match="refit"):
-        bench.select(session, "headset/gaze", space="mocap")
+        assert np.isnan(gaze_errors(bench, session, start_ns, headset, start=6)[1][-400:]).all()
+    else:
+        with pytest.raises(ConflictError, match="refit"):
+            bench.select(session, "headset/gaze", space="mocap")
 
     for revision in (1, 2):
         solved = refit(bench.open(session))

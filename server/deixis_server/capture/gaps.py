@@ -3,35 +3,37 @@
 Gaps are read off the samples that are there, so one shows even if nobody reported it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from pydantic import Field
 
 from deixis.clock_fit import ClockMap
-from deixis.clocks import MILLISECOND_NS
+from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.fields import Frozen
 from deixis.wire import PAUSE_NS
 from deixis_server.capture.pieces import Piece
-from deixis_server.storage.streams import BatchInfo, GapCause
+from deixis_server.storage.streams import AgentRecord, BatchInfo, GapCause
 
 # Reports are stamped on arrival, which trails the samples that they concern.
 _REPORT_SLACK_NS = 250 * MILLISECOND_NS
 _TICK_NS = 100 * MILLISECOND_NS
 _EDGE_NS = 2**62
+# An idle stream sends a batch each second, so a shorter silence cannot be told from a slow start.
+_SILENCE_NS = 2 * SECOND_NS
 
 _EXPLANATIONS = {
     "not_started": "The stream had not begun.",
     "ended": "The stream had ended: its agent was stopped, or its description changed.",
-    "agent_restart": "The agent was not running.",
-    "agent_lost": "Nothing has come from the agent. Samples in its spool will fill this.",
-    "clock_break": "The agent's PC was asleep.",
+    "agent_restart": "The agent was not running, so nothing will fill this.",
+    "agent_lost": "Nothing has come from the agent. If it kept samples, they will fill this.",
+    "clock_break": "The agent's PC was asleep, so nothing will fill this.",
     "device_silent": "The agent was running, but the device sent nothing.",
     "frames_lost": "The device counted frames that never reached the agent.",
+    "undelivered": "The agent's spool was damaged, or these samples went to another database.",
+    "damaged": "These samples were damaged in the database. A backup may still have them.",
 }
-
-_UNDELIVERED = "The agent had these, but its spool was damaged or they went to another database."
 
 
 class Gap(Frozen):
@@ -39,6 +41,10 @@ class Gap(Frozen):
     end_ns: int = Field(description="When samples resume")
     cause: str
     detail: str
+
+
+def explained(cause: str, start_ns: int, end_ns: int) -> Gap:
+    return Gap(start_ns=start_ns, end_ns=end_ns, cause=cause, detail=_EXPLANATIONS[cause])
 
 
 class _Cover(NamedTuple):
@@ -62,19 +68,25 @@ def find_gaps(
     causes: Sequence[GapCause],
     hosts: Mapping[str, ClockMap],
     duration_ns: int,
+    agent: AgentRecord | None = None,
 ) -> list[Gap]:
-    """Without `pieces` the stream is irregular, and its batches show when it was listened to."""
+    """Without `pieces` the stream is irregular, and its batches show when it was listened to.
+
+    `agent` is as it was last seen, which may be long after the session.
+    """
     timed = _timed(batches, hosts)
     reports = [
         Gap(
             start_ns=hosts[cause.epoch].at(cause.since_host_ns),
             end_ns=hosts[cause.epoch].at(cause.until_host_ns),
             cause=cause.cause,
-            detail=cause.detail,
+            detail=cause.detail or _EXPLANATIONS.get(cause.cause, ""),
         )
         for cause in causes
     ]
     covers = sorted(_irregular_covers(timed) if pieces is None else _continuous_covers(pieces))
+    if pieces is not None:
+        covers = sorted(covers + _ends_of_silence(timed, covers))
     # The batches that bear on a cause: most are none of these.
     telling = [
         each
@@ -82,7 +94,7 @@ def find_gaps(
         if not each.batch.sample_count or not each.batch.sequence or each.batch.ends_stream
     ]
     undelivered = [
-        Gap(start_ns=a.end_ns, end_ns=b.start_ns, cause="undelivered", detail=_UNDELIVERED)
+        explained("undelivered", a.end_ns, b.start_ns)
         for a, b in pairwise(timed)
         if a.batch.run == b.batch.run and b.batch.sequence > a.batch.sequence + 1
     ]
@@ -95,12 +107,12 @@ def find_gaps(
             # A restart explains itself, and must not borrow the cause of the gap just before it.
             restarted = before.run and cover.run and before.run != cover.run
             hole = start_ns, end_ns, 0 if restarted else _REPORT_SLACK_NS
+            cause = _infer(before, cover, telling) or _absence(before, hosts, agent)
+            if cause in ("agent_restart", "clock_break") and not cover.run:
+                hole = start_ns + _REPORT_SLACK_NS, end_ns, 0
             report = _best_report(reports, *hole) or _best_report(undelivered, *hole)
-            cause = report.cause if report else _infer(before, cover, telling)
-            detail = report.detail if report else _EXPLANATIONS[cause]
-            gaps.append(
-                Gap(start_ns=min(start_ns, end_ns), end_ns=end_ns, cause=cause, detail=detail)
-            )
+            when = {"start_ns": min(start_ns, end_ns), "end_ns": end_ns}
+            gaps.append(report.model_copy(update=when) if report else explained(cause, **when))
         before = max(before, cover, key=lambda each: each.end_ns)
     if pieces is None:
         # No count shows that an event is missing, so here the agent's word is all there is.
@@ -135,6 +147,22 @@ def _continuous_covers(pieces: Sequence[Piece]) -> list[_Cover]:
     return covers
 
 
+def _ends_of_silence(timed: Sequence[_Timed], covers: Sequence[_Cover]) -> list[_Cover]:
+    """Where an epoch began or ended while its device was silent, a gap changes its cause."""
+    ends = []
+    for epoch in {each.batch.epoch for each in timed}:
+        own = [each for each in timed if each.batch.epoch == epoch]
+        first, last, run = own[0], own[-1], own[0].batch.run
+        filled = [cover for cover in covers if cover.epoch == epoch]
+        since_ns = min((cover.start_ns for cover in filled), default=last.end_ns)
+        until_ns = max((cover.end_ns for cover in filled), default=first.start_ns)
+        if since_ns - first.start_ns > _SILENCE_NS and not first.batch.sample_count:
+            ends.append(_Cover(first.start_ns, first.start_ns, run, epoch))
+        if last.end_ns - until_ns > _SILENCE_NS and not (last.batch.sample_count and filled):
+            ends.append(_Cover(last.end_ns, last.end_ns, run, epoch))
+    return ends
+
+
 def _irregular_covers(timed: Sequence[_Timed]) -> list[_Cover]:
     return [_Cover(each.start_ns, each.end_ns, each.batch.run, each.batch.epoch) for each in timed]
 
@@ -155,22 +183,37 @@ def _best_report(reports: Sequence[Gap], start_ns: int, end_ns: int, slack_ns: i
     return max(near, key=overlap_ns, default=None)
 
 
-def _infer(before: _Cover, after: _Cover, telling: Sequence[_Timed]) -> str:
+def _infer(before: _Cover, after: _Cover, telling: Sequence[_Timed]) -> str | None:
+    """None if the agent's batches stop here."""
     inside = [
-        each.batch
+        each
         for each in telling
         if each.end_ns >= before.end_ns - _TICK_NS and each.start_ns <= after.start_ns + _TICK_NS
     ]
     if before.run and after.run and before.run != after.run:
         return "agent_restart"
-    if before.run and any(batch.ends_stream for batch in inside):
+    if before.run and any(
+        each.batch.ends_stream and each.end_ns - before.end_ns < _SILENCE_NS for each in inside
+    ):
         return "ended"
-    if before.run and after.run and before.epoch != after.epoch:
+    if not after.run:
+        return None
+    if before.run and before.epoch != after.epoch:
         return "clock_break"
-    if any(not batch.sample_count and batch.sequence for batch in inside):
+    idle = (each for each in inside if not each.batch.sample_count and each.batch.sequence)
+    if any(each.start_ns < after.start_ns for each in idle):
         return "device_silent"
-    if not before.run and any(batch.sequence == 0 for batch in inside):
-        return "not_started"
-    if before.frames and after.frames:
-        return "frames_lost" if after.frames[0] > before.frames[1] else "device_silent"
-    return "agent_lost"
+    if not before.run:
+        return "not_started" if any(not each.batch.sequence for each in inside) else "undelivered"
+    return (
+        "frames_lost"
+        if before.frames and after.frames and after.frames[0] > before.frames[1]
+        else "device_silent"
+    )
+
+
+def _absence(last: _Cover, epochs: Collection[str], agent: AgentRecord | None) -> str:
+    """An agent sends in order, so once it is heard in a later epoch, nothing earlier is left."""
+    if agent is None or agent.epoch in ([last.epoch] if last.run else epochs):
+        return "agent_lost"
+    return "clock_break" if agent.run == last.run else "agent_restart"

@@ -36,7 +36,8 @@ def with_imported(
         return layout
     given = {name: Layout.model_validate_json(part.content) for name, part in parts.items()}
     if restored := given.pop(RESTORED, None):
-        layout = _refitted(restored, rig, refits).model_copy(update={"markers": layout.markers})
+        of_this_hub = {"markers": layout.markers, "damage": (), "lost_agents": {}}
+        layout = _refitted(restored, rig, refits).model_copy(update=of_this_hub)
     added = [_with_gaps(s, layout.duration_ns) for each in given.values() for s in each.streams]
     streams = sorted([*layout.streams, *added], key=lambda stream: stream.description.name)
     spans = [span for each in given.values() for span in each.timecodes.spans]

@@ -9,7 +9,7 @@ from deixis_server.capture.pieces import Piece
 from deixis_server.capture.timecodes import Timecodes
 from deixis_server.storage.calibrations import SessionCalibration
 from deixis_server.storage.findings import Finding
-from deixis_server.storage.sessions import LayoutSummary
+from deixis_server.storage.layouts import LayoutSummary
 
 
 class StreamLayout(Frozen):
@@ -49,6 +49,19 @@ class PlacedStaging(Frozen):
     content: str
 
 
+class Damage(Frozen):
+    """Consecutive batches that were stored, and can no longer be read."""
+
+    stream_id: str
+    run: str
+    first_sequence: int
+    last_sequence: int
+
+    @property
+    def sequences(self) -> range:
+        return range(self.first_sequence, self.last_sequence + 1)
+
+
 class Layout(Frozen):
     """While a session records, `duration_ns` reaches as far as its stored batches."""
 
@@ -60,6 +73,10 @@ class Layout(Frozen):
     calibrations: tuple[SessionCalibration, ...] = ()
     findings: tuple[PlacedFinding, ...] = ()
     staged: tuple[PlacedStaging, ...] = ()
+    missing: tuple[str, ...] = Field(default=(), description="Required streams that have nothing")
+    # The layout is made again when one of these changes.
+    damage: tuple[Damage, ...] = ()
+    lost_agents: dict[str, str] = Field(default={}, description="The epoch each was last seen in")
 
     def summary(self) -> LayoutSummary:
         """Gaps that overlap count as one: an agent's outage is one event, whatever its streams."""
@@ -67,4 +84,4 @@ class Layout(Frozen):
         for gap in sorted((g for s in self.streams for g in s.gaps), key=lambda g: g.start_ns):
             count += gap.start_ns > end_ns
             end_ns = max(end_ns, gap.end_ns)
-        return LayoutSummary(self.duration_ns, count)
+        return LayoutSummary(self.duration_ns, count, self.missing)

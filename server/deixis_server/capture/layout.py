@@ -10,6 +10,7 @@ from deixis.wire import MAX_REACH_NS
 from deixis_server.capture.gaps import find_gaps
 from deixis_server.capture.gate import MARGIN_NS
 from deixis_server.capture.imported import with_imported
+from deixis_server.capture.laid_out import Damage
 from deixis_server.capture.laid_out import Layout as Layout
 from deixis_server.capture.laid_out import PlacedFinding as PlacedFinding
 from deixis_server.capture.laid_out import PlacedMarker as PlacedMarker
@@ -26,7 +27,7 @@ from deixis_server.storage import calibrations, clocks, findings, imported, room
 from deixis_server.storage.calibrations import SessionCalibration
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.sessions import Session
-from deixis_server.storage.streams import BatchInfo, GapCause, Stream
+from deixis_server.storage.streams import AgentRecord, BatchInfo, GapCause, Stream
 
 # Inside the margin, so that all that is used has arrived by the time a session is complete.
 _USED_MARGIN_NS = MARGIN_NS * 3 // 4
@@ -37,9 +38,24 @@ _FOREVER_NS = 2**62 - 1
 
 def lay_out(tx: Transaction, session: Session) -> Layout:
     rig, refits = Rig.model_validate(session.rig), calibrations.refits_of(tx, session.id)
-    return with_imported(
-        _recorded(tx, session, rig), imported.parts_of(tx, session.id), rig, refits
-    )
+    parts = imported.parts_of(tx, session.id)
+    layout = with_imported(_recorded(tx, session, rig), parts, rig, refits)
+    return layout.model_copy(update={"missing": _missing(layout, rig)})
+
+
+def _missing(layout: Layout, rig: Rig) -> tuple[str, ...]:
+    """What the rig requires and the session has nothing of. Without a rig file, that is all."""
+    present = {
+        stream.description.name
+        for stream in layout.streams
+        if not layout.duration_ns
+        or sum(gap.end_ns - gap.start_ns for gap in stream.gaps) < layout.duration_ns
+    }
+    required = {name for name, entry in rig.streams().items() if entry.required}
+    if not rig.agents:
+        required = {s.description.name for s in layout.streams if s.description.continuous}
+    required |= {name for name, agent in rig.agents.items() if agent.type and not agent.streams}
+    return tuple(sorted(required - present - {name.partition("/")[0] for name in present}))
 
 
 def _recorded(tx: Transaction, session: Session, rig: Rig) -> Layout:
@@ -84,12 +100,18 @@ def _recorded(tx: Transaction, session: Session, rig: Rig) -> Layout:
         remove_latency(each, rig, calibrated)
     timecodes = synchronise(placed)
     remove_doubled_state(placed, {epoch: source.host for epoch, source in sources.items()})
-    laid_out = [_lay_out_stream(p, list(found[p.stream]), sources, judged_ns) for p in placed]
+    agents = streams.load_agents(tx)
+    laid_out = [
+        one
+        for p in placed
+        if (one := _lay_out_stream(p, list(found[p.stream]), sources, judged_ns, agents))
+    ]
+    lost = {s.agent for s in laid_out if any(gap.cause == "agent_lost" for gap in s.gaps)}
     return Layout(
         duration_ns=duration_ns,
         joined_by_wall_time=timeline.joined_by_wall_time,
         markers=_markers(tx, session, timeline),
-        streams=tuple(stream for stream in laid_out if stream),
+        streams=tuple(laid_out),
         timecodes=timecodes,
         calibrations=tuple(calibrated),
         findings=tuple(
@@ -103,6 +125,8 @@ def _recorded(tx: Transaction, session: Session, rig: Rig) -> Layout:
         ),
         # What this hub had staged at the time was no part of a session that it did not record.
         staged=() if session.imported else _staged(tx, session, timeline),
+        damage=tuple(each for source in sources.values() for each in source.damage),
+        lost_agents={name: agents[name].epoch for name in sorted(lost & agents.keys())},
     )
 
 
@@ -190,10 +214,17 @@ class _EpochSource:
         )
         self.causes: list[GapCause] = streams.gap_causes(tx, epoch, self._since_ns, self._until_ns)
         self.device_fits: dict[str, ClockFit] = {}
+        self.damage: list[Damage] = []
 
     def batches(self, stream: Stream) -> list[BatchInfo]:
         tx, epoch = self._tx, self._epoch
         batches = streams.batches_beginning_in(tx, stream.id, epoch, self._since_ns, self._until_ns)
+        for a, b in pairwise(batches):
+            if b.sequence > a.sequence + 1 and streams.has_damaged_header(tx, a, b):
+                between = {"first_sequence": a.sequence + 1, "last_sequence": b.sequence - 1}
+                self.damage.append(Damage(stream_id=stream.id, run=a.run, **between))
+                cause = GapCause(epoch, b.since_host_ns, stream.id, "damaged", a.until_host_ns, "")
+                self.causes.append(cause)
         # The first batch after a freeze of the agent reaches back to before the freeze.
         earlier = streams.last_filled_batch(tx, stream.id, epoch, self._since_ns)
         holds = earlier and (
@@ -237,7 +268,11 @@ def _place(
 
 
 def _lay_out_stream(
-    placed: Placed, epochs: list[str], sources: dict[str, _EpochSource], judged_ns: int
+    placed: Placed,
+    epochs: list[str],
+    sources: dict[str, _EpochSource],
+    judged_ns: int,
+    agents: dict[str, AgentRecord],
 ) -> StreamLayout | None:
     """None for a stream that had ended before Start."""
     stream, hosts = placed.stream, {epoch: sources[epoch].host.map for epoch in epochs}
@@ -253,6 +288,7 @@ def _lay_out_stream(
         [c for epoch in epochs for c in sources[epoch].causes if c.stream_id in ("", stream.id)],
         hosts,
         judged_ns,
+        agents.get(stream.agent),
     )
     filled = [batch for batch in placed.batches if batch.sample_count]
     # The first batch of each epoch but the earliest, be it the host's or the device's.

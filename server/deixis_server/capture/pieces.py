@@ -62,6 +62,10 @@ class Piece(Frozen):
         start_ns, end_ns = self.map([self.spans[0][0], self.spans[-1][1]]).tolist()
         return start_ns, end_ns
 
+    @property
+    def all_sequences(self) -> range:
+        return range(self.bookmarks[0][1], self.last_sequence + 1)
+
     def less_latency(self, latency_ns: int, source: LatencySource | None) -> Self:
         changes = {"latency_ns": self.latency_ns + latency_ns, "latency_from": source}
         return self.model_copy(update=changes | {"map": self.map.later_by(-latency_ns)})

@@ -1,28 +1,32 @@
 """Reads a session's samples back, with their times, a few seconds at a time."""
 
+import json
 import logging
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate, groupby
 
 import numpy as np
 
 from deixis import codec
 from deixis.errors import NotFoundError
 from deixis.streams import Array, Samples, StreamDescription
+from deixis_server.capture import damage
 from deixis_server.capture.corrections import corrected
+from deixis_server.capture.laid_out import Damage
 from deixis_server.capture.layout import Layout, StreamLayout, lay_out
 from deixis_server.capture.pieces import Piece
-from deixis_server.storage import sessions, streams
+from deixis_server.storage import layouts, sessions, streams
 from deixis_server.storage.database import Database
 from deixis_server.storage.sessions import Session
 from deixis_server.storage.streams import Batch
 
 log = logging.getLogger(__name__)
 
-_BATCHES_PER_QUERY = 50
+_DECODED_AT_ONCE_BYTES = 32 * 2**20
 _BEGINNING_NS = -(2**61)
 
 
@@ -53,7 +57,8 @@ class Recording:
         )
 
     def count(self, stream: StreamLayout) -> int:
-        if stream.description.timing == "uneven":
+        # A piece's own counts include the samples that damage has since taken.
+        if stream.description.timing == "uneven" and not _damaged_ns(stream):
             return sum(
                 self._count_before(stream, piece, self.layout.duration_ns)
                 - self._count_before(stream, piece, 0)
@@ -107,11 +112,13 @@ class Recording:
     def _state_at(self, stream: StreamLayout, at_ns: int) -> Iterator[Block]:
         for piece in reversed(stream.pieces):
             if piece.map.at(piece.spans[0][0]) < at_ns:
-                before = self._read_piece(
-                    stream, piece, _BEGINNING_NS, piece.map.first_reaching(at_ns)
-                )
-                for block in list(before)[-1:]:
-                    latest = _select(block, np.arange(len(block)) == len(block) - 1)
+                high = piece.map.first_reaching(at_ns)
+                checked = self.check(stream, piece.run, [piece.sequences(_BEGINNING_NS, high)])
+                # The sample before a damaged one was no longer in force.
+                if any(start_ns <= at_ns < end_ns for start_ns, end_ns in _damaged_ns(checked)):
+                    return
+                for block in list(self._read_piece(stream, piece, _BEGINNING_NS, high))[-1:]:
+                    latest = select_samples(block, np.arange(len(block)) == len(block) - 1)
                     latest.per_sample["time_ns"][:] = at_ns
                     yield latest
                     return
@@ -123,17 +130,54 @@ class Recording:
         description = stream.description
         sequences = piece.sequences(low, high)
         sequences = range(max(sequences.start, first_sequence), sequences.stop)
-        frames = range(low, high) if description.regular else None
-        for first in sequences[::_BATCHES_PER_QUERY]:
-            last = min(first + _BATCHES_PER_QUERY, sequences.stop) - 1
-            with self.database.read() as tx:
-                batches = streams.read_batches(tx, stream.id, piece.run, first, last, frames)
-            if decoded := _decode(description, batches):
+        for batches in self._sound_batches(stream, piece, sequences, low, high):
+            sizes = accumulate(info.unpacked_bytes(description) for info, _ in batches)
+            numbered = zip((size // _DECODED_AT_ONCE_BYTES for size in sizes), batches, strict=True)
+            for _, some in groupby(numbered, lambda each: each[0]):
+                decoded = _decode(description, [batch for _, batch in some])
                 block = _join(decoded, stamped=description.timing != "samples")
                 position = block.per_sample[piece.by]
                 block.per_sample["time_ns"] = piece.map(position)
-                if len(block := _select(block, (low <= position) & (position < high))):
+                if len(block := select_samples(block, (low <= position) & (position < high))):
                     yield block
+
+    def _sound_batches(
+        self, stream: StreamLayout, piece: Piece, sequences: range, low: int, high: int
+    ) -> Iterator[list[Batch]]:
+        """Those with samples. One that is damaged or gone becomes a gap of the stored layout."""
+        frames = range(low, high) if stream.description.regular else None
+        next_sequence, next_frame = sequences.start, low
+
+        def passed_over(sequence: int, frame: int) -> list[range]:
+            # Of a regular stream, only the batches that hold the wanted frames are read.
+            is_due = (max(a, next_frame) < min(b, frame) for a, b in piece.spans)
+            is_missed = sequence > next_sequence and (frames is None or any(is_due))
+            return [range(next_sequence, sequence)] * is_missed
+
+        for batches in damage.read_sound(self.database, stream.id, piece.run, sequences, frames):
+            missed = []
+            for info in (i for i, _ in batches if i.sample_count or frames is None):
+                missed += passed_over(info.sequence, info.first_frame)
+                next_sequence, next_frame = info.sequence + 1, info.last_frame + 1
+            self.check(stream, piece.run, missed)
+            yield [batch for batch in batches if batch.info.sample_count]
+        self.check(stream, piece.run, passed_over(sequences.stop, high))
+
+    def check(self, stream: StreamLayout, run: str, sequences: list[range]) -> StreamLayout:
+        """Read these batches against their checksums, and give the stream with any new gaps.
+
+        A complete session has those gaps too, from when it is next opened.
+        """
+        found = [d for each in sequences for d in damage.find(self.database, stream.id, run, each)]
+        if (layout := damage.with_damage(self.database, self.layout, found)) is self.layout:
+            return stream
+        if self.session.state == "complete":
+            damage.note(self.database, self.session.id, found)
+        return next(each for each in layout.streams if each.id == stream.id)
+
+
+def _damaged_ns(stream: StreamLayout) -> list[tuple[int, int]]:
+    return [(gap.start_ns, gap.end_ns) for gap in stream.gaps if gap.cause == "damaged"]
 
 
 def empty_block(stream: StreamLayout) -> Block:
@@ -175,7 +219,7 @@ def _join(parts: list[Samples], stamped: bool) -> Block:
     return Block(per_sample, per_row)
 
 
-def _select(block: Block, wanted: Array) -> Block:
+def select_samples(block: Block, wanted: Array) -> Block:
     if wanted.all():
         return block
     counts = block.per_sample.get("counts")
@@ -205,14 +249,44 @@ class Recordings:
         recorded = self.open_as_recorded(session_id)
         return Recording(self._database, *corrected(recorded.session, recorded.layout))
 
+    def open_checked(self, session_id: str, stream_id: str | None = None) -> Recording:
+        """For a file whose parts must agree: all damage, or one stream's, is found beforehand."""
+        recorded, database = self.open_as_recorded(session_id), self._database
+        found = [
+            each
+            for stream in recorded.layout.streams
+            if stream_id in (None, stream.id)
+            for piece in stream.pieces
+            for each in damage.find(database, stream.id, piece.run, piece.all_sequences)
+        ]
+        layout = damage.with_damage(database, recorded.layout, found)
+        if layout is not recorded.layout and recorded.session.state == "complete":
+            damage.note(database, session_id, found)
+            recorded = self.open_as_recorded(session_id)
+            layout = damage.with_damage(database, recorded.layout, found)
+        return Recording(database, *corrected(recorded.session, layout))
+
     def open_as_recorded(self, session_id: str) -> Recording:
         with self._database.read() as tx:
             session = sessions.get(tx, session_id)
         if session.state != "complete":
             return Recording(self._database, session, self._lay_out(session))
-        return Recording(
-            self._database, session, self._settled_layout(session.id, session.revision)
-        )
+        layout = self._settled_layout(session.id, session.revision)
+        if self._is_outdated(layout):
+            with self._database.write() as tx:
+                layouts.renew(tx, session.id, session.revision)
+                session = sessions.get(tx, session_id)
+            layout = self._settled_layout(session.id, session.revision)
+        return Recording(self._database, session, layout)
+
+    def _is_outdated(self, layout: Layout) -> bool:
+        """Whether a gap has closed, or got another cause, though no sample has come."""
+        if layout.lost_agents:
+            with self._database.read() as tx:
+                now = {name: agent.epoch for name, agent in streams.load_agents(tx).items()}
+            if any(now.get(name, epoch) != epoch for name, epoch in layout.lost_agents.items()):
+                return True
+        return any(damage.is_mended(self._database, each) for each in layout.damage)
 
     def prepare(self, session_ids: list[str]) -> None:
         """Lay sessions out in the background, unless that is already going on.
@@ -237,11 +311,19 @@ class Recordings:
         with self._laying_out:
             if layout := self._stored_layout(session_id):  # Another caller was first.
                 return layout
-            with self._database.read() as tx:
-                session = sessions.get(tx, session_id)
-            layout = self._lay_out(session)
-            with self._database.write() as tx:
-                sessions.save_layout(tx, session, layout.summary(), layout.model_dump_json())
+            database = self._database
+            with database.read() as tx:
+                session, (outdated, _) = sessions.get(tx, session_id), layouts.load(tx, session_id)
+            # A layout reads headers alone, so it would forget the payloads that are damaged.
+            known = [Damage(**each) for each in json.loads(outdated or "{}").get("damage", ())]
+            found = (
+                d for k in known for d in damage.find(database, k.stream_id, k.run, k.sequences)
+            )
+            layout = damage.with_damage(database, self._lay_out(session), found)
+            with database.write() as tx:
+                layouts.save(
+                    tx, session.id, session.revision, layout.summary(), layout.model_dump_json()
+                )
             return layout
 
     def _lay_out(self, session: Session) -> Layout:
@@ -252,5 +334,5 @@ class Recordings:
 
     def _stored_layout(self, session_id: str) -> Layout | None:
         with self._database.read() as tx:
-            stored = sessions.layout(tx, sessions.get(tx, session_id))
-        return Layout.model_validate_json(stored) if stored else None
+            stored, is_current = layouts.load(tx, session_id)
+        return Layout.model_validate_json(stored) if stored and is_current else None

@@ -2,21 +2,22 @@
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from deixis import codec
 from deixis.client.builds import Progress
-from deixis.errors import BadInputError
 from deixis.fields import Frozen
 from deixis.streams import StreamDescription
 from deixis_server.capture.layout import Layout
 from deixis_server.capture.pieces import Piece
 from deixis_server.operations.checksums import sha256_of
+from deixis_server.storage import checksums
 from deixis_server.storage.snapshots import Row, Snapshot, UnreadableError
+from deixis_server.storage.streams import BatchInfo
 
 _LISTED = 100
 
@@ -54,6 +55,7 @@ class _Verification:
         self._counts: dict[str, int] = {}
         self._read = 0
         self._descriptions: dict[str, StreamDescription | None] = {}
+        self._held: dict[tuple[str, str], list[tuple[range, str]]] | None = None
 
     def run(self, data: Path) -> Verdict:
         verdict = Verdict.of(self._findings(data))
@@ -113,11 +115,30 @@ class _Verification:
                 for build in self._snapshot.rows("builds", "state", kind="withdrawal")
             ):
                 yield f"Stream {stream_id} has batches, but no description."
-        if description := self._descriptions[stream_id]:
-            try:
-                _check_batch(row, description)
-            except (BadInputError, TypeError) as error:  # SQLite lets a cell hold any type.
-                yield f"Batch {row['sequence']} of {description.name}, run {row['run']}: {error}."
+        description = self._descriptions[stream_id]
+        # The first schema lacks the last two fields.
+        info = BatchInfo(*(row[name] for name in BatchInfo._fields if name in row))
+        stored, fault = (row.get("header_crc"), row.get("payload_crc")), None
+        if stored != (None, None):
+            fault = checksums.fault(info, row["payload"], stored)
+        elif description:
+            fault = checksums.fault_in_content(info, row["payload"], description)
+        if fault:
+            name = description.name if description else stream_id
+            takes = self._takes(stream_id, info)
+            yield f"Batch {info.sequence} of {name}, run {info.run}{takes}: {fault}."
+
+    def _takes(self, stream_id: str, info: BatchInfo) -> str:
+        """Those that hold a batch, as far as their stored layouts tell."""
+        if self._held is None:
+            self._held = defaultdict(list)
+            for title, layout in self._layouts():
+                for stream in layout.streams if layout else ():
+                    for piece in stream.pieces:
+                        self._held[stream.id, piece.run].append((piece.all_sequences, title))
+        held = self._held.get((stream_id, info.run), ())
+        titles = dict.fromkeys(title for sequences, title in held if info.sequence in sequences)
+        return f" (in {' and '.join(titles)})" if titles else ""
 
     def _geometry(self) -> Iterator[str]:
         for sha256 in [row["sha256"] for row in self._snapshot.rows("geometry", "sha256", part=0)]:
@@ -127,23 +148,33 @@ class _Verification:
             if digest.hexdigest() != sha256:
                 yield f"The geometry {sha256} does not match its checksum."
 
-    def _sessions(self) -> Iterator[str]:
-        """A stored layout is a record of the frames that a session once had."""
+    def _layouts(self) -> Iterator[tuple[str, Layout | None]]:
+        """None for one that is not valid."""
         for session in list(self._snapshot.rows("sessions", "id", "name", "take", "revision")):
             title = f"{session['name']}, take {session['take']}"
-            self._progress(1, f"Looking for lost frames in {title}")
             own = {"session_id": session["id"], "revision": session["revision"]}
             for row in list(self._snapshot.rows("layouts", "content", **own)):
                 try:
-                    layout = Layout.model_validate_json(row["content"])
+                    yield title, Layout.model_validate_json(row["content"])
                 except ValidationError:
-                    if self._snapshot.is_current:  # Else a migration may be about to drop it.
-                        yield f"The layout of {title} is not valid."
-                    continue
-                for stream in layout.streams:
-                    pieces = stream.pieces if stream.description.regular else ()
-                    if lost := sum(self._lost(stream.id, p, layout.duration_ns) for p in pieces):
-                        yield f"{title} has lost {lost} samples of {stream.description.name}."
+                    yield title, None
+
+    def _sessions(self) -> Iterator[str]:
+        """A stored layout is a record of the frames that a session once had."""
+        for title, layout in self._layouts():
+            self._progress(1, f"Looking for lost frames in {title}")
+            if layout is None:
+                if self._snapshot.is_current:  # Else a migration may be about to drop it.
+                    yield f"The layout of {title} is not valid."
+                continue
+            for stream in layout.streams:
+                name, pieces = stream.description.name, stream.pieces * stream.description.regular
+                if lost := sum(self._lost(stream.id, p, layout.duration_ns) for p in pieces):
+                    yield f"{title} has lost {lost} samples of {name}."
+                for each in (d for d in layout.damage if d.stream_id == stream.id):
+                    kept = self._snapshot.count_batches(stream.id, each.run, each.sequences)
+                    if gone := len(each.sequences) - kept:
+                        yield f"{title} has lost {gone} batches of {name}."
 
     def _lost(self, stream_id: str, piece: Piece, duration_ns: int) -> int:
         lost = 0
@@ -162,20 +193,3 @@ class _Verification:
                     yield f"The release {data / name} does not match its checksum."
             except OSError as error:
                 yield f"The release {data / name} cannot be read: {error.strerror}."
-
-
-def _check_batch(row: Row, description: StreamDescription) -> None:
-    count = row["sample_count"]
-    samples = codec.decode(description, row["payload"], row["encoding"], count, row["row_count"])
-    if not count:
-        return
-    frames, arrivals_ns, stamps_ns = samples.stamps.T
-    told = (row["first_host_ns"], row["last_host_ns"])
-    # The header of an uneven stream's batch bounds its arrivals, in whatever order they are.
-    if (
-        (row["last_frame"], row["last_device_ns"]) != (frames[-1], stamps_ns[-1])
-        and description.timing != "samples"
-    ) or told not in ((arrivals_ns[0], arrivals_ns[-1]), (arrivals_ns.min(), arrivals_ns.max())):
-        raise BadInputError("its frames or times are not those of its header")
-    if description.continuous and frames[-1] - frames[0] != len(frames) - 1:
-        raise BadInputError("its frames are not consecutive")

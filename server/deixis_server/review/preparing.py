@@ -1,4 +1,7 @@
-"""Lays each session out once it is complete, so that whoever opens it first need not wait."""
+"""Lays each session out once it is complete, so that whoever opens it first need not wait.
+
+With nothing else to do, it gives checksums to the batches of an earlier release.
+"""
 
 import importlib
 import logging
@@ -7,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from deixis.errors import NotFoundError, UnavailableError
+from deixis_server.capture.damage import OldBatches
 from deixis_server.session.model import Sessions
 from deixis_server.storage import layouts, sessions
 from deixis_server.storage.database import Database
@@ -20,6 +24,7 @@ class Preparer:
     def __init__(self, database: Database, opener: Sessions) -> None:
         self._database = database
         self._opener = opener
+        self._old_batches = OldBatches(database)
         self._seen: set[tuple[str, int]] = set()
         self._failed: set[tuple[str, int]] = set()
 
@@ -36,6 +41,8 @@ class Preparer:
             except Exception:  # Opening it by its own route tells the user the same.
                 log.exception("Could not lay out session %s.", due[0])
                 self._failed.add(due)
+        else:
+            self._old_batches.step()
 
     def warm_up(self) -> None:
         """Loading the reader of meshes takes longer than all else in opening a room."""

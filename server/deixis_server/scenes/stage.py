@@ -163,7 +163,8 @@ class Stage:
         def read() -> streams.Batch | None:
             with self._database.read() as tx:
                 info = streams.last_filled_of_run(tx, watch.stream.id, run)
-                return info and streams.read_batches(tx, *info[:3], info.sequence)[0]
+                sound = streams.read_batches(tx, *info[:3], info.sequence) if info else []
+                return next(iter(sound), None)
 
         if not (batch := await asyncio.to_thread(read)):
             return None

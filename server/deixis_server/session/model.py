@@ -84,6 +84,11 @@ class Session:
         return tags.listed(self.recording)
 
     @cached_property
+    def cleared_names(self) -> list[tags.PersonalRange]:
+        """Likely names that somebody said are not personal."""
+        return tags.listed(self.recording, cleared=True)
+
+    @cached_property
     def scene(self) -> RecordedScene:
         if self._scenes:
             return self._scenes.of(self.recording)
@@ -136,6 +141,10 @@ class Sessions:
 
     def open(self, session_id: str) -> Session:
         return Session(self.recordings.open(session_id), self.scenes, self.cache)
+
+    def open_checked(self, session_id: str) -> Session:
+        """Reads all samples first, so that the gaps of a file include any damage among them."""
+        return Session(self.recordings.open_checked(session_id), self.scenes, self.cache)
 
     def open_complete(self, session_id: str, purpose: str) -> Session:
         """Refuses before the work of laying out one that still grows."""

@@ -1,13 +1,51 @@
-"""Which complete sessions have no layout of their present revision."""
+"""Sessions' stored layouts. One holds for the revision that it was made of."""
+
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from deixis_server.storage.database import Transaction
+from deixis_server.storage.database import Transaction, upsert
 from deixis_server.storage.schema import layouts, sessions
 
 
+class LayoutSummary(NamedTuple):
+    duration_ns: int
+    gap_count: int
+    missing: tuple[str, ...]
+
+
+def save(
+    tx: Transaction, session_id: str, revision: int, summary: LayoutSummary, content: str
+) -> None:
+    row = {"session_id": session_id, "revision": revision, "content": content}
+    upsert(tx, layouts, row | summary._asdict())
+
+
+def load(tx: Transaction, session_id: str) -> tuple[str | None, bool]:
+    """The content, and whether it is of the session's present revision."""
+    query = sa.select(layouts.c.content, layouts.c.revision == sessions.c.revision)
+    row = tx.execute(query.join_from(layouts, sessions).where(sessions.c.id == session_id)).first()
+    return (row[0], bool(row[1])) if row else (None, False)
+
+
+def summaries(tx: Transaction, session_ids: list[str]) -> dict[str, LayoutSummary]:
+    """For the sessions whose stored layout is up to date."""
+    query = (
+        sa.select(sessions.c.id, layouts.c.duration_ns, layouts.c.gap_count, layouts.c.missing)
+        .join_from(sessions, layouts)
+        .where(sessions.c.id.in_(session_ids), layouts.c.revision == sessions.c.revision)
+    )
+    return {row.id: LayoutSummary(*row[1:]) for row in tx.execute(query)}
+
+
+def renew(tx: Transaction, session_id: str, revision: int) -> None:
+    """Raises the revision, unless somebody else has done so since."""
+    own = sessions.update().filter_by(id=session_id, revision=revision)
+    tx.execute(own.values(revision=revision + 1))
+
+
 def missing(tx: Transaction) -> list[tuple[str, int]]:
-    """Ids and revisions, newest first."""
+    """Ids and revisions of complete sessions with no layout that is up to date, newest first."""
     current = (layouts.c.session_id == sessions.c.id) & (layouts.c.revision == sessions.c.revision)
     query = (
         sa.select(sessions.c.id, sessions.c.revision)

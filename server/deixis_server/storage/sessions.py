@@ -13,7 +13,6 @@ from deixis.fields import Frozen, Name
 from deixis.rig import Role
 from deixis_server.storage.database import Transaction, insert_new, upsert
 from deixis_server.storage.schema import (
-    layouts,
     markers,
     participants,
     session_streams,
@@ -66,11 +65,6 @@ class Marker:
     hub_epoch: str
     hub_ns: int
     label: str
-
-
-class LayoutSummary(NamedTuple):
-    duration_ns: int
-    gap_count: int
 
 
 def save(tx: Transaction, session: Session) -> None:
@@ -178,24 +172,3 @@ def add_markers(tx: Transaction, new: Iterable[Marker]) -> None:
 def markers_of(tx: Transaction, session_id: str) -> list[Marker]:
     query = markers.select().where(markers.c.session_id == session_id).order_by(markers.c.hub_ns)
     return [Marker(*row) for row in tx.execute(query)]
-
-
-def save_layout(tx: Transaction, session: Session, summary: LayoutSummary, content: str) -> None:
-    row = {"session_id": session.id, "revision": session.revision, "content": content}
-    upsert(tx, layouts, row | summary._asdict())
-
-
-def layout(tx: Transaction, session: Session) -> str | None:
-    current = (layouts.c.session_id == session.id) & (layouts.c.revision == session.revision)
-    content: str | None = tx.scalar(sa.select(layouts.c.content).where(current))
-    return content
-
-
-def layout_summaries(tx: Transaction, session_ids: list[str]) -> dict[str, LayoutSummary]:
-    """For the sessions whose stored layout is up to date."""
-    query = (
-        sa.select(sessions.c.id, layouts.c.duration_ns, layouts.c.gap_count)
-        .join_from(sessions, layouts)
-        .where(sessions.c.id.in_(session_ids), layouts.c.revision == sessions.c.revision)
-    )
-    return {row.id: LayoutSummary(row.duration_ns, row.gap_count) for row in tx.execute(query)}

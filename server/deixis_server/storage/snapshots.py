@@ -5,7 +5,7 @@ Nothing here migrates what it reads, so a backup can be made before an upgrade.
 
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from alembic.config import Config
 from alembic.script import ScriptDirectory
 
 from deixis.errors import BadInputError, ConflictError, NotFoundError, first_line
-from deixis_server.storage import census
+from deixis_server.storage import census, checksums
 from deixis_server.storage.census import Census
 from deixis_server.storage.database import DatabaseAwayError, Transaction, migrate, parse_url
 
@@ -91,7 +91,17 @@ class Snapshot:
             "batches", query.where(own.sample_count > 0).order_by(own.sequence)
         ):
             for row in page:
-                yield row["last_frame"] + 1 - row["sample_count"], row["last_frame"] + 1
+                if all(isinstance(value, int) for value in row.values()):  # SQLite allows any.
+                    yield row["last_frame"] + 1 - row["sample_count"], row["last_frame"] + 1
+
+    def count_batches(self, stream_id: str, run: str, sequences: range) -> int:
+        table = self.tables["batches"]
+        query = (
+            sa.select(sa.func.count()).select_from(table).filter_by(stream_id=stream_id, run=run)
+        )
+        within = table.c.sequence.between(sequences.start, sequences.stop - 1)
+        with self._reading("batches"):
+            return self._tx.execute(query.where(within)).scalar_one()
 
     def faults(self) -> list[str]:
         """What SQLite finds wrong with its file. PostgreSQL has no such check built in."""
@@ -128,7 +138,8 @@ class Snapshot:
     def _pages(self, name: str, query: sa.Select[Any]) -> Iterator[list[Row]]:
         """A page is sized by the one before, since a row may hold ten bytes or ten million."""
         streamed = query.execution_options(stream_results=True, max_row_buffer=1)
-        with self._reading(name), closing(self._tx.execute(streamed)) as result:
+        any_text = checksums.reading_any_text(self._tx) if name == "batches" else nullcontext()
+        with self._reading(name), any_text, closing(self._tx.execute(streamed)) as result:
             keys, wanted = list(result.keys()), 1
             while page := [dict(zip(keys, row, strict=True)) for row in result.fetchmany(wanted)]:
                 yield page

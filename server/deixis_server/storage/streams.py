@@ -1,14 +1,16 @@
 """Streams, their batches, the causes of their gaps, and the agents that send them."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import sqlalchemy as sa
 
 from deixis.streams import StreamDescription
+from deixis_server.storage import checksums
 from deixis_server.storage.database import Transaction, insert_new, upsert
 from deixis_server.storage.schema import agents, batches, gaps, streams
 
@@ -78,6 +80,11 @@ class AgentRecord:
 
 
 _INFO_COLUMNS = [batches.c[name] for name in BatchInfo._fields]
+_KEY = list(batches.primary_key)
+_CRCS = [batches.c.header_crc, batches.c.payload_crc]
+_GIVEN = [*_INFO_COLUMNS, *_CRCS]
+_HEADERS = sa.select(*_INFO_COLUMNS, batches.c.header_crc)
+_WHOLE = sa.select(*_GIVEN, batches.c.payload).execution_options(binary=True)
 _INFO_BYTES = 300
 _STATEMENT_BYTES = 2**20
 
@@ -87,25 +94,21 @@ def _field(at: int, kind: str = "INTEGER") -> str:
 
 
 _KINDS = {str: "TEXT", bool: "BOOLEAN", int: "BIGINT"}
-_FIELDS = [_field(at, _KINDS[column.type.python_type]) for at, column in enumerate(_INFO_COLUMNS)]
+_FIELDS = [_field(at, _KINDS[column.type.python_type]) for at, column in enumerate(_GIVEN)]
 _END, _SIZE = _field(len(_FIELDS)), _field(len(_FIELDS) + 1)
 _ADD_TOGETHER = f"""
-    INSERT INTO batches ({", ".join(BatchInfo._fields)}, payload)
+    INSERT INTO batches ({", ".join(column.name for column in _GIVEN)}, payload)
     SELECT {", ".join(_FIELDS)}, substring(%b::bytea FROM {_END} - {_SIZE} + 1 FOR {_SIZE})
     FROM jsonb_array_elements(%s::jsonb) AS info
     ON CONFLICT DO NOTHING"""
-_READ = (
-    sa.select(*_INFO_COLUMNS, batches.c.payload)
-    .where(
-        batches.c.stream_id == sa.bindparam("stream_id"),
-        batches.c.run == sa.bindparam("run"),
-        batches.c.sequence.between(sa.bindparam("first"), sa.bindparam("last")),
-        batches.c.sample_count > 0,
-        batches.c.last_frame >= sa.bindparam("low"),
-        batches.c.last_frame - batches.c.sample_count + 1 < sa.bindparam("high"),
-    )
-    .order_by(batches.c.sequence)
-    .execution_options(binary=True)
+_READ = _WHOLE.where(
+    batches.c.stream_id == sa.bindparam("stream_id"),
+    batches.c.run == sa.bindparam("run"),
+    batches.c.sequence.between(sa.bindparam("first"), sa.bindparam("last")),
+).order_by(batches.c.sequence)
+_READ_FRAMES = _READ.where(
+    batches.c.last_frame >= sa.bindparam("low"),
+    batches.c.last_frame < sa.bindparam("end", type_=sa.BigInteger) + batches.c.sample_count,
 )
 
 
@@ -128,7 +131,8 @@ def load_streams(tx: Transaction, ids: Iterable[str] | None = None) -> dict[str,
 def add_batches(tx: Transaction, new: Iterable[Batch]) -> int:
     """Returns how many were not stored before."""
     if tx.dialect.name != "postgresql":
-        return insert_new(tx, batches, [{**b.info._asdict(), "payload": b.payload} for b in new])
+        rows = [{**b.info._asdict(), **_crcs(b), "payload": b.payload} for b in new]
+        return insert_new(tx, batches, rows)
     added, size, taken = 0, 0, []
     for batch in new:
         taken.append(batch)
@@ -137,10 +141,17 @@ def add_batches(tx: Transaction, new: Iterable[Batch]) -> int:
     return added + _add_together(tx, taken) if taken else added
 
 
+def _crcs(batch: Batch) -> dict[str, int]:
+    return {"header_crc": checksums.header_crc(batch.info), "payload_crc": crc32(batch.payload)}
+
+
 def _add_together(tx: Transaction, new: list[Batch]) -> int:
     """The driver takes longer over a parameter than PostgreSQL over a row, so there are two."""
     ends = accumulate(len(batch.payload) for batch in new)
-    infos = [(*batch.info, end, len(batch.payload)) for batch, end in zip(new, ends, strict=True)]
+    infos = [
+        (*batch.info, *_crcs(batch).values(), end, len(batch.payload))
+        for batch, end in zip(new, ends, strict=True)
+    ]
     given = (b"".join([batch.payload for batch in new]), json.dumps(infos, default=_plain))
     return tx.exec_driver_sql(_ADD_TOGETHER, given).rowcount
 
@@ -150,15 +161,35 @@ def _plain(number: Any) -> Any:
     return number.item()
 
 
+def _headers(tx: Transaction, query: sa.Select[Any]) -> list[BatchInfo | None]:
+    """None for each that is damaged."""
+    with checksums.reading_any_text(tx):
+        found = [(BatchInfo._make(row[:-1]), row[-1]) for row in tx.execute(query)]
+    return [info if crc in (None, checksums.header_crc(info)) else None for info, crc in found]
+
+
 def batches_beginning_in(
     tx: Transaction, stream_id: str, epoch: str, since_host_ns: int, until_host_ns: int
 ) -> list[BatchInfo]:
-    query = sa.select(*_INFO_COLUMNS).where(
-        batches.c.stream_id == stream_id,
-        batches.c.epoch == epoch,
-        batches.c.since_host_ns.between(since_host_ns, until_host_ns),
-    )
-    return sorted(map(BatchInfo._make, tx.execute(query)))
+    """Those whose header is sound."""
+    query = _HEADERS.filter_by(stream_id=stream_id, epoch=epoch)
+    query = query.where(batches.c.since_host_ns.between(since_host_ns, until_host_ns))
+    return sorted(filter(None, _headers(tx, query)))
+
+
+def has_damaged_header(tx: Transaction, before: BatchInfo, after: BatchInfo) -> bool:
+    """Between two batches. It is sought by its key and by its time, since either may be spoilt."""
+    own, at = _HEADERS.filter_by(stream_id=before.stream_id), batches.c
+    by_key = (at.run == before.run, at.sequence.between(before.sequence, after.sequence))
+    by_time = at.since_host_ns.between(before.since_host_ns, after.since_host_ns)
+    queries = own.where(*by_key), own.where(at.epoch == before.epoch, by_time)
+    return any(None in _headers(tx, query) for query in queries)
+
+
+def has_any(tx: Transaction, stream_id: str, run: str, sequences: range) -> bool:
+    within = batches.c.sequence.between(sequences.start, sequences.stop - 1)
+    query = sa.select(batches.c.sequence).filter_by(stream_id=stream_id, run=run).where(within)
+    return tx.scalar(query.limit(1)) is not None
 
 
 def last_filled_batch(
@@ -176,14 +207,10 @@ def last_filled_batch(
 def last_filled_of_run(
     tx: Transaction, stream_id: str, run: str, up_to_sequence: int = 2**31 - 1
 ) -> BatchInfo | None:
-    query = sa.select(*_INFO_COLUMNS).where(
-        batches.c.stream_id == stream_id,
-        batches.c.run == run,
-        batches.c.sequence <= up_to_sequence,
-        batches.c.sample_count > 0,
-    )
-    row = tx.execute(query.order_by(batches.c.sequence.desc()).limit(1)).first()
-    return BatchInfo._make(row) if row else None
+    """None also if that batch is damaged, since an earlier one would tell an outdated state."""
+    query = _HEADERS.filter_by(stream_id=stream_id, run=run)
+    query = query.where(batches.c.sequence <= up_to_sequence, batches.c.sample_count != 0)
+    return next(iter(_headers(tx, query.order_by(batches.c.sequence.desc()).limit(1))), None)
 
 
 def read_batches(
@@ -194,11 +221,44 @@ def read_batches(
     last_sequence: int,
     frames: range | None = None,
 ) -> list[Batch]:
-    """With `frames`, only those of a regular stream that hold some of them."""
-    low, high = (-(2**63), 2**63 - 1) if frames is None else (int(frames.start), int(frames.stop))
+    """Those that are sound. With `frames`, only those of a regular stream that hold some."""
     wanted = {"stream_id": stream_id, "run": run, "first": first_sequence, "last": last_sequence}
-    wanted |= {"low": low, "high": high}
-    return [Batch(BatchInfo._make(row[:-1]), row[-1]) for row in tx.execute(_READ, wanted).all()]
+    if frames is not None:
+        wanted |= {"low": int(frames.start), "end": int(frames.stop) - 1}
+    with checksums.reading_any_text(tx):
+        rows = tx.execute(_READ if frames is None else _READ_FRAMES, wanted).all()
+    return _sound(tx, rows)
+
+
+def _sound(tx: Transaction, rows: Sequence[Any]) -> list[Batch]:
+    unchecked = {row.stream_id for row in rows if row[-3:-1] == (None, None)}
+    described = load_streams(tx, unchecked) if unchecked else {}
+    sound = []
+    for row in rows:
+        batch, stored = Batch(BatchInfo._make(row[:-3]), row[-1]), row[-3:-1]
+        if stored == (None, None) and (stream := described.get(row.stream_id)):
+            fault = checksums.fault_in_content(*batch, stream.description)
+        else:
+            fault = checksums.fault(*batch, stored)
+        if not fault:
+            sound.append(batch)
+    return sound
+
+
+def add_checksums(tx: Transaction, after: Sequence[Any], count: int) -> list[Any]:
+    """To those of the next batches that have none and seem sound. Gives the last key, if any."""
+    query = sa.select(*_KEY).order_by(*_KEY).limit(count)
+    later = sa.tuple_(*_KEY) > tuple(after) if after else sa.true()
+    with checksums.reading_any_text(tx):
+        if not (keys := tx.execute(query.where(later)).all()):
+            return []
+        these = (later, sa.tuple_(*_KEY) <= tuple(keys[-1]), *(crc.is_(None) for crc in _CRCS))
+        rows = tx.execute(_WHOLE.where(*these)).all()
+    names = [f"own_{column.name}" for column in _KEY]
+    own = [column == sa.bindparam(name) for column, name in zip(_KEY, names, strict=True)]
+    if given := [dict(zip(names, b.info, strict=False)) | _crcs(b) for b in _sound(tx, rows)]:
+        tx.execute(batches.update().where(*own), given)
+    return list(keys[-1])
 
 
 def add_gap_causes(tx: Transaction, causes: Iterable[GapCause]) -> None:
