@@ -31,9 +31,9 @@ def measure(decode: Callable[[Array], Frames], audio: Array, written: dict[Label
     """A frame is wrong if it is not within half a frame of where its label was written."""
     took_s = []
     for _ in range(REPEATS):
-        began = time.perf_counter()
+        began = time.process_time()
         frames = decode(audio)
-        took_s.append(time.perf_counter() - began)
+        took_s.append(time.process_time() - began)
     off = np.array([abs(sample - written.get(label, -RATE_HZ)) for label, sample in frames])
     read, wrong = np.sum(off < RATE_HZ / 60), np.sum(off >= RATE_HZ / 60)
     return (
@@ -50,6 +50,9 @@ def main() -> None:
         "Clean": clean,
         "-55 dBFS": clean / np.abs(clean).max() * 10 ** (-55 / 20),
         "High-passed at 2 kHz": signal.sosfilt(high_pass, clean),
+        "Only a spike at each edge": np.diff(clean, prepend=0),
+        "Under mains hum of ten times its peak": clean / 3
+        + 0.8 * np.sin(np.arange(len(clean)) * 314 / RATE_HZ),
         "DC offset above the peak": clean + 0.5,
         "10 dB SNR": clean + noise / 10 ** (10 / 20),
         "6 dB SNR": clean + noise / 10 ** (6 / 20),

@@ -12,6 +12,7 @@ from deixis.ltc.decoder import LtcDecoder
 from deixis.ltc.encoder import LtcEncoder
 from deixis.ltc.files import read_track
 from deixis.timecode import RATES, Label, TimecodeRate
+from tests.support import input_stages
 from tests.support.shared_data import real
 
 BEFORE_MIDNIGHT = Label(23, 59, 50, 0)
@@ -69,6 +70,31 @@ def test_every_rate_is_read_to_two_samples_through_every_hardship(name, rate_hz)
         assert {(frame.rate, frame.user_bits) for frame in frames} == {(RATES[name], USER_BITS)}
 
 
+@pytest.mark.parametrize("stage", input_stages.STAGES)
+def test_every_frame_is_read_whatever_shape_an_input_stage_gives_it(stage):
+    stages = input_stages.STAGES[stage]
+    for name, rate_hz, block in [("25", 48_000, 960), ("29.97df", 44_100, 0), ("24", 96_000, 999)]:
+        rate = RATES[name]
+        audio, starts = input_stages.record(stages, rate, BEFORE_MIDNIGHT, 24, rate_hz, USER_BITS)
+        frames = decode(audio, rate_hz, block)
+        counts = [rate.count(frame.label) - rate.count(BEFORE_MIDNIGHT) for frame in frames]
+        assert counts == list(range(24))
+        assert {(f.rate, f.user_bits, f.follows) for f in frames[1:]} == {(rate, USER_BITS, True)}
+        late_us = (np.array([frame.position for frame in frames]) - starts) * 1e6 / rate_hz
+        # A steep filter truly delays the wave, by up to 0.2 ms.
+        assert -42 < late_us.min() <= late_us.max() < min(late_us.min() + 63, 230)
+
+
+@pytest.mark.parametrize("stage", ["spikes", "spikes that ring", "low-passed at 500 Hz"])
+@pytest.mark.parametrize("snr_db", [12, 6, 0])
+def test_a_spoilt_shape_in_noise_never_gives_a_wrong_frame(stage, snr_db):
+    rate, stages = RATES["30"], input_stages.STAGES[stage]
+    audio, starts = input_stages.record(stages, rate, BEFORE_MIDNIGHT, 200, 48_000, USER_BITS)
+    for frame in decode(noisy(snr_db)(audio, 0), block=960):
+        due = starts[rate.count(frame.label) - rate.count(BEFORE_MIDNIGHT)]
+        assert (abs(frame.position - due) < 8, frame.user_bits) == (True, USER_BITS)
+
+
 @pytest.mark.parametrize("snr_db", [6, 3, 0, -3])
 def test_noise_costs_frames_but_never_gives_a_wrong_one(snr_db):
     audio, written = libltc.encode(RATES["25"], BEFORE_MIDNIGHT, 3000, user_bits=USER_BITS)
@@ -108,6 +134,7 @@ def test_speech_gives_no_frame_and_with_crosstalk_no_wrong_one(name):
     [
         ("f6_mic_24bit.wav", "17:09:43:00", "17:09:53:23", 264),
         ("f6_mic_float_over.wav", "17:10:28:00", "17:10:39:23", 288),
+        ("f6_line_spikes.wav", "17:12:21:00", "17:12:32:23", 288),
     ],
 )
 def test_a_zoom_f6_is_read_where_libltc_reads_nothing(name, first, last, count):
@@ -118,6 +145,8 @@ def test_a_zoom_f6_is_read_where_libltc_reads_nothing(name, first, last, count):
     assert (track.rate, frames[0].user_bits) == (RATES["24"], 0x20110600)
     assert track.start() == (frames[0].label, 0)
     audio = soundfile.read(real(f"ltc/{name}"))[0]
+    live = decode(-audio / 100, block=960)
+    assert [(f.label, f.follows) for f in live] == [(f.label, f.follows) for f in frames]
     theirs = libltc.decode(audio.clip(-1, 1), 2000)
     starts = {frame.label: frame.sample for frame in frames}
     assert not [label for label, sample, *_ in theirs if abs(sample - starts.get(label, -99)) < 50]

@@ -7,7 +7,8 @@ import numpy as np
 
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError
-from deixis.ltc.scanner import Found, scan, window_samples
+from deixis.ltc.edges import window_samples
+from deixis.ltc.scanner import Found, Scanner
 from deixis.streams import Array, to_full_scale
 from deixis.timecode import RATES, Label, TimecodeRate
 
@@ -67,6 +68,7 @@ class LtcDecoder:
             )
         self._rate_hz = sample_rate_hz
         self._window = window_samples(sample_rate_hz)
+        self._scanner = Scanner(sample_rate_hz)
         self._parts = [np.zeros(0, np.float32)]
         self._unscanned = 0
         self._first = first_sample
@@ -97,7 +99,7 @@ class LtcDecoder:
 
     def _scan(self, audio: Array) -> list[LtcFrame]:
         frames = []
-        for found in scan(audio, self._rate_hz) if len(audio) > self._window else ():
+        for found in self._scanner.scan(audio) if len(audio) > self._window else ():
             position = self._first + found.position
             if position > self._seen_until:
                 self._seen_until = position + self._rate_hz / 60
@@ -150,7 +152,7 @@ class LtcDecoder:
             return False
         passed_s = (found.position - last.position) / self._rate_hz
         due_s = _steps(rate, last, found) * rate.period_ns / SECOND_NS
-        allowed_s = max(_JITTER_S, 1 / self._rate_hz) + _SPEED_DOUBT * passed_s
+        allowed_s = max(_JITTER_S, 2 / self._rate_hz) + _SPEED_DOUBT * passed_s
         return abs(passed_s - due_s) < allowed_s and passed_s < _BRIDGED_S and rate.has(found.label)
 
 

@@ -1,15 +1,17 @@
 """Finds well-formed frames in a stretch of audio. Some may be noise: the decoder decides.
 
-A latch finds sync words roughly. Each frame is then placed by all of its edges, and its bits are
+An edge finder shows sync words roughly. Each frame is then placed by all of its edges, and its bits are
 read from the steps at those places.
 """
 
-from collections.abc import Iterator
+from functools import cache, partial
+from itertools import compress, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from deixis.ltc import word
+from deixis.ltc import edges, word
 from deixis.streams import Array
 from deixis.timecode import Label
 
@@ -18,12 +20,17 @@ _SPEED_TOLERANCE = 0.018
 _HALF_BITS = 2 * word.BITS
 # Where the sync word has its edges, in half bits from its first.
 _SYNC_EDGES = np.flatnonzero(np.stack([np.ones_like(word.SYNC), word.SYNC], axis=1))
-# Holds a rise and a fall at any rate, and is too short for hum or speech to move much.
-_WINDOW_S = 0.00133
 # The half bit's share over which each side of a step is measured, and the samples left out
 # before the edge: most of it against noise, or little where a high-pass has left only spikes.
 _STEPS = ((0.75, 0), (0.35, 1), (0.15, 0), (0.15, 1))
 _EDGE_S = 42e-6
+_PADDING = 256
+# A chosen finder that reads this many frames a second stays, and others only fill its holes.
+_SERVED_PER_S = 18
+# The widest spike, and the share of the steepest slope's energy that its rise has at least.
+_SPIKE_S, _AS_STEEP = 60e-6, 0.45
+# Halfway between 30 and 29.97 frames a second, either is 17 µs off.
+_IN_STEP_S = 50e-6
 # How far before and after the latch an edge can lie. A latch may catch only its ringing.
 _EDGE_SEARCH_S = (260e-6, 125e-6)
 
@@ -38,70 +45,102 @@ class Found(NamedTuple):
     user_bits: int
 
 
-def window_samples(rate_hz: float) -> int:
-    """Stretches that start at multiples of this are read alike, however they are cut."""
-    return round(_WINDOW_S * rate_hz)
+class Scanner:
+    """Remembers which edge finder suits the signal, and tries that one first."""
 
+    def __init__(self, rate_hz: float) -> None:
+        self._rate_hz = rate_hz
+        self._finders = list(edges.finders(rate_hz))
+        self._has_chosen = False
 
-def scan(audio: Array, rate_hz: float) -> list[Found]:
-    found: list[Found] = []
-    for edges in _rough_edges(audio, rate_hz):
-        starts, labels_per_s = _syncs(edges, rate_hz)
-        # Frames are at least 1/30 s apart, so anything nearer is the same frame again.
-        known = np.array([-np.inf, *(each.position for each in found)])
-        new = starts - known[np.searchsorted(known, starts + rate_hz / 60) - 1] > rate_hz / 60
+    def scan(self, audio: Array) -> list[Found]:
+        """The finder that reads the most frames in step dates them. The others fill its holes."""
+        rate_hz, best = self._rate_hz, self._finders[0]
+        steady: list[Found] = []
+        stray: list[Found] = []
+        has_bit_clock = cache(partial(edges.has_bit_clock, audio, rate_hz))
+        for finder in self._finders:
+            if finder not in edges.PLAIN_FINDERS and not has_bit_clock():
+                continue
+            if self._has_chosen and len(steady) > _SERVED_PER_S * len(audio) / rate_hz:
+                steady = self._filled(steady, self._frames(finder, audio, known=steady))
+            else:
+                own = self._frames(finder, audio, known=[])
+                if len(in_step := _in_step(own, rate_hz)) > len(steady):
+                    best, steady, in_step = finder, in_step, steady
+                steady = self._filled(steady, in_step)
+                stray = self._merged(stray, own)
+            places = [0, *(each.position for each in steady), len(audio) - rate_hz / 24]
+            if steady and np.diff(places).max() < 1.1 * rate_hz / steady[0].labels_per_s:
+                break
+        self._has_chosen = bool(steady)
+        self._finders.sort(key=lambda finder: finder is not best)
+        return self._filled(steady, stray)
+
+    def _frames(self, finder: edges.Finder, audio: Array, known: list[Found]) -> list[Found]:
+        signal, rough = finder(audio, self._rate_hz)
+        factor = len(signal) // len(audio)
+        rate_hz = factor * self._rate_hz
+        starts, labels_per_s = _syncs(rough, rate_hz)
         half_bits = rate_hz / (_HALF_BITS * labels_per_s)
-        new &= (starts > -half_bits) & (starts + (_HALF_BITS - 1) * half_bits < len(audio))
-        if new.any():
-            found = sorted(found + _read(audio, starts[new], labels_per_s[new], rate_hz))
-        places = [0, *(each.position for each in found), len(audio) - rate_hz / 24]
-        if found and np.diff(places).max() < 1.1 * rate_hz / found[0].labels_per_s:
-            break
-    return found
+        new = (starts > -half_bits) & (starts + (_HALF_BITS - 1) * half_bits < len(signal))
+        new &= self._are_new(starts / factor, known)
+        found = _read(signal, starts[new], labels_per_s[new], rate_hz) if new.any() else []
+        if factor > 1:
+            found = [each._replace(position=each.position / factor) for each in found]
+        return sorted(found)
+
+    def _are_new(self, starts: Array, known: list[Found]) -> Array:
+        """Frames are at least 1/30 s apart, so anything nearer is the same frame again."""
+        places, near = np.array([-np.inf, *(each.position for each in known)]), self._rate_hz / 60
+        return np.asarray(starts - places[np.searchsorted(places, starts + near) - 1] > near)
+
+    def _filled(self, steady: list[Found], more: list[Found]) -> list[Found]:
+        """Each finder dates an edge a little apart, so what another adds is put in step."""
+        if len(steady) < 2 or not more or len(merged := self._merged(steady, more)) == len(steady):
+            return steady or more
+        places = np.array([each.position for each in steady])
+        periods = np.diff(places)
+        periods = periods[periods < 1.5 * periods.min()]
+        period, known = float(periods.mean()), set(steady)
+        for row, each in enumerate(merged):
+            if each not in known:
+                nearest = places[np.abs(places - each.position).argmin()]
+                frames = round((each.position - nearest) / period)
+                due = float(nearest + frames * period)
+                apart_s = abs(due - each.position) / self._rate_hz
+                if abs(frames) <= min(3, len(periods) / 2) and apart_s < _EDGE_SEARCH_S[0]:
+                    merged[row] = each._replace(position=due)
+        return merged
+
+    def _merged(self, better: list[Found], rest: list[Found]) -> list[Found]:
+        if not (better and rest):
+            return better or rest
+        new = self._are_new(np.array([each.position for each in rest]), better)
+        return sorted([*better, *compress(rest, new)])
 
 
-def _rough_edges(audio: Array, rate_hz: float) -> Iterator[Array]:
-    """Three ways to find them. The first serves nearly every signal."""
-
-    def smooth(signal: Array, seconds: float) -> Array:
-        width = max(1, round(seconds * rate_hz))
-        padded = np.pad(signal, (width // 2, (width - 1) // 2), "edge")
-        return np.convolve(padded, np.ones(width, np.float32), "valid")
-
-    window = window_samples(rate_hz)
-    yield _latch(smooth(audio, 80e-6), window, 0.5)[0]
-    # Under hum, or ringing after a steep high-pass, an edge still shows as a burst of slope.
-    flips, rising = _latch(smooth(np.square(np.gradient(audio)), 80e-6), window, 0.25)
-    yield flips[rising]
-    yield _latch(smooth(audio, 150e-6), window, 0.4)[0]  # Deep in noise.
+def _in_step(found: list[Found], rate_hz: float) -> list[Found]:
+    """Those that lie one frame from a neighbour, with the label that fits."""
+    fits = [False] * len(found)
+    for row, (one, other) in enumerate(pairwise(found)):
+        late_s = (other.position - one.position) / rate_hz - 1.0005 / one.labels_per_s
+        is_next = other.label[3] == one.label[3] + 1 or other.label[3] <= 2 < one.label[3]
+        if abs(late_s) < _IN_STEP_S and is_next and one.user_bits == other.user_bits:
+            fits[row] = fits[row + 1] = True
+    return list(compress(found, fits))
 
 
-def _latch(signal: Array, window: int, share: float) -> tuple[Array, Array]:
-    """Where the signal passes this share of its peak on the other side, and which are rises.
-
-    Thresholds follow each window's own extremes, so level and offset do not matter. A latch
-    holds its side where a high-passed signal sags back to the middle.
-    """
-    windows = np.pad(signal, (0, -len(signal) % window), "edge").reshape(-1, window)
-    high, low = windows.max(axis=1, keepdims=True), windows.min(axis=1, keepdims=True)
-    margin = (high - low) * ((1 - share) / 2)
-    above = (windows > high - margin).ravel()
-    decided = np.flatnonzero(above | (windows < low + margin).ravel())
-    sides = above[decided]
-    flips = np.flatnonzero(sides[1:] != sides[:-1]) + 1
-    return decided[flips], sides[flips]
-
-
-def _syncs(edges: Array, rate_hz: float) -> tuple[Array, Array]:
+def _syncs(rough: Array, rate_hz: float) -> tuple[Array, Array]:
     """For each sync word among the edges, about where its frame starts, and its rate."""
-    rows = np.arange(max(0, len(edges) - len(_SYNC_EDGES) + 1))
-    half_bits = (edges[len(_SYNC_EDGES) - 1 :] - edges[: len(rows)]) / _SYNC_EDGES[-1]
+    rows = np.arange(max(0, len(rough) - len(_SYNC_EDGES) + 1))
+    half_bits = (rough[len(_SYNC_EDGES) - 1 :] - rough[: len(rows)]) / _SYNC_EDGES[-1]
     speeds = rate_hz / (_HALF_BITS * half_bits)
     rows = rows[(speeds > 23) & (speeds < 31)]
-    rows = rows[edges[rows + 2] - edges[rows] > 3.4 * half_bits[rows]]
+    rows = rows[rough[rows + 2] - rough[rows] > 3.4 * half_bits[rows]]
     nominal = _LABELS_PER_S[np.abs(speeds[rows, None] / _LABELS_PER_S - 1).argmin(axis=1)]
     half_bit = (rate_hz / (_HALF_BITS * nominal))[:, None]
-    starts = edges[rows[:, None] + np.arange(len(_SYNC_EDGES))] - (
+    starts = rough[rows[:, None] + np.arange(len(_SYNC_EDGES))] - (
         (2 * word.SYNC_START + _SYNC_EDGES) * half_bit
     )
     start = starts.mean(axis=1, keepdims=True)
@@ -112,19 +151,21 @@ def _syncs(edges: Array, rate_hz: float) -> tuple[Array, Array]:
 
 def _read(audio: Array, starts: Array, labels_per_s: Array, rate_hz: float) -> list[Found]:
     half_bit = rate_hz / (_HALF_BITS * labels_per_s)
-    starts, half_bit = _place(audio, starts, half_bit, rate_hz)
+    # Before and after the audio it is taken to rest at its mean, so the first edge counts too.
+    padded = np.zeros(len(audio) + 2 * _PADDING, np.float32)
+    np.subtract(audio, audio.mean(), out=padded[_PADDING:-_PADDING])
+    starts, half_bit, steepest = _place(padded, starts, half_bit, rate_hz)
     unread = (starts > -half_bit / 2) & (starts + (_HALF_BITS - 0.5) * half_bit < len(audio))
     places = starts[:, None] + np.arange(_HALF_BITS) * half_bit[:, None]
-    # Before and after the audio it is taken to rest at its mean, so the first edge counts too.
-    sums = np.concatenate([[0], np.cumsum(audio - audio.mean(), dtype=np.float64)])
     found = []
-    for share, skip in _STEPS:
+    # A spike that rises within one sample may be easier to read where it falls.
+    for delay, (share, skip) in product(sorted({0, steepest}, reverse=True), _STEPS):
         if not len(rows := np.flatnonzero(unread)):
             break
         width = max(1, round(share * half_bit.min()))
-        after = np.ceil(places[rows]).astype(np.int64)
-        ends = sums.take(after[..., None] + (-width - skip, -skip, 0, width), mode="clip")
-        bits, clear = _bits(ends @ (1, -1, -1, 1))
+        step = np.repeat(np.array([-1, 0, 1], np.float32), (width, skip, width))
+        after = np.ceil(places[rows]).astype(np.int64) + delay
+        bits, clear = _bits(_stretches(padded, after - width - skip, len(step)) @ step)
         labels, user_bits, sound = word.unpack(bits)
         unread[rows[clear & sound]] = False
         found += [
@@ -140,21 +181,46 @@ def _read(audio: Array, starts: Array, labels_per_s: Array, rate_hz: float) -> l
     return found
 
 
-def _place(audio: Array, starts: Array, half_bit: Array, rate_hz: float) -> tuple[Array, Array]:
-    """A line through the steepest points of all 80 bits, which noise and filters barely move."""
+def _stretches(padded: Array, starts: Array, length: int) -> Array:
+    firsts = (starts + _PADDING).clip(0, len(padded) - length)
+    return np.asarray(sliding_window_view(padded, length)[firsts])
+
+
+def _place(
+    padded: Array, starts: Array, half_bit: Array, rate_hz: float
+) -> tuple[Array, Array, int]:
+    """A line through the edges of all 80 bits, which noise and filters barely move.
+
+    Also says how many samples after its edges the wave is steepest.
+    """
     back, ahead = (round(seconds * rate_hz) for seconds in _EDGE_SEARCH_S)
     span = max(1, round(_EDGE_S * rate_hz))
     near = np.rint(starts[:, None] + np.arange(0, _HALF_BITS, 2) * half_bit[:, None]).astype(int)
-    around = audio.take(near[..., None] + np.arange(-back - span, ahead + 1), mode="clip")
+    around = _stretches(padded, near - back - span, back + span + ahead + 1)
     slopes = around[..., span:] - around[..., :-span]
     # Each half of the frame gives one point of the line.
-    energy = np.square(slopes).reshape(len(near), 2, word.BITS // 2, -1).sum(axis=2)
-    peak = energy[..., 1:-1].argmax(axis=2)[..., None] + np.arange(3)
+    halves = slopes.reshape(len(near), 2, word.BITS // 2, -1)
+    energy = np.einsum("fhbl,fhbl->fhl", halves, halves)
+    lags = np.arange(energy.shape[2] - 2)
+    profiles = energy.sum(axis=1)[:, 1:-1]
+    # All frames choose together, or ringing would have some take one peak and some the next.
+    profile = (profiles / (profiles.max(axis=1)[:, None] + 1e-30)).sum(axis=0)
+    edge = _first_peak(profile, rate_hz)
+    is_near = np.abs(lags - edge) <= (span + 1) // 2
+    peak = (energy[..., 1:-1] * is_near).argmax(axis=2)[..., None] + np.arange(3)
     weights = np.take_along_axis(energy, peak, axis=2) + 1e-30
     shifts = (weights * peak).sum(axis=2) / weights.sum(axis=2) - back - span / 2
     early, late = (near.reshape(len(near), 2, -1).mean(axis=2) + shifts).T
     half_bit = (late - early) / word.BITS
-    return early - (word.BITS // 2 - 1) * half_bit, half_bit
+    return early - (word.BITS // 2 - 1) * half_bit, half_bit, int(profile.argmax()) - edge
+
+
+def _first_peak(energy: Array, rate_hz: float) -> int:
+    """A spike falls as steeply as it rose, so its edge is the first of the peaks that lie close."""
+    steep = energy >= _AS_STEEP * energy.max()
+    steep[: max(0, energy.argmax() - int(_SPIKE_S * rate_hz))] = False
+    steep[:-1] &= energy[:-1] >= energy[1:]
+    return int(steep.argmax())
 
 
 def _bits(steps: Array) -> tuple[Array, Array]:
