@@ -1,4 +1,4 @@
-"""Edge finders: they tell roughly where LTC has its edges, for the shapes that input stages give the wave."""
+"""Rough edge finders for LTC, one for each shape that input stages give the wave."""
 
 import math
 from collections.abc import Callable

@@ -1,7 +1,7 @@
 """Finds well-formed frames in a stretch of audio. Some may be noise: the decoder decides.
 
-An edge finder shows sync words roughly. Each frame is then placed by all of its edges, and its bits are
-read from the steps at those places.
+An edge finder shows sync words roughly. Each frame is then placed by all of its edges, and its
+bits are read from the steps at those places.
 """
 
 from functools import cache, partial
