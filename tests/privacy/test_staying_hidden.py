@@ -13,6 +13,7 @@ from deixis_server.exports.archive import archive
 from deixis_server.imports.restoring import restore
 from deixis_server.privacy import people, tags, withdrawal
 from deixis_server.privacy.people import Permission
+from deixis_server.session.model import Session
 from deixis_server.storage import reference_tasks, tasks
 from deixis_server.storage.database import Database
 from tests.support.bench import Bench, Playback
@@ -91,7 +92,9 @@ def test_a_zip_brings_a_guests_refusal_and_no_consent_for_a_namesake(sqlite, tmp
     assert [each.id for each in withdrawal.preview(sqlite, "guest").sessions] == [
         recording.session.id
     ]
-    (zipped := tmp_path / "session.zip").write_bytes(b"".join(archive(recording, tmp_path)))
+    (zipped := tmp_path / "session.zip").write_bytes(
+        b"".join(archive(Session(recording), tmp_path))
+    )
     with closing(Database(f"sqlite:///{tmp_path}/away.sqlite")) as away:
         take_of_p1(away, "main")
         assert "P1 may be somebody else" in restore(away, zipped, lambda *_: None)["notes"][-1]

@@ -16,6 +16,7 @@ from deixis_agents.natnet.packets import Identity
 from deixis_agents.natnet.recorder import Recorder
 from deixis_server.exports.archive import archive
 from deixis_server.exports.npz import npz
+from deixis_server.session.model import Session
 from deixis_server.storage.database import Database
 from tests.support.bench import Bench, Counter, Playback
 from tests.support.motives import NoiseStage
@@ -67,7 +68,7 @@ def recording(tmp_path_factory, sounds):
 
 @pytest.fixture(scope="module")
 def members(recording, tmp_path_factory):
-    parts = list(archive(recording, tmp_path_factory.mktemp("scratch")))
+    parts = list(archive(Session(recording), tmp_path_factory.mktemp("scratch")))
     assert max(map(len, parts)) < 1.1 * 2**20 < sum(map(len, parts))
     with zipfile.ZipFile(io.BytesIO(b"".join(parts))) as zipped:
         assert zipped.testzip() is None

@@ -21,6 +21,7 @@ from deixis_server.scenes.library import Library, RoomAmendment
 from deixis_server.scenes.replay import ThorReplay
 from deixis_server.scenes.stage import Stage
 from deixis_server.scenes.staging import Choice
+from deixis_server.session.model import Session
 from deixis_server.settings import Settings
 from tests.support.bench import Bench
 from tests.support.lab import Generator, Midi, begin
@@ -199,7 +200,7 @@ def test_a_skeleton_that_nobody_wears_does_not_blind_its_wearer(quick):
     session_id, _ = begin(quick)
     quick.run(1)
     scene = finished(quick, session_id)
-    seen, report = view(scene, 0.5), scene.targets()
+    seen, report = view(scene, 0.5), Session(scene.recording).targets()
     assert in_the_middle(seen) == ("Cube", 1.8)
     assert [span.target for span in report.streams[0].spans] == ["Cube"]
     assert seen.notes == report.notes
@@ -356,7 +357,9 @@ def test_the_zip_holds_the_whole_scene(quick, tmp_path):
     quick.run(1)
     engine.arrange(Cube=at(9, 9, 9))
     quick.run(1)
-    with zipfile.ZipFile(BytesIO(b"".join(archive(quick.finish(session_id), tmp_path)))) as file:
+    with zipfile.ZipFile(
+        BytesIO(b"".join(archive(Session(quick.finish(session_id)), tmp_path)))
+    ) as file:
         (record,), targets = (
             json.loads(file.read(f"scene/{n}.json")) for n in ("rooms", "targets")
         )
@@ -371,7 +374,9 @@ def test_the_zip_is_whole_where_nothing_can_be_cast(quick, tmp_path, monkeypatch
     session_id, _ = begin(quick)
     quick.run(1)
     monkeypatch.setitem(sys.modules, "embreex", None)
-    with zipfile.ZipFile(BytesIO(b"".join(archive(quick.finish(session_id), tmp_path)))) as file:
+    with zipfile.ZipFile(
+        BytesIO(b"".join(archive(Session(quick.finish(session_id)), tmp_path)))
+    ) as file:
         assert "embreex is missing" in json.loads(file.read("scene/targets.json"))["notes"][0]
         assert "manifest.json" in file.namelist()
 

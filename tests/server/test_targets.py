@@ -15,6 +15,7 @@ from deixis_server.scenes.assembly import Store
 from deixis_server.scenes.caster import Caster
 from deixis_server.scenes.files import open_room
 from deixis_server.scenes.tracer import Moves, Tracer
+from deixis_server.session.model import Session
 from tests.support import heads, lab
 from tests.support.bench import Bench
 from tests.support.lab import begin
@@ -28,7 +29,9 @@ def quick(sqlite):
 
 
 def spans(scene, stream_id, *window):
-    (stream,) = [each for each in scene.targets(*window).streams if each.id == stream_id]
+    (stream,) = [
+        each for each in Session(scene.recording).targets(*window).streams if each.id == stream_id
+    ]
     return [
         (s.target, round(s.start_ns / SECOND_NS, 1), round(s.end_ns / SECOND_NS, 1))
         for s in stream.spans
@@ -136,7 +139,7 @@ def test_a_gap_in_mocap_does_not_pass_for_rest(quick):
     for seconds in (1, 2, 1):
         quick.run(seconds)
         main.silent = not main.silent
-    (note,) = finished(quick, session_id).targets().notes
+    (note,) = Session(finished(quick, session_id).recording).targets().notes
     assert note.startswith("a/skeleton/main has no samples from 1.0")
 
 
@@ -159,7 +162,7 @@ def test_a_calibrated_headset_looks_into_a_room_from_a_file(quick):
     early = finished(quick, early_id)
     with pytest.raises(ConflictError, match="main was not calibrated"):
         arrays(early, "main-gaze")
-    assert "refit" in early.targets().notes[-1]
+    assert "refit" in Session(early.recording).targets().notes[-1]
 
     quick.calibrate()
     session_id, start_ns = begin(quick)
@@ -183,7 +186,7 @@ def test_a_derived_stream_that_cannot_be_had_says_why(quick):
     bare_id, _ = begin(quick)
     quick.run(1)
     with pytest.raises(NotFoundError, match=r"has no room\. Load one"):
-        finished(quick, bare_id).targets()
+        Session(finished(quick, bare_id).recording).targets()
     hold(quick, "room", hall())
     session_id, _ = begin(quick)
     quick.run(1)

@@ -20,7 +20,7 @@ from deixis_server.exports.npz import selected_npz, several_npz
 from deixis_server.exports.parquet import parquet, selected_parquet
 from deixis_server.exports.sync_plot import sync_plot
 from deixis_server.exports.sync_report import SyncReport, sync_report
-from deixis_server.exports.wav import resampled_wav, wav
+from deixis_server.exports.wav import raw_wav, resampled_wav, wav
 from deixis_server.reading.selection import BoneSpace, Selection, select
 from deixis_server.scenes.targets import is_derived
 from deixis_server.session.transcript import Transcript
@@ -30,7 +30,7 @@ _ZIPS_AT_ONCE = 2
 _TAKEN = {
     "npz": ("start", "end", "rate", "space", "bones", "timecode"),
     "parquet": ("start", "end", "rate", "space", "bones", "timecode"),
-    "wav": ("start", "end", "rate"),
+    "wav": ("start", "end", "rate", "raw"),
     "transcript": ("limit", "offset"),
     "streams.npz": ("start", "end"),
 }
@@ -200,16 +200,24 @@ async def get_wav(
     start: Moment = None,
     end: Moment = None,
     rate: Rate = None,
+    raw: Annotated[bool, Query(description="The samples as recorded, even if they drift")] = False,
 ) -> StreamingResponse:
-    """An audio stream with silence in its gaps: as recorded, or with `rate` free of drift."""
+    """An audio stream that keeps the session's time, with silence in its gaps."""
     window = Selection(start, end, _rate_hz(rate))
+    if raw and window != Selection():
+        raise BadInputError("raw takes no start, end or rate. For a part, ask for .npz.")
 
     def make(download: Download) -> tuple[str, Iterator[bytes]]:
-        recording = hub.sessions.open(session_id).recording
+        if window == Selection():
+            recording = hub.sessions.recordings.open_checked(session_id, stream_id)
+        else:
+            recording = hub.sessions.open(session_id).recording
         stream = recording.stream(stream_id)
         name = f"{session_stem(recording)}-{stream_stem(stream)}.wav"
+        if raw:
+            return name, raw_wav(recording, stream, download.scratch)
         if window == Selection():
-            return name, wav(recording, stream, download.scratch)
+            return name, wav(recording, stream, download.scratch, download.watched)
         if window.rate_hz is None:
             raise BadInputError(
                 "A window of a WAV file needs a rate. For raw samples, ask for .npz."
@@ -249,7 +257,7 @@ def get_transcript(hub: HubParam, session_id: str, page: Paging = WHOLE) -> Tran
 @router.get("/export.zip", dependencies=[Depends(_turn_for_a_zip)], **_file("application/zip"))
 def get_archive(hub: HubParam, session_id: str) -> StreamingResponse:
     """The whole session: manifest, a Parquet file per stream, WAV files, transcript and scene."""
-    session = hub.sessions.open(session_id)
-    parts = archive(recording := session.recording, hub.scratch(), session.scene)
+    session = hub.sessions.open_checked(session_id)
+    parts = archive(session, hub.scratch())
     started = chain([next(parts)], parts)
-    return _attachment(started, f"{session_stem(recording)}.zip", "application/zip")
+    return _attachment(started, f"{session_stem(session.recording)}.zip", "application/zip")

@@ -6,16 +6,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from deixis.clocks import SECOND_NS
+from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.streams import to_full_scale
 from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Recording
 from deixis_server.storage import transcripts
 from deixis_server.storage.transcripts import Source
 
+_LARGEST_DRIFT_NS = 10 * MILLISECOND_NS
+
 
 class Stretch(NamedTuple):
-    """Audio without a break, and where it starts in the session's WAV file."""
+    """Audio without a break, and where it starts in the WAV file of the raw samples."""
 
     run: str
     first_frame: int
@@ -48,6 +50,16 @@ def stretches(recording: Recording, stream: StreamLayout) -> list[Stretch]:
             found.append(Stretch(piece.run, first, end, sample))
             free_sample = sample + end - first
     return found
+
+
+def drifts(recording: Recording, stream: StreamLayout) -> bool:
+    """Whether the raw samples, played at their nominal rate, stray from the session's time."""
+    for run, first, end, wav_sample in stretches(recording, stream):
+        frames = np.linspace(first, end - 1, 64).astype(np.int64)
+        played_ns = (frames - first + wav_sample) * (SECOND_NS / rate_hz(stream))
+        if abs(played_ns - stream.piece_near(run, first).map(frames)).max() > _LARGEST_DRIFT_NS:
+            return True
+    return False
 
 
 def speakers(recording: Recording) -> list[str]:

@@ -43,7 +43,7 @@ def corrected(session: Session, layout: Layout) -> tuple[Session, Layout]:
         return session, layout
     made = Corrections.of(session)
     changes: dict[str, Any] = {
-        "streams": tuple(_with_speakers(stream, made) for stream in layout.streams),
+        "streams": tuple(_as_worn(stream, made) for stream in layout.streams),
         "staged": made.staged or layout.staged,
         "calibrations": tuple(
             each.model_copy(update={"wearer": made.wearers.get(each.headset, each.wearer)})
@@ -65,10 +65,12 @@ def corrected(session: Session, layout: Layout) -> tuple[Session, Layout]:
     return replace(session, rig=rig), layout.model_copy(update=changes)
 
 
-def _with_speakers(stream: StreamLayout, made: Corrections) -> StreamLayout:
-    if stream.id not in made.speakers:
-        return stream
-    description = stream.description.model_copy(update={"speakers": made.speakers[stream.id][-1]})
+def _as_worn(stream: StreamLayout, made: Corrections) -> StreamLayout:
+    description = stream.description
+    if stream.id in made.speakers:
+        description = description.model_copy(update={"speakers": made.speakers[stream.id][-1]})
+    if description.wearer and description.name in made.wearers:
+        description = description.model_copy(update={"wearer": made.wearers[description.name]})
     return stream.model_copy(update={"description": description})
 
 

@@ -10,20 +10,18 @@ import numpy as np
 
 import deixis
 from deixis.fields import Frozen, file_name
+from deixis_server.capture import audio
 from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Recording
 from deixis_server.exports.parquet import parquet
-from deixis_server.exports.references import references
 from deixis_server.exports.scene import scene_files
-from deixis_server.exports.summary import SessionSummary, summarise
 from deixis_server.exports.sync_plot import sync_plot
 from deixis_server.exports.sync_report import sync_report
-from deixis_server.exports.transcript import transcript
 from deixis_server.exports.transfer import transfer_files
-from deixis_server.exports.wav import wav
+from deixis_server.exports.wav import raw_wav, wav
 from deixis_server.exports.zips import stream_zip
-from deixis_server.scenes.library import Library
-from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.session.model import Session
+from deixis_server.session.summary import SessionSummary, summarise
 
 
 class ArchivedFile(Frozen):
@@ -49,18 +47,20 @@ def stream_stem(stream: StreamLayout) -> str:
     return f"{file_name(stream.description.name)}-{stream.id[:8]}"
 
 
+def raw_path(path: str) -> str:
+    """Where the samples as recorded are, of a file that had to be resampled."""
+    return path.replace("/", "/raw/", 1)
+
+
 def _values(recording: Recording, stream: StreamLayout) -> int:
     return 1 + recording.count(stream) * math.prod(stream.description.shape)
 
 
 def archive(
-    recording: Recording,
-    scratch: Path,
-    scene: RecordedScene | None = None,
-    reached: Callable[[float], object] = lambda share: None,
+    session: Session, scratch: Path, reached: Callable[[float], object] = lambda share: None
 ) -> Iterator[bytes]:
     """`reached` is told the share of all values that are written, after each stream."""
-    scene = scene or RecordedScene(recording, Library(recording.database))
+    recording = session.recording
     files: list[ArchivedFile] = []
 
     def member(
@@ -78,8 +78,8 @@ def archive(
         return path, listed()
 
     def members() -> Iterator[tuple[str, Iterable[bytes]]]:
-        yield member("transcript.json", [transcript(recording).model_dump_json(indent=1).encode()])
-        if (found := references(recording)).utterances:
+        yield member("transcript.json", [session.transcript.model_dump_json(indent=1).encode()])
+        if (found := session.references).utterances:
             yield member("references.json", [found.model_dump_json(indent=1).encode()])
         yield member("sync.json", [sync_report(recording).model_dump_json(indent=1).encode()])
         yield member("sync.svg", [sync_plot(recording.layout)])
@@ -88,14 +88,17 @@ def archive(
             stem = stream_stem(stream)
             yield member(f"streams/{stem}.parquet", parquet(recording, stream, scratch), stream.id)
             if stream.description.kind == "audio":
-                yield member(f"audio/{stem}.wav", wav(recording, stream, scratch), stream.id)
+                path = f"audio/{stem}.wav"
+                yield member(path, wav(recording, stream, scratch), stream.id)
+                if audio.drifts(recording, stream):
+                    yield member(raw_path(path), raw_wav(recording, stream, scratch))
             reached(float(values / written[-1]))
-        for path, parts in scene_files(scene):
+        for path, parts in scene_files(session):
             yield member(path, parts)
-        for path, parts in transfer_files(scene):
+        for path, parts in transfer_files(session.scene):
             yield member(path, parts)
         # Last, because it holds the others' checksums.
-        manifest = Manifest(session=summarise(recording), files=files)
+        manifest = Manifest(session=summarise(recording, session.quality), files=files)
         yield "manifest.json", [manifest.model_dump_json(indent=1).encode()]
 
     return stream_zip(members())

@@ -12,7 +12,6 @@ from deixis.errors import BadInputError, ConflictError
 from deixis.fields import Frozen
 from deixis_server.building import Outcome, Progress, Work
 from deixis_server.exports.archive import archive, session_stem
-from deixis_server.scenes.recorded import RecordedScene
 from deixis_server.session.model import Session, Sessions
 from deixis_server.storage import sessions
 from deixis_server.storage.builds import Build
@@ -74,13 +73,14 @@ def is_current(build: Build, session: Session) -> bool:
 def build(work: Work) -> Outcome:
     name = work.request["format"]
     opener = Sessions(work.database, work.settings.data_folder())
-    session = opener.open(work.request["session_id"])
+    work.progress(0, "Checking the stored samples")
+    session = opener.open_checked(work.request["session_id"])
     result = {"session_id": session.id, "format": name, "version": session.version}
     stem = session_stem(session.recording)
     rmtree(work.folder)
     (folder := work.folder / "files").mkdir(parents=True)
     if name == "zip":
-        _write_archive(session.scene, path := work.folder / f"{stem}.zip", work.progress)
+        _write_archive(session, path := work.folder / f"{stem}.zip", work.progress)
     else:
         module = importlib.import_module(f"deixis_server.exports.formats.{name}")
         module.write(session, folder, lambda at, what="": work.progress(at * _WRITING_SHARE, what))
@@ -96,10 +96,10 @@ def build(work: Work) -> Outcome:
     return Outcome(path, result)
 
 
-def _write_archive(scene: RecordedScene, path: Path, progress: Progress) -> None:
+def _write_archive(session: Session, path: Path, progress: Progress) -> None:
     shares = [0.0]
     with path.open("wb") as file:
-        for part in archive(scene.recording, path.parent, scene, shares.append):
+        for part in archive(session, path.parent, shares.append):
             file.write(part)
             progress(shares[-1] * _WRITING_SHARE, f"{file.tell() / 1e6:.0f} MB written")
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from deixis.clocks import SECOND_NS
 from deixis.columns import holds_json, value_names
 from deixis.streams import StreamDescription
 from deixis_server.capture import audio
@@ -52,13 +53,16 @@ def _write(
 
 def _audio_index(recording: Recording, stream: StreamLayout) -> Any:
     """The samples are in the WAV file. This says when they were, since no card keeps its rate."""
-    columns = [np.zeros((3, 0), np.int64)]
-    step = max(1, audio.rate_hz(stream) // _INDEX_ROWS_PER_S)
+    columns, drifts = [np.zeros((4, 0), np.int64)], audio.drifts(recording, stream)
+    step = max(1, (rate_hz := audio.rate_hz(stream)) // _INDEX_ROWS_PER_S)
     for run, first, end, wav_sample in audio.stretches(recording, stream):
         frames = np.union1d(np.arange(first, end, step), [end - 1])
         times_ns = stream.piece_near(run, first).map(frames)
-        columns.append(np.stack([times_ns, frames, frames - first + wav_sample]))
-    return pa.table(list(np.hstack(columns)), names=["time_ns", "frame", "wav_sample"])
+        raw = frames - first + wav_sample
+        timed = (times_ns * (rate_hz / SECOND_NS)).astype(np.int64) if drifts else raw
+        columns.append(np.stack([times_ns, frames, timed, raw]))
+    names = ["time_ns", "frame", "wav_sample", "raw_wav_sample"]
+    return pa.table(list(np.hstack(columns)), names=names)
 
 
 def _table(description: StreamDescription, block: Block) -> Any:

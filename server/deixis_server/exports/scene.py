@@ -9,7 +9,6 @@ from deixis.errors import DeixisError, first_line
 from deixis.fields import Frozen
 from deixis.scene import ObjectState, RoomDescription
 from deixis_server.scenes.gltf_document import GLB_MAGIC
-from deixis_server.scenes.recorded import RecordedScene
 from deixis_server.scenes.spans import TargetReport
 from deixis_server.session.model import Session
 
@@ -30,9 +29,9 @@ class RoomRecord(Frozen):
     arrangements: list[TimedArrangement]
 
 
-def scene_files(scene: RecordedScene) -> Iterator[tuple[str, Iterable[bytes]]]:
-    history, library = scene.history, scene.library
-    if not (acts := history.acts(0, scene.recording.layout.duration_ns)):
+def scene_files(session: Session) -> Iterator[tuple[str, Iterable[bytes]]]:
+    history, library = session.scene.history, session.scene.library
+    if not (acts := history.acts(0, session.layout.duration_ns)):
         return
     records = [
         RoomRecord(
@@ -46,15 +45,15 @@ def scene_files(scene: RecordedScene) -> Iterator[tuple[str, Iterable[bytes]]]:
         for act in acts
     ]
     yield "scene/rooms.json", [TypeAdapter(list[RoomRecord]).dump_json(records)]
-    yield "scene/targets.json", _targets(scene)
+    yield "scene/targets.json", _targets(session)
     for sha256 in sorted({o.geometry for act in acts for o in act.room.objects if o.geometry}):
         if content := library.geometry(sha256):
             yield f"scene/{sha256}.{'glb' if content.startswith(GLB_MAGIC) else 'gltf'}", [content]
 
 
-def _targets(scene: RecordedScene) -> Iterator[bytes]:
+def _targets(session: Session) -> Iterator[bytes]:
     try:
-        gathering = scene.gathering(quality=Session(scene.recording).quality)
+        gathering = session.scene.gathering(quality=session.quality)
         # An hour takes longer than a client will wait in silence.
         yield from (b" " for _ in gathering)
         report = gathering.report()

@@ -50,9 +50,6 @@ class RecordedScene:
     def derived(self) -> list[Derived]:
         return derived_streams(self._cast) if self.has_room else []
 
-    def targets(self, start: Moment = None, end: Moment = None) -> spans.TargetReport:
-        return self.gathering(start, end).report()
-
     def gathering(
         self, start: Moment = None, end: Moment = None, quality: Sequence[BadSegment] = ()
     ) -> spans.Gathering:

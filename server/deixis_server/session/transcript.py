@@ -71,11 +71,13 @@ def transcript(recording: Recording) -> Transcript:
         job = speech_jobs.of_sessions(tx, [session.id]).get(session.id)
         aligned = alignments.of_session(tx, session.id)
     stretches = {s.id: audio.stretches(recording, s) for s in audio.audio_streams(recording)}
+    drifting = {s.id for s in audio.audio_streams(recording) if audio.drifts(recording, s)}
     segments = [
         _segment(
             recording,
             chunk,
             stretches[chunk.source.stream_id],
+            chunk.source.stream_id in drifting,
             states.get(chunk.task_id or ""),
             aligned.get(chunk.id),
         )
@@ -94,6 +96,7 @@ def _segment(
     recording: Recording,
     chunk: Chunk,
     stretches: list[audio.Stretch],
+    drifts: bool,
     state: tasks.State | None,
     alignment: StoredAlignment | None,
 ) -> Segment:
@@ -111,6 +114,11 @@ def _segment(
     def seconds(frame: int) -> float:
         return round(at_ns(frame) / SECOND_NS, 6)
 
+    def wav_sample(frame: int) -> int:
+        if drifts:
+            return at_ns(frame) * audio.rate_hz(recording.stream(source.stream_id)) // SECOND_NS
+        return frame + stretch.wav_sample - stretch.first_frame
+
     def version(revision: Revision) -> PastVersion:
         return PastVersion(
             **vars(revision),
@@ -120,7 +128,6 @@ def _segment(
         )
 
     heard = [each for each in chunk.revisions if each.author_kind == "model" and not each.deleted]
-    to_wav = stretch.wav_sample - stretch.first_frame
     pseudonyms: dict[str, str] = {p.role: p.pseudonym for p in recording.session.participants}
     return Segment(
         **version(current).model_dump(include=set(Version.model_fields)),
@@ -141,6 +148,6 @@ def _segment(
         stream_id=source.stream_id,
         channel=source.channel,
         frames=(current.start_frame, current.end_frame),
-        wav_samples=(max(0, current.start_frame + to_wav), current.end_frame + to_wav),
+        wav_samples=(max(0, wav_sample(current.start_frame)), wav_sample(current.end_frame)),
         revisions=[version(revision) for revision in chunk.revisions],
     )

@@ -16,7 +16,7 @@ from deixis.errors import BadInputError, DeixisError, UnavailableError, first_li
 from deixis.fields import count_json_values
 from deixis.scene import MAX_GEOMETRY_BYTES
 from deixis_server.building import SPARE_BYTES, Progress
-from deixis_server.exports.archive import ArchivedFile, Manifest
+from deixis_server.exports.archive import ArchivedFile, Manifest, raw_path
 from deixis_server.scenes import files
 
 MAX_JSON_BYTES, MAX_JSON_VALUES = 64 * 2**20, 3_000_000
@@ -112,10 +112,11 @@ class Bundle:
 
     @contextmanager
     def unpacked(self, stream_id: str, suffix: str) -> Iterator[IO[bytes]]:
-        """A stream's file. To seek in a zip is to read it again from the member's start."""
+        """A stream's raw samples. To seek in a zip is to read it again from the member's start."""
         (name,) = [
             n for n, f in self.files.items() if f.stream_id == stream_id and n.endswith(suffix)
         ]
+        name = raw if (raw := raw_path(name)) in self.files else name
         beside = self.path.parent if os.access(self.path.parent, os.W_OK) else None
         if self.files[name].size + SPARE_BYTES > shutil.disk_usage(beside or gettempdir()).free:
             raise UnavailableError(
