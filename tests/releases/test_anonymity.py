@@ -18,6 +18,7 @@ from deixis_server.capture.recordings import Recordings
 from deixis_server.privacy import tags
 from deixis_server.releases import snapshots
 from deixis_server.releases.names import Names, body_parts
+from deixis_server.session.model import Sessions
 from deixis_server.session.transcript import transcript
 from deixis_server.storage import consents
 from tests.support.processes import stream_of
@@ -122,9 +123,10 @@ def test_a_speaker_with_no_role_must_consent_too(study, tmp_path):
     assert soundfile.info(io.BytesIO(files["recordings/recording001/audio.wav"])).channels == 1
 
     study.consent("Svetlana", audio=False)
-    assert not snapshots.take(study.database, study.ids[0]).has_audio_consent
+    opener = Sessions(study.database, tmp_path)
+    assert not snapshots.take(opener, study.ids[0]).has_audio_consent
     # There she has a microphone, and no word in the transcript.
-    assert not snapshots.take(study.database, study.ids[1]).has_audio_consent
+    assert not snapshots.take(opener, study.ids[1]).has_audio_consent
     study.consent("Svetlana", release=False)
     with pytest.raises(ConflictError, match="refused: 'Svetlana' in 'Zelda 2031-07-19' take 1 and"):
         freeze(study, tmp_path / "v")

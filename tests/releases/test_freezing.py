@@ -28,7 +28,7 @@ def report(study, name):
 def chosen(study, **request):
     with study.database.read() as tx:
         found = choosing.choose(tx, ReleaseRequest(name="v", **request))
-        choosing.refuse_unfit(tx, found.sessions)
+        choosing.refuse_unready(tx, found.sessions)
     return [study.ids.index(each.id) for each in found.sessions]
 
 

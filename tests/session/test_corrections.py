@@ -19,7 +19,7 @@ from deixis_server.exports import exporting
 from deixis_server.reading.refit import refit
 from deixis_server.scenes.library import Library, RoomAmendment
 from deixis_server.settings import Settings
-from deixis_server.storage import rooms, speech_jobs
+from deixis_server.storage import rooms
 from deixis_server.storage.builds import Build
 from deixis_server.storage.database import Database
 from deixis_server.storage.transcripts import Source
@@ -65,14 +65,6 @@ class Corrections(studies.Labels):
             self.consent(each)
         roles = ("main", "interlocutor")
         return [{"pseudonym": p, "role": r} for p, r in zip(pseudonyms, roles, strict=True)]
-
-    def settle(self):
-        """As a worker does after each correction."""
-        with self.database.write() as tx:
-            for session_id, revision in speech_jobs.sessions_due(tx).items():
-                speech_jobs.queue(tx, session_id, revision)
-                speech_jobs.finish(tx, session_id)
-        self.work()
 
     def text(self):
         self.correct(self.id, 0, f"Look at the {self.chance.choice(['tall', 'far', 'big'])} wall")
@@ -135,7 +127,8 @@ class Reader:
         replies = {path: self.http.get(f"/api/v1/sessions/{self.id}{path}") for path in ROUTES}
         found = {path: reply.raise_for_status().content for path, reply in replies.items()}
         found |= {name: self.export(name) for name in exporting.FORMATS}
-        release = studies.freeze(self, self.folder / f"r{step}", streams=True, unverified=True)
+        everything = dict.fromkeys(("streams", "unverified", "unfit"), True)
+        release = studies.freeze(self, self.folder / f"r{step}", **everything)
         return found | {"release": dict(release)}
 
 

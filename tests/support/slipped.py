@@ -19,9 +19,9 @@ def four_walls(name="Hall", apart_m=6.5):
     return room.model_copy(update={"objects": tuple(walls)})
 
 
-def slipped_take(bench, **details):
+def slipped_take(bench, room=None, **details):
     """It is still being recorded."""
-    hold(bench, "room", four_walls())
+    hold(bench, "room", room or four_walls())
     bench.add_agent("motive", lab.Mocap())
     bench.add_agent("other", Standing("interlocutor", at(3, 0, 3)))
     headset = bench.add_agent("quest", lab.Headset(late_ms=30)).device

@@ -36,7 +36,9 @@ def boxed(name, centre, size, *traits, **more):
 def cubes_glb(**sides_m):
     scene = trimesh.Scene()
     for name, side_m in sides_m.items():
-        scene.add_geometry(trimesh.creation.box([side_m] * 3), node_name=name, geom_name=name)
+        scene.add_geometry(
+            trimesh.creation.box(np.ones(3) * side_m), node_name=name, geom_name=name
+        )
     content = scene.export(file_type="glb")
     return hashlib.sha256(content).hexdigest(), content
 

@@ -36,7 +36,16 @@ from deixis_server.storage.transcripts import Chunk, Revision, Source
 from tests.support.bench import Bench
 from tests.support.lab import Device, Generator, Mocap
 from tests.support.referring import span
-from tests.support.staged import CUBE_GLB, CUBE_SHA256, Engine, Library, Standing, at, hall
+from tests.support.staged import (
+    CUBE_GLB,
+    CUBE_SHA256,
+    Engine,
+    Library,
+    Standing,
+    at,
+    cubes_glb,
+    hall,
+)
 
 RATE_HZ, CARD_PPM, WORD_S, BEFORE_S = 16_000, 300, 0.2, 1
 ALIGNER = "/home/ingeborg/models/aligner"
@@ -154,6 +163,19 @@ def skeleton(name, place, wearer):
     return device
 
 
+def with_meshes(database, room, but=()):
+    """A release leaves out views of boxes, so each box becomes a mesh of the same shape."""
+    boxed = [each for each in room.objects if each.box and each.name not in but]
+    sides_m = {each.name: 2 * np.diag(each.box.half_axes) for each in boxed}
+    sha256, content = cubes_glb(**sides_m)
+    for each in ((sha256, content), (CUBE_SHA256, CUBE_GLB)):
+        Library(database).add_geometry(*each)
+    objects = (
+        o.model_copy(update={"geometry": sha256} if o in boxed else {}) for o in room.objects
+    )
+    return room.model_copy(update={"objects": tuple(objects)})
+
+
 class Labels:
     """What annotators, operators and a worker do to a database's sessions."""
 
@@ -201,6 +223,14 @@ class Labels:
             propose = Referencing(self.database, self.settings).steps["propose"]
             propose(Recordings(self.database).open(session_id), lambda tx, progress: None)
 
+    def settle(self):
+        """As a worker does after each correction."""
+        with self.database.write() as tx:
+            for session_id, revision in speech_jobs.sessions_due(tx).items():
+                speech_jobs.queue(tx, session_id, revision)
+                speech_jobs.finish(tx, session_id)
+        self.work()
+
     def tag(self, session_id, start, end):
         tags.add(Recordings(self.database).open(session_id), tags.TimeRange(start=start, end=end))
 
@@ -212,9 +242,9 @@ class Study(Labels):
     def __init__(self, database):
         super().__init__(database)
         self.bench, self.ids = Bench(database), []
-        Library(database).add_geometry(CUBE_SHA256, CUBE_GLB)
         engine, tentacle = Faced(), Generator(start=(17, 43, 21, 0))
-        engine.room = hall(ROOM, mocap_origin=at(0, 0, 0), build=f"Sigurd {DATE}", timecode=DATE)
+        room = hall(ROOM, mocap_origin=at(0, 0, 0), build=f"Sigurd {DATE}", timecode=DATE)
+        engine.room = with_meshes(database, room)
         for agent, device in {
             "sigurd-pc": engine,
             "ragnar-pc": Microphones(tentacle),
@@ -299,7 +329,8 @@ def freeze(study, folder, progress=lambda share, detail="": None, **request):
     asked = ReleaseRequest(name=folder.name, **request)
     build = register.begin(study.database, study.settings, asked)
     folder.mkdir()
-    work = Work(study.database, study.settings, build.id, build.request, folder, progress)
+    settings = study.settings.model_copy(update={"data": folder.parent})
+    work = Work(study.database, settings, build.id, build.request, folder, progress)
     return Files(freezing.build(work).file.read_bytes())
 
 

@@ -63,7 +63,7 @@ def list_likely_names(
     hub: HubParam, session_id: str, page: Paging
 ) -> list[likely_names.LikelyName]:
     """Words that nobody has tagged, and that a release masks since they are probably names."""
-    return page.of(likely_names.listed(hub.recordings.open(session_id)))
+    return page.of(likely_names.listed(hub.sessions.open(session_id)))
 
 
 @router.put("/sessions/{session_id}/names/{word}", status_code=204)

@@ -53,6 +53,10 @@ def release(
     unverified: Annotated[
         bool, _content("--unverified", "Also text and labels that no annotator has confirmed.")
     ] = False,
+    unfit: Annotated[
+        bool,
+        _content("--unfit", "Also frozen, uncalibrated or loosely timed data, and views of boxes."),
+    ] = False,
     starter_pack: Annotated[bool, _content("--starter-pack", "Add a sample under 20 MB.")] = False,
     split_by: Annotated[
         Literal["participant", "room"], _content("--split-by", "What no two splits share.")

@@ -53,6 +53,7 @@ class Item:
     size: Size
     referent: str
     verified: bool
+    unfit: bool = False
 
 
 @dataclass(frozen=True)
@@ -155,6 +156,7 @@ class Source:
             size=size,
             referent=entry.object_name or " ".join(words_of(entry.object_id)),
             verified=entry.state == "verified",
+            unfit=entry.unfit,
         )
 
 

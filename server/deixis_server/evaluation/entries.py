@@ -91,6 +91,7 @@ class Entry(Part):
     split: str = ""
     speaker: str = ""
     state: str = "verified"
+    unfit: bool = False
     characters: tuple[int, int] | None = None
     phrase_time: PhraseTime | None = None
     context: Context | None = None

@@ -136,6 +136,8 @@ def _references(source: Source, results: Sequence[_Result]) -> Iterator[Block]:
     )
     if unverified := sum(not each.verified for each in whole.items):
         yield f"No annotator has verified {unverified} of them, so their true boxes are proposals."
+    if unfit := sum(each.unfit for each in whole.items):
+        yield f"The release marks {unfit} of them as not fit: their pictures or rays may be wrong."
     rows = [
         Row(
             [

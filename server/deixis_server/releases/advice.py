@@ -1,17 +1,49 @@
 """What a researcher should read before publishing. None of it goes into the release."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from deixis.clocks import SECOND_NS
+from deixis.quality import BadSegment
+from deixis_server.privacy.masking import merged
 from deixis_server.privacy.recalls import NO_AUDIO_NOTE
+from deixis_server.releases.causes import CAUSES
 from deixis_server.releases.choosing import some, title
+from deixis_server.releases.fitness import Fitness
 from deixis_server.releases.questions import KEYS
 from deixis_server.releases.snapshots import Snapshot
 from deixis_server.releases.study import Study
+from deixis_server.storage.sessions import Session
 
 _MOST_NAMES = 40
+_REFIT = "Press Refit in the session's details, and make another release."
+_CURES = {
+    "boxes": "Record with the room's meshes, or give --unfit to release pictures of boxes.",
+    "no_room": "Choose one with Correct… on the dashboard.",
+    "no_calibration": _REFIT,
+    "calibration_off": _REFIT,
+}
 
 
-def notes(study: Study, snapshots: Sequence[Snapshot]) -> Iterator[str]:
+def on_quality(session: Session, fitness: Fitness) -> Iterator[str]:
+    """With the hub's own names and causes, which the release does not hold."""
+    if absent := [each.stream for each in fitness.quality if not each.stream_id]:
+        yield f"Required, but not recorded in {title(session)}: {some(absent)}."
+    by_kind: dict[str, list[BadSegment]] = defaultdict(list)
+    for each in fitness.unfit:
+        by_kind[each.kind.replace("_", " ")].append(each)
+    for kind, own in by_kind.items():
+        done = "Released, although" if fitness.keeps_unfit else "Left out as"
+        streams = sorted({each.stream for each in own})
+        total_ns = sum(end - start for start, end in merged((s.start_ns, s.end_ns) for s in own))
+        longest = max(own, key=lambda each: each.end_ns - each.start_ns)
+        yield (
+            f"{done} {kind}: {total_ns / SECOND_NS:.1f} s of {some(streams)} in {title(session)}. "
+            f"{longest.detail} {_CURES.get(longest.cause, '')}"
+        ).strip()
+
+
+def notes(study: Study, snapshots: Sequence[Snapshot], of_quality: Sequence[str]) -> Iterator[str]:
     request = study.request
     likely = (each for one in snapshots for each in one.masking.proposals if not each.is_cleared)
     if masked := sorted({each.word.key: repr(each.word.written) for each in likely}.values()):
@@ -25,8 +57,13 @@ def notes(study: Study, snapshots: Sequence[Snapshot]) -> Iterator[str]:
     if not study.annotations:
         step = "" if request.unverified else " Verify them in Label Studio, or give --unverified."
         yield f"It has no references.{step}"
-    if unseen := sum(each.visibility == "no_view" for each in study.annotations):
-        yield f"References with no view, as there was no room or tracked head: {unseen}."
+    yield from of_quality
+    for cause, count in study.without_views().items():
+        yield f"References with no view: {count}. {CAUSES[cause]} {_CURES.get(cause, '')}".strip()
+    if unfit := sum(each.unfit for each in study.annotations):
+        yield f"References whose view or rays may not be fit, marked `unfit`: {unfit}."
+    elif not request.unfit and any(" stretches of streams" in each for each in study.omissions()):
+        yield "To release what is not fit all the same, and marked so, give --unfit."
     if any(count for cause, count in study.left_out.items() if "unknown speakers" in cause):
         yield (
             "What unknown speakers said is left out and silenced. Pick its speaker in Label "
@@ -39,14 +76,14 @@ def notes(study: Study, snapshots: Sequence[Snapshot]) -> Iterator[str]:
         )
     pairs = list(zip(study.recordings, snapshots, strict=True))
     unheard = [
-        title(snapshot.session)
+        title(snapshot.session.details)
         for recording, snapshot in pairs
         if request.unverified or recording.audio == "included"
         if not all(segment.corrected for segment, _ in snapshot.said)
     ]
     if unheard:
         yield f"Nobody has corrected, or checked for personal matter, all of {some(unheard)}."
-    if silent := [title(snapshot.session) for one, snapshot in pairs if one.audio == "withheld"]:
+    if silent := [title(s.session.details) for one, s in pairs if one.audio == "withheld"]:
         yield f"{NO_AUDIO_NOTE} {some(silent)}."
     if unanswered := len(KEYS) - len(request.datasheet):
         yield f"The datasheet lacks {unanswered} of your answers. See --datasheet-template."

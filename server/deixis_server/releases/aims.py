@@ -24,14 +24,17 @@ class Aims:
         self._scene, self._renamed = scene, renamed
         self._cast, self._derived = Cast(scene.recording), scene.derived()
 
+    def window_ns(self, phrase: TimedReference) -> tuple[int, int]:
+        start_ns = round((phrase.start - BEFORE_S) * SECOND_NS)
+        end_ns = round((phrase.end + AFTER_S) * SECOND_NS)
+        return max(0, start_ns), min(self._scene.recording.layout.duration_ns, end_ns)
+
     def around(
         self, speaker: str, phrase: TimedReference, camera: Camera | None
     ) -> tuple[records.Aim | None, list[records.Aim]]:
         """Their gaze, and each arm and finger that pointed, the longest first."""
         scene = self._scene
-        start_ns = max(0, round((phrase.start - BEFORE_S) * SECOND_NS))
-        end_ns = min(scene.recording.layout.duration_ns, round((phrase.end + AFTER_S) * SECOND_NS))
-        targets = Targets(scene.history, self._cast, scene.library.store, start_ns, end_ns)
+        targets = Targets(scene.history, self._cast, scene.library.store, *self.window_ns(phrase))
         parts: dict[Derived, list[dict[str, Array]]] = defaultdict(list)
         wanted = [each for each in self._derived if each.wearer == speaker]
         for derived, block in targets.read(wanted, only_active=True):

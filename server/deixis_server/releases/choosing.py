@@ -104,7 +104,7 @@ def _speakers(tx: Transaction, session: Session) -> set[str]:
     return {each.speaker for each in said if not each.deleted}
 
 
-def refuse_unfit(tx: Transaction, chosen: Sequence[Session]) -> None:
+def refuse_unready(tx: Transaction, chosen: Sequence[Session]) -> None:
     """All causes at once, so that they need not be found one run at a time."""
     faults: dict[tuple[str, str], list[str]] = defaultdict(list)
     ids = [each.id for each in chosen]

@@ -2,13 +2,13 @@
 
 import shutil
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError
 from deixis.fields import Role, file_name
 from deixis_server.building import Outcome, Work
-from deixis_server.capture.recordings import Recordings
 from deixis_server.releases import (
     advice,
     choosing,
@@ -19,46 +19,52 @@ from deixis_server.releases import (
     starter,
     writing,
 )
+from deixis_server.releases.fitness import Fitness
 from deixis_server.releases.names import Names, room_key
 from deixis_server.releases.register import Order, Report
 from deixis_server.releases.rooms import setting
 from deixis_server.releases.sights import Sights
 from deixis_server.releases.snapshots import Snapshot
-from deixis_server.releases.streams import Streams, interval, microphones, of_consenting
+from deixis_server.releases.streams import Streams, interval, of_consenting
 from deixis_server.releases.study import Study
 from deixis_server.releases.talk import Talk
 from deixis_server.scenes import builtin
+from deixis_server.scenes.assembly import Store
 from deixis_server.scenes.blender import Blender
 from deixis_server.scenes.instants import SceneInstant
-from deixis_server.scenes.library import Library
-from deixis_server.scenes.recorded import RecordedScene
 from deixis_server.scenes.views import Renderer, View
+from deixis_server.session.model import Sessions
 from deixis_server.storage import releases
 
 _ATTEMPTS = 3
-# Shares of the progress at which the sessions' pictures and streams begin, and end.
-_READ, _DRAWN = 0.05, 0.85
+# Shares of the progress at which samples are checked, labels read, and pictures and streams made.
+_CHECKED, _READ, _DRAWN = 0.05, 0.1, 0.85
 
 
 def build(work: Work) -> Outcome:
     """A correction that comes meanwhile is for the next release. What forbids something is not."""
     order, folder = Order(**work.request), work.folder / "release"
     archive = work.folder / f"{file_name(order.request.name)}.zip"
+    opener = Sessions(work.database, work.settings.data_folder())
+    for done, session_id in enumerate(order.session_ids):
+        work.progress(_CHECKED * done / len(order.session_ids), "Checking samples")
+        opener.open_checked(session_id)
     for _ in range(_ATTEMPTS):
-        taken, opened = [], map(Recordings(work.database).open, order.session_ids)
+        taken, opened = [], map(opener.open, order.session_ids)
         tagged = {name for each in opened for name in likely_names.masking(each).tagged_names}
         for done, session_id in enumerate(order.session_ids):
-            work.progress(_READ * done / len(order.session_ids), "Reading labels")
-            taken.append(snapshots.take(work.database, session_id, tagged))
+            share = done / len(order.session_ids)
+            work.progress(_CHECKED + (_READ - _CHECKED) * share, "Reading labels")
+            taken.append(snapshots.take(opener, session_id, tagged))
         with work.database.write() as tx:
-            people = choosing.pseudonyms(each.session for each in taken)
+            people = choosing.pseudonyms(each.session.details for each in taken)
             releases.update(tx, work.id, participants=people)
         for stale in (each for each in work.folder.iterdir() if each.is_dir()):
             shutil.rmtree(stale)
         report = _Freezing(work, order, taken, folder).write()
         writing.seal(folder, archive, lambda share: work.progress(0.93 + 0.07 * share, "Packing"))
         shutil.rmtree(folder)
-        if all(snapshots.still_holds(work.database, each) for each in taken):
+        if all(snapshots.still_holds(opener, each) for each in taken):
             with work.database.write() as tx:
                 releases.update(tx, work.id, content=report.model_dump())
             return Outcome(archive)
@@ -70,11 +76,11 @@ def build(work: Work) -> Outcome:
 class _Freezing:
     def __init__(self, work: Work, order: Order, taken: Sequence[Snapshot], folder: Path) -> None:
         self._work, self._order, self._taken, self._folder = work, order, taken, folder
-        self._request, self._library = order.request, Library(work.database)
+        self._request, self._notes = order.request, list[str]()
         self._names = Names(order.request.keep_room_names)
         self._splits, note = splits.split(
             list(map(self._split_keys, taken)),
-            [each.duration_ns for each in taken],
+            [each.session.layout.duration_ns for each in taken],
             order.request.split_by,
             order.request.seed,
         )
@@ -98,7 +104,7 @@ class _Freezing:
         return Report(
             counts=study.counts(),
             left_out=study.omissions(),
-            notes=list(advice.notes(study, self._taken)),
+            notes=list(advice.notes(study, self._taken, self._notes)),
             key=self._names.key(),
             audio_session_ids=[
                 snapshot.session.id
@@ -110,41 +116,43 @@ class _Freezing:
     def _split_keys(self, snapshot: Snapshot) -> list[str]:
         if self._request.split_by == "room":
             return [room_key(each).casefold() for each in snapshot.rooms]
-        return [each.casefold() for each in choosing.pseudonyms([snapshot.session])]
+        return [each.casefold() for each in choosing.pseudonyms([snapshot.session.details])]
 
     def _add(
         self, snapshot: Snapshot, split: records.Split, progress: Callable[[float, str], None]
     ) -> None:
         study, names, request = self._study, self._names, self._request
-        whole = Recordings(self._work.database).open(snapshot.session.id)
-        opened = of_consenting(whole, snapshot.consenting)
-        others = len(whole.layout.streams) - len(opened.layout.streams)
+        session, recording_id = snapshot.session, names.numbered("recording", snapshot.session.id)
+        consenting = of_consenting(session, snapshot.consenting)
+        others = len(session.layout.streams) - len(consenting.layout.streams)
         study.left_out["streams of bodies of nobody who has consented"] += others
-        scene = RecordedScene(opened, self._library)
-        has_audio = any(microphones(each, snapshot) for each in opened.layout.streams)
-        recording = self._recording(snapshot, split, has_audio)
+        fitness = Fitness(session, consenting, request.unfit, lambda s: progress(s / 10, "Quality"))
+        streams = Streams(fitness, snapshot, names, self._folder, f"recordings/{recording_id}")
+        recording = self._recording(snapshot, split, streams)
         talk = Talk(snapshot, recording, names, request.unverified)
-        sights = Sights(scene, snapshot.labels, names, self._draw, self._folder)
-        drawing = 0.5 if request.streams else 1
+        draw = partial(self._draw, fitness.scene.library.store)
+        sights = Sights(streams, snapshot.labels, names, draw, self._folder)
+        drawing = 0.4 if request.streams else 0.9
         for done, mention in enumerate(talk.mentions):
-            progress(drawing * done / len(talk.mentions), "Views")
+            progress(0.1 + drawing * done / len(talk.mentions), "Views")
             study.annotations.append(sights.annotation(mention))
-        streams = Streams(
-            scene, snapshot, names, self._folder, f"recordings/{recording.recording_id}"
-        )
         written = (
             streams.write(lambda s: progress((1 + s) / 2, "Streams")) if request.streams else []
         )
         study.recordings.append(recording)
         study.utterances += talk.utterances
-        study.settings[recording.recording_id] = setting(scene, snapshot.labels, names, written)
+        study.settings[recording_id] = setting(fitness.scene, snapshot.labels, names, written)
         study.left_out += talk.left_out + streams.left_out
+        cut = (each for each in recording.quality if each.kind != "missing" and not each.included)
+        study.left_out.update(f"{each.kind.replace('_', ' ')} stretches of streams" for each in cut)
+        self._notes += advice.on_quality(session.details, fitness)
 
     def _recording(
-        self, snapshot: Snapshot, split: records.Split, has_audio: bool
+        self, snapshot: Snapshot, split: records.Split, streams: Streams
     ) -> records.Recording:
-        session, names = snapshot.session, self._names
+        session, layout, names = snapshot.session.details, snapshot.session.layout, self._names
         allowed = "included" if snapshot.has_audio_consent else "withheld"
+        has_audio = any(map(streams.is_audible, layout.streams))
         return records.Recording(
             recording_id=names.numbered("recording", session.id),
             split=split,
@@ -154,14 +162,15 @@ class _Freezing:
                 records.Person(participant=names.numbered("person", p.pseudonym), role=p.role)
                 for p in session.participants
             ],
-            duration=round(snapshot.duration_ns / SECOND_NS, 6),
+            duration=round(layout.duration_ns / SECOND_NS, 6),
             audio=allowed if self._request.streams and has_audio else "not included",
             personal=[interval(*each) for each in snapshot.silenced_ns],
+            quality=streams.quality(streams.fitness.quality),
         )
 
-    def _draw(self, instant: SceneInstant, speaker: Role) -> View:
+    def _draw(self, store: Store, instant: SceneInstant, speaker: Role) -> View:
         order, renderer = self._order, self._request.renderer
         draw: Renderer = (
             builtin.render if renderer == "builtin" else Blender(self._work.settings.blender)
         )
-        return instant.view(self._library.store, draw, speaker, order.size_px, order.fov_deg)
+        return instant.view(store, draw, speaker, order.size_px, order.fov_deg)

@@ -8,11 +8,9 @@ from pydantic import Field
 
 from deixis.clocks import SECOND_NS
 from deixis.fields import Frozen, Role
-from deixis_server.capture.recordings import Recording
-from deixis_server.privacy import tags
 from deixis_server.privacy.masking import Masking, Proposal
 from deixis_server.privacy.names import words_of
-from deixis_server.session.transcript import transcript
+from deixis_server.session.model import Session
 
 _NO_NAMES = {*get_args(Role), "skeleton", "other", "unknown", "speaker", "participant"}
 
@@ -28,22 +26,22 @@ class LikelyName(Frozen):
     occurrences: list[Occurrence]
 
 
-def masking(recording: Recording, tagged: Collection[str] = ()) -> Masking:
+def masking(session: Session, tagged: Collection[str] = ()) -> Masking:
     """`tagged` are the names that were tagged in the other sessions of a release."""
-    segments = [each for each in transcript(recording).segments if each.text.strip()]
-    described = [each.description for each in recording.layout.streams]
+    segments = [each for each in session.transcript.segments if each.text.strip()]
+    described = [each.description for each in session.layout.streams]
     told = [
-        *(each.pseudonym for each in recording.session.participants),
+        *(each.pseudonym for each in session.participants),
         *(each.name.rpartition("/")[2] for each in described if each.kind == "skeleton"),
         *(each.speaker for each in segments),
     ]
     known = {word.key for name in told for word in words_of(name.replace("_", " "))} - _NO_NAMES
-    return Masking(segments, tags.listed(recording), tags.listed(recording, True), known, tagged)
+    return Masking(segments, session.personal_ranges, session.cleared_names, known, tagged)
 
 
-def listed(recording: Recording) -> list[LikelyName]:
+def listed(session: Session) -> list[LikelyName]:
     found: dict[tuple[str, bool], list[Proposal]] = defaultdict(list)
-    for each in masking(recording).proposals:
+    for each in masking(session).proposals:
         found[each.word.key, each.is_cleared].append(each)
     return [
         LikelyName(

@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 from string import Template
 from typing import Any
 
 import deixis
+from deixis_server.releases.causes import CAUSES
 from deixis_server.releases.licences import Terms
 from deixis_server.releases.questions import SECTIONS
 from deixis_server.releases.records import Author, Table
@@ -32,7 +33,9 @@ def readme(
         # YAML reads JSON.
         card="\n".join(f"{key}: {json.dumps(v, ensure_ascii=False)}" for key, v in card.items()),
         title=_plain(_title(study)),
-        summary=_paragraphs(_SAMPLE * study.is_sample, _size(study), _checked(study)),
+        summary=_paragraphs(
+            _SAMPLE * study.is_sample, _size(study), _checked(study), _unfit(study)
+        ),
         licence=_plain(terms.name),
         statistics=_paragraphs(*counted, study.split_note),
     )
@@ -81,6 +84,7 @@ def _composition(study: Study, splits: Table) -> dict[str, str]:
         "What was left out?": _paragraphs(
             _table(("what", "count"), study.omissions().items()) or "Nothing.", whole.strip()
         ),
+        "What is unknown, or not fit?": _quality(study),
         "Can people be identified?": _paragraphs(
             "Participants, annotators and recordings are numbered. No date, time of day, timecode, "
             "note or device's name is included. What was tagged as personal, its repeats, and "
@@ -89,6 +93,31 @@ def _composition(study: Study, splits: Table) -> dict[str, str]:
             _table(("audio", "recordings"), sorted(audio.items())),
         ),
     }
+
+
+def _quality(study: Study) -> str:
+    lengths_s: dict[tuple[str, str, str, str], list[float]] = defaultdict(list)
+    for each in (segment for one in study.recordings for segment in one.quality):
+        samples = "included" if each.included else "none" if each.kind == "missing" else "cut out"
+        lengths_s[each.kind, each.cause, each.detail, samples].append(each.end - each.start)
+    stretches = [(*key, len(own), round(sum(own), 1)) for key, own in sorted(lengths_s.items())]
+    views = [(cause, CAUSES[cause], count) for cause, count in study.without_views().items()]
+    return _paragraphs(
+        _unfit(study),
+        "`quality` in `release.json` lists the stretches in which a stream is missing, frozen, "
+        "uncalibrated or loosely timed. Seconds are summed over all streams.",
+        _table(("kind", "cause", "meaning", "samples", "stretches", "seconds"), stretches)
+        or "There is none.",
+        _table(("no_view_cause", "meaning", "references"), views),
+    )
+
+
+def _unfit(study: Study) -> str:
+    return (
+        "**Data that is not fit was let in:** frozen, uncalibrated or loosely timed samples, and "
+        f"views of boxes. It may affect {sum(each.unfit for each in study.annotations)} of the "
+        "references. See `unfit` and `quality`."
+    ) * study.request.unfit
 
 
 def _collection(study: Study) -> dict[str, str]:

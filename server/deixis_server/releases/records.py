@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from deixis.quality import BadKind
 from deixis.scene import Box, ObjectState, Trait
 from deixis.streams import StreamDescription
 from deixis_server.references.labels import LabelState
@@ -42,6 +43,17 @@ class Author(Record):
 class Interval(Record):
     start: float
     end: float
+
+
+class BadSegment(Interval):
+    """A time in which one stream cannot be trusted. Nothing is known there: it does not mean that
+    nothing happened."""
+
+    stream: str = Field(description="Its name in this recording")
+    kind: BadKind
+    cause: str
+    detail: str = Field(description="The cause in a sentence")
+    included: bool = Field(description="Its samples were not cut out")
 
 
 class Word(Interval):
@@ -99,6 +111,7 @@ class Seen(Record):
     instance: int = Field(description="Its id in the instance map")
     pixels: int
     box: PixelBox
+    drawn_as_box: bool = Field(description="Its true shape was not recorded")
 
 
 class Referent(Record):
@@ -178,6 +191,11 @@ class Annotation(Record):
     camera: Camera | None
     gaze: Aim | None = Field(description="The speaker's, as is `pointing`")
     pointing: tuple[Aim, ...] = Field(description="What pointed for longest comes first")
+    no_view_cause: str | None = Field(description="Null if it has a view. See the datasheet")
+    unfit: bool = Field(description="Its view or rays may rest on data that is not fit")
+    quality: tuple[BadSegment, ...] = Field(
+        description="The recording's, from 1 s before the phrase to 0.5 s after it"
+    )
 
 
 class Person(Record):
@@ -190,7 +208,8 @@ class Stream(Record):
     description: StreamDescription
     error_ms: float | None = Field(description="The bound on its times, if one is known")
     latency_known: bool = Field(description="If not, the device's delay comes on top of that bound")
-    gaps: tuple[Interval, ...]
+    gaps: tuple[Interval, ...] = Field(description="Where it is missing, or was cut out")
+    quality: tuple[BadSegment, ...]
 
 
 class Recording(Record):
@@ -204,6 +223,7 @@ class Recording(Record):
     personal: tuple[Interval, ...] = Field(
         description="Silenced: personal words, and speech that is unknown or has no consent"
     )
+    quality: tuple[BadSegment, ...] = Field(default=(), description="In order of time")
 
 
 class SceneObject(ObjectState):
@@ -212,6 +232,7 @@ class SceneObject(ObjectState):
     kind: str
     traits: tuple[Trait, ...]
     box: Box | None
+    drawn_as_box: bool = Field(description="Its true shape was not recorded")
 
 
 class Arrangement(Record):
@@ -229,6 +250,7 @@ class Room(Interval):
 class Calibration(Record):
     wearer: str
     since: float
+    until: float | None = Field(description="Null if it has no end. See also `quality`")
     headset_room: Pose = Field(description="xyz, xyzw, in mocap's frame with y up")
 
 
@@ -253,6 +275,7 @@ class Manifest(Record):
     licence: str
     starter_pack: bool = Field(description="This is a sample of a larger release")
     unverified: bool = Field(description="Labels that no annotator confirmed were let in")
+    unfit: bool = Field(description="Samples and views that are not fit were let in")
     renderer: str
     split_by: Literal["participant", "room"]
     seed: int

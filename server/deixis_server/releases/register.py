@@ -76,7 +76,7 @@ def begin(database: Database, settings: Settings, request: ReleaseRequest) -> Bu
         with database.read() as tx:
             before = _free_name(tx, request.name)
             chosen, marked = choosing.choose(tx, request)
-            choosing.refuse_unfit(tx, chosen)
+            choosing.refuse_unready(tx, chosen)
         ids = [each.id for each in chosen]
         order = Order(
             request=request.model_copy(update=dict.fromkeys(_FILTERS, ())),

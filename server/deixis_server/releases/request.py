@@ -26,6 +26,10 @@ class ReleaseRequest(Frozen):
 
     unverified: bool = Field(default=False, description="Also what no annotator has confirmed")
     streams: bool = Field(default=False, description="Also audio, motion, gaze and face")
+    unfit: bool = Field(
+        default=False,
+        description="Also frozen, uncalibrated or loosely timed samples, and views of boxes",
+    )
     starter_pack: bool = False
     split_by: SplitBy = "participant"
     seed: int = Field(default=0, ge=0, lt=2**31)

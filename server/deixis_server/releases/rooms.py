@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from deixis.clocks import SECOND_NS
+from deixis.scene import RoomDescription
 from deixis_server.releases import records
 from deixis_server.releases.names import Names
 from deixis_server.releases.streams import interval
@@ -22,6 +23,7 @@ def setting(
             records.Calibration(
                 wearer=each.wearer,
                 since=max(0, each.since_ns) / SECOND_NS,
+                until=None if each.until_ns is None else each.until_ns / SECOND_NS,
                 headset_room=each.alignment.room,
             )
             for each in layout.calibrations
@@ -30,7 +32,15 @@ def setting(
     )
 
 
+def drawn_as_boxes(scene: RecordedScene, room: RoomDescription) -> set[str]:
+    """With those that have not even a box, since their geometry never came."""
+    furniture = scene.library.store.furnish(room)
+    pairs = zip(room.objects, furniture.is_box, strict=True)
+    return {*furniture.missing, *(each.name for each, is_box in pairs if is_box)}
+
+
 def _room(scene: RecordedScene, act: Act, labels: dict[str, str], names: Names) -> records.Room:
+    boxes = drawn_as_boxes(scene, act.room)
     return records.Room(
         **interval(act.start_ns, act.end_ns).model_dump(),
         room=names.room(act.room.name),
@@ -40,6 +50,7 @@ def _room(scene: RecordedScene, act: Act, labels: dict[str, str], names: Names) 
                 **each.model_dump(include=set(records.SceneObject.model_fields)),
                 object_id=each.name,
                 object_name=labels.get(each.name, each.name),
+                drawn_as_box=each.name in boxes,
             )
             for each in act.room.objects
         ],

@@ -7,16 +7,21 @@ from typing import Any, cast, get_args
 import numpy as np
 from scipy import ndimage
 
+from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError, NotFoundError
 from deixis.fields import Role
 from deixis.streams import Array
+from deixis_server.capture import tracks
 from deixis_server.references.masks import mask_of
-from deixis_server.releases import records
+from deixis_server.releases import causes, records
 from deixis_server.releases.aims import Aims
+from deixis_server.releases.fitness import overlapping
 from deixis_server.releases.names import Names
+from deixis_server.releases.rooms import drawn_as_boxes
+from deixis_server.releases.streams import Streams
 from deixis_server.releases.talk import Mention
 from deixis_server.scenes.instants import SceneInstant
-from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.scenes.people import Cast
 from deixis_server.scenes.views import View, to_png
 
 Drawing = Callable[[SceneInstant, Role], View]
@@ -26,44 +31,85 @@ _MARK, _TINT, _OUTLINE_PX = np.array([255, 0, 170]), 0.35, 2
 
 class Sights:
     def __init__(
-        self, scene: RecordedScene, labels: dict[str, str], names: Names, draw: Drawing, to: Path
+        self, streams: Streams, labels: dict[str, str], names: Names, draw: Drawing, to: Path
     ) -> None:
-        self._scene, self._labels, self._names = scene, labels, names
+        self._streams, self._fitness = streams, streams.fitness
+        self._scene, self._labels, self._names = streams.fitness.scene, labels, names
         self._draw, self._folder = draw, to
-        self._aims = Aims(scene, self._renamed)
+        self._aims = Aims(self._scene, self._renamed)
 
     def annotation(self, mention: Mention) -> records.Annotation:
-        room, view = self._view(mention)
-        fields = mention.fields | {"room": room}
-        camera = view.camera if view else None
-        gaze, pointing = self._aims.around(mention.speaker, mention.reference, camera)
-        fields |= {"gaze": gaze, "pointing": pointing}
+        fitness, window_ns = self._fitness, self._aims.window_ns(mention.reference)
         meant = [each.name for each in mention.reference.referents]
-        if view is None:
-            return records.Annotation(
-                **fields,
-                **dict.fromkeys(("image_paths", "box", "camera")),
-                visibility="no_view",
-                referents=[self._referent(name, None, None) for name in meant],
-                visible_objects=(),
-                visible_people=(),
-            )
-        return records.Annotation(**fields, **self._seen(view, meant, mention.fields))
-
-    def _view(self, mention: Mention) -> tuple[str, View | None]:
+        untimed = fitness.untimed(mention.microphone_id, *window_ns)
+        view: View | str
         try:
             instant = self._scene.instant(mention.reference.midpoint)
         except NotFoundError:
-            return self._names.room(self._scene.recording.session.room), None
-        room = self._names.room(instant.description.name)
-        if mention.speaker not in get_args(Role):
-            return room, None
-        try:
-            return room, self._draw(instant, cast(Role, mention.speaker))
-        except ConflictError:  # Their head was not tracked, or has no place in the room.
-            return room, None
+            room, boxes, view = self._scene.recording.session.room, set[str](), "no_room"
+        else:
+            room, boxes = instant.description.name, drawn_as_boxes(self._scene, instant.description)
+            view = untimed.cause if untimed else self._view(mention, instant, meant, boxes)
+        camera = view.camera if isinstance(view, View) else None
+        gaze, pointing = (
+            (None, []) if untimed else self._aims.around(mention.speaker, mention.reference, camera)
+        )
+        is_of_boxes = isinstance(view, View) and self._is_of_boxes(view, meant, boxes)
+        fields = mention.fields | {
+            "room": self._names.room(room),
+            "gaze": gaze,
+            "pointing": pointing,
+            "no_view_cause": None if isinstance(view, View) else causes.listed(view),
+            "unfit": fitness.keeps_unfit
+            and (is_of_boxes or bool(overlapping(fitness.unfit, *window_ns))),
+            "quality": self._streams.quality(overlapping(fitness.quality, *window_ns)),
+        }
+        if isinstance(view, View):
+            return records.Annotation(**fields, **self._seen(view, meant, boxes, mention.fields))
+        return records.Annotation(
+            **fields,
+            **dict.fromkeys(("image_paths", "box", "camera")),
+            visibility="no_view",
+            referents=[self._referent(name, None, None) for name in meant],
+            visible_objects=(),
+            visible_people=(),
+        )
 
-    def _seen(self, view: View, meant: list[str], fields: dict[str, Any]) -> dict[str, Any]:
+    def _view(
+        self, mention: Mention, instant: SceneInstant, meant: list[str], boxes: set[str]
+    ) -> View | str:
+        """Or the cause why there is none."""
+        if mention.speaker not in get_args(Role):
+            return "no_head"
+        try:
+            view = self._draw(instant, cast(Role, mention.speaker))
+        except ConflictError:
+            return self._cause_of_no_view(mention)
+        is_fit = self._fitness.keeps_unfit or not self._is_of_boxes(view, meant, boxes)
+        return view if is_fit else "boxes"
+
+    def _is_of_boxes(self, view: View, meant: list[str], boxes: set[str]) -> bool:
+        """A few boxes in the background spoil neither the mask nor the picture."""
+        shown = {name: count for name, count in view.pixels().items() if name in self._labels}
+        boxed = sum(count for name, count in shown.items() if name in boxes)
+        return not boxes.isdisjoint(meant) or 2 * boxed > sum(shown.values())
+
+    def _cause_of_no_view(self, mention: Mention) -> str:
+        """A view goes by the speaker's headset or else their skeleton, as their rays do."""
+        people, who = Cast(self._scene.recording), mention.speaker
+        heads = {each.id for each in people.worn(who, tracks.is_headset)}
+        heads |= {each.skeleton.id for each in people.people if each.who == who}
+        if not heads:
+            return "no_head"
+        rays = {each.id for each in self._scene.derived() if each.wearer == who}
+        at_ns = round(mention.reference.midpoint * SECOND_NS)
+        then = overlapping(self._fitness.quality, at_ns, at_ns + 1)
+        found = (each.cause for own in (rays, heads) for each in then if each.stream_id in own)
+        return next((each for each in found if each != "not_tracked"), "not_tracked")
+
+    def _seen(
+        self, view: View, meant: list[str], boxes: set[str], fields: dict[str, Any]
+    ) -> dict[str, Any]:
         def save(kind: str, pixels: Array) -> str:
             path = f"images/{fields['recording_id']}/{fields['id']}_{kind}.png"
             (self._folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -91,6 +137,7 @@ class Sights:
                 instance=ids[name],
                 pixels=count,
                 box=_box(view.instances == ids[name]),
+                drawn_as_box=name in boxes,
             )
             for name, count in sorted(view.pixels().items(), key=lambda each: -each[1])
         }

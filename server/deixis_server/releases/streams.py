@@ -12,20 +12,22 @@ import soundfile
 
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.errors import ConflictError
-from deixis.fields import Role
-from deixis.rig import Rig
-from deixis.streams import POSE_CHANNELS, Array, StreamDescription
+from deixis.quality import BadSegment
+from deixis.streams import POSE_CHANNELS, StreamDescription
 from deixis_server.capture import audio
 from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Block, Recording
 from deixis_server.exports.parquet import selected_parquet
 from deixis_server.exports.sync_report import placement
 from deixis_server.exports.wav import container_for
+from deixis_server.privacy.masking import merged, range_ns
 from deixis_server.reading.selection import Selected, Selection, as_received, select
-from deixis_server.releases import records
+from deixis_server.releases import causes, records
+from deixis_server.releases.fitness import Fitness, is_within, without
 from deixis_server.releases.names import Names, body_parts
 from deixis_server.releases.snapshots import Snapshot
-from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.scenes.bodies import SIDES
+from deixis_server.session.model import Session
 
 # Kinds whose items people name. Those of the others are fixed by their devices.
 _NAMED = ("skeleton", "rigid_body", "marker_set", "labelled_markers", "unlabelled_markers", "hand")
@@ -41,20 +43,35 @@ _FORM = {"kind", "timing", "dtype", "shape", "ragged", "units", "coordinate_fram
 
 class Streams:
     def __init__(
-        self, scene: RecordedScene, snapshot: Snapshot, names: Names, folder: Path, to: str
+        self, fitness: Fitness, snapshot: Snapshot, names: Names, folder: Path, to: str
     ) -> None:
         """`to` is a path within the release's `folder`."""
-        self._scene, self._recording, self._snapshot = scene, scene.recording, snapshot
+        self.fitness, self._snapshot, self._session = fitness, snapshot, snapshot.session
         self._names, self._folder, self._to = names, folder, to
-        self._rig = Rig.model_validate(snapshot.session.rig)
-        self._taken = Counter[str]()
+        self._recorded = fitness.scene.recording.layout.streams
+        self._new_names = self._name_all()
         self.left_out = Counter[str]()
 
+    def quality(self, segments: Iterable[BadSegment]) -> list[records.BadSegment]:
+        """Those of streams that can go out, in order of time, with no word that a lab typed."""
+        named = (each for each in segments if each.stream_id in self._new_names)
+        found = [
+            records.BadSegment(
+                **interval(each.start_ns, each.end_ns).model_dump(),
+                stream=self._new_names[each.stream_id],
+                kind=each.kind,
+                cause=causes.listed(each.cause),
+                detail=causes.CAUSES[causes.listed(each.cause)],
+                included=each.kind != "missing" and not self.fitness.leaves_out(each),
+            )
+            for each in named
+        ]
+        return sorted(found, key=lambda each: (each.start, each.stream, each.kind, each.end))
+
     def write(self, progress: Callable[[float], None]) -> list[records.Stream]:
-        streams = [each for each in self._recording.layout.streams if each.pieces]
         jobs: list[Callable[[], Iterable[records.Stream]]] = [
-            *(partial(self._recorded, each) for each in streams),
-            *(partial(self._derived, each.id) for each in self._scene.derived()),
+            *(partial(self._write_recorded, each) for each in self._recorded if each.pieces),
+            *(partial(self._write_derived, each.id) for each in self.fitness.scene.derived()),
         ]
         written: list[records.Stream] = []
         for done, job in enumerate(jobs):
@@ -62,46 +79,55 @@ class Streams:
             written += job()
         return written
 
-    def _recorded(self, stream: StreamLayout) -> Iterator[records.Stream]:
-        kind = stream.description.kind
+    def _name_all(self) -> dict[str, str]:
+        """By id, those that can go out. They are named for their kind, wearer and side."""
+        parts: dict[str, tuple[str | None, ...]] = {"": ("unrecorded",)}
+        for each in sorted(self._recorded, key=lambda each: not each.pieces):
+            kind, side = each.description.kind, each.description.name.rpartition("/")[2]
+            if kind in _NAMED + _FIXED:
+                parts[each.id] = (kind, self._session.wearers[each.id].role, side * (side in SIDES))
+            elif kind == "audio" and microphones(each, self._snapshot):
+                parts[each.id] = (kind,)
+        for ray in self.fitness.scene.derived():
+            parts[ray.id] = (ray.description.kind, ray.wearer, ray.side, ray.by * bool(ray.side))
+        taken, named = Counter[str](), {}
+        for stream_id, own in parts.items():
+            taken[name := "-".join(filter(None, own))] += 1
+            named[stream_id] = name if taken[name] == 1 else f"{name}-{taken[name]}"
+        return named
+
+    def _write_recorded(self, stream: StreamLayout) -> Iterator[records.Stream]:
+        kind, recording = stream.description.kind, self._session.recording
         if kind == "audio":
             unknown = set(filter(None, stream.description.speakers)) - self._snapshot.consenting
             self.left_out["microphones of nobody who has consented"] += len(unknown)
-            if self._snapshot.has_audio_consent and microphones(stream, self._snapshot):
+            if self._snapshot.has_audio_consent and self.is_audible(stream):
                 yield self._microphones(stream)
-        elif kind in _NAMED + _FIXED:
-            yield self._table(as_received(self._recording, stream), self._side(stream), stream)
-        else:
+        elif kind not in _NAMED + _FIXED:
             self.left_out["streams of timecode, names or unknown kinds"] += 1
+        elif self.fitness.pieces(stream):
+            wearer = self._session.wearers[stream.id].role
+            yield self._table(stream.id, as_received(recording, stream), wearer, stream)
 
-    def _derived(self, stream_id: str) -> Iterator[records.Stream]:
+    def _write_derived(self, stream_id: str) -> Iterator[records.Stream]:
         try:
-            selected = self._scene.select(stream_id, Selection())
+            selected = self.fitness.scene.select(stream_id, Selection())
         except ConflictError:
             self.left_out["streams of rays that have no place in the room"] += 1
         else:
-            yield self._table(selected, "-".join(stream_id.split("-")[1:]).removesuffix("gaze"))
+            yield self._table(stream_id, selected, selected.description.wearer)
 
-    def _wearer(self, description: StreamDescription) -> Role | None:
-        """Only their shared name ties a skeleton's markers to it, and that does not go out."""
-        name = description.name.replace("/marker_set/", "/skeleton/", 1)
-        alike = (s.description for s in self._recording.layout.streams)
-        wearers = (self._rig.wearer(each) for each in alike if each.name == name)
-        return self._rig.wearer(description) or next(wearers, None)
-
-    @staticmethod
-    def _side(stream: StreamLayout) -> str:
-        side = stream.description.name.rpartition("/")[2]
-        return side if side in ("left", "right") else ""
-
-    def _name(self, *parts: str | None) -> str:
-        self._taken[name := "-".join(filter(None, parts))] += 1
-        return name if self._taken[name] == 1 else f"{name}-{self._taken[name]}"
+    def is_audible(self, stream: StreamLayout) -> bool:
+        return bool(microphones(stream, self._snapshot) and self.fitness.pieces(stream))
 
     def _table(
-        self, selected: Selected, side: str, stream: StreamLayout | None = None
+        self,
+        stream_id: str,
+        selected: Selected,
+        wearer: str | None,
+        stream: StreamLayout | None = None,
     ) -> records.Stream:
-        own, wearer = selected.description, self._wearer(selected.description)
+        own = selected.description
         fields = own.model_dump(include=_FORM | {"channels", "items", "bone_space"})
         owner = own.name.rpartition("/")[2]
         bones = body_parts(tuple(each.name for each in own.bones), owner, "bone")
@@ -112,17 +138,22 @@ class Streams:
             fields["channels"] = POSE_CHANNELS
         description = StreamDescription(
             **fields,
-            name=self._name(own.kind, wearer, side),
+            name=self._new_names[stream_id],
             wearer=wearer,
             extras=[each for each in own.extras if each.name in _EXTRAS],
             bones=[b.model_copy(update={"name": n}) for b, n in zip(own.bones, bones, strict=True)],
         )
         kept = partial(self._kept, description)
+        # Lips can be read.
+        personal = self._snapshot.silenced_ns if own.kind == "face" else ()
+        blocks = without(
+            merged([*self.fitness.cuts.get(stream_id, ()), *personal]), selected.blocks
+        )
         path = self._path(f"{description.name}.parquet")
         with path.open("wb") as file:
-            released = Selected(description, kept(selected.empty), map(kept, selected.blocks))
+            released = Selected(description, kept(selected.empty), map(kept, blocks))
             file.writelines(selected_parquet(released, self._folder.parent))
-        return self._record(path, description, stream)
+        return self._record(path, stream_id, description, stream)
 
     def _kept(self, description: StreamDescription, block: Block) -> Block:
         """A device's own frame numbers and stamps may tell the time of day."""
@@ -133,19 +164,7 @@ class Streams:
             known = self._snapshot.labels.keys() | {""}
             renamed = [n if n in known else self._names.body_part(n) for n in targets.tolist()]
             per_sample["target"] = np.array(renamed, str)[rows]
-        if description.kind == "face" and not description.ragged:
-            # Lips can be read.
-            personal = self._is_personal(block)
-            per_sample, per_row = (
-                {name: array[~personal] for name, array in each.items()}
-                for each in (per_sample, per_row)
-            )
         return Block(per_sample, per_row)
-
-    def _is_personal(self, block: Block) -> Array:
-        edges_ns = np.array(self._snapshot.silenced_ns, np.int64).ravel()
-        passed = np.searchsorted(edges_ns, block.per_sample["time_ns"], side="right")
-        return np.asarray(passed % 2 == 1)
 
     def _microphones(self, stream: StreamLayout) -> records.Stream:
         """On the session's own grid, so that a word's time is its place in the file. A channel
@@ -153,7 +172,7 @@ class Streams:
         own, rate_hz = stream.description, audio.rate_hz(stream)
         channels = microphones(stream, self._snapshot)
         description = StreamDescription(
-            name=self._name("audio"),
+            name=self._new_names[stream.id],
             kind="audio",
             timing="samples",
             dtype=own.dtype,
@@ -163,57 +182,64 @@ class Streams:
             rate_hz=str(rate_hz),
         )
         subtype = {"int16": "PCM_16", "int32": "PCM_24", "float32": "FLOAT"}[own.dtype]
-        size = self._snapshot.duration_ns / SECOND_NS * rate_hz * len(channels) * 3
+        size = self._session.layout.duration_ns / SECOND_NS * rate_hz * len(channels) * 3
         # libsndfile puts the time of writing into a WAV file of floats, but not into RF64.
         container = "RF64" if subtype == "FLOAT" else container_for(size)
         path = self._path(f"{description.name}.wav")
-        on_grid = select(self._recording, stream, Selection(rate_hz=Fraction(rate_hz)))
+        silent_ns = merged([*self.fitness.cuts.get(stream.id, ()), *self._snapshot.silenced_ns])
+        on_grid = select(self._session.recording, stream, Selection(rate_hz=Fraction(rate_hz)))
         with soundfile.SoundFile(
             path, "w", rate_hz, len(channels), subtype, format=container
         ) as file:
             for block in on_grid.blocks:
                 values = np.nan_to_num(block.per_row["values"][:, channels])
-                values[self._is_personal(block)] = 0
+                values[is_within(silent_ns, block.per_sample["time_ns"])] = 0
                 file.write(values)
-        return self._record(path, description, stream)
+        return self._record(path, stream.id, description, stream)
 
     def _path(self, name: str) -> Path:
         (self._folder / self._to).mkdir(parents=True, exist_ok=True)
         return self._folder / self._to / name
 
     def _record(
-        self, path: Path, description: StreamDescription, stream: StreamLayout | None
+        self,
+        path: Path,
+        stream_id: str,
+        description: StreamDescription,
+        stream: StreamLayout | None,
     ) -> records.Stream:
-        placed = stream and placement(stream, self._snapshot.duration_ns)
+        kept = stream and stream.model_copy(update={"pieces": self.fitness.pieces(stream)})
+        placed = kept and placement(kept, self._session.layout.duration_ns)
         error_ns = placed.error_ns if placed else None
+        own = self.quality(each for each in self.fitness.quality if each.stream_id == stream_id)
         return records.Stream(
             path=f"{self._to}/{path.name}",
             description=description,
             error_ms=None if error_ns is None else round(error_ns / MILLISECOND_NS, 3),
             latency_known=bool(placed and placed.latency_known),
-            gaps=[interval(gap.start_ns, gap.end_ns) for gap in (stream.gaps if stream else ())],
+            gaps=[
+                interval(*each)
+                for each in merged(range_ns(each) for each in own if not each.included)
+            ],
+            quality=own,
         )
 
 
 def microphones(stream: StreamLayout, snapshot: Snapshot) -> list[int]:
     """The channels that somebody wore who has consented."""
-    if not stream.pieces or audio.is_silence(stream):
+    if audio.is_silence(stream):
         return []
     return [n for n, name in enumerate(stream.description.speakers) if name in snapshot.consenting]
 
 
-def of_consenting(recording: Recording, consenting: Collection[str]) -> Recording:
+def of_consenting(session: Session, consenting: Collection[str]) -> Recording:
     """Without the bodies of anybody else, so that they are also not drawn or hit by a ray."""
-    layout, rig = recording.layout, Rig.model_validate(recording.session.rig)
-    calibrated = {each.head: each.wearer for each in layout.calibrations}
-
-    def wearer(description: StreamDescription) -> str | None:
-        name = description.name.replace("/marker_set/", "/skeleton/", 1)
-        alike = (s.description for s in layout.streams if s.description.name == name)
-        worn = rig.wearer(description) or next(map(rig.wearer, alike), None) or calibrated.get(name)
-        return worn or ("main" if description.kind in _WORN else None)
-
-    wearers = {each.id: wearer(each.description) for each in layout.streams}
+    layout = session.layout
+    wearers = {
+        each.id: session.wearers[each.id].role
+        or ("main" if each.description.kind in _WORN else None)
+        for each in layout.streams
+    }
     others = {
         each.id
         for each in layout.streams
@@ -228,7 +254,7 @@ def of_consenting(recording: Recording, consenting: Collection[str]) -> Recordin
         "streams": tuple(each for each in layout.streams if each.id not in others),
         "calibrations": tuple(each for each in layout.calibrations if each.wearer in consenting),
     }
-    return replace(recording, layout=layout.model_copy(update=kept))
+    return replace(session.recording, layout=layout.model_copy(update=kept))
 
 
 def interval(start_ns: int, end_ns: int) -> records.Interval:

@@ -27,5 +27,10 @@ class Study:
             "references": len(self.annotations),
         }
 
+    def without_views(self) -> dict[str, int]:
+        """How many references have none, by cause."""
+        found = Counter(each.no_view_cause for each in self.annotations if each.no_view_cause)
+        return dict(sorted(found.items()))
+
     def omissions(self) -> dict[str, int]:
         return dict(sorted((+self.left_out).items()))

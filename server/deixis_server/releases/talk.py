@@ -23,6 +23,7 @@ class Mention(NamedTuple):
     """`fields` are those of its annotation that need no view."""
 
     speaker: str
+    microphone_id: str
     reference: TimedReference
     fields: dict[str, Any]
 
@@ -72,7 +73,13 @@ class Talk:
                     "characters": (first + moved, end + moved),
                     "context": context,
                 }
-                self.mentions.append(Mention(segment.speaker, each, fields))
+                self.mentions.append(Mention(self._role(segment), segment.stream_id, each, fields))
+
+    def _role(self, segment: Segment) -> str:
+        """An imported transcript may call a participant by their pseudonym."""
+        roles = {each.pseudonym: each.role for each in self._snapshot.session.participants}
+        speaker = segment.speaker
+        return speaker if speaker in roles.values() else roles.get(speaker, speaker)
 
     def _is_personal(self, reference: TimedReference) -> bool:
         ends_ns = (round(each * SECOND_NS) for each in (reference.start, reference.end))
@@ -88,10 +95,7 @@ class Talk:
         # What a wholly personal utterance is about is personal too, in whatever words.
         about = MASK if all(hidden) else self._snapshot.masking.scrub(topic.text)
         people = {each.role: each.participant for each in self._recording.participants}
-        # An imported transcript may call a participant by their pseudonym.
-        roles = {each.pseudonym: each.role for each in self._snapshot.session.participants}
-        speaker = segment.speaker
-        speaker = speaker if speaker in people else roles.get(speaker, speaker)
+        speaker = self._role(segment)
         return records.Utterance(
             recording_id=self._recording.recording_id,
             segment_id=segment_id,

@@ -41,7 +41,7 @@ def write(study: Study, folder: Path) -> None:
     for name, setting in study.settings.items():
         save(f"recordings/{name}/recording.json", _json(setting))
     manifest = records.Manifest(
-        **request.model_dump(include={"unverified", "renderer", "split_by", "seed"}),
+        **request.model_dump(include={"unverified", "unfit", "renderer", "split_by", "seed"}),
         deixis_version=deixis.__version__,
         licence=terms.name,
         starter_pack=study.is_sample,
