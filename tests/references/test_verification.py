@@ -9,6 +9,7 @@ from label_studio_sdk.label_interface import LabelInterface
 from deixis_server.annotation import answering, reference_form
 from deixis_server.exports.transcript import transcript
 from deixis_server.scenes.library import Library, RoomAmendment
+from deixis_server.session.cache import Cache
 from deixis_server.storage import reference_tasks, transcripts
 from deixis_server.storage.database import Database
 from tests.support.annotating import invite
@@ -58,6 +59,16 @@ def test_every_utterance_gets_word_times_a_topic_and_proposals_once(database, al
     assert segments[2].alignment_problem
     assert all(word.estimated for word in segments[2].words)
     assert talk.tasks() == []
+
+
+def test_a_models_replies_about_a_session_lie_in_its_cache(sqlite, aligner, endpoint, tmp_path):
+    endpoint.says('{"topic": "sofa"}', '{"phrases": []}')
+    data = tmp_path / "worker"
+    talk = Talk(sqlite, [TWO], aligner, data=data, llm_url=endpoint.url, llm_model="tiny")
+    talk.work()
+    assert ["the painting" in path.read_text() for path in data.rglob("*.json")] == [True] * 2
+    Cache(sqlite, data).purge(talk.session)
+    assert list(data.rglob("*.json")) == []
 
 
 def test_tasks_wait_for_their_transcript_and_come_in_spoken_order(new_lab):

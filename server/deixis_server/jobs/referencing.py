@@ -19,6 +19,7 @@ from deixis_server.references.reading import Reader
 from deixis_server.references.verdicts import verified_of
 from deixis_server.scenes.library import Library
 from deixis_server.scenes.recorded import RecordedScenes
+from deixis_server.session.cache import Cache
 from deixis_server.settings import Settings
 from deixis_server.speech.aligner import Aligner
 from deixis_server.speech.chunking import Checkpoint
@@ -53,10 +54,6 @@ class Referencing:
     @cached_property
     def _aligner(self) -> Aligner:
         return Aligner(self._settings)
-
-    @cached_property
-    def _reader(self) -> Reader:
-        return Reader(self._settings)
 
     def _align(self, recording: Recording, checkpoint: Checkpoint) -> bool:
         session_id = recording.session.id
@@ -104,7 +101,8 @@ class Referencing:
         rounds: dict[str, list[ReferenceTask]] = defaultdict(list)
         for task in sorted(tasks, key=lambda each: each.round):
             rounds[task.chunk_id].append(task)
-        proposer = Proposer(self._scenes.of(recording), self._reader)
+        replies = Cache(self._database, self._settings.data_folder()).root / session_id / "replies"
+        proposer = Proposer(self._scenes.of(recording), Reader(self._settings, replies))
         corrected = Corrections.of(recording.session)
         nearby: dict[str | None, list[ReferenceTask]] = defaultdict(list)
         for chunk in chunks:

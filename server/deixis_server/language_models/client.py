@@ -50,14 +50,14 @@ class LanguageModel:
         self._cache = ReplyCache(cache)
 
     @classmethod
-    def from_settings(cls, settings: Settings) -> Self:
+    def from_settings(cls, settings: Settings, cache: Path | None = None) -> Self:
         if not (settings.llm_url and settings.llm_model):
             raise UnavailableError(
                 "A language model needs both DEIXIS_LLM_URL and DEIXIS_LLM_MODEL. "
                 "See docs/language-models.md."
             )
         key = settings.llm_key.get_secret_value() if settings.llm_key else None
-        cache = settings.data_folder() / "replies"
+        cache = cache or settings.data_folder() / "replies"
         return cls(settings.llm_url, settings.llm_model, cache, key, settings.llm_timeout_s)
 
     def complete(self, messages: Sequence[Message], **options: Any) -> Reply:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from deixis_server.language_models.replies import BadReplyError
@@ -21,8 +22,9 @@ MAX_TOKENS = 2048
 class Reader:
     """`name` changes with the method or the model, which tells that a reading is outdated."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, replies: Path | None = None) -> None:
         self._settings = settings
+        self._replies = replies
         self._english = settings.language == "en"
         self.name = FINDER if self._english else f"no rules for {settings.language}"
         if settings.llm_url:
@@ -55,7 +57,7 @@ class Reader:
         # `openai` is slow to import, and bad settings should fail a job, not a worker's start.
         from deixis_server.language_models.client import LanguageModel
 
-        return LanguageModel.from_settings(self._settings)
+        return LanguageModel.from_settings(self._settings, self._replies)
 
     def _by_rule(self, text: str, names: Sequence[str], *notes: str) -> Reading:
         phrases = tuple(find_phrases(text, names)) if self._english else ()
