@@ -7,6 +7,7 @@ from pydantic import Field
 
 from deixis.errors import ConflictError
 from deixis.fields import Frozen
+from deixis_server.annotation.transcript_answers import TranscriptAnswer
 from deixis_server.capture.recordings import Recordings
 from deixis_server.exports.summary import SessionHeader
 from deixis_server.references.figures import Figures
@@ -79,6 +80,7 @@ class TaskStatus(Frozen):
     detail: str
     speaker: str
     start_ns: int
+    answers: list[TranscriptAnswer]
     url: str | None = Field(description="In Label Studio")
 
 
@@ -147,7 +149,7 @@ def list_tasks(database: Database, session_id: str) -> list[TaskStatus]:
         project_url = get_property(tx, tasks.PROJECT_URL)
     return [
         TaskStatus(
-            **vars(task),
+            **vars(task) | {"answers": task.answers or []},
             url=_task_url(project_url, task.remote_id),
         )
         for task in found

@@ -7,6 +7,7 @@ from itertools import pairwise, permutations
 
 import httpx
 import pytest
+from playwright.sync_api import expect
 
 from deixis_server.annotation import corrections, links, planning
 from deixis_server.edits import Edit, StaleEditError
@@ -16,7 +17,7 @@ from deixis_server.storage import services, tasks, transcripts
 from deixis_server.storage.transcripts import Chunk, Revision, Source
 from tests.server.test_label_studio import TEXTS, lab, new_lab  # noqa: F401
 from tests.server.test_transcript_import import respell, segments, take, unsent
-from tests.support.annotating import invite, region
+from tests.support.annotating import invite, log_in, region, start_labelling
 from tests.support.processes import until
 from tests.support.transcript_files import BOTH, RATE_HZ, praat_grid, record
 
@@ -142,6 +143,41 @@ def test_the_clips_of_a_microphone_hold_all_of_its_sound_once(sqlite):
         assert (clips[0][0], clips[-1][1]) == (0, end)
         assert all(one[1] == two[0] for one, two in pairwise(clips))
     assert max(t.end_frame - t.start_frame for t in waiting if t.source == other) <= 45 * RATE_HZ
+
+
+@pytest.mark.timeout(300)
+def test_the_headers_link_gives_each_their_own_task_and_an_operator_settles_a_dispute(
+    lab, label_studio, start_hub, browser, page
+):
+    hub = start_hub(lab.database.url)
+    with closing(Correction(lab.database, Settings(), label_studio.url, label_studio.token)) as job:
+        job.step(lambda: True)
+    made = hub.http.post("/tokens", json={"role": "operator", "name": "op"}).raise_for_status()
+    page.goto(f"{hub.url}/?token={made.json()['token']}")
+    link = page.get_by_role("link", name="Correct in Label Studio").get_attribute("href")
+    with closing(invite(label_studio)) as first, closing(invite(label_studio)) as second:
+        for annotator, regions in ((first, 4), (second, 1)):
+            log_in(own := browser.new_page(), label_studio, annotator.account)
+            start_labelling(own, link)
+            expect(own.locator(".lsf-outliner textarea")).to_have_count(regions, timeout=60_000)
+            own.close()
+
+        # Anybody can still open a task from its row.
+        task = lab.tasks()[0]
+        for annotator, words, state, text in (
+            (first, {"sofa": "couch"}, "corrected", "um the couch"),
+            (second, {}, "corrected", "um the couch"),
+            (second, {"sofa": "soda"}, "disputed", "um the couch"),
+        ):
+            annotator.submit(task, respell(annotator.prefill(task)["result"], **words))
+            lab.exchange.pull()
+            assert (lab.states()[0], lab.texts()[0]) == (state, text)
+    page.get_by_role("button", name="1 disputed").click()
+    choices = page.locator(".dispute p")
+    expect(choices).to_contain_text(["um the couch", "um the soda"])
+    choices.last.get_by_role("button", name="Choose").click()
+    expect(choices).to_have_count(0)
+    assert (lab.states()[0], lab.texts()[0]) == ("corrected", "um the soda")
 
 
 def test_an_editor_is_credited_with_the_regions_that_they_change(lab, label_studio):

@@ -9,7 +9,8 @@ from deixis.fields import new_id
 
 
 class Annotator:
-    def __init__(self, label_studio, token=None):
+    def __init__(self, label_studio, token=None, account=None):
+        self.account = account
         headers = {"Authorization": f"Token {token or label_studio.token}"}
         self.http = httpx.Client(base_url=f"{label_studio.url}/api", headers=headers, timeout=60)
 
@@ -41,7 +42,7 @@ def invite(label_studio):
         account = {"email": f"{new_id()}@deixis.localhost", "password": new_id()}
         browser.post(link, data=account | {"csrfmiddlewaretoken": browser.cookies["csrftoken"]})
         token = browser.get("/api/current-user/token").raise_for_status().json()["token"]
-    return Annotator(label_studio, token)
+    return Annotator(label_studio, token, account)
 
 
 def region(region_id, start, end, kind="speech", text=None, speaker=None):
@@ -74,9 +75,10 @@ def start_labelling(page, project_url):
     page.get_by_role("button", name="Label All Tasks").click()
 
 
-def log_in(page, label_studio):
+def log_in(page, label_studio, account=None):
+    account = account or {"email": USERNAME, "password": label_studio.password}
     page.goto(f"{label_studio.url}/user/login/")
-    page.fill("#email", USERNAME)
-    page.fill("#password", label_studio.password)
+    for field, value in account.items():
+        page.fill(f"#{field}", value)
     with page.expect_navigation():
         page.click("button[type=submit]")

@@ -58,7 +58,8 @@ export function transcriptDispute(task, reload) {
   const said = (/** @type {Region | undefined} */ region) =>
     region ? `${region.speaker ? `${region.speaker}: ` : ""}${region.kind === "speech" ? `“${region.text}”` : region.kind}` : "deleted a region";
   const texts = task.answers.map(({ regions, disputed }) => disputed.map((key) => said(regions[key])).join("; "));
-  return make("div", { className: "dispute" }, ...choices("tasks", task, texts, reload));
+  const hint = new Set(texts.filter(Boolean)).size === 1 && make("p", {}, "Only the edges of the regions differ. Open the task to compare them.");
+  return make("div", { className: "dispute" }, hint, ...choices("tasks", task, texts, reload));
 }
 
 /** For each answer that has a text. @param {string} route @param {ReferenceTask | TranscriptTask} task @param {string[]} texts @param {() => void} reload */
