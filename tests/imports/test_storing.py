@@ -104,7 +104,9 @@ def test_other_samples_under_a_name_that_is_there_are_refused(sqlite, pair):
 
 def test_what_came_with_a_zip_is_not_replaced_by_a_file(sqlite, pair, tmp_path):
     session = run_import(sqlite, pair[0]).session_id
-    parts = archive(Recordings(sqlite).open(session), tmp_path, reached=(shares := []).append)
+    parts = archive(
+        Session(Recordings(sqlite).open(session)), tmp_path, reached=(shares := []).append
+    )
     (zipped := tmp_path / "session.zip").write_bytes(b"".join(parts))
     assert shares == [1]
     with closing(Database(f"sqlite:///{tmp_path}/away.sqlite")) as away:
@@ -125,7 +127,7 @@ def test_progress_only_rises_and_names_each_step(sqlite, pair):
 def test_a_wav_that_was_cut_gives_what_it_has_and_says_so(sqlite, tmp_path):
     soundfile.write(path := tmp_path / "a.wav", np.zeros(RATE_HZ), RATE_HZ, "PCM_16")
     path.write_bytes(path.read_bytes()[:-RATE_HZ])
-    (file,) = run_import(sqlite, path).files
+    (file,) = run_import(sqlite, path, speakers=["main"]).files
     assert (file.duration_s, file.notes) == (
         0.5,
         ["It ends before its header says. Was it copied whole?"],

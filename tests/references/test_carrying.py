@@ -11,8 +11,10 @@ from deixis_server.references.carrying import carry
 from deixis_server.references.figures import Figures, tally_words
 from deixis_server.references.labels import Label, Verified, word_frames
 from deixis_server.references.nouns import Phrase
+from deixis_server.speech.transcriber import to_model_rate
 from deixis_server.storage.alignments import AlignedWord, StoredAlignment
 from deixis_server.storage.transcripts import Chunk, Revision, Source
+from tests.support.demo_take import RATE_HZ, SCRIPT, demo_voices
 
 CREDIT = {"author_kind": "annotator", "author": "a"}
 
@@ -40,9 +42,9 @@ def aligned(marked):
     return StoredAlignment(0, 100 * len(tokens), text, "m", tuple(words), ""), spans
 
 
-def carried_over(verified, found, **changes):
+def carried_over(verified, found, align=aligned, **changes):
     """The labels mean A, B, C and so on."""
-    (old, spans), (new, phrases) = aligned(verified), aligned(found)
+    (old, spans), (new, phrases) = align(verified), align(found)
     labels = [
         Label(**each, **CREDIT, id=str(n), referents=[chr(ord("A") + n)], state="verified")
         for n, each in enumerate(spans)
@@ -115,6 +117,27 @@ def test_labels_follow_their_words(verified, found, expected):
     assert shown(verified, found) == expected
 
 
+def test_the_real_aligners_times_tell_a_later_it_from_the_verified_one(aligner):
+    (line,) = [each for each in SCRIPT.lines if each.text.endswith("that was a present.")]
+    first, end = (round(at_s * RATE_HZ) for at_s in (line.start_s - 0.2, line.end_s + 0.2))
+    sound = to_model_rate([demo_voices()[first:end, 0].astype("float32") / 2**15], RATE_HZ)
+
+    def align(marked):
+        text, spans = unmarked(marked)
+        words = [
+            AlignedWord(w.word, round(w.start_s * RATE_HZ), round(w.end_s * RATE_HZ), w.estimated)
+            for w in aligner.align(sound, text).words
+        ]
+        return StoredAlignment(0, end - first, text, "m", tuple(words), ""), spans
+
+    verified = "And the painting above {it}, uh, {that} was a present."
+    for found, expected in {
+        "And the painting above, uh, {it} was a present.": "above, uh, {B?it} was a present.",
+        "And the painting above {it}, {that} was a gift.": "above {A:it}, {B:that} was a gift.",
+    }.items():
+        assert shown(verified, found, align=align) == f"And the painting {expected}"
+
+
 def test_a_label_that_was_verified_without_word_times_is_reviewed_if_any_word_changes():
     assert shown("see {it} now", "See {it}, now. _", words=[None] * 3) == "See {A:it}, now."
     assert shown("see {it} now", "see {it} here", words=[None] * 3) == "see {A?it} here"
@@ -139,10 +162,8 @@ def test_over_random_edits_a_verified_label_is_always_on_the_words_that_were_ver
         for label in moved:
             was, now = labelled[int(label.id)], written[len(text[: label.start].split())]
             if label.state == "verified":
-                assert (now, "{" + text[label.start : label.end] + "}") == (was, old[was]), (
-                    old,
-                    new,
-                )
+                word = "{" + text[label.start : label.end] + "}"
+                assert (now, word) == (was, old[was]), (old, new)
             states.append(label.state)
         # A label whose word is still there is never lost without a review in its place.
         covered = {written[len(text[: label.start].split())] for label in moved}
