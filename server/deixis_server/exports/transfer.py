@@ -1,16 +1,14 @@
 """What a session's zip holds so that another hub can restore it, beside what people read."""
 
 import gzip
-import math
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from deixis import codec
-from deixis.clocks import SECOND_NS
 from deixis.columns import holds_json
 from deixis.fields import Frozen, Id, Label, Name, Text
 from deixis.scene import RoomDescription
@@ -30,10 +28,6 @@ VERSION = 1
 RECORD = "restore/session.json.gz"
 MARGINS = "restore/margins.bin"
 
-# Resampling and refits read a little past a session's ends. More than that may be the talk of
-# the next session, and so stays behind.
-_AUDIO_MARGIN_NS = 3 * SECOND_NS // 2
-_MARGIN_NS = 5 * SECOND_NS // 2
 _EVER_NS = 2**60
 _PAYLOAD_BYTES = 2**20
 
@@ -45,7 +39,10 @@ class Payload(NamedTuple):
 
 
 class Holding(Frozen):
-    """Where a piece's samples are. Payloads follow each other in the file of margins."""
+    """Where a piece's samples are. Payloads follow each other in the file of margins.
+
+    Only an earlier Deixis wrote any `after`.
+    """
 
     before: tuple[Payload, ...] = ()
     listed: int = Field(description="So many are next in its stream's Parquet or WAV file")
@@ -92,7 +89,7 @@ def transfer_files(scene: RecordedScene) -> Iterator[tuple[str, Iterable[bytes]]
         if content := scene.library.geometry(sha256):
             yield f"restore/{sha256}.bin", [content]
     holdings: dict[str, list[Holding]] = {}
-    yield MARGINS, _margins(recording, holdings)
+    yield MARGINS, _unlisted(recording, holdings)
     session, layout = recording.session, recording.layout
     with recording.database.read() as tx:
         rows = transfers.rows_of(tx, session.id)
@@ -129,30 +126,29 @@ def _portable(piece: Piece, run: str) -> Piece:
     return piece.model_copy(update=changes)
 
 
-def _margins(recording: Recording, holdings: dict[str, list[Holding]]) -> Iterator[bytes]:
-    """Also all of a stream that its table does not give exactly."""
-    duration_ns = recording.layout.duration_ns
+def _unlisted(recording: Recording, holdings: dict[str, list[Holding]]) -> Iterator[bytes]:
+    """The state in force at Start, and all of a stream that its table does not give exactly.
+
+    Nothing else from outside the session: that is other people's talk, or another take.
+    """
     for stream in recording.layout.streams:
         description, holdings[stream.id] = stream.description, []
-        margin_ns = _AUDIO_MARGIN_NS if description.kind == "audio" else _MARGIN_NS
-        margin_ns += round(SECOND_NS / (description.nominal_rate_hz or math.inf))
-        since_ns = -_EVER_NS if description.timing == "state" else -margin_ns
         is_listed = _has_exact_table(recording, stream)
-        for piece in stream.pieces:
+        in_force: dict[int, Block] = {}
+        for number, piece in enumerate(stream.pieces if description.timing == "state" else ()):
             alone = stream.model_copy(update={"pieces": (piece,)})
-            windows_ns = (
-                (since_ns, 0 if is_listed else duration_ns),
-                (duration_ns, duration_ns + margin_ns),
-            )
-            before: list[Payload] = []
-            after: list[Payload] = []
-            for payloads, window_ns in zip((before, after), windows_ns, strict=True):
-                for block in _evened(alone, recording.read_around(alone, *window_ns)):
-                    samples = samples_of(description, block)
-                    yield (payload := codec.encode(samples))
-                    payloads.append(Payload(len(samples), samples.rows, len(payload)))
+            for block in recording.read_around(alone, -_EVER_NS, 0):
+                in_force = {number: rows_of(block, len(block) - 1, len(block))}
+        for number, piece in enumerate(stream.pieces):
+            alone = stream.model_copy(update={"pieces": (piece,)})
+            own = recording.read_around(alone, 0, 0 if is_listed else recording.layout.duration_ns)
+            before = []
+            for block in _evened(alone, chain(filter(None, [in_force.get(number)]), own)):
+                samples = samples_of(description, block)
+                yield (payload := codec.encode(samples))
+                before.append(Payload(len(samples), samples.rows, len(payload)))
             listed = _count(recording, alone) if is_listed else 0
-            holdings[stream.id].append(Holding(before=before, listed=listed, after=after))
+            holdings[stream.id].append(Holding(before=before, listed=listed))
 
 
 def _has_exact_table(recording: Recording, stream: StreamLayout) -> bool:

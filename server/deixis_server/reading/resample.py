@@ -58,6 +58,8 @@ def on_grid(
     """`read` gives the samples of an interval, margins included."""
     own_hz = _own_rate_hz(stream)
     period_ns = math.ceil((1 if stream.description.regular else 2) * SECOND_NS / (own_hz or 1))
+    if stream.description.kind == "audio":
+        read = partial(_within, read, duration_ns)
     read = partial(_to_the_ends, read, period_ns, duration_ns)
     if not _is_filtered(stream.description):
         yield from _interpolated(stream, read, rate_hz, start_ns, end_ns)
@@ -90,6 +92,11 @@ def on_grid(
             stretches = _stretches(stream, even)
         stretches = stretches + np.searchsorted(edges_ns, time_ns, side="right")
         yield low_passed(stream.description, plain, even, stretches, float(even_hz / rate_hz))
+
+
+def _within(read: Read, duration_ns: int, since_ns: int, until_ns: int) -> Block:
+    """Sound from outside the session is other people's, so the filter lets none of it in."""
+    return read(*(min(max(ns, 0), duration_ns) for ns in (since_ns, until_ns)))
 
 
 def _to_the_ends(
