@@ -63,6 +63,7 @@ def migrated_sqlite(tmp_path_factory):
     """The tables alone, to be copied. Each copy gets its own id when it is opened."""
     path = tmp_path_factory.mktemp("migrated") / "deixis.sqlite"
     with sa.create_engine(f"sqlite:///{path}", poolclass=sa.NullPool).begin() as tx:
+        tx.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")  # As `Database` makes a new file.
         migrate(tx)
     return path
 

@@ -35,8 +35,8 @@ def test_exports_and_deletions_are_logged_with_who_asked_and_how_it_ended(databa
         ("student", "export", session + stream, 200),
         ("student", "export", f"{session}/export.zip", 200),
         ("student", "delete", "/rooms/a??[2J", 403),
-        ("hub", "delete", "/participants/P1/withdraw", 422),
-        ("hub", "delete", "/participants/P1/withdraw", 202),
+        ("hub", "delete", "/participants/(withdrawn)/withdraw", 422),
+        ("hub", "delete", "/participants/(withdrawn)/withdraw", 202),
     ]
     shown = deixis("audit", "--name", "student", "--action", "delete", "--hub", hub.url).stdout
     assert "student (researcher, 127.0.0.1)  delete  DELETE /api/v1/rooms/a??[2J  403\n" in shown

@@ -15,7 +15,7 @@ ROUTES = {
     "": """
         GET /tokens, POST /tokens, DELETE /tokens/x, POST /tokens/x/confirm, GET /audit,
         GET /participants/x/withdrawal,
-        POST /participants/x/withdraw""",
+        POST /participants/x/withdraw, GET S/deletion, DELETE S""",
     "oraw": "GET /access, GET /rig, GET /services",
     "a": "HEAD /geometry/x, PUT /geometry/x",
     "w": "PUT /services/x",

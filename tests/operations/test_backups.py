@@ -11,7 +11,10 @@ import psycopg
 import pytest
 
 from deixis.errors import BadInputError, ConflictError, NotFoundError, UnavailableError
+from deixis_server.access import token_record
+from deixis_server.games.erasing import forget_releases
 from deixis_server.operations import backups, verification
+from deixis_server.privacy import record
 from deixis_server.settings import Settings
 from deixis_server.storage import audit, schema, snapshots
 from deixis_server.storage.database import Database
@@ -48,7 +51,15 @@ def change(data, statement):
         assert connection.execute(statement).rowcount
 
 
+def use_as_a_hub(data):
+    """It keeps the records from which a restore learns that consents and tokens still hold."""
+    with closing(Database(Settings(data=data).store_url())) as database:
+        record.keep(database, Settings(data=data), forget_releases)
+        token_record.write(data, database.id, [])
+
+
 def test_a_lab_moves_from_sqlite_to_postgres_and_back(data, postgres, tmp_path):
+    use_as_a_hub(data)
     url, sqlite_url = postgres.new_database(), Settings(data=data).store_url()
     before, moved = contents(sqlite_url), tmp_path / "moved"
     assert all(before[name] for name in ("batches", "geometry", "revisions", "reference_tasks"))
@@ -127,6 +138,7 @@ def test_what_is_cut_off_leaves_nothing_and_can_be_run_again(data, database_url,
         if detail == "Copying v1.zip":
             raise KeyboardInterrupt
 
+    use_as_a_hub(data)
     folder, new = tmp_path / "disk/backup", Settings(data=tmp_path / "n", database_url=database_url)
     with pytest.raises(KeyboardInterrupt):
         backups.back_up(old := Settings(data=data), folder, interrupt)

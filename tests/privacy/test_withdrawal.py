@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import soundfile
-import sqlalchemy as sa
 from playwright.sync_api import expect
 
+from deixis import codec
 from deixis.errors import NotFoundError
 from deixis_server.privacy import withdrawal
 from deixis_server.storage import schema, transcripts
@@ -48,17 +48,18 @@ def three_takes(database):
     return bench, ids
 
 
-def stored_frames(database, stream_id):
-    own = schema.batches.c
-    query = sa.select(own.last_frame, own.sample_count).filter_by(stream_id=stream_id)
+def stored_values(database, stream):
     with database.read() as tx:
-        return {last - n for last, count in tx.execute(query) for n in range(count)}
+        rows = tx.execute(schema.batches.select().filter_by(stream_id=stream.id)).all()
+    stored = ((r.payload, r.encoding, r.sample_count, r.row_count) for r in rows if r.sample_count)
+    decoded = (codec.decode(stream.description, *each) for each in stored)
+    return {value for each in decoded for value in each.arrays["values"].tolist()}
 
 
 def test_their_sessions_go_whole_and_the_neighbours_stay_whole(database, start_hub):
     bench, (before, theirs, after) = three_takes(database)
     kept = {each: bench.read(each) for each in (before, after)}
-    lost, stream_id = bench.values(theirs), bench.stream(theirs, "a/counter").id
+    lost, stream = bench.values(theirs), bench.stream(theirs, "a/counter")
     hub = start_hub(database.url)
     data, run = hub.folder / "data", lambda *words: deixis("participants", *words, "--hub", hub.url)
     assert run("consent", LEAVER, "P2", "p01 b", "--new", "--no-audio").returncode == 0
@@ -88,8 +89,8 @@ def test_their_sessions_go_whole_and_the_neighbours_stay_whole(database, start_h
     assert [p["pseudonym"] for p in hub.get("/participants")] == ["P2", "P3", "p01 b"]
     for gone in (f"/sessions/{theirs}", f"/builds/{export}"):
         assert hub.http.get(gone).status_code == 404
-    # All but what lies in the first take's margin, which reaches a second into theirs.
-    assert stored_frames(database, stream_id) & set(lost) <= set(lost[:115])
+    # Also where the first take's margin reached a second into theirs.
+    assert stored_values(database, stream).isdisjoint(lost)
     with database.read() as tx:
         erased = [row.name for row in tx.execute(schema.releases.select()) if row.erased]
     assert erased == ["with them"]

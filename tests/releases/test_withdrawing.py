@@ -48,6 +48,6 @@ def test_an_erased_release_keeps_only_who_else_was_in_it(sqlite):
         releases.erase(tx, ["b1"], "P1", ["s1"])
         releases.update(tx, "b1", participants=held.participants, content=held.content)
         assert list(releases.by_name(tx).values()) == [
-            ("v1", "b1", ["s2"], ["P2"], {}, True),
+            ("v1", "b1", ["s2"], ["P2"], {}, True, False),
             other,
         ]

@@ -23,32 +23,26 @@ import pytest
 import sqlalchemy as sa
 
 from deixis.clock_fit import ClockMap
-from deixis.clocks import HostClock
 from deixis.errors import BadInputError, ConflictError
 from deixis.streams import StreamDescription
 from deixis.timecode import RATES
-from deixis_server.building import Work
 from deixis_server.capture.control import Amendment
 from deixis_server.capture.recordings import Recordings
-from deixis_server.capture.writer import Writer
 from deixis_server.exports.archive import archive
 from deixis_server.exports.references import references
-from deixis_server.exports.summary import summarise
 from deixis_server.exports.transfer import RECORD
 from deixis_server.exports.zips import stream_zip
 from deixis_server.imports import series
 from deixis_server.imports.restoring import restore
 from deixis_server.imports.restoring.bundle import open_bundle
 from deixis_server.imports.restoring.knots import map_through
-from deixis_server.privacy import withdrawal
 from deixis_server.reading.refit import refit
 from deixis_server.scenes.library import Library, RoomAmendment
 from deixis_server.scenes.recasting import corrections_for
 from deixis_server.scenes.recorded import RecordedScene
-from deixis_server.settings import Settings
+from deixis_server.session.model import Session
 from deixis_server.speech import chunking
 from deixis_server.storage import (
-    builds,
     consents,
     personal,
     reference_tasks,
@@ -63,6 +57,7 @@ from deixis_server.storage.consents import Consent
 from deixis_server.storage.database import Database
 from tests.support import eventful
 from tests.support.bench import Bench
+from tests.support.erasing import withdraw
 from tests.support.lab import Headset, Mocap, begin
 from tests.support.processes import deixis, stream_of
 from tests.support.series import add_series
@@ -79,7 +74,7 @@ def quietly(share, detail=""):
 
 def export(database, session_id, folder):
     path = folder / f"{database.id}-{session_id}.zip"
-    path.write_bytes(b"".join(archive(Recordings(database).open(session_id), folder)))
+    path.write_bytes(b"".join(archive(Session(Recordings(database).open(session_id)), folder)))
     return path
 
 
@@ -98,6 +93,7 @@ def zipped(path, files, folder=""):
 def as_anywhere(content):
     """Less what a session cannot keep: that it is at home, and its tasks' place in Label Studio."""
     content = re.sub(rb'"imported": ?true', lambda m: m[0].replace(b"true", b"false"), content)
+    content = re.sub(rb'"version": ?"[0-9a-f-]*"', b'"version":""', content)
     return re.sub(rb'(state": ?)"open"', rb'\1"unsent"', content)
 
 
@@ -152,9 +148,14 @@ def read_routes(hub, session_id):
         path = path.removeprefix("/api/v1").replace("{session_id}", session_id)
         takes = {each["name"] for each in methods["get"].get("parameters", ())}
         if path.endswith("{stream_id}.npz"):
-            queries = ("", "?rate=100&space=mocap&timecode=true", "?start=0.7&end=2.2")
-            paths = [path.format(stream_id=s["id"]) + query for s in streams for query in queries]
-        elif "{stream_id}" in path:
+            for stream in streams:
+                # At its two ends, motion at home is interpolated from samples outside the session.
+                inner = "&start=0.2&end=0.8" * (stream["description"]["kind"] != "audio")
+                resampled = "?rate=100&space=mocap&timecode=true" + inner
+                for query in ("", resampled, "?start=0.7&end=2.2"):
+                    yield path.format(stream_id=stream["id"]) + query
+            continue
+        if "{stream_id}" in path:
             paths = [path.format(stream_id=s["id"]) for s in streams if "microph" in str(s)]
         elif "{number}" in path:
             paths = [path.format(number=0)]
@@ -173,6 +174,9 @@ def test_every_route_gives_the_same_reply_on_both_hubs(moved):
         assert (path, away.status_code) == (path, home.status_code)
         if home.content.startswith(b"PK"):
             assert members(io.BytesIO(away.content)) == members(io.BytesIO(home.content)), path
+        elif "/review/movement/" in path:
+            first, second = ([f["frames"][1:-1] for f in e.json()["figures"]] for e in (home, away))
+            assert first == second
         else:
             urls = rb'"url":"[^"]*"'
             expected = re.sub(urls, b'"url":null', as_anywhere(home.content))
@@ -284,12 +288,15 @@ def test_a_refit_gives_in_the_new_hub_what_it_gives_at_home(sqlite, tmp_path):
     bench.finish(session_id)
     with closing(Database(f"sqlite:///{tmp_path}/away.sqlite")) as away:
         restore(away, export(sqlite, session_id, tmp_path), quietly)
-        for database in (sqlite, away):
-            assert refit(Recordings(database).open(session_id))[0].alignment.latency_ns > 25e6
-        there = summarise(Recordings(away).open(session_id))
-        assert there.model_copy(update={"imported": False}) == bench.summary(session_id)
-        at_home = bench.read(session_id, "headset/head")["time_ns"]
-        assert Bench(away).read(session_id, "headset/head")["time_ns"].tolist() == at_home.tolist()
+        home, there = (refit(Recordings(each).open(session_id))[0] for each in (sqlite, away))
+        assert home.alignment.latency_ns > 25e6
+        # The zip lacks the two samples that were stamped after Stop, and that the refit moves in.
+        assert there.alignment.latency_ns == pytest.approx(home.alignment.latency_ns, abs=50_000)
+        assert there.alignment.room == pytest.approx(home.alignment.room, abs=1e-4)
+        assert there.alignment.offset == pytest.approx(home.alignment.offset, abs=1e-4)
+        at_home = bench.read(session_id, "headset/head")["time_ns"][:-2]
+        moved_ns = Bench(away).read(session_id, "headset/head")["time_ns"]
+        assert moved_ns == pytest.approx(at_home, abs=50_000)
 
 
 def test_an_earlier_zip_is_restored_with_all_that_it_holds(database, tmp_path):
@@ -301,10 +308,11 @@ def test_an_earlier_zip_is_restored_with_all_that_it_holds(database, tmp_path):
         if name.endswith(".parquet"):
             tables = [pq.read_table(io.BytesIO(each)) for each in (content, again[name])]
             # As text, since NaN equals nothing.
-            assert repr(tables[1].to_pydict()) == repr(tables[0].to_pydict()), name
+            now = tables[1].select(tables[0].column_names)
+            assert repr(now.to_pydict()) == repr(tables[0].to_pydict()), name
         elif name == "manifest.json":
             was, now = (json.loads(each)["session"] for each in (content, again[name]))
-            assert {key: now[key] for key in was} == was
+            assert_holds(now, was)
         elif name.endswith(".json"):
             assert_holds(json.loads(again[name]), json.loads(as_anywhere(content)))
         elif name != "sync.svg":
@@ -418,6 +426,7 @@ def test_a_wrong_bit_anywhere_in_a_zips_own_records_is_harmless_or_explained(tmp
 KILLED = """
 import os, pathlib, sys
 from deixis_server.imports.restoring import restore
+from deixis_server.session.model import Session
 from deixis_server.storage.database import Database
 
 def die(share, detail=""):
@@ -470,17 +479,6 @@ def test_a_session_of_files_is_restored_and_takes_more(sqlite, tmp_path):
     assert [each["samples"] for each in there["manifest.json"]["streams"]] == [100, 100]
 
 
-def withdraw(database, pseudonym, folder):
-    with closing(Writer(database, HostClock())) as writer:
-        writer.start()
-        ids = [each.id for each in withdrawal.preview(database, pseudonym).sessions]
-        build_id = withdrawal.withdraw(database, writer, lambda _: None, pseudonym, ids).build_id
-    with database.write() as tx:
-        request = builds.get(tx, build_id).request
-        builds.remove(tx, [build_id])
-    withdrawal.build(Work(database, Settings(data=folder), build_id, request, folder, quietly))
-
-
 def test_a_withdrawal_leaves_no_row_of_what_was_restored_or_imported(moved, database, tmp_path):
     for path in moved.zips.values():
         restore(database, path, quietly)
@@ -490,7 +488,7 @@ def test_a_withdrawal_leaves_no_row_of_what_was_restored_or_imported(moved, data
     series.add_timecode(database, of_files.id, "file/ltc", RATES["25"], 0, 0)
     withdraw(database, "P1", tmp_path)
     # Furniture is stored once for all sessions, and says nothing of anybody.
-    assert rows_in(database) == {"geometry": 1}
+    assert rows_in(database) == {"geometry": 1, "erasures": 4}
 
 
 def test_a_withdrawal_takes_one_of_two_restored_neighbours(moved, sqlite, tmp_path):
@@ -499,7 +497,7 @@ def test_a_withdrawal_takes_one_of_two_restored_neighbours(moved, sqlite, tmp_pa
     restore(sqlite, moved.zips[moved.first], quietly)
     withdraw(sqlite, "P2", tmp_path)
     assert members(export(sqlite, moved.second, tmp_path)) == kept
-    assert rows_in(sqlite) | {"geometry": 1} == before | {"geometry": 1}
+    assert rows_in(sqlite) | {"geometry": 1} == before | {"geometry": 1, "erasures": 2}
 
 
 def test_no_table_of_a_session_is_forgotten():

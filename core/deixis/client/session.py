@@ -6,6 +6,7 @@ import os
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import quote
@@ -32,6 +33,7 @@ from deixis.client.series import Series, Window
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, ConflictError, NotFoundError
 from deixis.hub_calls import Connection
+from deixis.quality import UNKNOWN_TARGET, BadSegment
 from deixis.streams import Array
 
 Space = Literal["mocap"] | None
@@ -73,7 +75,14 @@ class Session(Header):
         """Those that were recorded, then those that can be derived."""
         details = self.details
         derived = [each["description"] | each for each in details["derived"]]
-        return Rows(Stream, (Stream(**each) for each in details["streams"] + derived))
+        listed, bad = details["streams"] + derived, details["quality"]
+        own = ({"quality": [q for q in bad if q["stream_id"] == s["id"]]} | s for s in listed)
+        return Rows(Stream, (Stream(**each) for each in own))
+
+    @property
+    def quality(self) -> Rows[BadSegment]:
+        """Where a stream is missing, frozen, uncalibrated or loosely timed, and why."""
+        return Rows(BadSegment, (BadSegment(**each) for each in self.details["quality"]))
 
     @property
     def markers(self) -> Rows[Marker]:
@@ -108,16 +117,19 @@ class Session(Header):
         if is_whole and (cuts := parts.cuts_s(chosen, (self.duration_ns or 0) / SECOND_NS)):
             whole = parts.joined(lambda a, b: fetch(start=a, end=b), cuts, chosen.samples or 0)
             # Data that came late, or a refit, may have moved a sample from one part to another.
-            if whole is not None and self._get("")["revision"] == self.details["revision"]:
+            if whole is not None and not self._has_changed():
                 return whole
             self._details = None
-        return fetch()
+            chosen = self.stream(chosen.id)
+        series = fetch()
+        return replace(series, gaps=self.stream(chosen.id).gaps) if self._has_changed() else series
 
     def read_all(self, start: Moment = None, end: Moment = None) -> dict[str, Series]:
         """Every recorded stream as it was received, by name, in one request."""
         content = self._connection.fetch(
             f"/sessions/{self.id}/streams.npz", {"start": start, "end": end}
         )
+        self._has_changed()
         arrays: defaultdict[str, dict[str, Array]] = defaultdict(dict)
         with np.load(io.BytesIO(content)) as file:
             for key in file:
@@ -176,6 +188,7 @@ class Session(Header):
             Target(**of | span, start=span["start_ns"] / SECOND_NS, end=span["end_ns"] / SECOND_NS)
             for of in report["streams"]
             for span in of["spans"]
+            + [{"target": UNKNOWN_TARGET, "label": gap["detail"]} | gap for gap in of["unknown"]]
         )
         return Rows(Target, sorted(found, key=lambda each: each.start))
 
@@ -289,6 +302,22 @@ class Session(Header):
         route = f"/sessions/{self.id}/streams/{chosen.id}{suffix}"
         with or_shown(progress, chosen.name) as report:
             return self._builds.save(route, asked, Path(path), report)
+
+    def delete(self, progress: Progress | None = None) -> list[str]:
+        """Erase the take and all that came of it. There is no undo, and it needs an admin's token.
+
+        Gives the names of the releases that held it, whose copies you must recall.
+        """
+        done = self._connection.request("DELETE", f"/sessions/{self.id}")
+        with or_shown(progress, f"Deleting {self.name}, take {self.take}") as report:
+            self._builds.wait(done["build_id"], report)
+        return list(done["releases"])
+
+    def _has_changed(self) -> bool:
+        """By late data, a refit, or damage that a read has found. Details are then fetched anew."""
+        if changed := self._get("/revision") != self.details["revision"]:
+            self._details = None
+        return bool(changed)
 
     def _get(self, path: str, params: dict[str, Any] | None = None) -> Any:
         return self._connection.request("GET", f"/sessions/{self.id}{path}", params)

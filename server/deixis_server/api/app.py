@@ -48,7 +48,9 @@ from deixis_server.api.hub import Hub
 from deixis_server.api.queues import RouteQueues
 from deixis_server.capture.layout_process import ASKED_NS
 from deixis_server.edits import StaleEditError
+from deixis_server.games.erasing import forget_releases
 from deixis_server.listening import check_tls, listen
+from deixis_server.privacy import record
 from deixis_server.review.preparing import Preparer
 from deixis_server.settings import Settings
 from deixis_server.storage.database import Database
@@ -154,6 +156,7 @@ def open_hub(settings: Settings, rig: Rig) -> Iterator[tuple[Hub, socket.socket]
         try:
             with closing(Database(settings.store_url())) as database:
                 database.claim_for_hub(settings.data_folder())
+                record.keep(database, settings, forget_releases)
                 yield Hub(settings, database, rig), listener
         finally:
             lock.release()

@@ -19,6 +19,7 @@ from deixis.fields import new_id
 from deixis_server.child_process import limited
 from deixis_server.imports.uploads import memory_limit_bytes
 from deixis_server.priority import LOW_PRIORITY_FLAGS
+from deixis_server.privacy.withdrawal import vacuum_due_in_s
 from deixis_server.settings import Settings
 from deixis_server.storage import builds, imported
 from deixis_server.storage.builds import Build, Kind
@@ -140,8 +141,12 @@ class Builder:
                     imported.discard_loose(self._database)
                 if running := self._begin(kind):
                     self._follow(running)
-                else:
+                elif kind != "withdrawal":
                     wake.wait(_IDLE_S)
+                elif wait_s := vacuum_due_in_s(self._database, self._settings):
+                    wake.wait(min(wait_s, _IDLE_S))
+                else:
+                    self.submit(kind, {})
             except Exception as error:
                 if not self._closed:
                     log.error("No %s can be built for now: %s", kind, first_line(error))

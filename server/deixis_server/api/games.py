@@ -1,5 +1,6 @@
 """Routes that open Director and Matcher games for people, and give their results."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from fastapi import APIRouter, Query
@@ -10,6 +11,7 @@ from starlette.background import BackgroundTask
 from deixis.fields import Frozen, new_id
 from deixis_server.api import seats
 from deixis_server.api.hub import Hub, HubParam
+from deixis_server.games import erasing
 from deixis_server.games.messages import GameRequest, Offer, Standing
 from deixis_server.games.nouns import Role
 
@@ -44,7 +46,7 @@ def get_offer(hub: HubParam) -> Offer:
 @router.post("", status_code=201)
 def open_game(hub: HubParam, request: GameRequest) -> ListedGame:
     """Deal a game in which at least one player is a person."""
-    return _listed(hub, hub.games.open(request))
+    return _listed(hub, hub.games.open(request, partial(erasing.is_erased, hub.database)))
 
 
 @router.get("")

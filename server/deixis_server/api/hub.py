@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -25,6 +25,7 @@ from deixis_server.capture.monitor import Monitor
 from deixis_server.capture.reception import Reception
 from deixis_server.capture.recordings import Recordings
 from deixis_server.capture.writer import Writer
+from deixis_server.games import erasing
 from deixis_server.preflight.report import LOOK_INTERVAL_NS, Preflight
 from deixis_server.scenes.direction import Director
 from deixis_server.scenes.live import Glimpse, Watcher
@@ -131,6 +132,11 @@ class Hub:
                 session = sessions.get(tx, session_id)
             corrections = corrections_for(self.recordings, self.library, session, amendment)
             return self.control.amend(session_id, amendment, corrections)
+
+    def erase_builds(self, build_ids: Collection[str]) -> None:
+        """With their files, and the games that were dealt from those that are releases."""
+        erasing.forget_releases(self.database, self.settings, build_ids)
+        self.builder.discard(build_ids)
 
     def scratch(self) -> Path:
         self.cache.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Routes for consent, personal tags and withdrawal."""
+"""Routes for consent, personal tags, withdrawal, and deleting a take."""
 
 from fastapi import APIRouter
 from pydantic import Field
@@ -41,8 +41,23 @@ def withdraw(hub: HubParam, pseudonym: Name, request: Confirmation) -> withdrawa
     """Erase every session that they are in, here and in Label Studio. There is no undo."""
     with register.CHOOSING:
         done = withdrawal.withdraw(
-            hub.database, hub.writer, hub.builder.discard, pseudonym, request.sessions
+            hub.database, hub.writer, hub.erase_builds, pseudonym, request.sessions
         )
+    hub.builder.wake("withdrawal")
+    return done
+
+
+@router.get("/sessions/{session_id}/deletion")
+def preview_deletion(hub: HubParam, session_id: str) -> withdrawal.Erasure:
+    """What deleting the take would erase, and the releases that hold it."""
+    return withdrawal.preview_deletion(hub.database, session_id)
+
+
+@router.delete("/sessions/{session_id}", status_code=202)
+def delete_session(hub: HubParam, session_id: str) -> withdrawal.Erasure:
+    """Erase the take and all that came of it, with no undo. A build then frees its disk."""
+    with register.CHOOSING:
+        done = withdrawal.delete(hub.database, hub.writer, hub.erase_builds, session_id)
     hub.builder.wake("withdrawal")
     return done
 

@@ -1,4 +1,4 @@
-"""`deixis sessions` and `deixis export`."""
+"""`deixis sessions`, `deixis export` and `deixis delete`."""
 
 import json
 from collections import Counter
@@ -9,7 +9,7 @@ import typer
 
 from deixis.errors import BadInputError, DeixisError, NotFoundError, UnavailableError
 from deixis.fields import file_name
-from deixis_server.cli import listing
+from deixis_server.cli import erasure, listing
 from deixis_server.cli.talking import LOCAL_HUB, Hub, Json, connect
 
 if TYPE_CHECKING:
@@ -144,6 +144,32 @@ def export(
         typer.echo(json.dumps(saved))
     if failed:
         raise DeixisError(f"{failed} of {len(found)} sessions were not exported, as told above.")
+
+
+@app.command()
+def delete(
+    session: Annotated[str, typer.Argument(help="A session's id or name.")],
+    take: Take = None,
+    confirm: Annotated[str | None, typer.Option(help="Its name or id again, or be asked.")] = None,
+    as_json: Json = False,
+    hub: Hub = LOCAL_HUB,
+) -> None:
+    """Erase one take and all that came of it, and free its disk. There is no undo."""
+    client = connect(hub)
+    # The list is asked first: a take that cannot be opened must still be deletable.
+    named = [s for s in client.sessions() if session in (s.id, s.name) and take in (None, s.take)]
+    found = named[0] if len(named) == 1 else client.session(session, take)
+    shown = client.request("GET", f"/sessions/{found.id}/deletion")
+    typer.echo("This erases for good, with its transcript, references and tasks:", err=as_json)
+    erasure.show(shown, err=as_json)
+    typed = confirm or typer.prompt("Type its name to go on", err=as_json)
+    if typed.strip() not in (found.name, found.id):
+        raise BadInputError(f"Nothing was erased: that is not {found.name!r}.")
+    done = erasure.follow(client, client.request("DELETE", f"/sessions/{found.id}"))
+    if as_json:
+        typer.echo(json.dumps(done))
+    else:
+        erasure.report(done)
 
 
 def _given(**options: Any) -> dict[str, Any]:

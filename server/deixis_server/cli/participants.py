@@ -1,18 +1,16 @@
 """Commands for consent and withdrawal."""
 
 import json
-import time
 from typing import Annotated, Any
 from urllib.parse import quote
 
 import typer
 
 from deixis.errors import BadInputError
-from deixis_server.cli.talking import LOCAL_HUB, Hub, Json, connect, showing
+from deixis_server.cli import erasure
+from deixis_server.cli.talking import LOCAL_HUB, Hub, Json, connect
 
 app = typer.Typer(help="Record consent, and withdraw participants.", no_args_is_help=True)
-
-_LABEL_STUDIO_WITHIN_S = 20
 
 
 def _path(pseudonym: str) -> str:
@@ -36,7 +34,10 @@ def list_participants(hub: Hub = LOCAL_HUB, as_json: Json = False) -> None:
         typer.echo(json.dumps(people))
         return
     for each in people:
-        typer.echo(f"{each['pseudonym']}: {each['sessions']} recorded, {_agreed(each['consent'])}")
+        agreed = _agreed(each["consent"])
+        if each["unconfirmed"]:
+            agreed = f"unconfirmed after a restore (was: {_agreed(each['unconfirmed'])})"
+        typer.echo(f"{each['pseudonym']}: {each['sessions']} recorded, {agreed}")
 
 
 @app.command()
@@ -65,12 +66,19 @@ def consent(
     given = {name: value for name, value in given.items() if value is not None}
     for pseudonym in pseudonyms:
         person = known.get(pseudonym, {"consent": None, "sessions": 0})
-        agreed = (person["consent"] or {"release": True, "audio": True}) | given
-        client.request("PUT", f"{_path(pseudonym)}/consent", json=agreed)
+        first = {} if person["consent"] else {"release": True, "audio": True}
+        if unconfirmed := person.get("unconfirmed"):
+            first = {name: unconfirmed[name] for name in first}
+        agreed = (person["consent"] or first) | given
+        seen = {"seen": dict.fromkeys(first)}
+        client.request("PUT", f"{_path(pseudonym)}/consent", json=first | given | seen)
         was = _agreed(person["consent"])
         told = f"{pseudonym}: {_agreed(agreed)}"
         told += f" (was: {was})" * (bool(person["consent"]) and was != _agreed(agreed))
         typer.echo(told + " (is in no session yet)" * (not person["sessions"]))
+    for each in client.request("GET", "/recalls"):
+        if set(pseudonyms) & set(each["participants"]):
+            typer.echo(each["message"])
 
 
 @app.command()
@@ -83,11 +91,7 @@ def withdraw(
     client = connect(hub)
     shown = client.request("GET", f"{_path(pseudonym)}/withdrawal")
     typer.echo(f"This erases {pseudonym}'s consent, and for good:")
-    for each in shown["sessions"]:
-        others = "".join(f", with {other}" for other in each["others"])
-        typer.echo(f"  session {each['name']}, take {each['take']}{others}")
-    for name in shown["releases"]:
-        typer.echo(f"  the hub's copy of release {name}")
+    erasure.show(shown)
     for other in shown["alike"]:
         typer.echo(f"{other} stays. If that is the same person, withdraw them too.")
     if unnamed := shown["unnamed"]:
@@ -96,18 +100,4 @@ def withdraw(
         raise BadInputError(f"Nothing was erased: that is not {pseudonym!r}.")
     ids = [each["id"] for each in shown["sessions"]]
     done = client.request("POST", f"{_path(pseudonym)}/withdraw", json={"sessions": ids})
-    with showing("Erasing") as progress:
-        client.wait(done["build_id"], progress)
-        deadline_s = time.monotonic() + _LABEL_STUDIO_WITHIN_S
-        while waiting := set(ids) & set(client.request("GET", "/evictions")):
-            if time.monotonic() > deadline_s:
-                break
-            progress(1, "Waiting for Label Studio")
-            time.sleep(0.5)
-    typer.echo("Erased on the hub.")
-    if waiting:
-        typer.echo("Their tasks are STILL in Label Studio, until `deixis worker` next reaches it.")
-    else:
-        typer.echo("None of their tasks is in Label Studio.")
-    if done["releases"]:
-        typer.echo(f"Recall all copies of these releases: {', '.join(done['releases'])}.")
+    erasure.report(erasure.follow(client, done))

@@ -19,6 +19,7 @@ export function showNavigation() {
 
 /** @param {HTMLElement} navigation @param {{name: string, role: string}} bearer */
 function showBearer(navigation, { name, role }) {
+  document.body.classList.toggle("admin", role === "admin");
   if (role === "admin") navigation.append(link(["/admin", "Access"]));
   const warning = role === "researcher" && location.pathname === "/" && make("b", { className: "warn" }, "This token cannot record");
   const leave = make("form", { id: "bearer", method: "post", action: "/sign-out" }, `${name}, ${role}`, warning, make("button", { className: "link" }, "Sign out"));

@@ -2,6 +2,7 @@
 
 import { attempt } from "./alarms.js";
 import { API, call } from "./api.js";
+import { openDeletion } from "./deleting.js";
 import { openDetails } from "./details.js";
 import { clockText, find, make, plural, render, setText } from "./dom.js";
 import { figuresText, percent } from "./references.js";
@@ -99,6 +100,8 @@ function row(session) {
   const complete = session.state === "complete";
   const { marks, dialogs } = takeActions(session, refreshSessions);
   const [correct, exports] = dialogs.map(([text, open]) => complete && make("button", { className: "link", onclick: open }, text));
+  const erase = () => attempt("Deleting", () => openDeletion(session.id, titleOf(session), refreshSessions));
+  const deletion = session.state !== "recording" && make("button", { className: "link admins", onclick: erase }, "Delete…");
   const cells = [
     [make("button", { className: "link", onclick }, titleOf(session)), make("small", {}, aboutText(session))],
     [started],
@@ -107,7 +110,7 @@ function row(session) {
     transcription(session),
     correction(session, onclick),
     verification(session, onclick),
-    [complete && make("a", { href: `/review?session=${session.id}` }, "Review"), correct, make("div", { className: "marks" }, ...marks)],
+    [complete && make("a", { href: `/review?session=${session.id}` }, "Review"), correct, deletion, make("div", { className: "marks" }, ...marks)],
     [
       complete && make("a", { href: `${base}/export.zip` }, "Zip"),
       session.speech?.state === "done" && make("a", { href: `${base}/transcript`, download: `${session.name}-take${session.take}.json` }, "Transcript"),

@@ -11,6 +11,7 @@ from pathlib import Path
 from deixis.errors import BadInputError, DeixisError, UnavailableError
 from deixis.fields import Frozen
 from deixis_server.experiments.folders import save
+from deixis_server.games.erasing import release_digest
 from deixis_server.games.experiment import SetPlan
 from deixis_server.games.nouns import Setting
 from deixis_server.games.tables import DEALT, Dealt
@@ -54,7 +55,8 @@ def main() -> None:
         dealer = Dealer(order.plan, [order.setting], order.seed, order.folder, beside=order.beside)
         made = dealer.deal(order.setting, order.board, order.rounds, order.turns)
         named = made.model_copy(update={"id": order.folder.name})
-        dealt = Dealt(deal=named, board=order.board, made_at=datetime.now(UTC))
+        release = release_digest(order.plan.path)
+        dealt = Dealt(deal=named, board=order.board, made_at=datetime.now(UTC), release=release)
         save(order.folder / DEALT, dealt.model_dump_json())
     except DeixisError as error:
         sys.stdout.buffer.write(str(error).encode(errors="replace"))

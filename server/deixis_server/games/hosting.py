@@ -3,13 +3,15 @@
 import shutil
 import threading
 import zipfile
+from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
-from deixis.errors import BadInputError, DeixisError, NotFoundError
+from deixis.errors import BadInputError, ConflictError, DeixisError, NotFoundError
 from deixis.fields import new_id
 from deixis_server.games import dealing_process, records
 from deixis_server.games.engine import Game
+from deixis_server.games.erasing import release_digest
 from deixis_server.games.experiment import Experiment, Model, read_experiment, setting
 from deixis_server.games.material.sets import is_release
 from deixis_server.games.messages import GameRequest, Offer
@@ -55,7 +57,8 @@ class Host:
             rounds=max(experiment.rounds),
         )
 
-    def open(self, asked: GameRequest) -> Table:
+    def open(self, asked: GameRequest, is_erased: Callable[[str], bool] = lambda _: False) -> Table:
+        """`is_erased` is asked about the digest of a release."""
         experiment = self._experiment()
         if asked.set not in experiment.sets:
             raise BadInputError(f"The set must be one of {', '.join(experiment.sets)}.")
@@ -88,6 +91,12 @@ class Host:
             )
             try:
                 dealing_process.deal(order)
+                # Afterwards, so that it also holds for an erasure while the game was being dealt.
+                if is_erased(release_digest(order.plan.path)):
+                    raise ConflictError(
+                        f"The set {own.set} is a release that holds an erased session. Delete "
+                        f"{order.plan.path}, and make a new release."
+                    )
             except DeixisError:
                 shutil.rmtree(folder, ignore_errors=True)
                 raise
@@ -95,10 +104,11 @@ class Host:
 
     def table(self, game_id: str) -> Table:
         with self._loading:
+            folder = self._folder / game_id
+            if not (len(game_id) == 16 and game_id.isalnum() and (folder / DEALT).is_file()):
+                self._tables.pop(game_id, None)
+                raise NotFoundError("There is no such game. It may have been deleted.")
             if game_id not in self._tables:
-                folder = self._folder / game_id
-                if not (len(game_id) == 16 and game_id.isalnum() and (folder / DEALT).is_file()):
-                    raise NotFoundError("There is no such game. It may have been deleted.")
                 self._tables[game_id] = Table(folder, self._model)
             return self._tables[game_id]
 

@@ -1,6 +1,7 @@
 """One game that a person plays on the hub, in a folder that holds all of it."""
 
 import logging
+import shutil
 import threading
 import time
 from collections.abc import Callable
@@ -24,9 +25,12 @@ _RETRY_S = 5
 
 
 class Dealt(Frozen):
+    """`release` is the digest of the release that it was dealt from, if any."""
+
     deal: Deal
     board: int
     made_at: datetime
+    release: str = ""
 
 
 class Table:
@@ -120,6 +124,8 @@ class Table:
             trouble = str(error) if is_known else "The model's move failed. See the hub's log."
             if trouble != self._trouble:
                 log.warning("Game %s waits: %s", self.folder.name, error, exc_info=not is_known)
+        if not (self.folder / DEALT).exists():  # It was erased while the model replied.
+            shutil.rmtree(self.folder, ignore_errors=True)
         with self._lock:
             self._trouble, self._is_thinking = trouble, False
             self._retry_at_s = time.monotonic() + _RETRY_S if trouble else 0

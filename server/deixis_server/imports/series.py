@@ -28,6 +28,7 @@ from deixis_server.capture.recordings import Block
 from deixis_server.capture.timecode_axis import TimecodeSpan
 from deixis_server.capture.timecodes import Timecodes
 from deixis_server.imports.batching import Attempt, PieceWriter, overtaken
+from deixis_server.privacy import register
 from deixis_server.storage import imported, personal, sessions, streams
 from deixis_server.storage.database import Database, Transaction
 from deixis_server.storage.imported import Part
@@ -104,7 +105,10 @@ def as_imported(tx: Transaction, session: Session, duration_ns: int) -> Session:
     newest_ns = imported.recording_since_hub_ns(tx) or time.time_ns()
     start = Instant(imported.new_epoch(session.id), min(session.start_wall_ns, newest_ns - 1))
     stop = start._replace(ns=start.ns + duration_ns)
-    return replace(session, state="complete", imported=True, start=start, stop=stop)
+    revision = max(session.revision, register.readmit(tx, session.id))
+    return replace(
+        session, state="complete", imported=True, start=start, stop=stop, revision=revision
+    )
 
 
 def can_lengthen(tx: Transaction, session: Session) -> bool:

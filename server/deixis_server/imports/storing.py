@@ -1,6 +1,7 @@
 """Stores a plan. Samples go in unseen, and then one transaction shows all of the import or none."""
 
 import math
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -12,7 +13,9 @@ from deixis_server.imports import series, transcripts
 from deixis_server.imports.contents import Contents, Series
 from deixis_server.imports.planning import Plan
 from deixis_server.imports.series import AGENT, Placing
+from deixis_server.privacy import register
 from deixis_server.storage import imported
+from deixis_server.storage import transcripts as transcripts_stored
 from deixis_server.storage.database import Database, Transaction
 
 
@@ -41,6 +44,9 @@ def store(
     """Makes the session if it has a `new_name`. Gives what became of each transcript."""
     imported.discard_loose(database)
     listed = [(each, *pair) for pair in plan.recordings for each in pair[0].series]
+    speakers = {name for each, *_ in listed for name in each.description.speakers if name}
+    with database.read() as tx:
+        register.refuse_withdrawn(tx, session_id, speakers, time.time_ns())
     with ExitStack() as attempts:
         staged: list[series.Staged] = []
         for each, contents, placement in listed:
@@ -56,7 +62,10 @@ def store(
             for done in staged:
                 series.publish(tx, session_id, done)
             ids = {done.stream.description.name: done.stream.id for done in staged}
-            return list(_store_texts(joined, session_id, plan, options, ids))
+            stored = list(_store_texts(joined, session_id, plan, options, ids))
+            labelled = transcripts_stored.imported_speakers(tx, session_id) if plan.texts else []
+            register.refuse_withdrawn(tx, session_id, labelled, time.time_ns())
+            return stored
 
 
 def _blocks(

@@ -8,6 +8,7 @@ from deixis_server.annotation import links
 from deixis_server.annotation.exchange import Exchange
 from deixis_server.annotation.label_studio import REFERENCES, TRANSCRIPTS, LabelStudio
 from deixis_server.annotation.reference_exchange import ReferenceExchange
+from deixis_server.privacy.withdrawal import forget_deleted_tasks
 from deixis_server.settings import Settings
 from deixis_server.storage import evictions, reference_tasks, tasks
 from deixis_server.storage.database import Database, get_property, set_property
@@ -44,6 +45,7 @@ class Correction:
         for session_id in leaving:
             for exchange in exchanges:
                 exchange.evict(session_id)
+            forget_deleted_tasks(self._database, self._settings, session_id)
             with self._database.write() as tx:
                 evictions.remove(tx, session_id)
         if (

@@ -25,9 +25,11 @@ from deixis.errors import BadInputError, ConflictError, NotFoundError, Unavailab
 from deixis_server.access import certificate, token_record
 from deixis_server.access.private_files import write_private
 from deixis_server.building import SPARE_BYTES
+from deixis_server.games.erasing import forget_releases
 from deixis_server.games.records import GAMES_FOLDER
 from deixis_server.operations import checksums, verification
 from deixis_server.operations.verification import Verdict
+from deixis_server.privacy import record
 from deixis_server.settings import Settings
 from deixis_server.storage import audit, copies, label_studio_file, snapshots, tokens
 from deixis_server.storage.snapshots import Snapshot
@@ -167,6 +169,7 @@ def restore(
             if old_data:
                 tokens.merge(tx, token_record.read(old_data, old_id) or [])
             restored_tokens = tokens.oldest_first(tx)
+            told = record.begin_restore(tx, data, old_data, old_id, new_id)
             # Before the commit, so that a restore which fails here can be run again.
             kept = _restore_files(folder, data, (old_id, new_id), progress)
             if move and old_data:
@@ -176,7 +179,8 @@ def restore(
         if move and old_data and old_data != data:
             with suppress(OSError):  # No hub can use a folder that takes no writes.
                 token_record.note_move(old_data, old_id, data)
-    notes = _notes_on_tokens(old_data, restored_tokens)
+        told += record.finish_restore(settings, forget_releases, progress)
+    notes = _notes_on_tokens(old_data, restored_tokens) + told
     return Restored(backup=manifest, database_id=new_id, kept=kept, notes=notes)
 
 

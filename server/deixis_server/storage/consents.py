@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from deixis_server.storage.database import Transaction, upsert
+from deixis_server.storage.database import Transaction, make_durable, upsert
 from deixis_server.storage.schema import consents
 
 
@@ -18,6 +18,7 @@ class Consent(NamedTuple):
 
 def save(tx: Transaction, consent: Consent) -> None:
     upsert(tx, consents, consent._asdict() | {"confirmed": True})
+    make_durable(tx)
 
 
 def remove(tx: Transaction, pseudonym: str) -> None:

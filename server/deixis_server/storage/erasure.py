@@ -1,19 +1,33 @@
 """Deleting sessions, with what only they hold."""
 
+import json
+import re
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from deixis_server.storage.database import Transaction
+from deixis_server.storage import calibrations as stored_calibrations
+from deixis_server.storage.consents import Consent
+from deixis_server.storage.database import Transaction, get_property, insert_new, set_property
 from deixis_server.storage.schema import (
+    agents,
+    audit,
     batches,
+    calibrations,
+    consents,
+    loose_imports,
+    personal,
     releases,
     session_streams,
     sessions,
     streams,
 )
 
+_STUDY_PLAN = "study_plan"
+_WITHDRAWN = "(withdrawn)"
+_PARTICIPANT_PATH = re.compile(r"(/api/v1/participants/)(.+)(/[a-z]+)")
+_EVER_NS = 2**62
 # A transaction each, so that capture never waits long for SQLite's one writer.
 _BATCHES_AT_ONCE = 200
 
@@ -33,13 +47,20 @@ class HeldBy(NamedTuple):
     build_id: str
 
 
-def sessions_of_epoch(tx: Transaction, epoch: str) -> set[str]:
-    return set(tx.scalars(sa.select(session_streams.c.session_id).filter_by(epoch=epoch)))
+def sessions_with(tx: Transaction, stream_id: str, epoch: str) -> set[str]:
+    query = sa.select(session_streams.c.session_id).filter_by(stream_id=stream_id, epoch=epoch)
+    return set(tx.scalars(query))
 
 
 def streams_of_others(tx: Transaction, session_ids: Collection[str]) -> set[str]:
+    """Also those of an import that is under way."""
     others = session_streams.c.session_id.not_in(session_ids)
-    return set(tx.scalars(sa.select(session_streams.c.stream_id).where(others).distinct()))
+    held = sa.select(session_streams.c.stream_id).where(others)
+    return set(tx.scalars(held.union(sa.select(loose_imports.c.stream_id))))
+
+
+def epochs_of(tx: Transaction, stream_id: str) -> list[str]:
+    return list(tx.scalars(sa.select(batches.c.epoch).filter_by(stream_id=stream_id).distinct()))
 
 
 def last_host_ns(tx: Transaction, stream_id: str, epoch: str) -> int | None:
@@ -48,10 +69,98 @@ def last_host_ns(tx: Transaction, stream_id: str, epoch: str) -> int | None:
     return found
 
 
-def remove_sessions(tx: Transaction, ids: Collection[str], stream_ids: Iterable[str]) -> None:
+def remove_sessions(tx: Transaction, ids: Collection[str], stream_ids: Collection[str]) -> None:
     """Transcripts, tasks, tags and all else that names a session go with it."""
+    _remove_calibrations(tx, ids)
     tx.execute(sessions.delete().where(sessions.c.id.in_(ids)))
     tx.execute(streams.delete().where(streams.c.id.in_(stream_ids)))
+    for name, open_ids in tx.execute(sa.select(agents.c.name, agents.c.stream_ids)).all():
+        if (kept := [each for each in open_ids if each not in stream_ids]) != open_ids:
+            tx.execute(agents.update().filter_by(name=name).values(stream_ids=kept))
+
+
+def _remove_calibrations(tx: Transaction, ids: Collection[str]) -> None:
+    """Those that held for no other session. Each headset's latest holds for the next one."""
+    own = sessions.c
+    spans = tx.execute(sa.select(own.id, own.start_hub_ns, own.stop_hub_ns).where(~own.imported))
+    taken = [(each in ids, start, stop or _EVER_NS) for each, start, stop in spans]
+    for is_gone, start_ns, stop_ns in taken:
+        for at, made in stored_calibrations.in_force(tx, start_ns, stop_ns) if is_gone else ():
+            of_wearer = calibrations.c.wearer == made.wearer
+            later = sa.select(sa.func.min(calibrations.c.hub_ns))
+            next_ns = tx.scalar(later.where(of_wearer, calibrations.c.hub_ns > at.ns))
+            if next_ns and all(gone for gone, a, b in taken if at.ns <= b and a < next_ns):
+                tx.execute(calibrations.delete().where(of_wearer, calibrations.c.hub_ns == at.ns))
+
+
+def pseudonyms(tx: Transaction) -> set[str]:
+    """All that stand outside sessions: in consents, the study plan, releases and the audit log."""
+    found = {*tx.scalars(sa.select(consents.c.pseudonym)), *_plan(tx).get("participants", ())}
+    found |= {name for each in tx.scalars(sa.select(releases.c.participants)) for name in each}
+    return found | {path[2] for _, path in _audited(tx)} - {_WITHDRAWN}
+
+
+def audited_withdrawals(tx: Transaction) -> dict[str, int]:
+    """When each pseudonym withdrew that the audit log still shows, as an earlier Deixis left it."""
+    done = ((row, path) for row, path in _audited(tx) if row.status == 202)
+    return {p[2]: row.wall_ns for row, p in done if p[3] == "/withdraw" and p[2] != _WITHDRAWN}
+
+
+def hide_in_audit(tx: Transaction, pseudonym: str, until_wall_ns: int = _EVER_NS) -> None:
+    for row, path in _audited(tx):
+        if path[2] == pseudonym and row.wall_ns <= until_wall_ns:
+            hidden = path[1] + _WITHDRAWN + path[3]
+            tx.execute(audit.update().filter_by(id=row.id).values(path=hidden))
+
+
+def _audited(tx: Transaction) -> list[tuple[sa.Row[Any], re.Match[str]]]:
+    query = audit.select().where(audit.c.path.startswith("/api/v1/participants/"))
+    rows = tx.execute(query.order_by(audit.c.id))
+    return [(row, path) for row in rows if (path := _PARTICIPANT_PATH.fullmatch(row.path))]
+
+
+def remove_from_plan(tx: Transaction, pseudonym: str) -> None:
+    if pseudonym in (plan := _plan(tx)).get("participants", ()):
+        plan["participants"].remove(pseudonym)
+        set_property(tx, _STUDY_PLAN, json.dumps(plan) if plan["participants"] else "")
+
+
+def _plan(tx: Transaction) -> dict[str, Any]:
+    return dict(json.loads(get_property(tx, _STUDY_PLAN) or "{}"))
+
+
+def unconfirm_consents(tx: Transaction) -> int:
+    """A refusal needs no confirmation."""
+    return tx.execute(consents.update().filter_by(release=True).values(confirmed=False)).rowcount
+
+
+def restrict_consent(tx: Transaction, pseudonym: str, release: bool, audio: bool) -> None:
+    """It takes permissions away, and gives none."""
+    own = consents.c
+    changes: dict[str, Any] = {"release": own.release & release, "audio": own.audio & audio}
+    if not release:
+        insert_new(tx, consents, [Consent(pseudonym, False, False)._asdict()])
+        changes["confirmed"] = True
+    tx.execute(consents.update().filter_by(pseudonym=pseudonym).values(changes))
+
+
+def tags_of_the_review_page(tx: Transaction) -> list[dict[str, Any]]:
+    """Label Studio keeps the others."""
+    return [
+        dict(row._mapping)
+        for row in tx.execute(personal.select().filter_by(task_id="", cleared=False))
+    ]
+
+
+def add_tags(tx: Transaction, rows: Iterable[dict[str, Any]]) -> None:
+    """Those whose session is here."""
+    here = set(tx.scalars(sa.select(sessions.c.id)))
+    insert_new(tx, personal, [row for row in rows if row["session_id"] in here])
+
+
+def remove_batch(tx: Transaction, stream_id: str, run: str, sequence: int) -> bool:
+    query = batches.delete().filter_by(stream_id=stream_id, run=run, sequence=sequence)
+    return bool(tx.execute(query).rowcount)
 
 
 def count_batches(tx: Transaction, stretch: Stretch) -> int:

@@ -2,8 +2,9 @@
 
 import sqlalchemy as sa
 
-from deixis_server.storage.database import Transaction, insert_new
+from deixis_server.storage.database import Transaction, get_property, insert_new
 from deixis_server.storage.schema import evictions, reference_tasks, tasks
+from deixis_server.storage.tasks import PROJECT_URL
 
 
 def order(tx: Transaction, session_id: str) -> bool:
@@ -19,6 +20,12 @@ def order(tx: Transaction, session_id: str) -> bool:
     )
     insert_new(tx, evictions, [{"session_id": session_id}] * sent)
     return sent
+
+
+def order_erased(tx: Transaction, session_id: str) -> None:
+    """After a restore, Label Studio can have tasks that the database does not know as sent."""
+    if not order(tx, session_id) and get_property(tx, PROJECT_URL):
+        insert_new(tx, evictions, [{"session_id": session_id}])
 
 
 def remove(tx: Transaction, session_id: str) -> None:

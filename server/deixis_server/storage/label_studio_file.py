@@ -1,4 +1,4 @@
-"""Changes to a copy of Label Studio's SQLite file, in a backup or a restore."""
+"""Changes to Label Studio's SQLite file that its API cannot make."""
 
 import re
 import sqlite3
@@ -16,6 +16,7 @@ _SECRET_COLUMN = re.compile(
 )
 # Only salted hashes. Annotators keep their passwords.
 _ACCOUNTS = "htx_user"
+_BUSY_S = 30
 _SIGNATURE = re.compile(r"(?<=[?&]sig=)[\w.-]+")
 
 
@@ -44,9 +45,21 @@ def hand_over_projects(path: Path, old_database_id: str, new_database_id: str) -
             )
 
 
+def vacuum(path: Path) -> None:
+    """Label Studio leaves deleted rows in the file's free pages. It may be using the file."""
+    try:
+        with closing(sqlite3.connect(path, _BUSY_S)) as connection:
+            connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+    except sqlite3.Error as error:
+        raise DatabaseAwayError(
+            f"Erased tasks are still in the bytes of {path}: {first_line(error)}. "
+            "Check the room on its disk."
+        ) from error
+
+
 @contextmanager
 def _changing(path: Path) -> Iterator[tuple[sqlite3.Connection, dict[str, list[str]]]]:
-    """With each table's columns."""
+    """A copy, in a backup or a restore, with each table's columns."""
     try:
         with closing(sqlite3.connect(path)) as connection, connection:
             connection.executescript("PRAGMA journal_mode = OFF; PRAGMA secure_delete = ON")

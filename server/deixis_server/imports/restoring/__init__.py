@@ -1,6 +1,5 @@
 """Puts a session's zip into this hub. Nothing of it shows until all of it is there."""
 
-import gzip
 import json
 from contextlib import suppress
 from dataclasses import replace
@@ -19,6 +18,7 @@ from deixis.errors import (
 )
 from deixis.fields import new_id
 from deixis_server.building import Progress
+from deixis_server.capture.corrections import Corrections
 from deixis_server.capture.imported import RESTORED
 from deixis_server.capture.layout import Layout
 from deixis_server.capture.recordings import Recording, Recordings
@@ -28,7 +28,7 @@ from deixis_server.imports.restoring.bundle import Bundle, damaged, newer, open_
 from deixis_server.imports.restoring.earlier import earlier_transfer
 from deixis_server.imports.restoring.samples import store_samples
 from deixis_server.imports.series import as_imported, keep_streams
-from deixis_server.privacy import people
+from deixis_server.privacy import people, register
 from deixis_server.storage import (
     calibrations,
     consents,
@@ -67,6 +67,8 @@ def _restore(database: Database, bundle: Bundle, progress: Progress) -> dict[str
     session = Session(
         **dict(transfer.session), start=Instant("", 0), stop=None, awaiting=frozenset()
     )
+    with database.read() as tx:  # Before any of their samples is stored.
+        register.refuse_withdrawn(tx, session.id, _named_in(transfer), session.start_wall_ns)
     layout, attempt = transfer.layout, Attempt(database, session.id)
     # Its neighbours have batches of the same streams and runs, and so may this hub's own agents.
     used = transfers.runs_in(transfer.rows) | {p.run for s in layout.streams for p in s.pieces}
@@ -84,6 +86,7 @@ def _restore(database: Database, bundle: Bundle, progress: Progress) -> dict[str
                 rooms.add_geometry(database, file.sha256, bundle.read(file.path))
         part = Part(session.id, RESTORED, attempt.epoch, "", layout.model_dump_json())
         with database.write() as tx:
+            register.refuse_withdrawn(tx, session.id, _named_in(transfer), session.start_wall_ns)
             session = _add_session(tx, session, layout, notes)
             keep_streams(tx, session.id, attempt, layout.streams)
             imported.save_part(tx, part)
@@ -99,7 +102,7 @@ def _restore(database: Database, bundle: Bundle, progress: Progress) -> dict[str
 
 def _transfer(bundle: Bundle) -> tuple[Transfer, list[str]]:
     if RECORD in bundle.files:
-        record = json.loads(gzip.decompress(bundle.read(RECORD)))
+        record = json.loads(bundle.read_json(RECORD))
         if record["version"] > VERSION:
             raise newer(bundle.path, bundle.version)
         transfer, notes = Transfer.model_validate(record), []
@@ -109,6 +112,18 @@ def _transfer(bundle: Bundle) -> tuple[Transfer, list[str]]:
     if transfer.session.state != "complete":
         notes.append(f"It was exported while {transfer.session.state}, so its end may be missing.")
     return transfer, notes
+
+
+def _named_in(transfer: Transfer) -> set[str]:
+    """Everybody in it: by role, by a microphone as it was corrected, or by the transcript."""
+    corrected = Corrections.model_validate(transfer.session.corrections).speakers
+    worn = [corrected.get(s.id, [s.description.speakers])[-1] for s in transfer.layout.streams]
+    return {
+        *(each.pseudonym for each in transfer.session.participants),
+        *(each.pseudonym for each in transfer.consents),
+        *(name for names in worn for name in names if name),
+        *(str(row.get("speaker")) for row in transfer.rows.get("revisions", ())),
+    }
 
 
 def _refuse_if_here(tx: Transaction, session_id: str) -> None:
@@ -146,6 +161,8 @@ def _add_consent(tx: Transaction, given: Consent, session_id: str) -> list[str]:
     """Nothing says which of two records is the later, so a refusal in either holds."""
     name = given.pseudonym
     known = consents.of(tx, [name])
+    if given.release and consents.of(tx, [name], confirmed=False):
+        return [f"The consent of {name} is unconfirmed in this hub, and no zip confirms it."]
     others = (each for each in sessions.newest_first(tx) if each.id != session_id)
     if given.release and not known and any(name in people.in_session(tx, s) for s in others):
         return [f"This hub's {name} may be somebody else, so the zip's consent was not recorded."]
