@@ -1,6 +1,7 @@
 """Whatever happens to a stored batch, it never comes back as data, and costs no other batch."""
 
 import io
+import json
 import sqlite3
 import zipfile
 from contextlib import closing
@@ -16,7 +17,7 @@ from deixis_server.exports.archive import archive
 from deixis_server.imports.restoring import restore
 from deixis_server.operations.verification import verify
 from deixis_server.review.preparing import Preparer
-from deixis_server.session.model import Sessions
+from deixis_server.session.model import Session, Sessions
 from deixis_server.storage import schema, sessions, snapshots, streams
 from deixis_server.storage.database import Database
 from tests.support.bench import Bench, Counter, Playback
@@ -171,7 +172,7 @@ def test_the_zip_of_a_damaged_session_is_whole_and_verify_names_the_batch(sqlite
     recording = recordings.open_checked(session)
     assert recording.session.revision == 2
     assert bench.gaps(session, "b/microphones") == [(2, 2.1, "damaged")]
-    (path := tmp_path / "session.zip").write_bytes(b"".join(archive(recording, tmp_path)))
+    (path := tmp_path / "session.zip").write_bytes(b"".join(archive(Session(recording), tmp_path)))
     with zipfile.ZipFile(path) as files:
         (name,) = (each for each in files.namelist() if each.endswith(".wav"))
         sound, _ = soundfile.read(io.BytesIO(files.read(name)), dtype="int16")
@@ -193,6 +194,46 @@ def test_the_zip_of_a_damaged_session_is_whole_and_verify_names_the_batch(sqlite
     with sqlite.write() as tx:
         sessions.raise_revision(tx, session)
     assert bench.gaps(session, "b/microphones") == [(2, 2.1, "damaged")]
+
+
+def test_the_request_that_meets_damage_first_gets_what_later_ones_get(sqlite, start_hub):
+    bench, session = record(sqlite)
+    hub, route = start_hub(sqlite.url), f"/sessions/{session}"
+    ids = {each["name"]: each["id"] for each in hub.get(route)["streams"]}
+
+    def fetch(path, **options):
+        return io.BytesIO(
+            hub.http.get(f"{route}/{path}", params=options).raise_for_status().content
+        )
+
+    def wav_in_zip():
+        with zipfile.ZipFile(fetch("export.zip")) as files:
+            manifest = json.loads(files.read("manifest.json"))["session"]
+            (name,) = (each for each in files.namelist() if each.endswith(".wav"))
+            return files.read(name), [each["gaps"] for each in manifest["streams"]]
+
+    def exported():
+        build = hub.http.post(f"{route}/exports", json={"format": "bwf"}).json()["id"]
+        until(lambda: hub.get(f"/builds/{build}")["state"] == "done")
+        return hub.get(f"/builds/{build}")["result"]["version"]
+
+    sound, uneven = (f"streams/{ids[name]}" for name in ("b/microphones", "c/uneven"))
+    for name, frame, read in (
+        ("b/microphones", 3500, lambda: fetch(f"{sound}.wav").getvalue()),
+        ("b/microphones", 3700, lambda: fetch(f"{sound}.wav", raw=True).getvalue()),
+        ("b/microphones", 4000, lambda: soundfile.read(fetch(f"{sound}.wav", rate=500))),
+        ("b/microphones", 4500, wav_in_zip),
+        ("b/microphones", 5000, exported),
+        ("c/uneven", 250, lambda: dict(np.load(fetch(f"{uneven}.npz", rate=50)))),
+    ):
+        before, row = hub.get(route), batch_of(bench, session, name, frame)
+        with sqlite.write() as tx:
+            change(tx, row, payload=row["payload"][:-1] + bytes([row["payload"][-1] ^ 1]))
+        first, after = read(), hub.get(route)
+        np.testing.assert_equal(first, read())
+        assert after["version"] != before["version"]
+        (new,) = (each for each in after["quality"] if each not in before["quality"])
+        assert (new["stream"], new["kind"], new["cause"]) == (name, "missing", "damaged")
 
 
 @pytest.mark.parametrize(
