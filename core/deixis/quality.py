@@ -18,7 +18,7 @@ UNKNOWN_TARGET = "[unknown]"
 class BadSegment(Frozen):
     """A part of one stream, with start <= t < end in nanoseconds since the session's start."""
 
-    stream_id: str
+    stream_id: str = Field(description="Empty for a required stream that was not recorded")
     stream: str = Field(description="The stream's name")
     kind: BadKind
     start_ns: int

@@ -53,6 +53,7 @@ def plain_warnings() -> Iterator[None]:
 
 def _line(session: "Session", duration_ns: int | None) -> tuple[object, ...]:
     minutes, seconds = divmod(round((duration_ns or 0) / SECOND_NS), 60)
+    lacking = session.missing and f"incomplete: no {', '.join(session.missing)}"
     return (
         session.id,
         session.name,
@@ -62,7 +63,7 @@ def _line(session: "Session", duration_ns: int | None) -> tuple[object, ...]:
         session.room,
         session.scenario,
         ", ".join(each.pseudonym for each in session.participants),
-        session.mark.replace("_", " ") or session.state,
+        session.mark.replace("_", " ") or lacking or session.state,
     )
 
 

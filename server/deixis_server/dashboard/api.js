@@ -62,7 +62,7 @@
  *   alarms: number, missing?: string[] | null,
  *   speech: {state: string, progress: number, detail: string} | null}} SessionProgress
  * @typedef {{start_ns: number, end_ns: number, cause: string, detail: string}} Gap
- * @typedef {{kind: string, stream_id: string, start_ns: number, end_ns: number, detail: string}} Quality
+ * @typedef {{kind: string, stream_id: string, stream: string, start_ns: number, end_ns: number, detail: string}} Quality
  * @typedef {{time_ns: number, label: string}} Marker
  * @typedef {{id: string, name: string, kind: string, samples: number, gaps: Gap[],
  *   placement: Placement | null}} StreamSummary

@@ -34,7 +34,7 @@ export async function openDetails(sessionId) {
     make("ul", {}, ...tasks.filter(({ detail }) => detail).map((task) => taskItem(task, ...(task.state === "disputed" ? [transcriptDispute(task, reload)] : []))), ...references),
     viewOf(session),
     syncSection(session, reload),
-    make("table", {}, make("tr", {}, ...headings), ...session.streams.map((stream) => streamRow(session, stream))),
+    make("table", {}, make("tr", {}, ...headings), ...session.quality.filter(({ stream_id }) => !stream_id).map(absentRow), ...session.streams.map((stream) => streamRow(session, stream))),
     make("div", { className: "dim" }, markers.length ? `Markers: ${markers.join(" · ")}` : "No markers."),
     make("label", {}, make("span", {}, "Notes ", notes.state), notes.input),
   );
@@ -72,6 +72,11 @@ function detailsForm(session) {
     if (await saveFields(fields, send, () => form.requestSubmit())) dialog.close();
   });
   return form;
+}
+
+/** @param {{stream: string, detail: string}} absent */
+function absentRow({ stream, detail }) {
+  return make("tr", { className: "bad" }, ...[stream, "0", "", detail, ""].map((text) => make("td", {}, text)));
 }
 
 /** @param {SessionSummary} session @param {StreamSummary} stream */

@@ -112,7 +112,8 @@ class Tiers:
     def _gaps(self) -> Iterator[Tier]:
         entries = defaultdict(list)
         for each in self._session.quality:
-            name = f"gaps - {plain(self._session.wearers[each.stream_id].stream)}"
+            wearer = self._session.wearers.get(each.stream_id)
+            name = f"gaps - {plain(wearer.stream if wearer else each.stream)}"
             name += f", {each.kind.replace('_', ' ')}" * (each.kind != "missing")
             text = ": ".join(filter(None, (each.cause, each.detail)))
             entries[name].append(self._entry(each.start_ns, each.end_ns, text))

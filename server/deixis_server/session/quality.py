@@ -8,7 +8,7 @@ from deixis.clocks import MILLISECOND_NS
 from deixis.quality import LOOSE_ERROR_NS, BadKind, BadSegment
 from deixis_server.capture import tracks
 from deixis_server.capture.gaps import Gap
-from deixis_server.capture.layout import StreamLayout
+from deixis_server.capture.layout import Layout, StreamLayout
 from deixis_server.capture.recordings import Recording
 from deixis_server.reading import spaces
 
@@ -23,7 +23,8 @@ def bad_segments(
     recording: Recording, repeats_of: Callable[[StreamLayout], Iterable[Range]]
 ) -> list[BadSegment]:
     """In order of time. `repeats_of` gives `repeated_poses`, for which all samples are read."""
-    layout, found = recording.layout, []
+    layout = recording.layout
+    found = list(_not_recorded(layout))
     for stream in layout.streams:
         kinds: dict[BadKind, Iterable[Gap]] = {
             "missing": stream.gaps,
@@ -55,6 +56,21 @@ def repeated_poses(recording: Recording, stream: StreamLayout) -> list[Range]:
         runs += own
         last, was_frozen = poses[-1], repeats[-1]
     return [(start_ns, end_ns) for start_ns, end_ns in runs if end_ns - start_ns > _LEAST_FROZEN_NS]
+
+
+def _not_recorded(layout: Layout) -> Iterator[BadSegment]:
+    """Required streams that never began. One that began and has no sample has its gaps."""
+    begun = {stream.description.name for stream in layout.streams}
+    for name in (each for each in layout.missing if each not in begun):
+        yield BadSegment(
+            stream_id="",
+            stream=name,
+            kind="missing",
+            start_ns=0,
+            end_ns=layout.duration_ns,
+            cause="not_recorded",
+            detail="The rig file requires it, but no agent sent it.",
+        )
 
 
 def _frozen(

@@ -66,12 +66,13 @@ class SessionHeader(Frozen):
 
 class SessionSummary(SessionHeader):
     duration_ns: int
-    revision: int = Field(description="Rises with a refit, and with data that comes late")
+    revision: int = Field(description="Rises with a refit, late data or damage")
     joined_by_wall_time: bool = Field(
         description="The hub restarted and no agent's clock spanned it, so later times are rough"
     )
     markers: tuple[PlacedMarker, ...]
     streams: list[StreamSummary]
+    missing: tuple[str, ...] = Field(default=(), description="Required streams that have nothing")
     rig: dict[str, Any]
     timecode: tuple[TimecodeRange, ...] = ()
     calibrations: tuple[SessionCalibration, ...] = ()
@@ -107,6 +108,7 @@ def summarise(
         joined_by_wall_time=layout.joined_by_wall_time,
         markers=layout.markers,
         streams=streams,
+        missing=layout.missing,
         timecode=ranges_within(layout.timecodes.spans, layout.duration_ns),
         calibrations=layout.calibrations,
         findings=layout.findings,

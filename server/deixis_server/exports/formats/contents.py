@@ -65,9 +65,9 @@ def contents(session: Session, progress: Progress) -> Contents:
     events = {
         "markers": [Event(each.time_ns, (each.label,)) for each in layout.markers],
         "gaps": [
-            Event(each.start_ns, (each.cause, names[each.stream_id], each.end_ns / SECOND_NS))
-            for each in session.quality
-            if each.kind == "missing"
+            Event(s.start_ns, (s.cause, names.get(s.stream_id, s.stream), s.end_ns / SECOND_NS))
+            for s in session.quality
+            if s.kind == "missing"
         ],
         "quality": [
             Event(s.start_ns, (s.kind, names[s.stream_id], s.end_ns / SECOND_NS, s.detail))
