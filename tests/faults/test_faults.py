@@ -35,6 +35,8 @@ def test_the_hub_and_then_postgres_killed_lose_nothing_though_commits_were_set_l
     lab.postgres.run("SELECT pg_reload_conf()")
     each = faults.kill_hub(lab), faults.kill_database(lab), faults.start_hub_twice(lab)
     assert gaps_after(lab, *each, hold_s=1) == {}
+    codes = {each["code"] for each in lab.get(f"/sessions/{lab.takes[0].id}")["findings"]}
+    assert codes & {"hub_outage", "agent_offline", "no_samples"} == {"hub_outage"}
 
 
 @first_on_sqlite

@@ -113,6 +113,7 @@ def test_what_stood_at_record_is_stored_and_outlasts_a_hub_restart(database):
     assert {(f.code, f.subject, f.preflight, f.end_ns is None) for f in findings} == {
         ("no_samples", "glove", True, True),
         ("no_calibration", "main", True, False),
+        ("hub_outage", "", False, False),
     }
     bench.kill_hub()
     bench.start_hub()

@@ -117,7 +117,7 @@ def _recorded(tx: Transaction, session: Session, rig: Rig) -> Layout:
         findings=tuple(
             PlacedFinding(
                 **each.finding.model_dump(),
-                start_ns=timeline.of_hub(each.since),
+                start_ns=max(timeline.of_hub(each.since), 0),
                 end_ns=timeline.of_hub(each.until) if each.until else None,
                 preflight=each.since == session.start,
             )

@@ -114,16 +114,26 @@ class Ledger:
         self.note(preflight, session.start)
         return session
 
-    def note(self, now: Iterable[Finding], at: Instant) -> None:
-        """Keep with the session being recorded when each finding came and went."""
+    def note(self, now: Iterable[Finding], at: Instant, outage_since_ns: int = 0) -> None:
+        """Keep with the session being recorded when each finding came and went.
+
+        An outage of the hub is noticed only when it is over, so it is dated back. While it
+        stands, devices cannot be checked, so their findings do not end.
+        """
         if not (session := self.recording):
             return
         before, self._standing = self._standing, {}
         for key, finding in {finding.key: finding for finding in now}.items():
             if (stored := before.pop(key, None)) is None:
-                stored = StoredFinding(new_id(), session.id, finding, at)
+                since = at
+                if finding.code == findings.HUB_OUTAGE:
+                    since = Instant(at.epoch, max(outage_since_ns, session.start.ns + 1))
+                stored = StoredFinding(new_id(), session.id, finding, since)
                 self.group.findings[stored.id] = stored
             self._standing[key] = stored
+        if any(each.finding.code == findings.HUB_OUTAGE for each in self._standing.values()):
+            for key in [key for key, each in before.items() if each.finding.code != "not_stored"]:
+                self._standing[key] = before.pop(key)
         self.group.findings |= {over.id: replace(over, until=at) for over in before.values()}
 
     def calibrate(self, made: Made) -> Made:

@@ -78,9 +78,10 @@ class Writer:
     def probe(self, link: Link, report: ClockReport) -> None:
         self._commands.append(partial(self.ledger.probe, link.agent, report))
 
-    def note(self, findings: list[Finding]) -> None:
+    def note(self, findings: list[Finding], outage_since_ns: int) -> None:
         with self._order:
-            self._commands.append(partial(self.ledger.note, findings, self.clock.now()))
+            now = self.clock.now()
+            self._commands.append(partial(self.ledger.note, findings, now, outage_since_ns))
 
     def receive(self, link: Link, tick: CheckedTick, size: int) -> None:
         now = self.clock.now()

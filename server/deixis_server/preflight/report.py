@@ -20,6 +20,7 @@ from deixis_server.preflight.disk import DiskStatus
 from deixis_server.preflight.headsets import Headsets, HeadsetStatus, Movement
 from deixis_server.preflight.lock import TimecodeLock, TimecodeStatus
 from deixis_server.preflight.losses import Losses
+from deixis_server.preflight.outages import Outages
 from deixis_server.preflight.placing import LivePlacer
 from deixis_server.preflight.signals import Signals
 from deixis_server.storage.findings import Finding
@@ -63,6 +64,7 @@ class Preflight:
         self._signals = Signals(rig)
         self._losses = Losses()
         self._lock = TimecodeLock(rig)
+        self._outages = Outages(writer, monitor)
         self._timecode_hub_ns = 0
         self._look = _Look()
         self._clocks = _Look()
@@ -70,7 +72,9 @@ class Preflight:
         self._noted: object = None
 
     def report(self) -> RigReport:
-        status, now = self.health.status(), self._writer.clock.now()
+        return self._report(self.health.status(), self._writer.clock.now())
+
+    def _report(self, status: RigStatus, now: Instant) -> RigReport:
         if now.ns - self._look.hub_ns >= LOOK_INTERVAL_NS:
             try:
                 self._look = self._look_at(status, now)
@@ -88,6 +92,7 @@ class Preflight:
             message = "No agent is connected. Start them with `deixis rig start` or `deixis agent`."
             findings.append(Finding(code="no_agents", severity="warning", message=message))
         findings += [finding for check in self.other_checks for finding in check()]
+        findings = self._outages.explain(findings, now)
         findings.sort(key=lambda finding: finding.severity)
         frozen = {finding.subject for finding in findings if finding.code == "frozen"}
         changes = {
@@ -105,10 +110,12 @@ class Preflight:
 
     def keep_watch(self) -> None:
         """Store what changes with the session being recorded, though no dashboard is open."""
-        report = self.report()
+        now, status = self._writer.clock.now(), self.health.status()
+        self._outages.look(status, now)
+        report = self._report(status, now)
         seen = (report.recording and report.recording.id, {each.key for each in report.findings})
         if report.recording and seen != self._noted:
-            self._writer.note(report.findings)
+            self._writer.note(report.findings, self._outages.since_ns)
         self._noted = seen
 
     def running_timecode(self) -> wire.RunningTimecode | None:

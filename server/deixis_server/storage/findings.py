@@ -13,6 +13,8 @@ from deixis.fields import Frozen
 from deixis_server.storage.database import Transaction, upsert
 from deixis_server.storage.schema import findings
 
+HUB_OUTAGE = "hub_outage"
+
 
 class Finding(Frozen):
     code: str = Field(description="Its kind; docs/recording.md lists them")
@@ -63,4 +65,4 @@ def of_session(tx: Transaction, session_id: str) -> list[StoredFinding]:
 def count_alarms(tx: Transaction, session_ids: list[str]) -> dict[str, int]:
     query = sa.select(findings.c.session_id, sa.func.count()).group_by(findings.c.session_id)
     wanted = (findings.c.session_id.in_(session_ids), findings.c.severity == "alarm")
-    return dict(tx.execute(query.where(*wanted)).tuples().all())
+    return dict(tx.execute(query.where(*wanted)).all())
