@@ -1,14 +1,18 @@
 """Lowering a rate must not turn fast movement into slow movement."""
 
+import io
 from fractions import Fraction
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from scipy.spatial.transform import Rotation
 
+from deixis import Client
 from deixis.streams import POSE_CHANNELS, StreamDescription
 from tests.support.bench import Bench, Playback
 from tests.support.lab import begin
+from tests.support.processes import TOKEN
 
 LOST = range(2400, 2403)  # At 10 s.
 
@@ -64,7 +68,7 @@ def errors(shaker, got, start_ns):
     return time_s, 1000 * np.abs(poses - calm)[:, :3].max(axis=1), np.degrees(turns.magnitude())
 
 
-def test_what_a_lower_rate_cannot_hold_is_taken_out_and_nothing_else(sqlite):
+def test_what_a_lower_rate_cannot_hold_is_taken_out_and_nothing_else(sqlite, start_hub):
     bench = Bench(sqlite)
     shaker = bench.add_agent("a", Shaker()).device
     tones = np.sin(2 * np.pi * np.arange(48_000)[:, None] / 48_000 * (7000, 1000)).astype("f4")
@@ -93,6 +97,13 @@ def test_what_a_lower_rate_cannot_hold_is_taken_out_and_nothing_else(sqlite):
     assert markers["values"][markers["id"] == 9] == pytest.approx(-calm, abs=0.00025)
     sound = bench.select(session, "b/microphones", rate_hz=Fraction(8000), start=1, end=2)
     assert np.std(sound["values"], axis=0) == pytest.approx([0, 0.5**0.5], abs=0.001)
+
+    hub, direct = start_hub(sqlite.url), bench.select(session, "a/steady", rate_hz=Fraction(60))
+    got = Client(hub.url, TOKEN).session(session).read("a/steady", rate=60)
+    np.testing.assert_array_equal(got.values, direct["values"])
+    route = f"/sessions/{session}/streams/{bench.stream(session, 'a/steady').id}.parquet?rate=60"
+    table = pq.read_table(io.BytesIO(hub.http.get(route).content))
+    np.testing.assert_array_equal(table[POSE_CHANNELS[0]], direct["values"][:, 0])
 
 
 def test_a_rate_that_is_lowered_in_stages_is_filtered_too(sqlite):

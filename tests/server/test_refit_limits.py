@@ -1,14 +1,19 @@
 """A refit is held to the limits of a live calibration, and can be undone."""
 
+import json
+import zipfile
+
 import numpy as np
 import pytest
 
+from deixis import Client
 from deixis.calibration import PoorCalibrationError
 from deixis_server.reading.refit import refit, undo_refit
 from deixis_server.storage import calibrations, sessions
 from tests.server.test_reading import RECENTRED, lab, record
 from tests.support import heads
 from tests.support.lab import begin
+from tests.support.processes import TOKEN
 
 
 def wander(bench, headset, seconds):
@@ -51,6 +56,32 @@ def test_what_cannot_be_fitted_stays_uncalibrated_and_the_refit_can_be_undone(sq
         calibrations.replace_refits(tx, session, [good.model_copy(update=c) for c in changes])
         sessions.raise_revision(tx, session)
     assert stretches_s(bench.open(session).layout.calibrations) == [(0, 3), (6, np.inf)]
+
+
+def test_readers_and_exports_follow_a_refit_and_its_undoing(sqlite, start_hub, tmp_path):
+    bench, _, headset = lab(sqlite)
+    bench.calibrate(4)
+    session_id, _ = begin(bench, after_s=1)
+    bench.run(4)
+    wander(bench, headset, 2)
+    bench.finish(session_id)
+    hub, route = start_hub(sqlite.url), f"/sessions/{session_id}/refit"
+    session = Client(hub.url, TOKEN).session(session_id)
+
+    def uncalibrated_from_s():
+        with zipfile.ZipFile(session.export("zip", tmp_path, lambda *_: None)) as files:
+            listed = json.loads(files.read("manifest.json"))["session"]["quality"]
+        return {round(q["start_ns"] / 1e9) for q in listed if q["kind"] == "uncalibrated"}
+
+    assert uncalibrated_from_s() == set()
+    hub.http.post(route).raise_for_status()
+    gaze = session.read("headset/gaze", space="mocap")
+    assert np.isfinite(gaze.values[(gaze.time_s > 0.1) & (gaze.time_s < 3.8)]).all()
+    assert np.isnan(gaze.values[gaze.time_s > 4.1]).all()
+    assert [round(q.start_ns / 1e9) for q in gaze.quality if q.kind == "uncalibrated"] == [4]
+    assert uncalibrated_from_s() == {4}
+    hub.http.delete(route).raise_for_status()
+    assert uncalibrated_from_s() == set()
 
 
 def test_a_take_with_no_good_stretch_is_refused_and_stays_as_it_was(sqlite):

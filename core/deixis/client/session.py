@@ -122,7 +122,10 @@ class Session(Header):
             self._details = None
             chosen = self.stream(chosen.id)
         series = fetch()
-        return replace(series, gaps=self.stream(chosen.id).gaps) if self._has_changed() else series
+        if not self._has_changed():
+            return series
+        chosen = self.stream(chosen.id)
+        return replace(series, gaps=chosen.gaps, quality=chosen.quality)
 
     def read_all(self, start: Moment = None, end: Moment = None) -> dict[str, Series]:
         """Every recorded stream as it was received, by name, in one request."""
