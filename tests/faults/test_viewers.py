@@ -83,7 +83,7 @@ def test_after_an_hour_a_new_dashboard_shows_all_and_2_s_are_read_without_the_re
             for action in ("stop", "close"):
                 hub.http.post(f"/sessions/{session_id}/{action}").raise_for_status()
 
-        # Whatever decoded one of these would fail.
+        # Whatever read one of these would find it damaged.
         batches = schema.batches
         with database.write() as tx:
             far = ~batches.c.last_frame.between(180_000, 181_000)
@@ -97,3 +97,4 @@ def test_after_an_hour_a_new_dashboard_shows_all_and_2_s_are_read_without_the_re
     assert counter["samples"] == 360_000
     got = hub.arrays(session, counter, start=1800, end=1802)
     assert got["values"].tolist() == list(range(180_400, 180_600))
+    assert stream_of(hub.get(f"/sessions/{session_id}"), "counter")["samples"] == 360_000

@@ -4,7 +4,6 @@ from contextlib import closing
 
 import pytest
 
-from deixis_server.storage import schema
 from deixis_server.storage.database import Database
 from tests.support import speech
 from tests.support.bench import Bench, Playback
@@ -61,13 +60,13 @@ def test_a_failed_job_shows_its_cause_and_can_be_tried_again(start_hub, postgres
         bench.run(3)
         bench.finish(session)
         with database.write() as tx:
-            tx.execute(schema.batches.update().values(encoding="raw"))
+            tx.exec_driver_sql("ALTER TABLE chunks ADD CONSTRAINT no_chunks CHECK (false)")
         hub = start_hub(database.url)
         hub.worker(**tiny_whisper)
         until(lambda: (hub.progress(session)["speech"] or {}).get("state") == "failed", 120)
-        assert "bytes where its description needs" in hub.progress(session)["speech"]["detail"]
+        assert "no_chunks" in hub.progress(session)["speech"]["detail"]
         with database.write() as tx:
-            tx.execute(schema.batches.update().values(encoding="delta-zstd"))
+            tx.exec_driver_sql("ALTER TABLE chunks DROP CONSTRAINT no_chunks")
     hub.http.post(f"/sessions/{session}/transcribe").raise_for_status()
     until(lambda: hub.progress(session)["speech"]["state"] == "done", 120)
     assert hub.progress(session)["tasks"]["unsent"] == 1
