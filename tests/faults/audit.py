@@ -73,7 +73,7 @@ def _audit_take(lab, take, session, found):
 
         # Each sample says when the session truly began, and all must agree.
         starts_ns = lab.motive.zero_ns + numbers * 10**9 // rate_hz - got["time_ns"]
-        error_ns = stream["placement"]["error_ns"]
+        error_ns = stream["placement"]["error_without_latency_ns"]
         assert error_ns is not None, f"{where} is placed by wall time"
         if start_ns is None:
             start_ns, start_error_ns = int(np.median(starts_ns)), error_ns

@@ -60,7 +60,7 @@ def test_a_twin_that_was_turned_away_unprobed_doubles_nothing(take, seconds, ren
     twin_beside(bench, first, seconds, device, probing=False)
     bench.finish(session)
     assert bench.values(session) == list(range(400, round(900 + 100 * seconds)))
-    assert bench.stream(session, "a/counter").placement.error_ns is not None
+    assert bench.stream(session, "a/counter").placement.error_without_latency_ns is not None
 
 
 def test_a_neighbour_that_a_wrong_wall_clock_overlaps_keeps_every_sample(take):

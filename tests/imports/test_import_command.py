@@ -134,6 +134,7 @@ def test_real_audio_keeps_every_sample_and_gets_its_timecode(hub, imported, name
     assert (got["timecode_label"][10], labelled["rate"]) == (first, rate)
     assert summary["files"][0]["placed_by"] == by
     assert (stream["placement"]["method"], stream["gaps"]) == ("timecode", [])
+    assert stream["placement"]["error_ns"] is not None
     if name.startswith("ltc"):
         rows = np.arange(0, len(samples), 2000)
         last = {264: "17:09:53:23", 288: "17:10:39:23"}[len(rows)]
@@ -189,8 +190,8 @@ def test_the_real_c3d_gives_its_markers_in_metres_and_can_be_turned_upright(hub,
     assert got["values"].shape == (3361, 12, 3)
     np.testing.assert_allclose(got["values"], expected, atol=1e-6)
     assert got["time_ns"] == pytest.approx(np.arange(3361) * 1e9 / 160, abs=1)
-    upright = hub.arrays(session, stream, space="mocap", rate=80)["values"]
-    np.testing.assert_allclose(upright[..., 1], expected[::2, :, 2], atol=1e-6)
+    upright = hub.arrays(session, stream, space="mocap", rate=160)["values"]
+    np.testing.assert_allclose(upright[..., 1], expected[..., 2], atol=1e-6)
 
 
 def said(hub, session):

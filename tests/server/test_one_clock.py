@@ -76,9 +76,10 @@ def test_bad_clocks_leave_every_stream_within_its_bound(sqlite, length_s):
             got = block.per_sample | block.per_row
             worst_ns = max(worst_ns, np.abs(got["time_ns"] + start_ns - true_ns(got)).max())
             count += len(block)
-        print(f"{name}: {method}, off by {worst_ns / 1e6:.2f} of {placement.error_ns / 1e6:.2f} ms")
+        bound_ns = placement.error_without_latency_ns
+        print(f"{name}: {method}, off by {worst_ns / 1e6:.2f} of {bound_ns / 1e6:.2f} ms")
         assert placement.method == method
-        assert worst_ns <= placement.error_ns < 30 * MILLISECOND_NS, name
+        assert worst_ns <= bound_ns < 30 * MILLISECOND_NS, name
         assert worst_ns < MILLISECOND_NS or name == "glove/fingers/left", name
         assert count == recording.count(streams[name])
         restarts = name.startswith(("card", "headset"))

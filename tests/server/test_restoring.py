@@ -333,6 +333,8 @@ def test_an_earlier_zip_is_restored_with_all_that_it_holds(database, tmp_path):
 
 def assert_holds(now, was):
     """JSON that may have gained fields since."""
+    if isinstance(was, dict) and was.get("latency_known") is False:
+        was = was | {"error_ns": None, "error_without_latency_ns": was["error_ns"]}
     if isinstance(was, dict | list):
         assert isinstance(was, dict) or len(now) == len(was)
         for key in was if isinstance(was, dict) else range(len(was)):

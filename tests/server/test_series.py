@@ -75,7 +75,7 @@ def test_a_series_joins_a_recorded_session_at_its_measured_rate(bench):
     recorded, added = after.streams
     assert (recorded, after.revision) == (before.streams[0], before.revision + 1)
     assert [(round(g.start_ns / 1e7), g.cause) for g in added.gaps] == [(100, "frames_lost")]
-    assert (added.placement.method, added.placement.error_ns) == ("stated", 5)
+    assert (added.placement.method, added.placement.error_without_latency_ns) == ("stated", 5)
     assert added.placement.drift_ppm == pytest.approx(50)
     assert b"stated" in sync_plot(bench.open(session_id).layout)
     with pytest.raises(ConflictError, match="keeps its length"):

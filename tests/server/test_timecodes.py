@@ -58,7 +58,9 @@ def test_with_ltc_alone_labels_are_exact_but_the_cards_latency_stays_unknown(sql
     bench, card = lab(sqlite, Generator(), mocap=False)
     session, start_ns = record(bench)
     assert late_ms(bench, session, start_ns, card) == pytest.approx(30, abs=0.7)
-    assert not bench.stream(session, AUDIO).placement.latency_known
+    placement = bench.stream(session, AUDIO).placement
+    assert (placement.latency_known, placement.error_ns) == (False, None)
+    assert placement.error_without_latency_ns < 5e6
     got = bench.select(session, AUDIO, start="10:00:07:00", end="10:00:08:00")
     assert got["frame"][[0, -1]] == pytest.approx(np.array([7, 8]) * card.true_rate_hz, abs=1.5)
 
@@ -96,6 +98,32 @@ def test_a_generator_that_was_not_jammed_is_found_and_moves_nothing(sqlite, fram
     assert late_ms(bench, session, start_ns, card) == pytest.approx(20 - (latency_ms or 0), abs=0.7)
     assert bench.stream(session, AUDIO).placement.method == "arrival"
     assert not sync_report(bench.open(session)).timecode_sources[0].agrees
+
+
+@pytest.mark.parametrize(
+    ("frames", "latency_ms", "genlocked"),
+    [(-1, 1, True), (-2, 20, True), (-1, 3, False), (0, 45, True)],
+)
+def test_a_latency_of_a_frame_or_more_is_an_alarm_and_in_the_bound(
+    sqlite, frames, latency_ms, genlocked
+):
+    (stray := Generator()).jam(frames)
+    bench, card = lab(sqlite, Generator(), stray, latency_ms=latency_ms)
+    bench.agents[0].device.genlocked = genlocked
+    session, start_ns = record(bench, 2)
+    (finding,) = bench.preflight.report().findings
+    assert (finding.code, finding.severity) == ("implausible_latency", "alarm")
+    worst_ms = np.abs(late_ms(bench, session, start_ns, card)).max()
+    assert worst_ms == pytest.approx(-frames * 1000 / 30, abs=1)
+    assert worst_ms < bench.stream(session, AUDIO).placement.error_ns / 1e6
+
+
+def test_a_long_latency_that_the_rig_file_states_is_no_alarm(sqlite):
+    rig = Rig(agents={"mocap": {}, "card": {"latency_ms": 45}})
+    bench, _ = lab(sqlite, Generator(), rig=rig, latency_ms=45)
+    session, _ = record(bench, 2)
+    assert bench.findings() == {}
+    assert bench.stream(session, AUDIO).placement.error_ns < 2e6
 
 
 def test_sources_at_different_rates_disagree(sqlite):

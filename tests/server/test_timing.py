@@ -41,7 +41,7 @@ def test_jitter_and_lost_frames_move_nothing(bench):
     bench.run(60)
     bench.finish(session)
     assert worst_error_ns(bench, session, start_ns) < min(
-        300_000, placement(bench, session).error_ns
+        300_000, placement(bench, session).error_without_latency_ns
     )
     assert bench.gaps(session) == [(10, 10.5, "frames_lost"), (23.33, 23.34, "frames_lost")]
 
@@ -65,7 +65,7 @@ def test_a_hub_restart_with_an_ntp_step_does_not_bend_the_timeline(bench, wall_s
     assert bench.values(session, "b/counter") == list(range(3500, 5500))
     for stream in summary.streams:
         error_ns = worst_error_ns(bench, session, start_ns, stream.name)
-        assert error_ns < min(500_000, stream.placement.error_ns)
+        assert error_ns < min(500_000, stream.placement.error_without_latency_ns)
 
 
 def test_with_no_clock_across_a_restart_the_join_is_flagged(bench):
@@ -80,7 +80,10 @@ def test_with_no_clock_across_a_restart_the_join_is_flagged(bench):
     bench.run(2)
     bench.finish(session)
     assert bench.summary(session).joined_by_wall_time
-    assert (placement(bench, session).method, placement(bench, session).error_ns) == (
+    assert (
+        placement(bench, session).method,
+        placement(bench, session).error_without_latency_ns,
+    ) == (
         "wall_time",
         None,
     )
@@ -232,7 +235,11 @@ def test_a_short_pause_is_a_gap_or_is_within_the_stated_bound(bench, pause_ms, g
     arrivals = [(8000 + 10 * n + pause_ms * (n > 1200), n) for n in range(2600)]
     session, _, error_ns = replayed(bench, arrivals, seconds=20)
     assert len(bench.gaps(session)) == gaps
-    assert np.abs(error_ns).max() <= placement(bench, session).error_ns < 20 * MILLISECOND_NS
+    assert (
+        np.abs(error_ns).max()
+        <= placement(bench, session).error_without_latency_ns
+        < 20 * MILLISECOND_NS
+    )
 
 
 @given(
@@ -290,7 +297,7 @@ def test_a_night_without_the_hub_does_not_widen_the_next_mornings_bound(bench):
     bench.finish(session)
     assert (
         worst_error_ns(bench, session, start_ns)
-        < placement(bench, session).error_ns
+        < placement(bench, session).error_without_latency_ns
         < MILLISECOND_NS
     )
 

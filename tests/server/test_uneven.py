@@ -96,7 +96,7 @@ def test_a_device_clock_that_steps_is_a_marked_break_and_nothing_more(bench, kin
     (report,) = [each for each in sync_report(bench.open(session)).streams if each.name == name]
     errors_ms = np.abs(late_ms(bench, session, start_ns, device, name))
     assert len(errors_ms) == pytest.approx(12.1 * device.true_rate_hz, abs=1)
-    assert errors_ms.max() < report.placement.error_ns / 1e6
+    assert errors_ms.max() < report.placement.error_without_latency_ns / 1e6
     # A step too small to tell from a swapped packet shows only at the next echo.
     assert np.sum(errors_ms > 1.5) <= 0.3 * 72 * (kind == "headset" and abs(step_s) < 1)
     assert report.clock_breaks_ns == pytest.approx([6.2e9], abs=0.3e9)
@@ -125,7 +125,12 @@ def test_samples_that_were_only_held_up_widen_the_bound_and_leave_no_gap(bench):
     bench.finish(session)
     assert bench.gaps(session, FINGERS) == []
     worst_ms = late_ms(bench, session, start_ns, glove, FINGERS).max()
-    assert 300 < worst_ms < bench.stream(session, FINGERS).placement.error_ns / 1e6 < 400
+    assert (
+        300
+        < worst_ms
+        < bench.stream(session, FINGERS).placement.error_without_latency_ns / 1e6
+        < 400
+    )
 
 
 def test_an_agent_whose_pc_reboots_to_a_clock_near_zero_is_fitted_apart(bench):
@@ -199,7 +204,7 @@ def test_pongs_that_stop_are_warned_of_and_a_step_after_them_is_in_the_bound(ben
     bench.run(4)
     bench.finish(session)
     worst_ms = np.abs(late_ms(bench, session, start_ns, headset)).max()
-    assert 9 < worst_ms < bench.stream(session, FACE).placement.error_ns / 1e6
+    assert 9 < worst_ms < bench.stream(session, FACE).placement.error_without_latency_ns / 1e6
 
 
 def test_a_stream_that_lags_another_of_its_device_is_no_step():

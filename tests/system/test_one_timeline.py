@@ -46,12 +46,10 @@ def test_the_simulated_rig_lands_on_one_timeline(start_hub):
     rates = {"motive/skeleton/main": 120, "headset/gaze": 72, "gloves/hand/left": 60}
     timecodes = {f"{agent}/timecode": 30 for agent in ("motive", "voices", "mtc")}
     for name, rate_hz in (rates | timecodes).items():
-        got, placement = read(name), streams[name]["placement"]
+        got, bound_ns = read(name), streams[name]["placement"]["error_without_latency_ns"]
         worst_ns = np.abs(got["time_ns"] - zero_ns - got["frame"] % first * 1e9 / rate_hz).max()
-        print(f"{name}: off by {worst_ns / 1e6:.2f} of {placement['error_ns'] / 1e6:.2f} ms")
-        assert (
-            worst_ns < placement["error_ns"] + streams["motive/frame_info"]["placement"]["error_ns"]
-        )
+        print(f"{name}: off by {worst_ns / 1e6:.2f} of {bound_ns / 1e6:.2f} ms")
+        assert worst_ns < bound_ns + streams["motive/frame_info"]["placement"]["error_ns"]
         assert worst_ns < 1e6 or name == "mtc/timecode"
     # libltc finds each frame in the resampled audio where mocap says that it began.
     audio = streams["voices/microphones"]

@@ -78,17 +78,21 @@ def find_carried(timecode: Placed, others: list[Placed]) -> list[Carried]:
     return found
 
 
-def moved(piece: Piece, known: list[tuple[Floats, Ints]], source: Piece, rate_hz: float) -> Piece:
+def moved(
+    piece: Piece, known: list[tuple[Floats, Ints, int]], source: Piece, rate_hz: float
+) -> Piece:
     """Audio in which, by `source`, some samples are known to have been dated so much too late.
 
-    Each pair is of timecode that ran without a jump. A card's latency is constant, so a pair that
+    Each entry is of timecode that ran without a jump. A card's latency is constant, so one that
     differs from the longest shows a shift of timecode. Nothing says which of the two is right.
+    With each comes the part of its lateness that may be the timecode's, and not the card's.
     """
-    levels_ns = np.array([np.median(late_ns) for _, late_ns in known])
-    shifts_ns = np.abs(levels_ns - levels_ns[np.argmax([np.ptp(at) for at, _ in known])])
+    levels_ns = np.array([np.median(late_ns) for _, late_ns, _ in known])
+    longest = int(np.argmax([np.ptp(at) for at, *_ in known]))
+    shifts_ns = np.abs(levels_ns - levels_ns[longest])
     explained_ns = (piece.error_ns or 0) + MILLISECOND_NS
     kept = [
-        pair for pair, shift_ns in zip(known, shifts_ns, strict=True) if shift_ns < explained_ns
+        each[:2] for each, shift_ns in zip(known, shifts_ns, strict=True) if shift_ns < explained_ns
     ]
     samples, late_ns = (np.concatenate(each) for each in zip(*kept, strict=True))
     samples, late_ns = np.sort(samples), late_ns[np.argsort(samples)]
@@ -110,7 +114,7 @@ def moved(piece: Piece, known: list[tuple[Floats, Ints]], source: Piece, rate_hz
         # Where the card lost samples without a word, those around the hole lie somewhere in it.
         counted_ns = np.diff(knots) * SECOND_NS / rate_hz
         error_ns += max(0, int((np.abs(np.diff(times_ns) - counted_ns) - counted_ns / 1000).max()))
-        error_ns += int(shifts_ns.max()) * (len(kept) < len(known))
+        error_ns += max(int(shifts_ns.max()) * (len(kept) < len(known)), known[longest][2])
         by_arrival = (distance > reach).any() or max(distance[0], distance[-1]) > 2 * second
         error_ns += piece.error_ns * (bool(by_arrival) or len(kept) < len(known))
     changes = {

@@ -39,12 +39,23 @@ def with_imported(
         of_this_hub = {"markers": layout.markers, "damage": (), "lost_agents": {}}
         layout = _refitted(restored, rig, refits).model_copy(update=of_this_hub)
     added = [_with_gaps(s, layout.duration_ns) for each in given.values() for s in each.streams]
+    sources = {span.source for span in layout.timecodes.spans}
+    if all(
+        p.latency_known for s in layout.streams if s.description.name in sources for p in s.pieces
+    ):
+        added = [_without_latency(stream) for stream in added]
     streams = sorted([*layout.streams, *added], key=lambda stream: stream.description.name)
     spans = [span for each in given.values() for span in each.timecodes.spans]
     timecodes = layout.timecodes
     if spans and not timecodes.spans:
         timecodes = _in_turn(spans, layout.duration_ns)
     return layout.model_copy(update={"streams": tuple(streams), "timecodes": timecodes})
+
+
+def _without_latency(stream: StreamLayout) -> StreamLayout:
+    """A file that timecode places is as late as the session's source of timecode."""
+    pieces = (p.less_latency(0, "timecode") if p.method == "timecode" else p for p in stream.pieces)
+    return stream.model_copy(update={"pieces": tuple(pieces)})
 
 
 def _with_gaps(stream: StreamLayout, duration_ns: int) -> StreamLayout:

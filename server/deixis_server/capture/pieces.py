@@ -12,8 +12,8 @@ from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.fields import Frozen
 from deixis_server.storage.streams import BatchInfo, Stream
 
-# The last three are of imported files only: the session is on the file's own clock, the file's
-# sound was matched to the session's, or somebody said where the file begins.
+# The last two are of imported files only: the session is on the file's own clock, or somebody said
+# where the file begins.
 Method = Literal["device_clock", "timecode", "arrival", "wall_time", "file", "stated"]
 LatencySource = Literal["rig", "timecode", "calibration"]
 
@@ -55,7 +55,7 @@ class Piece(Frozen):
     @property
     def latency_known(self) -> bool:
         """Whether the error bound is against the moment itself, and not a delayed copy of it."""
-        return self.method == "device_clock" or self.latency_from is not None
+        return self.method in ("device_clock", "file") or self.latency_from is not None
 
     @property
     def extent_ns(self) -> tuple[int, int]:

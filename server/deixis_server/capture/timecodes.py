@@ -35,6 +35,9 @@ class Comparison(Frozen):
     agrees: bool = Field(description="Throughout")
     agrees_at_end: bool
     same_rate: bool
+    may_be_misjammed: bool = Field(
+        default=False, description="At the end it agrees only if a frame or more is latency"
+    )
 
 
 class Timecodes(Frozen):
@@ -85,6 +88,8 @@ class _Lateness:
     late_ns: Ints
     agrees: Array
     anchor: Piece
+    # The whole frames of its lateness, which a generator that was jammed wrongly would give too.
+    misjam_ns: int
 
 
 def synchronise(streams: list[Placed]) -> Timecodes:
@@ -147,8 +152,17 @@ def _lateness(source: _Source, row: int, anchors: list[_Source]) -> list[_Latene
             agrees = (lowest_ns < late_ns) & (late_ns < highest_ns)
             agrees &= source.rate.labels_per_s == anchor.rate.labels_per_s
             if agrees.any() or not reach_ns:
-                found.append(_Lateness(np.flatnonzero(seen), late_ns, agrees, its))
+                misjam_ns = _whole_frames_ns(late_ns[agrees], source, anchor)
+                found.append(_Lateness(np.flatnonzero(seen), late_ns, agrees, its, misjam_ns))
     return sorted(found, key=lambda part: int(part.rows[-1]))
+
+
+def _whole_frames_ns(late_ns: Ints, source: _Source, anchor: _Source) -> int:
+    # Cameras that run free date their timecode late, which hides some of the source's lateness.
+    hidden_ns = anchor.placed.stream.description.stamp_error_ns + MILLISECOND_NS
+    period_ns = source.rate.period_ns
+    most_ns = abs(np.median(late_ns)) + min(hidden_ns, period_ns / 2) if len(late_ns) else 0
+    return round(most_ns // period_ns * period_ns)
 
 
 def _compare(source: _Source, anchor: _Source, parts: list[_Lateness]) -> Comparison:
@@ -161,6 +175,7 @@ def _compare(source: _Source, anchor: _Source, parts: list[_Lateness]) -> Compar
         agrees=all(part.agrees.all() for part in parts),
         agrees_at_end=parts[-1].agrees[-1],
         same_rate=source.rate.labels_per_s == anchor.rate.labels_per_s,
+        may_be_misjammed=parts[-1].misjam_ns > 0,
     )
 
 
@@ -181,7 +196,10 @@ def _move_audio(source: _Source, found: list[list[_Lateness]]) -> None:
     ]
     for _, of_piece in groupby(known, lambda each: (each[0].audio.stream.id, each[0].row)):
         (carried, *_), samples, parts = zip(*of_piece, strict=True)
-        pairs = [(at[p.agrees], p.late_ns[p.agrees]) for at, p in zip(samples, parts, strict=True)]
+        pairs = [
+            (at[p.agrees], p.late_ns[p.agrees], p.misjam_ns)
+            for at, p in zip(samples, parts, strict=True)
+        ]
         weakest = max((part.anchor for part in parts), key=lambda p: p.error_ns or 2**62)
         audio, rate_hz = carried.audio, carried.audio.stream.description.nominal_rate_hz or 1
         audio.pieces[carried.row] = moved(audio.pieces[carried.row], pairs, weakest, rate_hz)

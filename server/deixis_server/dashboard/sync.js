@@ -11,11 +11,12 @@ const LATENCY_FROM = { rig: "by the rig file", timecode: "by timecode", calibrat
 /** @param {Placement | null} placement @returns {(Node | string | false)[]} */
 export function timing(placement) {
   if (!placement) return [];
-  const { method, error_ns, latency_known, latency_ns, latency_from, drift_ppm } = placement;
-  const error = error_ns === null ? "" : `, ±${(error_ns / 1e6).toFixed(1)} ms`;
+  const { method, error_ns, error_without_latency_ns, latency_ns, latency_from, drift_ppm } = placement;
+  const bound = (/** @type {number} */ ns) => `±${(ns / 1e6).toFixed(1)} ms`;
+  const error = error_ns === null ? ", error unknown" : `, ${bound(error_ns)}`;
   const notes = [
-    !latency_known && "plus the device’s own latency",
-    latency_from && `${(latency_ns / 1e6).toFixed(1)} ms of latency removed ${LATENCY_FROM[latency_from]}`,
+    error_ns === null && error_without_latency_ns !== null && `${bound(error_without_latency_ns)} plus the device’s latency, which is unknown`,
+    latency_from && latency_ns !== 0 && `${(latency_ns / 1e6).toFixed(1)} ms of latency removed ${LATENCY_FROM[latency_from]}`,
     drift_ppm !== null && `drift ${Math.round(drift_ppm) || 0} ppm`,
   ];
   return [`By ${method.replace("_", " ")}${error}`, make("small", {}, notes.filter(Boolean).join(" · "))];

@@ -68,7 +68,7 @@ def sync_plot(layout: Layout) -> bytes:
         unused = _OF_FILES.keys() - {piece.method for each in streams for piece in each.pieces}
         keyed = {name: colour for name, colour in _COLOURS.items() if name not in unused}
         patches = [Patch(color=c, label=name.replace("_", " ")) for name, c in keyed.items()]
-        key.legend(handles=patches, loc="upper left", frameon=False, title="+ : plus its latency")
+        key.legend(handles=patches, loc="upper left", frameon=False, title="? : unknown latency")
         figure.savefig(picture := io.BytesIO(), format="svg", metadata={"Date": None})
     return picture.getvalue()
 
@@ -94,13 +94,10 @@ def _draw_cover(axes: "Axes", row: int, stream: StreamLayout, duration_ns: int) 
 def _draw_bound(axes: "Axes", row: int, stream: StreamLayout, duration_ns: int) -> None:
     if not (placed := placement(stream, duration_ns)):
         return
-    error_ms = max(0.011, (placed.error_ns or 0) / MILLISECOND_NS)
+    error_ns = placed.error_without_latency_ns
+    error_ms = max(0.011, (error_ns or 0) / MILLISECOND_NS)
     axes.barh(row, error_ms, 0.7, color=_COLOURS[placed.method])
-    text = (
-        "unknown"
-        if placed.error_ns is None
-        else f"{error_ms:.2f}{' +' * (not placed.latency_known)}"
-    )
+    text = "unknown" if error_ns is None else f"{error_ms:.2f}{' + ?' * (not placed.latency_known)}"
     axes.text(min(error_ms, 1000) * 1.2, row, text, va="center")
 
 

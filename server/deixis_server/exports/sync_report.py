@@ -27,7 +27,10 @@ _DRIFT_KNOWN_AFTER_NS = 10 * SECOND_NS
 class Placement(Frozen):
     method: Method = Field(description="The weakest used for any of the stream's samples")
     error_ns: int | None = Field(
-        description="Null if unknown. Unless `latency_known`, the device's latency comes on top"
+        description="Against the moment itself. Null if that, or the device's latency, is unknown"
+    )
+    error_without_latency_ns: int | None = Field(
+        default=None, description="The same, but for any constant latency that is unknown"
     )
     measured_rate_hz: float | None
     drift_ppm: float | None = Field(
@@ -108,12 +111,15 @@ def placement(stream: StreamLayout, duration_ns: int) -> Placement | None:
     elif longest.uneven and longest.uneven.period_ns > 1:
         rate_hz = SECOND_NS / longest.uneven.period_ns
     rate_hz, drift_ppm = stream.measured or (rate_hz, drift_ppm)
+    error_ns = max(errors_ns) if len(errors_ns) == len(pieces) else None
+    latency_known = all(piece.latency_known for piece in pieces)
     return Placement(
         method=max((piece.method for piece in pieces), key=_BEST_TO_WORST.index),
-        error_ns=max(errors_ns) if len(errors_ns) == len(pieces) else None,
+        error_ns=error_ns if latency_known else None,
+        error_without_latency_ns=error_ns,
         measured_rate_hz=rate_hz,
         drift_ppm=drift_ppm,
-        latency_known=all(piece.latency_known for piece in pieces),
+        latency_known=latency_known,
         latency_ns=longest.latency_ns,
         latency_from=longest.latency_from,
     )

@@ -79,6 +79,7 @@ class TimecodeLock:
 
     def findings(self, now: Instant, has_source: bool) -> list[Finding]:
         found = [_disagreement(each) for each in self._comparisons if not each.agrees_at_end]
+        found += [_misjam(c) for c in self._comparisons if c.agrees_at_end and c.may_be_misjammed]
         span = self._counting(now)
         if self._rig.checks.timecode and not (span and now.ns - span.end_ns < 2 * _LOCKED_NS):
             lost = has_source or span is not None
@@ -124,4 +125,16 @@ def _disagreement(comparison: Comparison) -> Finding:
         code="timecode_disagrees",
         subject=comparison.source,
         message=f"The timecode of {comparison.source} {fault} {comparison.anchor}. {advice}",
+    )
+
+
+def _misjam(comparison: Comparison) -> Finding:
+    late_ms = comparison.late_ns / MILLISECOND_NS
+    return Finding(
+        code="implausible_latency",
+        subject=comparison.source,
+        message=f"The timecode of {comparison.source} is {abs(late_ms):.0f} ms "
+        f"{'behind' if late_ms > 0 else 'ahead of'} {comparison.anchor}, which is about a frame "
+        "or more. Jam the generators again. If the figure stays, it is the device's latency: "
+        "give it as latency_ms in the rig file.",
     )

@@ -210,7 +210,7 @@ class Streams:
     ) -> records.Stream:
         kept = stream and stream.model_copy(update={"pieces": self.fitness.pieces(stream)})
         placed = kept and placement(kept, self._session.layout.duration_ns)
-        error_ns = placed.error_ns if placed else None
+        error_ns = placed.error_without_latency_ns if placed else None
         own = self.quality(each for each in self.fitness.quality if each.stream_id == stream_id)
         return records.Stream(
             path=f"{self._to}/{path.name}",
