@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 from deixis.fields import new_id
 from deixis_server.storage.database import Database
 from tests.support import speech
-from tests.support.annotating import invite, log_in, worker_settings
+from tests.support.annotating import invite, log_in, start_labelling, worker_settings
 from tests.support.bench import Bench, Playback
 from tests.support.processes import TOKEN, free_port, stream_of, until
 from tests.support.referring import Talk, Verifying, changed
@@ -66,7 +66,7 @@ def test_two_annotators_correct_speech_and_references(start_hub, postgres, label
 
     until(lambda: hub.progress(session)["tasks"]["open"])
     log_in(page, label_studio)
-    page.goto(correcting)
+    start_labelling(page, correcting)
     boxes = page.locator(".lsf-outliner textarea")
     expect(boxes).to_have_count(2)
     for box, text in zip(boxes.all(), TEXTS.values(), strict=True):

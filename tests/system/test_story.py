@@ -70,7 +70,7 @@ def test_record_correct_and_export(start_hub, postgres, label_studio, page):
     labelling_url = page.get_by_text("Correct in Label Studio").get_attribute("href")
     log_in(page, label_studio)
     with page.expect_response(lambda response: "/media/clips/" in response.url) as clip:
-        start_labelling(page, labelling_url.partition("?")[0])
+        start_labelling(page, labelling_url)
     assert clip.value.ok
     # A task with a doubtful chunk is queued first, and the cuts vary with the sound's timing.
     if any(segment["flags"] for segment in recognised):
