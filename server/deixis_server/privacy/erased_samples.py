@@ -143,7 +143,9 @@ def _with_states_in_force(
     """A neighbour opens with the last state before it, and so will any later session."""
     instants_ns = [until_ns + 1, *(since_ns for since_ns, _ in windows)]
     lasts = (streams.last_filled_batch(tx, stream_id, epoch, at_ns) for at_ns in instants_ns)
-    return windows + [(each.until_host_ns - 1, each.until_host_ns - 1) for each in lasts if each]
+    # A stream's first batch may have no length.
+    within_ns = (max(each.since_host_ns, each.until_host_ns - 1) for each in lasts if each)
+    return windows + [(at_ns, at_ns) for at_ns in within_ns]
 
 
 def _windows(tx: Transaction) -> Callable[[str, str, int], Window]:
