@@ -3,10 +3,11 @@
 import json
 
 import pytest
+from playwright.sync_api import expect
 
 from deixis_server.privacy import recalls
 from deixis_server.storage import releases
-from tests.support.processes import deixis, until
+from tests.support.processes import TOKEN, deixis, until
 from tests.support.studies import PEOPLE, Files, freeze
 
 pytestmark = pytest.mark.timeout(600)
@@ -62,7 +63,24 @@ def test_names_are_judged_before_a_release_and_it_is_recalled_after(study, start
     study.consent(PEOPLE[4], release=False)
     assert f"Release v1 holds {PEOPLE[4]}, who has since refused" in run("releases").stdout
     assert [each["release"] for each in hub.get("/recalls")] == ["v1"]
+    assert "Recall all its copies" in run("release", "v1", "--fetch").stderr
     assert run("release", "v1", "--recalled").returncode == 0
     assert hub.get("/recalls") == []
     assert (hub.get("/releases/v1")["state"], hub.get("/releases/v1")["key"]) == ("erased", {})
     assert not list((hub.folder / "data/builds").rglob("*.zip"))
+
+
+def test_the_people_page_names_the_release_until_it_is_marked_as_recalled(
+    study, start_hub, tmp_path, page
+):
+    freeze(study, tmp_path / "v1", sessions=["last"])
+    hub = start_hub(study.database.url)
+    page.goto(f"{hub.url}/people?token={TOKEN}")
+    page.get_by_label(f"Consent of {PEOPLE[4]}").select_option("no")
+    for _ in range(2):
+        expect(page.locator("#recalls")).to_contain_text(f"release v1. It holds {PEOPLE[4]}, who")
+        page.reload()
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Mark as recalled…").click()
+    expect(page.locator("#recalls")).to_be_empty()
+    assert hub.get("/releases/v1")["recalled"]

@@ -55,7 +55,7 @@ def list_recalls(hub: HubParam, page: Paging) -> list[recalls.Recall]:
 @router.post("/releases/{name}/recalled", status_code=204)
 def mark_recalled(hub: HubParam, name: str) -> None:
     """Say that all other copies have been recalled. The hub then deletes its own."""
-    recalls.mark_recalled(hub.database, hub.builder.discard, name)
+    recalls.mark_recalled(hub.database, hub.erase_builds, name)
 
 
 @router.get("/sessions/{session_id}/names")

@@ -4,6 +4,7 @@ import { call, causeOf } from "./api.js";
 import { find, make, plural, render, setText } from "./dom.js";
 import { Field, fieldAt, saveFields } from "./edits.js";
 import { showNavigation } from "./navigation.js";
+import { showRecalls } from "./recalls.js";
 
 /**
  * @typedef {{release: boolean, audio: boolean, note: string}} Consent
@@ -44,6 +45,7 @@ async function load() {
   rows = new Map(people.map(({ pseudonym }) => [pseudonym, rows.get(pseudonym) ?? row(pseudonym)]));
   for (const person of people) rows.get(person.pseudonym)?.show(person);
   render(find("people", HTMLElement), [...rows.keys()], () => [...rows.values()].map(({ element }) => element));
+  await showRecalls();
 }
 
 const refresh = () => attempt("The participants cannot be listed", load);

@@ -78,10 +78,6 @@ def listed(database: Database) -> list[Recall]:
         return due(tx)
 
 
-def releases_of(database: Database, pseudonym: str) -> list[str]:
-    return [each.release for each in listed(database) if pseudonym in each.participants]
-
-
 def refuse_download(database: Database, build_id: str) -> None:
     """The hub hands out no further copy of a release that must be recalled."""
     with database.read() as tx:
