@@ -1,6 +1,7 @@
 """Personal tags, marks, corrected microphones and withdrawals, with a real Label Studio."""
 
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
@@ -9,12 +10,13 @@ from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError
 from deixis_server.annotation import form, links, reference_form
 from deixis_server.annotation.label_studio import REFERENCES, TRANSCRIPTS
-from deixis_server.exports.transcript import transcript
 from deixis_server.jobs.correction import Correction
 from deixis_server.privacy import tags
-from deixis_server.privacy.masking import masking
+from deixis_server.releases import likely_names
+from deixis_server.session.model import Session
+from deixis_server.session.transcript import transcript
 from deixis_server.settings import Settings
-from deixis_server.storage import tasks
+from deixis_server.storage import tasks, transcripts
 from tests.support.annotating import log_in, start_labelling
 from tests.support.processes import until
 from tests.support.referring import Talk, Verifying
@@ -25,8 +27,8 @@ TEXTS = ["Zebulon bought the sofa last spring.", "It stands by the wall."]
 class Study:
     """A talk, and the worker's dealings with both of its projects."""
 
-    def __init__(self, database, label_studio, aligner, hub_url="http://127.0.0.1:1"):
-        self.talk = Talk(database, TEXTS, aligner)
+    def __init__(self, database, label_studio, aligner, hub_url="http://127.0.0.1:1", texts=TEXTS):
+        self.talk = Talk(database, texts, aligner)
         self.verifying = Verifying(self.talk, label_studio)
         self.annotator = self.verifying.annotator
         self.transcripts = self.verifying.remote.ensure_project(database.id)
@@ -53,14 +55,15 @@ class Study:
     def recording(self):
         return self.talk.bench.open(self.talk.session)
 
+    def masking(self):
+        return likely_names.masking(Session(self.recording()))
+
     def hidden(self):
-        masks = masking(self.recording())
+        flags = self.masking().hidden
         return [
             word
-            for s in transcript(self.recording()).segments
-            for word, hide in zip(
-                s.text.split(), masks.hidden(s.start, s.end, s.text, s.words), strict=True
-            )
+            for each in transcript(self.recording()).segments
+            for word, hide in zip(each.text.split(), flags[each.id], strict=True)
             if hide
         ]
 
@@ -122,6 +125,47 @@ def test_a_project_from_before_gains_the_label_and_keeps_what_the_lab_changed(st
         assert config.count('value="personal"') == 1
 
 
+def test_likely_names_open_as_personal_in_both_tasks_and_can_be_cleared(
+    sqlite, label_studio, aligner, start_hub, page
+):
+    """Each word lasts 0.4 s. Java is cleared on the waveform, and Ikea in the text."""
+    texts = ["Zebulon got the Java sofa there"]
+    with closing(Study(sqlite, label_studio, aligner, texts=texts)) as study:
+        with sqlite.write() as tx:
+            (chunk,) = transcripts.of_session(tx, study.talk.session)
+            edges = range(chunk.current.start_frame, chunk.current.end_frame, 6400)
+            words = tuple(map(transcripts.Word, texts[0].split(), edges, edges[1:]))
+            transcripts.revise(tx, chunk, replace(chunk.current, words=words))
+        hub = start_hub(sqlite.url)
+        study.sync()
+        log_in(page, label_studio)
+        start_labelling(page, hub.get("/services")["transcripts_url"])
+        expect(page.get_by_text("Grey marks a likely name.")).to_be_visible()
+        proposed = page.locator(".lsf-outliner-item", has_text="personal")
+        expect(proposed).to_have_count(2)
+        expect(proposed.last.locator("textarea")).to_have_value("Java")
+        proposed.last.click()
+        page.locator(".lsf-label", has_text="not personal").click()
+        page.get_by_role("button", name="Submit current annotation").click()
+        until(lambda: study.sync() or study.remote()[1])
+        session = Session(study.recording())
+        assert (len(session.personal_ranges), len(session.cleared_names)) == (1, 1)
+        assert [each.text for each in session.transcript.segments] == texts
+        assert study.hidden() == ["Zebulon"]
+
+        study.talk.correct(0, "Zebulon got the Java sofa Ikea")
+        study.sync()
+        page.goto(f"{hub.get('/services')['references_url']}?labeling=1")
+        expect(page.get_by_text("Grey marks a likely name.")).to_be_visible()
+        prefilled = [p["value"] for p in study.verifying.prefill() if p["from_name"] == "privacy"]
+        assert [each["text"] for each in prefilled] == ["Zebulon", "Ikea"]
+        proposed.filter(has_text="Ikea").click()
+        page.locator(".lsf-label", has_text="not personal").click()
+        page.get_by_role("button", name="Submit current annotation").click()
+        until(lambda: study.sync() or study.talk.tasks()[-1].state == "verified")
+        assert study.hidden() == ["Zebulon"]
+
+
 def test_an_annotator_tags_a_range_and_a_name_and_a_withdrawal_empties_both_projects(
     sqlite, label_studio, aligner, start_hub, page
 ):
@@ -131,7 +175,7 @@ def test_an_annotator_tags_a_range_and_a_name_and_a_withdrawal_empties_both_proj
         log_in(page, label_studio)
         start_labelling(page, hub.get("/services")["transcripts_url"])
         until(lambda: page.locator(".lsf-time-box__input-time").last.input_value() > "00:00:06")
-        page.locator(".lsf-label", has_text="personal").click()
+        page.locator(".lsf-label", has_text="personal").first.click()
         wave = page.locator("#waveform-layer-main").bounding_box()
         with sqlite.read() as tx:
             (task,) = tasks.of_session(tx, study.talk.session)
@@ -156,7 +200,7 @@ def test_an_annotator_tags_a_range_and_a_name_and_a_withdrawal_empties_both_proj
 
         page.goto(f"{hub.get('/services')['references_url']}?labeling=1")
         expect(page.locator(".said .htx-highlight").first).to_be_visible()
-        page.locator(".lsf-label", has_text="personal").click()
+        page.locator(".lsf-label", has_text="personal").first.click()
         said = page.locator(".said .lsf-htx-richtext").bounding_box()
         page.mouse.dblclick(said["x"] + 20, said["y"] + said["height"] / 2)
         expect(page.locator(".said .htx-highlight").first).to_have_text("Zebulon")
@@ -167,9 +211,10 @@ def test_an_annotator_tags_a_range_and_a_name_and_a_withdrawal_empties_both_proj
         assert overlapped
         assert {"Zebulon", *overlapped} <= set(study.hidden())
         assert "sofa" not in study.hidden()
-        name, (since_ns, until_ns) = segments[0].words[0], masking(study.recording()).ranges_ns[0]
+        name = segments[0].words[0]
+        since_ns, until_ns = study.masking().silenced_ns(7 * SECOND_NS)[0]
         assert since_ns < name.start * SECOND_NS < name.end * SECOND_NS < until_ns
-        assert masking(study.recording()).scrub("ZEBULON's sofa") == "[personal]'s sofa"
+        assert study.masking().scrub("ZEBULON's sofa") == "[personal]'s sofa"
 
         who = {"participants": [{"pseudonym": "P1", "role": "main"}]}
         hub.http.patch(f"/sessions/{study.talk.session}", json=who).raise_for_status()

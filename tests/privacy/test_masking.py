@@ -6,7 +6,8 @@ from pydantic import ValidationError
 from deixis.errors import BadInputError, NotFoundError
 from deixis_server.privacy import tags
 from deixis_server.privacy.tags import TimeRange
-from deixis_server.releases.likely_names import masking
+from deixis_server.releases import likely_names
+from deixis_server.session.model import Session
 from deixis_server.session.transcript import transcript
 from deixis_server.storage.transcripts import Word
 from tests.support.referring import RATE_HZ, Talk
@@ -21,6 +22,10 @@ def recording(sqlite):
     words = [Word(w, round(a * RATE_HZ), round(b * RATE_HZ)) for w, (a, b) in TIMES_S.items()]
     talk.correct(0, words=tuple(words))
     return talk.bench.open(talk.session)
+
+
+def masking(recording):
+    return likely_names.masking(Session(recording))
 
 
 def hidden(recording):

@@ -4,6 +4,7 @@ The names in the real transcripts are model-labelled.
 """
 
 import json
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -75,6 +76,17 @@ def test_little_is_proposed_in_real_talk_about_rooms_which_names_nobody(corpus, 
     assert sum(len(found(*talk)) for talk in talks) <= most
 
 
+def test_under_5_in_1000_words_are_proposed_in_typed_dialogues_about_photographs():
+    """Most are brands, places, rare words and typing mistakes."""
+    lines = real("referents/vispro_val.jsonl").read_text("utf-8").splitlines()
+    talks = [
+        [re.sub(r" (n't|'\w+)", r"\1", " ".join(each)) for each in json.loads(line)["sentences"]]
+        for line in lines
+    ]
+    words = sum(len(re.findall(r"[\w']+", text)) for talk in talks for text in talk)
+    assert 0 < sum(len(found(*talk)) for talk in talks) < 0.005 * words
+
+
 def segments_of(*texts):
     """Word n of text m lasts from 100 m + n for a second."""
     return [
@@ -135,7 +147,9 @@ def test_any_text_gives_spans_within_it_and_a_flag_for_each_token(text):
 
 
 def test_a_proposal_counts_as_it_was_submitted_and_not_at_all_in_a_skip():
-    kept, other = personal_spans.proposed_spans("Anna likes Java.", [])
+    kept, other = personal_spans.proposed_spans(
+        SimpleNamespace(text="Anna likes Java.", frames=(0, 1), earlier=())
+    )
     other["value"]["labels"] = ["not personal"]
     read = personal_spans.readable({"result": [kept, other]})
     assert [(each.start, each.end, each.cleared) for each in read] == [

@@ -87,7 +87,7 @@ def test_tasks_wait_for_their_transcript_and_come_in_spoken_order(new_lab):
     assert lab.tasks()[2]["data"]["earlier"].splitlines()[1:3] == [f"main: {t}" for t in texts[:2]]
     form = LabelInterface(reference_form.LABEL_CONFIG)
     filled = {part["from_name"] for part in lab.prefill()}
-    assert filled == {control.name for control in form.controls} - {"privacy"}
+    assert filled == {control.name for control in form.controls}  # "ab" is taken for a name.
 
 
 def test_a_transcript_left_open_holds_later_tasks_back_only_for_a_while(new_lab, monkeypatch):

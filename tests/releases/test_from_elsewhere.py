@@ -7,9 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 import soundfile
 
-from deixis_server.capture.recordings import Recordings
 from deixis_server.exports.archive import archive
 from deixis_server.imports.restoring import restore
+from deixis_server.session.model import Sessions
 from deixis_server.storage import sessions, speech_jobs
 from deixis_server.storage.sessions import Participant
 from tests.support.lab_files import run_import
@@ -93,7 +93,9 @@ def test_motives_export_keeps_its_frames_and_loses_its_date(release_of):
 def test_a_restored_session_gives_the_release_that_it_gives_at_home(study, sqlite, tmp_path):
     """With its consent and personal tags, and no worker."""
     zipped = tmp_path / "session.zip"
-    zipped.write_bytes(b"".join(archive(Recordings(study.database).open(study.ids[0]), tmp_path)))
+    zipped.write_bytes(
+        b"".join(archive(Sessions(study.database, tmp_path).open(study.ids[0]), tmp_path))
+    )
     restore(sqlite, zipped, lambda *_: None)
     home = freeze(study, tmp_path / "home", sessions=study.ids[:1], streams=True)
     away = freeze(Labels(sqlite), tmp_path / "away", streams=True)

@@ -80,7 +80,7 @@ def _choices(task: ReferenceTask) -> set[object]:
 
 def _whole_tag(tx: Transaction, task: ReferenceTask, annotation: Annotation) -> list[Tag]:
     """With no answer, it is not known which text its spans are of, so the utterance is hidden."""
-    if not any(personal_spans.readable(annotation)):
+    if all(span.cleared for span in personal_spans.readable(annotation)):
         return []
     (chunk,) = transcripts.of_id(tx, task.chunk_id)
     frames = [frame for offer in task.offers for frame in offer["frames"]]
@@ -98,7 +98,8 @@ def _tag(
 ) -> Tag:
     """Anchored to the audio, so that no later change to the text uncovers it."""
     tag_id = personal_spans.tag_id(task.id, annotation, span)
-    if made := [each for each in personal.of_session(tx, task.session_id) if each.id == tag_id]:
+    stored = personal.of_session(tx, task.session_id, span.cleared)
+    if made := [each for each in stored if each.id == tag_id]:
         return made[0]
     (chunk,) = transcripts.of_id(tx, task.chunk_id)
     alignment = alignments.of_session(tx, task.session_id).get(chunk.id)
@@ -106,7 +107,7 @@ def _tag(
     frames = frames or task.offers[answer.offer]["frames"]
     where = (min(frames), max(frames), answer.author, chunk.source.stream_id, chunk.source.run)
     text = answer.text[max(int(span.start), 0) : int(span.end)]
-    return Tag(tag_id, task.session_id, *where, task.id, text)
+    return Tag(tag_id, task.session_id, *where, task.id, text, span.cleared)
 
 
 def _supersede(tx: Transaction, task: ReferenceTask) -> None:

@@ -65,7 +65,7 @@ def apply(
     state, detail = unanswered(annotations)
     if given or not faults:
         state, detail = _revise_chunks(tx, task, given, chosen) or (state, detail)
-    tags = [_tag(task, s, rate_hz, a) for a in annotations for s in personal_spans.readable(a)]
+    tags = [_tag(tx, task, s, rate_hz, a) for a in annotations for s in personal_spans.readable(a)]
     if faults:
         state, detail = "invalid", next(iter(faults.values()))
         personal.add(tx, tags)
@@ -155,13 +155,25 @@ def _read(
     return TranscriptAnswer(annotation=str(annotation["id"]), author=author, regions=regions)
 
 
-def _tag(task: Task, span: personal_spans.Span, rate_hz: int, annotation: Annotation) -> Tag:
+def _tag(
+    tx: Transaction, task: Task, span: personal_spans.Span, rate_hz: int, annotation: Annotation
+) -> Tag:
     source, length = task.source, task.end_frame - task.start_frame
     start, end = (
         task.start_frame + round(min(max(s * rate_hz, 0), length)) for s in (span.start, span.end)
     )
     tag_id, author = personal_spans.tag_id(task.id, annotation, span), editor_of(annotation)
-    return Tag(tag_id, source.session_id, start, end, author, source.stream_id, source.run, task.id)
+    where = (start, end, author, source.stream_id, source.run)
+    # By its word, since the aligner may later put a neighbour under the region.
+    text = _word_at(tx, task, (start + end) // 2) if span.cleared else ""
+    return Tag(tag_id, source.session_id, *where, task.id, text, span.cleared)
+
+
+def _word_at(tx: Transaction, task: Task, frame: int) -> str:
+    """As it was recognised or imported."""
+    said = (each for chunk in transcripts.of_task(tx, task.id) for each in chunk.revisions[::-1])
+    words = (word for each in said for word in each.words)
+    return next((each.word for each in words if each.start_frame <= frame < each.end_frame), "")
 
 
 def unanswered(annotations: Sequence[Annotation]) -> tuple[str, str]:

@@ -4,6 +4,7 @@ from typing import Any, get_args
 
 from deixis.clocks import SECOND_NS
 from deixis.fields import Role
+from deixis_server.annotation import personal_spans
 from deixis_server.annotation.form import (
     OTHER_SPEAKER,
     PREDICTION_VERSION,
@@ -13,6 +14,7 @@ from deixis_server.annotation.form import (
 )
 from deixis_server.capture import audio
 from deixis_server.capture.recordings import Recording
+from deixis_server.privacy.names import NameFinder
 from deixis_server.speech.doubts import REASONS
 from deixis_server.storage import transcripts
 from deixis_server.storage.sessions import Session
@@ -57,6 +59,7 @@ class Payloads:
             if not chunk.current.deleted
         ]
         self._chunks = sorted(timed, key=lambda pair: pair[0])
+        self._names = NameFinder(chunk.current.text for _, chunk in timed)
 
     def make(self, task: Task, clip_url: str) -> dict[str, Any]:
         session = self._recording.session
@@ -80,10 +83,16 @@ class Payloads:
             for start_ns, chunk in self._chunks
             if task.start_ns - _CONTEXT_BEFORE_NS <= start_ns < end_ns
         ]
-        data = {
-            "title": f"{title_of(session, task.start_ns)}. Microphone: {task.speaker}"
+        title = (
+            f"{title_of(session, task.start_ns)}. Microphone: {task.speaker}"
             + ". Click each region, and choose its speaker" * (task.speaker == UNKNOWN_SPEAKER)
-            + _warning(own),
+            + _warning(own)
+        )
+        names = personal_spans.proposed_regions(self._names, own, task.start_frame, rate_hz)
+        data = {
+            "title": f"{title.removesuffix('.')}. {personal_spans.PROPOSAL_HELP}"
+            if names
+            else title,
             "flags": " ".join(sorted({flag for chunk in own for flag in chunk.current.flags})),
             "asr_text": " ".join(region.text for region in regions),
             "audio": clip_url,
@@ -93,7 +102,7 @@ class Payloads:
             "session_id": session.id,
             "hub_key": task.id,
         }
-        prediction = {"model_version": PREDICTION_VERSION, "result": to_results(regions)}
+        prediction = {"model_version": PREDICTION_VERSION, "result": to_results(regions) + names}
         return {"data": data, "predictions": [prediction]}
 
     def _time_ns(self, source: transcripts.Source, frame: int) -> int:

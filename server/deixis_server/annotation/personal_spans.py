@@ -2,18 +2,21 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from deixis.errors import BadInputError, describe_invalid
-from deixis_server.privacy.names import NameFinder
+from deixis_server.privacy.names import NameFinder, words_of
+from deixis_server.references.labels import Offer
 from deixis_server.storage.alignments import StoredAlignment
+from deixis_server.storage.personal import Tag
 from deixis_server.storage.transcripts import Chunk
 
 CONTROL = "privacy"
+PROPOSAL_HELP = "Grey marks a likely name. If it is not personal, select it and pick not personal."
 
 _CLEARED = "not personal"
 _CLEARED_LABEL = (
@@ -47,7 +50,7 @@ def proposed_regions(
 ) -> list[dict[str, Any]]:
     """Over the likely names in a clip that begins at that frame. A name whose time is not known
     gets no region, and is proposed on the text and before a release."""
-    spans = []
+    spans, written = [], []
     for said in (each.current for each in chunks):
         if len(said.words) == len(tokens := list(re.finditer(r"\S+", said.text))):
             names = finder.find(said.text)
@@ -60,13 +63,30 @@ def proposed_regions(
                     # Whisper's edges are rough, and a word that is touched is masked whole.
                     edge = (end - start) / 4
                     spans.append({"start": (start + edge) / rate_hz, "end": (end - edge) / rate_hz})
-    return _proposed("audio", spans)
+                    written.append(token[0])
+    regions = _proposed("audio", spans)
+    # The list of regions then shows which word each is.
+    return regions + [
+        region | {"from_name": "text", "type": "textarea", "value": span | {"text": [word]}}
+        for region, span, word in zip(regions, spans, written, strict=True)
+    ]
 
 
-def proposed_spans(text: str, context: Iterable[str]) -> list[dict[str, Any]]:
-    """Over the likely names in a text."""
-    names = NameFinder([*(each.partition(": ")[2] for each in context), text]).find(text)
-    return _proposed("text", [{"start": n.start, "end": n.end, "text": n.written} for n in names])
+def proposed_spans(offer: Offer, cleared: Sequence[Tag] = ()) -> list[dict[str, Any]]:
+    """Over the likely names in its text. One that was cleared is not proposed again, since a
+    plain Submit would then make it personal after all."""
+    text, (first, end) = offer.text, offer.frames
+    here = (
+        each for each in cleared if not each.stream_id or (first <= each.end and each.start <= end)
+    )
+    kept = {word.key for each in here for word in words_of(each.text)}
+    finder = NameFinder([*(each.partition(": ")[2] for each in offer.earlier), text])
+    spans = (
+        {"start": name.start, "end": name.end, "text": name.written}
+        for name in finder.find(text)
+        if name.key not in kept
+    )
+    return _proposed("text", spans)
 
 
 def _proposed(over: str, spans: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:

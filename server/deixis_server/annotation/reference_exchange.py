@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from deixis_server.annotation import answering, links, reference_form
+from deixis_server.annotation import answering, links, personal_spans, reference_form
 from deixis_server.annotation.corrections import Annotation
 from deixis_server.annotation.form import PREDICTION_VERSION
 from deixis_server.annotation.mirror import Mirror
 from deixis_server.annotation.payload import title_of
 from deixis_server.references.labels import Offer
 from deixis_server.references.verdicts import answers
-from deixis_server.storage import reference_tasks, sessions
+from deixis_server.storage import personal, reference_tasks, sessions
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.reference_tasks import ReferenceTask
 
@@ -55,13 +55,16 @@ class ReferenceExchange(Mirror[ReferenceTask]):
     def _payloads(self, waiting: Sequence[ReferenceTask]) -> list[dict[str, Any]]:
         with self._database.read() as tx:
             known = {each: sessions.get(tx, each) for each in {t.session_id for t in waiting}}
+            cleared = {each: personal.of_session(tx, each, cleared=True) for each in known}
         payloads = []
         for task in waiting:
             session, offer = known[task.session_id], Offer(**task.offers[-1])
             title = title_of(session, offer.start_ns)
             keys = {"session_id": session.id, "hub_key": task.id, "version": len(task.offers) - 1}
             data = reference_form.to_data(offer, title) | keys | self._links(task.id, keys)
-            result = reference_form.to_results(task)
+            if names := personal_spans.proposed_spans(offer, cleared[session.id]):
+                data["proposals"] = f"{data['proposals']}\n{personal_spans.PROPOSAL_HELP}"
+            result = reference_form.to_results(task) + names
             prediction = {"model_version": PREDICTION_VERSION, "result": result}
             payloads.append({"data": data, "predictions": [prediction]})
         return payloads

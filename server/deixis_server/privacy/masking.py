@@ -141,7 +141,7 @@ class Masking:
             start_ns, end_ns = range_ns(each)
             if each.text:
                 is_named = any(word.key == other.key for other in words_of(each.text))
-                is_meant = is_named and _overlap((start_ns, end_ns), span_ns)
+                is_meant = is_named and _overlap((start_ns, end_ns), range_ns(segment))
             else:
                 is_meant = is_exact and span_ns[0] <= (start_ns + end_ns) // 2 < span_ns[1]
             if is_meant:
