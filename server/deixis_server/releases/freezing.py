@@ -46,9 +46,7 @@ def build(work: Work) -> Outcome:
     order, folder = Order(**work.request), work.folder / "release"
     archive = work.folder / f"{file_name(order.request.name)}.zip"
     opener = Sessions(work.database, work.settings.data_folder())
-    for done, session_id in enumerate(order.session_ids):
-        work.progress(_CHECKED * done / len(order.session_ids), "Checking samples")
-        opener.open_checked(session_id)
+    _refuse_new_damage(work, opener, order.session_ids)
     for _ in range(_ATTEMPTS):
         taken, opened = [], map(opener.open, order.session_ids)
         tagged = {name for each in opened for name in likely_names.masking(each).tagged_names}
@@ -71,6 +69,21 @@ def build(work: Work) -> Outcome:
     raise ConflictError(
         "Consent, personal tags or sessions kept changing while it was built. Ask again later."
     )
+
+
+def _refuse_new_damage(work: Work, opener: Sessions, session_ids: Sequence[str]) -> None:
+    """Damage becomes a gap once it is found, after which a session's labels are made again."""
+    damaged = []
+    for done, session_id in enumerate(session_ids):
+        work.progress(_CHECKED * done / len(session_ids), "Checking samples")
+        known = opener.open(session_id).layout.damage
+        if (checked := opener.open_checked(session_id)).layout.damage != known:
+            damaged.append(choosing.title(checked.details))
+    if damaged:
+        raise ConflictError(
+            f"Damaged samples were found in {choosing.some(damaged)}. See `deixis verify`. To "
+            "release them as gaps, let `deixis worker` catch up, and try again."
+        )
 
 
 class _Freezing:
