@@ -67,8 +67,12 @@ def test_two_annotators_correct_speech_and_references(start_hub, postgres, label
     until(lambda: hub.progress(session)["tasks"]["open"])
     log_in(page, label_studio)
     start_labelling(page, correcting)
-    boxes = page.locator(".lsf-outliner textarea")
+    boxes, names = (
+        page.locator(".lsf-outliner-item", has_text=label).locator("textarea")
+        for label in ("speech", "personal")
+    )
     expect(boxes).to_have_count(2)
+    assert [each.input_value().lower() for each in names.all()] == list(TEXTS)
     for box, text in zip(boxes.all(), TEXTS.values(), strict=True):
         box.fill(text)
     page.get_by_role("button", name=SUBMIT).click()
