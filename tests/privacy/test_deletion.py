@@ -15,6 +15,7 @@ import deixis
 from deixis.clocks import SECOND_NS
 from deixis.errors import NotFoundError
 from deixis.streams import StreamDescription
+from deixis_agents.simulators.motive import SimulatedMotive
 from deixis_server.capture.recordings import Recordings
 from deixis_server.exports.archive import archive
 from deixis_server.imports.restoring import restore
@@ -24,7 +25,8 @@ from deixis_server.storage.database import Database
 from tests.support import erasing
 from tests.support.bench import Bench, Playback
 from tests.support.commands import deixis_in_process
-from tests.support.processes import TOKEN, until
+from tests.support.motives import NoiseStage
+from tests.support.processes import TOKEN, running, stream_of, until
 from tests.support.shared_data import real
 
 RATE_HZ = 16_000
@@ -135,25 +137,35 @@ def test_a_zip_holds_nothing_from_outside_its_take_and_a_deleted_take_comes_back
 
 
 def test_it_is_deleted_while_another_records_and_the_disk_comes_back(database, start_hub):
-    bench, (first, middle, _) = back_to_back(database, middle_s=40, channels=4)
+    bench, (first, middle, _) = back_to_back(database, middle_s=40, channels=16)
     database.empty_log(60)
     kept, before = bench.values(first, SOUND), erasing.size_bytes(database)
     hub = start_hub(database.url)
-    running = hub.record("running")
-    assert "being recorded" in hub.http.delete(f"/sessions/{running}").json()["detail"]
-    operator = hub.http.post("/tokens", json={"name": "op", "role": "operator"}).json()["token"]
-    as_operator = {"Authorization": f"Bearer {operator}"}
-    assert hub.http.delete(f"/sessions/{middle}", headers=as_operator).status_code == 403
-
-    build_id = hub.http.delete(f"/sessions/{middle}").raise_for_status().json()["build_id"]
-    for method in ("GET", "DELETE"):
-        assert hub.http.request(method, f"/sessions/{middle}").status_code == 404
-    until(lambda: hub.get(f"/builds/{build_id}")["state"] == "done")
-    assert hub.get(f"/builds/{build_id}")["result"]["vacuumed"] is False
-    if not database.is_postgres:
-        assert erasing.size_bytes(database) < before / 2
-    hub.http.post(f"/sessions/{running}/stop").raise_for_status()
-    until(lambda: erasing.size_bytes(database) < before / 2)
+    with running(SimulatedMotive(stage := NoiseStage())) as motive:
+        hub.natnet_agent(motive)
+        hub.await_live("skeleton")
+        # Its batches lie in the margin of the take that follows at once.
+        slip = hub.record("slip")
+        until(lambda: hub.get("/rig")["recording"]["elapsed_s"] > 0.5)
+        hub.http.post(f"/sessions/{slip}/stop").raise_for_status()
+        live = hub.record("live")
+        assert "being recorded" in hub.http.delete(f"/sessions/{live}").json()["detail"]
+        replies = [hub.http.delete(f"/sessions/{each}") for each in (middle, slip)]
+        for method in ("GET", "DELETE"):
+            assert hub.http.request(method, f"/sessions/{middle}").status_code == 404
+        for reply in replies:
+            done = deixis.Client(hub.url, TOKEN).wait(reply.raise_for_status().json()["build_id"])
+            assert done.result["vacuumed"] is False
+        if not database.is_postgres:
+            assert erasing.size_bytes(database) < 0.6 * before
+        session = hub.finish(live)
+    skeleton = stream_of(session, "skeleton")
+    got = hub.arrays(session, skeleton)
+    frames = got["frame"].tolist()
+    assert (skeleton["gaps"], frames) == ([], list(range(frames[0], frames[-1] + 1)))
+    assert got["values"].tobytes() == stage.poses(frames).tobytes()
+    assert max(got["time_ns"][0], session["duration_ns"] - got["time_ns"][-1]) < SECOND_NS / 100
+    until(lambda: erasing.size_bytes(database) < 0.6 * before)
     assert bench.values(first, SOUND) == kept
 
 

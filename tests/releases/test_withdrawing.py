@@ -1,8 +1,11 @@
 """A participant withdraws from a real hub that is making releases."""
 
+import shutil
+
 import pytest
 
 from deixis_server.storage import builds, releases
+from tests.support.games import write_swatches
 from tests.support.processes import deixis, until
 from tests.support.studies import PEOPLE, Files
 
@@ -37,6 +40,35 @@ def test_no_release_is_left_that_holds_them(study, start_hub, tmp_path):
     assert "queued was erased when a participant withdrew" in fetched.stderr
     assert hub.http.post("/releases", json={"name": "queued"}).status_code == 409
     assert hub.get(f"/participants/{partner}/withdrawal")["releases"] == ["queued", "running"]
+
+
+def test_games_that_were_dealt_from_their_release_go_and_no_more_are_dealt(
+    published, study, start_hub, tmp_path
+):
+    write_swatches(tmp_path / "swatches")
+    (experiment := tmp_path / "games.toml").write_text(
+        f"sets.rooms.path = '{published.folder}'\nsets.swatches.path = 'swatches'"
+    )
+    with published.study.database.read() as tx:
+        release = releases.named(tx, "étude-v1")
+        build = builds.get(tx, release.build_id)
+    with study.database.write() as tx:
+        builds.add(tx, build)
+        releases.add(tx, release)
+    hub = start_hub(study.database.url, DEIXIS_GAMES=str(experiment))
+    data = hub.folder / "data"
+    shutil.copytree(published.hub.folder / "data/builds" / build.id, data / "builds" / build.id)
+
+    def deal(name):
+        return hub.http.post("/games", json={"set": name, "protocol": "FULL"})
+
+    gone, kept = (deal(name).raise_for_status().json()["id"] for name in ("rooms", "swatches"))
+    withdrawal = {"sessions": study.ids[:1]}
+    hub.http.post(f"/participants/{PEOPLE[0]}/withdraw", json=withdrawal).raise_for_status()
+    assert "holds an erased session" in deal("rooms").json()["detail"]
+    assert [each["id"] for each in hub.get("/games")["games"]] == [kept]
+    assert hub.http.delete(f"/games/{gone}").status_code == 404
+    assert [each.name for each in data.glob("games/*")] == [kept]
 
 
 def test_an_erased_release_keeps_only_who_else_was_in_it(sqlite):

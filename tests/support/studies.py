@@ -303,7 +303,8 @@ def _say(tx, source, number, speaker, text, edges, corrected):
     edges = np.rint(edges).astype(int).tolist()
     heard = Revision(edges[0], edges[-1], "speech", speaker, text, "model", "openai/whisper-small")
     fixed = replace(heard, author_kind="annotator", author=EMAIL)
-    chunk = Chunk(f"{source.session_id}-{number}", source, "r", (heard, fixed)[: 1 + corrected])
+    revisions = (heard, fixed)[: 1 + corrected]
+    chunk = Chunk(f"{source.session_id}-{number}", source, f"r{number}", revisions)
     transcripts.add_chunk(tx, chunk)
     _align(tx, chunk.id, text, edges)
 

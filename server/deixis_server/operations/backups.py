@@ -43,7 +43,8 @@ _LABEL_STUDIO_DATABASE = f"{_LABEL_STUDIO}/label_studio.sqlite3"
 # Label Studio's exports hold signed links.
 _SECRETS = (
     "token",
-    *(f"{_LABEL_STUDIO}/{name}" for name in ("token", "password", ".env", "export")),
+    *(f"{_LABEL_STUDIO}/{name}" for name in ("token", "password", ".env")),
+    *(f"{_LABEL_STUDIO}/{name}" for name in ("export", "media/export")),
 )
 _BLOCK_BYTES = 16 * 2**20
 _FAILED = 500

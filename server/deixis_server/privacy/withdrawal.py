@@ -52,6 +52,7 @@ _VACUUM_AGAIN_NS = 3600 * SECOND_NS
 _AFTER_A_TAKE_S = 3
 # Their files do not say which session they came from.
 _UNSORTED_CACHES = ("cache/clips", "cache/views", "cache/review", "replies")
+_PLAIN_EXPORTS = (".json", ".csv", ".tsv")
 # Shorter utterances are the same in any talk.
 _TELLING_WORDS = 5
 
@@ -270,9 +271,10 @@ def forget_deleted_tasks(database: Database, settings: Settings, session_id: str
     folder = settings.data / "label-studio"
     if is_erased and (path := folder / "label_studio.sqlite3").exists():
         label_studio_file.vacuum(path)
-        # It keeps a copy of each export that somebody has downloaded.
-        for export in [*folder.glob("export/*.*"), *folder.glob("media/export/*.*")]:
-            export.unlink(missing_ok=True)
+        # It keeps snapshots, and a copy of each export. A packed one cannot be searched.
+        for export in [*folder.glob("export/**/*.*"), *folder.glob("media/export/**/*.*")]:
+            if export.suffix not in _PLAIN_EXPORTS or session_id.encode() in export.read_bytes():
+                export.unlink()
         with suppress(FileNotFoundError):
             os.truncate(settings.data / "logs/label-studio.log", 0)
 
