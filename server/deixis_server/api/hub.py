@@ -12,7 +12,7 @@ from fastapi import Depends
 from starlette.requests import HTTPConnection
 
 from deixis.clocks import SECOND_NS, HostClock
-from deixis.errors import NotFoundError
+from deixis.errors import NotFoundError, UnavailableError
 from deixis.fields import Role
 from deixis.rig import Rig
 from deixis_server.access.audit import AuditLog
@@ -149,6 +149,8 @@ async def _repeat(look: Callable[[], Awaitable[object]], subject: str) -> None:
         await asyncio.sleep(LOOK_INTERVAL_NS / SECOND_NS)
         try:
             await look()
+        except UnavailableError:  # The preflight already says that the database is away.
+            pass
         except Exception:  # The dashboard meets the same fault when it asks.
             if not failing:
                 log.exception("The %s cannot be watched.", subject)
