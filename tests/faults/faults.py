@@ -14,6 +14,7 @@ from websockets.sync.client import connect
 
 from deixis.wire import Tick
 from deixis_agents.runtime.segments import Segment
+from deixis_server.api.queues import AT_ONCE_PER_ROUTE
 from tests.faults.laptop import true_ns
 from tests.support.processes import free_port, until
 
@@ -22,6 +23,11 @@ _UNSPOOLED_NS = 10**9
 # Across Start or Stop, a session does not see both runs of the agent.
 _DEAD = ("agent_restart", "agent_lost", "not_started")
 _ROUTE_THREADS = 40
+# One route alone gets only a few of them.
+_READS_OF_THOSE = (
+    *("services", "releases", "releases/r", "recalls", "participants", "search?q=a"),
+    *("builds/b", "builds/b/file", "evictions", "participants/p/withdrawal", "sessions"),
+)
 
 _RUN_ON_SQLITE = """
 import sqlite3, sys
@@ -182,10 +188,10 @@ def hold_readers(lab):
     """Requests that wait for a lock take every thread that the hub has for routes."""
     waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
     with ExitStack() as readers, psycopg.connect(lab.database_url) as locker:
-        locker.execute("LOCK TABLE services")
-        for _ in range(_ROUTE_THREADS + 5):
+        locker.execute("LOCK TABLE services, releases, consents, builds, evictions, chunks, tasks")
+        for route in _READS_OF_THOSE * AT_ONCE_PER_ROUTE:
             reader = readers.enter_context(closing(HTTPConnection("127.0.0.1", lab.port)))
-            reader.request("GET", "/api/v1/services", headers=lab.headers)
+            reader.request("GET", f"/api/v1/{route}", headers=lab.headers)
             readers.callback(lambda reader=reader: reader.getresponse().read())
         until(lambda: locker.execute(waiting).fetchone()[0] >= _ROUTE_THREADS)
         yield
