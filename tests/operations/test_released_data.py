@@ -3,13 +3,15 @@
 import hashlib
 import json
 import runpy
+import sqlite3
 import zipfile
+from contextlib import closing
 
 import pytest
 
 import deixis
 from tests.support.commands import command
-from tests.support.processes import TOKEN
+from tests.support.processes import TOKEN, until
 from tests.support.shared_data import real
 from tests.tiers import long
 
@@ -73,3 +75,8 @@ def test_it_opens_whole_and_the_program_runs(
     (session,) = deixis.Client().sessions()
     assert contents(session) == json.loads((stored / "expected.json").read_bytes())
     runpy.run_path(str(stored / "program.py"), run_name="__main__")
+    if source == "data folder":
+        unchecked = "SELECT count(*) FROM batches WHERE header_crc IS NULL"
+        with closing(sqlite3.connect(data / "deixis.sqlite")) as file:
+            until(lambda: file.execute(unchecked).fetchone() == (0,))
+        command("verify", "--data", data)
