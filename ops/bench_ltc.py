@@ -45,14 +45,14 @@ def main() -> None:
     clean, written = libltc.encode(RATES["30"], Label(10, 0, 0, 0), 30 * SECONDS)
     clean /= 2
     noise = np.random.default_rng(0).normal(0, clean.std(), len(clean))
+    hum = 0.8 * np.sin(np.arange(len(clean)) * 314 / RATE_HZ)
     high_pass = signal.butter(2, 2000, "high", fs=RATE_HZ, output="sos")
     inputs = {
         "Clean": clean,
         "-55 dBFS": clean / np.abs(clean).max() * 10 ** (-55 / 20),
         "High-passed at 2 kHz": signal.sosfilt(high_pass, clean),
         "Only a spike at each edge": np.diff(clean, prepend=0),
-        "Under mains hum of ten times its peak": clean / 3
-        + 0.8 * np.sin(np.arange(len(clean)) * 314 / RATE_HZ),
+        "Under mains hum of ten times its peak": clean / 3 + hum,
         "DC offset above the peak": clean + 0.5,
         "10 dB SNR": clean + noise / 10 ** (10 / 20),
         "6 dB SNR": clean + noise / 10 ** (6 / 20),
