@@ -13,8 +13,9 @@ from deixis_agents.natnet.frame_queue import Arrival, FrameQueue
 from deixis_agents.natnet.frames import MODELS_CHANGED, RECORDING, decode_frame
 from deixis_agents.natnet.models import Models, decode_models
 from deixis_agents.natnet.packets import MalformedPacketError, Message, ServerInfo, show
-from deixis_agents.natnet.recorder import Recorder, UpAxis
+from deixis_agents.natnet.recorder import Recorder
 from deixis_agents.natnet.requests import Requests
+from deixis_agents.natnet.settings import UpAxis
 from deixis_agents.natnet.sockets import Sockets
 from deixis_agents.natnet.takes import Takes
 from deixis_agents.natnet.timecode import FrameTimecode

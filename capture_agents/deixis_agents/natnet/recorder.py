@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import asdict
 from fractions import Fraction
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,8 @@ from deixis.streams import POSE_CHANNELS, Array, Bone, Column, StreamDescription
 from deixis_agents.natnet.frames import Frame
 from deixis_agents.natnet.models import Models
 from deixis_agents.natnet.packets import Identity, show
+from deixis_agents.natnet.settings import Settings, Skeleton, UpAxis
 from deixis_agents.runtime.collector import Collector, Stream
-
-UpAxis = Literal["y", "z"]
 
 _XYZ = ("x", "y", "z")
 _MARKER_EXTRAS = {"id": "int32", "size": "float32", "flags": "uint16", "residual": "float32"}
@@ -26,12 +25,12 @@ _NAME_LENGTH = 120
 class Recorder:
     def __init__(self, collector: Collector, up_axis: UpAxis) -> None:
         self._collector = collector
-        self._up_axis = up_axis
+        self._settings = Settings(up_axis, collector.set_problem)
         self._server = Identity("", (), (0, 0))
         self._models = Models()
         self._rate_hz: str | None = None
         self._streams: dict[Hashable, Stream] = {}
-        self._last_posed: dict[bytes, Array] = {}
+        self._skeletons: dict[Hashable, Skeleton] = {}
         self._describe_again = False
         self._state = collector.open_json("models", "natnet_models", state=True)
 
@@ -41,7 +40,7 @@ class Recorder:
         if (server, models, rate) == (self._server, self._models, self._rate_hz):
             return
         self._server, self._models, self._rate_hz = server, models, rate
-        self._describe_again = True
+        self._skeletons, self._describe_again = {}, True
         app = f"{server.name} {'.'.join(map(str, server.app_version))}"
         self._state.add_json(
             {"server": app, "natnet": show(server.version), "rate_hz": rate, **asdict(models)}
@@ -57,8 +56,15 @@ class Recorder:
             stream.close()
 
     def record(self, frame: Frame, host_ns: int, mid_exposure: Instant | None) -> None:
-        earlier = self._streams
-        if self._describe_again:
+        skeletons = [
+            (number, bones[np.argsort(bones["id"] & 0xFFFF)])
+            for number, bones in frame.skeletons
+            if len(bones)
+        ]
+        earlier, settings = self._streams, self._settings
+        up_axis = settings.up_axis
+        settings.see([(self._defined(*each), each[1]["pose"]) for each in skeletons], host_ns)
+        if self._describe_again or settings.up_axis != up_axis:
             self._streams, self._describe_again = {}, False
 
         def add(key: Hashable, describe: Callable[[], StreamDescription], **arrays: Any) -> None:
@@ -70,19 +76,17 @@ class Recorder:
                     k: s for k, s in self._streams.items() if s.description.name != name
                 }
                 self._streams[key] = stream
+            if settings.scale != 1 and key != "tail":
+                arrays["values"] = np.array(arrays["values"])
+                arrays["values"][..., :3] /= settings.scale
             self._streams[key].add(
                 frame=frame.number, host_ns=host_ns, device_time=mid_exposure, **arrays
             )
 
-        for number, unordered in frame.skeletons:
-            if len(bones := unordered[np.argsort(unordered["id"] & 0xFFFF)]):
-                # A skeleton that has never been tracked may be all zeros, and tells nothing yet.
-                ids = bones["id"].tobytes()
-                if bones["pose"][:, :3].any():
-                    self._last_posed[ids] = bones
-                key = ("skeleton", number, ids, ids in self._last_posed)
-                describe = partial(self._skeleton, number, self._last_posed.get(ids, bones))
-                add(key, describe, **_pose_arrays(bones))
+        for number, bones in skeletons:
+            skeleton = self._defined(number, bones)
+            key = ("skeleton", skeleton.key, settings.spaces.get(skeleton.key))
+            add(key, partial(self._skeleton, number, skeleton), **_pose_arrays(bones))
         for body in frame.rigid_bodies:
             number = int(body["id"])
             add(("body", number), partial(self._rigid_body, number), **_pose_arrays(body))
@@ -109,7 +113,7 @@ class Recorder:
             timing="frames",
             dtype="float32",
             units="m",
-            coordinate_frame=f"motive, right-handed, {self._up_axis} up",
+            coordinate_frame=f"motive, right-handed, {self._settings.up_axis} up",
             rate_hz=self._rate_hz,
             **fields,
         )
@@ -121,7 +125,9 @@ class Recorder:
         )
         return self._positions(shape=(*rows, 7), channels=POSE_CHANNELS, extras=extras, **fields)
 
-    def _skeleton(self, number: int, rows: Array) -> StreamDescription:
+    def _defined(self, number: int, rows: Array) -> Skeleton:
+        if (key := (number, rows["id"].tobytes())) in self._skeletons:
+            return self._skeletons[key]
         names = {model.id: model.name for model in self._models.skeletons}
         models = {b.id: b for s in self._models.skeletons if s.id == number for b in s.bones}
         x_sign = 1 if self._server.version >= (3, 0) else -1
@@ -138,13 +144,17 @@ class Recorder:
             else:
                 bone = Bone(id=bone_id, name=str(bone_id), parent=None)
             bones.append(bone)
+        return self._skeletons.setdefault(key, Skeleton(key, bones))
+
+    def _skeleton(self, number: int, skeleton: Skeleton) -> StreamDescription:
+        names, bones = {model.id: model.name for model in self._models.skeletons}, skeleton.bones
         return self._poses(
             (len(bones),),
             name=f"skeleton/{_unique_name(number, names)}",
             kind="skeleton",
             items=tuple(bone.name for bone in bones),
             bones=tuple(bones),
-            bone_space=_bone_space(bones, rows["pose"][:, :3]),
+            bone_space=self._settings.spaces.get(skeleton.key),
         )
 
     def _rigid_body(self, number: int) -> StreamDescription:
@@ -193,19 +203,3 @@ def _unique_name(number: int, names: dict[int, str]) -> str:
         return str(number)
     twins = sum(other.strip()[:_NAME_LENGTH] == name for other in names.values())
     return name if twins == 1 else f"{name} ({number})"
-
-
-def _bone_space(bones: list[Bone], positions: Array) -> Literal["global", "parent"] | None:
-    """Motive does not say which it sends, but only one reading gives bones their length."""
-    rows = {bone.id: row for row, bone in enumerate(bones)}
-    children = [row for row, bone in enumerate(bones) if bone.parent in rows]
-    if not children or not np.isfinite(positions).all() or not positions.any():
-        return None
-    parents = [rows[bones[row].parent or 0] for row in children]
-    lengths = np.linalg.norm(np.array([bones[row].offset_m for row in children]), axis=1)
-
-    def misfit(vectors: Array) -> float:
-        return float(np.median(np.abs(np.linalg.norm(vectors.astype(float), axis=1) - lengths)))
-
-    own = positions[children].astype(float)
-    return "parent" if misfit(own) < misfit(own - positions[parents]) else "global"
