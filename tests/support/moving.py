@@ -101,18 +101,18 @@ class Studio(Clocked):
         self.name, self.bone_names, self._marker_sets = name, BONES, marker_sets
         self.hidden = False
         self.spoil = lambda poses: None
-        self._up_axis, self._bone_space = up_axis, bone_space
+        self.up_axis, self.bone_space, self.scale = up_axis, bone_space, 1
 
     def connect(self, collector):
         super().connect(collector)
-        self._recorder = Recorder(collector, self._up_axis)
+        self._recorder = Recorder(collector, self.up_axis)
 
     def send(self, numbers):
         self._describe()
         true_ns = self.true_ns(numbers)
         time_s, count = true_ns / SECOND_NS, len(self.bone_names)
-        world = _Z_UP if self._up_axis == "z" else np.eye(4)
-        posed = (dancer_local if self._bone_space == "parent" else dancer)(time_s)[:, :count]
+        world = _Z_UP if self.up_axis == "z" else np.eye(4)
+        posed = (dancer_local if self.bone_space == "parent" else dancer)(time_s)[:, :count]
         bones, props = np.zeros((len(numbers), count), BODY), np.zeros((len(numbers), 1), BODY)
         bones["id"] = 1 << 16 | np.arange(1, count + 1)
         bones["pose"] = heads.poses(world @ posed @ world.T)
@@ -124,6 +124,8 @@ class Studio(Clocked):
         seen["position"][:, :-1] = markers(time_s) @ world[:3, :3].T
         if self.hidden:
             seen["position"][:, 0], seen["flags"][:, 0] = 0, 1
+        for places in (bones["pose"], props["pose"], seen["position"]):
+            places[..., :3] *= self.scale
         strays = np.ones((1, 3), "f4")
         for row, host_ns in enumerate(self.arrivals(numbers)):
             sets = [(self.name, seen["position"][row, :-1].copy())] * self._marker_sets

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from pathlib import Path
 
@@ -15,7 +15,16 @@ Rate = float | Fraction | str | None
 
 
 def find_stream(streams: Sequence[Stream], wanted: str, session_name: str) -> Stream:
-    """By id, name, kind/wearer, the end of a name after a slash, or kind, if that leaves one."""
+    return find_streams(streams, wanted, session_name, lambda _: False)[0]
+
+
+def find_streams(
+    streams: Sequence[Stream],
+    wanted: str,
+    session_name: str,
+    belong_together: Callable[[list[Stream]], bool],
+) -> list[Stream]:
+    """By id, name, kind/wearer, the end of a name after a slash, or kind."""
     for found in (
         [each for each in streams if each.id == wanted],
         [each for each in streams if each.name == wanted],
@@ -23,8 +32,9 @@ def find_stream(streams: Sequence[Stream], wanted: str, session_name: str) -> St
         [each for each in streams if each.name.casefold().endswith(f"/{wanted.casefold()}")],
         [each for each in streams if each.kind == wanted],
     ):
-        if len(found := [each for each in found if each.samples != 0] or found) == 1:
-            return found[0]
+        found = [each for each in found if each.samples != 0] or found
+        if len(found) == 1 or belong_together(found):
+            return found
         if found:
             choices = ", ".join(f"{each.name} (id {each.id})" for each in found)
             raise BadInputError(f"{wanted!r} fits several streams. Choose one: {choices}.")

@@ -1,12 +1,13 @@
-"""Reads a long stream in parts, so that the hub prepares one while the client takes another."""
+"""Reads in parts: a long stream, so that hub and client work at once, or one that was continued."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from deixis.client.nouns import Stream
+from deixis.client.nouns import Gap, Stream
 from deixis.client.series import Series
 
 _PART_BYTES = 16 * 2**20
@@ -40,4 +41,32 @@ def joined(
     with ThreadPoolExecutor(2) as pool:
         for part in pool.map(lambda window: read(*window), pairwise([*cuts, None])):
             take(part)
-    return Series(first.description, arrays, first.gaps) if filled == samples else None
+    return replace(first, arrays=arrays) if filled == samples else None
+
+
+def are_one_series(streams: list[Stream]) -> bool:
+    """Motive's streams go on as others when its bone space or its up axis is changed."""
+    settings = {"bone_space", "coordinate_frame", "bones"}
+    forms = {each.description.model_dump_json(exclude=settings) for each in streams}
+    return len(forms) == 1 and all(
+        about.coordinate_frame.startswith("motive") and (about.bone_space or not about.bones)
+        for about in (each.description for each in streams)
+    )
+
+
+def merged(continued: Sequence[Series]) -> Series:
+    """In order of time. On a grid all have the same times, and the one that is present counts."""
+    first = continued[0]
+    arrays = {name: np.concatenate([each[name] for each in continued]) for name in first.arrays}
+    order = np.lexsort((arrays.get("present", arrays["time_ns"]) == 0, arrays["time_ns"]))
+    order = rows = order[:: len(continued) if "present" in arrays else 1]
+    if (counts := arrays.get("counts")) is not None:
+        shifts = np.cumsum(counts)[order] - np.cumsum(counts[order])
+        rows = np.arange(counts[order].sum()) + shifts.repeat(counts[order])
+    per_row = {column.name for column in first.description.columns}
+    arrays = {name: array[rows if name in per_row else order] for name, array in arrays.items()}
+    # Each of the streams lists where none of them has samples.
+    missing = [each for each in first.quality if each.kind == "missing"]
+    rest = [each for part in continued for each in part.quality if each.kind != "missing"]
+    gaps = tuple(Gap(**dict(each)) for each in missing)
+    return Series(first.description, arrays, gaps, (*missing, *rest))

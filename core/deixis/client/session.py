@@ -7,6 +7,7 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import quote
@@ -22,6 +23,7 @@ from deixis.client.choosing import (
     check_ending,
     export_ending,
     find_stream,
+    find_streams,
     margin_s,
     names_a_file,
     rate_text,
@@ -103,8 +105,23 @@ class Session(Header):
         bones: Bones = None,
         timecode: bool = False,
     ) -> Series:
-        """Samples with start <= t < end: as received, but for `rate`, `space` and `bones`."""
-        chosen, asked = self.stream(stream), _selection(start, end, rate, space, bones, timecode)
+        """Samples with start <= t < end: as received, but for `rate`, `space` and `bones`.
+
+        If Motive's bone space or up axis changed during the take, a name reads all of its streams,
+        converted to be alike. The description says what they are.
+        """
+        if isinstance(stream, str):
+            stream, *more = found = find_streams(
+                self.streams, stream, self.name, parts.are_one_series
+            )
+            if more:
+                if len({each.description.coordinate_frame for each in found}) > 1:
+                    space = "mocap"
+                if len({each.description.bone_space for each in found}) > 1:
+                    bones = bones or "global"
+                read = partial(self.read, rate=rate, space=space, bones=bones, timecode=timecode)
+                return parts.merged([read(each, start, end) for each in found])
+        chosen, asked = stream, _selection(start, end, rate, space, bones, timecode)
         changes = {"rate_hz": asked["rate"]} if rate else {}
         if space and chosen.samples is None:
             changes["coordinate_frame"] = _MOCAP_FRAME

@@ -1,7 +1,11 @@
 """What a layout consists of."""
 
+from collections.abc import Iterable
+from functools import reduce
+
 from pydantic import Field
 
+from deixis.clocks import MILLISECOND_NS
 from deixis.fields import Frozen
 from deixis.streams import StreamDescription
 from deixis_server.capture.gaps import Gap
@@ -28,6 +32,22 @@ class StreamLayout(Frozen):
             (piece for piece in self.pieces if piece.run == run),
             key=lambda piece: max(piece.spans[0][0] - frame, frame + 1 - piece.spans[-1][1]),
         )
+
+
+def shared_gaps(streams: Iterable[StreamLayout]) -> list[Gap]:
+    """Where none of them has samples."""
+    return reduce(_shared, (list(stream.gaps) for stream in streams))
+
+
+def _shared(ones: list[Gap], others: list[Gap]) -> list[Gap]:
+    shared = []
+    for one in ones:
+        for other in others:
+            earlier, later = sorted((one, other), key=lambda gap: (gap.start_ns, -gap.end_ns))
+            # Where one stream takes over from another, their fits differ a little.
+            if earlier.end_ns >= later.end_ns or earlier.end_ns - later.start_ns > MILLISECOND_NS:
+                shared.append(later.model_copy(update={"end_ns": min(one.end_ns, other.end_ns)}))
+    return shared
 
 
 class PlacedMarker(Frozen):
@@ -78,10 +98,16 @@ class Layout(Frozen):
     damage: tuple[Damage, ...] = ()
     lost_agents: dict[str, str] = Field(default={}, description="The epoch each was last seen in")
 
+    def holes(self, stream: StreamLayout) -> list[Gap]:
+        """Its gaps, apart from where it went on under the same name with a changed description."""
+        name = stream.description.name
+        return shared_gaps(each for each in self.streams if each.description.name == name)
+
     def summary(self) -> LayoutSummary:
         """Gaps that overlap count as one: an agent's outage is one event, whatever its streams."""
         count, end_ns = 0, -1
-        for gap in sorted((g for s in self.streams for g in s.gaps), key=lambda g: g.start_ns):
+        holes = (gap for stream in self.streams for gap in self.holes(stream))
+        for gap in sorted(holes, key=lambda gap: gap.start_ns):
             count += gap.start_ns > end_ns
             end_ns = max(end_ns, gap.end_ns)
         return LayoutSummary(self.duration_ns, count, self.missing)

@@ -1,6 +1,6 @@
 """A session's scene over time: its stagings, and what moved between them frame by frame."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from deixis.errors import NotFoundError
 from deixis.scene import ROOM_KIND, Arrangement, ObjectDescription, ObjectState, RoomDescription
 from deixis.streams import Array, StreamDescription
 from deixis.wire import UNEVEN_PAUSE_NS
+from deixis_server.capture.gaps import Gap
 from deixis_server.capture.layout import Layout, StreamLayout
 from deixis_server.capture.recordings import Block, Recording, concatenate
 from deixis_server.scenes import staging
@@ -29,11 +30,11 @@ def was_told_of_a_room(layout: Layout) -> bool:
     return by_agent or any(each.kind == ROOM_KIND and each.content for each in layout.staged)
 
 
-def gaps_in(stream: StreamLayout, start_ns: int, end_ns: int) -> str:
+def gaps_in(holes: Iterable[Gap], start_ns: int, end_ns: int) -> str:
     """In words, or empty. Less than a blink is not worth a note."""
     gaps = [
         f"from {gap.start_ns / SECOND_NS:.2f} to {gap.end_ns / SECOND_NS:.2f} s"
-        for gap in stream.gaps
+        for gap in holes
         if gap.start_ns < end_ns and start_ns < gap.end_ns
         if gap.end_ns - gap.start_ns >= UNEVEN_PAUSE_NS
     ]
@@ -152,7 +153,7 @@ class History:
     def doubts(self, source: str, start_ns: int, end_ns: int) -> list[str]:
         """Where the scene is only the last that was known."""
         stream = self.stream_of(source, staging.is_moves) or self.stream_of(source, staging.is_told)
-        gaps = stream and gaps_in(stream, start_ns, end_ns)
+        gaps = stream and gaps_in(stream.gaps, start_ns, end_ns)
         return [f"{source} sent nothing {gaps}, so objects are where they last were."] * bool(gaps)
 
     def _told(self) -> Iterator[Told]:

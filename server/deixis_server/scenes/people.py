@@ -63,7 +63,7 @@ class Cast:
     """Whose streams are whose."""
 
     def __init__(self, recording: Recording) -> None:
-        self._rig = Rig.model_validate(recording.session.rig)
+        self._rig, self._layout = Rig.model_validate(recording.session.rig), recording.layout
         self._streams = [stream for stream in recording.layout.streams if stream.pieces]
         self._calibrated = {each.head: each.wearer for each in recording.layout.calibrations}
         self.people = list(self._people())
@@ -89,7 +89,7 @@ class Cast:
             f"{stream.description.name} has no samples {gaps}."
             for stream in self._streams
             if any(wanted(stream.description) for wanted in (is_gaze, is_body, tracks.is_headset))
-            if (gaps := gaps_in(stream, start_ns, end_ns))
+            if (gaps := gaps_in(self._layout.holes(stream), start_ns, end_ns))
         ]
 
     def _people(self) -> Iterator[Person]:

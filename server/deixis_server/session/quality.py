@@ -27,7 +27,7 @@ def bad_segments(
     found = list(_not_recorded(layout))
     for stream in layout.streams:
         kinds: dict[BadKind, Iterable[Gap]] = {
-            "missing": stream.gaps,
+            "missing": layout.holes(stream),
             "frozen": _frozen(recording, stream, repeats_of),
             "uncalibrated": _uncalibrated(recording, stream),
             "loosely_timed": _loosely_timed(stream),

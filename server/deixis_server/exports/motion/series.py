@@ -1,7 +1,7 @@
 """Streams of one name, form and wearer, read as one.
 
-A changed description begins a new stream, as when a device is told who wears it. A researcher still
-expects one file.
+A changed description begins a new stream, as when a device is told who wears it, or Motive's bone
+space or up axis is changed. A researcher still expects one file.
 """
 
 import math
@@ -13,10 +13,13 @@ from functools import cached_property, partial, reduce
 
 import numpy as np
 
+from deixis import geometry
 from deixis.clocks import SECOND_NS
 from deixis.quality import BadSegment
 from deixis.streams import Array, StreamDescription
+from deixis_server.capture import tracks
 from deixis_server.capture.gaps import Gap
+from deixis_server.capture.laid_out import shared_gaps
 from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Block, Recording, concatenate
 from deixis_server.exports.sync_report import Placement, pieces_in_session, placement
@@ -80,7 +83,7 @@ class Series:
     @cached_property
     def gaps(self) -> list[Gap]:
         """Where none of its streams has samples."""
-        return reduce(_shared, (list(stream.gaps) for stream in self.streams))
+        return shared_gaps(self.streams)
 
     @cached_property
     def quality(self) -> list[BadSegment]:
@@ -90,6 +93,16 @@ class Series:
     @cached_property
     def frozen_ns(self) -> list[tuple[int, int]]:
         return [(each.start_ns, each.end_ns) for each in self.quality if each.kind == "frozen"]
+
+    def _alike(self, stream: StreamLayout, block: Block) -> Block:
+        """In the bone space and axes of the series."""
+        own, wanted, values = stream.description, self.description, block.per_row["values"]
+        if own.bone_space != wanted.bone_space and len(values):
+            rebase = geometry.to_global if wanted.bone_space == "global" else geometry.to_parent
+            values = rebase(values, geometry.parent_rows(own.bones)).astype(values.dtype)
+        if own.coordinate_frame != wanted.coordinate_frame:
+            values = geometry.from_z_up(values)
+        return Block(block.per_sample, block.per_row | {"values": values})
 
     def _measured(self, block: Block) -> Block:
         """A frozen sample is no measurement, so it becomes NaN."""
@@ -104,7 +117,11 @@ class Series:
 
     def samples(self, start_ns: int, end_ns: int) -> Block:
         """As recorded, with start <= t < end."""
-        blocks = [b for each in self.streams for b in self.recording.read(each, start_ns, end_ns)]
+        blocks = [
+            self._alike(each, block)
+            for each in self.streams
+            for block in self.recording.read(each, start_ns, end_ns)
+        ]
         return self._measured(concatenate(self.streams[0], blocks))
 
     def on_grid(
@@ -123,7 +140,7 @@ class Series:
 
         def read(stream: StreamLayout, start_ns: int, end_ns: int) -> Block:
             blocks = self.recording.read_around(stream, start_ns, end_ns)
-            block = self._measured(concatenate(stream, blocks))
+            block = self._measured(self._alike(stream, concatenate(stream, blocks)))
             if convert is None:
                 return block
             times = {name: block.per_sample[name] for name in ("time_ns", "frame")}
@@ -155,9 +172,21 @@ def series_of(session: Session, wanted: Wanted) -> list[Series]:
     ]
     alike = defaultdict(list)
     for *_, stream in sorted(began, key=lambda each: each[:2]):
-        form = stream.description.model_dump_json(exclude=_NOT_OF_THE_FORM)
-        alike[form, wearer_of(recording, stream.description)].append(stream)
-    return [Series(session, tuple(streams)) for streams in alike.values()]
+        alike[_form(stream.description), wearer_of(recording, stream.description)].append(stream)
+    return [
+        Series(session, tuple(sorted(streams, key=lambda each: tracks.is_z_up(each.description))))
+        for streams in alike.values()
+    ]
+
+
+def _form(description: StreamDescription) -> str:
+    """The same for streams whose values can be converted into each other's."""
+    changes: dict[str, object] = {}
+    if description.bone_space and description.shape == (len(description.bones), 7):
+        changes["bone_space"] = "global"
+    if description.coordinate_frame.startswith("motive") and description.shape[-1:] in ((3,), (7,)):
+        changes["coordinate_frame"] = description.coordinate_frame.replace("z up", "y up")
+    return description.model_copy(update=changes).model_dump_json(exclude=_NOT_OF_THE_FORM)
 
 
 def frame_count(recording: Recording, rate_hz: Fraction) -> int:
@@ -166,13 +195,3 @@ def frame_count(recording: Recording, rate_hz: Fraction) -> int:
 
 def either(first: Array, second: Array) -> Array:
     return np.where(np.isnan(first), second, first)
-
-
-def _shared(ones: list[Gap], others: list[Gap]) -> list[Gap]:
-    shared = []
-    for one in ones:
-        for other in others:
-            earlier, later = sorted((one, other), key=lambda gap: gap.start_ns)
-            if later.start_ns < earlier.end_ns:
-                shared.append(later.model_copy(update={"end_ns": min(one.end_ns, other.end_ns)}))
-    return shared
