@@ -54,7 +54,7 @@ class Karlie:
         self.local = self._rows["pose"].astype(float)
         self.problems = self.gathered.collector.problems
 
-    def send(self, frames=1, space="parent", change=lambda values: values, scale=1):
+    def send(self, frames=1, space="parent", change=lambda values: values, scale=1, bones=21):
         """Returns the description in which the last frame was recorded."""
         rows = self._rows.copy()
         rows["pose"] = change(self.world if space == "global" else self.local)
@@ -63,7 +63,7 @@ class Karlie:
         for _ in range(frames):
             self._number += 1
             frame = replace(
-                self.real, number=self._number, skeletons=[(4, rows)], marker_sets=markers
+                self.real, number=self._number, skeletons=[(4, rows[:bones])], marker_sets=markers
             )
             self._recorder.record(frame, self._number * SECOND_NS // 20, None)
         (stream,) = [s for s in self._recorder.streams if s.description.kind == "skeleton"]
@@ -88,6 +88,12 @@ def test_a_change_of_bone_space_begins_a_new_stream_with_its_first_frame(spaces)
     assert sorted(karlie.gathered.frames(SKELETON)) == [1, 2, 3, 4, 5]
     karlie.send(31 * 20, spaces[-1])
     assert karlie.problems() == ()
+
+
+@pytest.mark.parametrize("bones", [2, 3, 5])
+def test_a_few_bones_are_enough_to_show_the_change(bones):
+    karlie, spaces = Karlie(), ["global", "parent", "global"]
+    assert [karlie.send(1, space, bones=bones).bone_space for space in spaces] == spaces
 
 
 @pytest.mark.parametrize("space", ["global", "parent"])

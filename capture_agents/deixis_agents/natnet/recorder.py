@@ -57,13 +57,13 @@ class Recorder:
 
     def record(self, frame: Frame, host_ns: int, mid_exposure: Instant | None) -> None:
         skeletons = [
-            (number, bones[np.argsort(bones["id"] & 0xFFFF)])
-            for number, bones in frame.skeletons
-            if len(bones)
+            (number, self._defined(number, bones), _pose_arrays(bones))
+            for number, unordered in frame.skeletons
+            if len(bones := unordered[np.argsort(unordered["id"] & 0xFFFF)])
         ]
         earlier, settings = self._streams, self._settings
         up_axis = settings.up_axis
-        settings.see([(self._defined(*each), each[1]["pose"]) for each in skeletons], host_ns)
+        settings.see([(each, arrays["values"]) for _, each, arrays in skeletons], host_ns)
         if self._describe_again or settings.up_axis != up_axis:
             self._streams, self._describe_again = {}, False
 
@@ -83,10 +83,9 @@ class Recorder:
                 frame=frame.number, host_ns=host_ns, device_time=mid_exposure, **arrays
             )
 
-        for number, bones in skeletons:
-            skeleton = self._defined(number, bones)
+        for number, skeleton, arrays in skeletons:
             key = ("skeleton", skeleton.key, settings.spaces.get(skeleton.key))
-            add(key, partial(self._skeleton, number, skeleton), **_pose_arrays(bones))
+            add(key, partial(self._skeleton, number, skeleton), **arrays)
         for body in frame.rigid_bodies:
             number = int(body["id"])
             add(("body", number), partial(self._rigid_body, number), **_pose_arrays(body))

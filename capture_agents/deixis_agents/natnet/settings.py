@@ -18,9 +18,11 @@ BoneSpace = Literal["global", "parent"]
 
 _AXES: dict[UpAxis, int] = {"y": 1, "z": 2}
 _MOTIVE_WORDS = {"global": "Global", "parent": "Local"}
-_LOOK_INTERVAL_NS = SECOND_NS // 4
+_LOOK_INTERVAL_NS = SECOND_NS // 2
 # Further than hips and head move in one frame. A changed setting moves them by more.
 _LEAP_M = 0.05
+# A plugin changes the settings one after another. More leaps in a row than this are noise.
+_MOST_LEAPS = 8
 _CHANGE_SHOWN_NS = 30 * SECOND_NS
 # Nobody is flat in the air for this long.
 _SUSTAINED_NS = SECOND_NS
@@ -99,17 +101,19 @@ class Settings:
         self.spaces: dict[Hashable, BoneSpace] = {}
         self._set_problem = set_problem
         self._spine_axis: UpAxis | None = None
+        self._leaps = 0
         self._doubted_ns: int | None = None
         self._looked_ns = self._switched_ns = -_CHANGE_SHOWN_NS
 
     def see(self, skeletons: Sequence[tuple[Skeleton, Array]], host_ns: int) -> None:
         """Call it for every frame, so that a change is known from its first."""
-        is_due = host_ns - self._looked_ns >= _LOOK_INTERVAL_NS
+        has_leapt = False
         for skeleton, poses in skeletons:
             places = poses[0, :3].tolist() + poses[skeleton.head, :3].tolist()
-            is_due |= not math.dist(places, skeleton.last_places) < _LEAP_M * self.scale
+            has_leapt |= not math.dist(places, skeleton.last_places) < _LEAP_M * self.scale
             skeleton.last_places = places
-        if not is_due:
+        self._leaps = self._leaps + 1 if has_leapt else 0
+        if not 0 < self._leaps <= _MOST_LEAPS and host_ns - self._looked_ns < _LOOK_INTERVAL_NS:
             return
         self._looked_ns = host_ns
         if host_ns - self._switched_ns > _CHANGE_SHOWN_NS:
@@ -134,10 +138,18 @@ class Settings:
         """Only one space gives the bones their lengths. Returns their scale, if that is sure."""
         if not fits:
             return None
-        # With very few bones nothing scatters, and the scale must decide.
-        best, other = sorted(fits, key=lambda s: fits[s][0] + abs(math.log(fits[s][1])) / 100)
-        is_sure = fits[best][0] < _FITS and fits[other][0] > _MISFITS
-        if self.spaces.setdefault(key, best) != best and is_sure:
+        # The scatter alone tells at any scale, but a skeleton of very few bones has none.
+        for weight in (0, 1):
+            (least, best), (most, _) = sorted(
+                (scatter + weight * abs(math.log(scale)), space)
+                for space, (scatter, scale) in fits.items()
+            )
+            if least < _FITS and most > _MISFITS:
+                break
+        else:
+            self.spaces.setdefault(key, best)
+            return None
+        if self.spaces.setdefault(key, best) != best:
             self.spaces[key], self._switched_ns = best, host_ns
             self._set_problem(
                 "bone space",
@@ -145,7 +157,7 @@ class Settings:
                 "plugins do this when they start. Nothing is lost: skeletons continue in new "
                 "streams.",
             )
-        return fits[best][1] if is_sure else None
+        return fits[best][1]
 
     def _follow_scale(self, people: Iterable[tuple[float, float]]) -> None:
         """From each one's longest bone as defined, and the scale of their frames to that."""
@@ -188,7 +200,7 @@ class Settings:
         else:
             self._doubted_ns = None
         has_turned = spines == {other} and (self._spine_axis == now or bool(hips))
-        if has_turned or (self._doubted_ns and host_ns - self._doubted_ns > _SUSTAINED_NS):
+        if has_turned or (self._doubted_ns and host_ns - self._doubted_ns >= _SUSTAINED_NS):
             self.up_axis, self._doubted_ns = other, None
             self._set_problem(
                 "up axis",
