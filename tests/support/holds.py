@@ -32,7 +32,7 @@ def a_take_is_held_across_a_restart_and_a_take_on_the_other_hub(agent):
     agent.deliver("other, take 1")
     agent.capture([5])
     assert '"pilot, take 2" is not finished' in agent.alarm()
-    assert "Do not delete" in agent.alarm()
+    assert agent.alarm().endswith("Do not delete that folder.")
     assert delivered_to_the_right_hub(agent) == [2, 3, 4, 5]
 
 
@@ -87,6 +87,7 @@ def copies_take_half_of_the_limit_at_most(agent):
         agent.capture(range(start, start + 10))
         agent.deliver()
     assert sum(path.stat().st_size for path in agent.folder.glob(f"{RIGHT}/*.copy.*")) < 14_000
+    assert "It is full" in agent.alarm()
     kept = delivered_to_the_right_hub(agent)
     assert 10 < len(kept) < 100
     assert kept == list(range(2, 2 + len(kept)))

@@ -70,7 +70,7 @@ class Holds:
         self._copies = [
             Segment(folder / f"{next_number(folder):012}{_COPY}", new=True)
             for folder in self._held()
-            if sum(path.stat().st_size for path in folder.glob(f"*{_COPY}")) < self._limit_bytes
+            if not self._is_full(folder)
         ]
         for folder in self._others():
             if not (folder / _TAKE).exists() and _remaining_s(folder) < -KEPT_S:
@@ -95,6 +95,9 @@ class Holds:
     def _held(self) -> list[Path]:
         return [folder for folder in self._others() if _remaining_s(folder) > 0]
 
+    def _is_full(self, folder: Path) -> bool:
+        return sum(path.stat().st_size for path in folder.glob(f"*{_COPY}")) >= self._limit_bytes
+
     def _describe(self) -> None:
         self.problem = None
         for folder in self._held():
@@ -103,7 +106,7 @@ class Holds:
                     f'The take "{take}" is not finished, and it is in another database than this '
                     "hub's. Stop this hub, and start the hub on that database. The take's samples "
                     f"are kept in {folder}. Do not delete that folder."
-                )
+                ) + " It is full, so that take gets no more samples." * self._is_full(folder)
                 return
             if self._home_is_new:
                 self.problem = (

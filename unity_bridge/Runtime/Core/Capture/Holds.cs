@@ -58,7 +58,7 @@ namespace Deixis.Core
         public void OpenSegments()
         {
             Sync();
-            copies = Held().Where(home => Copies(home).Sum(path => new FileInfo(path).Length) < limitBytes)
+            copies = Held().Where(home => !IsFull(home))
                 .Select(home => SpoolFolder.SegmentPath(home, SpoolFolder.NextNumber(home), CopyEnding))
                 .Select(path => new Segment(path, isNew: true)).ToList();
             foreach (string home in folder.Others())
@@ -86,12 +86,15 @@ namespace Deixis.Core
                 ? $"The take \"{Read(needy, Take)}\" is not finished, and it is in another database than "
                     + "this hub's. Stop this hub, and start the hub on that database. The take's samples "
                     + $"are kept in {needy}. Do not delete that folder."
+                    + (IsFull(needy) ? " It is full, so that take gets no more samples." : "")
                 : homeIsNew && held.Length > 0
                 ? "This hub uses another database than before. If that is a mistake, stop it, and start "
                     + $"the hub on the earlier database, whose samples are kept in {held.Last()}. If it is "
                     + "intended, this alarm ends when you press Record."
                 : null);
         }
+
+        bool IsFull(string home) => Copies(home).Sum(path => new FileInfo(path).Length) >= limitBytes;
 
         static string[] Copies(string home) => SpoolFolder.Files(home, "*" + CopyEnding);
 
