@@ -209,6 +209,7 @@ def test_the_page_the_command_and_the_client_delete_after_confirmation(sqlite, s
     page.get_by_label("Type its name").fill("take")
     page.keyboard.press("Enter")
     expect(page.locator("#sessions tr")).to_have_count(2)
+    expect(page.locator("#deletion")).to_be_hidden()
 
     done = json.loads(run("--take", 1, "--confirm", "take", "--json").stdout)
     assert ([each["id"] for each in done["sessions"]], left()) == (ids[:1], [3])

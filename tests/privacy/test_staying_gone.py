@@ -75,6 +75,8 @@ def test_their_zips_are_refused_until_the_pseudonym_is_given_out_again(sqlite, t
 def test_a_withdrawal_under_the_last_release_is_taken_from_the_audit_log(sqlite, tmp_path):
     with closing(Database(f"sqlite:///{tmp_path}/other.sqlite")) as other:
         path = zip_of(other, add_take(other, "old", LEAVER), tmp_path)
+    sqlite.empty_log(60)
+    shutil.copy(tmp_path / "deixis.sqlite", tmp_path / "older")
     with sqlite.write() as tx:
         for name, status in ((LEAVER, 202), ("P2", 422)):
             route = f"/api/v1/participants/{name}/withdraw"
@@ -85,6 +87,12 @@ def test_a_withdrawal_under_the_last_release_is_taken_from_the_audit_log(sqlite,
     with sqlite.read() as tx:
         entries, _ = audit.newest_first(tx, 9, 0)
     assert [each.path.split("/")[-2] for each in entries] == ["P2", "(withdrawn)"]
+    # The log does not say which sessions went, so an older database loses all that name them.
+    with closing(Database(f"sqlite:///{tmp_path}/older")) as older:
+        add_take(older, "theirs", LEAVER)
+        add_take(older, "kept", "P2")
+        record.keep(older, Settings(data=tmp_path / "data"), forget_releases)
+        assert names(older) == ["kept"]
 
 
 def test_a_session_that_names_nobody_goes_if_it_is_theirs(sqlite):

@@ -3,6 +3,8 @@
 import { call, causeOf } from "./api.js";
 import { make, showDialog } from "./dom.js";
 
+const pause = () => new Promise((resolve) => setTimeout(resolve, 500));
+
 /** @typedef {{sessions: {name: string, others: string[]}[], releases: string[]}} Erasure */
 
 /** @param {string} sessionId @param {string} title @param {() => void} onDeleted */
@@ -23,9 +25,16 @@ export async function openDeletion(sessionId, title, onDeleted) {
     event.preventDefault();
     erase.disabled = true;
     try {
-      await call("DELETE", `/sessions/${sessionId}`);
-      dialog.close();
+      const { build_id } = await call("DELETE", `/sessions/${sessionId}`);
       onDeleted();
+      const bar = make("progress", { value: 0 });
+      form.replaceWith(make("p", {}, "Deleted. The hub frees its disk, also if you close this. ", bar));
+      for (let state = "queued"; state !== "done" && dialog.open; await pause()) {
+        const build = await call("GET", `/builds/${build_id}`);
+        if (build.state === "failed") throw new Error(`${build.detail} The hub tries again when it is restarted.`);
+        [state, bar.value] = [build.state, build.progress];
+      }
+      dialog.close();
     } catch (error) {
       [failure.textContent, erase.disabled] = [causeOf(error), false];
     }
