@@ -9,10 +9,10 @@ from deixis.errors import ConflictError
 from deixis.fields import Frozen
 from deixis_server.annotation.transcript_answers import TranscriptAnswer
 from deixis_server.capture.recordings import Recordings
-from deixis_server.exports.summary import SessionHeader
 from deixis_server.references.figures import Figures
 from deixis_server.references.labels import Answer
 from deixis_server.references.verdicts import answers
+from deixis_server.session.summary import SessionHeader
 from deixis_server.storage import (
     findings,
     layouts,

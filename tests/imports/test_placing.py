@@ -6,7 +6,7 @@ import soundfile
 
 from deixis.errors import BadInputError, ConflictError
 from deixis_server.capture.recordings import Recordings
-from deixis_server.exports.summary import summarise
+from deixis_server.session.summary import summarise
 from deixis_server.storage.database import Database
 from tests.support.bench import Bench
 from tests.support.lab import Card, Generator, begin

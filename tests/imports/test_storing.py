@@ -13,11 +13,11 @@ from deixis.errors import BadInputError, ConflictError, UnavailableError
 from deixis_server.capture.recordings import Recordings
 from deixis_server.exports.archive import archive
 from deixis_server.exports.formats import bwf, c3d
-from deixis_server.exports.summary import summarise
 from deixis_server.imports.restoring import restore
 from deixis_server.scenes.library import Library
 from deixis_server.scenes.recorded import RecordedScene
 from deixis_server.session.model import Session
+from deixis_server.session.summary import summarise
 from deixis_server.storage.database import Database
 from tests.support.lab import Generator
 from tests.support.lab_files import (

@@ -6,9 +6,9 @@ import pytest
 from deixis.errors import BadInputError, ConflictError
 from deixis_server.annotation import answering, reference_form
 from deixis_server.capture.recordings import Recordings
-from deixis_server.exports.transcript import transcript
 from deixis_server.scenes.library import Library
 from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.session.transcript import transcript
 from deixis_server.storage import layouts, reference_tasks, rooms, speech_jobs
 from tests.support.bench import Bench
 from tests.support.referring import Talk

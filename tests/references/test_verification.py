@@ -7,9 +7,9 @@ import pytest
 from label_studio_sdk.label_interface import LabelInterface
 
 from deixis_server.annotation import answering, reference_form
-from deixis_server.exports.transcript import transcript
 from deixis_server.scenes.library import Library, RoomAmendment
 from deixis_server.session.cache import Cache
+from deixis_server.session.transcript import transcript
 from deixis_server.storage import reference_tasks, transcripts
 from deixis_server.storage.database import Database
 from tests.support.annotating import invite

@@ -17,11 +17,11 @@ from pycocotools.coco import COCO
 
 from deixis.errors import ConflictError
 from deixis_server.exports.formats import coco, elan, textgrid
-from deixis_server.exports.transcript import transcript
 from deixis_server.imports import transcripts as importing
 from deixis_server.references.labels import Reference, Topic, Utterance
 from deixis_server.references.nouns import Reading
 from deixis_server.session.model import Session
+from deixis_server.session.transcript import transcript
 from deixis_server.storage import alignments, transcripts, utterances
 from deixis_server.storage.alignments import AlignedWord, StoredAlignment
 from deixis_server.storage.database import Database

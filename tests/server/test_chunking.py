@@ -5,7 +5,7 @@ import pytest
 
 from deixis_server.annotation import planning
 from deixis_server.annotation.payload import Payloads
-from deixis_server.exports.transcript import transcript
+from deixis_server.session.transcript import transcript
 from deixis_server.speech import chunking
 from deixis_server.storage import tasks
 from tests.support import speech

@@ -19,9 +19,9 @@ from scipy.spatial.transform import Rotation
 
 from deixis.errors import ConflictError
 from deixis_server.exports.formats import mcap, mcap_room, xdf
-from deixis_server.exports.sync_report import sync_report
-from deixis_server.exports.transcript import transcript
 from deixis_server.session.model import Session
+from deixis_server.session.sync_report import sync_report
+from deixis_server.session.transcript import transcript
 from deixis_server.storage.database import Database
 from deixis_server.storage.transcripts import Source
 from tests.support import demo_take, heads

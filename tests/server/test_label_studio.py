@@ -15,8 +15,8 @@ from deixis.errors import UnavailableError
 from deixis_server.annotation import form, planning
 from deixis_server.annotation.exchange import Exchange
 from deixis_server.annotation.label_studio import LabelStudio
-from deixis_server.exports.transcript import transcript
 from deixis_server.overview import list_tasks
+from deixis_server.session.transcript import transcript
 from deixis_server.storage import speech_jobs, transcripts
 from deixis_server.storage.database import Database
 from deixis_server.storage.transcripts import Chunk, Revision, Source, Word

@@ -7,7 +7,7 @@ import pytest
 from pympi import Eaf
 
 from deixis_server.capture.recordings import Recordings
-from deixis_server.exports.transcript import transcript
+from deixis_server.session.transcript import transcript
 from deixis_server.storage.database import Database
 from tests.support.lab_files import run_import
 from tests.support.shared_data import FOLDER, real

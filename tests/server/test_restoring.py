@@ -29,7 +29,6 @@ from deixis.timecode import RATES
 from deixis_server.capture.control import Amendment
 from deixis_server.capture.recordings import Recordings
 from deixis_server.exports.archive import archive
-from deixis_server.exports.references import references
 from deixis_server.exports.transfer import RECORD
 from deixis_server.exports.zips import stream_zip
 from deixis_server.imports import series
@@ -41,6 +40,7 @@ from deixis_server.scenes.library import Library, RoomAmendment
 from deixis_server.scenes.recasting import corrections_for
 from deixis_server.scenes.recorded import RecordedScene
 from deixis_server.session.model import Session
+from deixis_server.session.references import references
 from deixis_server.speech import chunking
 from deixis_server.storage import (
     consents,

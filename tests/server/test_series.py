@@ -8,10 +8,10 @@ from deixis.errors import BadInputError, ConflictError
 from deixis.streams import StreamDescription
 from deixis.timecode import RATES, Label
 from deixis_server.capture.recordings import Recordings, concatenate
-from deixis_server.exports.summary import summarise
 from deixis_server.exports.sync_plot import sync_plot
 from deixis_server.imports import series
 from deixis_server.imports.series import Frames
+from deixis_server.session.summary import summarise
 from deixis_server.storage import schema, sessions, streams
 from tests.support.bench import UNIX_NS, Bench
 from tests.support.series import add_series

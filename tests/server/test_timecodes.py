@@ -7,7 +7,7 @@ from deixis.errors import BadInputError
 from deixis.ltc.encoder import LtcEncoder
 from deixis.rig import Rig
 from deixis.timecode import RATES, Label
-from deixis_server.exports.sync_report import sync_report
+from deixis_server.session.sync_report import sync_report
 from tests.support.bench import Bench
 from tests.support.lab import Card, Generator, Midi, Mocap, begin
 

@@ -11,13 +11,13 @@ from deixis.errors import BadInputError, ConflictError, UnavailableError
 from deixis_server.annotation import corrections, links, planning
 from deixis_server.annotation.label_studio import LabelStudio
 from deixis_server.annotation.payload import Payloads, speakers
-from deixis_server.exports.references import references
-from deixis_server.exports.transcript import transcript
 from deixis_server.imports import transcripts
 from deixis_server.imports.transcripts import Options
 from deixis_server.jobs.correction import Correction
 from deixis_server.jobs.referencing import Referencing
 from deixis_server.references.figures import tally_words
+from deixis_server.session.references import references
+from deixis_server.session.transcript import transcript
 from deixis_server.settings import Settings
 from deixis_server.speech import chunking
 from deixis_server.speech.filling import fill

@@ -9,7 +9,7 @@ from deixis import wire
 from deixis.clocks import SECOND_NS, Instant, Probe
 from deixis.errors import ConflictError
 from deixis_agents.runtime.device_clock import DeviceClock
-from deixis_server.exports.sync_report import sync_report
+from deixis_server.session.sync_report import sync_report
 from tests.support.bench import Bench, Counter
 from tests.support.lab import Glove, Headset, Mocap, begin
 

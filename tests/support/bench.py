@@ -17,11 +17,11 @@ from deixis_server.capture.monitor import Monitor
 from deixis_server.capture.reception import Reception
 from deixis_server.capture.recordings import Recordings
 from deixis_server.capture.writer import Writer
-from deixis_server.exports.summary import summarise
 from deixis_server.preflight.report import Preflight
 from deixis_server.reading.selection import Selection, select
 from deixis_server.scenes.library import Library
 from deixis_server.scenes.recasting import corrections_for
+from deixis_server.session.summary import summarise
 
 STEP_NS = 100 * MILLISECOND_NS
 UNIX_NS = 1_790_000_000 * SECOND_NS

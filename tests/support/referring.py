@@ -9,9 +9,9 @@ from deixis_agents.simulators.script import VOICE_RATE_HZ
 from deixis_server.annotation import planning
 from deixis_server.annotation.label_studio import REFERENCES, LabelStudio
 from deixis_server.annotation.reference_exchange import ReferenceExchange
-from deixis_server.exports.references import references
 from deixis_server.jobs.referencing import Referencing
 from deixis_server.overview import figures, list_reference_tasks
+from deixis_server.session.references import references
 from deixis_server.settings import Settings
 from deixis_server.storage import reference_jobs, speech_jobs, tasks, transcripts
 from deixis_server.storage.transcripts import Chunk, Revision, Source

@@ -19,10 +19,10 @@ from deixis_server.exports.archive import archive, session_stem, stream_stem
 from deixis_server.exports.npz import selected_npz, several_npz
 from deixis_server.exports.parquet import parquet, selected_parquet
 from deixis_server.exports.sync_plot import sync_plot
-from deixis_server.exports.sync_report import SyncReport, sync_report
 from deixis_server.exports.wav import raw_wav, resampled_wav, wav
 from deixis_server.reading.selection import BoneSpace, Selection, select
 from deixis_server.scenes.targets import is_derived
+from deixis_server.session.sync_report import SyncReport, sync_report
 from deixis_server.session.transcript import Transcript
 from deixis_server.storage import sessions
 

@@ -16,12 +16,12 @@ from deixis_server.capture.recordings import Recording
 from deixis_server.exports.parquet import parquet
 from deixis_server.exports.scene import scene_files
 from deixis_server.exports.sync_plot import sync_plot
-from deixis_server.exports.sync_report import sync_report
 from deixis_server.exports.transfer import transfer_files
 from deixis_server.exports.wav import raw_wav, wav
 from deixis_server.exports.zips import stream_zip
 from deixis_server.session.model import Session
 from deixis_server.session.summary import SessionSummary, summarise
+from deixis_server.session.sync_report import sync_report
 
 
 class ArchivedFile(Frozen):

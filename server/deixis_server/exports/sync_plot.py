@@ -9,7 +9,7 @@ import numpy as np
 
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis_server.capture.layout import Layout, StreamLayout
-from deixis_server.exports.sync_report import pieces_in_session, placement
+from deixis_server.session.sync_report import pieces_in_session, placement
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

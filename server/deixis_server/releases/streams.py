@@ -18,7 +18,6 @@ from deixis_server.capture import audio
 from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Block, Recording
 from deixis_server.exports.parquet import selected_parquet
-from deixis_server.exports.sync_report import placement
 from deixis_server.exports.wav import container_for
 from deixis_server.privacy.masking import merged, range_ns
 from deixis_server.reading.selection import Selected, Selection, as_received, select
@@ -28,6 +27,7 @@ from deixis_server.releases.names import Names, body_parts
 from deixis_server.releases.snapshots import Snapshot
 from deixis_server.scenes.bodies import SIDES
 from deixis_server.session.model import Session
+from deixis_server.session.sync_report import placement
 
 # Kinds whose items people name. Those of the others are fixed by their devices.
 _NAMED = ("skeleton", "rigid_body", "marker_set", "labelled_markers", "unlabelled_markers", "hand")

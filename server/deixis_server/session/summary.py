@@ -15,11 +15,11 @@ from deixis_server.capture.gaps import Gap
 from deixis_server.capture.layout import PlacedFinding, PlacedMarker
 from deixis_server.capture.recordings import Recording
 from deixis_server.capture.timecode_axis import TimecodeRange, ranges_within
-from deixis_server.exports.sync_report import Placement as Placement
-from deixis_server.exports.sync_report import placement
 from deixis_server.scenes.history import was_told_of_a_room
 from deixis_server.scenes.people import Cast
 from deixis_server.scenes.targets import derived_streams
+from deixis_server.session.sync_report import Placement as Placement
+from deixis_server.session.sync_report import placement
 from deixis_server.storage.calibrations import SessionCalibration
 from deixis_server.storage.sessions import Mark, Participant, Session, State
 

@@ -14,8 +14,8 @@ from deixis_server.building import Progress
 from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Block
 from deixis_server.capture.timecode_axis import ranges_within
-from deixis_server.exports.sync_report import placement
 from deixis_server.session.model import Session
+from deixis_server.session.sync_report import placement
 from deixis_server.session.words import words
 
 EVENT_FIELDS = {

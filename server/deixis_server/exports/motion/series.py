@@ -22,10 +22,10 @@ from deixis_server.capture.gaps import Gap
 from deixis_server.capture.laid_out import shared_gaps
 from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Block, Recording, concatenate
-from deixis_server.exports.sync_report import Placement, pieces_in_session, placement
 from deixis_server.reading import resample
 from deixis_server.reading.spaces import wearer_of
 from deixis_server.session.model import Session
+from deixis_server.session.sync_report import Placement, pieces_in_session, placement
 from deixis_server.session.wearers import Wearer, model_of
 
 Convert = Callable[[Block], Array]

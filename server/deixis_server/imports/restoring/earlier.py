@@ -19,14 +19,14 @@ from deixis_server.capture.pieces import Piece, Uneven
 from deixis_server.capture.timecode_axis import TimecodeRange, TimecodeSpan
 from deixis_server.capture.timecodes import Timecodes
 from deixis_server.exports.scene import RoomRecord
-from deixis_server.exports.summary import SessionSummary, StreamSummary
-from deixis_server.exports.sync_report import SyncReport
 from deixis_server.exports.transfer import Details, Holding, Transfer
 from deixis_server.imports.restoring import knots, tables
 from deixis_server.imports.restoring.bundle import Bundle
 from deixis_server.imports.restoring.earlier_talk import Heard, talk_rows, wall_ns
 from deixis_server.imports.series import extend_spans
 from deixis_server.scenes.staging import HUB_FILE, Choice, is_moves
+from deixis_server.session.summary import SessionSummary, StreamSummary
+from deixis_server.session.sync_report import SyncReport
 from deixis_server.storage.rooms import CHOICE_KIND
 
 _ROOMS = "scene/rooms.json"

@@ -16,12 +16,12 @@ from deixis_server.annotation.planning import group
 from deixis_server.capture import audio
 from deixis_server.capture.layout import Layout
 from deixis_server.capture.pieces import Piece
-from deixis_server.exports.references import References, TimedUtterance
-from deixis_server.exports.transcript import Segment, Transcript
 from deixis_server.imports.restoring.bundle import Bundle
 from deixis_server.references.labels import Answer, Offer, Reference, Utterance
 from deixis_server.references.nouns import Reading
 from deixis_server.references.phrases import FINDER
+from deixis_server.session.references import References, TimedUtterance
+from deixis_server.session.transcript import Segment, Transcript
 from deixis_server.storage.transfers import Row, Rows
 
 _REFERENCES = "references.json"

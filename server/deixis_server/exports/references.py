@@ -1,3 +1,0 @@
-"""Moved."""
-
-from deixis_server.session.references import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from deixis_server.session.summary import *  # noqa: F403

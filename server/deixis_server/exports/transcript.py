@@ -1,3 +1,0 @@
-"""Moved."""
-
-from deixis_server.session.transcript import *  # noqa: F403

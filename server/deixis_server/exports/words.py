@@ -1,3 +1,0 @@
-"""Moved."""
-
-from deixis_server.session.words import *  # noqa: F403
