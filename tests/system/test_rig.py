@@ -84,7 +84,9 @@ def test_one_command_runs_a_pcs_agents_restarts_them_and_stops_them(start_hub, p
         result = deixis("rig", "check", rig, "--json", "--hub", hub.url)
         subjects = {finding["subject"] for finding in json.loads(result.stdout)["findings"]}
         assert (result.returncode, subjects) == (1, {"quest", "elsewhere"})
-        assert "sending its pose" in deixis("rig", "calibrate", "--hub", hub.url).stderr
+        rig.write_text(f'hub = "{hub.url}"\n{rig.read_text()}')
+        assert "mocap/skeleton/Ada" in deixis("rig", "check", cwd=tmp_path).stdout
+        assert "sending its pose" in deixis("rig", "calibrate", cwd=tmp_path).stderr
 
         session_id = hub.record("Hall tour")
         until(lambda: motive.takes == ["Hall-tour-take1"])

@@ -29,7 +29,12 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the hub's answer as 
 
 
 def _hub(given: str | None, rig: "Rig | None" = None) -> str:
-    return given or os.environ.get("DEIXIS_HUB") or (rig.hub if rig else None) or LOCAL_HUB
+    from deixis.rig import load_rig
+
+    if hub := given or os.environ.get("DEIXIS_HUB"):
+        return hub
+    rig = rig or (load_rig(_DEFAULT_FILE) if _DEFAULT_FILE.is_file() else None)
+    return (rig.hub if rig else None) or LOCAL_HUB
 
 
 def _load(file: Path, hub: str | None) -> tuple["Rig", dict[str, list[str]]]:
