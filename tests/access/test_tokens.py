@@ -33,6 +33,10 @@ def test_a_token_is_stored_as_a_hash_and_it_and_its_revocation_outlast_a_restart
     assert hub.http.get("/access", headers=bearing(gone)).status_code == 401
     assert re.fullmatch(r"lab-1 +researcher made \S+\nlab-2 .* revoked \S+\n", run("list").stdout)
     assert issue(hub, "lab-2", "operator") != gone
+    hub.kill()
+    for token, name in ((kept, "lab-1"), (gone, "lab-2")):
+        refused = deixis("serve", "--port", hub.port, *hub.store, DEIXIS_TOKEN=token)
+        assert f"DEIXIS_TOKEN is the token of {name}" in refused.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,11 @@
 """The C# agent and a hub that encrypts, or that is on another database."""
 
-import ssl
-import subprocess
-
 import httpx
 import pytest
 
 from deixis import tls
+from deixis_server.access.certificate import own_certificate
+from deixis_server.settings import Settings
 from tests.support.access import bearing
 from tests.support.processes import DEIXIS, TOKEN, free_port, stream_of, until
 from tests.unity import rooms
@@ -14,15 +13,10 @@ from tests.unity.watching import KINDS, problems, run_on
 
 
 def test_only_the_certificate_that_the_token_names_is_trusted(processes, play, tmp_path):
-    certificate, key, port = tmp_path / "hub.crt", tmp_path / "hub.key", free_port()
-    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=elsewhere"]
-    subprocess.run([*request, "-out", certificate, "-keyout", key], check=True, capture_output=True)
-    token = tls.with_fingerprint(
-        TOKEN, tls.fingerprint(ssl.PEM_cert_to_DER_cert(certificate.read_text()))
-    )
-    settings = {"DEIXIS_TLS_CERT": str(certificate), "DEIXIS_TLS_KEY": str(key)}
-    command = [DEIXIS, "serve", "--port", port, "--data", tmp_path / "data"]
-    processes.fork(*command, DEIXIS_TOKEN=token, **settings)
+    made = own_certificate(Settings(data=tmp_path / "data", address="hub.localhost"))
+    token, port = tls.with_fingerprint(TOKEN, made.fingerprint), free_port()
+    flags = ["--port", port, "--data", tmp_path / "data", "--address", "hub.localhost"]
+    processes.fork(DEIXIS, "serve", *flags, DEIXIS_BIND="127.0.0.1")
     url = f"https://127.0.0.1:{port}"
     app = play(url, rooms.one_cube, token=tls.with_fingerprint(TOKEN, "0" * 32))
     until(lambda: app.said("its certificate is not the one that the token names"))

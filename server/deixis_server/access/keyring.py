@@ -13,7 +13,7 @@ from pydantic import Field
 
 from deixis import tls
 from deixis.clocks import SECOND_NS
-from deixis.errors import ConflictError, NotFoundError
+from deixis.errors import BadInputError, ConflictError, NotFoundError
 from deixis.fields import Frozen, new_id
 from deixis_server.access import token_record
 from deixis_server.access.certificate import own_certificate, owners_token
@@ -89,6 +89,13 @@ class Keyring:
         token_record.forget_move(self._data, database.id)
         # The database may have been put back by other means than `deixis restore`.
         self._save(*token_record.read(self._data, database.id) or ())
+        for token in self._stored:
+            is_admins = token.role == "admin" and token.revoked_wall_ns is None
+            if token.sha256 == self._owners_sha256 and not is_admins:
+                raise BadInputError(
+                    f"DEIXIS_TOKEN is the token of {token.name}, and would become the hub's own, "
+                    "which is an admin's. Start the hub without it, or with another."
+                )
 
     def by_token(self, offered: str) -> Bearer | None:
         return self._by_sha256.get(_sha256(offered))

@@ -37,7 +37,7 @@ namespace Deixis.Core
                     $"'{address}' is not a hub's address. Give one like http://192.168.1.10:8420.");
             if (this.token == "" || this.token.Any(letter => letter < ' ' || letter > '~'))
                 throw new DeixisException(
-                    "The token is missing or garbled. Set Token, or DEIXIS_TOKEN, to the hub's.");
+                    "The token is missing or garbled. Set Token, or DEIXIS_TOKEN, to an agent's.");
             fingerprint = Regex.Match(this.token, @"_tls_([0-9a-f]{32})\z").Groups[1].Value;
             // A token that names a certificate never leaves this PC unencrypted.
             bool onThisPc = new[] { "127.0.0.1", "localhost", "::1" }.Contains(uri.DnsSafeHost);
