@@ -1,5 +1,8 @@
 """No hub on another database can cost a take."""
 
+import shutil
+from contextlib import closing
+
 import pytest
 
 from deixis.clocks import HostClock
@@ -7,6 +10,10 @@ from deixis.streams import StreamDescription
 from deixis.wire import Tick
 from deixis_agents.runtime.collector import Collector
 from deixis_agents.runtime.spool import Spool
+from deixis_server.operations import backups
+from deixis_server.settings import Settings
+from deixis_server.storage import copies
+from deixis_server.storage.database import Database
 from tests.support import holds
 from tests.support.bench import Bench
 from tests.unity.ticks import NUMBERS, numbers
@@ -76,7 +83,7 @@ def test_a_copy_made_during_a_take_does_not_claim_it(sqlite):
     session = bench.start("pilot")
     for database_id, hold in ((sqlite.id, "pilot, take 1"), ("c" * 16, None)):
         bench.kill_hub()
-        sqlite.id = database_id
+        sqlite.capture_id = database_id
         bench.start_hub()
         bench.run(1)
         assert agent.acks[-1].hold == hold
@@ -84,3 +91,37 @@ def test_a_copy_made_during_a_take_does_not_claim_it(sqlite):
     bench.start("own")
     bench.run(1)
     assert agent.acks[-1].hold == "own, take 1"
+
+
+def capture_id(url, record=False):
+    with closing(Database(url)) as database:
+        copies.settle_capture_id(database)
+        if record:
+            Bench(database).start("own")
+        return database.capture_id
+
+
+def test_a_folder_copied_by_hand_is_another_database_unless_it_was_moved(migrated_sqlite, tmp_path):
+    def url(name):
+        return f"sqlite:///{tmp_path / name}"
+
+    shutil.copy(migrated_sqlite, tmp_path / "first")
+    original = capture_id(url("first"))
+    for name in ("moved", "used"):
+        shutil.copy(tmp_path / "first", tmp_path / name)
+    used = capture_id(url("used"), record=True)
+    assert len({original, used, capture_id(url("moved"))}) == 3
+    assert capture_id(url("first")) == original
+    backups.back_up(Settings(data=tmp_path, database_url=url("first")), tmp_path / "backup", print)
+    for name, move in (("trial", False), ("declared", True)):
+        settings = Settings(data=tmp_path / name)
+        backups.restore(tmp_path / "backup", settings, print, move)
+        assert (capture_id(settings.store_url()) == original) == move
+    (tmp_path / "first").unlink()
+    assert (capture_id(url("moved")), capture_id(url("used"))) == (original, used)
+
+
+def test_a_copy_on_the_same_postgresql_server_is_another_database(postgres):
+    original = capture_id(url := postgres.new_database())
+    postgres.run("CREATE DATABASE {0}_copy TEMPLATE {0}".format(url.rpartition("/")[2]))
+    assert capture_id(f"{url}_copy") != original == capture_id(url)

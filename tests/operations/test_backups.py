@@ -29,11 +29,12 @@ def quietly(share, detail=""):
 
 
 def contents(url):
-    """Every row but the audit log's and the links' secret, read by the hub's own schema."""
+    """Every row but the audit log's, the links' secret and its place."""
     with closing(Database(url)) as database, database.read() as tx:
         tables = [table for table in schema.metadata.sorted_tables if table is not schema.audit]
         rows = {t.name: sorted(map(repr, tx.execute(t.select()))) for t in tables}
-    return rows | {"properties": [row for row in rows["properties"] if "link_secret" not in row]}
+    own = ("('link_secret'", "('place'")
+    return rows | {"properties": [row for row in rows["properties"] if not row.startswith(own)]}
 
 
 def exports(url):

@@ -1,5 +1,6 @@
 """Real processes and sockets, checked sample by sample against what the simulator sent."""
 
+import shutil
 import sys
 import time
 
@@ -107,15 +108,20 @@ def alarms(hub):
     return " ".join(hub.get("/rig")["alarms"])
 
 
-def test_a_hub_on_the_wrong_database_costs_a_take_nothing(start_hub, tmp_path):
+@pytest.mark.parametrize("wrong", ["copied during the take", long("copied before"), long("new")])
+def test_a_hub_on_the_wrong_database_costs_a_take_nothing(start_hub, tmp_path, wrong):
     hub = start_hub()
     right = hub.store
+    if wrong == "copied before":
+        shutil.copytree(right[1], tmp_path / "wrong")
     with running(SimulatedMotive(STAGE)) as motive:
         hub.natnet_agent(motive)
         hub.await_live("skeleton")
         session_id, first = hub.record(), exposed_by_now(motive) + 2
         until(lambda: list(hub.folder.glob("spool-natnet/*/take")))
         hub.kill()
+        if wrong == "copied during the take":
+            shutil.copytree(right[1], tmp_path / "wrong")
         hub.store = ["--data", tmp_path / "wrong"]
         hub.start()
         until(lambda: '"take, take 1" is not finished' in alarms(hub))

@@ -206,7 +206,7 @@ def test_a_room_is_asked_about_corrected_and_not_shown_as_loaded_when_replaced(h
     hub.http.delete("/scene").raise_for_status()
 
 
-def test_markers_keep_their_moment_through_a_hang_a_restart_a_reload_and_stop(hub, visit):
+def test_markers_keep_their_moment_through_a_hang_a_wrong_hub_a_reload_and_stop(hub, visit):
     session_id = hub.record("Marked")
     page, sent, pressed_s = visit(), [], []
     page.add_init_script("Date.now = () => 0")
@@ -235,6 +235,13 @@ def test_markers_keep_their_moment_through_a_hang_a_restart_a_reload_and_stop(hu
     mark()
     expect(page.locator("#markers li").first).to_contain_text("to send…")
     page.goto("about:blank")
+    right, hub.store = hub.store, ["--data", hub.folder / "wrong"]
+    hub.start()
+    page.goto(f"{hub.url}/?token={TOKEN}")
+    expect(page.locator("#record")).to_be_enabled()
+    page.goto("about:blank")
+    hub.kill()
+    hub.store = right
     hub.start()
     hub.finish(session_id)
     page.goto(hub.url)

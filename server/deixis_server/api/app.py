@@ -53,6 +53,7 @@ from deixis_server.listening import check_tls, listen
 from deixis_server.privacy import record
 from deixis_server.review.preparing import Preparer
 from deixis_server.settings import Settings
+from deixis_server.storage import copies
 from deixis_server.storage.database import Database
 
 _STATUS_CODES = {
@@ -156,6 +157,7 @@ def open_hub(settings: Settings, rig: Rig) -> Iterator[tuple[Hub, socket.socket]
         try:
             with closing(Database(settings.store_url())) as database:
                 database.claim_for_hub(settings.data_folder())
+                copies.settle_capture_id(database)
                 record.keep(database, settings, forget_releases)
                 yield Hub(settings, database, rig), listener
         finally:

@@ -105,7 +105,7 @@ async def agent(hub: HubParam, socket: WebSocket) -> None:
         hello = await hear()
         link = hub.reception.admit(hello, lambda ack: loop.call_soon_threadsafe(replace_ack, ack))
         line = hub.reception.simulators.lines[link.agent]
-        await _send(socket, wire.Welcome(database_id=hub.database.id))
+        await _send(socket, wire.Welcome(database_id=hub.database.capture_id))
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(send_acks())
             tasks.create_task(send_commands(line.outbox))

@@ -24,10 +24,14 @@ class NewToken(Frozen):
     role: TokenRole
 
 
+class Access(Bearer):
+    database_id: str = Field(description="By it, a page keeps its unsent edits from another hub")
+
+
 @router.get("/access")
-async def get_access(bearer: BearerParam) -> Bearer:
+async def get_access(hub: HubParam, bearer: BearerParam) -> Access:
     """The name and role of the caller's token."""
-    return bearer
+    return Access(**bearer.model_dump(), database_id=hub.database.capture_id)
 
 
 @router.get("/tokens")

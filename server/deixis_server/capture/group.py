@@ -4,17 +4,14 @@ from dataclasses import dataclass, field
 
 from deixis.clocks import Probe
 from deixis_server.capture.corrections import follow_up
-from deixis_server.storage import calibrations, clocks, findings, rooms, sessions, streams
+from deixis_server.storage import calibrations, clocks, copies, findings, rooms, sessions, streams
 from deixis_server.storage.calibrations import Made
 from deixis_server.storage.clocks import Epoch
-from deixis_server.storage.database import Database, set_property
+from deixis_server.storage.database import Database
 from deixis_server.storage.findings import StoredFinding
 from deixis_server.storage.rooms import Staged
 from deixis_server.storage.sessions import Marker, Membership, Session
 from deixis_server.storage.streams import AgentRecord, Batch, GapCause, Stream
-
-# The id that the database had at its latest Record. A restored copy has another.
-RECORDED_AS = "recorded_as"
 
 
 @dataclass
@@ -44,7 +41,7 @@ class Group:
             for session in self.sessions.values():
                 sessions.save(tx, session)
             if self.has_start:
-                set_property(tx, RECORDED_AS, database.id)
+                copies.note_record(tx, database)
             for before, after in self.amended:
                 follow_up(tx, before, after)
             for agent in self.agents.values():

@@ -13,13 +13,12 @@ from deixis.errors import ConflictError
 from deixis.fields import Role, new_id
 from deixis.wire import ClockReport
 from deixis_server.capture.gate import EpochClock, Verdict
-from deixis_server.capture.group import RECORDED_AS
 from deixis_server.capture.group import Group as Group
 from deixis_server.capture.intake import CheckedTick
-from deixis_server.storage import calibrations, clocks, findings, rooms, sessions, streams
+from deixis_server.storage import calibrations, clocks, copies, findings, rooms, sessions, streams
 from deixis_server.storage.calibrations import Made
 from deixis_server.storage.clocks import Epoch
-from deixis_server.storage.database import Database, get_property
+from deixis_server.storage.database import Database
 from deixis_server.storage.findings import Finding, StoredFinding
 from deixis_server.storage.rooms import Staged
 from deixis_server.storage.sessions import Marker, Membership, Session
@@ -59,7 +58,7 @@ class Ledger:
             made = calibrations.in_force(tx, 2**62, 2**62)
             self.staged = {each.kind: each for each in rooms.in_force(tx, 2**62, 2**62)}
             noted = findings.of_session(tx, self.recording.id) if self.recording else []
-            is_copy = get_property(tx, RECORDED_AS) not in ("", database.id)
+            is_copy = copies.has_inherited_its_takes(tx, database)
         self.calibrations: dict[Role, Made] = {each.calibration.wearer: each for each in made}
         self._standing = {each.finding.key: each for each in noted if each.until is None}
         self.group = Group()

@@ -1,4 +1,4 @@
-/** What the hub has not stored yet waits in this browser, and is sent only under the sign-in that made it. */
+/** What the hub has not stored yet waits in this browser, and is sent only under the sign-in and to the database that it was made for. */
 
 import { call, Refusal, Unreachable } from "./api.js";
 
@@ -13,7 +13,7 @@ export const newId = () => [...crypto.getRandomValues(new Uint8Array(8))].map((b
 /** Whether the same request may succeed later. @param {unknown} error */
 export const isTemporary = (error) => error instanceof Unreachable || (error instanceof Refusal && (error.status === 401 || error.status > 500));
 
-/** @returns {Promise<{id: string, name: string}>} */
+/** @returns {Promise<{id: string, name: string, database_id: string}>} */
 const signedIn = () => call("GET", "/access", undefined, ANSWER_WITHIN_MS);
 
 /** @returns {ReturnType<typeof signedIn>} */
@@ -22,11 +22,15 @@ const firstSignedIn = () => signedIn().catch(() => pause().then(firstSignedIn));
 const author = await firstSignedIn();
 
 /** A key in `localStorage` that no other sign-in reads. @param {string} kind */
-export const ownKey = (kind) => `deixis.${author.id}.${kind}`;
+export const ownKey = (kind) => `deixis.${author.database_id}.${author.id}.${kind}`;
 
 /** Another tab may have signed in as somebody else. @param {string} method @param {string} path @param {object} body */
 export async function sendOwn(method, path, body) {
-  const { id, name } = await signedIn();
+  const { id, name, database_id } = await signedIn();
+  if (database_id !== author.database_id) {
+    location.reload();
+    throw new Unreachable("The hub now uses another database.");
+  }
   if (id !== author.id) throw new Error(`It was made by ${author.name}, and this browser is now signed in as ${name}.`);
   return call(method, path, body, ANSWER_WITHIN_MS);
 }

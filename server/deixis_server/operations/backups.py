@@ -165,7 +165,7 @@ def restore(
             with snapshots.reading(folder / _DATABASE) as snapshot:
                 tx = fill(snapshot, _Copying(manifest.rows, progress))
             old_id = manifest.database_id
-            new_id = old_id if move else copies.give_new_id(tx)
+            new_id = copies.note_restore(tx, move)
             tokens.mark_unconfirmed(tx)
             if old_data:
                 tokens.merge(tx, token_record.read(old_data, old_id) or [])

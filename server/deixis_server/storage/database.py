@@ -64,7 +64,8 @@ class Database:
                 insert_new(
                     tx, schema.properties, [{"name": k, "value": v} for k, v in made.items()]
                 )
-                self.id = get_property(tx, "database_id")
+                # Agents know it by `capture_id`, which differs in a copy that was made by hand.
+                self.id = self.capture_id = get_property(tx, "database_id")
                 self.link_secret = get_property(tx, "link_secret")
         except Exception:
             self.close()
