@@ -112,6 +112,20 @@ def test_neighbours_stay_whole_and_keep_nothing_of_its_sound(database, tmp_path,
         bench.open(middle)
 
 
+def test_a_damaged_batch_in_a_neighbours_margin_loses_its_sound_too(sqlite, tmp_path):
+    bench, (first, middle, _) = back_to_back(sqlite, middle_s=3)
+    sound, own = bench.values(first, SOUND), schema.batches.c
+    of_sound = own.stream_id == bench.stream(first, SOUND).id
+    with sqlite.write() as tx:
+        for at_s, damage in ((5, {}), (5.5, {"header_crc": 0})):
+            holds = (at_s * RATE_HZ - own.last_frame).between(1 - own.sample_count, 0)
+            planted = schema.batches.update().where(of_sound, holds)
+            assert tx.execute(planted.values(payload=b"Dulcinea", **damage)).rowcount == 1
+    erasing.delete(sqlite, middle, tmp_path)
+    assert erasing.traces(["Dulcinea"], sqlite) == []
+    assert bench.values(first, SOUND) == sound
+
+
 def test_states_go_unless_another_take_opens_with_them(sqlite, tmp_path):
     bench, (_, middle, last) = back_to_back(sqlite, middle_s=20)
     stream_id, told = bench.stream(last, "teller/state").id, bench.values(last, "teller/state")

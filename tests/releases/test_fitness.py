@@ -9,7 +9,6 @@ import pyarrow.parquet as pq
 import pytest
 import soundfile
 
-from deixis.errors import ConflictError
 from deixis_server.evaluation.benchmark import Selection, Source
 from deixis_server.storage import releases, schema, transcripts
 from tests.support import lab, studies
@@ -269,17 +268,15 @@ def test_a_cause_that_a_labs_own_agent_typed_stays_out(take, tmp_path):
     assert found_in(files.zipped, ["zelda"]) == {}
 
 
-def test_damage_that_a_release_finds_is_named_and_then_listed_as_missing(take, tmp_path):
+def test_damage_that_a_release_finds_is_a_gap_and_is_named(take, tmp_path):
     session_id = take.begin()
     take.bench.run(2)
     take.finish(session_id)
     with take.database.write() as tx:
         own = schema.batches.c.sequence == 20
         tx.execute(schema.batches.update().where(own).values(payload=b"noise"))
-    with pytest.raises(ConflictError, match="Damaged samples were found in 'take' take 1"):
-        take.release(tmp_path / "v")
-    take.settle()
-    files, *_ = take.release(tmp_path / "w")
+    files, _, notes = take.release(tmp_path / "v")
+    assert "Damaged samples are gaps in 'take' take 1" in notes
     assert [each[:2] for each in quality(recording_of(files), "audio")] == [("missing", "damaged")]
 
 

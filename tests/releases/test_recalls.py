@@ -1,11 +1,12 @@
-"""A refusal after a release, and the judging of likely names before one."""
+"""A refusal or a tag after a release, and the judging of likely names before one."""
 
 import json
 
 import pytest
 from playwright.sync_api import expect
 
-from deixis_server.privacy import recalls
+from deixis_server.capture.recordings import Recordings
+from deixis_server.privacy import recalls, tags
 from deixis_server.storage import releases
 from tests.support.processes import TOKEN, deixis, until
 from tests.support.studies import PEOPLE, Files, freeze
@@ -39,6 +40,25 @@ def test_a_refusal_lists_just_the_releases_that_hold_what_was_refused(study, tmp
         for _ in range(2):
             releases.erase(tx, [releases.named(tx, "text").build_id], PEOPLE[4], study.ids[3:])
     assert due(study) == {"text": []}
+
+
+def test_a_later_tag_lists_just_the_releases_that_show_what_it_covers(study, tmp_path):
+    tour = study.ids[0]
+    freeze(study, tmp_path / "sound", sessions=[tour], streams=True)
+    freeze(study, tmp_path / "text", sessions=[tour])
+    study.tag(tour, 2.65, 2.75)  # A name that both have masked.
+    study.tag(study.ids[3], 0.2, 0.4)
+    assert due(study) == {}
+    study.tag(tour, 5.9, 6.1)  # Nobody had corrected it, so its text was left out.
+    assert due(study) == {"sound": []}
+    study.tag(tour, 4.8, 5)
+    _, recall = recalls.listed(study.database)
+    assert "text holds what has since been tagged as personal, at 4.8 s of 'Zelda" in recall.message
+
+    recording = Recordings(study.database).open(tour)
+    tags.remove(recording, next(each.id for each in tags.listed(recording) if each.start == 4.8))
+    recalls.mark_recalled(study.database, lambda _: None, "sound")
+    assert due(study) == {}
 
 
 def test_names_are_judged_before_a_release_and_it_is_recalled_after(study, start_hub, tmp_path):

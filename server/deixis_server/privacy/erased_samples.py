@@ -195,19 +195,21 @@ def blank(database: Database, margins: Sequence[Margin]) -> None:
     for margin in margins:
         with database.read() as tx:
             stream = streams.load_streams(tx, [margin.stream_id]).get(margin.stream_id)
-            infos = streams.batches_beginning_in(tx, *margin[:4])
+            keys = erasure.batch_keys(tx, Stretch(*margin[:4], []))
         if not stream:
             continue
         layouts = [each for session_id in margin.neighbours for each in layout_of(session_id)]
-        for first in range(0, len(infos), _BLANKED_AT_ONCE):
+        for first in range(0, len(keys), _BLANKED_AT_ONCE):
+            some = keys[first : first + _BLANKED_AT_ONCE]
             with database.read() as tx:
                 batches = [
-                    batch
-                    for info in infos[first : first + _BLANKED_AT_ONCE]
-                    for batch in streams.read_batches(tx, *info[:3], info.sequence)
+                    batch for key in some for batch in streams.read_batches(tx, *key, key[2])
                 ]
             changed = [_blanked(stream, each, layouts, margin.kept_ns) for each in batches]
             with write_in_turn(database) as tx:
+                # The hub cannot read a damaged batch, but nearly all of its sound is still there.
+                for damaged in set(some) - {each.info[:3] for each in batches}:
+                    erasure.remove_payload(tx, *damaged)
                 stored = [b for b in changed if b and erasure.remove_batch(tx, *b.info[:3])]
                 streams.add_batches(tx, stored)
 

@@ -1,13 +1,17 @@
-"""The releases whose copies must be recalled, since they hold what somebody has since refused."""
+"""The releases whose copies must be recalled: they hold what has since been refused or tagged."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import islice
 
 from pydantic import Field
 
+from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError
 from deixis.fields import Frozen
-from deixis_server.privacy import people
-from deixis_server.storage import builds, consents, releases, sessions
+from deixis_server.capture.recordings import Recordings
+from deixis_server.privacy import people, tags
+from deixis_server.privacy.masking import Range
+from deixis_server.storage import builds, consents, personal, releases, sessions
 from deixis_server.storage.consents import Consent
 from deixis_server.storage.database import Database, Transaction
 from deixis_server.storage.releases import Release
@@ -19,20 +23,39 @@ NO_AUDIO_NOTE = "Somebody withheld their audio, so there is none of"
 
 class Recall(Frozen):
     release: str
-    participants: list[str] = Field(description="Who has refused. A withdrawal names nobody")
+    participants: list[str] = Field(description="Who has refused, but not who has withdrawn")
     cause: str
     message: str = Field(description="The cause, and what to do")
 
 
-def due(tx: Transaction) -> list[Recall]:
-    """From the consents as they are now, so that no way of recording a refusal can miss one."""
-    refusals = {name: c for name, c in consents.of(tx).items() if not (c.release and c.audio)}
-    known = {each.id: each for each in sessions.newest_first(tx)} if refusals else {}
-    found = []
-    for release in (each for each in releases.by_name(tx).values() if not each.recalled):
+class ReleasedTalk(Frozen):
+    """Of one session: when the release has its words or sound, and the tags that it knew."""
+
+    held_ns: tuple[Range, ...]
+    masked_ns: tuple[Range, ...]
+    tag_ids: tuple[str, ...]
+
+    def shows(self, start_ns: int, end_ns: int) -> bool:
+        parts = ((max(start_ns, a), min(end_ns, b)) for a, b in self.held_ns)
+        return any(
+            a < b and not any(since <= a and b <= until for since, until in self.masked_ns)
+            for a, b in parts
+        )
+
+
+def listed(database: Database, among: Collection[Release] | None = None) -> list[Recall]:
+    """From consents and tags as they are now, so that no way of recording one can be missed."""
+    with database.read() as tx:
+        refusals = {name: c for name, c in consents.of(tx).items() if not (c.release and c.audio)}
+        known = {each.id: each for each in sessions.newest_first(tx)}
+        among = releases.by_name(tx).values() if among is None else among
+    found, recordings = [], Recordings(database)
+    for release in (each for each in among if not each.recalled):
         held = [known[each] for each in release.session_ids if each in known]
-        refused = _refused(tx, release, held, refusals) if release.content and refusals else {}
+        with database.read() as tx:
+            refused = _refused(tx, release, held, refusals) if release.content and refusals else {}
         causes = [f"holds {what}, who has since refused that" for what in refused.values()]
+        causes += islice(_tagged(database, recordings, release, held), 1)
         if causes := [_WITHDRAWN] if release.erased else causes:
             name, cause = release.name, "; it ".join(causes)
             message = (
@@ -43,6 +66,23 @@ def due(tx: Transaction) -> list[Recall]:
                 Recall(release=name, participants=[*refused], cause=cause, message=message)
             )
     return found
+
+
+def _tagged(
+    database: Database, recordings: Recordings, release: Release, held: list[Session]
+) -> Iterator[str]:
+    """A tag on what it masked or left out needs no recall."""
+    stored = release.content.get("talk", {})
+    for session in (each for each in held if each.id in stored):
+        talk = ReleasedTalk(**stored[session.id])
+        with database.read() as tx:
+            new = [t for t in personal.of_session(tx, session.id) if t.id not in talk.tag_ids]
+        for start_ns, end_ns in (tags.tag_range_ns(recordings.open(session.id), t) for t in new):
+            if talk.shows(start_ns, end_ns):
+                yield (
+                    f"holds what has since been tagged as personal, at {start_ns / SECOND_NS:.1f} "
+                    f"s of {session.name!r} take {session.take}"
+                )
 
 
 def _refused(
@@ -73,18 +113,12 @@ def _has_audio(tx: Transaction, release: Release, session: Session) -> bool:
     return not withheld and all(each["request"]["streams"] for each in orders)
 
 
-def listed(database: Database) -> list[Recall]:
-    with database.read() as tx:
-        return due(tx)
-
-
 def refuse_download(database: Database, build_id: str) -> None:
     """The hub hands out no further copy of a release that must be recalled."""
     with database.read() as tx:
-        names = {r.name for r in releases.by_name(tx).values() if r.build_id == build_id}
-        for recall in due(tx) if names else ():
-            if recall.release in names:
-                raise ConflictError(recall.message)
+        own = [each for each in releases.by_name(tx).values() if each.build_id == build_id]
+    if own and (due := listed(database, own)):
+        raise ConflictError(due[0].message)
 
 
 def mark_recalled(
@@ -93,8 +127,8 @@ def mark_recalled(
     """The hub's own copy goes last of all, so that a refusal recorded by mistake costs nothing."""
     with database.read() as tx:
         release = releases.named(tx, name)
-        if not (release.recalled or any(each.release == name for each in due(tx))):
-            raise ConflictError(f"Nobody has refused what {name} holds, so it needs no recall.")
+    if not (release.recalled or listed(database, [release])):
+        raise ConflictError(f"Nobody has refused what {name} holds, so it needs no recall.")
     discard_builds([release.build_id])
     with database.write() as tx:
         releases.mark_recalled(tx, name)

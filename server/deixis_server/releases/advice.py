@@ -29,6 +29,8 @@ def on_quality(session: Session, fitness: Fitness) -> Iterator[str]:
     """With the hub's own names and causes, which the release does not hold."""
     if absent := [each.stream for each in fitness.quality if not each.stream_id]:
         yield f"Required, but not recorded in {title(session)}: {some(absent)}."
+    if damaged := sorted({each.stream for each in fitness.quality if each.cause == "damaged"}):
+        yield f"Damaged samples are gaps in {title(session)}: {some(damaged)}. See `deixis verify`."
     by_kind: dict[str, list[BadSegment]] = defaultdict(list)
     for each in fitness.unfit:
         by_kind[each.kind.replace("_", " ")].append(each)

@@ -104,7 +104,7 @@ def _speakers(tx: Transaction, session: Session) -> set[str]:
     return {each.speaker for each in said if not each.deleted}
 
 
-def refuse_unready(tx: Transaction, chosen: Sequence[Session]) -> None:
+def refuse_unready(tx: Transaction, chosen: Sequence[Session], is_labelled: bool = False) -> None:
     """All causes at once, so that they need not be found one run at a time."""
     faults: dict[tuple[str, str], list[str]] = defaultdict(list)
     ids = [each.id for each in chosen]
@@ -116,6 +116,8 @@ def refuse_unready(tx: Transaction, chosen: Sequence[Session]) -> None:
             fault = ("Marked as a sound check or bad take", "clear the mark")
         elif session.state != "complete":
             fault = ("Still recording or draining", "stop it and wait")
+        elif is_labelled:
+            continue
         elif "failed" in states:
             fault = ("Transcript or references failed", "press Retry in the dashboard")
         elif states[0] != "done":

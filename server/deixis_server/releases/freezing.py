@@ -4,11 +4,14 @@ import shutil
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError
 from deixis.fields import Role, file_name
 from deixis_server.building import Outcome, Work
+from deixis_server.privacy.masking import merged, range_ns
+from deixis_server.privacy.recalls import ReleasedTalk
 from deixis_server.releases import (
     advice,
     choosing,
@@ -46,44 +49,42 @@ def build(work: Work) -> Outcome:
     order, folder = Order(**work.request), work.folder / "release"
     archive = work.folder / f"{file_name(order.request.name)}.zip"
     opener = Sessions(work.database, work.settings.data_folder())
-    _refuse_new_damage(work, opener, order.session_ids)
+    damaged = _find_damage(work, opener, order.session_ids)
     for _ in range(_ATTEMPTS):
         taken, opened = [], map(opener.open, order.session_ids)
         tagged = {name for each in opened for name in likely_names.masking(each).tagged_names}
         for done, session_id in enumerate(order.session_ids):
             share = done / len(order.session_ids)
             work.progress(_CHECKED + (_READ - _CHECKED) * share, "Reading labels")
-            taken.append(snapshots.take(opener, session_id, tagged))
+            taken.append(snapshots.take(opener, session_id, tagged, damaged.get(session_id)))
         with work.database.write() as tx:
             people = choosing.pseudonyms(each.session.details for each in taken)
             releases.update(tx, work.id, participants=people)
         for stale in (each for each in work.folder.iterdir() if each.is_dir()):
             shutil.rmtree(stale)
-        report = _Freezing(work, order, taken, folder).write()
+        content = _Freezing(work, order, taken, folder).write()
         writing.seal(folder, archive, lambda share: work.progress(0.93 + 0.07 * share, "Packing"))
         shutil.rmtree(folder)
         if all(snapshots.still_holds(opener, each) for each in taken):
             with work.database.write() as tx:
-                releases.update(tx, work.id, content=report.model_dump())
+                releases.update(tx, work.id, content=content)
             return Outcome(archive)
     raise ConflictError(
         "Consent, personal tags or sessions kept changing while it was built. Ask again later."
     )
 
 
-def _refuse_new_damage(work: Work, opener: Sessions, session_ids: Sequence[str]) -> None:
-    """Damage becomes a gap once it is found, after which a session's labels are made again."""
-    damaged = []
+def _find_damage(work: Work, opener: Sessions, session_ids: Sequence[str]) -> dict[str, int]:
+    """The sessions that had new damage, each with the revision in which that is a gap."""
+    damaged = {}
     for done, session_id in enumerate(session_ids):
         work.progress(_CHECKED * done / len(session_ids), "Checking samples")
-        known = opener.open(session_id).layout.damage
-        if (checked := opener.open_checked(session_id)).layout.damage != known:
-            damaged.append(choosing.title(checked.details))
-    if damaged:
-        raise ConflictError(
-            f"Damaged samples were found in {choosing.some(damaged)}. See `deixis verify`. To "
-            "release them as gaps, let `deixis worker` catch up, and try again."
-        )
+        known = opener.open(session_id)
+        with work.database.read() as tx:
+            choosing.refuse_unready(tx, [known.details])
+        if (checked := opener.open_checked(session_id)).layout.damage != known.layout.damage:
+            damaged[session_id] = checked.details.revision
+    return damaged
 
 
 class _Freezing:
@@ -98,8 +99,10 @@ class _Freezing:
             order.request.seed,
         )
         self._study = Study(order.request, note)
+        self._talk: dict[str, dict[str, Any]] = {}
 
-    def write(self) -> Report:
+    def write(self) -> dict[str, Any]:
+        """Gives what the hub keeps about it."""
         study, count = self._study, len(self._taken)
         study.left_out["sound checks and bad takes"] = self._order.marked
         for number, (snapshot, split) in enumerate(zip(self._taken, self._splits, strict=True)):
@@ -114,7 +117,7 @@ class _Freezing:
         if self._request.starter_pack:
             self._work.progress(0.9, "Making the starter pack")
             starter.add(study, self._folder)
-        return Report(
+        report = Report(
             counts=study.counts(),
             left_out=study.omissions(),
             notes=list(advice.notes(study, self._taken, self._notes)),
@@ -125,6 +128,7 @@ class _Freezing:
                 if recording.audio == "included"
             ],
         )
+        return report.model_dump() | {"talk": self._talk}
 
     def _split_keys(self, snapshot: Snapshot) -> list[str]:
         if self._request.split_by == "room":
@@ -159,6 +163,15 @@ class _Freezing:
         cut = (each for each in recording.quality if each.kind != "missing" and not each.included)
         study.left_out.update(f"{each.kind.replace('_', ' ')} stretches of streams" for each in cut)
         self._notes += advice.on_quality(session.details, fitness)
+        # Lips can be read.
+        is_whole = any(each.description.kind in ("audio", "face") for each in written)
+        self._talk[session.id] = ReleasedTalk(
+            held_ns=[(0, session.layout.duration_ns)]
+            if is_whole
+            else merged(map(range_ns, talk.utterances)),
+            masked_ns=snapshot.silenced_ns,
+            tag_ids=[each.id for each in session.personal_ranges],
+        ).model_dump()
 
     def _recording(
         self, snapshot: Snapshot, split: records.Split, streams: Streams

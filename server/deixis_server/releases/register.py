@@ -110,15 +110,15 @@ def _free_name(tx: Transaction, name: str) -> Release | None:
 
 def listed(database: Database, build_of: BuildOf, limit: int, offset: int) -> ReleaseList:
     with database.read() as tx:
-        known, due = list(releases.by_name(tx).values()), recalls.due(tx)
-    page = known[offset : offset + limit]
+        known = list(releases.by_name(tx).values())
+    due = recalls.listed(database, page := known[offset : offset + limit])
     return ReleaseList(total=len(known), releases=[_status(build_of, each, due) for each in page])
 
 
 def find(database: Database, build_of: BuildOf, name: str) -> ReleaseStatus:
     with database.read() as tx:
-        release, due = releases.named(tx, name), recalls.due(tx)
-    return _status(build_of, release, due)
+        release = releases.named(tx, name)
+    return _status(build_of, release, recalls.listed(database, [release]))
 
 
 def _status(build_of: BuildOf, release: Release, due: Sequence[Recall] = ()) -> ReleaseStatus:

@@ -31,13 +31,22 @@ class Snapshot:
     permission: object
 
 
-def take(opener: Sessions, session_id: str, tagged: Collection[str] = ()) -> Snapshot:
-    """What was read between two sights of one version belongs together."""
+def take(
+    opener: Sessions,
+    session_id: str,
+    tagged: Collection[str] = (),
+    damaged_revision: int | None = None,
+) -> Snapshot:
+    """What was read between two sights of one version belongs together.
+
+    Damage that the release has found makes the session's jobs due again, but its labels still hold.
+    """
     for _ in range(_READINGS):
         session = opener.open(session_id)
         version, title = session.version, choosing.title(session.details)
         with session.recording.database.read() as tx:
-            choosing.refuse_unready(tx, [session.details])
+            is_labelled = session.details.revision == damaged_revision
+            choosing.refuse_unready(tx, [session.details], is_labelled)
         snapshot = _read(session, tagged)
         if opener.open(session_id).version == version:
             if any(u.outdated or len(s.words) != len(s.text.split()) for s, u in snapshot.said):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from deixis_server.storage import calibrations as stored_calibrations
+from deixis_server.storage import checksums
 from deixis_server.storage.consents import Consent
 from deixis_server.storage.database import Transaction, get_property, insert_new, set_property
 from deixis_server.storage.schema import (
@@ -27,6 +28,7 @@ from deixis_server.storage.schema import (
 _STUDY_PLAN = "study_plan"
 _WITHDRAWN = "(withdrawn)"
 _PARTICIPANT_PATH = re.compile(r"(/api/v1/participants/)(.+)(/[a-z]+)")
+_JUDGED_NAME_PATH = "/api/v1/sessions/{}/names/"
 _EVER_NS = 2**62
 # A transaction each, so that capture never waits long for SQLite's one writer.
 _BATCHES_AT_ONCE = 200
@@ -72,6 +74,8 @@ def last_host_ns(tx: Transaction, stream_id: str, epoch: str) -> int | None:
 def remove_sessions(tx: Transaction, ids: Collection[str], stream_ids: Collection[str]) -> None:
     """Transcripts, tasks, tags and all else that names a session go with it."""
     _remove_calibrations(tx, ids)
+    for path in map(_JUDGED_NAME_PATH.format, ids):  # It ends with a word that they said.
+        tx.execute(audit.update().where(audit.c.path.startswith(path)).values(path=path))
     tx.execute(sessions.delete().where(sessions.c.id.in_(ids)))
     tx.execute(streams.delete().where(streams.c.id.in_(stream_ids)))
     for name, open_ids in tx.execute(sa.select(agents.c.name, agents.c.stream_ids)).all():
@@ -161,6 +165,17 @@ def add_tags(tx: Transaction, rows: Iterable[dict[str, Any]]) -> None:
 def remove_batch(tx: Transaction, stream_id: str, run: str, sequence: int) -> bool:
     query = batches.delete().filter_by(stream_id=stream_id, run=run, sequence=sequence)
     return bool(tx.execute(query).rowcount)
+
+
+def remove_payload(tx: Transaction, stream_id: str, run: str, sequence: int) -> None:
+    query = batches.update().filter_by(stream_id=stream_id, run=run, sequence=sequence)
+    tx.execute(query.values(payload=b""))
+
+
+def batch_keys(tx: Transaction, stretch: Stretch) -> list[tuple[str, str, int]]:
+    query = sa.select(*batches.primary_key).where(_within(stretch))
+    with checksums.reading_any_text(tx):
+        return [(row.stream_id, row.run, row.sequence) for row in tx.execute(query)]
 
 
 def count_batches(tx: Transaction, stretch: Stretch) -> int:
