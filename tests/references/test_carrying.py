@@ -92,6 +92,8 @@ def shown(verified, found, **changes):
             "above, _ uh, {it} was a present",
             "above, uh, {B?it} was a present",
         ),
+        # The aligner times the only "that" by the spoken one, whichever the annotator meant.
+        ("above {it} uh {that} _ was", "above _ _ {that} ~uh was", "above {B?that} uh was"),
         ("above {it} {that} was", "above _ {it} was", "above {B?it} was"),
         (
             "I like {that}.",

@@ -92,6 +92,10 @@ class _Edit:
         removed = filter(self._removed.intersection, _occurrences(words, was))
         rivals = [_neighbours(was, own) & _neighbours(now, each) for each in added]
         rivals += [_neighbours(was, each) & _neighbours(now, became) for each in removed]
+        # Or it has changed sides with a neighbour: "above it, uh, that" is now "above that, uh".
+        beside_then, beside_now = _neighbours(was, own), _neighbours(now, became)
+        left_words = {word for _, word in beside_then - beside_now}
+        rivals.append({each for each in beside_now - beside_then if each[1] in left_words})
         return became, not any(rivals)
 
 
