@@ -41,7 +41,7 @@ def found(*texts):
             "It's ing- Ingeborg, spelled I-N-G, at ib@lab.example.",
             "ing Ingeborg I-N-G ib@lab.example",
         ),
-        ("So [name] said [laughter] the cha- chandelier is yellowish, hmm.", "[name]"),
+        ("So [name] said [laughter] the cha- chandelier is yellowish, yknow, hmm.", "[name]"),
         ("Okay So We have a Persian rug on Monday", ""),
         ("Den där lampan fick jag av Sixten. Den står på bordet bredvid soffan.", "Sixten"),
     ],

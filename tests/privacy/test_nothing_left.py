@@ -83,7 +83,7 @@ def test_a_search_of_all_bytes_finds_none_of_their_words(
         plan = {"participants": [LEAVER, "P2"], "rooms": ["A"], "scenarios": ["B"]}
         hub.http.put("/checklist/plan", json=plan).raise_for_status()
         hub.http.patch(f"/sessions/{theirs}", json={"notes": NOTED}).raise_for_status()
-        run("names", "--keep", SAID, "--session", theirs)  # The audit log gets the route's path.
+        client.request("PUT", f"/sessions/{theirs}/names/{SAID}", {"personal": False})  # Audited.
         run("participants", "consent", LEAVER, "--no-audio", "--note", FORM)
         soundfile.write(sound := tmp_path / f"{IMPORTED}.wav", np.sin(np.arange(8000)), 8000)
         run("import", sound, "--name", f"practice {LEAVER}")  # They have no role in it.
