@@ -11,9 +11,12 @@ import soundfile
 
 from deixis_server.evaluation.benchmark import Selection, Source
 from deixis_server.storage import releases, schema, transcripts
+from deixis_server.storage.sessions import Participant
 from tests.support import lab, studies
 from tests.support.bench import Bench, Playback
+from tests.support.lab_files import run_import
 from tests.support.searching import found_in
+from tests.support.shared_data import real
 from tests.support.slipped import SLIP_S, TAKE_S, four_walls, slipped_take
 from tests.support.staged import Engine, at, hall, hold
 from tests.support.studies import freeze, with_meshes
@@ -223,6 +226,39 @@ def test_only_the_loosely_timed_part_of_a_stream_is_cut(take, tmp_path):
     assert (sound[: RATE_HZ * 3 // 2].all(), sound[RATE_HZ * 5 // 2 :].any()) == (True, False)
     (stream,) = files.json("recordings/recording001/recording.json")["streams"]
     assert stream["gaps"][-1]["end"] == recording_of(files)["duration"]
+
+
+def test_a_slow_frame_costs_nothing_and_a_hold_up_only_the_samples_around_it(take, tmp_path):
+    engine, glove = take.in_hall()[0].device, take.bench.add_agent("g", lab.Glove()).device
+    session_id = take.begin()
+    take.bench.run(2)
+    send = engine.send
+    engine.send = lambda numbers: send(numbers[(numbers < 300) | (numbers > 305)])
+    glove.held_until_ns = take.bench.true_ns + 340_000_000
+    take.bench.run(2)
+    take.finish(session_id, ("main", 2.5, "Cube"))
+    files, (said,), _ = take.release(tmp_path / "v")
+    assert (said["visibility"], said["gaze"]["dwells"][0]["target"]) == ("visible", "Cube")
+    streams = files.json("recordings/recording001/recording.json")["streams"]
+    (curls,) = [each for each in streams if each["description"]["kind"] == "finger_curls"]
+    ((kind, _, start, end, included),) = quality(curls, curls["description"]["name"])
+    assert (kind, included, curls["error_ms"] < 50) == ("loosely_timed", False, True)
+    assert 1.6 < start <= 2 < 2.34 < end < 3
+    kept_s = times_s(files, curls["description"]["name"])
+    assert (kept_s[0] < 0.1, kept_s[-1] > 3.9) == (True, True)
+    assert not ((kept_s > 2) & (kept_s < 2.5)).any()
+
+
+def test_imports_that_nothing_places_together_are_left_out(take, tmp_path):
+    files = real("speech/mary.wav"), real("optitrack-exports/sample_optitrack_take.csv")
+    session_id = run_import(take.database, *files).session_id
+    take.amend(session_id, participants=(Participant(pseudonym="P1", role="main"),))
+    take.consent("P1")
+    take.settle()
+    files, _, notes = take.release(tmp_path / "v")
+    assert [name for name in files if "recording001/" in name and ".json" not in name] == []
+    assert "import/mary.wav" in notes
+    assert {each["cause"] for each in recording_of(files)["quality"]} >= {"error_unknown"}
 
 
 @pytest.mark.parametrize(

@@ -23,11 +23,17 @@ BELIEVABLE_LATENCY_NS = (-20 * MILLISECOND_NS, SECOND_NS)
 
 
 class Uneven(Frozen):
-    """What times alone do not tell: each span's frames, and the samples before each bookmark."""
+    """What times alone do not tell: each span's frames, and the samples before each bookmark.
+
+    `held_up` has the ranges of arrivals in which samples may have been held up for long.
+    `held_up_ns` is the part of the error bound that applies only there.
+    """
 
     period_ns: float
     frames: tuple[tuple[int, int], ...]
     counted: tuple[int, ...]
+    held_up: tuple[tuple[int, int], ...] = ()
+    held_up_ns: int = 0
 
 
 class Piece(Frozen):
@@ -56,6 +62,11 @@ class Piece(Frozen):
     def latency_known(self) -> bool:
         """Whether the error bound is against the moment itself, and not a delayed copy of it."""
         return self.method in ("device_clock", "file") or self.latency_from is not None
+
+    @property
+    def usual_error_ns(self) -> int | None:
+        """The bound outside the times in which samples were held up."""
+        return self.error_ns and self.error_ns - (self.uneven.held_up_ns if self.uneven else 0)
 
     @property
     def extent_ns(self) -> tuple[int, int]:

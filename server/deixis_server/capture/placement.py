@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from deixis.clock_fit import ClockFit, ClockMap, Ints, fit_frames
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
+from deixis.scene import FRAME_KIND, MOVES_KIND
 from deixis.streams import StreamDescription
 from deixis.wire import PAUSE_NS
 from deixis_server.capture.pieces import (
@@ -26,6 +27,8 @@ from deixis_server.storage.streams import BatchInfo
 _AUDIO_PAUSE_NS = 100 * MILLISECOND_NS
 _LASTING_BATCHES = 30
 _NO_STAMP = -(2**61)
+# A simulator is its own agent, so a long wait is a slow frame and never a late delivery.
+_STAMPED_WHEN_MADE = (FRAME_KIND, MOVES_KIND)
 
 
 def place(
@@ -45,7 +48,7 @@ def place(
             chains = _chains(filled, description)
             found = [p for chain in chains for p in _regular(chain, description, host, device_fits)]
         else:
-            found = place_uneven(filled, host, device_fits)
+            found = place_uneven(filled, host, device_fits, description.kind in _STAMPED_WHEN_MADE)
         for piece in (each.widened(description.stamp_error_ns) for each in found):
             pieces.append(_after(pieces[-1], piece) if pieces else piece)
     return pieces

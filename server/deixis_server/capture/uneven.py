@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from deixis.clock_fit import ClockFit, ClockMap, Ints, fit_frames
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
+from deixis.quality import LOOSE_ERROR_NS
 from deixis.streams import Array
 from deixis.wire import UNEVEN_PAUSE_NS
 from deixis_server.capture.pieces import (
@@ -31,9 +32,9 @@ _UNNOTICED_STEP_NS = 150 * MILLISECOND_NS
 
 
 def place_uneven(
-    batches: list[BatchInfo], host: HostTime, device_fits: Mapping[str, ClockFit]
+    batches: list[BatchInfo], host: HostTime, device_fits: Mapping[str, ClockFit], is_direct: bool
 ) -> list[Piece]:
-    """`batches` are one run's, in order, and none is empty."""
+    """`batches` are one run's, in order, and none is empty. `is_direct`: nothing delivers them."""
     chains = [[batches[0]]]
     for before, batch in pairwise(batches):
         step_ns = batch.first_device_ns - before.last_device_ns
@@ -42,7 +43,7 @@ def place_uneven(
         if stepped or batch.device_epoch != before.device_epoch:
             chains.append([])
         chains[-1].append(batch)
-    pieces = [_piece(c, host, device_fits.get(c[0].device_epoch or "")) for c in chains]
+    pieces = [_piece(c, host, device_fits.get(c[0].device_epoch or ""), is_direct) for c in chains]
     for number, (earlier, later) in enumerate(pairwise(pieces)):
         end = earlier.spans[-1][1]
         step_ns = abs(earlier.map.at(end) - later.map.at(end))
@@ -57,7 +58,7 @@ def place_uneven(
     return pieces
 
 
-def _piece(chain: list[BatchInfo], host: HostTime, fit: ClockFit | None) -> Piece:
+def _piece(chain: list[BatchInfo], host: HostTime, fit: ClockFit | None, is_direct: bool) -> Piece:
     arrivals_ns = np.array([(batch.first_host_ns, batch.last_host_ns) for batch in chain])
     stamps_ns = np.array([(batch.first_device_ns, batch.last_device_ns) for batch in chain])
     method: Method = "arrival"
@@ -83,8 +84,12 @@ def _piece(chain: list[BatchInfo], host: HostTime, fit: ClockFit | None) -> Piec
 
     frames = np.array([(batch.first_frame, batch.last_frame + 1) for batch in chain])
     paused = inputs[1:, 0] - inputs[:-1, 1] >= UNEVEN_PAUSE_NS
+    late_ns = np.zeros(len(chain), np.int64)
     if by == "host_ns":
-        paused, error_ns = _judge_arrivals(chain, arrivals_ns, paused)
+        paused, held_ns = _judge_arrivals(chain, arrivals_ns, paused)
+        late_ns = late_ns if is_direct else held_ns
+        error_ns = int(late_ns.max())
+    is_held = late_ns > max(LOOSE_ERROR_NS - (host.error_ns or 0), 0)
     broken = paused | (frames[1:, 0] > frames[:-1, 1])
     starts, ends = np.flatnonzero(np.r_[True, broken]), np.flatnonzero(np.r_[broken, True])
     spans = np.column_stack([inputs[starts, 0], inputs[ends, 1] + 1])
@@ -110,8 +115,18 @@ def _piece(chain: list[BatchInfo], host: HostTime, fit: ClockFit | None) -> Piec
             period_ns=period_ns,
             frames=np.column_stack([frames[starts, 0], frames[ends, 1]]).tolist(),
             counted=[counted[row] for row in marked],
+            held_up=_around(arrivals_ns[is_held], late_ns[is_held]),
+            held_up_ns=int(late_ns.max() - late_ns[~is_held].max(initial=0)),
         ),
     )
+
+
+def _around(arrivals_ns: Ints, late_ns: Ints) -> list[tuple[int, int]]:
+    """From when these batches' samples may have been made, until their backlog has passed."""
+    starts, ends = np.sort(arrivals_ns[:, 0] - late_ns), np.sort(arrivals_ns[:, 1] + late_ns)
+    apart = np.flatnonzero(starts[1:] > ends[:-1])
+    firsts, lasts = np.r_[starts[:1], starts[apart + 1]], np.r_[ends[apart], ends[-1:]]
+    return list(zip(firsts.tolist(), lasts.tolist(), strict=True))
 
 
 def _is_believable(latency_ns: Ints) -> bool:
@@ -119,8 +134,8 @@ def _is_believable(latency_ns: Ints) -> bool:
     return bool(((lowest_ns < latency_ns) & (latency_ns < highest_ns)).mean() >= 0.5)
 
 
-def _judge_arrivals(chain: list[BatchInfo], arrivals_ns: Ints, waited: Array) -> tuple[Array, int]:
-    """Which long waits were pauses, and how much later than usual a sample can have come.
+def _judge_arrivals(chain: list[BatchInfo], arrivals_ns: Ints, waited: Array) -> tuple[Array, Ints]:
+    """Which long waits were pauses, and how late each batch's samples can have come.
 
     Samples that were only held up come faster afterwards, until their count has caught up. And
     one that was held up came after a wait at least as long.
@@ -128,7 +143,7 @@ def _judge_arrivals(chain: list[BatchInfo], arrivals_ns: Ints, waited: Array) ->
     counts = np.array([batch.sample_count for batch in chain])
     numbers = np.cumsum(counts) - 1
     lag = min(_CATCH_UP_BATCHES, len(chain) // 3)
-    paused, held, late_ns = waited, ~waited, 0.0
+    paused, held, late_ns = waited, ~waited, np.zeros(len(chain))
     if lag:
         ends_ns = arrivals_ns[:, 1] - arrivals_ns[0, 1]
         period_ns = np.median((ends_ns[lag:] - ends_ns[:-lag]) / (numbers[lag:] - numbers[:-lag]))
@@ -138,8 +153,8 @@ def _judge_arrivals(chain: list[BatchInfo], arrivals_ns: Ints, waited: Array) ->
         behind_ns, ahead_ns = least_ns[: len(chain)], least_ns[_CATCH_UP_BATCHES - 1 :]
         paused = waited & (ahead_ns[1:] - behind_ns[:-1] > UNEVEN_PAUSE_NS / 2)
         first_delay_ns = arrivals_ns[:, 0] - arrivals_ns[0, 1] - (numbers - counts + 1) * period_ns
-        late_ns = (np.maximum(first_delay_ns, delay_ns) - ahead_ns).max()
+        late_ns = np.maximum(first_delay_ns, delay_ns) - ahead_ns
         held = ~paused | (first_delay_ns[1:] - ahead_ns[1:] > UNEVEN_PAUSE_NS / 2)
-    waits_ns = (arrivals_ns[1:, 0] - arrivals_ns[:-1, 1])[held]
-    longest_ns = max(batch.longest_wait_ns for batch in chain)
-    return paused, int(max(late_ns, longest_ns, waits_ns.max(initial=0)))
+    before_ns = np.r_[0, (arrivals_ns[1:, 0] - arrivals_ns[:-1, 1]) * held]
+    within_ns = [batch.longest_wait_ns for batch in chain]
+    return paused, np.maximum(late_ns, np.maximum(before_ns, within_ns)).astype(np.int64)

@@ -92,10 +92,10 @@ class Fitness:
         return not self.keeps_unfit and segment in self._is_unfit
 
     def pieces(self, stream: StreamLayout) -> tuple[Piece, ...]:
-        """Those of which anything is left within the session."""
+        """Those of which anything is left within the session, with the bound of what is left."""
         cuts, duration_ns = self.cuts.get(stream.id, ()), self._session.layout.duration_ns
         return tuple(
-            each
+            each if self.keeps_unfit else each.model_copy(update={"error_ns": each.usual_error_ns})
             for each in stream.pieces
             for start_ns, end_ns in [each.extent_ns]
             if not any(a <= max(start_ns, 0) and min(end_ns, duration_ns) <= b for a, b in cuts)
