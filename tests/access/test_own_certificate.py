@@ -12,9 +12,12 @@ from types import SimpleNamespace
 import httpx
 import pytest
 from local_label_studio import USERNAME, LocalLabelStudio, Tls
+from websockets.client import ClientProtocol
+from websockets.sync.client import connect
+from websockets.uri import parse_uri
 
 import deixis as client
-from deixis import tls
+from deixis import tls, wire
 from deixis.errors import BadInputError, DeixisError
 from deixis_agents.simulators.motive import SimulatedMotive
 from deixis_server.access.certificate import own_certificate
@@ -115,6 +118,24 @@ def test_a_pc_needs_only_its_token_and_one_set_up_the_old_way_loses_nothing(
     assert (skeleton.time_ns < stopped_ns).sum() > 10
     assert len(network.seen) > 10_000
     assert [word for word in (b"deixis_", b"Hush", b"HTTP/1.1") if word in network.seen] == []
+
+
+def test_a_half_closed_socket_does_not_cut_off_an_agent_with_a_backlog(lab):
+    """A browser or agent that has gone to sleep never answers the hub's end of the encryption."""
+    trust, url = tls.trust(lab.token), f"wss://127.0.0.1:{lab.port}{wire.AGENT_PATH}"
+    leaving = ClientProtocol(parse_uri(url))
+    (request := leaving.connect()).headers.update(bearing(lab.token))
+    with trust.wrap_socket(socket.create_connection(("127.0.0.1", lab.port))) as asleep:
+        asleep.sendall(request.serialize())
+        leaving.receive_data(asleep.recv(2**16))
+        leaving.send_close()
+        asleep.sendall(b"".join(leaving.data_to_send()))
+        while asleep.recv(2**16):
+            pass
+        with connect(url, ssl=trust, additional_headers=bearing(lab.token)) as agent:
+            hello = wire.Hello(protocol=wire.PROTOCOL_VERSION, agent="late", run="a" * 16)
+            agent.send(hello.model_dump_json() + " " * 200_000)
+            assert isinstance(wire.parse_hub_message(agent.recv()), wire.Welcome)
 
 
 def test_a_client_that_is_set_up_the_old_way_is_told_the_step(lab, network):

@@ -60,6 +60,14 @@ def test_holds(tmp_path, case):
         agent.spool.close()
 
 
+def test_a_new_agent_speaks_of_no_other_database(tmp_path, caplog):
+    caplog.set_level("INFO")
+    with closing((agent := SpoolingAgent(tmp_path)).spool):
+        agent.capture([1])
+        agent.connect("a" * 16)
+        assert (agent.deliver(), caplog.text) == ([1], "")
+
+
 def test_the_hub_asks_for_a_hold_until_the_take_has_all_of_this_agent(sqlite):
     bench = Bench(sqlite)
     near, far = bench.add_agent("near"), bench.add_agent("far")

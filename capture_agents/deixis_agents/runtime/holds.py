@@ -45,7 +45,7 @@ class Holds:
         self._copies = [copy for copy in self._copies if copy.path.parent != home]
         self._describe()
         for folder in self._others():
-            if any(folder.glob("*.ticks")):
+            if hold and any(folder.glob("*.ticks")):
                 log.info("%s has samples for another database, and keeps them for it.", folder)
 
     def hear(self, take: str | None) -> None:

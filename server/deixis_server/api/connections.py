@@ -20,13 +20,18 @@ _SMALL_BYTES = 2**17
 
 def _others(own: "HttpConnection | SocketConnection") -> list[Any]:
     alike = (each for each in own.connections if type(each) is type(own) and each is not own)
-    return [each for each in alike if not each.is_dropped]
+    return [each for each in alike if not each.is_ending()]
 
 
 class _Droppable:
     transport: asyncio.Transport
     heard_s = 0.0
+    scheme: Any
     is_dropped = False
+
+    def is_ending(self) -> bool:
+        """asyncio ends a closing TLS connection within 30 s, and may fail any call on it."""
+        return self.is_dropped or (self.scheme in ("https", "wss") and self.transport.is_closing())
 
     def drop(self) -> None:
         self.is_dropped = True
@@ -66,7 +71,7 @@ class SocketConnection(WebSocketsSansIOProtocol, _Droppable):
     def data_received(self, data: bytes) -> None:
         self.heard_s = time.monotonic()
         self._unread_bytes += len(data)
-        if self.buffered_bytes() > _SMALL_BYTES:
+        if not self.is_ending() and self.buffered_bytes() > _SMALL_BYTES:
             sockets = [self, *_others(self)]
             if sum(each.buffered_bytes() for each in sockets) > MAX_BUFFERED_BYTES:
                 min(sockets, key=lambda each: (-each.buffered_bytes(), each.heard_s)).drop()
