@@ -54,6 +54,7 @@ def test_a_file_is_served_by_ranges_with_its_checksum_until_it_expires(stored, s
     whole, part = hub.http.get(path), hub.http.get(path, headers={"Range": "bytes=10-"})
     assert (build["file_name"], build["size"]) == ("A-tour-take1.zip", len(whole.content))
     assert whole.headers["etag"] == f'"{hashlib.sha256(whole.content).hexdigest()}"'
+    assert whole.headers["cache-control"] == "no-store"  # A renewed file has the same address.
     assert (part.status_code, part.content) == (206, whole.content[10:])
     assert "manifest.json" in zipfile.ZipFile(io.BytesIO(whole.content)).namelist()
 

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 from deixis import Client
-from deixis_server.exports.formats import bids, bvh, c3d
+from deixis_server.exports.formats import bids, bvh, c3d, mcap, xdf
 from deixis_server.scenes.library import Library
 from deixis_server.session.model import Session
 from deixis_server.storage.database import Database
 from tests.server.test_bids import System
 from tests.server.test_bvh import off_mm, posed
+from tests.server.test_containers import load_mcap, load_xdf, xyz
 from tests.support import moving
 from tests.support.bench import Bench
 from tests.support.moving import Studio, Take
@@ -93,6 +94,26 @@ def test_exports_have_one_skeleton_that_never_leaps(lab, tmp_path):
     places_m, seen = system.values("mocap", "POS"), system.time_s < 4.99
     assert len(places_m) == pytest.approx(720, abs=1)
     assert off_mm(places_m[seen], moving.dancer(take.zero_s + system.time_s[seen])) < 2
+
+
+def test_containers_have_every_sample_in_a_stream_that_states_its_settings(lab, tmp_path):
+    take, name = lab.take, "mocap/skeleton/main_"
+    take.export(xdf, tmp_path)
+    streams, _ = load_xdf(tmp_path / "session.xdf")
+    own = [s for key, s in streams.items() if key.startswith(name) and "extras" not in key]
+    told = [
+        (d["bone_space"][0], d["coordinate_frame"][0][-4:]) for s in own for d in s["info"]["desc"]
+    ]
+    assert sorted(told) == [("global", "y up"), ("parent", "y up"), ("parent", "z up")]
+    assert sum(len(each["time_stamps"]) for each in own) == pytest.approx(5.5 * 120, abs=1)
+
+    take.export(mcap, tmp_path)
+    topics, _ = load_mcap(tmp_path / "session.mcap")
+    own = [each for key, each in topics.items() if name in key and key.endswith("/poses")]
+    time_s = np.concatenate([time_ns for time_ns, _ in own]) / 1e9
+    places_m = [[xyz(p.position) for p in sample.poses] for _, sent in own for sample in sent]
+    assert len(time_s) == pytest.approx(5.5 * 120, abs=1)
+    assert off_mm(np.array(places_m), moving.dancer(take.zero_s + time_s)) < 2
 
 
 @pytest.mark.filterwarnings("ignore:No analog data found")

@@ -92,7 +92,7 @@ def test_a_blink_has_no_target_and_ends_no_look(quick):
         engine.eyes_open = not engine.eyes_open
     scene = finished(quick, session_id)
     blink = arrays(scene, "main-gaze", start=1.01, end=1.1)
-    assert (blink["target"] == "").all()
+    assert (blink["target"] == "[unknown]").all()
     assert np.isnan(blink["values"]).all()
     assert blink["active"].tolist() == [0] * 8
     assert spans(scene, "main-gaze") == [("Cube", 0, 2), ("Cube", 2.5, 3)]

@@ -146,6 +146,7 @@ def from_nothing(database, folder, session_id, step):
         return Reader(opened, folder, session_id).everything(step)
 
 
+@pytest.mark.timeout(400)  # It writes every format 17 times.
 @pytest.mark.parametrize("seed", [0, long(1), long(2)])
 def test_every_output_follows_random_corrections(sqlite, tmp_path, monkeypatch, seed):
     monkeypatch.setenv("DEIXIS_VIEW_SIZE", "64x48")

@@ -43,6 +43,7 @@ def test_a_drifting_cards_wav_keeps_the_sessions_time(sqlite, tmp_path, start_hu
     sound, raw_sound = (soundfile.read(io.BytesIO(each), dtype="int16")[0] for each in (timed, raw))
     assert (click := sound[:, 0].argmax()) / RATE_HZ == pytest.approx(CLICK_S, abs=2e-4)
     assert sound[click, 0] == pytest.approx(2**14, rel=0.02)
+    assert (len(sound), len(timed)) == (40 * RATE_HZ, 44 + sound.nbytes)
     assert np.array_equal(raw_sound, values)
     assert (late := raw_sound[:, 0].argmax()) / RATE_HZ == pytest.approx(CLICK_S + 0.018, abs=1e-3)
     index = pq.read_table(io.BytesIO(table)).to_pandas()

@@ -1,6 +1,7 @@
 """What cannot be trusted is said so in every output, with its cause, and the rest stays."""
 
 import json
+from fractions import Fraction
 
 import ezc3d
 import numpy as np
@@ -9,9 +10,11 @@ import pytest
 from pympi import Eaf
 
 from deixis.clocks import SECOND_NS
-from deixis_server.exports.formats import bids, bvh, c3d, elan
+from deixis_server.exports.formats import bids, bvh, c3d, elan, mcap
 from deixis_server.reading.refit import refit
 from deixis_server.session.model import Session, Sessions
+from tests.server.test_containers import load_mcap
+from tests.server.test_targets import arrays
 from tests.support.bench import Bench
 from tests.support.lab import begin
 from tests.support.moving import own_bench
@@ -46,6 +49,11 @@ def test_a_headset_that_slips_keeps_its_earlier_targets_and_the_rest_is_unknown(
     ]
     assert (seconds(arm.spans[-1])[1], arm.unknown) == (TAKE_S, [])
 
+    rays = arrays(session.scene, "main-gaze", rate_hz=Fraction(30))
+    after = rays["time_ns"] > off["quest/gaze"].start_ns + 50_000_000
+    assert set(rays["target"][after]) == {"[unknown]"}
+    assert rays["target"][10].startswith("Hall")
+
     (path,) = exported(elan, session, tmp_path).glob("*.eaf")
     *_, (start_ms, end_ms, text) = sorted(Eaf(path).get_annotation_data_for_tier("main - gaze"))
     assert (round(start_ms / 1000, 1), end_ms / 1000) == (since_s, TAKE_S)
@@ -67,6 +75,29 @@ def test_targets_are_unknown_while_there_is_no_room(sqlite):
     bench.run(1)
     for stream in Session(bench.finish(session_id)).targets().streams:
         assert [(*seconds(each), each.cause) for each in stream.unknown] == [(1, 2, "no_room")]
+
+
+def test_a_gap_as_short_as_a_blink_is_unknown(sqlite):
+    bench = Bench(sqlite)
+    main, _ = two_people(bench)
+    session_id, _ = begin(bench, 1)
+    for main.silent, length_s in ((False, 0.5), (True, 0.3), (False, 0.5)):
+        bench.run(length_s)
+    arm, *_ = Session(bench.finish(session_id)).targets().streams
+    assert [seconds(each) for each in arm.unknown] == [(0.5, 0.8)]
+
+
+def test_the_leap_of_a_skeleton_that_is_found_again_does_not_ring_at_a_lower_rate(sqlite):
+    bench = Bench(sqlite)
+    main, _ = two_people(bench)
+    session_id, _ = begin(bench, 1)
+    for main.lost, x_m in ((False, 1), (True, 1), (False, 2)):
+        main.place = at(x_m, 0, 0)
+        bench.run(1)
+    hip = bench.select(session_id, "a/skeleton/main", rate_hz=Fraction(25))
+    time_s, x_m = hip["time_ns"] / SECOND_NS, hip["values"][:, 0, 0]
+    assert x_m[time_s < 1.98] == pytest.approx(1, abs=1e-4)
+    assert x_m[time_s > 2.02] == pytest.approx(2, abs=1e-4)
 
 
 def test_times_that_may_be_far_off_are_listed(sqlite):
@@ -108,6 +139,10 @@ def test_a_frozen_skeleton_is_missing_in_each_formats_own_way(swapped, tmp_path)
     (path,) = exported(bids, swapped, tmp_path).glob("sub-P2/*/motion/*_motion.tsv")
     table = pd.read_csv(path, sep="\t", header=None)
     assert table[table[1].isna()][0].agg(["min", "max"]).tolist() == pytest.approx([1, 2], abs=0.04)
+
+    topics, _ = load_mcap(exported(mcap, swapped, tmp_path) / "session.mcap")
+    time_ns, _ = topics["/streams/a/skeleton/interlocutor/poses"]
+    assert np.diff(time_ns).max() / SECOND_NS == pytest.approx(1, abs=0.04)
 
 
 def test_files_are_named_for_whoever_wore_the_skeleton(swapped, tmp_path):

@@ -66,7 +66,16 @@ class Builds:
         return build
 
     def download(self, build_id: str, path: Path, progress: Progress) -> Path:
-        build = self.wait(build_id, progress)
+        """If a correction comes meanwhile, the hub writes an export again, and that is saved."""
+        while True:
+            build = self.wait(build_id, progress)
+            try:
+                return self._download(build, path, progress)
+            except (BuildError, ConflictError):
+                if self.get(build_id) == build:
+                    raise
+
+    def _download(self, build: Build, path: Path, progress: Progress) -> Path:
         if not (build.file_name and build.sha256):
             raise ConflictError(f"Build {build.id} made no file. Read its result instead.")
         if path.is_dir():
@@ -89,18 +98,17 @@ class Builds:
             f"{path.name} came with the wrong SHA-256, and was not kept. Ask for it again."
         )
 
-    def export(self, session_id: str, form: str, basis: str, path: Path, report: Progress) -> Path:
-        """Asks for a build and downloads it. One asked for on the same `basis` is taken up."""
+    def export(self, session_id: str, form: str, path: Path, report: Progress) -> Path:
+        """Asks for a build and downloads it. One that an earlier call asked for is taken up."""
         key = hashlib.sha256(f"{session_id} {form}".encode()).hexdigest()[:16]
         ticket = (path if path.is_dir() else path.parent) / f".deixis-{key}"
         with writing(ticket):
-            noted = ticket.read_text("ascii", "replace") if ticket.exists() else ""
-            noted_basis, _, build_id = noted.partition(" ")
-            if noted_basis != basis or not self._stands(build_id):
+            build_id = ticket.read_text("ascii", "replace") if ticket.exists() else ""
+            if not self._stands(build_id):
                 self._discard(build_id, ticket)
                 route = f"/sessions/{session_id}/exports"
                 build_id = self._connection.request("POST", route, json={"format": form})["id"]
-                ticket.write_text(f"{basis} {build_id}", "ascii")
+                ticket.write_text(build_id, "ascii")
         try:
             saved = self.download(build_id, path, report)
         except BuildError:

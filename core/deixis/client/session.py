@@ -1,6 +1,5 @@
 """One session, and all that can be read of it."""
 
-import hashlib
 import io
 import os
 import warnings
@@ -67,15 +66,14 @@ class Session(Header):
 
     @property
     def details(self) -> dict[str, Any]:
-        """All that GET /sessions/ID gives. It is kept once the session is complete."""
-        if self._details is None or self._details["state"] != "complete":
-            self._details = dict(self._get(""))
+        """All that GET /sessions/ID gives, asked for anew each time."""
+        self._details = dict(self._get(""))
         return self._details
 
     @property
     def streams(self) -> Rows[Stream]:
         """Those that were recorded, then those that can be derived."""
-        details = self.details
+        details = self._current()
         derived = [each["description"] | each for each in details["derived"]]
         listed, bad = details["streams"] + derived, details["quality"]
         own = ({"quality": [q for q in bad if q["stream_id"] == s["id"]]} | s for s in listed)
@@ -84,11 +82,11 @@ class Session(Header):
     @property
     def quality(self) -> Rows[BadSegment]:
         """Where a stream is missing, frozen, uncalibrated or loosely timed, and why."""
-        return Rows(BadSegment, (BadSegment(**each) for each in self.details["quality"]))
+        return Rows(BadSegment, (BadSegment(**each) for each in self._current()["quality"]))
 
     @property
     def markers(self) -> Rows[Marker]:
-        return Rows(Marker, (Marker(**each) for each in self.details["markers"]))
+        return Rows(Marker, (Marker(**each) for each in self._current()["markers"]))
 
     def stream(self, name: str | Stream) -> Stream:
         """By id or name; or as `skeleton/main`, a kind, or the end of a name, if only one fits."""
@@ -130,26 +128,23 @@ class Session(Header):
             route = f"/sessions/{self.id}/streams/{chosen.id}.npz"
             return Series.from_npz(self._connection.fetch(route, asked | window), chosen, changes)
 
+        series = None
         is_whole = start is None and end is None and not rate and self.state == "complete"
         if is_whole and (cuts := parts.cuts_s(chosen, (self.duration_ns or 0) / SECOND_NS)):
-            whole = parts.joined(lambda a, b: fetch(start=a, end=b), cuts, chosen.samples or 0)
+            revision = self._current()["revision"]
+            series = parts.joined(lambda a, b: fetch(start=a, end=b), cuts, chosen.samples or 0)
             # Data that came late, or a refit, may have moved a sample from one part to another.
-            if whole is not None and not self._has_changed():
-                return whole
-            self._details = None
-            chosen = self.stream(chosen.id)
-        series = fetch()
-        if not self._has_changed():
-            return series
-        chosen = self.stream(chosen.id)
-        return replace(series, gaps=chosen.gaps, quality=chosen.quality)
+            if self._current()["revision"] != revision:
+                series = None
+        series = fetch() if series is None else series
+        now = self.stream(chosen.id)  # The read itself may have found damage.
+        return replace(series, gaps=now.gaps, quality=now.quality)
 
     def read_all(self, start: Moment = None, end: Moment = None) -> dict[str, Series]:
         """Every recorded stream as it was received, by name, in one request."""
         content = self._connection.fetch(
             f"/sessions/{self.id}/streams.npz", {"start": start, "end": end}
         )
-        self._has_changed()
         arrays: defaultdict[str, dict[str, Array]] = defaultdict(dict)
         with np.load(io.BytesIO(content)) as file:
             for key in file:
@@ -189,8 +184,10 @@ class Session(Header):
 
     def references(self, *, verified: bool = False) -> Rows[Reference]:
         """In spoken order. Unless `verified`, proposals are among them: see each one's `state`."""
-        found = Rows(Reference)
-        for said in self._get("/references")["utterances"]:
+        found, told = Rows(Reference), self._get("/references")
+        if told["state"] != "done" and (told["state"] or not told["utterances"]):
+            warnings.warn(f"The references of {self.name} are not up to date yet.", stacklevel=2)
+        for said in told["utterances"]:
             around = said | {"utterance_id": said["id"], "topic": said["topic"]["text"]}
             found.extend(
                 Reference(**around | each)
@@ -290,12 +287,8 @@ class Session(Header):
         else:
             with writing(path):
                 path.mkdir(exist_ok=True)
-        # A build from before a correction must not be taken up again.
-        basis = hashlib.sha256()
-        for part in ("", "/transcript", "/references"):
-            basis.update(self._connection.fetch(f"/sessions/{self.id}{part}"))
         with or_shown(progress, f"{self.name}, take {self.take}") as report:
-            return self._builds.export(self.id, format, basis.hexdigest(), path, report)
+            return self._builds.export(self.id, format, path, report)
 
     def save(
         self,
@@ -333,11 +326,12 @@ class Session(Header):
             self._builds.wait(done["build_id"], report)
         return list(done["releases"])
 
-    def _has_changed(self) -> bool:
-        """By late data, a refit, or damage that a read has found. Details are then fetched anew."""
-        if changed := self._get("/revision") != self.details["revision"]:
-            self._details = None
-        return bool(changed)
+    def _current(self) -> dict[str, Any]:
+        """Its details, which are kept while its streams and their wearers stay the same."""
+        kept = self._details
+        if kept and kept["state"] == "complete" and kept["revision"] == self._get("/revision"):
+            return kept
+        return self.details
 
     def _get(self, path: str, params: dict[str, Any] | None = None) -> Any:
         return self._connection.request("GET", f"/sessions/{self.id}{path}", params)

@@ -39,5 +39,7 @@ def sound_file(
         soundfile.write(path, samples, rate_hz, "PCM_16", format="WAV")
 
     with database.read() as tx:
-        made_from = get_session(tx, source.session_id).revision, source, frames
+        session = get_session(tx, source.session_id)
+    # Until it is complete, a gap can fill without a new revision.
+    made_from = session.revision, session.state, source, frames
     return sessions.cache.file(source.session_id, f"clip-{name}.wav", made_from, write)

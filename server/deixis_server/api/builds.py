@@ -70,7 +70,9 @@ def get_built_file(hub: HubParam, build_id: str) -> FileResponse:
     """Takes `Range`. The ETag is the file's SHA-256."""
     recalls.refuse_download(hub.database, build_id)
     build, path = hub.builder.file(_current(hub, build_id).id)
-    return FileResponse(path, filename=path.name, headers={"ETag": f'"{build.sha256}"'})
+    # A renewed export has the same address, and a browser would else keep the old file.
+    headers = {"ETag": f'"{build.sha256}"', "Cache-Control": "no-store"}
+    return FileResponse(path, filename=path.name, headers=headers)
 
 
 @router.delete("/builds/{build_id}", status_code=204)

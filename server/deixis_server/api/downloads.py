@@ -155,7 +155,8 @@ async def get_npz(
             return f"{stream_id}.npz", selected_npz(selected, download.scratch)
         stream, described = recording.stream(stream_id), bool(space or bones or rate)
         selected = download.watched(select(recording, stream, selection))
-        return f"{stream_stem(stream)}.npz", selected_npz(selected, download.scratch, described)
+        name = f"{stream_stem(session, stream)}.npz"
+        return name, selected_npz(selected, download.scratch, described)
 
     return await send(make, _BINARY)
 
@@ -182,7 +183,7 @@ async def get_parquet(
         if is_derived(stream_id):
             selected = download.watched(session.scene.select(stream_id, selection))
             return f"{stream_id}.parquet", selected_parquet(selected, download.scratch)
-        name = f"{stream_stem(stream := recording.stream(stream_id))}.parquet"
+        name = f"{stream_stem(session, stream := recording.stream(stream_id))}.parquet"
         if selection == Selection():
             return name, parquet(recording, stream, download.scratch)
         selected = download.watched(select(recording, stream, selection))
@@ -209,11 +210,11 @@ async def get_wav(
 
     def make(download: Download) -> tuple[str, Iterator[bytes]]:
         if window == Selection():
-            recording = hub.sessions.recordings.open_checked(session_id, stream_id)
+            session = hub.sessions.open_checked(session_id, stream_id)
         else:
-            recording = hub.sessions.open(session_id).recording
-        stream = recording.stream(stream_id)
-        name = f"{session_stem(recording)}-{stream_stem(stream)}.wav"
+            session = hub.sessions.open(session_id)
+        recording, stream = session.recording, session.recording.stream(stream_id)
+        name = f"{session_stem(recording)}-{stream_stem(session, stream)}.wav"
         if raw:
             return name, raw_wav(recording, stream, download.scratch)
         if window == Selection():

@@ -71,7 +71,7 @@ def list_evictions(hub: HubParam, page: Paging) -> list[str]:
 @router.get("/sessions/{session_id}/personal")
 def list_personal(hub: HubParam, session_id: str, page: Paging) -> list[tags.PersonalRange]:
     """What was tagged as personal, here or in Label Studio."""
-    return page.of(tags.listed(hub.recordings.open(session_id)))
+    return page.of(hub.sessions.open(session_id).personal_ranges)
 
 
 @router.post("/sessions/{session_id}/personal")

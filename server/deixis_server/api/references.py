@@ -18,7 +18,7 @@ from deixis_server.references.masks import mask_png
 from deixis_server.scenes.instants import Viewpoint
 from deixis_server.scenes.options import RendererName
 from deixis_server.scenes.views import View
-from deixis_server.session.references import References, find_reference
+from deixis_server.session.references import References
 
 router = APIRouter(prefix="/api/v1", tags=["References"])
 _one = APIRouter(
@@ -46,7 +46,7 @@ def _moment(
     fov: Annotated[float | None, Query(ge=1, le=170, description="Vertical, in degrees")] = None,
     renderer: RendererName = "builtin",
 ) -> _Moment:
-    speaker, found = find_reference(hub.recordings.open(session_id), reference_id)
+    speaker, found = hub.sessions.open(session_id).reference(reference_id)
     if not (camera := camera or next((each for each in get_args(Role) if each == speaker), None)):
         raise ConflictError(f"{speaker!r} is neither main nor interlocutor. Give a camera.")
     request = views.ViewRequest(str(found.midpoint), camera, size=size, fov=fov, renderer=renderer)

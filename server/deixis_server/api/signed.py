@@ -16,6 +16,8 @@ router = APIRouter(tags=["Label Studio"])
 
 # The signature alone opens a clip, and no cookie is involved, so any origin may play it.
 _CORS = {"Access-Control-Allow-Origin": "*", "Access-Control-Expose-Headers": "*"}
+# A correction changes a file and not its link, so a browser must ask before it uses its copy.
+_MEDIA = _CORS | {"Cache-Control": "no-cache"}
 
 
 def _require_link(hub: HubParam, request: Request, expires: str = "", sig: str = "") -> None:
@@ -31,14 +33,14 @@ _LINKED = [Depends(_require_link)]
 def get_clip(hub: HubParam, task_id: str) -> FileResponse:
     """The audio of one correction task."""
     path = clip_file(hub.database, hub.sessions, task_id)
-    return FileResponse(path, media_type="audio/wav", headers=_CORS)
+    return FileResponse(path, media_type="audio/wav", headers=_MEDIA)
 
 
 @router.get(links.UTTERANCE_PATH, response_class=FileResponse, dependencies=_LINKED)
 def get_utterance(hub: HubParam, task_id: str, version: str) -> FileResponse:
     """The audio of one reference task."""
     path = utterance_file(hub.database, hub.sessions, task_id, int(version))
-    return FileResponse(path, media_type="audio/wav", headers=_CORS)
+    return FileResponse(path, media_type="audio/wav", headers=_MEDIA)
 
 
 @router.get(links.VIEWS_PATH, response_class=FileResponse, dependencies=_LINKED)
@@ -46,7 +48,7 @@ async def get_views(hub: HubParam, task_id: str, version: str) -> FileResponse:
     """The views of one reference task, in one picture."""
     asked = (hub.database, hub.sessions, task_id, int(version))
     path = await to_thread.run_sync(views_file, *asked, limiter=hub.casting)
-    return FileResponse(path, media_type="image/png", headers=_CORS)
+    return FileResponse(path, media_type="image/png", headers=_MEDIA)
 
 
 @router.post(links.WEBHOOK_PATH, status_code=204)

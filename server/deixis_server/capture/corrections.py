@@ -69,7 +69,7 @@ def _as_worn(stream: StreamLayout, made: Corrections) -> StreamLayout:
     description = stream.description
     if stream.id in made.speakers:
         description = description.model_copy(update={"speakers": made.speakers[stream.id][-1]})
-    if description.wearer and description.name in made.wearers:
+    if description.name in made.wearers:
         description = description.model_copy(update={"wearer": made.wearers[description.name]})
     return stream.model_copy(update={"description": description})
 

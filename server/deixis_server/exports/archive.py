@@ -43,8 +43,8 @@ def session_stem(recording: Recording) -> str:
     return f"{file_name(recording.session.name)}-take{recording.session.take}"
 
 
-def stream_stem(stream: StreamLayout) -> str:
-    return f"{file_name(stream.description.name)}-{stream.id[:8]}"
+def stream_stem(session: Session, stream: StreamLayout) -> str:
+    return f"{file_name(session.wearers[stream.id].stream)}-{stream.id[:8]}"
 
 
 def raw_path(path: str) -> str:
@@ -85,7 +85,7 @@ def archive(
         yield member("sync.svg", [sync_plot(recording.layout)])
         written = np.cumsum([_values(recording, each) for each in recording.layout.streams])
         for stream, values in zip(recording.layout.streams, written, strict=True):
-            stem = stream_stem(stream)
+            stem = stream_stem(session, stream)
             yield member(f"streams/{stem}.parquet", parquet(recording, stream, scratch), stream.id)
             if stream.description.kind == "audio":
                 path = f"audio/{stem}.wav"

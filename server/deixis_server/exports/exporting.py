@@ -61,13 +61,15 @@ def is_current(build: Build, session: Session) -> bool:
     """Whether a finished export holds the session as it now is.
 
     While annotators or a worker change labels faster than a file is written, no file could. That
-    one says so, and is served for some minutes unless anything else changes.
+    one says so, and is served for some minutes, or until a person makes another change.
     """
     made_from = str(build.result.get("version", ""))
+    if not made_from.startswith(session.recording_version):
+        return False
+    if build.request["format"] in _WITHOUT_LABELS or made_from == session.version:
+        return True
     is_new = time.time_ns() - build.changed_wall_ns < _OVERTAKEN_SERVED_NS
-    if build.request["format"] in _WITHOUT_LABELS or (is_new and "note" in build.result):
-        return made_from.startswith(session.recording_version)
-    return made_from == session.version
+    return is_new and build.result.get("overtaken_by") == session.version.rpartition("-")[0]
 
 
 def build(work: Work) -> Outcome:
@@ -92,7 +94,7 @@ def build(work: Work) -> Outcome:
     rmtree(folder)
     now = opener.open(session.id)
     if name not in _WITHOUT_LABELS and now.version != session.version:
-        result["note"] = _OVERTAKEN
+        result |= {"note": _OVERTAKEN, "overtaken_by": now.version.rpartition("-")[0]}
     return Outcome(path, result)
 
 

@@ -111,6 +111,8 @@ class Tiers:
 
     def _gaps(self) -> Iterator[Tier]:
         entries = defaultdict(list)
+        if due := " ".join(self._session.unfinished):
+            entries["gaps - labels"].append(Entry(0, self.end, f"unfinished: {due}"))
         for each in self._session.quality:
             wearer = self._session.wearers.get(each.stream_id)
             name = f"gaps - {plain(wearer.stream if wearer else each.stream)}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -14,6 +15,7 @@ from deixis.streams import Array, StreamDescription
 from deixis_server.capture import audio
 from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Recording
+from deixis_server.exports.motion.wave_file import Wave
 from deixis_server.exports.zips import drain
 from deixis_server.reading.selection import Selected, Selection, select
 
@@ -37,8 +39,11 @@ def wav(
         return raw_wav(recording, stream, scratch)
     rate_hz = audio.rate_hz(stream)
     selected = watched(select(recording, stream, Selection(rate_hz=Fraction(rate_hz))))
-    length = recording.layout.duration_ns * rate_hz // SECOND_NS
-    return _written(stream.description, _sound(selected), length, scratch)
+    # Its length is known, so it is sent as it is made. An hour takes longer than a client waits.
+    frames = -(-recording.layout.duration_ns * rate_hz // SECOND_NS)
+    own = stream.description
+    wave = Wave(rate_hz, own.shape[0], frames, own.dtype == "float32", _bits(own))
+    return chain([wave.head({})], map(wave.encoded, _sound(selected)), [wave.tail()])
 
 
 def raw_wav(recording: Recording, stream: StreamLayout, scratch: Path) -> Iterator[bytes]:
@@ -83,17 +88,17 @@ def _written(
     description: StreamDescription, parts: Iterable[Array], longest: int, scratch: Path
 ) -> Iterator[bytes]:
     rate_hz, (channels,) = max(1, round(description.nominal_rate_hz or 1)), description.shape
-    subtype, width = {
-        "int16": ("PCM_16", 2),
-        "int32": ("PCM_24", 3) if description.bits == 24 else ("PCM_32", 4),
-        "float32": ("FLOAT", 4),
-    }[description.dtype]
-    container = container_for(longest * channels * width)
+    subtype = "FLOAT" if description.dtype == "float32" else f"PCM_{_bits(description)}"
+    container = container_for(longest * channels * _bits(description) / 8)
     with TemporaryFile(dir=scratch) as raw:
         with soundfile.SoundFile(raw, "w", rate_hz, channels, subtype, format=container) as file:
             for part in parts:
                 file.write(part)
         yield from drain(raw)
+
+
+def _bits(description: StreamDescription) -> int:
+    return 16 if description.dtype == "int16" else 24 if description.bits == 24 else 32
 
 
 def _require_audio(description: StreamDescription) -> None:

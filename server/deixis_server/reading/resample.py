@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from deixis import resampling
 from deixis.clock_fit import Ints
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.errors import BadInputError
+from deixis.quality import LEAST_FROZEN_NS, UNKNOWN_TARGET
 from deixis.resampling import Between
 from deixis.streams import RAY_CHANNELS, Array, StreamDescription, to_full_scale
 from deixis.wire import PAUSE_NS, UNEVEN_PAUSE_NS
@@ -66,8 +68,6 @@ def on_grid(
         return
     # Two more on each side cover a sample's own period, and a rate that is not quite steady.
     reach_ns = _REACH_NS + round((resampling.LOW_PASS_REACH + 2) * SECOND_NS / rate_hz)
-    # A zip has no margins, and an erasure may blank them, so the filter keeps within the session.
-    edges_ns = [0, duration_ns]
     step_ns = max(_step_ns(stream.description, rate_hz), 4 * reach_ns)
     for grid_ns in grids(rate_hz, start_ns, end_ns, step_ns):
         first_ns, last_ns = grid_ns[[0, -1]].tolist()
@@ -90,8 +90,22 @@ def on_grid(
             stretches = np.searchsorted([gap.end_ns for gap in stream.gaps], time_ns, side="right")
         else:
             stretches = _stretches(stream, even)
+        # A zip has no margins, and an erasure may blank them, so the filter keeps within the take.
+        edges_ns = np.sort([0, duration_ns, *_frozen_edges_ns(stream.description, even)])
         stretches = stretches + np.searchsorted(edges_ns, time_ns, side="right")
         yield low_passed(stream.description, plain, even, stretches, float(even_hz / rate_hz))
+
+
+def _frozen_edges_ns(description: StreamDescription, samples: Block) -> list[int]:
+    """A lost skeleton repeats its pose and then leaps, which would ring in the good samples."""
+    if description.kind != "skeleton" or description.ragged or not len(samples):
+        return []
+    time_ns, poses = samples.per_sample["time_ns"], samples.per_row["values"]
+    poses = poses.reshape(len(samples), -1)
+    edges = np.diff((poses[1:] == poses[:-1]).all(axis=1), prepend=False, append=False)
+    since_ns, until_ns = time_ns[edges].reshape(-1, 2).T
+    lasting = until_ns - since_ns > LEAST_FROZEN_NS
+    return [*(since_ns[lasting] + 1).tolist(), *(until_ns[lasting] + 1).tolist()]
 
 
 def _within(read: Read, duration_ns: int, since_ns: int, until_ns: int) -> Block:
@@ -187,7 +201,7 @@ def nearest(samples: Block, grid_ns: Ints) -> Block:
     present &= frames[between.after] - frames[between.before] <= 1
     taken = _rows(samples, between.nearest)
     for array in (taken.per_sample | taken.per_row).values():
-        array[~present] = {"f": np.nan, "U": ""}.get(array.dtype.kind, 0)
+        array[~present] = {"f": np.nan, "U": UNKNOWN_TARGET}.get(array.dtype.kind, 0)
     taken.per_sample["frame"][~present] = -1
     own = {"time_ns": grid_ns, "present": present.astype(np.uint8)}
     return Block(taken.per_sample | own, taken.per_row)
@@ -223,7 +237,7 @@ def resample(stream: StreamLayout, samples: Block, grid_ns: Ints, rate_hz: Fract
         picked = np.repeat(starts, taken) + np.arange(taken.sum())
         return Block(per_sample, {name: array[picked] for name, array in samples.per_row.items()})
 
-    per_row = {name: array[rows] for name, array in samples.per_row.items()}
+    per_row = {name: array.take(rows, axis=0) for name, array in samples.per_row.items()}
     values = samples.per_row["values"]
     if description.kind == "audio":
         step = (description.nominal_rate_hz or 1) / float(rate_hz)
@@ -271,10 +285,10 @@ def _blend(description: StreamDescription, samples: Block, between: Between) -> 
 
 def _sound(values: Array, between: Between, stretches: Ints, present: Array, step: float) -> Array:
     result = np.zeros((len(present), values.shape[1]), np.float32)
-    numbers = stretches[between.before]
-    for number in np.unique(numbers[present]):
-        own = present & (numbers == number)
-        first, end = np.searchsorted(stretches, [number, number + 1])
-        positions = between.before[own] + between.share[own] - first
-        result[own] = resampling.sound(to_full_scale(values[first:end]), positions, step)
+    # What lies between two stretches is filled too, and `resample` then blanks it.
+    for first, end in pairwise([0, *(np.flatnonzero(np.diff(stretches)) + 1), len(stretches)]):
+        own = slice(*np.searchsorted(between.before, [first, end]))
+        if present[own].any():
+            positions = between.before[own] + between.share[own] - first
+            result[own] = resampling.sound(to_full_scale(values[first:end]), positions, step)
     return result

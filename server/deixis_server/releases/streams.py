@@ -12,7 +12,7 @@ import soundfile
 
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.errors import ConflictError
-from deixis.quality import BadSegment
+from deixis.quality import UNKNOWN_TARGET, BadSegment
 from deixis.streams import POSE_CHANNELS, StreamDescription
 from deixis_server.capture import audio
 from deixis_server.capture.layout import StreamLayout
@@ -161,7 +161,7 @@ class Streams:
         per_row = {each.name: block.per_row[each.name] for each in description.columns}
         if "target" in block.per_sample:
             targets, rows = np.unique(block.per_sample["target"], return_inverse=True)
-            known = self._snapshot.labels.keys() | {""}
+            known = self._snapshot.labels.keys() | {"", UNKNOWN_TARGET}
             renamed = [n if n in known else self._names.body_part(n) for n in targets.tolist()]
             per_sample["target"] = np.array(renamed, str)[rows]
         return Block(per_sample, per_row)

@@ -135,7 +135,7 @@ def _looks(
             continue
         hits = (block.per_sample["target"], block.per_row["ray"], block.per_row["values"])
         for looks, target, ray, point in zip(found, *hits, strict=True):
-            if target:
+            if np.isfinite(point).all():
                 origin, end = np.round([ray[:3].tolist(), point.tolist()], 3).tolist()
                 label = labels.get(target, target.partition(":")[0])
                 looks.append(

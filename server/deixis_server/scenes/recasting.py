@@ -12,6 +12,7 @@ from deixis_server.capture.control import Amendment, details_of
 from deixis_server.capture.corrections import Corrections, Speakers
 from deixis_server.capture.layout import PlacedStaging
 from deixis_server.capture.recordings import Recording, Recordings
+from deixis_server.capture.wearers import wearers
 from deixis_server.scenes.history import History
 from deixis_server.scenes.library import Library
 from deixis_server.scenes.staging import HUB_FILE, Choice, is_moves
@@ -52,10 +53,9 @@ def corrections_for(
 
 
 def _worn(recording: Recording) -> dict[str, Any]:
-    rig = Rig.model_validate(recording.session.rig)
     streams = {each.id: each.description for each in recording.layout.streams}
     return {
-        "wearers": {key: rig.wearer(each) for key, each in streams.items()},
+        "wearers": {key: each.role for key, each in wearers(recording).items()},
         "speakers": {key: [name or "" for name in each.speakers] for key, each in streams.items()},
     }
 

@@ -74,7 +74,7 @@ class Gathering:
 
     def _note_known(self, derived: Derived, time_ns: Ints) -> None:
         known_ns = np.r_[self._known_until_ns[derived], time_ns]
-        for row in np.flatnonzero(np.diff(known_ns) > _LONGEST_BLINK_NS):
+        for row in np.flatnonzero(np.diff(known_ns) > _BRIDGED_NS):
             self._holes[derived].append((int(known_ns[row]) + 1, int(known_ns[row + 1])))
         self._known_until_ns[derived] = int(known_ns[-1])
 
@@ -106,7 +106,7 @@ class Gathering:
 
 
 def _explained(start_ns: int, end_ns: int, causes: Sequence[Gap]) -> list[Gap]:
-    """A stretch without rays, in a part for each of its causes."""
+    """A stretch without rays, in a part for each cause. A short one with none is a blink."""
     parts: list[Gap] = []
     for each in causes:
         if max(start_ns, each.start_ns) < min(end_ns, each.end_ns):
@@ -118,7 +118,8 @@ def _explained(start_ns: int, end_ns: int, causes: Sequence[Gap]) -> list[Gap]:
             until_ns = each.end_ns if end_ns - each.end_ns > _LONGEST_BLINK_NS else end_ns
             parts.append(each.model_copy(update={"start_ns": start_ns, "end_ns": until_ns}))
             start_ns = until_ns
-    return parts + [Gap(start_ns=start_ns, end_ns=end_ns, **_UNTRACKED)] * (start_ns < end_ns)
+    rest = Gap(start_ns=start_ns, end_ns=end_ns, **_UNTRACKED)
+    return parts + [rest] * (end_ns - start_ns >= _LONGEST_BLINK_NS)
 
 
 def _extend(runs: list[tuple[str, int, int]], block: Block) -> None:

@@ -13,7 +13,7 @@ from deixis.clock_fit import Ints
 from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError, DeixisError
 from deixis.fields import Role
-from deixis.quality import BadSegment
+from deixis.quality import UNKNOWN_TARGET, BadSegment
 from deixis.scene import SCENE_FRAME
 from deixis.streams import Array, Column, StreamDescription
 from deixis_server.capture.gaps import Gap
@@ -108,7 +108,7 @@ class Targets:
         self._acts = self.history.acts(self.start_ns, self.end_ns)
         names = [each.name for act in self._acts for each in act.room.objects]
         names += [f"{person.who}:{part}" for person in self.cast.people for part in PARTS]
-        self._text = np.dtype(f"U{max(map(len, ['-', *names]))}")
+        self._text = np.dtype(f"U{max(map(len, [UNKNOWN_TARGET, *names]))}")
 
     def empty(self) -> Block:
         return self._block(_NOTHING, np.zeros(0, self._text), np.zeros(0))
@@ -203,9 +203,10 @@ class Targets:
     def _hit(
         self, derived: Derived, aimed: Aimed, stretch: Stretch, tracer: Tracer, only_active: bool
     ) -> Block:
-        names = np.zeros(len(aimed.time_ns), self._text)
+        has_ray = np.isfinite(aimed.rays).all(axis=1)
+        names = np.where(has_ray, "", UNKNOWN_TARGET).astype(self._text)
         distances_m = np.full(len(names), np.inf)
-        rows = np.flatnonzero(aimed.active if only_active else np.isfinite(aimed.rays).all(axis=1))
+        rows = np.flatnonzero(aimed.active if only_active else has_ray)
         if not len(rows):
             return self._placed(aimed, names, distances_m, stretch)
         history, time_ns, rays = self.history, aimed.time_ns[rows], aimed.rays[rows]

@@ -8,20 +8,21 @@ from pathlib import Path
 from deixis.errors import ConflictError
 from deixis.quality import BadSegment
 from deixis_server.building import Progress
+from deixis_server.capture import audio
 from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Recording, Recordings
-from deixis_server.privacy import tags
+from deixis_server.capture.wearers import Wearer, wearers
+from deixis_server.privacy import people, tags
 from deixis_server.reading.window import Moment
 from deixis_server.scenes.library import Library
 from deixis_server.scenes.recorded import RecordedScene, RecordedScenes
 from deixis_server.scenes.spans import TargetReport
 from deixis_server.session import quality
 from deixis_server.session.cache import Cache, digest
-from deixis_server.session.references import References, references
+from deixis_server.session.references import References, TimedReference, find_reference, references
 from deixis_server.session.summary import SessionSummary, summarise
 from deixis_server.session.transcript import Transcript, transcript
-from deixis_server.session.wearers import Wearer, wearers
-from deixis_server.storage import digests, sessions
+from deixis_server.storage import consents, digests, sessions
 from deixis_server.storage.database import Database
 
 
@@ -58,9 +59,11 @@ class Session:
 
     @cached_property
     def version(self) -> str:
-        """Changes with anything that a reader could see."""
+        """Changes with anything that a reader could see. Its last part alone follows a worker."""
         with self.recording.database.read() as tx:
-            return f"{self.recording_version}-{digests.of_labels(tx, self.id)}"
+            given = sorted(consents.of(tx, people.in_session(tx, self.details)).values())
+            by_people = digest(digests.of_edits(tx, self.id), given)
+            return f"{self.recording_version}-{by_people}-{digests.of_labels(tx, self.id)}"
 
     @cached_property
     def wearers(self) -> dict[str, Wearer]:
@@ -78,6 +81,24 @@ class Session:
     @cached_property
     def references(self) -> References:
         return references(self.recording)
+
+    def reference(self, reference_id: str) -> tuple[str, TimedReference]:
+        """With its speaker."""
+        return find_reference(self.recording, reference_id)
+
+    @property
+    def unfinished(self) -> list[str]:
+        """In sentences, the labels that are missing only because a worker has yet to make them."""
+        if not audio.speakers(self.recording):
+            return []
+        said, found = self.transcript, self.references
+        untimed = any(s.kind == "speech" and s.text.strip() and not s.words for s in said.segments)
+        outdated = any(each.outdated for each in found.utterances)
+        due = {
+            "Not all speech had been transcribed and timed.": said.state != "done" or untimed,
+            "The references were not up to date.": found.state != "done" or outdated,
+        }
+        return [sentence for sentence, is_due in due.items() if is_due]
 
     @cached_property
     def personal_ranges(self) -> list[tags.PersonalRange]:
@@ -142,9 +163,9 @@ class Sessions:
     def open(self, session_id: str) -> Session:
         return Session(self.recordings.open(session_id), self.scenes, self.cache)
 
-    def open_checked(self, session_id: str) -> Session:
-        """Reads all samples first, so that the gaps of a file include any damage among them."""
-        return Session(self.recordings.open_checked(session_id), self.scenes, self.cache)
+    def open_checked(self, session_id: str, stream_id: str | None = None) -> Session:
+        """Reads all samples first, or one stream's, so that a file's gaps include any damage."""
+        return Session(self.recordings.open_checked(session_id, stream_id), self.scenes, self.cache)
 
     def open_complete(self, session_id: str, purpose: str) -> Session:
         """Refuses before the work of laying out one that still grows."""

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from deixis.clocks import MILLISECOND_NS
-from deixis.quality import LOOSE_ERROR_NS, BadKind, BadSegment
+from deixis.quality import LEAST_FROZEN_NS, LOOSE_ERROR_NS, BadKind, BadSegment
+from deixis.streams import Array
 from deixis_server.capture import tracks
 from deixis_server.capture.gaps import Gap
 from deixis_server.capture.layout import Layout, StreamLayout
@@ -14,8 +15,6 @@ from deixis_server.reading import spaces
 
 Range = tuple[int, int]
 
-# Motive also repeats a frame or two when it is late with solving the next.
-_LEAST_FROZEN_NS = 50 * MILLISECOND_NS
 _LOST = "The skeleton repeats its last pose, as it does when the cameras have lost it."
 
 
@@ -55,7 +54,15 @@ def repeated_poses(recording: Recording, stream: StreamLayout) -> list[Range]:
             own[0] = runs.pop()[0], own[0][1]
         runs += own
         last, was_frozen = poses[-1], repeats[-1]
-    return [(start_ns, end_ns) for start_ns, end_ns in runs if end_ns - start_ns > _LEAST_FROZEN_NS]
+    return [(start_ns, end_ns) for start_ns, end_ns in runs if end_ns - start_ns > LEAST_FROZEN_NS]
+
+
+def is_frozen(segments: Iterable[BadSegment], time_ns: Array) -> Array:
+    ranges = [(each.start_ns, each.end_ns) for each in segments if each.kind == "frozen"]
+    starts_ns, ends_ns = np.sort(np.reshape(ranges, (-1, 2)), axis=0).T
+    return np.asarray(
+        starts_ns.searchsorted(time_ns, "right") > ends_ns.searchsorted(time_ns, "right")
+    )
 
 
 def _not_recorded(layout: Layout) -> Iterator[BadSegment]:

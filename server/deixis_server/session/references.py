@@ -57,7 +57,7 @@ class References(Frozen):
 def references(recording: Recording, chunk_id: str | None = None) -> References:
     session_id = recording.session.id
     with recording.database.read() as tx:
-        job = reference_jobs.JOBS.of_sessions(tx, [session_id]).get(session_id)
+        state = reference_jobs.state_of(tx, session_id)
         if chunk_id is None:
             chunks = transcripts.of_session(tx, session_id)
         else:
@@ -65,7 +65,7 @@ def references(recording: Recording, chunk_id: str | None = None) -> References:
         stored = utterances.of_session(tx, session_id, chunk_id)
     return References(
         session_id=session_id,
-        state=job.state if job else None,
+        state=state,
         utterances=[
             _utterance(recording, chunk, Utterance(**stored[chunk.id]))
             for chunk in spoken_chunks(recording, (each for each in chunks if each.id in stored))

@@ -9,12 +9,13 @@ from pydantic import Field
 from deixis.clocks import SECOND_NS
 from deixis.fields import Frozen
 from deixis.quality import BadSegment
-from deixis.rig import Rig, Role
+from deixis.rig import Role
 from deixis.streams import StreamDescription
 from deixis_server.capture.gaps import Gap
 from deixis_server.capture.layout import PlacedFinding, PlacedMarker
 from deixis_server.capture.recordings import Recording
 from deixis_server.capture.timecode_axis import TimecodeRange, ranges_within
+from deixis_server.capture.wearers import wearers
 from deixis_server.scenes.history import was_told_of_a_room
 from deixis_server.scenes.people import Cast
 from deixis_server.scenes.targets import derived_streams
@@ -85,15 +86,14 @@ class SessionSummary(SessionHeader):
 def summarise(
     recording: Recording, quality: Sequence[BadSegment] = (), version: str = ""
 ) -> SessionSummary:
-    layout = recording.layout
-    rig = Rig.model_validate(recording.session.rig)
+    layout, worn = recording.layout, wearers(recording)
     streams = [
         StreamSummary(
             id=stream.id,
             name=stream.description.name,
             kind=stream.description.kind,
             agent=stream.agent,
-            wearer=rig.wearer(stream.description),
+            wearer=worn[stream.id].role,
             samples=recording.count(stream),
             gaps=stream.gaps,
             placement=placement(stream, layout.duration_ns),

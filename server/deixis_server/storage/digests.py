@@ -10,16 +10,31 @@ from deixis_server.storage import schema
 from deixis_server.storage.database import Transaction
 
 _OF_CHUNKS = (schema.revisions, schema.alignments)
-_WHOLE = (schema.chunks, schema.utterances, schema.personal, *_OF_CHUNKS)
+_WHOLE = (schema.chunks, schema.utterances, *_OF_CHUNKS)
 # The rest of these rows is bookkeeping, which no reader sees.
 _BY_STATE = (schema.tasks, schema.speech_jobs, schema.reference_jobs)
 
 
+def of_edits(tx: Transaction, session_id: str) -> str:
+    """What people have corrected, imported, answered and tagged."""
+    revisions, tasks, tags = schema.revisions, schema.reference_tasks, schema.personal
+    own_chunks = sa.select(schema.chunks.c.id).filter_by(session_id=session_id)
+    by_people = revisions.c.author_kind.in_(["annotator", "import"])
+    answered = (tasks.c.session_id == session_id) & (sa.cast(tasks.c.annotations, sa.Text) != "[]")
+    queries = [
+        _as_text(revisions, revisions.c).where(revisions.c.chunk_id.in_(own_chunks), by_people),
+        _as_text(tasks, [tasks.c.annotations, tasks.c.chosen]).where(answered),
+        _as_text(tags, tags.c).where(tags.c.session_id == session_id),
+    ]
+    return _digest(tx, queries)
+
+
 def of_labels(tx: Transaction, session_id: str) -> str:
-    """All that was said, labelled and tagged."""
+    """All that was said and labelled, and how far the jobs for that have come."""
     own_chunks, queries = sa.select(schema.chunks.c.id).filter_by(session_id=session_id), []
     for table in (*_WHOLE, *_BY_STATE):
-        columns = table.c if table in _WHOLE else [*table.primary_key, table.c.state]
+        states = (each for each in table.c if each.name in ("state", "outdated"))
+        columns = table.c if table in _WHOLE else [*table.primary_key, *states]
         own = (
             table.c.chunk_id.in_(own_chunks)
             if table in _OF_CHUNKS

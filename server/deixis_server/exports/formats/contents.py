@@ -58,10 +58,7 @@ def contents(session: Session, progress: Progress) -> Contents:
         for each in layout.streams
     }
     names = {stream.id: name for name, stream in streams.items()}
-    notes: dict[str, None] = {}
-    spoken = words(session)
-    if spoken.state != "done" or spoken.untimed:
-        notes["Not all speech had been transcribed and timed."] = None
+    notes, spoken = dict.fromkeys(session.unfinished), words(session)
     events = {
         "markers": [Event(each.time_ns, (each.label,)) for each in layout.markers],
         "gaps": [
@@ -111,7 +108,7 @@ def json_texts(block: Block) -> list[bytes]:
 
 
 def _references(session: Session) -> Iterator[Event]:
-    for said in session.references.utterances:
+    for said in (each for each in session.references.utterances if not each.outdated):
         for each in said.references:
             names = "; ".join(referent.name for referent in each.referents)
             label = (each.category, names, each.state, f"{each.author_kind}: {each.author}")

@@ -15,7 +15,7 @@ from deixis.errors import DeixisError
 from deixis.streams import POSE_CHANNELS, Array, StreamDescription, to_full_scale
 from deixis_server.capture import audio, tracks
 from deixis_server.capture.layout import StreamLayout
-from deixis_server.capture.recordings import Block
+from deixis_server.capture.recordings import Block, select_samples
 from deixis_server.exports.formats.contents import json_texts, stream_facts
 from deixis_server.exports.formats.mcap_messages import (
     DRAWN_HZ,
@@ -28,6 +28,7 @@ from deixis_server.exports.formats.mcap_messages import (
 from deixis_server.reading.selection import Selection, select
 from deixis_server.scenes import staging
 from deixis_server.session.model import Session
+from deixis_server.session.quality import is_frozen
 
 _SOUNDS_A_SECOND = 10
 _BONE_COLOUR = messages.Color(r=0.3, g=0.62, b=0.87, a=1)
@@ -61,7 +62,9 @@ def messages_of(
             notes[f"{description.name} is only there as JSON. {error}"] = None
         else:
             draw = _poses if are_poses else _points
-            found.append(draw(description, placed, topic, context))
+            bad = [each for each in session.quality if each.stream_id == stream.id]
+            moving = (select_samples(b, ~is_frozen(bad, b.per_sample["time_ns"])) for b in placed)
+            found.append(draw(description, filter(len, moving), topic, context))
     # Nothing is lost of Motive's values in being placed, and they would be most of the JSON.
     repeated = bool(found) and motive and description.shape != (7,)
     return [*found, _numbers(description, recording.read(stream), repeated, topic, context, about)]

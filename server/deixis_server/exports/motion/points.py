@@ -10,11 +10,11 @@ import numpy as np
 from deixis import geometry
 from deixis.streams import POSE_CHANNELS, Array, StreamDescription
 from deixis_server.capture.recordings import Block
+from deixis_server.capture.wearers import model_of
 from deixis_server.exports.motion import about, poses
 from deixis_server.exports.motion.poses import Placing
 from deixis_server.exports.motion.series import Convert, Series, series_of
 from deixis_server.session.model import Session
-from deixis_server.session.wearers import model_of
 
 AXIS_LENGTH_M = 0.1
 

@@ -22,11 +22,12 @@ from deixis_server.capture.gaps import Gap
 from deixis_server.capture.laid_out import shared_gaps
 from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Block, Recording, concatenate
+from deixis_server.capture.wearers import Wearer, model_of
 from deixis_server.reading import resample
 from deixis_server.reading.spaces import wearer_of
 from deixis_server.session.model import Session
+from deixis_server.session.quality import is_frozen
 from deixis_server.session.sync_report import Placement, pieces_in_session, placement
-from deixis_server.session.wearers import Wearer, model_of
 
 Convert = Callable[[Block], Array]
 Wanted = Callable[[StreamDescription], bool]
@@ -109,10 +110,8 @@ class Series:
         values, time_ns = block.per_row["values"], block.per_sample["time_ns"]
         if not self.frozen_ns or self.description.ragged or values.dtype.kind != "f":
             return block
-        starts_ns, ends_ns = np.sort(self.frozen_ns, axis=0).T
-        frozen = starts_ns.searchsorted(time_ns, "right") > ends_ns.searchsorted(time_ns, "right")
         values = values.copy()
-        values[frozen] = np.nan
+        values[is_frozen(self.quality, time_ns)] = np.nan
         return Block(block.per_sample, block.per_row | {"values": values})
 
     def samples(self, start_ns: int, end_ns: int) -> Block:

@@ -19,16 +19,15 @@ _PCM, _FLOAT = 1, 3
 
 @dataclass(frozen=True)
 class Wave:
-    """24-bit, or 32-bit floats."""
-
     rate_hz: int
     channels: int
     frames: int
     floats: bool
+    whole_bits: int = 24
 
     @property
     def bits(self) -> int:
-        return 32 if self.floats else 24
+        return 32 if self.floats else self.whole_bits
 
     @property
     def frame_bytes(self) -> int:
@@ -51,7 +50,7 @@ class Wave:
 
     def encoded(self, samples: Array) -> bytes:
         """From (frames, channels) at full scale 1, with NaN for silence."""
-        subtype, buffer = "FLOAT" if self.floats else "PCM_24", io.BytesIO()
+        subtype, buffer = "FLOAT" if self.floats else f"PCM_{self.bits}", io.BytesIO()
         soundfile.write(buffer, np.nan_to_num(samples), self.rate_hz, subtype, "LITTLE", "RAW")
         return buffer.getvalue()
 

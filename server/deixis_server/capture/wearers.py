@@ -11,7 +11,7 @@ from deixis_server.capture.recordings import Recording
 class Wearer(NamedTuple):
     """`stream` is the name for exports: `skeleton/main` is renamed if somebody else wore it."""
 
-    role: str | None
+    role: Role | None
     pseudonym: str | None
     stream: str
 
