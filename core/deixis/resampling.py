@@ -1,6 +1,7 @@
 """Values at times between samples. Callers pass one unbroken stretch, never two across a gap."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -94,11 +95,13 @@ def low_pass(values: Floats, rows: Ints, shares: Floats, step: float) -> Floats:
 
 def sound(audio: Array, positions: Floats, step: float) -> Array:
     """Audio, shaped (samples, channels), at positions that lie about `step` samples apart."""
+    channels: Iterable[Array] = audio.T
     if step > 1.01:
         from scipy import signal  # It would add a second to every start of the hub.
 
         # What the slower rate cannot hold would fold back as noise.
         taps = signal.firwin(2 * round(32 * step) + 1, 0.9 / step, window=("kaiser", 8))
-        audio = signal.oaconvolve(audio, taps[:, None], mode="same", axes=0)
-    channels = [ndimage.map_coordinates(c, [positions], order=5, mode="mirror") for c in audio.T]
-    return np.stack(channels, axis=1)
+        # One at a time, since filtering takes twenty times a channel's memory.
+        channels = (signal.oaconvolve(each, taps, mode="same") for each in audio.T)
+    taken = [ndimage.map_coordinates(c, [positions], order=5, mode="mirror") for c in channels]
+    return np.stack(taken, axis=1)

@@ -50,6 +50,7 @@ from deixis_server.capture.layout_process import ASKED_NS
 from deixis_server.edits import StaleEditError
 from deixis_server.games.erasing import forget_releases
 from deixis_server.listening import check_tls, listen
+from deixis_server.priority import use_one_heap
 from deixis_server.privacy import record
 from deixis_server.review.preparing import Preparer
 from deixis_server.settings import Settings
@@ -143,6 +144,7 @@ def create_app(hub: Hub) -> FastAPI:
 @contextmanager
 def open_hub(settings: Settings, rig: Rig) -> Iterator[tuple[Hub, socket.socket]]:
     """Takes the port and the data folder before it touches the database."""
+    use_one_heap()
     check_tls(settings)
     with listen(settings.bind_host, settings.port) as listener:
         lock = FileLock(settings.data_folder() / "hub.lock")

@@ -9,11 +9,16 @@ from fastapi import HTTPException
 from fastapi.responses import StreamingResponse
 from starlette.requests import HTTPConnection
 
-AT_ONCE_PER_ROUTE = 4
+AT_ONCE_PER_ROUTE, AT_ONCE_PER_GROUP = 4, 2
 MAX_WAITING = 200
 
 # Record, Stop and markers are dated when they run, so they never wait.
 _PRESSES = ("/sessions", "/sessions/{session_id}/stop", "/sessions/{session_id}/markers")
+# These routes, named by the ends of their paths, share a queue, because each can take 100 MB.
+_GROUPS = (
+    ("/transcript", "/words", "/references", "/reference-tasks", "/names", "/talk"),
+    ("/view.zip",),
+)
 
 
 class Queue:
@@ -32,15 +37,16 @@ class Queue:
 
 
 class RouteQueues:
-    """A dependency. Each route has its own queue, so a flood of one request delays no other."""
+    """A dependency. A queue for each route or group, so that a flood delays no other request."""
 
     def __init__(self) -> None:
         self._queues: dict[object, Queue] = defaultdict(lambda: Queue(AT_ONCE_PER_ROUTE))
+        self._queues |= {group: Queue(AT_ONCE_PER_GROUP) for group in _GROUPS}
 
     async def __call__(self, connection: HTTPConnection) -> None:
         method, route = connection.scope.get("method"), connection.scope["route"]
         is_press = method == "POST" and route.path.removeprefix("/api/v1") in _PRESSES
         # Sockets stay open, and downloads have queues of their own.
         if method and not is_press and route.response_class is not StreamingResponse:
-            turn = self._queues[method, route.path].turn()
-            await connection.state.turns.enter_async_context(turn)
+            key = next((g for g in _GROUPS if route.path.endswith(g)), (method, route.path))
+            await connection.state.turns.enter_async_context(self._queues[key].turn())

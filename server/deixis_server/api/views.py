@@ -1,6 +1,7 @@
 """Routes for a session's scene: its graph and its views at any instant, and what was aimed at."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
@@ -17,7 +18,7 @@ from deixis_server.exports.zips import stream_zip
 from deixis_server.scenes import builtin, options
 from deixis_server.scenes.blender import Blender
 from deixis_server.scenes.graph import SceneGraph
-from deixis_server.scenes.instants import Viewpoint
+from deixis_server.scenes.instants import DRAWING_LARGE, Viewpoint
 from deixis_server.scenes.replay import ThorReplay
 from deixis_server.scenes.spans import TargetReport
 from deixis_server.scenes.views import Renderer, View
@@ -84,10 +85,14 @@ async def seen(
 ) -> Result:
     """Requests queue without a thread each: Start and markers need the pool's."""
     width, height = options.size_px(asked.size or hub.settings.view_size)
-    # A view of 4096x4096 takes 400 MB, so large ones go one at a time.
-    is_light = asked.renderer == "builtin" and width * height <= 2048**2
-    limiter = hub.casting if is_light else hub.other_renderers
-    return await to_thread.run_sync(lambda: taken(_view(hub, session_id, asked)), limiter=limiter)
+    is_builtin, is_large = asked.renderer == "builtin", width * height > 2048**2
+
+    def draw() -> Result:
+        with DRAWING_LARGE if is_builtin and is_large else nullcontext():
+            return taken(_view(hub, session_id, asked))
+
+    limiter = hub.casting if is_builtin and not is_large else hub.other_renderers
+    return await to_thread.run_sync(draw, limiter=limiter)
 
 
 def picture(view: View) -> Response:

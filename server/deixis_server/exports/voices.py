@@ -12,9 +12,11 @@ import soundfile
 from deixis.clocks import SECOND_NS
 from deixis_server.building import Progress
 from deixis_server.capture import audio
-from deixis_server.capture.recordings import Recording
+from deixis_server.capture.recordings import Recording, concatenate
 from deixis_server.exports.wav import container_for
 from deixis_server.reading.selection import Selection, select
+
+_WINDOW_S = 2
 
 
 def write_voices(recording: Recording, path: Path, progress: Progress) -> list[str]:
@@ -31,11 +33,13 @@ def write_voices(recording: Recording, path: Path, progress: Progress) -> list[s
     width = 2 if all(stream.description.dtype == "int16" for stream in streams) else 3
     length = recording.layout.duration_ns * rate_hz / SECOND_NS
     container = container_for(length * len(speakers) * width)
-    on_grid = [select(recording, s, Selection(rate_hz=Fraction(rate_hz))).blocks for s in streams]
     with soundfile.SoundFile(
         path, "w", rate_hz, len(speakers), f"PCM_{8 * width}", format=container
     ) as file:
-        for blocks in zip(*on_grid, strict=True):
+        for start_ns in range(0, recording.layout.duration_ns, _WINDOW_S * SECOND_NS):
+            start_s = start_ns // SECOND_NS
+            window = Selection(start_s, start_s + _WINDOW_S, Fraction(rate_hz))
+            blocks = [concatenate(s, select(recording, s, window).blocks) for s in streams]
             sound = np.zeros((len(blocks[0]), len(speakers)), np.float32)
             # Where a speaker has two microphones, the second only fills the first one's gaps.
             for stream, block in reversed(list(zip(streams, blocks, strict=True))):

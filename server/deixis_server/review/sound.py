@@ -17,6 +17,7 @@ from deixis_server.session.model import Session
 
 WINDOW_S, RATE_HZ = 4, 24_000
 TILE_S, PEAKS_HZ = 20, 100
+MAX_MICROPHONES = 128
 
 
 def numbered_ns(recording: Recording, number: int, length_s: int) -> tuple[int, int]:
@@ -32,12 +33,18 @@ def sound(recording: Recording, number: int) -> bytes:
     """On the session's grid, so windows join without a seam and no card's drift builds up."""
     start_ns, end_ns = numbered_ns(recording, number, WINDOW_S)
     wanted = Selection(start_ns / SECOND_NS, end_ns / SECOND_NS, Fraction(RATE_HZ))
+    streams = list(filter(heard_channels, audio.audio_streams(recording)))
+    if (count := sum(len(heard_channels(each)) for each in streams)) > MAX_MICROPHONES:
+        raise BadInputError(
+            f"The session has {count:,} microphones, and review plays up to {MAX_MICROPHONES}. "
+            "Download its WAV files to hear them."
+        )
     parts = []
-    for stream in filter(heard_channels, audio.audio_streams(recording)):
-        blocks = select(recording, stream, wanted).blocks
-        values = np.concatenate([block.per_row["values"] for block in blocks])
-        heard = np.nan_to_num(values[:, heard_channels(stream)].T).clip(-1, 1)
-        parts.append(np.rint(32767 * heard).astype("<i2").tobytes())
+    for stream in streams:
+        blocks, channels = select(recording, stream, wanted).blocks, heard_channels(stream)
+        heard = (np.nan_to_num(b.per_row["values"][:, channels]).clip(-1, 1) for b in blocks)
+        values = np.concatenate([np.rint(32767 * each).astype("<i2") for each in heard])
+        parts.append(values.T.tobytes())
     return b"".join(parts)
 
 

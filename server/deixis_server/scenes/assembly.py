@@ -1,5 +1,6 @@
 """Puts a described room together: each object with its surfaces, where it is at one instant."""
 
+import gc
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 # No more of a room's files are loaded beyond this. Each file has limits of its own.
 MAX_ROOM_BYTES = 400 * 10**6
+# Earlier rooms that take more are let go before another file is loaded.
+_KEPT_BYTES = 100 * 10**6
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,12 +82,12 @@ class Store:
             files: dict[str, GltfFile] = {}
             held_bytes = 0
             for sha256 in sorted(wanted):
-                if held_bytes < MAX_ROOM_BYTES and (found := self._file(sha256)):
+                if held_bytes < MAX_ROOM_BYTES and (found := self._file(sha256, wanted)):
                     files[sha256] = found
                     held_bytes += found.held_bytes
             if files and all(files.keys() != kept.keys() for kept in self._kept):
                 self._kept.append(files)
-                if sum(f.held_bytes for kept in self._kept for f in kept.values()) > MAX_ROOM_BYTES:
+                if self._kept_bytes() > MAX_ROOM_BYTES:
                     self._kept = deque([files], maxlen=2)
             meshes = [
                 files[each.geometry].surfaces(each.name) if each.geometry in files else ()
@@ -98,9 +101,16 @@ class Store:
             tuple(each.name for each, own in pairs if each.geometry and not own),
         )
 
-    def _file(self, sha256: str) -> "GltfFile | None":
+    def _kept_bytes(self) -> int:
+        return sum(file.held_bytes for kept in self._kept for file in kept.values())
+
+    def _file(self, sha256: str, wanted: set[str]) -> "GltfFile | None":
         if (meshes := self._files.get(sha256)) is None and (content := self._read(sha256)):
             from deixis_server.scenes.gltf import GltfFile  # trimesh takes a while to load.
 
+            if self._kept_bytes() > _KEPT_BYTES:
+                needed = {k: f for kept in self._kept for k, f in kept.items() if k in wanted}
+                self._kept = deque([needed], maxlen=2)
+                gc.collect()  # trimesh's objects refer to each other.
             meshes = self._files[sha256] = GltfFile(content)
         return meshes

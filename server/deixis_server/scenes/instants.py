@@ -1,6 +1,8 @@
 """One instant of a session: its scene graph, and its room with the people in it, from a camera."""
 
+import threading
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Literal
 
@@ -12,7 +14,8 @@ from deixis.errors import ConflictError
 from deixis.fields import Role
 from deixis.streams import Array
 from deixis_server.capture.timecode_axis import labels_at
-from deixis_server.scenes.assembly import Store
+from deixis_server.scenes import builtin
+from deixis_server.scenes.assembly import Furniture, Store
 from deixis_server.scenes.camera import Camera
 from deixis_server.scenes.caster import Caster
 from deixis_server.scenes.graph import SceneGraph, graph_of, missing_note
@@ -28,6 +31,9 @@ _ONLOOKER_FOV_DEG = 70.0
 _ONLOOKER_M = 3.2
 _ONLOOKER_RISE_RAD = 0.25
 _OFF_WALLS_M = 0.15
+_LARGE_TRIANGLES = 200_000
+# Large views are drawn one at a time. A million triangles take 150 MB, and a million pixels 20 MB.
+DRAWING_LARGE = threading.RLock()
 
 
 class SceneInstant:
@@ -71,6 +77,19 @@ class SceneInstant:
     ) -> View:
         """From a participant's eyes, from where an onlooker sees both, or from a camera's pose."""
         furniture = store.furnish(self.description)
+        triangles = sum(len(surface.faces) for own in furniture.surfaces for surface in own)
+        is_large = triangles > _LARGE_TRIANGLES and draw is builtin.render
+        with DRAWING_LARGE if is_large else nullcontext():
+            return self._view(furniture, draw, seen_from, size, fov_deg)
+
+    def _view(
+        self,
+        furniture: Furniture,
+        draw: Renderer,
+        seen_from: Viewpoint | Array,
+        size: tuple[int, int],
+        fov_deg: float | None,
+    ) -> View:
         room, bodies = furniture.arranged(self.staging.changes), self._bodies()
         notes = [*self._notes, *missing_note(furniture.missing)]
         who = seen_from if isinstance(seen_from, str) else "third"

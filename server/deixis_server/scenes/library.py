@@ -24,6 +24,8 @@ from deixis_server.storage.rooms import Aliases, RoomSettings
 
 _ADDING = threading.Lock()
 MAX_READING_S = 120
+# Of all rooms together, because the list of rooms holds them all.
+MAX_ALIASES = 50_000
 
 
 class Scenario(Frozen):
@@ -86,6 +88,10 @@ def _describe(file: bytes | Path, name: str) -> RoomDescription:
     if isinstance(file, Path):
         return run_in_child(files.describe_file, file, name, most_s=MAX_READING_S)
     return files.describe(file, name)
+
+
+def _count(aliases: Aliases) -> int:
+    return sum(map(len, aliases.values()))
 
 
 def _content(file: bytes | Path) -> bytes:
@@ -160,8 +166,16 @@ class Library:
             before = rooms.settings_of(tx, name)
             amendment.check(before.model_dump(mode="json"))
             given = "mocap_origin" in amendment.model_fields_set
+            aliases = amendment.applied_to(before.aliases)
+            if (added := _count(aliases) - _count(before.aliases)) > 0:
+                total = added + sum(_count(s.aliases) for s in rooms.all_settings(tx).values())
+                if total > MAX_ALIASES:
+                    raise BadInputError(
+                        f"The rooms would have {total:,} aliases together, and may have "
+                        f"{MAX_ALIASES:,}. Remove those that are not needed."
+                    )
             settings = RoomSettings(
-                aliases=amendment.applied_to(before.aliases),
+                aliases=aliases,
                 mocap_origin=(amendment if given else before).mocap_origin,
             )
             rooms.save_settings(tx, name, settings)

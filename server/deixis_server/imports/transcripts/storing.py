@@ -24,6 +24,9 @@ from deixis_server.storage import alignments, reference_jobs, tasks, transcripts
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.transcripts import Chunk, Revision, Source
 
+# The hub holds a session's whole transcript for each read of it, at about 1 kB a word.
+MAX_CHUNKS, MAX_WORDS, MAX_CHARACTERS = 20_000, 100_000, 2_000_000
+
 _NOTES = {
     "outside": "Chunks outside the session, left out: {}.",
     "unchanged": "Chunks that were imported before, left as they are: {}.",
@@ -64,6 +67,9 @@ def store(
 
     with recording.database.read() as tx:
         different, in_the_way = _differences(new, present(tx))
+        replaced = {chunk.id for chunk in in_the_way}
+        kept = [c.current for c in transcripts.of_session(tx, session.id) if c.id not in replaced]
+        _check_size([*kept, *(each.revision for each in different)])
         sent = [task for task in tasks.of_session(tx, session.id) if task.remote_id]
     if options.replace if in_the_way else any(holds(t, *c[:2]) for t in sent for c in different):
         call_back(recording)
@@ -98,6 +104,20 @@ def store(
         **counts,
         "notes": [*read.notes, *notes],
     }
+
+
+def _check_size(revisions: Sequence[Revision]) -> None:
+    texts = [each.text for each in revisions if not each.deleted]
+    for count, most, what in (
+        (len(texts), MAX_CHUNKS, "chunks"),
+        (sum(len(text.split()) for text in texts), MAX_WORDS, "words"),
+        (sum(map(len, texts)), MAX_CHARACTERS, "characters"),
+    ):
+        if count > most:
+            raise BadInputError(
+                f"The session's transcript would have {count:,} {what}, and may have {most:,}. "
+                "Choose fewer tiers with --tier, or split the recording into several sessions."
+            )
 
 
 def _is_corrected(chunk: Chunk) -> bool:
