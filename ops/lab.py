@@ -25,6 +25,7 @@ from deixis_server.settings import Settings, load_settings
 DEIXIS = [sys.executable, "-m", "deixis_server.cli"]
 PROGRESS_EVERY_S = 10
 RESTART_AFTER_S = 5
+STOP_WITHIN_S = 10
 Process = subprocess.Popen[bytes]
 
 
@@ -34,6 +35,17 @@ def say(message: str) -> None:
 
 def in_background(work: Callable[[], None]) -> None:
     threading.Thread(target=work, daemon=True).start()
+
+
+def await_group(leader: Process) -> None:
+    """Kills what is left after a while. A process's own children end a moment after it."""
+    deadline_s = time.monotonic() + STOP_WITHIN_S
+    with suppress(ProcessLookupError):
+        while time.monotonic() < deadline_s:
+            leader.poll()
+            os.killpg(leader.pid, 0)
+            time.sleep(0.02)
+        os.killpg(leader.pid, signal.SIGKILL)
 
 
 class Lab:
@@ -150,10 +162,7 @@ class Lab:
                 with suppress(ProcessLookupError):
                     os.killpg(child.pid, signal.SIGTERM)
             for child in group:
-                try:
-                    child.wait(timeout=10)
-                except subprocess.TimeoutExpired:
-                    os.killpg(child.pid, signal.SIGKILL)
+                await_group(child)
 
     def publish_reports(self) -> None:
         for name, (state, message) in list(self.reports.items()):
