@@ -13,9 +13,7 @@ from deixis_server.references.nouns import Category
 from deixis_server.session.model import Session
 from deixis_server.session.references import TimedUtterance
 from deixis_server.session.transcript import Segment
-from deixis_server.storage import (
-    jobs,
-)
+from deixis_server.storage import jobs
 from deixis_server.storage.transcripts import Kind
 
 
@@ -71,7 +69,10 @@ def _turn(
     # Until a worker has carried them over, a corrected text's references are those of another.
     current = utterance.references if utterance and utterance.text == said.text else []
     return Turn(
-        **said.model_dump(include={"id", "speaker", "kind", "corrected", "start", "end"}),
+        **said.model_dump(include={"id", "speaker", "kind", "corrected"}),
+        # Rounded as its words are, so that the first does not begin before it.
+        start=round(said.start, 3),
+        end=round(said.end, 3),
         words=[(w, round(a, 3), round(b, 3)) for w, (a, b) in zip(words, times, strict=True)],
         timed=timed,
         references=[

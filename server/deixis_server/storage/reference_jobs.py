@@ -25,7 +25,9 @@ def state_of(tx: Transaction, session_id: str) -> State | None:
     """A job that is done counts as queued from the correction that makes it due again."""
     speech_is_due = (speech_jobs.c.revision < sessions.c.revision) | (speech_jobs.c.state != "done")
     query = (
-        sa.select(reference_jobs.c.state, reference_jobs.c.outdated, reference_jobs.c.tally, speech_is_due)
+        sa.select(
+            reference_jobs.c.state, reference_jobs.c.outdated, reference_jobs.c.tally, speech_is_due
+        )
         .select_from(sessions.join(reference_jobs).outerjoin(speech_jobs))
         .where(sessions.c.id == session_id)
     )
