@@ -30,9 +30,12 @@ def test_they_name_commands_and_settings_that_exist():
     text = "".join(path.read_text() for path in (*UNITS, ROOT / "ops/systemd/deixis.env"))
     lines = re.findall(r"^ExecStart=/opt/deixis/ops/deixis (.*)", text, re.MULTILINE)
     assert len(lines) == 3
+    read = set()
     for line in lines:
         command, words = get_command(app), shlex.split(line)
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         command.make_context("deixis", words)
-    assert {name.lower() for name in re.findall(r"DEIXIS_(\w+)", text)} <= {*Settings.model_fields}
+        read |= {each.envvar for each in command.params}
+    read |= {f"DEIXIS_{name.upper()}" for name in Settings.model_fields}
+    assert set(re.findall(r"DEIXIS_\w+", text)) <= read
