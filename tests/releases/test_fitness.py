@@ -228,7 +228,7 @@ def test_only_the_loosely_timed_part_of_a_stream_is_cut(take, tmp_path):
     assert stream["gaps"][-1]["end"] == recording_of(files)["duration"]
 
 
-def test_a_slow_frame_costs_nothing_and_a_hold_up_only_the_samples_around_it(take, tmp_path):
+def test_a_slow_frame_or_a_hold_up_costs_only_the_samples_around_it(take, tmp_path):
     engine, glove = take.in_hall()[0].device, take.bench.add_agent("g", lab.Glove()).device
     session_id = take.begin()
     take.bench.run(2)

@@ -114,5 +114,9 @@ def _loosely_timed(stream: StreamLayout) -> Iterator[Gap]:
             cause, detail = "error_large", f"Its times may be wrong by {error_ms:.0f} ms."
         else:
             continue
-        start_ns, end_ns = piece.extent_ns
-        yield Gap(start_ns=start_ns, end_ns=end_ns, cause=cause, detail=detail)
+        ranges = [piece.extent_ns]
+        is_usually_tight = (piece.usual_error_ns or np.inf) <= LOOSE_ERROR_NS
+        if is_usually_tight and piece.uneven and piece.uneven.held_up:
+            ranges = piece.map(np.array(piece.uneven.held_up)).clip(*ranges[0]).tolist()
+        for start_ns, end_ns in ranges:
+            yield Gap(start_ns=start_ns, end_ns=end_ns, cause=cause, detail=detail)
