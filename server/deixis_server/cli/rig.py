@@ -1,7 +1,6 @@
 """`deixis rig`: write a rig file, start its agents, calibrate, and run the preflight."""
 
 import json
-import os
 import shlex
 import socket
 from pathlib import Path
@@ -23,7 +22,9 @@ _TEMPLATE = Path(__file__).with_name("rig-template.toml")
 
 RigHub = Annotated[
     str | None,
-    typer.Option(help="The hub's address.", show_default="DEIXIS_HUB, the rig file's, or this PC"),
+    typer.Option(
+        envvar="DEIXIS_HUB", help="The hub's address.", show_default="the rig file's, or this PC"
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the hub's answer as JSON.")]
 
@@ -31,8 +32,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the hub's answer as 
 def _hub(given: str | None, rig: "Rig | None" = None) -> str:
     from deixis.rig import load_rig
 
-    if hub := given or os.environ.get("DEIXIS_HUB"):
-        return hub
+    if given:
+        return given
     rig = rig or (load_rig(_DEFAULT_FILE) if _DEFAULT_FILE.is_file() else None)
     return (rig.hub if rig else None) or LOCAL_HUB
 
