@@ -22,7 +22,10 @@ from deixis_server.capture.layout import StreamLayout
 from deixis_server.capture.recordings import Block
 from deixis_server.reading.low_pass import low_passed
 
-_RATE_LIMITS_HZ = {"audio": (10, 192_000), "other": (0.01, 2000)}
+# Of the samples that one step needs. Its filter reaches further at a lower rate.
+MAX_RESAMPLED_BYTES = 64 * 2**20
+
+_RATE_LIMITS_HZ = {"audio": (10, 384_000), "other": (0.01, 2000)}
 _STEP_NS = 5 * SECOND_NS
 _REACH_NS = 150 * MILLISECOND_NS
 _STEP_VALUES, _STEP_SOUND_SAMPLES = 2**19, 2**17
@@ -144,9 +147,12 @@ def _interpolated(
 
 
 def _step_ns(description: StreamDescription, rate_hz: Fraction) -> int:
-    """It bounds memory. Microphones, or streams of one form, are read in step with each other."""
+    """It bounds memory. Streams of one form are read in step with each other."""
     if description.kind == "audio":
-        return min(_STEP_NS, round(_STEP_SOUND_SAMPLES * SECOND_NS / rate_hz))
+        # A sample comes with its time and its frame. The rest of the limit is for the filter.
+        sample_bytes = 16 + np.dtype(description.dtype).itemsize * math.prod(description.shape)
+        fitting_s = MAX_RESAMPLED_BYTES / 4 / sample_bytes / (description.nominal_rate_hz or 1)
+        return min(_STEP_NS, math.ceil(SECOND_NS * min(fitting_s, _STEP_SOUND_SAMPLES / rate_hz)))
     per_s = max(rate_hz, description.nominal_rate_hz or 0) * math.prod(description.shape)
     return min(_STEP_NS, math.ceil(_STEP_VALUES * SECOND_NS / max(per_s, 1)))
 

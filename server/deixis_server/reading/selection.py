@@ -20,8 +20,6 @@ BoneSpace = Literal["global", "parent"]
 
 # A frame that is locked to timecode begins with it, and two fits must not put it just before.
 _SNAP_NS = 250_000
-# Of the samples that one step of resampling needs. Its filter reaches further at a lower rate.
-MAX_RESAMPLED_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,7 @@ def select(recording: Recording, stream: StreamLayout, selection: Selection) -> 
         for block in recording.read_around(stream, since_ns, until_ns):
             blocks.append(block)
             size += sum(array.nbytes for array in (block.per_sample | block.per_row).values())
-            if size > MAX_RESAMPLED_BYTES:
+            if size > resample.MAX_RESAMPLED_BYTES:
                 raise BadInputError(
                     f"{description.name} has too many values a second to be resampled to "
                     f"{float(rate_hz or 0):g} Hz. Ask for a higher rate, or leave out rate."
