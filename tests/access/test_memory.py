@@ -18,6 +18,7 @@ import anyio
 import numpy as np
 import pytest
 import soundfile
+from fastapi import HTTPException
 from pydantic import ValidationError
 from websockets.exceptions import ConnectionClosed
 
@@ -28,11 +29,15 @@ from deixis.streams import StreamDescription
 from deixis_agents.runtime.agent import Agent, AgentSettings
 from deixis_server import child_process
 from deixis_server.api.connections import MAX_HTTP_CONNECTIONS
+from deixis_server.api.queues import Queue
 from deixis_server.api.shared_downloads import AT_ONCE, SharedDownloads
+from deixis_server.capture import layout_process
+from deixis_server.capture.recordings import Recordings
 from deixis_server.imports import wav
 from deixis_server.imports.restoring.bundle import open_bundle
 from deixis_server.scenes import assembly, files, gltf
 from tests.support.access import bearing, socket
+from tests.support.bench import Bench
 from tests.support.costly import black_png, capped, glb, ones, zip_of_manifests
 from tests.support.processes import TOKEN, running, stream_of, until
 
@@ -207,6 +212,49 @@ def test_equal_downloads_are_made_once_but_never_from_before_they_were_asked_for
     assert sorted(got) == [b"a!"] * 8 + [b"b!", b"c!", b"d!"]
 
 
+def test_waiting_reads_share_one_layout_and_a_later_read_gets_a_newer(sqlite, monkeypatch):
+    monkeypatch.setattr(layout_process, "_LONG_NS", 2**62)  # The bench's date is long ago.
+    bench, recordings = Bench(sqlite), Recordings(sqlite, layout_process.SharedLayouts())
+    bench.add_agent()
+    session_id = bench.start()
+
+    def read(asked_ns):
+        layout_process.ASKED_NS.set(asked_ns)
+        return recordings.open(session_id).layout
+
+    bench.run(1)
+    asked_ns = time.monotonic_ns()
+    first, *others = at_once(20, lambda: read(asked_ns))
+    assert all(each is first for each in others)
+    bench.run(1)
+    (later,) = at_once(1, lambda: read(time.monotonic_ns()))
+    assert (later.duration_ns - first.duration_ns) / 1e9 == pytest.approx(1, abs=0.01)
+
+
+def test_a_queue_serves_a_few_lets_200_wait_and_turns_the_next_away():
+    queue, served = Queue(2), []
+
+    async def ask(released):
+        async with queue.turn():
+            served.append(released.is_set())
+            await released.wait()
+
+    async def main():
+        released = anyio.Event()
+        async with anyio.create_task_group() as group:
+            for _ in range(202):
+                group.start_soon(ask, released)
+            await anyio.wait_all_tasks_blocked()
+            with pytest.raises(HTTPException) as refused:
+                await ask(released)
+            released.set()
+        return refused.value
+
+    refused = anyio.run(main)
+    assert (refused.status_code, refused.headers) == (503, {"Retry-After": "5"})
+    assert served == [False] * 2 + [True] * 200
+
+
 def test_a_child_that_passes_its_memory_is_ended(monkeypatch):
     monkeypatch.setattr(child_process, "MAX_CHILD_BYTES", 150 * 10**6)
     with pytest.raises(BadInputError, match="takes over 150 MB of memory"):
@@ -255,6 +303,20 @@ def test_a_room_of_many_files_is_loaded_up_to_a_limit_and_names_the_rest(monkeyp
     ]
     furniture = assembly.Store(contents.get).furnish(RoomDescription(name="a", objects=objects))
     assert furniture.missing == ("2", "3")
+
+
+@pytest.mark.parametrize(("kept_bytes", "expected"), [(10**8, "12"), (1000, "121")])
+def test_a_large_room_is_let_go_before_another_is_loaded(monkeypatch, kept_bytes, expected):
+    def read(key):
+        reads.append(key[-1])
+        return glb(1000, nodes=[{"mesh": 0, "name": "a"}])
+
+    monkeypatch.setattr(assembly, "_KEPT_BYTES", kept_bytes)
+    store, reads = assembly.Store(read), []
+    for key in "1121":
+        thing = ObjectDescription(name="a", pose=(0, 0, 0, 0, 0, 0, 1), geometry=key * 64)
+        assert store.furnish(RoomDescription(name=key, objects=[thing])).missing == ()
+    assert "".join(reads) == expected
 
 
 def session_zip(path, members, method=zipfile.ZIP_DEFLATED):
