@@ -10,10 +10,10 @@ import pytest
 from pympi import Eaf
 
 from deixis.clocks import SECOND_NS
-from deixis_server.exports.formats import bids, bvh, c3d, elan, mcap
+from deixis_server.exports.formats import bids, bvh, c3d, elan, mcap, xdf
 from deixis_server.reading.refit import refit
 from deixis_server.session.model import Session, Sessions
-from tests.server.test_containers import load_mcap
+from tests.server.test_containers import load_mcap, load_xdf
 from tests.server.test_targets import arrays
 from tests.support.bench import Bench
 from tests.support.lab import begin
@@ -58,6 +58,10 @@ def test_a_headset_that_slips_keeps_its_earlier_targets_and_the_rest_is_unknown(
     *_, (start_ms, end_ms, text) = sorted(Eaf(path).get_annotation_data_for_tier("main - gaze"))
     assert (round(start_ms / 1000, 1), end_ms / 1000) == (since_s, TAKE_S)
     assert text.startswith("[unknown] quest/head: The headset of main was off its calibration")
+    pointed = Eaf(path).get_annotation_data_for_tier("interlocutor - pointing, left arm")
+    assert (
+        [text for *_, text in pointed] == [each.target for each in arm.spans if each.target] != []
+    )
 
     refit(session.recording)
     mended = Session(bench.open(session.id))
@@ -143,6 +147,11 @@ def test_a_frozen_skeleton_is_missing_in_each_formats_own_way(swapped, tmp_path)
     topics, _ = load_mcap(exported(mcap, swapped, tmp_path) / "session.mcap")
     time_ns, _ = topics["/streams/a/skeleton/interlocutor/poses"]
     assert np.diff(time_ns).max() / SECOND_NS == pytest.approx(1, abs=0.04)
+
+    streams, _ = load_xdf(*exported(xdf, swapped, tmp_path).glob("*.xdf"))
+    ((kind, name, end_s, _),) = streams["quality"]["time_series"]
+    assert (kind, name) == ("frozen", "a/skeleton/interlocutor")
+    assert [*streams["quality"]["time_stamps"], float(end_s)] == pytest.approx([1, 2], abs=0.04)
 
 
 def test_files_are_named_for_whoever_wore_the_skeleton(swapped, tmp_path):
