@@ -1,5 +1,6 @@
 """The limits on what the hub holds of one session refuse what is over them, and no real use."""
 
+from contextlib import closing
 from fractions import Fraction
 
 import numpy as np
@@ -11,15 +12,22 @@ from deixis.errors import BadInputError
 from deixis.streams import POSE_CHANNELS, StreamDescription
 from deixis_server.capture.recordings import Recordings
 from deixis_server.exports.voices import write_voices
-from deixis_server.imports.transcripts import storing
+from deixis_server.imports import transcript_size
+from deixis_server.imports.restoring import restore
 from deixis_server.reading import resample
 from deixis_server.review import sound
 from deixis_server.scenes import library
+from deixis_server.storage.database import Database
+from tests.privacy.test_staying_gone import names, zip_of
 from tests.server.test_transcript_import import segments, take
 from tests.support.bench import Bench, Playback
 from tests.support.lab import Card, begin
 from tests.support.lab_files import run_import
 from tests.support.transcript_files import BOTH, record, whisperx_file
+
+
+def said(folder, speaker, noun):
+    return whisperx_file(folder, (0.5, 1.5, speaker, [("the", 0.5, 1), (noun, 1, 1.5)]))
 
 
 @pytest.mark.parametrize(
@@ -33,16 +41,28 @@ from tests.support.transcript_files import BOTH, record, whisperx_file
 def test_a_transcript_counts_with_what_the_session_has_but_not_with_what_it_replaces(
     sqlite, tmp_path, monkeypatch, limit, most, cause
 ):
-    def said(speaker, noun):
-        return whisperx_file(tmp_path, (0.5, 1.5, speaker, [("the", 0.5, 1), (noun, 1, 1.5)]))
-
-    monkeypatch.setattr(storing, limit, most)
+    monkeypatch.setattr(transcript_size, limit, most)
     recording = record(sqlite, BOTH, length_s=2)
-    take(recording, said("main", "lamp"))
+    take(recording, said(tmp_path, "main", "lamp"))
     with pytest.raises(BadInputError, match=cause):
-        take(recording, said("interlocutor", "door"))
-    take(recording, said("main", "sofa"), replace=True)
+        take(recording, said(tmp_path, "interlocutor", "door"))
+    take(recording, said(tmp_path, "main", "sofa"), replace=True)
     assert [each.text for each in segments(recording)] == ["the sofa"]
+
+
+def test_revisions_count_too_whether_files_or_a_zip_bring_them(sqlite, tmp_path, monkeypatch):
+    monkeypatch.setattr(transcript_size, "MAX_WORDS", 2)
+    recording = record(sqlite, length_s=2)
+    for noun in ("lamp", "sofa", "door", "door"):
+        take(recording, said(tmp_path, "main", noun), replace=True)
+    with pytest.raises(BadInputError, match=r"revisions, .* 8 words, and may have 6"):
+        take(recording, said(tmp_path, "main", "vase"), replace=True)
+
+    monkeypatch.setattr(transcript_size, "MAX_WORDS", 1)
+    with closing(Database(f"sqlite:///{tmp_path}/other.sqlite")) as other:
+        with pytest.raises(BadInputError, match="6 words, and may have 3"):
+            restore(other, zip_of(sqlite, recording.session.id, tmp_path), lambda *_: None)
+        assert names(other) == []
 
 
 def test_aliases_are_counted_over_all_rooms_and_can_always_be_taken_away(sqlite, monkeypatch):

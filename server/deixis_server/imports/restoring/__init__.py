@@ -23,6 +23,7 @@ from deixis_server.capture.imported import RESTORED
 from deixis_server.capture.layout import Layout
 from deixis_server.capture.recordings import Recording, Recordings
 from deixis_server.exports.transfer import RECORD, VERSION, Transfer
+from deixis_server.imports import transcript_size
 from deixis_server.imports.batching import Attempt
 from deixis_server.imports.restoring.bundle import Bundle, damaged, newer, open_bundle
 from deixis_server.imports.restoring.earlier import earlier_transfer
@@ -64,6 +65,7 @@ def restore(database: Database, path: Path, progress: Progress) -> dict[str, Any
 
 def _restore(database: Database, bundle: Bundle, progress: Progress) -> dict[str, Any]:
     transfer, notes = _transfer(bundle)
+    transcript_size.check_history([str(row["text"]) for row in transfer.rows.get("revisions", ())])
     session = Session(
         **dict(transfer.session), start=Instant("", 0), stop=None, awaiting=frozenset()
     )

@@ -11,6 +11,7 @@ from deixis.fields import new_id
 from deixis_server.capture import audio
 from deixis_server.capture.chunk_times import chunk_clock
 from deixis_server.capture.recordings import Recording
+from deixis_server.imports import transcript_size
 from deixis_server.imports.transcripts.anchoring import Anchored, Anchoring
 from deixis_server.imports.transcripts.speech import Options, Read
 from deixis_server.imports.transcripts.tasking import (
@@ -23,9 +24,6 @@ from deixis_server.imports.transcripts.tasking import (
 from deixis_server.storage import alignments, reference_jobs, tasks, transcripts
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.transcripts import Chunk, Revision, Source
-
-# The hub holds a session's whole transcript for each read of it, at about 1 kB a word.
-MAX_CHUNKS, MAX_WORDS, MAX_CHARACTERS = 20_000, 100_000, 2_000_000
 
 _NOTES = {
     "outside": "Chunks outside the session, left out: {}.",
@@ -67,9 +65,11 @@ def store(
 
     with recording.database.read() as tx:
         different, in_the_way = _differences(new, present(tx))
-        replaced = {chunk.id for chunk in in_the_way}
-        kept = [c.current for c in transcripts.of_session(tx, session.id) if c.id not in replaced]
-        _check_size([*kept, *(each.revision for each in different)])
+        if added := [each.revision.text for each in different]:
+            stored, replaced = transcripts.of_session(tx, session.id), {c.id for c in in_the_way}
+            kept = [c.current for c in stored if c.id not in replaced]
+            transcript_size.check([*added, *(each.text for each in kept if not each.deleted)])
+            transcript_size.check_history([*added, *(r.text for c in stored for r in c.revisions)])
         sent = [task for task in tasks.of_session(tx, session.id) if task.remote_id]
     if options.replace if in_the_way else any(holds(t, *c[:2]) for t in sent for c in different):
         call_back(recording)
@@ -104,20 +104,6 @@ def store(
         **counts,
         "notes": [*read.notes, *notes],
     }
-
-
-def _check_size(revisions: Sequence[Revision]) -> None:
-    texts = [each.text for each in revisions if not each.deleted]
-    for count, most, what in (
-        (len(texts), MAX_CHUNKS, "chunks"),
-        (sum(len(text.split()) for text in texts), MAX_WORDS, "words"),
-        (sum(map(len, texts)), MAX_CHARACTERS, "characters"),
-    ):
-        if count > most:
-            raise BadInputError(
-                f"The session's transcript would have {count:,} {what}, and may have {most:,}. "
-                "Choose fewer tiers with --tier, or split the recording into several sessions."
-            )
 
 
 def _is_corrected(chunk: Chunk) -> bool:
