@@ -187,6 +187,15 @@ def test_one_timeline_holds_everything_and_a_click_goes_there(lab, page, visit):
     expect(page.locator("#alarms")).to_be_empty()
 
 
+def test_the_details_tell_a_gap_from_pointing_at_nothing(lab, page, visit):
+    visit("/")
+    page.get_by_role("button", name=f"Tour {MARKUP} · take 1").click()
+    aimed_at = page.locator("#moment tr", has_text="interlocutor left arm").locator("td").nth(1)
+    for at_s, label in (("6.25", "[unknown]"), ("5", "")):
+        page.fill("#seconds", at_s)
+        expect(aimed_at).to_have_text(label)
+
+
 def test_playing_sounds_without_a_seam_and_stops_at_the_end(lab, page, visit):
     page.add_init_script(EAR)
     visit(f"/review?session={lab.tour}&t=11")

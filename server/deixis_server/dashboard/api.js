@@ -40,13 +40,14 @@
  *   scenarios: {name: string, main: string, interlocutor: string}[]}} Choices
  * @typedef {{room: string, objects: {name: string, kind: string, aliases: string[]}[]}} SceneGraph
  * @typedef {{id: string, wearer: string, by: string, side: string,
- *   spans: {target: string, label: string, start_ns: number, end_ns: number}[]}} TargetStream
+ *   spans: {target: string, label: string, start_ns: number, end_ns: number}[],
+ *   unknown: {start_ns: number, end_ns: number, detail: string}[]}} TargetStream
  * @typedef {{streams: TargetStream[], notes: string[]}} TargetReport
  * @typedef {{rig: RigStatus, preview: {figures: Figure[], levels: Level[]},
  *   wearables: Wearables, scene: LiveScene | null}} LiveUpdate
  * @typedef {{id: string, name: string, take: number, state: "recording" | "draining" | "complete",
  *   room: string, scenario: string, notes: string, started_at: string, awaiting: string[],
- *   mark: string, participants: {pseudonym: string, role: string}[]}} Session
+ *   mark: string, imported: boolean, participants: {pseudonym: string, role: string}[]}} Session
  * @typedef {{word_error_rate: number | null, corrected_words: number, accepted: number | null,
  *   judged_proposals: number, added_references: number, unaligned_chunks: number,
  *   agreement: {tasks: number, identical: number | null, span_f1: number | null,

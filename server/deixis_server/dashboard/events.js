@@ -35,6 +35,16 @@ function outages(gaps) {
   });
 }
 
+/** A lane has room for one text at a time, which must not pass for all that is wrong then. @param {Item[]} items By their starts. */
+function counted(items) {
+  /** @type {Item[]} */
+  let open = [];
+  return items.map((item) => {
+    open = [...open.filter(({ end }) => end > item.start), item];
+    return { about: item.text, ...item, text: open.length > 1 ? `One of ${open.length} at once: ${item.text}` : item.text };
+  });
+}
+
 export class Events {
   markers = itemLane("Markers");
   gaps = itemLane("Gaps");
@@ -57,11 +67,10 @@ export class Events {
     this.markers.items = markers.map(({ time_ns, label }, index) => {
       return { start: time_ns / 1e9, end: time_ns / 1e9, text: label || `Marker ${index + 1}`, colour: "#3ddc97" };
     });
-    this.gaps.items = outages(gaps);
-    this.quality.items = outages(quality);
-    this.alarms.items = findings
-      .map(({ start_ns, end_ns, message }) => ({ start: start_ns / 1e9, end: end_ns === null ? duration_s : end_ns / 1e9, text: message, colour: "#ff9466" }))
-      .sort((a, b) => a.start - b.start);
+    this.gaps.items = counted(outages(gaps));
+    this.quality.items = counted(outages(quality));
+    const alarms = findings.map(({ start_ns, end_ns, message }) => ({ start: start_ns / 1e9, end: end_ns === null ? duration_s : end_ns / 1e9, text: message, colour: "#ff9466" }));
+    this.alarms.items = counted(alarms.sort((a, b) => a.start - b.start));
     this.#list();
   }
 

@@ -60,6 +60,7 @@ function drawItems(pen, { startS, endS, width, height, x }, items) {
   const seen = items.filter(({ start, end }) => end >= startS && start <= endS);
   seen.forEach(({ start, end, text, colour }, index) => {
     const [left, right] = [x(start), x(end)];
+    pen.clearRect(left, 0, right - left, height); // Or many at once add up to a colour that hides the text.
     pen.fillStyle = `${colour}50`;
     pen.fillRect(left, 0, right - left - 1, height);
     pen.fillStyle = colour;

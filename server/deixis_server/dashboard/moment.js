@@ -78,11 +78,11 @@ export function momentSection(session, lengthS) {
     rows.classList.toggle("stale", !isCast);
     rows.style.setProperty("--now", `${(100 * (slider.valueAsNumber - startS)) / (endS - startS)}%`);
     const timeNs = 1e9 * slider.valueAsNumber;
-    streams.forEach(({ spans }, index) => {
-      const span = spans.find(({ start_ns, end_ns }) => start_ns - SAMPLE_NS <= timeNs && timeNs <= end_ns);
+    streams.forEach((stream, index) => {
+      const span = spansOf(stream).find(({ start_ns, end_ns }) => start_ns - SAMPLE_NS <= timeNs && timeNs <= end_ns);
       const cell = rows.children[index].children[1];
       setText(cell, span?.label ?? "");
-      cell.setAttribute("title", span?.target ?? "");
+      cell.setAttribute("title", span?.about ?? "");
     });
   }
 
@@ -119,13 +119,23 @@ export function momentSection(session, lengthS) {
   return section;
 }
 
+/** Also those in which nobody can tell, since a blank means that it was aimed at nothing. @param {TargetStream} stream */
+function spansOf({ spans, unknown }) {
+  const hue = (/** @type {string} */ name) => [...name].reduce((sum, letter) => (31 * sum + letter.charCodeAt(0)) % 360, 0);
+  return [
+    ...spans.map((span) => ({ ...span, about: span.target, colour: `hsl(${hue(span.target)} 65% 62%)` })),
+    ...unknown.map((span) => ({ ...span, label: "[unknown]", about: span.detail, colour: "#5b6675" })),
+  ];
+}
+
 /** @param {string} base @param {TargetStream} stream @param {Stretch} stretch @param {(timeS: number) => void} seek */
-function targetRow(base, { id, wearer, side, by, spans }, { startS, endS }, seek) {
+function targetRow(base, stream, { startS, endS }, seek) {
+  const [{ id, wearer, side, by }, spans] = [stream, spansOf(stream)];
   const track = make("canvas", { width: 600, height: 1 });
   const pen = /** @type {CanvasRenderingContext2D} */ (track.getContext("2d"));
   const perNs = track.width / (1e9 * (endS - startS));
-  for (const { target, start_ns, end_ns } of spans) {
-    pen.fillStyle = `hsl(${[...target].reduce((hue, letter) => (31 * hue + letter.charCodeAt(0)) % 360, 0)} 65% 62%)`;
+  for (const { colour, start_ns, end_ns } of spans) {
+    pen.fillStyle = colour;
     pen.fillRect((start_ns - 1e9 * startS) * perNs, 0, Math.max(1, (end_ns - start_ns) * perNs), 1);
   }
   const timeS = (/** @type {MouseEvent} */ event) => startS + ((endS - startS) * event.offsetX) / track.clientWidth;
