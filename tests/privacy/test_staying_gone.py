@@ -120,6 +120,9 @@ def test_their_sound_file_is_found_in_a_copy_and_is_not_taken_again(sqlite, star
     assert "when a participant withdrew" in run("import", path).stderr
     assert "has withdrawn" in run("import", path, "--name", "new", "--speakers", LEAVER).stderr
     assert names(sqlite) == []
+    assert "has withdrawn" in run("participants", "consent", LEAVER).stderr
+    assert people.listed(sqlite) == []
+    assert run("participants", "consent", LEAVER, "--new").returncode == 0
 
 
 @pytest.fixture

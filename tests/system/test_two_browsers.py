@@ -69,13 +69,14 @@ def test_two_pages_lose_none_of_each_others_notes_details_or_marks(hub, visit):
     until(lambda: hub.get(path)["notes"] == "door, cough")
     second.fill("#notes", "door lamp")
     expect(refusal_of(second.locator("#notes"))).to_contain_text("changed this to “door, cough”")
-    expect(second.locator("#notes-state")).to_be_empty()
+    expect(second.locator("#notes-state")).to_have_text("· not saved")
     second.unroute_all()
     hub.finish(session_id)
     second.reload()
     expect(second.locator("#alarms")).to_contain_text("Your notes on Both · take 1 are not saved")
     mine, theirs = details(second, "Both"), details(first, "Both")
     expect(mine.get_by_label("Notes")).to_have_value("door lamp")
+    expect(mine.get_by_role("button", name="Keep both")).to_be_in_viewport()
     press(mine, "Keep both")
     until(lambda: hub.get(path)["notes"] == "door, cough\nlamp")
 
@@ -147,6 +148,34 @@ def test_a_stale_people_page_cannot_undo_a_refusal(hub, visit):
     press(third, "Keep theirs")
     expect(choices[2]).to_have_value("no")
     assert consent() == (False, False, "form 2")
+
+
+def test_no_open_page_brings_back_somebody_who_has_withdrawn(hub, visit):
+    hub.finish(hub.record("Before", participants=PAIR))
+    page = visit()
+    expect(page.locator("#main")).to_have_value("P1")
+    for field, text in {"name": "Left", "main": "Pgone", "notes": "was ill"}.items():
+        page.fill(f"#{field}", text)
+    page.click("#record")
+    page.click("#record-anyway")
+    expect(page.locator("#name")).to_be_disabled()
+    theirs = hub.finish(hub.get("/rig")["recording"]["id"])["id"]
+    expect(page.locator("#name")).to_be_enabled()
+    page.fill("#interlocutor", "Pnext")
+    choice = (people := visit("/people", beside=page)).get_by_label("Consent of Pgone")
+    choice.wait_for()
+
+    hub.http.post("/participants/Pgone/withdraw", json={"sessions": [theirs]}).raise_for_status()
+    choice.select_option("audio")
+    expect(people.locator("#news")).to_contain_text("Not saved: Pgone has withdrawn")
+    page.reload()
+    for field, text in {"main": "P1", "interlocutor": "Pnext", "notes": ""}.items():
+        expect(page.locator(f"#{field}")).to_have_value(text)
+    kept = [
+        page.evaluate("JSON.stringify(localStorage)"),
+        *map(hub.get, ("/participants", "/audit")),
+    ]
+    assert "Pgone" not in str(kept)
 
 
 def test_a_stale_plan_is_refused(hub, visit):

@@ -48,7 +48,12 @@ def consent(
     note: Annotated[
         str | None, typer.Option(help="Such as the form's version. Never released.")
     ] = None,
-    new: Annotated[bool, typer.Option("--new", help="It is no slip for a look-alike.")] = False,
+    new: Annotated[
+        bool,
+        typer.Option(
+            "--new", help="A new person: no slip for a look-alike, or for one who withdrew."
+        ),
+    ] = False,
     hub: Hub = LOCAL_HUB,
 ) -> None:
     """Record what participants have agreed to. What is not given stays, and at first is yes."""
@@ -70,7 +75,7 @@ def consent(
         if unconfirmed := person.get("unconfirmed"):
             first = {name: unconfirmed[name] for name in first}
         agreed = (person["consent"] or first) | given
-        seen = {"seen": dict.fromkeys(first)}
+        seen = {} if new and pseudonym not in known else {"seen": dict.fromkeys(first)}
         client.request("PUT", f"{_path(pseudonym)}/consent", json=first | given | seen)
         was = _agreed(person["consent"])
         told = f"{pseudonym}: {_agreed(agreed)}"

@@ -38,8 +38,8 @@ export async function openDetails(sessionId) {
     make("div", { className: "dim" }, markers.length ? `Markers: ${markers.join(" · ")}` : "No markers."),
     make("label", {}, make("span", {}, "Notes ", notes.state), notes.input),
   );
-  notes.follow(session, askedMs);
   if (!dialog.open) dialog.showModal();
+  notes.follow(session, askedMs);
 }
 
 /** @param {SessionSummary} session */

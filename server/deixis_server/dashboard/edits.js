@@ -19,6 +19,8 @@ export function showRefusal(beside, text = "", choices = {}) {
   const refusal = make("span", { className: "refusal", role: "alert" }, make("span", {}, text), ...buttons);
   refusals.set(beside, refusal);
   beside.after(refusal);
+  // Not on the page itself, where Stop must stay where it is.
+  if (refusal.closest("dialog")) refusal.scrollIntoView({ block: "nearest" });
 }
 
 /** @param {string} theirs */

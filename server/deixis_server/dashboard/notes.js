@@ -52,11 +52,12 @@ export class NotesBox {
     const refusal = draft?.refusal ?? "";
     // Built again for nothing, a button would vanish under the pointer.
     if (refusal !== this.#shownRefusal) showRefusal(input, (this.#shownRefusal = refusal), draft && choices(draft));
+    state.classList.toggle("bad", Boolean(refusal));
     if (!this.#session) return setText(state, "· for the next take");
     const text = (draft?.text ?? stored.get(this.#session.id)?.text ?? "").replace(/\r\n?/g, "\n");
     const { selectionStart, selectionEnd } = input;
     if (input.value !== text) Object.assign(input, { value: text, selectionStart, selectionEnd });
-    setText(state, refusal ? "" : draft ? "· saving…" : text && "· saved");
+    setText(state, refusal ? "· not saved" : draft ? "· saving…" : text && "· saved");
   }
 }
 

@@ -30,7 +30,7 @@ function tell(text, tone = "good") {
 
 /** @param {string} failure @param {() => Promise<unknown>} work */
 function attempt(failure, work) {
-  work().catch((error) => tell(`${failure}: ${causeOf(error)}`, "bad"));
+  return work().catch((error) => tell(`${failure}: ${causeOf(error)}`, "bad"));
 }
 
 /** They are kept, with what is being typed in them. @type {Map<string, ReturnType<typeof row>>} */
@@ -69,13 +69,15 @@ function row(pseudonym) {
     asked += 1; // A list that is on its way is older than this.
     tell("");
     const send = (/** @type {object} */ changes) => call("PUT", `${pathOf(pseudonym)}/consent`, changes);
-    if (await saveFields([field], send, () => save(field))) tell(`Saved for ${pseudonym}. It holds for releases made from now on.`);
-    refresh();
+    const isSaved = await saveFields([field], send, () => save(field));
+    if (isSaved) tell(`Saved for ${pseudonym}. It holds for releases made from now on.`);
+    await refresh();
+    if (!isSaved && !rows.has(pseudonym)) tell(`Not saved: ${pseudonym} has withdrawn, or is in no session any more.`, "bad");
   }
 
   [choice.onchange, note.onchange] = fields.map((field) => () => save(field));
   const count = make("span");
-  const withdraw = make("button", { onclick: () => attempt("Withdrawal", () => confirmWithdrawal(pseudonym)) }, "Withdraw…");
+  const withdraw = make("button", { className: "admins", onclick: () => attempt("Withdrawal", () => confirmWithdrawal(pseudonym)) }, "Withdraw…");
   return {
     element: make("tr", {}, ...[pseudonym, count, choice, note, withdraw].map((each) => make("td", {}, each))),
     /** @param {Person} person */

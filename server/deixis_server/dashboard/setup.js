@@ -6,6 +6,8 @@ import { ownKey } from "./outbox.js";
 
 /** @import {Session} from "./api.js" */
 
+/** What was typed since the take that began at `afterMs`. @typedef {{afterMs: number, values: Record<string, string>}} Draft */
+
 const DRAFT = ownKey("draft");
 const ROLES = ["main", "interlocutor"];
 const fieldset = find("details", HTMLFieldSetElement);
@@ -23,6 +25,11 @@ let sentNotes = "";
 /** `last` outlasts a moment without a room. @type {{loaded: string | null, last: string | null, known: string[]}} */
 let rooms = { loaded: null, last: null, known: [] };
 
+const beganMs = (/** @type {Session | null | undefined} */ session) => (session ? Date.parse(session.started_at) : 0);
+
+/** @returns {Draft | null} */
+const storedDraft = () => JSON.parse(localStorage.getItem(DRAFT) ?? "null");
+
 /** @param {Session | null} latest @param {number} askedMs */
 export function followLatest(latest, askedMs) {
   const recording = latest?.state === "recording";
@@ -31,6 +38,10 @@ export function followLatest(latest, askedMs) {
     JSON.stringify([session?.id, session?.name, session?.room, session?.scenario, session?.participants]);
   const changed = source === undefined || details(source) !== details(latest) || recording !== wasRecording;
   const typedBeforeLoad = source === undefined && edited && !recording;
+  // Neither an import nor deleting the last take changes who is in the lab.
+  const isAside = source !== undefined && !recording && !wasRecording && latest?.id !== source?.id && (latest?.imported || beganMs(latest) < beganMs(source));
+  // A draft goes into its take. Kept longer, it would come back when that take is erased.
+  if (recording || (!latest?.imported && beganMs(latest) > (storedDraft()?.afterMs ?? 0))) localStorage.removeItem(DRAFT);
   source = latest;
   fieldset.disabled = recording;
   // What was typed for the next take belongs to this one, also if another page pressed Record.
@@ -38,14 +49,12 @@ export function followLatest(latest, askedMs) {
   if (typed) saveNotes(latest, notes.value, sentNotes);
   if (recording) sentNotes = "";
   notesBox.follow(recording ? latest : null, askedMs);
-  if (!changed || typedBeforeLoad) return;
+  if (!changed || typedBeforeLoad || isAside) return;
 
   /** @type {Record<string, string | undefined>} */
-  let values = { name: latest?.name, room: latest?.room, scenario: latest?.scenario };
+  const values = { name: latest?.name, room: latest?.room, scenario: latest?.scenario };
   for (const { role, pseudonym } of latest?.participants ?? []) values[role] = pseudonym;
-  const draft = JSON.parse(localStorage.getItem(DRAFT) ?? "null");
-  if (recording) values.notes = notes.value;
-  else if (draft && draft.after === (latest?.id ?? null)) values = draft.values;
+  Object.assign(values, recording ? { notes: notes.value } : storedDraft()?.values);
   for (const input of inputs) input.value = values[input.id] ?? "";
   if (!recording) field("room").value = sessionRoom();
 }
@@ -102,7 +111,7 @@ for (const input of inputs) {
   input.addEventListener("input", () => {
     edited = true;
     if (source?.state === "recording") return;
-    const values = Object.fromEntries(inputs.map((each) => [each.id, each.value]));
-    localStorage.setItem(DRAFT, JSON.stringify({ after: source?.id ?? null, values }));
+    const values = { ...storedDraft()?.values, [input.id]: input.value };
+    localStorage.setItem(DRAFT, JSON.stringify({ afterMs: beganMs(source), values }));
   });
 }

@@ -7,11 +7,20 @@ from typing import get_args
 
 from pydantic import Field
 
-from deixis.errors import BadInputError
+from deixis.errors import BadInputError, ConflictError
 from deixis.fields import Frozen, Role, Text
 from deixis_server.capture.corrections import Corrections
 from deixis_server.edits import EDITING, Edit
-from deixis_server.storage import consents, evictions, sessions, streams, transcripts
+from deixis_server.privacy import register
+from deixis_server.storage import (
+    consents,
+    erasure,
+    erasures,
+    evictions,
+    sessions,
+    streams,
+    transcripts,
+)
 from deixis_server.storage.consents import Consent
 from deixis_server.storage.database import Database, Transaction
 from deixis_server.storage.sessions import Session
@@ -97,15 +106,35 @@ def _permissions(tx: Transaction, confirmed: bool) -> dict[str, Permission]:
 
 def record_consent(database: Database, pseudonym: str, edit: ConsentEdit) -> None:
     with EDITING, database.write_through() as tx:
-        stored = consents.of(tx, [pseudonym]).get(pseudonym)
-        current = {name: getattr(stored, name, None) for name in ("release", "audio", "note")}
-        if unconfirmed := consents.of(tx, [pseudonym], confirmed=False):
-            current["note"] = unconfirmed[pseudonym].note
-        edit.check(current)
-        wanted = {k: v for k, v in (*current.items(), *edit.given().items()) if v is not None}
-        if not wanted.keys() >= {"release", "audio"}:
-            raise BadInputError(f"{pseudonym} has no consent yet. Give both `release` and `audio`.")
-        consents.save(tx, Consent(pseudonym, **wanted))
+        if edit.seen and _has_left(tx, pseudonym):
+            erasure.hide_in_audit(tx, pseudonym)  # This request has put it there again.
+        else:
+            return _record_consent(tx, pseudonym, edit)
+    raise ConflictError(
+        f"{pseudonym} has withdrawn. To give this pseudonym to another person, run "
+        "`deixis participants consent` with --new."
+    )
+
+
+def _has_left(tx: Transaction, pseudonym: str) -> bool:
+    """They have withdrawn, and nobody has been given their pseudonym since."""
+    if not erasures.get(tx, register.digest(pseudonym)):
+        return False
+    consented = (consents.of(tx, [pseudonym], confirmed=each) for each in (True, False))
+    taken = in_sessions(tx, sessions.newest_first(tx)).values()
+    return not any(pseudonym in each for each in (*consented, *taken))
+
+
+def _record_consent(tx: Transaction, pseudonym: str, edit: ConsentEdit) -> None:
+    stored = consents.of(tx, [pseudonym]).get(pseudonym)
+    current = {name: getattr(stored, name, None) for name in ("release", "audio", "note")}
+    if unconfirmed := consents.of(tx, [pseudonym], confirmed=False):
+        current["note"] = unconfirmed[pseudonym].note
+    edit.check(current)
+    wanted = {k: v for k, v in (*current.items(), *edit.given().items()) if v is not None}
+    if not wanted.keys() >= {"release", "audio"}:
+        raise BadInputError(f"{pseudonym} has no consent yet. Give both `release` and `audio`.")
+    consents.save(tx, Consent(pseudonym, **wanted))
 
 
 def still_in_label_studio(database: Database) -> list[str]:
