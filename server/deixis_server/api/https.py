@@ -108,9 +108,9 @@ class _RequireTls:
         if not path.startswith(("/api/", "/metrics")):
             status = 200 if path == "/trust" else tls.UPGRADE_REQUIRED
             return HTMLResponse(_INSTRUCTIONS.read_bytes(), status)
+        # An earlier Deixis sends a new token unencrypted too.
+        step = f"{tls.UPGRADE_STEP}. If the PC has an earlier Deixis than the hub, upgrade it."
         if caller not in self._warned:
             self._warned.append(caller)
-            log.warning(
-                "%s was refused, since it called by plain HTTP. %s.", caller, tls.UPGRADE_STEP
-            )
-        return JSONResponse({"detail": f"{tls.UPGRADE_STEP}."}, tls.UPGRADE_REQUIRED)
+            log.warning("%s was refused, since it called by plain HTTP. %s", caller, step)
+        return JSONResponse({"detail": step}, tls.UPGRADE_REQUIRED)
