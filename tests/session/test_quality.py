@@ -10,13 +10,14 @@ import pytest
 from pympi import Eaf
 
 from deixis.clocks import SECOND_NS
+from deixis.quality import LOOSE_ERROR_NS
 from deixis_server.exports.formats import bids, bvh, c3d, elan, mcap, xdf
 from deixis_server.reading.refit import refit
 from deixis_server.session.model import Session, Sessions
 from tests.server.test_containers import load_mcap, load_xdf
 from tests.server.test_targets import arrays
 from tests.support.bench import Bench
-from tests.support.lab import begin
+from tests.support.lab import Headset, Mocap, begin
 from tests.support.moving import own_bench
 from tests.support.slipped import SLIP_S, TAKE_S, slipped_take
 from tests.support.staged import at, hall, hold, two_people
@@ -112,6 +113,23 @@ def test_times_that_may_be_far_off_are_listed(sqlite):
     bench.run(2)
     (loose,) = Session(bench.finish(session_id)).quality
     assert (loose.stream, loose.kind, seconds(loose)) == ("far/counter", "loosely_timed", (0, 2))
+
+
+def test_a_hold_up_that_passes_the_limit_only_with_a_calibrations_error_costs_no_more(sqlite):
+    bench = Bench(sqlite)
+    bench.add_agent("motive", Mocap()).probe_delay_ns = 26_000_000
+    headset = bench.add_agent("quest", Headset(stamps=False, parts=("head",))).device
+    added_ns = bench.calibrate().alignment.latency_error_ns
+    session_id = bench.start()
+    bench.run(1)
+    send, first = headset.send, bench.true_ns * 72 // SECOND_NS + 3
+    headset.send = lambda numbers: send(numbers[(numbers < first) | (numbers > first + 1)])
+    bench.run(1)
+    session = Session(bench.finish(session_id))
+    (piece,) = next(s for s in session.layout.streams if s.agent == "quest").pieces
+    assert piece.error_ns - added_ns < LOOSE_ERROR_NS < piece.error_ns
+    (loose,) = [each for each in session.quality if each.kind == "loosely_timed"]
+    assert 0.8 < seconds(loose)[0] <= 1 < seconds(loose)[1] < 1.4
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from deixis_server.capture.laid_out import PlacedFinding as PlacedFinding
 from deixis_server.capture.laid_out import PlacedMarker as PlacedMarker
 from deixis_server.capture.laid_out import PlacedStaging as PlacedStaging
 from deixis_server.capture.laid_out import StreamLayout as StreamLayout
-from deixis_server.capture.latency import remove_latency
+from deixis_server.capture.latency import latency_error_ns, remove_latency
 from deixis_server.capture.pieces import Placed
 from deixis_server.capture.placement import place
 from deixis_server.capture.timecodes import synchronise
@@ -95,7 +95,7 @@ def _recorded(tx: Transaction, session: Session, rig: Rig) -> Layout:
         judged_ns = max(0, duration_ns - _USED_MARGIN_NS)
     headsets = {s.description.name for s in members if is_headset(s.description)}
     calibrated = [c for c in _calibrations(tx, session, timeline) if c.headset in headsets]
-    placed = [_place(stream, by_epoch, sources) for stream, by_epoch in found.items()]
+    placed = [_place(stream, by_epoch, sources, calibrated) for stream, by_epoch in found.items()]
     for each in placed:
         remove_latency(each, rig, calibrated)
     timecodes = synchronise(placed)
@@ -254,13 +254,17 @@ def _carry_over_sleep(tx: Transaction, by_epoch: dict[str, list[BatchInfo]]) -> 
 
 
 def _place(
-    stream: Stream, by_epoch: dict[str, list[BatchInfo]], sources: dict[str, _EpochSource]
+    stream: Stream,
+    by_epoch: dict[str, list[BatchInfo]],
+    sources: dict[str, _EpochSource],
+    calibrated: list[SessionCalibration],
 ) -> Placed:
+    added_ns = latency_error_ns(stream, calibrated)
     pieces = [
         piece
         for epoch, batches in by_epoch.items()
         for piece in place(
-            stream.description, batches, sources[epoch].host, sources[epoch].device_fits
+            stream.description, batches, sources[epoch].host, sources[epoch].device_fits, added_ns
         )
     ]
     pieces.sort(key=lambda piece: piece.extent_ns)

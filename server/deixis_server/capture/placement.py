@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from deixis.clock_fit import ClockFit, ClockMap, Ints, fit_frames
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
+from deixis.quality import LOOSE_ERROR_NS
 from deixis.scene import FRAME_KIND, MOVES_KIND
 from deixis.streams import StreamDescription
 from deixis.wire import PAUSE_NS
@@ -36,8 +37,14 @@ def place(
     batches: Sequence[BatchInfo],
     host: HostTime,
     device_fits: Mapping[str, ClockFit],
+    added_ns: int = 0,
 ) -> list[Piece]:
-    """`batches` are one epoch's, in order. Device fits lead to that epoch's host clock."""
+    """`batches` are one epoch's, in order. Device fits lead to that epoch's host clock.
+
+    The caller will add `added_ns` to the error bound, so a shorter hold-up is loosely timed.
+    """
+    spare_ns = LOOSE_ERROR_NS - (host.error_ns or 0) - description.stamp_error_ns - added_ns
+    is_direct = description.kind in _STAMPED_WHEN_MADE
     pieces: list[Piece] = []
     for _, same_run in groupby((b for b in batches if b.sample_count), lambda batch: batch.run):
         filled = list(same_run)
@@ -48,7 +55,7 @@ def place(
             chains = _chains(filled, description)
             found = [p for chain in chains for p in _regular(chain, description, host, device_fits)]
         else:
-            found = place_uneven(filled, host, device_fits, description.kind in _STAMPED_WHEN_MADE)
+            found = place_uneven(filled, host, device_fits, is_direct, max(spare_ns, 0))
         for piece in (each.widened(description.stamp_error_ns) for each in found):
             pieces.append(_after(pieces[-1], piece) if pieces else piece)
     return pieces

@@ -9,7 +9,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from deixis.clock_fit import ClockFit, ClockMap, Ints, fit_frames
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
-from deixis.quality import LOOSE_ERROR_NS
 from deixis.streams import Array
 from deixis.wire import UNEVEN_PAUSE_NS
 from deixis_server.capture.pieces import (
@@ -32,9 +31,16 @@ _UNNOTICED_STEP_NS = 150 * MILLISECOND_NS
 
 
 def place_uneven(
-    batches: list[BatchInfo], host: HostTime, device_fits: Mapping[str, ClockFit], is_direct: bool
+    batches: list[BatchInfo],
+    host: HostTime,
+    device_fits: Mapping[str, ClockFit],
+    is_direct: bool,
+    spare_ns: int,
 ) -> list[Piece]:
-    """`batches` are one run's, in order, and none is empty. `is_direct`: nothing delivers them."""
+    """`batches` are one run's, in order, and none is empty. `is_direct`: nothing delivers them.
+
+    Samples that may have come over `spare_ns` late count as held up.
+    """
     chains = [[batches[0]]]
     for before, batch in pairwise(batches):
         step_ns = batch.first_device_ns - before.last_device_ns
@@ -43,7 +49,10 @@ def place_uneven(
         if stepped or batch.device_epoch != before.device_epoch:
             chains.append([])
         chains[-1].append(batch)
-    pieces = [_piece(c, host, device_fits.get(c[0].device_epoch or ""), is_direct) for c in chains]
+    pieces = [
+        _piece(chain, host, device_fits.get(chain[0].device_epoch or ""), is_direct, spare_ns)
+        for chain in chains
+    ]
     for number, (earlier, later) in enumerate(pairwise(pieces)):
         end = earlier.spans[-1][1]
         step_ns = abs(earlier.map.at(end) - later.map.at(end))
@@ -58,7 +67,9 @@ def place_uneven(
     return pieces
 
 
-def _piece(chain: list[BatchInfo], host: HostTime, fit: ClockFit | None, is_direct: bool) -> Piece:
+def _piece(
+    chain: list[BatchInfo], host: HostTime, fit: ClockFit | None, is_direct: bool, spare_ns: int
+) -> Piece:
     arrivals_ns = np.array([(batch.first_host_ns, batch.last_host_ns) for batch in chain])
     stamps_ns = np.array([(batch.first_device_ns, batch.last_device_ns) for batch in chain])
     method: Method = "arrival"
@@ -89,7 +100,7 @@ def _piece(chain: list[BatchInfo], host: HostTime, fit: ClockFit | None, is_dire
         paused, held_ns = _judge_arrivals(chain, arrivals_ns, paused)
         late_ns = late_ns if is_direct else held_ns
         error_ns = int(late_ns.max())
-    is_held = late_ns > max(LOOSE_ERROR_NS - (host.error_ns or 0), 0)
+    is_held = late_ns > spare_ns
     broken = paused | (frames[1:, 0] > frames[:-1, 1])
     starts, ends = np.flatnonzero(np.r_[True, broken]), np.flatnonzero(np.r_[broken, True])
     spans = np.column_stack([inputs[starts, 0], inputs[ends, 1] + 1])
