@@ -16,6 +16,9 @@ from deixis.errors import (
     UnavailableError,
 )
 
+# With a download of samples: the session's revision when its first byte was ready.
+REVISION_HEADER = "Deixis-Revision"
+
 _ERRORS: dict[int, type[DeixisError]] = {
     403: BadInputError,
     404: NotFoundError,

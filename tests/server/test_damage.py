@@ -11,6 +11,7 @@ import pytest
 import soundfile
 import sqlalchemy as sa
 
+from deixis import Client
 from deixis.streams import StreamDescription
 from deixis_server.capture.recordings import Recordings, concatenate
 from deixis_server.exports.archive import archive
@@ -22,7 +23,7 @@ from deixis_server.storage import schema, sessions, snapshots, streams
 from deixis_server.storage.database import Database
 from tests.support.bench import Bench, Counter, Playback
 from tests.support.lab import begin
-from tests.support.processes import until
+from tests.support.processes import TOKEN, until
 from tests.tiers import long
 
 BATCHES = schema.batches
@@ -217,8 +218,14 @@ def test_the_request_that_meets_damage_first_gets_what_later_ones_get(sqlite, st
         until(lambda: hub.get(f"/builds/{build}")["state"] == "done")
         return hub.get(f"/builds/{build}")["result"]["version"]
 
+    opened = Client(hub.url, TOKEN).session(session)
+
+    def gaps_read():
+        return [dict(each) for each in opened.read("b/microphones").gaps]
+
     sound, uneven = (f"streams/{ids[name]}" for name in ("b/microphones", "c/uneven"))
     for name, frame, read in (
+        ("b/microphones", 3300, gaps_read),
         ("b/microphones", 3500, lambda: fetch(f"{sound}.wav").getvalue()),
         ("b/microphones", 3700, lambda: fetch(f"{sound}.wav", raw=True).getvalue()),
         ("b/microphones", 4000, lambda: soundfile.read(fetch(f"{sound}.wav", rate=500))),

@@ -6,6 +6,7 @@ import time
 import zipfile
 from contextlib import closing
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -62,6 +63,14 @@ def test_an_open_session_follows_wearers_that_somebody_else_has_swapped(lab):
 
     lab.client.request("PATCH", f"/sessions/{session.id}", {"notes": "Swapped"})
     assert session.details["notes"] == "Swapped"
+
+
+def test_a_read_costs_one_request_while_nothing_changes(lab):
+    session, sent = lab.client.session("renamed"), []
+    session.read("skeleton/main")
+    with patch.dict(session._connection._http.event_hooks, request=[sent.append]):
+        session.read("skeleton/main", 0.1, 0.3)
+    assert len(sent) == 1
 
 
 def test_a_marker_that_arrives_after_the_take_is_complete_is_in_it(lab):

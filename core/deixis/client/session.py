@@ -5,8 +5,9 @@ import os
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from functools import partial
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import quote
@@ -33,7 +34,7 @@ from deixis.client.rows import Rows
 from deixis.client.series import Series, Window
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, ConflictError, NotFoundError
-from deixis.hub_calls import Connection
+from deixis.hub_calls import REVISION_HEADER, Connection
 from deixis.quality import UNKNOWN_TARGET, BadSegment
 from deixis.streams import Array
 
@@ -42,6 +43,7 @@ Bones = Literal["global", "parent"] | None
 
 _WORDS_A_PAGE = 10_000
 _MOCAP_FRAME = "motive, right-handed, y up"
+_REFUSALS = (BadInputError, ConflictError, NotFoundError)
 
 
 def _by_name(streams: Sequence[Stream]) -> dict[str, Stream]:
@@ -50,43 +52,52 @@ def _by_name(streams: Sequence[Stream]) -> dict[str, Stream]:
     return {s.name if uses[s.name] == 1 else f"{s.name} {s.id}": s for s in streams}
 
 
+@dataclass(frozen=True)
+class _Told:
+    """A session's details. Those of a complete one hold until its revision rises."""
+
+    details: dict[str, Any]
+
+    @cached_property
+    def streams(self) -> list[Stream]:
+        derived = [each["description"] | each for each in self.details["derived"]]
+        listed, bad = self.details["streams"] + derived, self.details["quality"]
+        own = ({"quality": [q for q in bad if q["stream_id"] == s["id"]]} | s for s in listed)
+        return [Stream(**each) for each in own]
+
+
 class Session(Header):
     """Its own fields are as they were when it was listed. Times are seconds, or timecodes."""
 
     _connection: Connection
     _builds: Builds
-    _details: dict[str, Any] | None = None
+    _told: _Told | None = None
 
     @classmethod
     def of(cls, told: dict[str, Any], connection: Connection, builds: Builds) -> Self:
         session = cls(**told)
         session._connection, session._builds = connection, builds
-        session._details = told if "streams" in told else None
+        session._told = _Told(told) if "streams" in told else None
         return session
 
     @property
     def details(self) -> dict[str, Any]:
         """All that GET /sessions/ID gives, asked for anew each time."""
-        self._details = dict(self._get(""))
-        return self._details
+        return self._anew().details
 
     @property
     def streams(self) -> Rows[Stream]:
         """Those that were recorded, then those that can be derived."""
-        details = self._current()
-        derived = [each["description"] | each for each in details["derived"]]
-        listed, bad = details["streams"] + derived, details["quality"]
-        own = ({"quality": [q for q in bad if q["stream_id"] == s["id"]]} | s for s in listed)
-        return Rows(Stream, (Stream(**each) for each in own))
+        return Rows(Stream, self._current().streams)
 
     @property
     def quality(self) -> Rows[BadSegment]:
         """Where a stream is missing, frozen, uncalibrated or loosely timed, and why."""
-        return Rows(BadSegment, (BadSegment(**each) for each in self._current()["quality"]))
+        return Rows(BadSegment, (BadSegment(**each) for each in self._current().details["quality"]))
 
     @property
     def markers(self) -> Rows[Marker]:
-        return Rows(Marker, (Marker(**each) for each in self._current()["markers"]))
+        return Rows(Marker, (Marker(**each) for each in self._current().details["markers"]))
 
     def stream(self, name: str | Stream) -> Stream:
         """By id or name; or as `skeleton/main`, a kind, or the end of a name, if only one fits."""
@@ -108,36 +119,44 @@ class Session(Header):
         If Motive's bone space or up axis changed during the take, a name reads all of its streams,
         converted to be alike. The description says what they are.
         """
-        if isinstance(stream, str):
-            stream, *more = found = find_streams(
-                self.streams, stream, self.name, parts.are_one_series
-            )
-            if more:
-                if len({each.description.coordinate_frame for each in found}) > 1:
-                    space = "mocap"
-                if len({each.description.bone_space for each in found}) > 1:
-                    bones = bones or "global"
-                read = partial(self.read, rate=rate, space=space, bones=bones, timecode=timecode)
-                return parts.merged([read(each, start, end) for each in found])
-        chosen, asked = stream, _selection(start, end, rate, space, bones, timecode)
-        changes = {"rate_hz": asked["rate"]} if rate else {}
-        if space and chosen.samples is None:
+        asked = _selection(start, end, rate, space, bones, timecode)
+        if isinstance(stream, Stream):
+            return self._read(stream, asked, self._kept() or self._anew())
+        if kept := self._kept():
+            # The reply tells whether the name still means that stream, which saves asking first.
+            with suppress(*_REFUSALS):
+                series = self._read_named(stream, asked, kept)
+                if self._told is kept:
+                    return series
+        return self._read_named(stream, asked, self._current())
+
+    def _read_named(self, name: str, asked: dict[str, Any], told: _Told) -> Series:
+        found = find_streams(told.streams, name, self.name, parts.are_one_series)
+        if len({each.description.coordinate_frame for each in found}) > 1:
+            asked = asked | {"space": "mocap"}
+        if len({each.description.bone_space for each in found}) > 1:
+            asked = asked | {"bones": asked["bones"] or "global"}
+        first, *more = (self._read(each, asked, told) for each in found)
+        return parts.merged([first, *more]) if more else first
+
+    def _read(self, chosen: Stream, asked: dict[str, Any], told: _Told) -> Series:
+        changes = {"rate_hz": asked["rate"]} if asked["rate"] else {}
+        if asked["space"] and chosen.samples is None:
             changes["coordinate_frame"] = _MOCAP_FRAME
 
         def fetch(**window: int | None) -> Series:
-            route = f"/sessions/{self.id}/streams/{chosen.id}.npz"
-            return Series.from_npz(self._connection.fetch(route, asked | window), chosen, changes)
+            return Series.from_npz(self._npz(chosen, asked | window), chosen, changes)
 
         series = None
-        is_whole = start is None and end is None and not rate and self.state == "complete"
-        if is_whole and (cuts := parts.cuts_s(chosen, (self.duration_ns or 0) / SECOND_NS)):
-            revision = self._current()["revision"]
+        is_whole = all(asked[each] is None for each in ("start", "end", "rate"))
+        cuts = parts.cuts_s(chosen, (self.duration_ns or 0) / SECOND_NS)
+        if is_whole and cuts and self.state == "complete":
             series = parts.joined(lambda a, b: fetch(start=a, end=b), cuts, chosen.samples or 0)
-            # Data that came late, or a refit, may have moved a sample from one part to another.
-            if self._current()["revision"] != revision:
-                series = None
-        series = fetch() if series is None else series
-        now = self.stream(chosen.id)  # The read itself may have found damage.
+        # Data that came late, or a refit, may have moved a sample from one part to another.
+        if series is None or self._told is not told:
+            series = fetch()
+        # The read itself may have found damage.
+        now = find_stream((self._told or self._anew()).streams, chosen.id, self.name)
         return replace(series, gaps=now.gaps, quality=now.quality)
 
     def read_all(self, start: Moment = None, end: Moment = None) -> dict[str, Series]:
@@ -260,7 +279,7 @@ class Session(Header):
                 into, own_rate = on_grid, rate
             try:
                 into[key] = self.read(stream, start, end, rate=own_rate, space=space, bones=bones)
-            except (BadInputError, ConflictError, NotFoundError) as error:
+            except _REFUSALS as error:
                 if named is not None:
                     raise
                 skipped[key] = str(error)
@@ -326,12 +345,26 @@ class Session(Header):
             self._builds.wait(done["build_id"], report)
         return list(done["releases"])
 
-    def _current(self) -> dict[str, Any]:
-        """Its details, which are kept while its streams and their wearers stay the same."""
-        kept = self._details
-        if kept and kept["state"] == "complete" and kept["revision"] == self._get("/revision"):
-            return kept
-        return self.details
+    def _anew(self) -> _Told:
+        told = self._told = _Told(self._get(""))
+        return told
+
+    def _kept(self) -> _Told | None:
+        told = self._told
+        return told if told and told.details["state"] == "complete" else None
+
+    def _current(self) -> _Told:
+        kept = self._kept()
+        return kept if kept and kept.details["revision"] == self._get("/revision") else self._anew()
+
+    def _npz(self, stream: Stream, asked: dict[str, Any]) -> bytes:
+        """If it is of another revision than the details, those are forgotten."""
+        route = f"/sessions/{self.id}/streams/{stream.id}.npz"
+        with self._connection.open("GET", route, asked) as reply:
+            told = self._told
+            if told and str(told.details["revision"]) != reply.headers.get(REVISION_HEADER):
+                self._told = None
+            return reply.read()
 
     def _get(self, path: str, params: dict[str, Any] | None = None) -> Any:
         return self._connection.request("GET", f"/sessions/{self.id}{path}", params)

@@ -7,10 +7,12 @@ from fractions import Fraction
 from itertools import chain
 from typing import Annotated, Any, Literal
 
+from anyio import to_thread
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from deixis.errors import BadInputError
+from deixis.hub_calls import REVISION_HEADER
 from deixis_server.api.hub import HubParam
 from deixis_server.api.paging import WHOLE, Paging
 from deixis_server.api.queues import Queue
@@ -84,7 +86,7 @@ def _attachment(
 _Send = Callable[[Make, str], Awaitable[StreamingResponse]]
 
 
-async def _sender(hub: HubParam, request: Request) -> AsyncIterator[_Send]:
+async def _sender(hub: HubParam, request: Request, session_id: str) -> AsyncIterator[_Send]:
     downloads: SharedDownloads = request.app.state.downloads
 
     async def send(make: Make, media_type: str) -> StreamingResponse:
@@ -92,7 +94,10 @@ async def _sender(hub: HubParam, request: Request) -> AsyncIterator[_Send]:
         download = await stack.enter_async_context(downloads.reading(key, hub.scratch(), make))
         # Waiting for the first part lets a failure be answered as one, and not as a cut-off file.
         await download.has_more_than(0)
-        return _attachment(download.parts(), download.name, media_type)
+        reply = _attachment(download.parts(), download.name, media_type)
+        revision = await to_thread.run_sync(get_revision, hub, session_id)
+        reply.headers[REVISION_HEADER] = str(revision)
+        return reply
 
     async with AsyncExitStack() as stack:
         yield send
