@@ -86,7 +86,7 @@ def _attachment(
 _Send = Callable[[Make, str], Awaitable[StreamingResponse]]
 
 
-async def _sender(hub: HubParam, request: Request, session_id: str) -> AsyncIterator[_Send]:
+async def _sender(hub: HubParam, request: Request) -> AsyncIterator[_Send]:
     downloads: SharedDownloads = request.app.state.downloads
 
     async def send(make: Make, media_type: str) -> StreamingResponse:
@@ -95,8 +95,9 @@ async def _sender(hub: HubParam, request: Request, session_id: str) -> AsyncIter
         # Waiting for the first part lets a failure be answered as one, and not as a cut-off file.
         await download.has_more_than(0)
         reply = _attachment(download.parts(), download.name, media_type)
-        revision = await to_thread.run_sync(get_revision, hub, session_id)
-        reply.headers[REVISION_HEADER] = str(revision)
+        if session_id := request.path_params.get("session_id"):
+            revision = await to_thread.run_sync(get_revision, hub, session_id)
+            reply.headers[REVISION_HEADER] = str(revision)
         return reply
 
     async with AsyncExitStack() as stack:

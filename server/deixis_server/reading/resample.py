@@ -152,7 +152,8 @@ def _step_ns(description: StreamDescription, rate_hz: Fraction) -> int:
         # A sample comes with its time and its frame. The rest of the limit is for the filter.
         sample_bytes = 16 + np.dtype(description.dtype).itemsize * math.prod(description.shape)
         fitting_s = MAX_RESAMPLED_BYTES / 4 / sample_bytes / (description.nominal_rate_hz or 1)
-        return min(_STEP_NS, math.ceil(SECOND_NS * min(fitting_s, _STEP_SOUND_SAMPLES / rate_hz)))
+        step_s = min(fitting_s, _STEP_SOUND_SAMPLES / float(rate_hz))
+        return min(_STEP_NS, math.ceil(SECOND_NS * step_s))
     per_s = max(rate_hz, description.nominal_rate_hz or 0) * math.prod(description.shape)
     return min(_STEP_NS, math.ceil(_STEP_VALUES * SECOND_NS / max(per_s, 1)))
 
