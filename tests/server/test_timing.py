@@ -103,6 +103,26 @@ def test_a_laptop_that_sleeps_gets_a_new_epoch(bench):
     assert bench.gaps(session) == [(5, 65, "clock_break")]
 
 
+@pytest.mark.parametrize("device_sleeps_too", [False, True])
+def test_frames_that_wait_in_a_socket_during_a_sleep_keep_their_time(bench, device_sleeps_too):
+    agent = bench.add_agent()
+    agent.device.lost = held = [] if device_sleeps_too else [1498, 1499]
+    session, start_ns = begin(bench)
+    bench.run(5)
+    agent.kill()
+    bench.run(60)
+    agent.running, agent.machine.slept_ns = True, 60 * SECOND_NS
+    if device_sleeps_too:  # Then its count goes on as if they had waited.
+        agent.device.renumber = -6000
+    for number in held:
+        agent.collector.open(agent.device.description).add(number, frame=number)
+    bench.run(5)
+    bench.finish(session)
+    assert bench.values(session) == [*range(1000, 1500), *range(7500, 8000)]
+    assert worst_error_ns(bench, session, start_ns) < 300_000
+    assert bench.gaps(session) == [(5, 65, "clock_break")]
+
+
 @pytest.mark.parametrize("jump", [-1000, 100_000])
 def test_a_frame_counter_that_jumps_keeps_every_sample_in_place(bench, jump):
     device = bench.add_agent().device
