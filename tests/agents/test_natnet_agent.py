@@ -159,6 +159,26 @@ def test_unreadable_definitions_are_reported_and_frames_keep_flowing():
         assert gathered.array("skeleton/7").tobytes() == stage.poses(frames).tobytes()
 
 
+def test_an_agent_that_is_stopped_at_once_still_names_its_frames():
+    class Stopping(SimulatedMotive):
+        first = None
+
+        def answer(self, message, payload):
+            if message == Message.REQUEST_MODELS:
+                self.first = self.first or self.next_number
+                if self.next_number < self.first + 3:
+                    return None
+                if not collector.stopping.is_set():
+                    return collector.stopping.set()
+            return super().answer(message, payload)
+
+    collector = Collector("x", HostClock())
+    with running(Stopping(NoiseStage())) as motive:
+        NatNet("127.0.0.1", motive.command_port, multicast=False)(collector)
+    described = collector.tick().header.streams.values()
+    assert [each.name for each in described if each.kind == "skeleton"] == [f"x/{SKELETON}"]
+
+
 def test_a_name_that_is_not_utf_8_is_kept_escaped():
     name = "Björn".encode("cp1252").decode(errors="surrogateescape")
     with running(SimulatedMotive(NoiseStage(name), (4, 2))) as motive, agent_of(motive) as gathered:

@@ -86,14 +86,21 @@ class _Connection:
 
     def run(self) -> None:
         while not self._collector.stopping.is_set():
-            self._send_what_is_due()
-            for packet, sender in self._sockets.receive(timeout_s=0.02):
-                self._receive(packet, sender, self._now_ns())
-            self._record(self._now_ns())
-            self._check_health()
+            self._exchange()
+        # Under bare ids, the frames that wait for their names would be streams of their own.
+        until_ns = self._now_ns() + _WAIT_FOR_MODELS_NS
+        while (now_ns := self._now_ns()) < until_ns and self._queue.peek(now_ns):
+            self._exchange()
         self._record(self._now_ns() + _WAIT_FOR_MODELS_NS)
         self._timecode.close()
         self._sockets.send(Message.DISCONNECT)
+
+    def _exchange(self) -> None:
+        self._send_what_is_due()
+        for packet, sender in self._sockets.receive(timeout_s=0.02):
+            self._receive(packet, sender, self._now_ns())
+        self._record(self._now_ns())
+        self._check_health()
 
     def _is_due(self, message: Message, interval_ns: int) -> bool:
         now_ns = self._now_ns()
