@@ -74,7 +74,8 @@ def test_record_correct_and_export(start_hub, postgres, label_studio, page):
     assert clip.value.ok
     # A task with a doubtful chunk is queued first, and the cuts vary with the sound's timing.
     if any(segment["flags"] for segment in recognised):
-        page.goto(hub.get(f"{route}/tasks")[0]["url"])
+        own = (t for t in hub.get(f"{route}/tasks") if t["speaker"] == recognised[0]["speaker"])
+        page.goto(next(own)["url"])
     first_box = page.locator(".lsf-outliner textarea").first
     expect(first_box).to_have_value(recognised[0]["text"])
     first_box.fill(CORRECTION)

@@ -102,7 +102,7 @@ def _load(
 ) -> list[Task]:
     """In spoken order."""
     query = sa.select(tasks).join_from(tasks, sessions).where(condition)
-    query = query.order_by(sessions.c.start_hub_ns, *first, tasks.c.start_ns)
+    query = query.order_by(sessions.c.start_hub_ns, *first, tasks.c.start_ns, tasks.c.id)
     rows = tx.execute(query.limit(limit))
     loaded = []
     for row in rows:
