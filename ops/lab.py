@@ -143,9 +143,11 @@ class Lab:
             code = process.wait()
             if self.stopping.is_set():
                 return
-            if code:
+            # A worker that is still starting has no handler for the signal that restarts it.
+            has_failed = code not in (0, -signal.SIGTERM)
+            if has_failed:
                 say(f"The {name} ended with status {code}. Starting it again.")
-            self.stopping.wait(RESTART_AFTER_S if code and name != "hub" else 0.5)
+            self.stopping.wait(RESTART_AFTER_S if has_failed and name != "hub" else 0.5)
             process = self.launch(start)
 
     def stop(self) -> None:
