@@ -20,6 +20,12 @@ def long(*values, **options):
     return pytest.param(*values, marks=pytest.mark.long, **options)
 
 
+# For a slow test in which the database matters little.
+postgres_first = pytest.mark.parametrize(
+    "database_url", ["postgres", long("sqlite")], indirect=True
+)
+
+
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out tests of servers and models")
     parser.addoption("--long", action="store_true", help="add the tests that take minutes")

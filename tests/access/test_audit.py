@@ -9,6 +9,7 @@ from deixis_server.storage.reference_tasks import INVITATION_URL
 from tests.support.access import bearing, issue
 from tests.support.bench import Bench
 from tests.support.processes import deixis
+from tests.tiers import postgres_first
 
 
 def with_a_take(database, start_hub):
@@ -20,6 +21,7 @@ def with_a_take(database, start_hub):
     return start_hub(database.url), f"/sessions/{session_id}", f"/streams/{stream.id}.npz"
 
 
+@postgres_first
 def test_exports_and_deletions_are_logged_with_who_asked_and_how_it_ended(database, start_hub):
     hub, session, stream = with_a_take(database, start_hub)
     student = bearing(issue(hub, "student", "researcher"))

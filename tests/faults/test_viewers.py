@@ -58,6 +58,7 @@ def test_a_frozen_browser_holds_up_nothing_and_wakes_to_the_present(open_lab, pa
     assert +audit(lab).gaps == {"agent_restart": 1}
 
 
+@pytest.mark.long
 def test_after_an_hour_a_new_dashboard_shows_all_and_2_s_are_read_without_the_rest(
     start_hub, page, tmp_path
 ):

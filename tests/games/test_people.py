@@ -111,6 +111,7 @@ def test_two_people_play_a_game_that_is_scored_like_any(hub, page, tmp_path):
     assert "<b>red</b>" not in shown
 
 
+@pytest.mark.long
 def test_a_person_answers_a_models_questions(hub, page, tmp_path):
     page.goto(link := deal(hub, "NONE", matcher="steady")["links"]["director"])
     for number, colour in enumerate(colours_at(link)):

@@ -27,6 +27,7 @@ def name_of(data):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_each_takes_a_job_and_the_survivor_finishes_both(
     processes, postgres, tmp_path, tiny_whisper
 ):

@@ -14,6 +14,7 @@ from deixis_server.storage import reference_tasks, transcripts
 from deixis_server.storage.database import Database
 from tests.support.annotating import invite
 from tests.support.referring import RATE_HZ, Talk, Verifying, changed, span
+from tests.tiers import postgres_first
 
 pytestmark = pytest.mark.timeout(300)
 
@@ -41,6 +42,7 @@ def in_state(state, labels=BOTH):
     return [(*each, state) for each in labels]
 
 
+@postgres_first
 def test_every_utterance_gets_word_times_a_topic_and_proposals_once(database, aligner):
     talk = Talk(database, [TWO, "and that one is 25 years old", "word " * 200], aligner)
     assert [talk.work(), talk.work()] == [True, False]

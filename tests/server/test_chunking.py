@@ -11,7 +11,7 @@ from deixis_server.storage import tasks
 from tests.support import speech
 from tests.support.bench import Playback
 from tests.support.speech import RATE_HZ, Scribe
-from tests.tiers import long
+from tests.tiers import postgres_first
 
 
 def transcribe(bench, session, transcriber):
@@ -25,7 +25,7 @@ def transcribe(bench, session, transcriber):
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("database_url", ["postgres", long("sqlite")], indirect=True)
+@postgres_first
 def test_late_audio_adds_chunks_and_leaves_the_others_alone(bench, transcriber):
     (bobby, rate_hz), (mary, _) = speech.samples("bobby.wav"), speech.samples("mary.wav")
     track = np.zeros((10 * rate_hz, 3), np.int16)

@@ -13,7 +13,7 @@ from deixis_server.storage import tasks, transcripts
 from tests.support import speech
 from tests.support.bench import Bench, Playback
 from tests.support.speech import RATE_HZ, Scribe
-from tests.tiers import long
+from tests.tiers import long, postgres_first
 
 pytestmark = [pytest.mark.model, pytest.mark.timeout(600)]
 
@@ -132,6 +132,7 @@ def test_it_waits_for_a_microphone_that_is_cut_off(sqlite):
     take.assert_each_turn_is_one_whole_chunk(5)
 
 
+@postgres_first
 def test_capture_loses_no_frame_while_rounds_run_beside_it(bench):
     bench.add_agent()
     take = Take(bench)

@@ -12,6 +12,7 @@ from deixis_server.preflight import signals
 from tests.support import heads
 from tests.support.bench import Bench
 from tests.support.lab import Card, Generator, Glove, Headset, Mocap, begin
+from tests.tiers import postgres_first
 
 
 def whole_rig(database, rig=None):
@@ -94,6 +95,7 @@ def test_a_fault_in_mid_session_is_an_alarm_within_2_s_and_is_stored(sqlite, mon
     assert not stored.preflight
 
 
+@postgres_first
 def test_what_stood_at_record_is_stored_and_outlasts_a_hub_restart(database):
     expected = {
         "mocap": {},

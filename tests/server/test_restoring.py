@@ -187,6 +187,7 @@ def test_every_route_gives_the_same_reply_on_both_hubs(moved):
     assert (len(set(moved.shares)) > 20, moved.shares[-1]) == (True, 1)
 
 
+@pytest.mark.long
 def test_the_commands_move_a_session_that_is_then_corrected_and_exported(
     moved, start_hub, tmp_path
 ):

@@ -39,6 +39,7 @@ from tests.support.staged import (
     two_people,
     view,
 )
+from tests.tiers import postgres_first
 
 MIDDLE = (60, 80)
 
@@ -63,6 +64,7 @@ def stage_of(bench):
     return stage
 
 
+@postgres_first
 def test_a_moved_object_is_where_it_was_in_every_frames_view(bench):
     engine = engine_on(bench)
     session_id, _ = begin(bench)
@@ -94,6 +96,7 @@ def test_a_moved_object_is_where_it_was_in_every_frames_view(bench):
 
 
 @pytest.mark.parametrize("sleeps", [False, True], ids=["awake", "after a sleep"])
+@postgres_first
 def test_every_later_session_opens_with_the_whole_scene(bench, sleeps):
     engine = engine_on(bench)
     bench.run(3)

@@ -11,7 +11,7 @@ from deixis_agents.simulators.motive import SimulatedMotive
 from tests.support.motives import NoiseStage
 from tests.support.processes import deixis, free_port, running, stream_of, until
 from tests.support.shared_data import ROOT
-from tests.tiers import long
+from tests.tiers import long, postgres_first
 
 STAGE = NoiseStage()
 
@@ -38,7 +38,7 @@ def exposed_by_now(motive):
     return (time.perf_counter_ns() - motive.zero_ns) * 120 // 10**9
 
 
-@pytest.mark.parametrize("database_url", ["postgres", long("sqlite")], indirect=True)
+@postgres_first
 def test_with_the_hub_killed_for_5_s_every_frame_is_read_back_once(start_hub, database_url):
     hub = start_hub(database_url)
     with running(SimulatedMotive(STAGE)) as motive:

@@ -394,6 +394,7 @@ def test_an_export_is_resumed_after_its_process_was_killed(relay, processes, tmp
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.long
 def test_an_export_from_before_a_correction_is_not_taken_up(lab, relay, tmp_path):
     def give_up(_share, detail):
         if detail.startswith("Downloading"):

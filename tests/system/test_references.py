@@ -149,6 +149,7 @@ def test_two_annotators_correct_speech_and_references(start_hub, postgres, label
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_a_failure_is_retried_a_span_is_added_by_hand_and_a_dispute_is_settled(
     start_hub, postgres, label_studio, page, tiny_whisper
 ):

@@ -14,6 +14,7 @@ from PIL import Image
 from tests.support.processes import deixis, until
 from tests.support.shared_data import real
 from tests.support.staged import CUBE_GLB, CUBE_SHA256
+from tests.tiers import postgres_first
 
 LAPTOP = "Laptop_c535f2bc"
 
@@ -33,6 +34,7 @@ def view(hub, session_id, **query):
         return *pictures, np.load(files.open("depth.npy")), json.load(files.open("view.json"))
 
 
+@postgres_first
 def test_a_room_and_its_moves_outlast_the_hub(start_hub, database_url):
     hub = start_hub(database_url)
     listed = hub.get("/rooms")

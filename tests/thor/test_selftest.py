@@ -42,6 +42,7 @@ def test_each_fault_fails_its_own_checks(unity, faults, failed):
     assert {check.name for check in checks if not check.passed} == failed
 
 
+@pytest.mark.long
 def test_a_build_that_rolls_the_other_way_or_ignores_poses_fails(unity):
     unity.imitate(roll=-1, ignores="SetObjectPoses")
     checks = list(run_checks(unity.settings(), None))

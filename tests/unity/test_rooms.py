@@ -221,6 +221,7 @@ def test_objects_that_come_go_and_change_are_followed(lab):
     assert app.log == app.said("Tick Read/Write")
 
 
+@pytest.mark.long
 def test_after_load_move_and_a_restart_two_sessions_have_the_whole_scene(lab):
     hub, app = lab
     offered = [room["name"] for room in hub.get("/rooms")["rooms"] if "unity" in room["sources"]]
