@@ -59,11 +59,11 @@ def main(folder: str, name: str, hub: str, token: str, spool: str, *options: str
         closed_ns.append(tick.header.host_ns)
         return tick
 
-    def timed_acknowledge(spool: Spool, position: Any, host_ns: int | None) -> None:
+    def timed_acknowledge(spool: Spool, position: Any, host_ns: int | None, *more: Any) -> None:
         now_ns = time.perf_counter_ns()
         while closed_ns and closed_ns[0] <= (host_ns or 0):
             waits.append((closed_ns[0], (now_ns - closed_ns.popleft()) / MILLISECOND_NS))
-        acknowledge(spool, position, host_ns)
+        acknowledge(spool, position, host_ns, *more)
 
     agent = Agent(device, AgentSettings(name, hub, token, Path(spool)))
     when_told_to_stop(agent.stop)

@@ -36,6 +36,10 @@ class Child:
             raise RuntimeError(f"{self._module} ended with code {self._process.wait()}")
         return json.loads(line)
 
+    def check(self) -> None:
+        if (code := self._process.poll()) is not None:
+            raise RuntimeError(f"{self._module} ended with code {code}")
+
     def stop(self) -> None:
         assert self._process.stdin
         self._process.stdin.close()

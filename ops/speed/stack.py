@@ -100,6 +100,8 @@ class Stack:
 
         def is_complete() -> bool:
             time.sleep(0.2)
+            for agent in self.agents:
+                agent.check()
             return bool(self.hub.progress(session_id)["state"] == "complete")
 
         until(is_complete, PATIENCE_S)
