@@ -46,6 +46,13 @@ def _too_large(path: Path, cause: str) -> BadInputError:
     )
 
 
+def _unknown_compression(path: Path) -> BadInputError:
+    return BadInputError(
+        f"{path.name} is damaged, or compressed in a way that cannot be read here, such as "
+        "Deflate64 or LZMA. Give the zip as it was downloaded."
+    )
+
+
 class Bundle:
     """Files are named as in the manifest, whatever folder they were zipped in."""
 
@@ -58,7 +65,7 @@ class Bundle:
             raise BadInputError(f"{path.name} has a password. Zip it without one.")
         # zipfile unpacks the other methods without a limit, whatever size a member states.
         if {each.compress_type for each in self._members.values()} - _METHODS:
-            raise NotImplementedError
+            raise _unknown_compression(path)
         self._folder, self.manifest = self._find_manifest()
         self.version = str(self.manifest.get("deixis_version"))
         if self.manifest["format_version"] > Manifest.model_fields["format_version"].default:
@@ -174,9 +181,6 @@ def _explaining_damage(path: Path) -> Iterator[None]:
     except DeixisError:
         raise
     except NotImplementedError as error:
-        raise BadInputError(
-            f"{path.name} is damaged, or compressed in a way that cannot be read here, such as "
-            "Deflate64 or LZMA. Give the zip as it was downloaded."
-        ) from error
+        raise _unknown_compression(path) from error
     except Exception as error:
         raise damaged(path, first_line(error)) from error
