@@ -55,6 +55,7 @@ def test_the_base_install_runs_the_demo_and_says_what_is_missing(start_hub, tmp_
     assert (result.returncode, "not installed" in result.stderr) == (1, True)
 
 
+@pytest.mark.alone
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("first_start", [False, long(True)])
 def test_ops_run_records_at_once_brings_the_rest_and_stops_on_ctrl_c(
