@@ -1,5 +1,6 @@
 """Host clocks, their epochs, and probes that compare two clocks."""
 
+import ctypes
 import sys
 import threading
 import time
@@ -58,19 +59,21 @@ class Probe(Frozen):
 
 
 def _sleepless_ns() -> int:
-    """A clock that runs on while the machine sleeps, and that nobody can set."""
+    """A clock that nobody can set, and that parts from the counter while the machine sleeps."""
     if sys.platform == "linux":
         return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
-    elif sys.platform == "darwin":  # noqa: RET505 (mypy needs the chain to tell platforms apart)
-        return time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+    elif sys.platform == "win32":  # noqa: RET505 (mypy needs the chain to tell platforms apart)
+        # Here it is the counter that runs on, and this clock that pauses.
+        ctypes.windll.kernel32.QueryUnbiasedInterruptTime(ctypes.byref(ticks := ctypes.c_uint64()))
+        return ticks.value * 100
     else:
-        return time.perf_counter_ns()
+        return time.clock_gettime_ns(time.CLOCK_MONOTONIC)
 
 
 class HostClock:
-    """This machine's performance counter, with a new epoch whenever it has paused.
+    """This machine's performance counter, with a new epoch after each sleep.
 
-    The wall clock takes no part in finding a pause, so an NTP step changes nothing.
+    The wall clock takes no part in finding a sleep, so an NTP step changes nothing.
     """
 
     def __init__(
@@ -94,7 +97,9 @@ class HostClock:
             # Reading the counter on both sides keeps a descheduled thread from passing for sleep.
             earliest_ns, latest_ns = sleepless_ns - now_ns, sleepless_ns - before_ns
             if not earliest_ns - _SLEEP_NS < self._slept_ns < latest_ns + _SLEEP_NS:
-                self._epoch, self._slept_ns = new_id(), earliest_ns
+                self._epoch = new_id()
+            # The two clocks may drift apart, and that must not add up to a sleep.
+            self._slept_ns = min(max(self._slept_ns, earliest_ns), latest_ns)
             return Instant(self._epoch, now_ns)
 
     def wall_offset_ns(self) -> int:

@@ -19,6 +19,8 @@ MAX_GEOMETRY_BYTES = 256 * 2**20
 
 ROOM_KIND, ARRANGEMENT_KIND = "room", "arrangement"
 MOVES_KIND, FRAME_KIND = "object_moves", "scene_frame"
+# A simulator is its own agent, so these samples never wait in a socket or a driver.
+STAMPED_WHEN_MADE = (FRAME_KIND, MOVES_KIND)
 
 
 def _turns(pose: tuple[float, ...]) -> tuple[float, ...]:

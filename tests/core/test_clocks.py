@@ -21,6 +21,15 @@ def test_sleep_begins_an_epoch_and_a_wall_clock_step_does_not():
     assert first != clock.now().epoch == clock.now().epoch
 
 
+def test_clocks_that_drift_apart_do_not_pass_for_a_sleep():
+    hours = [0]
+    clock = HostClock(lambda: hours[0] * HOUR_NS, int, lambda: hours[0] * (HOUR_NS + 180_000_000))
+    epochs = set()
+    for hours[0] in range(24):  # 50 ppm
+        epochs.add(clock.now().epoch)
+    assert len(epochs) == 1
+
+
 def test_a_drift_that_wanders_for_an_hour_is_followed_within_the_stated_bound():
     random = np.random.default_rng(1)
 

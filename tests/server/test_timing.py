@@ -90,37 +90,41 @@ def test_with_no_clock_across_a_restart_the_join_is_flagged(bench):
     assert bench.gaps(session) == [(2, 32, "agent_restart")]
 
 
-def test_a_laptop_that_sleeps_gets_a_new_epoch(bench):
-    agent = bench.add_agent()
+@pytest.mark.parametrize("timing", ["frames", "uneven", "samples"])
+@pytest.mark.parametrize("counted", [True, False])
+@pytest.mark.parametrize("asleep_at_start", [False, True])
+def test_what_was_unread_when_a_pc_fell_asleep_is_not_dated_at_its_waking(
+    bench, timing, counted, asleep_at_start
+):
+    class Buffered:
+        """Delivers each sample in the step after it was made, however long a sleep is."""
+
+        unread = ()
+
+        def emit(self, agent, since_ns, until_ns):
+            stream = agent.collector.open(Counter().description.model_copy(update=described))
+            for number in self.unread:
+                delay_ns = until_ns - (self.unread[-1] + 1 - number) * Counter.PERIOD_NS
+                arrival_ns = agent.machine.counter_at(delay_ns)
+                stream.add([number], frame=number if counted else None, host_ns=arrival_ns)
+            self.unread = range(since_ns // Counter.PERIOD_NS, until_ns // Counter.PERIOD_NS)
+
+    described = {"timing": timing, "rate_hz": None if timing == "uneven" else "100"}
+    agent = bench.add_agent(device=Buffered())
+    bench.run(5 * asleep_at_start)
+    agent.running = not asleep_at_start
     session, start_ns = begin(bench)
     bench.run(5)
     agent.kill()
     bench.run(60)
-    agent.running, agent.machine.slept_ns = True, 60 * SECOND_NS
+    agent.running, agent.machine.slept_ns = True, (75 if asleep_at_start else 60) * SECOND_NS
     bench.run(5)
     bench.finish(session)
-    assert worst_error_ns(bench, session, start_ns) < 300_000
-    assert bench.gaps(session) == [(5, 65, "clock_break")]
-
-
-@pytest.mark.parametrize("device_sleeps_too", [False, True])
-def test_frames_that_wait_in_a_socket_during_a_sleep_keep_their_time(bench, device_sleeps_too):
-    agent = bench.add_agent()
-    agent.device.lost = held = [] if device_sleeps_too else [1498, 1499]
-    session, start_ns = begin(bench)
-    bench.run(5)
-    agent.kill()
-    bench.run(60)
-    agent.running, agent.machine.slept_ns = True, 60 * SECOND_NS
-    if device_sleeps_too:  # Then its count goes on as if they had waited.
-        agent.device.renumber = -6000
-    for number in held:
-        agent.collector.open(agent.device.description).add(number, frame=number)
-    bench.run(5)
-    bench.finish(session)
-    assert bench.values(session) == [*range(1000, 1500), *range(7500, 8000)]
-    assert worst_error_ns(bench, session, start_ns) < 300_000
-    assert bench.gaps(session) == [(5, 65, "clock_break")]
+    # Each arrives one step after it was made.
+    assert worst_error_ns(bench, session, start_ns) < 101 * MILLISECOND_NS
+    since_s = 0 if asleep_at_start else 5
+    assert [gap[:2] for gap in bench.gaps(session)] == [(since_s, 65.4)]
+    assert asleep_at_start or bench.gaps(session)[0][2] == "clock_break"
 
 
 @pytest.mark.parametrize("jump", [-1000, 100_000])

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from deixis import codec
-from deixis.clocks import SECOND_NS, HostClock, Instant, Probe
+from deixis.clocks import MILLISECOND_NS, SECOND_NS, HostClock, Instant, Probe
 from deixis.fields import new_id
+from deixis.scene import STAMPED_WHEN_MADE
 from deixis.streams import Array, Samples, StreamDescription
 from deixis.wire import (
     MAX_REACH_NS,
@@ -32,6 +33,9 @@ log = logging.getLogger(__name__)
 MAX_WAITING_BYTES = 24 * 2**20
 _STAMP_BYTES = 24
 _MAX_WAITING_PROBES = 1000
+# Samples that were unread when the PC fell asleep arrive first when it wakes, within this time.
+# Nothing tells them from new ones, and they would be dated a whole sleep too late.
+_WAKING_NS = 400 * MILLISECOND_NS
 
 
 @dataclass
@@ -54,7 +58,8 @@ class Stream:
         self._sequence = 0
         # A device that knows of lost frames may raise this.
         self.next_frame = self._end_frame = 0
-        self._since_host_ns = collector.clock.counter_ns()
+        self._epoch, self._since_host_ns = collector.clock.now()
+        self._waking: Instant | None = None
         self._last_host_ns: int | None = None
         self._usual_wait_ns = PAUSE_NS + SECOND_NS / (description.nominal_rate_hz or math.inf)
         self._last_device_ns = 0
@@ -96,6 +101,8 @@ class Stream:
         self.next_frame = self._end_frame = first + count
         epoch, now_ns = collector.clock.now()
         host_ns = now_ns if host_ns is None else host_ns
+        if epoch != self._epoch and self._is_waking(epoch, now_ns):
+            return
         device_epoch, device_ns = device_time or (None, 0)
         last_ns = self._last_host_ns if self._continuous and follows else None
         if last_ns is not None and timing != "samples":
@@ -125,6 +132,16 @@ class Stream:
 
     def close(self) -> None:
         self._closing = True
+
+    def _is_waking(self, epoch: str, now_ns: int) -> bool:
+        """Whether a sample that comes in a new epoch may be from before the sleep."""
+        if self._continuous and self.description.kind not in STAMPED_WHEN_MADE:
+            if self._waking is None or self._waking.epoch != epoch:
+                self._waking = Instant(epoch, now_ns)
+            if now_ns - self._waking.ns < _WAKING_NS:
+                return True
+        self._epoch = epoch
+        return False
 
     def _samples(self, batch: _OpenBatch) -> Samples:
         stamps = batch.stamps[-3:] if self._timing == "samples" else batch.stamps

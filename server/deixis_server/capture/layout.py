@@ -19,7 +19,6 @@ from deixis_server.capture.laid_out import StreamLayout as StreamLayout
 from deixis_server.capture.latency import latency_error_ns, remove_latency
 from deixis_server.capture.pieces import Placed
 from deixis_server.capture.placement import place
-from deixis_server.capture.sleep import carry_state_over, return_held_frames
 from deixis_server.capture.timecodes import synchronise
 from deixis_server.capture.timeline import HostTime, Timeline
 from deixis_server.capture.tracks import is_headset
@@ -78,9 +77,7 @@ def _recorded(tx: Transaction, session: Session, rig: Rig) -> Layout:
     }
     for stream in members:
         if stream.description.timing == "state":
-            carry_state_over(tx, found[stream])
-        elif stream.description.timing == "frames":
-            return_held_frames(found[stream], stream.description.nominal_rate_hz)
+            _carry_state_over(tx, found[stream])
     for epoch in epochs:
         # An agent that restarted is not to answer for the part of the session that it never saw.
         if own := [batches for by_epoch in found.values() if (batches := by_epoch.get(epoch.id))]:
@@ -242,6 +239,19 @@ class _EpochSource:
                 if own := [probe for probe in probes if probe.reference_epoch == epoch]:
                     self.device_fits[device_epoch] = fit_probes(own)
         return batches
+
+
+def _carry_state_over(tx: Transaction, by_epoch: dict[str, list[BatchInfo]]) -> None:
+    """State that a run told in an epoch before the session holds in its first one within it."""
+    earliest: dict[str, list[BatchInfo]] = {}
+    for batches in sorted(filter(None, by_epoch.values()), key=lambda each: each[0].sequence):
+        earliest.setdefault(batches[0].run, batches)
+    for run, batches in earliest.items():
+        first = batches[0]
+        told = streams.last_filled_of_run(tx, first.stream_id, run, first.sequence - 1)
+        # Unless this epoch has its own from before the session.
+        if told and told.epoch != first.epoch:
+            batches.insert(0, told._replace(epoch=first.epoch))
 
 
 def _place(

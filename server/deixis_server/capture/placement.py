@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from deixis.clock_fit import ClockFit, ClockMap, Ints, fit_frames
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.quality import LOOSE_ERROR_NS
-from deixis.scene import FRAME_KIND, MOVES_KIND
+from deixis.scene import STAMPED_WHEN_MADE
 from deixis.streams import StreamDescription
 from deixis.wire import PAUSE_NS
 from deixis_server.capture.pieces import (
@@ -28,8 +28,6 @@ from deixis_server.storage.streams import BatchInfo
 _AUDIO_PAUSE_NS = 100 * MILLISECOND_NS
 _LASTING_BATCHES = 30
 _NO_STAMP = -(2**61)
-# A simulator is its own agent, so a long wait is a slow frame and never a late delivery.
-_STAMPED_WHEN_MADE = (FRAME_KIND, MOVES_KIND)
 
 
 def place(
@@ -44,7 +42,7 @@ def place(
     The caller will add `added_ns` to the error bound, so a shorter hold-up is loosely timed.
     """
     spare_ns = LOOSE_ERROR_NS - (host.error_ns or 0) - description.stamp_error_ns - added_ns
-    is_direct = description.kind in _STAMPED_WHEN_MADE
+    is_direct = description.kind in STAMPED_WHEN_MADE
     pieces: list[Piece] = []
     for _, same_run in groupby((b for b in batches if b.sample_count), lambda batch: batch.run):
         filled = list(same_run)
