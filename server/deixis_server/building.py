@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from deixis_server.settings import Settings
 from deixis_server.storage.database import Database
 
-# Left free on the disk, for capture.
+# Left free, because the database is often on the same disk, and a full one stops the recording.
 SPARE_BYTES = 10**9
 
 

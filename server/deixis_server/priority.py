@@ -3,19 +3,22 @@
 import ctypes
 import os
 import platform
-import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 
-# For `creationflags`: on Windows it is the parent that lowers a process.
-LOW_PRIORITY_FLAGS: int = getattr(subprocess, "BELOW_NORMAL_PRIORITY_CLASS", 0)
+import psutil
+
+_NICENESS = 10
 _M_ARENA_MAX = -8
 
 
 def lower_own_priority() -> None:
-    if sys.platform != "win32":
-        os.nice(10)
+    """To one level, so that a child of a worker is not starved by other workers."""
+    if sys.platform == "win32":
+        psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
+    else:
+        os.nice(max(_NICENESS - os.getpriority(os.PRIO_PROCESS, 0), 0))
     # When Linux runs out of memory, it then ends this process before the hub.
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000", encoding="ascii")

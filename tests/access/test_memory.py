@@ -255,10 +255,9 @@ def test_a_queue_serves_a_few_lets_200_wait_and_turns_the_next_away():
     assert served == [False] * 2 + [True] * 200
 
 
-def test_a_child_that_passes_its_memory_is_ended(monkeypatch):
-    monkeypatch.setattr(child_process, "MAX_CHILD_BYTES", 150 * 10**6)
+def test_a_child_that_passes_its_memory_is_ended():
     with pytest.raises(BadInputError, match="takes over 150 MB of memory"):
-        child_process.run_in_child(os.urandom, 900 * 10**6, most_s=100)
+        child_process.run_in_child("Reading", os.urandom, 900 * 10**6, most_bytes=150 * 10**6)
 
 
 NESTED = [{"mesh": 0, "children": [n + 1]} for n in range(100)] + [{"mesh": 0}]

@@ -1,12 +1,12 @@
-"""Long work in the hub's worker processes."""
+"""Long work in the hub's own worker."""
 
 import hashlib
 import io
-import os
-import signal
+import sqlite3
 import zipfile
-from pathlib import Path
+from contextlib import closing
 
+import psutil
 import pytest
 
 from deixis_server.storage import builds
@@ -34,17 +34,22 @@ def ended(hub, build_id):
     return hub.get(f"/builds/{build_id}")
 
 
-def worker_of(hub):
-    def children():
-        listed = Path(f"/proc/{hub.process.pid}/task").glob("*/children")
-        return [int(pid) for each in listed for pid in each.read_text().split()]
+def stopped_process(database, build_id):
+    """The build's process, caught while it loads its libraries."""
 
-    return until(children)[0]
+    def stop():
+        with database.write() as tx:  # So that it is not stopped while it holds this lock.
+            if pid := builds.get(tx, build_id).result.get("pid"):
+                (process := psutil.Process(pid)).suspend()
+                until(lambda: process.status() == psutil.STATUS_STOPPED)
+                return process
+        return None
+
+    return until(stop)
 
 
-def has_ended(pid):
-    status = Path(f"/proc/{pid}/status")
-    return not status.exists() or "zombie" in status.read_text()
+def has_ended(process):
+    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
 
 
 def test_a_file_is_served_by_ranges_with_its_checksum_until_it_expires(stored, sqlite):
@@ -67,21 +72,48 @@ def test_a_file_is_served_by_ranges_with_its_checksum_until_it_expires(stored, s
     assert list((hub.folder / "data/builds").iterdir()) == []
 
 
-def test_a_worker_that_dies_is_reported_and_one_whose_hub_dies_is_run_again(stored):
+def test_a_build_that_dies_is_reported_and_one_that_is_cut_off_is_run_again(stored, sqlite):
     hub, session_id = stored
-    first = export(hub, session_id)
-    pid = worker_of(hub)
-    until(lambda: os.getpriority(os.PRIO_PROCESS, pid) > os.getpriority(os.PRIO_PROCESS, 0))
-    os.kill(pid, signal.SIGKILL)
-    assert "Its process died" in ended(hub, first)["detail"]
+    process = stopped_process(sqlite, first := export(hub, session_id))
+    assert min(process.nice(), process.parent().nice()) >= 10
+    running = hub.get(f"/builds/{first}")
+    assert (running["state"], running["result"]) == ("running", {})
+    process.kill()
+    assert "its process died" in ended(hub, first)["detail"]
 
-    second = export(hub, session_id)
-    os.kill(pid := worker_of(hub), signal.SIGSTOP)
+    process = stopped_process(sqlite, second := export(hub, session_id))
+    worker = process.parent()
     hub.kill()
-    os.kill(pid, signal.SIGCONT)
-    until(lambda: has_ended(pid))
+    until(lambda: has_ended(worker))
+    process.resume()
+    until(lambda: has_ended(process))
     hub.start()
     assert ended(hub, second)["state"] == "done"
+
+    process = stopped_process(sqlite, third := export(hub, session_id))
+    process.parent().kill()
+    process.kill()
+    until(lambda: "will start again" in hub.get(f"/builds/{third}")["detail"])
+    assert ended(hub, third)["state"] == "done"
+
+
+def test_a_cancelled_build_ends_at_once_and_a_deletion_does_not_wait_for_an_export(stored, sqlite):
+    hub, session_id = stored
+    process = stopped_process(sqlite, first := export(hub, session_id))
+    waiting = export(hub, session_id)
+    other_id = hub.record()
+    hub.http.post(f"/sessions/{other_id}/stop").raise_for_status()
+    deletion = hub.http.delete(f"/sessions/{other_id}").raise_for_status().json()["build_id"]
+    assert ended(hub, deletion)["state"] == "done"
+    assert hub.get(f"/builds/{waiting}")["state"] == "queued"
+    with closing(sqlite3.connect(f"{sqlite.folder()}/deixis.sqlite-jobs")) as dbos:
+        queued = "SELECT status FROM workflow_status WHERE queue_name = 'export'"
+        assert sorted(dbos.execute(queued)) == [("ENQUEUED",), ("PENDING",)]
+
+    hub.http.delete(f"/builds/{first}").raise_for_status()
+    assert has_ended(process)
+    assert ended(hub, waiting)["state"] == "done"
+    assert not (hub.folder / "data/builds" / first).exists()
 
 
 def test_what_cannot_be_exported_is_refused_at_once(stored):

@@ -78,14 +78,14 @@ def create_app(hub: Hub) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
         hub.writer.start()
-        hub.builder.start()
+        hub.builds.start()
         recounting = asyncio.create_task(hub.recount_gaps())
         watching = asyncio.create_task(hub.keep_watch())
         with Preparer(hub.database, hub.sessions).running():
             yield
         recounting.cancel()
         watching.cancel()
-        await asyncio.to_thread(hub.builder.close)
+        await asyncio.to_thread(hub.builds.close)
         await asyncio.to_thread(hub.writer.close)
 
     app = FastAPI(

@@ -40,10 +40,10 @@ class NewExport(Frozen):
 
 
 def _current(hub: Hub, build_id: str) -> Build:
-    build = hub.builder.get(build_id)
+    build = hub.builds.get(build_id)
     if (build.kind, build.state) == ("export", "done"):
         session = hub.sessions.open(build.request["session_id"])
-        return build if exporting.is_current(build, session) else hub.builder.renew(build)
+        return build if exporting.is_current(build, session) else hub.builds.renew(build)
     return build
 
 
@@ -56,7 +56,7 @@ def list_formats() -> list[exporting.Format]:
 def export_session(hub: HubParam, session_id: str, request: NewExport) -> BuildStatus:
     """Have a complete session written in a format. The file is kept for a day."""
     order = exporting.order(hub.database, session_id, request.format)
-    return BuildStatus.of(hub.builder.submit("export", order, [session_id]))
+    return BuildStatus.of(hub.builds.submit("export", order, [session_id]))
 
 
 @router.get("/builds/{build_id}")
@@ -69,7 +69,7 @@ def get_build(hub: HubParam, build_id: str) -> BuildStatus:
 def get_built_file(hub: HubParam, build_id: str) -> FileResponse:
     """Takes `Range`. The ETag is the file's SHA-256."""
     recalls.refuse_download(hub.database, build_id)
-    build, path = hub.builder.file(_current(hub, build_id).id)
+    build, path = hub.builds.file(_current(hub, build_id).id)
     # A renewed export has the same address, and a browser would else keep the old file.
     headers = {"ETag": f'"{build.sha256}"', "Cache-Control": "no-store"}
     return FileResponse(path, filename=path.name, headers=headers)
@@ -78,6 +78,6 @@ def get_built_file(hub: HubParam, build_id: str) -> FileResponse:
 @router.delete("/builds/{build_id}", status_code=204)
 def discard_export(hub: HubParam, build_id: str) -> None:
     """Cancel an export, or free the disk of its file."""
-    if (build := hub.builder.get(build_id)).kind != "export":
+    if (build := hub.builds.get(build_id)).kind != "export":
         raise ConflictError(f"Only an export can be discarded, and this is the {build.kind}.")
-    hub.builder.discard([build.id])
+    hub.builds.discard([build.id])

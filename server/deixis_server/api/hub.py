@@ -18,7 +18,6 @@ from deixis.rig import Rig
 from deixis_server.access.audit import AuditLog
 from deixis_server.access.keyring import Keyring
 from deixis_server.annotation import links
-from deixis_server.api.builder import Builder
 from deixis_server.capture.control import Amendment, Control
 from deixis_server.capture.layout_process import SharedLayouts
 from deixis_server.capture.monitor import Monitor
@@ -26,6 +25,7 @@ from deixis_server.capture.reception import Reception
 from deixis_server.capture.recordings import Recordings
 from deixis_server.capture.writer import Writer
 from deixis_server.games import erasing
+from deixis_server.jobs.builds import Builds
 from deixis_server.preflight.report import LOOK_INTERVAL_NS, Preflight
 from deixis_server.scenes.direction import Director
 from deixis_server.scenes.live import Glimpse, Watcher
@@ -65,7 +65,7 @@ class Hub:
         self.health = self.preflight.health
         self.recordings = Recordings(database, SharedLayouts())
         self.sessions = Sessions(database, settings.data_folder(), self.recordings)
-        self.builder = Builder(database, settings, self.control.note_imports)
+        self.builds = Builds(database, settings, self.control.note_imports)
         self._amending = threading.Lock()
         self.library, self.scenes = self.sessions.library, self.sessions.scenes
         # The rest of the hub needs a core too.
@@ -136,7 +136,7 @@ class Hub:
     def erase_builds(self, build_ids: Collection[str]) -> None:
         """With their files, and the games that were dealt from those that are releases."""
         erasing.forget_releases(self.database, self.settings, build_ids)
-        self.builder.discard(build_ids)
+        self.builds.discard(build_ids)
 
     def scratch(self) -> Path:
         self.cache.mkdir(parents=True, exist_ok=True)

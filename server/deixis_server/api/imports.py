@@ -23,7 +23,7 @@ _TIDY_EVERY_S = 600
 
 
 def _uploads(hub: HubParam) -> Uploads:
-    return Uploads(hub.database, hub.settings.data_folder(), hub.builder.folder)
+    return Uploads(hub.database, hub.settings.data_folder(), hub.builds.folder)
 
 
 @asynccontextmanager
@@ -77,7 +77,7 @@ def start_import(hub: HubParam, uploads: UploadsParam, import_id: str) -> BuildS
     """Once all files have come. The build's result says how each was placed."""
     order = uploads.order(import_id)
     uploads.hand_over(import_id)
-    build = hub.builder.submit("import", order, [order["session_id"]], import_id)
+    build = hub.builds.submit("import", order, [order["session_id"]], import_id)
     uploads.discard(import_id)
     return BuildStatus.of(build)
 

@@ -43,7 +43,7 @@ def withdraw(hub: HubParam, pseudonym: Name, request: Confirmation) -> withdrawa
         done = withdrawal.withdraw(
             hub.database, hub.writer, hub.erase_builds, pseudonym, request.sessions
         )
-    hub.builder.wake("withdrawal")
+    hub.builds.wake()
     return done
 
 
@@ -58,7 +58,7 @@ def delete_session(hub: HubParam, session_id: str) -> withdrawal.Erasure:
     """Erase the take and all that came of it, with no undo. A build then frees its disk."""
     with register.CHOOSING:
         done = withdrawal.delete(hub.database, hub.writer, hub.erase_builds, session_id)
-    hub.builder.wake("withdrawal")
+    hub.builds.wake()
     return done
 
 

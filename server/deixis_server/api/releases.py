@@ -26,8 +26,8 @@ class Judgement(Frozen):
 def make_release(hub: HubParam, request: ReleaseRequest) -> ReleaseStatus:
     """Freeze sessions as a dataset. Follow it by name, or as the build that `id` names."""
     register.begin(hub.database, hub.settings, request)
-    hub.builder.wake("release")
-    return register.find(hub.database, hub.builder.get, request.name)
+    hub.builds.wake()
+    return register.find(hub.database, hub.builds.get, request.name)
 
 
 @router.get("/releases")
@@ -37,13 +37,13 @@ def list_releases(
     offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
 ) -> ReleaseList:
     """By name."""
-    return register.listed(hub.database, hub.builder.get, limit, offset)
+    return register.listed(hub.database, hub.builds.get, limit, offset)
 
 
 @router.get("/releases/{name}")
 def get_release(hub: HubParam, name: str) -> ReleaseStatus:
     """Its zip is at /builds/ID/file."""
-    return register.find(hub.database, hub.builder.get, name)
+    return register.find(hub.database, hub.builds.get, name)
 
 
 @router.get("/recalls")

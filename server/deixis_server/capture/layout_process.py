@@ -4,18 +4,14 @@ An hour's batch headers take 200 MB that Python would not give back, and seconds
 that capture needs.
 """
 
-import json
-import subprocess
-import sys
 import threading
 import time
 from contextlib import closing
 from contextvars import ContextVar
 
 from deixis.clocks import SECOND_NS
-from deixis.errors import DeixisError, UnavailableError
 from deixis_server.capture.layout import Layout, lay_out
-from deixis_server.priority import LOW_PRIORITY_FLAGS, lower_own_priority
+from deixis_server.child_process import run_in_child
 from deixis_server.storage import sessions
 from deixis_server.storage.database import Database
 from deixis_server.storage.sessions import Session
@@ -52,31 +48,9 @@ def lay_out_if_long(database: Database, session: Session) -> Layout | None:
     stop_ns = session.stop.ns if session.stop else time.time_ns()
     if session.imported or stop_ns - session.start.ns < _LONG_NS:
         return None
-    done = subprocess.run(
-        [sys.executable, "-P", "-m", __name__],
-        input=json.dumps([database.url, session.id]).encode(),  # The URL may hold a password.
-        stdout=subprocess.PIPE,
-        creationflags=LOW_PRIORITY_FLAGS,
-        check=False,
-    )
-    if done.returncode:
-        raise UnavailableError(
-            f"{session.name} could not be laid out: its process ended with code "
-            f"{done.returncode}. The hub's log says why, unless its PC is out of memory."
-        )
-    return Layout.model_validate_json(done.stdout)
+    return run_in_child(f"Timing {session.name}", _lay_out_stored, database.url, session.id)
 
 
-def main() -> None:
-    lower_own_priority()
-    url, session_id = json.load(sys.stdin)
-    try:
-        with closing(Database(url)) as database, database.read() as tx:
-            layout = lay_out(tx, sessions.get(tx, session_id))
-    except DeixisError as error:
-        sys.exit(str(error))
-    sys.stdout.buffer.write(layout.model_dump_json().encode())
-
-
-if __name__ == "__main__":
-    main()
+def _lay_out_stored(database_url: str, session_id: str) -> Layout:
+    with closing(Database(database_url)) as database, database.read() as tx:
+        return lay_out(tx, sessions.get(tx, session_id))

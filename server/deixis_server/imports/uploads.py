@@ -14,25 +14,17 @@ import anyio
 from deixis.errors import BadInputError, ConflictError, NotFoundError, UnavailableError
 from deixis.fields import new_id
 from deixis_server.building import SPARE_BYTES
-from deixis_server.child_process import MAX_CHILD_BYTES
 from deixis_server.imports.request import NewImport
 from deixis_server.storage import builds, sessions
 from deixis_server.storage.database import Database
 
 _ABANDONED_S = 3600
-# The database is often on the same disk, and a full one stops the recording.
 _REQUEST = "request.json"
 _SHA256 = "sha256"
 
 
 def path_of(folder: Path, request: NewImport, number: int) -> Path:
     return folder / str(number) / request.files[number].name
-
-
-def memory_limit_bytes(order: dict[str, Any]) -> int:
-    """For an import's process. Samples pass through in blocks, but each frame's time is kept."""
-    files = NewImport.model_validate(order["import"]).files
-    return MAX_CHILD_BYTES + sum(file.size for file in files) // 5
 
 
 class Uploads:

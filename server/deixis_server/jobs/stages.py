@@ -5,9 +5,9 @@ is due, and the sweep queues again whatever no living worker will finish.
 """
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
-from dbos import DBOS, DBOSConfig, SetWorkflowID
+from dbos import DBOS, SetWorkflowID
 
 import deixis
 from deixis.errors import ConflictError, DeixisError, first_line
@@ -29,23 +29,6 @@ class _TakenOverError(ConflictError):
 
 def worker_service(name: str) -> str:
     return services.WORKER + name
-
-
-def launch(database: Database, worker_name: str, stages: Sequence["Stage"]) -> None:
-    """Once in a process. Each stage has a queue, so that a long one does not hold up another."""
-    config: DBOSConfig = {
-        "name": "deixis",
-        "system_database_url": database.url if database.is_postgres else f"{database.url}-jobs",
-        "application_version": deixis.__version__,
-        "executor_id": worker_name,
-        "log_level": "WARNING",
-    }
-    DBOS(config=config)
-    for stage in stages:
-        stage.register()
-    DBOS.launch()
-    for stage in stages:
-        DBOS.register_queue(stage.queue, worker_concurrency=1, on_conflict="always_update")
 
 
 class Stage:

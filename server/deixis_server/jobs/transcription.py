@@ -7,14 +7,13 @@ from dbos import DBOS
 
 from deixis_server.annotation.planning import plan_tasks
 from deixis_server.capture.recordings import Recording
-from deixis_server.jobs.stages import Stage, launch, worker_service
+from deixis_server.jobs import engine
+from deixis_server.jobs.stages import Stage
 from deixis_server.speech import chunking
 from deixis_server.speech.chunking import Checkpoint
 from deixis_server.speech.transcriber import Transcriber
 from deixis_server.storage import reference_jobs, speech_jobs
 from deixis_server.storage.database import Database
-
-__all__ = ["Transcription", "worker_service"]
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +35,10 @@ class Transcription:
         steps = {"find": self._find, "recognise": self._recognise, "plan": self._finish}
         jobs, due = speech_jobs.JOBS, speech_jobs.sessions_due
         self._stages = [Stage("transcribe", "speech", database, jobs, due, steps), *later]
-        launch(database, worker_name, self._stages)
+        for stage in self._stages:
+            stage.register()
+        # Each stage has a queue, so that a long one does not hold up another.
+        engine.launch(database, worker_name, [stage.queue for stage in self._stages])
 
     def close(self) -> None:
         DBOS.destroy()

@@ -13,7 +13,7 @@ from pydantic import Field
 from deixis.errors import BadInputError, NotFoundError
 from deixis.fields import Frozen
 from deixis.scene import RoomDescription, ScenePose
-from deixis_server.child_process import run_in_child
+from deixis_server.child_process import MAX_CHILD_BYTES, run_in_child
 from deixis_server.edits import EDITING, Edit
 from deixis_server.scenes import files
 from deixis_server.scenes.assembly import Store
@@ -86,7 +86,14 @@ class AmendedRoom(RoomSettings):
 def _describe(file: bytes | Path, name: str) -> RoomDescription:
     """A path is an upload. It is counted and tried in a child, where it cannot harm the hub."""
     if isinstance(file, Path):
-        return run_in_child(files.describe_file, file, name, most_s=MAX_READING_S)
+        return run_in_child(
+            "Reading the room",
+            files.describe_file,
+            file,
+            name,
+            most_bytes=MAX_CHILD_BYTES,
+            most_s=MAX_READING_S,
+        )
     return files.describe(file, name)
 
 

@@ -4,17 +4,25 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import sqlalchemy as sa
+
 from deixis.errors import NotFoundError
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.jobs import State
 from deixis_server.storage.schema import builds
 
 Kind = Literal["export", "release", "import", "withdrawal"]
+UNFINISHED = ("queued", "running")
+
+_IS_UNFINISHED = builds.c.state.in_(UNFINISHED)
 
 
 @dataclass(frozen=True)
 class Build:
-    """`session_ids` are those whose data it holds, so that a withdrawal can find it."""
+    """`session_ids` are those whose data it holds, so that a withdrawal can find it.
+
+    While it runs, `result` has the id of its process, so that it can be cancelled.
+    """
 
     id: str
     kind: Kind
@@ -38,6 +46,30 @@ def update(tx: Transaction, build_id: str, **changes: Any) -> None:
     tx.execute(builds.update().filter_by(id=build_id).values(changes))
 
 
+def advance(tx: Transaction, build: Build, **changes: Any) -> bool:
+    """False if it has ended, or was cancelled or queued anew, since it was read."""
+    own = builds.update().filter_by(id=build.id, changed_wall_ns=build.changed_wall_ns)
+    return tx.execute(own.where(_IS_UNFINISHED).values(changes)).rowcount > 0
+
+
+def begin(tx: Transaction, build: Build, pid: int) -> bool:
+    return advance(tx, build, state="running", progress=0.0, detail="", result={"pid": pid})
+
+
+def cancel(tx: Transaction, build_ids: Iterable[str]) -> set[int]:
+    """None of them can begin after this. Gives the processes of those that have begun."""
+    these = builds.update().where(builds.c.id.in_(build_ids), _IS_UNFINISHED)
+    cancelled = these.values(state="failed", detail="It was cancelled.").returning(builds.c.result)
+    return {result["pid"] for result in tx.scalars(cancelled) if "pid" in result}
+
+
+def queue_again(tx: Transaction) -> None:
+    """Those that were cut off, and failed withdrawals, for which nobody could ask again."""
+    failed = (builds.c.kind == "withdrawal") & (builds.c.state == "failed")
+    again = builds.update().where(failed | (builds.c.state == "running"))
+    tx.execute(again.values(state="queued", progress=0.0, detail="", result={}))
+
+
 def remove(tx: Transaction, build_ids: Iterable[str]) -> None:
     tx.execute(builds.delete().where(builds.c.id.in_(build_ids)))
 
@@ -49,6 +81,18 @@ def get(tx: Transaction, build_id: str) -> Build:
     return Build(**row._mapping)
 
 
-def oldest_first(tx: Transaction) -> list[Build]:
-    rows = tx.execute(builds.select().order_by(builds.c.changed_wall_ns))
+def oldest_first(tx: Transaction, *conditions: sa.ColumnElement[bool]) -> list[Build]:
+    rows = tx.execute(builds.select().where(*conditions).order_by(builds.c.changed_wall_ns))
     return [Build(**row._mapping) for row in rows]
+
+
+def unfinished(tx: Transaction) -> list[Build]:
+    return oldest_first(tx, _IS_UNFINISHED)
+
+
+def expired(tx: Transaction, before_wall_ns: int) -> list[str]:
+    """A finished release and a failed withdrawal never expire."""
+    done = (builds.c.state == "done") & (builds.c.kind != "release")
+    failed = (builds.c.state == "failed") & (builds.c.kind != "withdrawal")
+    old = builds.c.changed_wall_ns < before_wall_ns
+    return list(tx.scalars(sa.select(builds.c.id).where(done | failed, old)))

@@ -19,7 +19,9 @@ def sessions_due(tx: Transaction) -> dict[str, int]:
 
     One that an import is still filling waits, since a transcript may come with its audio.
     """
-    importing = sa.select(builds.c.session_ids).filter_by(kind="import", state="queued")
+    importing = sa.select(builds.c.session_ids).where(
+        builds.c.kind == "import", builds.c.state.in_(["queued", "running"])
+    )
     outdated = (speech_jobs.c.revision < sessions.c.revision) & ~JOBS.is_unfinished
     query = (
         sa.select(sessions.c.id, sessions.c.revision)

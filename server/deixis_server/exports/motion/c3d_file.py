@@ -1,8 +1,5 @@
 """One C3D file, written by ezc3d, which checks none of the format's limits."""
 
-import pickle
-import subprocess
-import sys
 from fractions import Fraction
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +11,7 @@ from deixis.errors import UnavailableError
 from deixis.streams import Array
 from deixis_server.capture.recordings import Recording
 from deixis_server.capture.timecode_axis import labels_at
+from deixis_server.child_process import call_by_name, run_in_child
 from deixis_server.exports.motion import about
 from deixis_server.exports.motion.names import word
 from deixis_server.reading.spaces import MOCAP_FRAME
@@ -29,7 +27,7 @@ _DESCRIPTION_BYTES = 64
 
 _MM_PER_M = 1000
 _POINT_BYTES = 16
-_PROCESS = "deixis_server.exports.motion.c3d_process"
+_WRITE = "deixis_server.exports.motion.c3d_process:write"
 
 
 def require_ezc3d() -> None:
@@ -77,9 +75,9 @@ def write_c3d(
         for ns, label in ((each.time_ns, each.label) for each in markers[:_MOST_EVENTS])
     ]
     points_mm = (_MM_PER_M * values_m).astype(np.float32)
-    order = pickle.dumps((str(path), parameters, events, points_mm))
-    failed = subprocess.run([sys.executable, "-P", "-m", _PROCESS], input=order).returncode
-    if failed or not path.exists() or path.stat().st_size < points_mm[..., 0].size * _POINT_BYTES:
+    order = str(path), parameters, events, points_mm
+    run_in_child(f"Writing {path.name}", call_by_name, _WRITE, *order)
+    if not path.exists() or path.stat().st_size < points_mm[..., 0].size * _POINT_BYTES:
         raise UnavailableError(
             f"ezc3d could not write {path.name}. Check that the hub has disk and memory to spare."
         )

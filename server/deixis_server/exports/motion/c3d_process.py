@@ -1,11 +1,9 @@
-"""Writes one C3D file with ezc3d, from an order on standard input.
+"""Writes one C3D file with ezc3d.
 
-It is a process of its own because ezc3d 1.7 never frees 56 bytes of each point of each frame, which
-is gigabytes for an hour.
+It runs in a process of its own because ezc3d 1.7 never frees 56 bytes of each point of each frame,
+which is gigabytes for an hour.
 """
 
-import pickle
-import sys
 from typing import Any
 
 import ezc3d
@@ -33,7 +31,3 @@ def write(
     file["data"]["meta_points"]["residuals"] = np.where(invalid, -1.0, 0.0).T[None]
     del file["data"]["rotations"]
     file.write(path)
-
-
-if __name__ == "__main__":
-    write(*pickle.load(sys.stdin.buffer))

@@ -1,0 +1,184 @@
+"""The hub's side of builds: it stores their orders, starts its worker, and serves their files."""
+
+import logging
+import shutil
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from deixis.clocks import SECOND_NS
+from deixis.errors import ConflictError, NotFoundError, first_line
+from deixis.fields import new_id
+from deixis_server.child_process import call_by_name, run_in_child
+from deixis_server.privacy.withdrawal import vacuum_due_in_s
+from deixis_server.settings import Settings
+from deixis_server.storage import builds, imported
+from deixis_server.storage.builds import Build, Kind
+from deixis_server.storage.database import Database
+
+log = logging.getLogger(__name__)
+
+_WORKER = "deixis_server.jobs.hub_worker:run"
+_KEPT_NS = 24 * 3600 * SECOND_NS
+_BUSY_S, _IDLE_S, _RETRY_S = 0.5, 600, 5
+
+
+class Builds:
+    def __init__(
+        self, database: Database, settings: Settings, after_import: Callable[[], None]
+    ) -> None:
+        self._database = database
+        self._after_import = after_import
+        self._settings = settings
+        self._root = settings.data_folder() / "builds"
+        self._wake, self._closed = threading.Event(), threading.Event()
+        self._renewing = threading.Lock()
+        self._imports: set[str] | None = None
+        self._supervisor: threading.Thread | None = None
+        self._worker: psutil.Process | None = None
+        self._worker_failure = ""
+
+    def start(self) -> None:
+        threading.Thread(target=self._serve, name="builds", daemon=True).start()
+
+    def close(self) -> None:
+        """A build that is cut off runs again at the next start."""
+        self._closed.set()
+        self.wake()
+        # The worker first, or it would store the death of a build's process as a failure.
+        _kill(self._processes())
+
+    def folder(self, build_id: str) -> Path:
+        (folder := self._root / build_id).mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def submit(
+        self,
+        kind: Kind,
+        request: dict[str, Any],
+        session_ids: Iterable[str] = (),
+        build_id: str | None = None,
+    ) -> Build:
+        build = Build(build_id or new_id(), kind, request, list(session_ids), time.time_ns())
+        with self._database.write() as tx:
+            builds.add(tx, build)
+        self.wake()
+        return build
+
+    def wake(self) -> None:
+        """Call it after storing a build."""
+        self._wake.set()
+
+    def get(self, build_id: str) -> Build:
+        with self._database.read() as tx:
+            build = builds.get(tx, build_id)
+        if build.state in builds.UNFINISHED:
+            return replace(build, result={}, detail=self._worker_failure or build.detail)
+        if build.kind == "import":  # Whoever learns that it has ended may press Record at once.
+            self._after_import()
+        return build
+
+    def renew(self, build: Build) -> Build:
+        """Deletes the file of one that is done, and has it built again under the same id."""
+        anew = Build(build.id, build.kind, build.request, build.session_ids, time.time_ns())
+        with self._renewing:
+            if (now := self.get(build.id)) != build:  # Another request was first.
+                return now
+            shutil.rmtree(self._root / build.id, ignore_errors=True)
+            with self._database.write() as tx:
+                builds.remove(tx, [build.id])
+                builds.add(tx, anew)
+        self.wake()
+        return anew
+
+    def file(self, build_id: str) -> tuple[Build, Path]:
+        build = self.get(build_id)
+        if build.state != "done":
+            advice = build.detail or f"Wait until GET /api/v1/builds/{build.id} says done."
+            raise ConflictError(f"That {build.kind} is {build.state}. {advice}")
+        if not (path := self._root / build.id / (build.file_name or "")).is_file():
+            raise NotFoundError(f"That {build.kind} has no file in {path.parent}.")
+        return build, path
+
+    def discard(self, build_ids: Collection[str]) -> None:
+        """With their files, also if they are running."""
+        with self._renewing:
+            with self._database.write() as tx:
+                pids = builds.cancel(tx, build_ids)
+            _kill([each for each in self._processes() if each.pid in pids])
+            for build_id in build_ids:
+                with suppress(FileNotFoundError):
+                    shutil.rmtree(self._root / build_id)
+            with self._database.write() as tx:
+                builds.remove(tx, build_ids)
+
+    def _processes(self) -> list[psutil.Process]:
+        with suppress(psutil.NoSuchProcess):
+            if worker := self._worker:
+                return [worker, *worker.children()]
+        return []
+
+    def _serve(self) -> None:
+        while not self._closed.is_set():
+            self._wake.clear()
+            try:
+                wait_s = self._tend()
+            except Exception as error:
+                wait_s = _RETRY_S
+                if not self._closed.is_set():
+                    log.error("Nothing can be built for now: %s", first_line(error))
+            self._wake.wait(wait_s)
+
+    def _tend(self) -> float:
+        """Gives the time until it is next needed."""
+        if self._imports is None:  # The hub has just started.
+            imported.discard_loose(self._database)
+            with self._database.write() as tx:
+                builds.queue_again(tx)
+        with self._database.read() as tx:
+            expired, due = builds.expired(tx, time.time_ns() - _KEPT_NS), builds.unfinished(tx)
+        if expired:
+            self.discard(expired)
+        imports = {each.id for each in due if each.kind == "import"}
+        if (self._imports or set()) - imports:
+            self._after_import()
+        self._imports = imports
+        if due and not (self._supervisor and self._supervisor.is_alive()):
+            self._supervisor = threading.Thread(target=self._run_worker, name="worker", daemon=True)
+            self._supervisor.start()
+        if not (wait_s := vacuum_due_in_s(self._database, self._settings)):
+            self.submit("withdrawal", {})
+        return min(wait_s, _BUSY_S if due else _IDLE_S)
+
+    def _run_worker(self) -> None:
+        """The worker ends when it has had nothing to do for a while."""
+
+        def note(pid: int) -> None:
+            self._worker = psutil.Process(pid)
+            if self._closed.is_set():
+                self.close()
+
+        try:
+            arguments = _WORKER, self._database.url, self._settings
+            run_in_child("The hub's worker", call_by_name, *arguments, on_start=note)
+        except Exception as error:
+            if not self._closed.is_set():
+                self._worker_failure = f"The hub's worker will start again: {first_line(error)}"
+                log.error("%s", self._worker_failure)
+                self._closed.wait(_RETRY_S)
+                self._worker_failure = ""
+
+
+def _kill(processes: list[psutil.Process]) -> None:
+    """Returns when they can write nothing more. Their parents collect their exit codes."""
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.005)
