@@ -141,6 +141,8 @@ def _lost_inputs(
     own, filled = piece.all_sequences, stream.description.continuous
     before = _nearest(database, damage, range(damage.first_sequence - 1, own.start - 1, -1), filled)
     after = _nearest(database, damage, range(damage.last_sequence + 1, own.stop), filled)
+    if filled and before and after and after.first_frame == before.last_frame + 1:
+        return 0, 0  # They were empty, and the hub drops those that lie outside every take.
     names = ("until_host_ns", "since_host_ns")
     last, first = (f"last_{piece.by}", f"first_{piece.by}") if filled else names
     return (
