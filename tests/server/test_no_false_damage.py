@@ -11,7 +11,7 @@ from tests.tiers import long
 
 
 class Fitful:
-    """A stream of each timing, whose samples are at times lost, and at times held up for seconds."""
+    """A stream of each timing, whose samples are at times lost or held up for seconds."""
 
     def __init__(self, random):
         self._random = random

@@ -1,5 +1,6 @@
 """The simulated rig: one of every device, playing the demo to the real agents."""
 
+import logging
 import signal
 import socket
 import threading
@@ -8,6 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain, repeat
 
 from deixis.clocks import MILLISECOND_NS
 from deixis.errors import DeixisError
@@ -29,6 +31,8 @@ from deixis_agents.simulators.scene import SimulatedScene
 from deixis_agents.simulators.script import VOICE_RATE_HZ, load_script, load_voices
 from deixis_agents.simulators.serial_line import SerialLine, quarter_frame
 from deixis_agents.simulators.sound_card import SimulatedCard
+
+log = logging.getLogger(__name__)
 
 # No agent is told of these. Timecode finds the first, and calibration the second.
 CARD_LATENCY_NS = 18 * MILLISECOND_NS
@@ -115,10 +119,16 @@ class SimulatedRig:
     def _calibrate(self) -> None:
         """As the operator would, so that the demo is ready to record."""
         ask = partial(call, self._settings.hub, self._settings.token)
+        # The opening of the loop suits a short calibration. Later moves need a long one.
+        spans_s = chain([4], repeat(10))
         while not self._stopping.wait(0.25):
-            with suppress(DeixisError):
+            with suppress(DeixisError):  # The agents tell when the hub is away.
                 for headset in ask("GET", "/rig")["headsets"]:
-                    if headset["stream"].startswith(_HEADSET):
-                        if headset["state"] == "uncalibrated":
-                            ask("POST", "/calibrations", {"wearer": "main", "seconds": 4})
+                    if not headset["stream"].startswith(_HEADSET):
+                        continue
+                    if headset["state"] != "uncalibrated":
                         return
+                    try:
+                        ask("POST", "/calibrations", {"wearer": "main", "seconds": next(spans_s)})
+                    except DeixisError as error:
+                        log.info("The demo will try again to calibrate its headset: %s", error)
