@@ -7,8 +7,8 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-from deixis_server.building import Work
-from deixis_server.exports import exporting
+from deixis_server.datasets import exports
+from deixis_server.jobs.work import Work
 from deixis_server.settings import Settings
 from deixis_server.storage.database import Database
 from tests.support import demo_take
@@ -29,9 +29,7 @@ def export(url: str, session_id: str, name: str, folder: Path) -> str:
     folder.mkdir()
     with closing(Database(url)) as database:
         request, began_s = {"session_id": session_id, "format": name}, time.process_time()
-        file = exporting.build(
-            Work(database, Settings(), "", request, folder, lambda *_: None)
-        ).file
+        file = exports.build(Work(database, Settings(), "", request, folder, lambda *_: None)).file
         took_s = time.process_time() - began_s
     assert file
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6

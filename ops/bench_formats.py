@@ -16,9 +16,9 @@ import numpy as np
 
 from deixis.clocks import SECOND_NS
 from deixis.streams import POSE_CHANNELS, Bone
-from deixis_server.building import Work
-from deixis_server.exports import exporting
-from deixis_server.reading.spaces import MOCAP_FRAME
+from deixis_server.datasets import exports
+from deixis_server.jobs.work import Work
+from deixis_server.session.resampling.coordinate_frames import MOCAP_FRAME
 from deixis_server.settings import Settings
 from deixis_server.storage.database import Database
 
@@ -61,9 +61,9 @@ def simulate(url: str, minutes: int) -> str:
 def export(url: str, session_id: str, name: str) -> str:
     """The memory is this process's peak plus that of its largest child."""
     with closing(Database(url)) as database, TemporaryDirectory() as folder:
-        request = exporting.order(database, session_id, name)
+        request = exports.order(database, session_id, name)
         work = Work(database, Settings(), "bench", request, Path(folder), lambda *_: None)
-        file = exporting.build(work).file
+        file = exports.build(work).file
         size_mb = file.stat().st_size / 1e6 if file else 0
     used = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
     took_s = sum(each.ru_utime + each.ru_stime for each in used)

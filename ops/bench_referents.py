@@ -11,8 +11,8 @@ from itertools import product
 from typing import Any
 from unittest.mock import patch
 
-from deixis_server.references.referents import Ranker, drift
-from deixis_server.references.referents.aims import Cue
+from deixis_server.annotation.references.referents import Ranker, gaze_drift
+from deixis_server.annotation.references.referents.cue_windows import Cue
 from deixis_server.storage.database import Database
 from tests.support.tours.places import ROOMS
 from tests.support.tours.recording import is_top_1, rankings, record, rehearse, sights
@@ -58,8 +58,8 @@ def measure(room: str, seed: int, harder: bool) -> None:
         took_s["look"].append((time.perf_counter() - began) / len(asked))
         for column, without in ({HARDER: ()} if harder else WITHOUT).items():
             began = time.perf_counter()
-            correct = (lambda rays, *_: rays) if "drift" in column else drift.corrected
-            with patch.object(drift, "corrected", correct):
+            correct = (lambda rays, *_: rays) if "drift" in column else gaze_drift.corrected
+            with patch.object(gaze_drift, "corrected", correct):
                 ranked = rankings(Ranker(scene, without), asked, seen)
             if column == "Both":
                 took_s["rank"].append((time.perf_counter() - began) / len(asked))

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
 
-from deixis_server.storage import layouts, sessions
+from deixis_server.storage import sessions, timelines
 from deixis_server.storage.database import Database
 from tests.support import demo_take
 from tests.support.processes import DEIXIS, TOKEN, Processes, RunningHub, free_port, until
@@ -85,7 +85,7 @@ def laying_out_s(database: Database, session_id: str) -> float:
     def is_stored() -> bool:
         time.sleep(0.5)
         with database.read() as tx:
-            return not layouts.missing(tx)
+            return not timelines.missing(tx)
 
     with database.write() as tx:
         sessions.raise_revision(tx, session_id)

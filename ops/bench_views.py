@@ -14,13 +14,13 @@ from deixis import geometry, thor
 from deixis.scene import ObjectState
 from deixis.streams import Array, Bone, StreamDescription
 from deixis_agents.simulators.body import BONES
-from deixis_server.scenes import builtin
-from deixis_server.scenes.assembly import Furniture
-from deixis_server.scenes.bodies import Figure, hit_limbs
-from deixis_server.scenes.camera import Camera
-from deixis_server.scenes.files import open_room
-from deixis_server.scenes.room import Room, place
-from deixis_server.scenes.tracer import Moves, Tracer
+from deixis_server.scenes.rendering import builtin
+from deixis_server.scenes.rendering.camera import Camera
+from deixis_server.scenes.rooms.assembly import Furniture
+from deixis_server.scenes.rooms.files import open_room
+from deixis_server.scenes.rooms.room import Room, place
+from deixis_server.scenes.targets.bodies import Figure, hit_limbs
+from deixis_server.scenes.targets.moving_room import Moves, Tracer
 
 HOUR_AT_90_HZ = 3600 * 90
 # As a session is read: 20 s at a time. Something is put down every 10 s.

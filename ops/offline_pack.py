@@ -81,8 +81,8 @@ def add_windows_wheels(pack: Path, wheels: Path, python: str) -> None:
 
 def add_models(offline: Path, settings: Settings) -> None:
     """As caches and under their ids, so that a transcript names its model as it would elsewhere."""
-    from deixis_server.speech.acoustic import LetterModel
-    from deixis_server.speech.models import require_speech_extra, whisper_folder
+    from deixis_server.annotation.speech.ctc_model import LetterModel
+    from deixis_server.annotation.speech.whisper_models import require_speech_extra, whisper_folder
 
     require_speech_extra()
     from huggingface_hub import scan_cache_dir

@@ -12,10 +12,10 @@ from filelock import FileLock
 from hypothesis import settings
 from playwright.sync_api import expect, sync_playwright
 
+from deixis_server.annotation.speech.aligner import Aligner
+from deixis_server.annotation.speech.transcriber import Transcriber
+from deixis_server.annotation.speech.whisper_models import require_speech_extra, whisper_folder
 from deixis_server.settings import Settings
-from deixis_server.speech.aligner import Aligner
-from deixis_server.speech.models import require_speech_extra, whisper_folder
-from deixis_server.speech.transcriber import Transcriber
 from deixis_server.storage.database import Database, migrate
 from tests.support.bench import Bench
 from tests.support.endpoints import ScriptedEndpoint

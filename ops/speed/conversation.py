@@ -1,6 +1,6 @@
 """The demo's conversation as a stored session, for the rows that need speech and a room."""
 
-from deixis_server.capture.recordings import Recording
+from deixis_server.session.samples.recording import Recording
 from deixis_server.storage.database import Database
 from speed.stack import tell
 from tests.support import demo_take

@@ -13,7 +13,7 @@ from typing import Any
 import psycopg
 
 from deixis.clocks import SECOND_NS
-from deixis_server.capture.recordings import Recordings
+from deixis_server.session.samples.recording import Recordings
 from deixis_server.storage.database import Database
 from speed import rig
 from speed.children import Child

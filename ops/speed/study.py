@@ -6,7 +6,7 @@ from statistics import median
 
 import psycopg
 
-from deixis_server.annotation import planning
+from deixis_server.annotation.label_studio import transcript_planning
 from deixis_server.storage import schema
 from deixis_server.storage.database import Database
 from speed import conversation
@@ -46,7 +46,7 @@ def _fill(url: str, sessions: int) -> str:
     with closing(Database(url)) as database:
         demo_take.transcribe(recording := conversation.record(database))
         with database.write() as tx:
-            planning.plan_tasks(tx, recording)
+            transcript_planning.plan_tasks(tx, recording)
         tell("Proposing its references")
         Labels(database).work()
     tell(f"Copying it to make {sessions} sessions")

@@ -10,7 +10,7 @@ from websockets.exceptions import ConnectionClosed
 
 from deixis.streams import StreamDescription
 from deixis.wire import BatchHeader, Tick, TickHeader
-from deixis_server.capture import intake
+from deixis_server.recording.ingest import validation
 from deixis_server.storage.streams import Stream
 from tests.support.access import bearing, socket
 from tests.support.processes import TOKEN
@@ -90,6 +90,6 @@ def test_a_small_tick_cannot_unpack_to_gigabytes_and_what_is_refused_is_a_gap():
     fixed = {"stream": ID, "since_host_ns": 0, "encoding": "delta-zstd", "size": len(payload)}
     batches = [BatchHeader(sequence=n, count=count, rows=count, **fixed) for n in range(1000)]
     bomb = tick((payload,) * 1000, batches=batches)
-    checked, _ = intake.check(bomb, "a", {ID: Stream(ID, "a", WIDE)})
+    checked, _ = validation.check(bomb, "a", {ID: Stream(ID, "a", WIDE)})
     assert (len(checked.batches), len(checked.gap_causes)) == (8, 992)
     assert "its tick unpacks to over 256 MiB" in checked.refusals[0]

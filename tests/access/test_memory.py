@@ -27,15 +27,15 @@ from deixis.errors import BadInputError, describe_invalid
 from deixis.scene import ObjectDescription, RoomDescription
 from deixis.streams import StreamDescription
 from deixis_agents.runtime.agent import Agent, AgentSettings
-from deixis_server import child_process
 from deixis_server.api.connections import MAX_HTTP_CONNECTIONS
 from deixis_server.api.queues import Queue
 from deixis_server.api.shared_downloads import AT_ONCE, SharedDownloads
-from deixis_server.capture import layout_process
-from deixis_server.capture.recordings import Recordings
-from deixis_server.imports import wav
-from deixis_server.imports.restoring.bundle import open_bundle
-from deixis_server.scenes import assembly, files, gltf
+from deixis_server.formats.session_zip.reader import open_bundle
+from deixis_server.formats.wav import reader as wav_reader
+from deixis_server.jobs import child_process
+from deixis_server.scenes.rooms import assembly, files, gltf
+from deixis_server.session.samples.recording import Recordings
+from deixis_server.session.sync import timeline_process
 from tests.support.access import bearing, socket
 from tests.support.bench import Bench
 from tests.support.costly import black_png, capped, glb, ones, zip_of_manifests
@@ -213,13 +213,13 @@ def test_equal_downloads_are_made_once_but_never_from_before_they_were_asked_for
 
 
 def test_waiting_reads_share_one_layout_and_a_later_read_gets_a_newer(sqlite, monkeypatch):
-    monkeypatch.setattr(layout_process, "_LONG_NS", 2**62)  # The bench's date is long ago.
-    bench, recordings = Bench(sqlite), Recordings(sqlite, layout_process.SharedLayouts())
+    monkeypatch.setattr(timeline_process, "_LONG_NS", 2**62)  # The bench's date is long ago.
+    bench, recordings = Bench(sqlite), Recordings(sqlite, timeline_process.SharedLayouts())
     bench.add_agent()
     session_id = bench.start()
 
     def read(asked_ns):
-        layout_process.ASKED_NS.set(asked_ns)
+        timeline_process.ASKED_NS.set(asked_ns)
         return recordings.open(session_id).layout
 
     bench.run(1)
@@ -371,4 +371,4 @@ def test_a_wav_header_that_no_recorder_writes_is_refused(tmp_path, rate_hz, chan
     struct.pack_into("<I", content, 24, rate_hz)
     (path := tmp_path / "a.wav").write_bytes(content)
     with pytest.raises(BadInputError, match=cause):
-        wav.read(path, None, lambda _: None)
+        wav_reader.read(path, None, lambda _: None)

@@ -23,17 +23,17 @@ from deixis.timecode import RATES, Label, parse_rate
 from deixis_agents.gloves.opengloves import parse_line
 from deixis_agents.mtc.decoder import MtcDecoder
 from deixis_agents.runtime.segments import Segment
-from deixis_server.annotation import personal_spans
-from deixis_server.annotation.form import read_regions
-from deixis_server.annotation.reference_form import read_answer
-from deixis_server.capture import intake
-from deixis_server.imports import sources
-from deixis_server.imports.parking import Parking
-from deixis_server.imports.request import NewImport
-from deixis_server.imports.restoring import restore
-from deixis_server.language_models.replies import BadReplyError, parse_json
-from deixis_server.reading.window import parse_window
-from deixis_server.scenes import files
+from deixis_server.annotation.label_studio import personal_spans
+from deixis_server.annotation.label_studio.reference_form import read_answer
+from deixis_server.annotation.label_studio.transcript_form import read_regions
+from deixis_server.annotation.language_models.replies import BadReplyError, parse_json
+from deixis_server.datasets.imports import read_files
+from deixis_server.datasets.imports.request import NewImport
+from deixis_server.datasets.imports.restore import restore
+from deixis_server.formats.spill_file import Parking
+from deixis_server.recording.ingest import validation
+from deixis_server.scenes.rooms import files
+from deixis_server.session.resampling.window import parse_window
 from deixis_server.storage import reference_tasks
 from deixis_server.storage.database import Database
 from tests.support.referring import Talk, span
@@ -79,7 +79,7 @@ def in_our_words(parse, *arguments):
 @given(st.data())
 def test_a_tick(name, data):
     message = data.draw(damaged((GOLDEN / name).read_bytes(), 10**6))
-    in_our_words(lambda: intake.check(wire.Tick.from_bytes(message), "a", {}))
+    in_our_words(lambda: validation.check(wire.Tick.from_bytes(message), "a", {}))
 
 
 @given(st.data())
@@ -161,7 +161,7 @@ def test_an_imported_file(tmp_path, name, data):
     def read():
         request = NewImport(files=[{"name": path.name, "size": path.stat().st_size}])
         with closing(Parking()) as parking:
-            found = sources.read_all(request, [path], None, parking, lambda *_: None)
+            found = read_files.read_all(request, [path], None, parking, lambda *_: None)
             return [list(each.read()) for file in found.recordings for each in file.series]
 
     in_our_words(read)

@@ -18,7 +18,7 @@ from deixis_agents.runtime.agent import Agent, AgentSettings
 from deixis_agents.runtime.collector import Collector
 from deixis_agents.simulators import demo_room, script, wearables
 from deixis_agents.simulators.scene import Engine, SimulatedScene
-from deixis_server.scenes import gltf
+from deixis_server.scenes.rooms import gltf
 from tests.support.processes import TOKEN, running, until
 from tests.support.shared_data import ROOT
 

@@ -10,7 +10,7 @@ from deixis.streams import StreamDescription
 from deixis.wire import Tick
 from deixis_agents.runtime.collector import Collector
 from deixis_agents.runtime.spool import Spool
-from deixis_server.operations import backups
+from deixis_server.admin import backups
 from deixis_server.settings import Settings
 from deixis_server.storage import copies
 from deixis_server.storage.database import Database

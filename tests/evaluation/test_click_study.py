@@ -11,10 +11,10 @@ import pytest
 from playwright.sync_api import expect
 
 from deixis.errors import ConflictError
-from deixis_server.evaluation.benchmark import Selection, Source
-from deixis_server.evaluation.clicks import statistics
-from deixis_server.evaluation.clicks.checks import Check
-from deixis_server.evaluation.clicks.study import HELD_S, Click, Study, StudyPlan, open_study
+from deixis_server.experiments.click_study import statistics
+from deixis_server.experiments.click_study.attention_checks import Check
+from deixis_server.experiments.click_study.study import HELD_S, Click, Study, StudyPlan, open_study
+from deixis_server.experiments.grounding.benchmark import Selection, Source
 from tests.support.benchmarks import SIZE, talk, write_benchmark
 from tests.support.commands import answer, command, csv_rows
 from tests.support.processes import DEIXIS, free_port, until

@@ -8,7 +8,7 @@ import transformers
 from PIL import Image
 
 from deixis.errors import UnavailableError
-from deixis_server.evaluation.grounders.conventions import sent_size
+from deixis_server.experiments.grounding.grounders.box_formats import sent_size
 from tests.support import tiny_models
 from tests.support.benchmarks import talk
 from tests.support.commands import command, json_lines

@@ -6,8 +6,8 @@ import textwrap
 import pytest
 
 from deixis.errors import BadInputError, ConflictError, NotFoundError, UnavailableError
-from deixis_server.evaluation.grounders.conventions import first_box
-from deixis_server.evaluation.rewriting import noun_phrase
+from deixis_server.experiments.grounding.grounders.box_formats import first_box
+from deixis_server.experiments.grounding.rewriting import noun_phrase
 from tests.support.benchmarks import talk, write_benchmark, write_json
 from tests.support.commands import answer, command, csv_rows, json_lines
 from tests.support.endpoints import completion, failure, parts

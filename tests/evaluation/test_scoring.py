@@ -10,8 +10,8 @@ from pycocotools import mask as coco
 from scipy import stats
 
 from deixis.errors import BadInputError, NotFoundError
-from deixis_server.evaluation.benchmark import Selection, Source, names_no_thing
-from deixis_server.evaluation.boxes import iou, mask_box
+from deixis_server.experiments.grounding.benchmark import Selection, Source, names_no_thing
+from deixis_server.experiments.grounding.boxes import iou, mask_box
 from tests.support.benchmarks import talk, write_benchmark, write_json
 from tests.support.commands import answer, command, deixis_in_process
 from tests.support.processes import deixis

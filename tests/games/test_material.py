@@ -9,8 +9,8 @@ from matplotlib.path import Path as Polygon
 from PIL import Image
 
 from deixis.errors import BadInputError, ConflictError
-from deixis_server.games.dealing import open_set
-from deixis_server.games.material import attributes, tangrams
+from deixis_server.experiments.games.dealing import open_set
+from deixis_server.experiments.games.material import attributes, tangrams
 from tests.support.commands import answer, command, csv_rows
 from tests.support.endpoints import parts
 from tests.support.games import COLOURS, colours_of, write_swatches

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from deixis_server.experiments.batches import quietly
-from deixis_server.operations import backups
+from deixis_server.admin import backups
+from deixis_server.experiments.parallel import quietly
 from deixis_server.settings import Settings
 from tests.support.commands import answer, command, json_lines
 from tests.support.endpoints import ScriptedEndpoint, failure

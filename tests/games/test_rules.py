@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from deixis_server.games.dealing import Dealer
-from deixis_server.games.engine import Game, RuleError
-from deixis_server.games.experiment import SetPlan, setting
-from deixis_server.games.nouns import Choice, Move, Revision
-from deixis_server.games.players import next_move
-from deixis_server.language_models.client import LanguageModel
+from deixis_server.annotation.language_models.client import LanguageModel
+from deixis_server.experiments.games.dealing import Dealer
+from deixis_server.experiments.games.engine import Game, RuleError
+from deixis_server.experiments.games.experiment import SetPlan, setting
+from deixis_server.experiments.games.models import Choice, Move, Revision
+from deixis_server.experiments.games.players import next_move
 from tests.support.endpoints import completion, parts
 
 ASK, SELECT = Move(text="Is it tall?"), Move(choice=Choice(candidate=1, confidence=50))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from deixis.errors import BadInputError
-from deixis_server.imports import c3d
+from deixis_server.formats.c3d import reader as c3d_reader
 
 POINTS_MM = np.arange(5 * 2 * 3).reshape(5, 2, 3) * 10.0 - 45
 
@@ -53,7 +53,7 @@ def test_markers_come_in_metres_without_analogue_channels_and_angles(tmp_path):
     points[2, 0] = points[3, 3] = np.nan
     labels = ["Åsa:Top", "Åsa:Chin", "Knee", "*1"]
     path = written(tmp_path / "a.c3d", points, labels, 3, POINT_ANGLES="Knee", POINT_Y_SCREEN="+Y")
-    contents = c3d.read(path, None)
+    contents = c3d_reader.read(path, None)
     named = contents.series[0].description
     assert (named.name, named.items) == ("marker_set/Åsa", ("Top", "Chin"))
     assert (named.rate_hz, named.coordinate_frame[-4:]) == ("120000/1001", "y up")
@@ -67,12 +67,12 @@ def test_markers_come_in_metres_without_analogue_channels_and_angles(tmp_path):
 
 def test_integers_are_scaled(tmp_path):
     path = with_frames(written(tmp_path / "a.c3d"), words(POINTS_MM * 4, "<i2"), scale=0.25)
-    np.testing.assert_allclose(values(c3d.read(path, "z")), POINTS_MM / 1000, atol=1e-7)
+    np.testing.assert_allclose(values(c3d_reader.read(path, "z")), POINTS_MM / 1000, atol=1e-7)
 
 
 def test_more_markers_than_one_list_holds_keep_their_names(tmp_path):
     labels = [f"M{number}" for number in range(300)]
-    contents = c3d.read(written(tmp_path / "a.c3d", np.ones((2, 300, 3)), labels), "z")
+    contents = c3d_reader.read(written(tmp_path / "a.c3d", np.ones((2, 300, 3)), labels), "z")
     assert list(contents.series[0].description.items) == labels
 
 
@@ -82,7 +82,7 @@ def test_an_hour_is_read_whole_and_a_little_at_a_time(tmp_path, last):
     points = np.arange(1, 432_002)[:, None, None] + np.zeros((2, 3))
     path = with_frames(written(tmp_path / "a.c3d"), words(points, "<f4"), last=last)
     tracemalloc.start()
-    contents = c3d.read(path, "z")
+    contents = c3d_reader.read(path, "z")
     ends = [(r.frames[-1], r.arrays["values"][-1, 0, 0]) for r in contents.series[0].read()]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -97,16 +97,16 @@ def test_a_long_take_that_states_its_frames_is_held_to_them(tmp_path):
     for low in (1, 5):
         old, new = (struct.pack("<HH", low, high) for high in (0x4000, 1))
         path.write_bytes(path.read_bytes().replace(old, new))
-    contents = c3d.read(path, "z")
+    contents = c3d_reader.read(path, "z")
     assert (contents.first_frame, contents.end_frame) == (65_536, 65_541)
 
 
 def test_what_is_no_whole_c3d_file_is_named(tmp_path):
     path = with_frames(written(tmp_path / "a.c3d"), words(POINTS_MM, "<f4"), last=900)
     with pytest.raises(BadInputError, match="ends after 16 of its 900 frames"):
-        c3d.read(path, None)
+        c3d_reader.read(path, None)
     with pytest.raises(BadInputError, match="states no unit of length"):
-        c3d.read(written(path, POINT_UNITS=" "), None)
+        c3d_reader.read(written(path, POINT_UNITS=" "), None)
     path.write_text("Frame,Time")
     with pytest.raises(BadInputError, match="is not a C3D file"):
-        c3d.read(path, None)
+        c3d_reader.read(path, None)

@@ -17,8 +17,8 @@ import soundfile
 from parselmouth.praat import call
 from scipy.io import wavfile
 
-from deixis_server.building import Work
-from deixis_server.exports import exporting
+from deixis_server.datasets import exports
+from deixis_server.jobs.work import Work
 from deixis_server.settings import Settings
 from deixis_server.storage.database import Database
 from tests.support import speech
@@ -323,8 +323,8 @@ def test_abandoned_uploads_go_and_one_that_is_under_way_stays(hub):
 def test_a_zip_is_handed_on_to_be_restored(hub, sqlite, tmp_path):
     made = run_import(sqlite, backup(tmp_path / "old.wav", GENERATOR, 0, 2), name="elsewhere")
     (folder := tmp_path / "export").mkdir()
-    order = exporting.order(sqlite, made.session_id, "zip")
-    path = exporting.build(Work(sqlite, Settings(), "", order, folder, lambda *_: None)).file
+    order = exports.order(sqlite, made.session_id, "zip")
+    path = exports.build(Work(sqlite, Settings(), "", order, folder, lambda *_: None)).file
     tried = run_import(hub.database, path, dry_run=True)
     assert (tried.session_id, tried.files[0].duration_s) == (None, pytest.approx(2, abs=1e-3))
     summary, session = run(hub, path)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from deixis_server.annotation.payload import speakers
-from deixis_server.capture.recordings import Recordings
+from deixis_server.annotation.label_studio.transcript_payload import speakers
+from deixis_server.session.samples.recording import Recordings
 from tests.support.lab_files import run_import
 
 

@@ -8,8 +8,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from deixis.errors import BadInputError
-from deixis_server.imports import motive, placing
-from deixis_server.imports.parking import Parking
+from deixis_server.datasets.imports import timecode_placement
+from deixis_server.formats.motive_csv import reader as motive_csv_reader
+from deixis_server.formats.spill_file import Parking
 from tests.support.lab import Generator
 from tests.support.lab_files import (
     backup,
@@ -39,7 +40,7 @@ THINGS = [
 def read(path, rate=None):
     parking = Parking()
     try:
-        contents = motive.read(path, None, rate, parking, lambda _: None)
+        contents = motive_csv_reader.read(path, None, rate, parking, lambda _: None)
         return contents, {
             each.description.name: np.concatenate([rows.arrays["values"] for rows in each.read()])
             for each in contents.series
@@ -104,7 +105,10 @@ def test_a_file_as_people_save_it_has_the_same_values(clean, way):
     for name, own in expected.items():
         np.testing.assert_allclose(values[name], own, atol=1e-6)
     assert (contents.rate_hz, contents.end_frame, contents.notes) == (120, 12, [])
-    assert placing.show_range(contents.timecode, None) == "10:00:00:00 to 10:00:00:02 at 30 fps"
+    assert (
+        timecode_placement.show_range(contents.timecode, None)
+        == "10:00:00:00 to 10:00:00:02 at 30 fps"
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 import soundfile
 
 from deixis.errors import BadInputError, ConflictError
-from deixis_server.capture.recordings import Recordings
+from deixis_server.session.samples.recording import Recordings
 from deixis_server.session.summary import summarise
 from deixis_server.storage.database import Database
 from tests.support.bench import Bench

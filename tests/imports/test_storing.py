@@ -10,13 +10,14 @@ import pytest
 import soundfile
 
 from deixis.errors import BadInputError, ConflictError, UnavailableError
-from deixis_server.capture.recordings import Recordings
-from deixis_server.exports.archive import archive
-from deixis_server.exports.formats import bwf, c3d
-from deixis_server.imports.restoring import restore
-from deixis_server.scenes.library import Library
-from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.datasets.imports.restore import restore
+from deixis_server.formats.c3d import writer as c3d_writer
+from deixis_server.formats.session_zip.writer import archive
+from deixis_server.formats.wav import bwf_writer
+from deixis_server.scenes.recorded_scene import RecordedScene
+from deixis_server.scenes.rooms.library import Library
 from deixis_server.session.model import Session
+from deixis_server.session.samples.recording import Recordings
 from deixis_server.session.summary import summarise
 from deixis_server.storage.database import Database
 from tests.support.lab import Generator
@@ -157,8 +158,8 @@ def test_our_own_wav_and_c3d_parts_come_back_as_they_were(sqlite, tmp_path, monk
     sound = backup(tmp_path / "a.wav", GENERATOR, 0, 4, ltc=False)
     first = run_import(sqlite, take, sound, speakers=["interlocutor"]).session_id
     scene = RecordedScene(Recordings(sqlite).open(first), Library(sqlite))
-    monkeypatch.setattr(c3d, "MOST_FRAMES", 200)
-    for module in (bwf, c3d):
+    monkeypatch.setattr(c3d_writer, "MOST_FRAMES", 200)
+    for module in (bwf_writer, c3d_writer):
         (folder := tmp_path / module.__name__).mkdir()
         module.write(Session(scene.recording), folder, lambda *_: None)
     (wav,), parts = tmp_path.glob("*.bwf/*.wav"), sorted(tmp_path.glob("*.c3d/*.c3d"))

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from deixis_server.operations.checksums import sha256_of
+from deixis_server.admin.checksums import sha256_of
 from deixis_server.settings import Settings
 from deixis_server.storage import builds
 from deixis_server.storage.database import Database

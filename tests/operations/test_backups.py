@@ -12,9 +12,9 @@ import pytest
 
 from deixis.errors import BadInputError, ConflictError, NotFoundError, UnavailableError
 from deixis_server.access import token_record
-from deixis_server.games.erasing import forget_releases
-from deixis_server.operations import backups, verification
-from deixis_server.privacy import record
+from deixis_server.admin import backups, verification
+from deixis_server.datasets.privacy import restore_record
+from deixis_server.experiments.games.erasure import forget_releases
 from deixis_server.settings import Settings
 from deixis_server.storage import audit, schema, snapshots
 from deixis_server.storage.database import Database
@@ -55,7 +55,7 @@ def change(data, statement):
 def use_as_a_hub(data):
     """It keeps the records from which a restore learns that consents and tokens still hold."""
     with closing(Database(Settings(data=data).store_url())) as database:
-        record.keep(database, Settings(data=data), forget_releases)
+        restore_record.keep(database, Settings(data=data), forget_releases)
         token_record.write(data, database.id, [])
 
 

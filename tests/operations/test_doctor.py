@@ -7,8 +7,8 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from deixis_server.operations import backups
-from deixis_server.operations.doctor import examine
+from deixis_server.admin import backups
+from deixis_server.admin.doctor import examine
 from deixis_server.settings import Settings
 from deixis_server.storage import schema, services
 from deixis_server.storage.database import Database

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from deixis_agents.runtime.agent import Agent, AgentSettings
-from deixis_server.operations import backups
+from deixis_server.admin import backups
 from deixis_server.settings import Settings
 from tests.support.processes import TOKEN
 

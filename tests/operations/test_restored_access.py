@@ -11,7 +11,7 @@ from local_label_studio import USERNAME
 
 from deixis.errors import BadInputError
 from deixis_server.access.keyring import Keyring
-from deixis_server.operations import backups
+from deixis_server.admin import backups
 from deixis_server.settings import Settings
 from deixis_server.storage import reference_tasks, tasks
 from deixis_server.storage.database import Database, get_property, set_property

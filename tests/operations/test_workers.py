@@ -6,7 +6,7 @@ import pytest
 
 from deixis_server.jobs.worker import _claim_name
 from deixis_server.settings import Settings
-from deixis_server.storage import census, schema
+from deixis_server.storage import counts, schema
 from deixis_server.storage.database import Database
 from tests.support import speech
 from tests.support.bench import Bench, Playback
@@ -43,7 +43,7 @@ def test_each_takes_a_job_and_the_survivor_finishes_both(
 
         def held():
             assert [worker.poll() for worker in workers.values()] == [None, None]
-            if census.take(database).jobs["speech"]["running"] == 2:
+            if counts.take(database).jobs["speech"]["running"] == 2:
                 with database.read() as tx:
                     return dict(tx.exec_driver_sql(HELD).all())
             return None
@@ -59,12 +59,12 @@ def test_each_takes_a_job_and_the_survivor_finishes_both(
             }
             victim, survivor = workers
             jobs = until(held, 400)
-            assert jobs.keys() == workers.keys() == census.take(database).workers.keys()
+            assert jobs.keys() == workers.keys() == counts.take(database).workers.keys()
             workers[victim].kill()
             workers[victim].wait()
-        until(lambda: census.take(database).jobs["speech"]["done"] == 2, 180)
+        until(lambda: counts.take(database).jobs["speech"]["done"] == 2, 180)
 
-        assert census.take(database).workers.keys() == {survivor}
+        assert counts.take(database).workers.keys() == {survivor}
         with database.read() as tx:
             attempts = {
                 row.session_id: row.attempt for row in tx.execute(schema.speech_jobs.select())

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from deixis.errors import BadInputError, ConflictError
-from deixis_server.annotation import answering, reference_form
-from deixis_server.capture.recordings import Recordings
-from deixis_server.scenes.library import Library
-from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.annotation.label_studio import reference_answers, reference_form
+from deixis_server.scenes.recorded_scene import RecordedScene
+from deixis_server.scenes.rooms.library import Library
+from deixis_server.session.samples.recording import Recordings
 from deixis_server.session.transcript import transcript
-from deixis_server.storage import layouts, reference_tasks, rooms, speech_jobs
+from deixis_server.storage import reference_tasks, rooms, speech_jobs, timelines
 from tests.support.bench import Bench
 from tests.support.referring import Talk
 from tests.support.staged import at, boxed, hall, two_people, view
@@ -81,7 +81,7 @@ def test_swapped_skeletons_swap_their_views_and_keep_their_samples(pair):
 
     bench.amend(session_id, wearers={a: "interlocutor", b: "main"})
     with bench.database.read() as tx:
-        assert layouts.missing(tx) == []
+        assert timelines.missing(tx) == []
     assert [s.wearer for s in bench.summary(session_id).streams] == ["interlocutor", "main"]
     assert views[0] != views[1]
     assert [seen(bench, session_id, role) for role in ("interlocutor", "main")] == views
@@ -122,7 +122,9 @@ def test_what_was_verified_in_the_wrong_room_is_asked_again(sqlite, aligner):
         with sqlite.write() as tx:
             task = reference_tasks.of_session(tx, talk.session)[-1]
             result = reference_form.to_results(task)
-            answering.apply(tx, task, [{"id": task.round, "completed_by": 1, "result": result}])
+            reference_answers.apply(
+                tx, task, [{"id": task.round, "completed_by": 1, "result": result}]
+            )
         work()
 
     work()

@@ -16,10 +16,10 @@ from deixis.clocks import SECOND_NS
 from deixis.errors import NotFoundError
 from deixis.streams import StreamDescription
 from deixis_agents.simulators.motive import SimulatedMotive
-from deixis_server.capture.recordings import Recordings
-from deixis_server.exports.archive import archive
-from deixis_server.imports.restoring import restore
+from deixis_server.datasets.imports.restore import restore
+from deixis_server.formats.session_zip.writer import archive
 from deixis_server.session.model import Session
+from deixis_server.session.samples.recording import Recordings
 from deixis_server.storage import schema, vacuum
 from deixis_server.storage.database import Database
 from tests.support import erasing

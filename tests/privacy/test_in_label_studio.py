@@ -8,11 +8,11 @@ from playwright.sync_api import expect
 
 from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError
-from deixis_server.annotation import form, links, reference_form
-from deixis_server.annotation.label_studio import REFERENCES, TRANSCRIPTS
-from deixis_server.jobs.correction import Correction
-from deixis_server.privacy import tags
-from deixis_server.releases import likely_names
+from deixis_server.annotation.label_studio import links, reference_form, transcript_form
+from deixis_server.annotation.label_studio.client import REFERENCES, TRANSCRIPTS
+from deixis_server.datasets.releases import likely_names
+from deixis_server.jobs.label_studio_sync import Correction
+from deixis_server.session import personal_ranges
 from deixis_server.session.model import Session
 from deixis_server.session.transcript import transcript
 from deixis_server.settings import Settings
@@ -113,7 +113,7 @@ def test_a_task_sent_before_its_microphone_was_corrected_does_not_undo_that(stud
 def test_a_project_from_before_gains_the_label_and_keeps_what_the_lab_changed(study, sqlite):
     http, remote = study.annotator.http, study.verifying.remote
     for project, wanted, module in (
-        (study.transcripts, TRANSCRIPTS, form),
+        (study.transcripts, TRANSCRIPTS, transcript_form),
         (study.verifying.project, REFERENCES, reference_form),
     ):
         own = module._FIRST_CONFIG.replace("#f5a000", "#123456")
@@ -189,14 +189,14 @@ def test_an_annotator_tags_a_range_and_a_name_and_a_withdrawal_empties_both_proj
         page.keyboard.up("Shift")
         page.get_by_role("button", name="Submit current annotation").click()
         until(lambda: study.sync() or len(study.remote()[1]) == 2)
-        (tag,) = tags.listed(study.recording())
+        (tag,) = personal_ranges.listed(study.recording())
         assert (tag.start, tag.end) == (pytest.approx(4, abs=0.1), pytest.approx(5, abs=0.1))
         segments = transcript(study.recording()).segments
         assert [(s.text, round(s.start, 1)) for s in segments] == list(
             zip(TEXTS, (0.5, 3.5), strict=True)
         )
         with pytest.raises(ConflictError, match="Delete it in Label Studio"):
-            tags.remove(study.recording(), tag.id)
+            personal_ranges.remove(study.recording(), tag.id)
 
         page.goto(f"{hub.get('/services')['references_url']}?labeling=1")
         expect(page.locator(".said .htx-highlight").first).to_be_visible()
@@ -206,7 +206,7 @@ def test_an_annotator_tags_a_range_and_a_name_and_a_withdrawal_empties_both_proj
         expect(page.locator(".said .htx-highlight").first).to_have_text("Zebulon")
         page.get_by_role("button", name="Submit current annotation").click()
         until(lambda: study.sync() or study.talk.tasks()[0].state == "verified")
-        assert tags.listed(study.recording())[0].text == "Zebulon"
+        assert personal_ranges.listed(study.recording())[0].text == "Zebulon"
         overlapped = [w.word for w in segments[1].words if w.end > 4.15 and w.start < 4.85]
         assert overlapped
         assert {"Zebulon", *overlapped} <= set(study.hidden())

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deixis_server.annotation import personal_spans
-from deixis_server.privacy.masking import MASK, Masking
-from deixis_server.privacy.names import NameFinder
-from deixis_server.privacy.tags import PersonalRange
+from deixis_server.annotation.label_studio import personal_spans
+from deixis_server.annotation.name_finder import NameFinder
+from deixis_server.datasets.releases.masking import MASK, Masking
+from deixis_server.session.personal_ranges import PersonalRange
 from tests.support.shared_data import real
 
 AMI_NAMES = {"Steve", "Maarika", "Melissa", "Adam", "Duguid", "Ebenezer", "Ademesoye"}

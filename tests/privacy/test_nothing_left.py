@@ -8,9 +8,9 @@ import soundfile
 import sqlalchemy as sa
 
 from deixis.client import Client
-from deixis_server.annotation import planning
-from deixis_server.annotation.label_studio import REFERENCES, LabelStudio
-from deixis_server.jobs.correction import Correction
+from deixis_server.annotation.label_studio import transcript_planning
+from deixis_server.annotation.label_studio.client import REFERENCES, LabelStudio
+from deixis_server.jobs.label_studio_sync import Correction
 from deixis_server.settings import Settings
 from deixis_server.storage import transcripts
 from tests.support import erasing
@@ -43,7 +43,7 @@ def test_a_search_of_all_bytes_finds_none_of_their_words(
             first, *_ = chunks = transcripts.of_session(tx, session_id)
             heard = first.current.start_frame - 3000, chunks[-1].current.end_frame
             transcripts.mark_heard(tx, first.source, *heard)
-            planning.plan_tasks(tx, study.bench.open(session_id))
+            transcript_planning.plan_tasks(tx, study.bench.open(session_id))
     hub = start_hub(database.url)
     data, client = hub.folder / "data", Client(hub.url, TOKEN)
     (data / "label-studio").symlink_to(label_studio.data)  # Where ops/run keeps it.

@@ -9,15 +9,15 @@ import pytest
 import soundfile
 
 from deixis.errors import ConflictError
-from deixis_server.capture.recordings import Recordings
-from deixis_server.exports.archive import archive
-from deixis_server.games.erasing import forget_releases
-from deixis_server.imports import series
-from deixis_server.imports.restoring import restore
-from deixis_server.privacy import people, record, withdrawal
+from deixis_server.datasets.imports import streams
+from deixis_server.datasets.imports.restore import restore
+from deixis_server.datasets.privacy import erasure, participants, restore_record
+from deixis_server.experiments.games.erasure import forget_releases
+from deixis_server.formats.session_zip.writer import archive
 from deixis_server.session.model import Session
+from deixis_server.session.samples.recording import Recordings
 from deixis_server.settings import Settings
-from deixis_server.storage import audit, consents, personal, sessions, transcripts
+from deixis_server.storage import audit, consents, personal_ranges, sessions, transcripts
 from deixis_server.storage.consents import Consent
 from deixis_server.storage.database import Database
 from deixis_server.storage.sessions import Participant
@@ -30,7 +30,7 @@ LEAVER, SAID = "Pzebulon", "my aunt Brunhilde lives in the lighthouse"
 
 def add_take(database, name, pseudonym=None, said="", **more):
     named = [Participant(pseudonym=pseudonym, role="main")] if pseudonym else []
-    session_id = series.new_session(database, name, 10**9, participants=named, **more).id
+    session_id = streams.new_session(database, name, 10**9, participants=named, **more).id
     with database.write() as tx:
         if pseudonym:
             consents.save(tx, Consent(pseudonym, True, True, "form 1"))
@@ -81,7 +81,7 @@ def test_a_withdrawal_under_the_last_release_is_taken_from_the_audit_log(sqlite,
         for name, status in ((LEAVER, 202), ("P2", 422)):
             route = f"/api/v1/participants/{name}/withdraw"
             audit.add(tx, audit.Entry(time.time_ns(), "", "", "", "delete", "POST", route, status))
-    record.keep(sqlite, Settings(data=tmp_path / "data"), forget_releases)
+    restore_record.keep(sqlite, Settings(data=tmp_path / "data"), forget_releases)
     with pytest.raises(ConflictError, match="has withdrawn"):
         restore(sqlite, path, erasing.quietly)
     with sqlite.read() as tx:
@@ -91,7 +91,7 @@ def test_a_withdrawal_under_the_last_release_is_taken_from_the_audit_log(sqlite,
     with closing(Database(f"sqlite:///{tmp_path}/older")) as older:
         add_take(older, "theirs", LEAVER)
         add_take(older, "kept", "P2")
-        record.keep(older, Settings(data=tmp_path / "data"), forget_releases)
+        restore_record.keep(older, Settings(data=tmp_path / "data"), forget_releases)
         assert names(older) == ["kept"]
 
 
@@ -102,7 +102,7 @@ def test_a_session_that_names_nobody_goes_if_it_is_theirs(sqlite):
     add_take(sqlite, f"{LEAVER}2")
     add_take(sqlite, "unknown", said="nobody knows who has said this")
     add_take(sqlite, f"after {LEAVER}", "P2", SAID)
-    shown = withdrawal.preview(sqlite, LEAVER)
+    shown = erasure.preview(sqlite, LEAVER)
     assert {each.name for each in shown.sessions} == {"own", "copy", f"practice_{LEAVER}"}
     assert sorted(shown.unnamed) == [f"{LEAVER}2, take 1", "unknown, take 1"]
 
@@ -121,7 +121,7 @@ def test_their_sound_file_is_found_in_a_copy_and_is_not_taken_again(sqlite, star
     assert "has withdrawn" in run("import", path, "--name", "new", "--speakers", LEAVER).stderr
     assert names(sqlite) == []
     assert "has withdrawn" in run("participants", "consent", LEAVER).stderr
-    assert people.listed(sqlite) == []
+    assert participants.listed(sqlite) == []
     assert run("participants", "consent", LEAVER, "--new").returncode == 0
 
 
@@ -162,22 +162,22 @@ def test_a_restore_repeats_it_all_and_without_the_old_folder_confirms_no_consent
                     ("P2", False),
                     ("P3", True),
                 ]
-                assert len(personal.of_session(tx, kept)) == 1
+                assert len(personal_ranges.of_session(tx, kept)) == 1
 
     shutil.rmtree(old)
     told = command("restore", tmp_path / "backup", "--data", data := tmp_path / "far/alone").stdout
     assert "consents (3) are unconfirmed" in told
     with closing(Database(f"sqlite:///{data}/deixis.sqlite")) as database:
-        assert [each.consent for each in people.listed(database)] == [None] * 3
+        assert [each.consent for each in participants.listed(database)] == [None] * 3
 
 
 def test_a_database_that_is_put_back_by_hand_repeats_it(sqlite, tmp_path):
     session_id, settings = add_take(sqlite, "theirs", LEAVER), Settings(data=tmp_path / "data")
     add_take(sqlite, "kept", "P2")
-    record.keep(sqlite, settings, forget_releases)
+    restore_record.keep(sqlite, settings, forget_releases)
     sqlite.empty_log(60)
     shutil.copy(tmp_path / "deixis.sqlite", tmp_path / "older")
     erasing.delete(sqlite, session_id, settings.data)
     with closing(Database(f"sqlite:///{tmp_path}/older")) as database:
-        record.keep(database, settings, forget_releases)
+        restore_record.keep(database, settings, forget_releases)
         assert names(database) == ["kept"]

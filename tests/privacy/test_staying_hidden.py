@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 import soundfile
 
-from deixis_server.annotation import answering, corrections
-from deixis_server.annotation.payload import Payloads
-from deixis_server.capture.recordings import Recordings
-from deixis_server.exports.archive import archive
-from deixis_server.imports.restoring import restore
-from deixis_server.privacy import people, tags, withdrawal
-from deixis_server.privacy.people import Permission
+from deixis_server.annotation.label_studio import reference_answers, transcript_revisions
+from deixis_server.annotation.label_studio.transcript_payload import Payloads
+from deixis_server.datasets.imports.restore import restore
+from deixis_server.datasets.privacy import erasure, participants
+from deixis_server.datasets.privacy.participants import Permission
+from deixis_server.formats.session_zip.writer import archive
+from deixis_server.session import personal_ranges
 from deixis_server.session.model import Session
+from deixis_server.session.samples.recording import Recordings
 from deixis_server.storage import reference_tasks, tasks
 from deixis_server.storage.database import Database
 from tests.support.bench import Bench, Playback
@@ -29,7 +30,7 @@ def personal(start, end):
 
 
 def tagged_s(database, session_id):
-    found = tags.listed(Recordings(database).open(session_id))
+    found = personal_ranges.listed(Recordings(database).open(session_id))
     return [(round(each.start, 1), round(each.end, 1)) for each in found]
 
 
@@ -42,7 +43,7 @@ def test_a_transcripts_tag_outlasts_a_later_annotation_and_an_invalid_one(sqlite
     def submit(*results):
         made = [{"id": n, "completed_by": n, "result": each} for n, each in enumerate(results)]
         with sqlite.write() as tx:
-            corrections.apply(tx, task, made, RATE_HZ, ["main"])
+            transcript_revisions.apply(tx, task, made, RATE_HZ, ["main"])
             state = tasks.of_session(tx, talk.session)[0].state
         return state, tagged_s(sqlite, talk.session)
 
@@ -61,7 +62,7 @@ def test_a_name_in_an_answer_that_does_not_count_hides_its_utterance(sqlite, ali
     with sqlite.write() as tx:
         (task,) = reference_tasks.of_session(tx, talk.session)
         made = {"id": 1, "completed_by": 1, "result": result, "was_cancelled": skipped}
-        answering.apply(tx, task, [made])
+        reference_answers.apply(tx, task, [made])
     assert talk.tasks()[0].state == ("skipped" if skipped else "invalid")
     assert tagged_s(sqlite, talk.session) == [(0.5, 3)]
 
@@ -72,7 +73,9 @@ def test_a_range_goes_along_with_a_file_that_is_moved(sqlite, tmp_path):
     session = run_import(sqlite, tmp_path / "room.wav", speakers=[None]).session_id
     run_import(sqlite, tmp_path / "voice.wav", session_id=session, at="1", speakers=["main"])
     for start, end in ((1.2, 1.6), (5.5, 5.8)):
-        tags.add(Recordings(sqlite).open(session), tags.TimeRange(start=start, end=end))
+        personal_ranges.add(
+            Recordings(sqlite).open(session), personal_ranges.TimeRange(start=start, end=end)
+        )
     run_import(sqlite, tmp_path / "voice.wav", session_id=session, at="3", speakers=["main"])
     assert tagged_s(sqlite, session) == [(1.2, 1.6), (3.2, 3.6), (5.5, 5.8)]
 
@@ -87,18 +90,16 @@ def take_of_p1(database, wearer):
 
 def test_a_zip_brings_a_guests_refusal_and_no_consent_for_a_namesake(sqlite, tmp_path):
     recording = take_of_p1(sqlite, "guest")
-    people.record_consent(sqlite, "guest", refusal := Permission(release=False, audio=False))
-    people.record_consent(sqlite, "P1", Permission(release=True, audio=True))
-    assert [each.id for each in withdrawal.preview(sqlite, "guest").sessions] == [
-        recording.session.id
-    ]
+    participants.record_consent(sqlite, "guest", refusal := Permission(release=False, audio=False))
+    participants.record_consent(sqlite, "P1", Permission(release=True, audio=True))
+    assert [each.id for each in erasure.preview(sqlite, "guest").sessions] == [recording.session.id]
     (zipped := tmp_path / "session.zip").write_bytes(
         b"".join(archive(Session(recording), tmp_path))
     )
     with closing(Database(f"sqlite:///{tmp_path}/away.sqlite")) as away:
         take_of_p1(away, "main")
         assert "P1 may be somebody else" in restore(away, zipped, lambda *_: None)["notes"][-1]
-        assert {p.pseudonym: p.consent for p in people.listed(away)} == {
+        assert {p.pseudonym: p.consent for p in participants.listed(away)} == {
             "P1": None,
             "guest": refusal,
         }

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from deixis import codec
 from deixis.errors import NotFoundError
-from deixis_server.privacy import withdrawal
+from deixis_server.datasets.privacy import erasure
 from deixis_server.storage import schema, transcripts
 from deixis_server.storage.transcripts import Chunk, Revision, Source
 from tests.support.bench import Bench, Counter
@@ -146,9 +146,9 @@ def test_a_guest_without_a_role_is_found_by_what_they_said_and_a_role_is_nobody(
     with sqlite.write() as tx:
         said = Revision(0, 1, "speech", "guest", "hello", "model", "m")
         transcripts.add_chunk(tx, Chunk("g", Source(first, "s", "r", 0), "r", (said,)))
-    assert [each.id for each in withdrawal.preview(sqlite, "guest").sessions] == [first]
+    assert [each.id for each in erasure.preview(sqlite, "guest").sessions] == [first]
     with pytest.raises(NotFoundError, match="Nobody is called 'main'"):
-        withdrawal.preview(sqlite, "main")
+        erasure.preview(sqlite, "main")
 
 
 def test_only_saying_so_lifts_a_refusal_and_a_slip_records_nothing(sqlite, start_hub):

@@ -6,8 +6,8 @@ from functools import partial
 
 import pytest
 
-from deixis_server.imports import series
-from deixis_server.storage import consents, database, personal, tokens
+from deixis_server.datasets.imports import streams
+from deixis_server.storage import consents, database, personal_ranges, tokens
 from deixis_server.storage.consents import Consent
 from deixis_server.storage.database import Database, set_property
 from tests.support.access import issue
@@ -50,7 +50,7 @@ def test_a_refusal_holds_wherever_the_log_is_cut(store, tmp_path):
 
 
 def test_a_hub_puts_each_in_the_main_file_before_it_answers(sqlite, start_hub, tmp_path):
-    session_id = series.new_session(sqlite, "take", 10**9).id
+    session_id = streams.new_session(sqlite, "take", 10**9).id
     hub = start_hub(sqlite.url)
     issue(hub, "student", "researcher")
 
@@ -61,7 +61,7 @@ def test_a_hub_puts_each_in_the_main_file_before_it_answers(sqlite, start_hub, t
             return read(tx)
 
     refusal, tag = {"release": False, "audio": False}, {"start": 0.1, "end": 0.2}
-    tags = partial(personal.of_session, session_id=session_id)
+    tags = partial(personal_ranges.of_session, session_id=session_id)
     assert without_the_log("PUT", "/participants/P01/consent", refusal, consents.of) == {
         "P01": REFUSED
     }
@@ -71,12 +71,14 @@ def test_a_hub_puts_each_in_the_main_file_before_it_answers(sqlite, start_hub, t
 
 
 def test_a_refusal_from_a_zip_and_a_tag_from_label_studio_need_no_caller_to_ask(sqlite):
-    session_id, durable = series.new_session(sqlite, "take", 10**9).id, []
+    session_id, durable = streams.new_session(sqlite, "take", 10**9).id, []
     sqlite.after_durable_write = lambda: durable.append(True)
     with sqlite.write() as tx:
         consents.save(tx, REFUSED)
     with sqlite.write() as tx:
-        personal.replace_of_task(tx, "task", [personal.Tag("t", session_id, 0, 1, "annotator")])
+        personal_ranges.replace_of_task(
+            tx, "task", [personal_ranges.Tag("t", session_id, 0, 1, "annotator")]
+        )
     assert (len(durable), (sqlite.folder() / "deixis.sqlite-wal").stat().st_size) == (2, 0)
 
 

@@ -7,11 +7,11 @@ from itertools import pairwise
 import jiwer
 import pytest
 
-from deixis_server.references.carrying import carry
-from deixis_server.references.figures import Figures, tally_words
-from deixis_server.references.labels import Label, Verified, word_frames
-from deixis_server.references.nouns import Phrase
-from deixis_server.speech.transcriber import to_model_rate
+from deixis_server.annotation.references.agreement import Figures, tally_words
+from deixis_server.annotation.references.labels import Label, Verified, word_frames
+from deixis_server.annotation.references.models import Phrase
+from deixis_server.annotation.references.remap_spans import carry
+from deixis_server.annotation.speech.transcriber import to_model_rate
 from deixis_server.storage.alignments import AlignedWord, StoredAlignment
 from deixis_server.storage.transcripts import Chunk, Revision, Source
 from tests.support.demo_take import RATE_HZ, SCRIPT, demo_voices

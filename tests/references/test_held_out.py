@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
 
-from deixis_server.references.nouns import Phrase
-from deixis_server.references.phrases import find_phrases
+from deixis_server.annotation.references.models import Phrase
+from deixis_server.annotation.references.phrases import find_phrases
 
 MARK = re.compile(r"\{([^{}|]+)\|(\w+)\}")
 

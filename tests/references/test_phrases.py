@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deixis_server.references.phrases import find_phrases, looks_english, rules
-from deixis_server.references.phrases.words import Unit
-from deixis_server.speech.texts import MAX_BYTES
+from deixis_server.annotation.references.phrases import find_phrases, looks_english, rules
+from deixis_server.annotation.references.phrases.tokens import Unit
+from deixis_server.annotation.speech.text_files import MAX_BYTES
 
 MARKED = re.compile(r"\{([^{}|]+)\|([fpn]\+?)\}")
 LETTERS = {"full": "f", "partitive": "p", "pronominal": "n"}

@@ -7,12 +7,12 @@ import sys
 import pytest
 
 from deixis.errors import UnavailableError
-from deixis_server.language_models.replies import BadReplyError
-from deixis_server.references import prompts
-from deixis_server.references.answers import parse_phrases, parse_topic
-from deixis_server.references.nouns import Phrase, Reading
-from deixis_server.references.phrases import FINDER, find_phrases
-from deixis_server.references.reading import Reader
+from deixis_server.annotation.language_models.replies import BadReplyError
+from deixis_server.annotation.references import prompts
+from deixis_server.annotation.references.llm_answers import parse_phrases, parse_topic
+from deixis_server.annotation.references.models import Phrase, Reading
+from deixis_server.annotation.references.phrase_finder import Reader
+from deixis_server.annotation.references.phrases import FINDER, find_phrases
 from deixis_server.settings import Settings
 from tests.support.endpoints import failure
 from tests.support.processes import environment

@@ -11,10 +11,10 @@ from deixis.clocks import SECOND_NS
 from deixis.scene import RoomDescription
 from deixis_agents.simulators import demo_room
 from deixis_agents.simulators.script import load_room_file
-from deixis_server.references.nouns import Mention, Phrase, Spoken
-from deixis_server.references.referents import Ranker, Sight, drift
-from deixis_server.references.referents.lexicon import singular, words_of
-from deixis_server.scenes.library import Library, RoomAmendment
+from deixis_server.annotation.references.models import Mention, Phrase, Spoken
+from deixis_server.annotation.references.referents import Ranker, Sight, gaze_drift
+from deixis_server.annotation.references.referents.lexicon import singular, words_of
+from deixis_server.scenes.rooms.library import Library, RoomAmendment
 from deixis_server.storage.database import Database
 from tests.support.bench import Bench
 from tests.support.lab import begin
@@ -352,6 +352,6 @@ def test_looks_at_the_partner_take_the_tracker_s_error_out():
 
     rays, since_s = np.array([turned(3)] * 100 + [turned(33)] * 10), np.arange(-105, 5) / 20
     heads, faces = (np.tile(at(0, 0, z), (110, 1)) for z in (0, -1.5))
-    last = drift.corrected(rays, heads, faces, since_s)[-1]
+    last = gaze_drift.corrected(rays, heads, faces, since_s)[-1]
     assert np.degrees(np.arctan2(last[3], -last[5])) == pytest.approx(30, abs=0.8)
-    assert (drift.corrected(rays, heads, faces * np.nan, since_s) == rays).all()
+    assert (gaze_drift.corrected(rays, heads, faces * np.nan, since_s) == rays).all()

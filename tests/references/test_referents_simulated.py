@@ -5,8 +5,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from deixis_server.references.referents import Ranker
-from deixis_server.references.referents.lexicon import NOUNS, term
+from deixis_server.annotation.references.referents import Ranker
+from deixis_server.annotation.references.referents.lexicon import NOUNS, term
 from deixis_server.storage.database import Database
 from tests.support.tours.places import DEMO
 from tests.support.tours.recording import is_top_1, rankings, record, rehearse, sights

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 from label_studio_sdk.label_interface import LabelInterface
 
-from deixis_server.annotation import answering, reference_form
-from deixis_server.scenes.library import Library, RoomAmendment
+from deixis_server.annotation.label_studio import reference_answers, reference_form
+from deixis_server.scenes.rooms.library import Library, RoomAmendment
 from deixis_server.session.cache import Cache
 from deixis_server.session.transcript import transcript
 from deixis_server.storage import reference_tasks, transcripts
@@ -222,7 +222,7 @@ def test_two_annotators_are_compared_and_a_dispute_is_settled(new_lab, label_stu
         )
 
         with talk.database.write() as tx:
-            answering.settle(tx, talk.tasks()[1].id, str(chosen))
+            reference_answers.settle(tx, talk.tasks()[1].id, str(chosen))
         third.submit(lab.tasks()[2], lab.prefill(2))
     lab.sync()
     assert [each.state for each in talk.tasks()] == ["verified"] * 3

@@ -14,11 +14,11 @@ from PIL import Image
 from deixis.errors import ConflictError
 from deixis.ltc.decoder import LtcDecoder
 from deixis.streams import StreamDescription
-from deixis_server.capture.recordings import Recordings
-from deixis_server.privacy import tags
-from deixis_server.releases import snapshots
-from deixis_server.releases.names import Names, body_parts
+from deixis_server.datasets.releases import snapshots
+from deixis_server.datasets.releases.anonymous_names import Names, body_parts
+from deixis_server.session import personal_ranges
 from deixis_server.session.model import Sessions
+from deixis_server.session.samples.recording import Recordings
 from deixis_server.session.transcript import transcript
 from deixis_server.storage import consents
 from tests.support.processes import stream_of
@@ -174,7 +174,7 @@ def test_untagged_names_repeats_and_unknown_speakers_are_in_neither_text_nor_sou
     study.work()
     study.consent("unknown")
     study.tag(second, 0.25, 0.35)
-    tags.judge_name(study.database, tour, "JAVA", is_personal=False)
+    personal_ranges.judge_name(study.database, tour, "JAVA", is_personal=False)
     files = freeze(study, tmp_path / "v", sessions=study.ids[:2], streams=True)
     assert [each["text"] for each in files.json("utterances.json")] == [
         "Did [personal] see Java here",

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 import soundfile
 
-from deixis_server.evaluation.benchmark import Selection, Source
+from deixis_server.experiments.grounding.benchmark import Selection, Source
 from deixis_server.storage import releases, schema, transcripts
 from deixis_server.storage.sessions import Participant
 from tests.support import lab, studies

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deixis.errors import ConflictError, NotFoundError
-from deixis_server.releases import choosing, questions, starter, unpacking
-from deixis_server.releases.request import ReleaseRequest
-from deixis_server.releases.splits import split
+from deixis_server.datasets.releases import datasheet, selection, starter, unpack
+from deixis_server.datasets.releases.request import ReleaseRequest
+from deixis_server.datasets.releases.splits import split
 from deixis_server.storage import consents, releases, speech_jobs
 from deixis_server.storage.database import Database
 from deixis_server.storage.sessions import Participant
@@ -27,8 +27,8 @@ def report(study, name):
 
 def chosen(study, **request):
     with study.database.read() as tx:
-        found = choosing.choose(tx, ReleaseRequest(name="v", **request))
-        choosing.refuse_unready(tx, found.sessions)
+        found = selection.choose(tx, ReleaseRequest(name="v", **request))
+        selection.refuse_unready(tx, found.sessions)
     return [study.ids.index(each.id) for each in found.sessions]
 
 
@@ -51,7 +51,7 @@ def test_the_command_tells_lists_and_fetches_what_no_correction_changes(publishe
 
     again = published.run("release", "étude-v1", "--fetch", "--out", "copies/2", "--json")
     told, copy = json.loads(again.stdout), published.folder.parent / "copies/2"
-    assert unpacking.checksums(copy) == unpacking.checksums(published.folder)
+    assert unpack.checksums(copy) == unpack.checksums(published.folder)
     assert [each.name for each in copy.parent.iterdir()] == ["2"]
     assert told["key"]["recording001"] == published.study.ids[0]
     assert told["key"]["person002"] == PEOPLE[1]
@@ -209,8 +209,8 @@ def test_the_starter_pack_is_cut_down_to_its_limit(study, tmp_path, monkeypatch)
 
 
 def test_the_template_asks_every_question():
-    asked = ReleaseRequest(name="v", datasheet=(blank := tomllib.loads(questions.template())))
-    assert (tuple(blank), asked.datasheet) == (questions.KEYS, {})
+    asked = ReleaseRequest(name="v", datasheet=(blank := tomllib.loads(datasheet.template())))
+    assert (tuple(blank), asked.datasheet) == (datasheet.KEYS, {})
 
 
 @given(st.lists(st.sets(st.sampled_from("abcdefghijklmnop"), min_size=1, max_size=2), min_size=1))

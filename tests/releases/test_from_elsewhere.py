@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 import soundfile
 
-from deixis_server.exports.archive import archive
-from deixis_server.imports.restoring import restore
+from deixis_server.datasets.imports.restore import restore
+from deixis_server.formats.session_zip.writer import archive
 from deixis_server.session.model import Sessions
 from deixis_server.storage import sessions, speech_jobs
 from deixis_server.storage.sessions import Participant

@@ -5,8 +5,9 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from deixis_server.capture.recordings import Recordings
-from deixis_server.privacy import recalls, tags
+from deixis_server.datasets.releases import recalls
+from deixis_server.session import personal_ranges
+from deixis_server.session.samples.recording import Recordings
 from deixis_server.storage import releases
 from tests.support.processes import TOKEN, deixis, until
 from tests.support.studies import PEOPLE, Files, freeze
@@ -56,7 +57,9 @@ def test_a_later_tag_lists_just_the_releases_that_show_what_it_covers(study, tmp
     assert "text holds what has since been tagged as personal, at 4.8 s of 'Zelda" in recall.message
 
     recording = Recordings(study.database).open(tour)
-    tags.remove(recording, next(each.id for each in tags.listed(recording) if each.start == 4.8))
+    personal_ranges.remove(
+        recording, next(each.id for each in personal_ranges.listed(recording) if each.start == 4.8)
+    )
     recalls.mark_recalled(study.database, lambda _: None, "sound")
     assert due(study) == {}
 

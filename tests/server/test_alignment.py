@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 from deixis.errors import BadInputError, UnavailableError
 from deixis.ltc.encoder import LtcEncoder
 from deixis.timecode import RATES, Label
+from deixis_server.annotation.speech import ctc_alignment, file_alignment, spelling, word_times
+from deixis_server.annotation.speech.aligner import Aligner
+from deixis_server.annotation.speech.file_transcription import read_channels
+from deixis_server.annotation.speech.text_files import read_text
 from deixis_server.settings import Settings
-from deixis_server.speech import ctc, file_alignment, spelling, word_times
-from deixis_server.speech.aligner import Aligner
-from deixis_server.speech.files import read_channels
-from deixis_server.speech.texts import read_text
 from tests.support import speech
 from tests.support.commands import deixis_in_process
 from tests.support.processes import deixis, free_port
@@ -246,7 +246,7 @@ def test_the_command_names_bad_input_in_one_line(tmp_path, arguments, cause):
 def test_any_words_in_any_frames_get_times_in_order(words, frames):
     random = np.random.default_rng(frames)
     scores = np.log(random.dirichlet(np.full(5, 0.1), frames) + 1e-20).astype(np.float32)
-    spans = ctc.locate(scores, words)
+    spans = ctc_alignment.locate(scores, words)
     audio = random.normal(size=frames * 320).astype(np.float32)
     heard = [(span.first_frame / 50, span.end_frame / 50) for span in spans if span]
     widened = iter(word_times.widen(heard, audio))

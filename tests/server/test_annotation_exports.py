@@ -16,10 +16,12 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from deixis.errors import ConflictError
-from deixis_server.exports.formats import coco, elan, textgrid
-from deixis_server.imports import transcripts as importing
-from deixis_server.references.labels import Reference, Topic, Utterance
-from deixis_server.references.nouns import Reading
+from deixis_server.annotation.references.labels import Reference, Topic, Utterance
+from deixis_server.annotation.references.models import Reading
+from deixis_server.datasets.imports import transcripts as importing
+from deixis_server.formats import coco
+from deixis_server.formats.elan import writer as elan_writer
+from deixis_server.formats.textgrid import writer as textgrid_writer
 from deixis_server.session.model import Session
 from deixis_server.session.transcript import transcript
 from deixis_server.storage import alignments, transcripts, utterances
@@ -163,12 +165,14 @@ def written(module, scene, folder):
 
 @pytest.fixture(scope="module")
 def eaf(scene, tmp_path_factory):
-    return written(elan, scene, tmp_path_factory.mktemp("elan")) / "Kuche-1-take1.eaf"
+    return written(elan_writer, scene, tmp_path_factory.mktemp("elan")) / "Kuche-1-take1.eaf"
 
 
 @pytest.fixture(scope="module")
 def grid(scene, tmp_path_factory):
-    return written(textgrid, scene, tmp_path_factory.mktemp("praat")) / "Kuche-1-take1.TextGrid"
+    return (
+        written(textgrid_writer, scene, tmp_path_factory.mktemp("praat")) / "Kuche-1-take1.TextGrid"
+    )
 
 
 def by_speach(path):
@@ -299,7 +303,7 @@ def test_an_export_imports_into_another_session(export, sqlite):
     assert [word.estimated for word in segments[1].words] == [False, True, False]
 
 
-@pytest.mark.parametrize("module", [elan, textgrid, coco])
+@pytest.mark.parametrize("module", [elan_writer, textgrid_writer, coco])
 def test_a_session_with_nothing_for_the_format_is_refused(sqlite, tmp_path, module):
     bench = Bench(sqlite)
     bench.add_agent()

@@ -9,11 +9,11 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from deixis_server.annotation import corrections, links, planning
-from deixis_server.edits import Edit, StaleEditError
-from deixis_server.jobs.correction import Correction
+from deixis_server.annotation.label_studio import links, transcript_planning, transcript_revisions
+from deixis_server.jobs.label_studio_sync import Correction
 from deixis_server.settings import Settings
 from deixis_server.storage import services, tasks, transcripts
+from deixis_server.storage.edit_conflicts import Edit, StaleEditError
 from deixis_server.storage.transcripts import Chunk, Revision, Source
 from tests.server.test_label_studio import TEXTS, lab, new_lab  # noqa: F401
 from tests.server.test_transcript_import import respell, segments, take, unsent
@@ -50,12 +50,12 @@ class Desk:
             for n, result in enumerate(results, 1)
         ]
         with self.recording.database.write() as tx:
-            corrections.apply(tx, self.task, made, RATE_HZ, ["main"])
+            transcript_revisions.apply(tx, self.task, made, RATE_HZ, ["main"])
             return tasks.get(tx, self.task.id).state
 
     def settle(self, annotation, edit=None):
         with self.recording.database.write() as tx:
-            corrections.settle(tx, self.task.id, annotation, edit)
+            transcript_revisions.settle(tx, self.task.id, annotation, edit)
 
     def said(self):
         return [(each.text, each.corrected) for each in segments(self.recording)]
@@ -133,7 +133,7 @@ def test_the_clips_of_a_microphone_hold_all_of_its_sound_once(sqlite):
             for span in zip(edges[::2], edges[1::2], strict=True):
                 heard = Revision(*span, "speech", "main", "so", "model", "m")
                 transcripts.add_chunk(tx, Chunk(str(span), main, str(span), (heard,)))
-            planning.plan_tasks(tx, recording)
+            transcript_planning.plan_tasks(tx, recording)
     waiting = unsent(recording)
     with sqlite.read() as tx:
         worded = [bool(transcripts.of_task(tx, task.id)) for task in waiting]

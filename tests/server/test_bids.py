@@ -14,8 +14,11 @@ from scipy.spatial.transform import Rotation
 
 from deixis.errors import ConflictError
 from deixis_agents.gloves.hands import NODES
-from deixis_server.exports.formats import bids, bvh, bwf, c3d
-from deixis_server.exports.motion.subjects import label
+from deixis_server.formats.bids import writer as bids_writer
+from deixis_server.formats.bids.subjects import label
+from deixis_server.formats.bvh import writer as bvh_writer
+from deixis_server.formats.c3d import writer as c3d_writer
+from deixis_server.formats.wav import bwf_writer
 from tests.support import heads, moving
 from tests.support.bench import UNIX_NS, Bench
 from tests.support.lab import Headset, Mocap
@@ -49,7 +52,7 @@ def take(tmp_path_factory):
         glove.fields["wearer"], headset.eyes_open = "main", False
         take.without(glove, 0.5)
         take.folder, take.headset = tmp_path_factory.mktemp("bids"), headset
-        take.finish(1).export(bids, take.folder)
+        take.finish(1).export(bids_writer, take.folder)
         return take
 
 
@@ -196,7 +199,7 @@ def test_a_calibrated_headset_is_in_the_mocap_frame_too(sqlite, tmp_path):
     bench.add_agent("quest", Headset(late_ms=30))
     bench.calibrate(7)
     take = Take(bench, after_s=0).finish(1)
-    take.export(bids, tmp_path)
+    take.export(bids_writer, tmp_path)
 
     head, gaze = (System(tmp_path, "main", name) for name in ("head", "gaze"))
     truth = heads.head_at(take.zero_s + head.time_s) @ heads.OFFSET
@@ -214,12 +217,12 @@ def test_a_skeleton_that_repeats_its_pose_is_said_to_be_frozen(sqlite, tmp_path)
         skeleton.values = lambda time_s: moves(0 * time_s)
         bench.run(still_s)
         skeleton.values = moves
-    take.finish(0.5).export(bids, tmp_path / "bids")
+    take.finish(0.5).export(bids_writer, tmp_path / "bids")
 
     events = table(System(tmp_path / "bids", "unassigned", "skeleton").beside("events.tsv"))
     assert list(events.trial_type) == ["frozen", "frozen"]
     assert np.allclose(events[["onset", "duration"]], [(1, 0.5), (2.5, 11)], atol=0.04)
-    (file,) = take.export(bvh, tmp_path / "bvh")["files"]
+    (file,) = take.export(bvh_writer, tmp_path / "bvh")["files"]
     assert np.allclose(file["frozen_s"], [(1, 1.5), (2.5, 13.5)], atol=0.04)
 
 
@@ -229,7 +232,7 @@ def test_a_glove_that_changes_hands_is_filed_with_each_wearer_in_turn(sqlite, tm
     take = Take(bench)
     bench.run(1)
     glove.fields["wearer"] = "interlocutor"
-    take.finish(1).export(bids, tmp_path)
+    take.finish(1).export(bids_writer, tmp_path)
 
     for wearer, worn_s in (("main", (0, 1)), ("interlocutor", (1, 2))):
         system = System(tmp_path, wearer, "handleft")
@@ -244,7 +247,7 @@ def test_labels_keep_apart_what_ascii_cannot():
     assert all(each.isascii() and each.isalnum() and len(each) <= 30 for each in labels)
 
 
-@pytest.mark.parametrize("module", [bids, bvh, bwf, c3d])
+@pytest.mark.parametrize("module", [bids_writer, bvh_writer, bwf_writer, c3d_writer])
 def test_a_session_whose_devices_sent_nothing_has_nothing_to_export(sqlite, tmp_path, module):
     bench = Bench(sqlite)
     studio = bench.add_agent("mocap", Studio()).device

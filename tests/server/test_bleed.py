@@ -9,7 +9,7 @@ import soundfile
 
 from deixis.ltc.encoder import LtcEncoder
 from deixis.timecode import RATES, Label
-from deixis_server.speech import chunking, files
+from deixis_server.annotation.speech import file_transcription, segmentation
 from deixis_server.storage import transcripts
 from tests.support import speech
 from tests.support.bench import Bench, Playback
@@ -41,7 +41,9 @@ def turns():
 def chunks_of(microphones, transcriber):
     channels = dict(enumerate(microphones.T, 1))
     return [
-        transcriber.find_speech(files.own_voice(channels, number, transcriber.find_speech))
+        transcriber.find_speech(
+            file_transcription.own_voice(channels, number, transcriber.find_speech)
+        )
         for number in channels
     ]
 
@@ -84,7 +86,7 @@ def test_no_word_goes_to_the_wrong_speaker_and_overlap_keeps_both(transcriber, r
         for name, tier in (("acoustic_corpus", "word"), ("cold_corpus", "words"))
     ]
     channels = dict(enumerate(speech.lapels(voices, **ROOMS[room]).T, 1))
-    segments = files.transcribe(channels, transcriber, lambda _: None).segments
+    segments = file_transcription.transcribe(channels, transcriber, lambda _: None).segments
     written = [speech.words(" ".join(s.text for s in segments if s.channel == n)) for n in (1, 2)]
     rate = jiwer.wer(list(map(" ".join, said)), list(map(" ".join, written)))
     with capsys.disabled():
@@ -104,7 +106,7 @@ def test_microphones_without_bleed_and_beside_timecode_are_untouched(transcriber
     timecode = LtcEncoder(RATES["25"], Label(1, 0, 0, 0), RATE_HZ).render(0, len(turns[0]))
     channels = {1: timecode, 2: turns[0] + timecode / 100, 3: turns[1]}
     for number in (2, 3):
-        voice = files.own_voice(channels, number, transcriber.find_speech)
+        voice = file_transcription.own_voice(channels, number, transcriber.find_speech)
         assert np.array_equal(voice, channels[number])
 
 
@@ -121,9 +123,9 @@ def test_a_second_microphone_is_not_taken_for_a_copy_of_the_first(tmp_path):
 def test_a_chosen_channel_is_cleaned_too_unless_its_bleed_is_wanted(transcriber, tmp_path):
     voices = [speech.voice(3), speech.voice(3, ("mary.wav", 0, 1.8, 0.5))]
     soundfile.write(tmp_path / "a.wav", speech.lapels(voices, -15), RATE_HZ)
-    channels = files.read_with_neighbours(tmp_path / "a.wav", 1)
+    channels = file_transcription.read_with_neighbours(tmp_path / "a.wav", 1)
     cleaned, kept = (
-        files.transcribe(channels, transcriber, lambda _: None, 1, keep_bleed).segments
+        file_transcription.transcribe(channels, transcriber, lambda _: None, 1, keep_bleed).segments
         for keep_bleed in (False, True)
     )
     assert (cleaned, [segment.channel for segment in kept]) == ([], [1])
@@ -144,7 +146,7 @@ def test_a_sessions_microphones_are_cleaned_on_one_card_or_two(sqlite, transcrib
         bench.add_agent("b", late, offset_s=5)
     session = bench.start()
     bench.run(25, steps_per_commit=10)
-    chunking.find_chunks(bench.finish(session), transcriber, lambda *_: None)
+    segmentation.find_chunks(bench.finish(session), transcriber, lambda *_: None)
     with sqlite.read() as tx:
         found = [chunk.current for chunk in transcripts.of_session(tx, session)]
     rates_hz = {"main": RATE_HZ, "interlocutor": RATE_HZ * (3 if cards == 2 else 1)}

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from deixis.errors import ConflictError
 from deixis_agents.gloves.hands import NODES
 from deixis_agents.simulators import body
-from deixis_server.exports.formats import bvh
+from deixis_server.formats.bvh import writer as bvh_writer
 from tests.support import moving
 from tests.support.bench import Bench
 from tests.support.moving import BONES, Studio, Take
@@ -52,7 +52,7 @@ def motion_of(path):
 def test_joints_are_where_they_were_at_each_frames_time(bench, tmp_path, up_axis, bone_space):
     bench.add_agent("mocap", Studio(up_axis=up_axis, bone_space=bone_space), ppm=80)
     take = Take(bench).finish(5.5)
-    about = take.export(bvh, tmp_path / "out")
+    about = take.export(bvh_writer, tmp_path / "out")
 
     (file,) = about["files"]
     path = tmp_path / "out" / file["file"]
@@ -86,7 +86,7 @@ def test_frames_without_a_pose_are_held_and_listed(bench, tmp_path):
     take.without(studio, 1)
     bench.run(0.5)
     studio.spoil = lambda poses: poses.fill(0)
-    (file,) = take.finish(0.5).export(bvh, tmp_path)["files"]
+    (file,) = take.finish(0.5).export(bvh_writer, tmp_path)["files"]
 
     late, silent, lost = file["held_frames"]
     assert np.allclose([late, silent, lost], [(0, 120), (540, 660), (720, 779)], atol=1)
@@ -105,7 +105,7 @@ def test_a_bone_sent_with_no_rotation_turns_with_its_parent(bench, tmp_path, bon
     studio = bench.add_agent("mocap", Studio(bone_space=bone_space)).device
     studio.spoil = lambda poses: poses[:, BONES.index("LToe"), 3:].fill(0)
     take = Take(bench).finish(1)
-    (file,) = take.export(bvh, tmp_path)["files"]
+    (file,) = take.export(bvh_writer, tmp_path)["files"]
 
     time_s, places_m = posed(tmp_path / file["file"], range(0, 120, 10))
     assert off_mm(places_m, moving.dancer(take.zero_s + time_s)) < 1
@@ -119,7 +119,7 @@ def test_odd_names_stay_apart_and_a_changed_skeleton_gets_a_second_file(bench, t
     take = Take(bench)
     bench.run(1)
     studio.bone_names = BONES[:13]
-    first, second = take.finish(1).export(bvh, tmp_path)["files"]
+    first, second = take.finish(1).export(bvh_writer, tmp_path)["files"]
 
     assert first["file"] == "mocap-skeleton-Asa.bvh"
     assert second["file"] == "mocap-skeleton-Asa-2.bvh"
@@ -137,7 +137,7 @@ def test_a_glove_is_on_its_wearers_wrist_or_else_in_its_own_frame(bench, tmp_pat
     take = Take(bench)
     bench.run(1)
     glove.fields["wearer"] = "main"
-    file = take.finish(1).export(bvh, tmp_path)["files"][0]
+    file = take.finish(1).export(bvh_writer, tmp_path)["files"][0]
 
     assert (len(file["stream_ids"]), file["rate_hz"]) == (2, "90")
     assert file["coordinate_frame"].startswith("motive" if on_a_body else "glove")
@@ -150,7 +150,7 @@ def test_a_glove_is_on_its_wearers_wrist_or_else_in_its_own_frame(bench, tmp_pat
 def test_several_roots_and_a_loop_of_parents_hang_from_one_origin(bench, tmp_path):
     bench.add_agent("mocap", moving.loose_bones("global"))
     take = Take(bench).finish(1)
-    (file,) = take.export(bvh, tmp_path)["files"]
+    (file,) = take.export(bvh_writer, tmp_path)["files"]
     time_s, places_m = posed(tmp_path / file["file"], range(60), BONES[:3])
     assert off_mm(places_m, moving.dancer(take.zero_s + time_s)[:, :3]) < 1
 
@@ -158,4 +158,4 @@ def test_several_roots_and_a_loop_of_parents_hang_from_one_origin(bench, tmp_pat
 def test_bones_of_unknown_meaning_are_refused_with_the_cause(bench, tmp_path):
     bench.add_agent("mocap", moving.loose_bones(None))
     with pytest.raises(ConflictError, match=r"skeleton/loose: It is not known whether its bones"):
-        Take(bench).finish(1).export(bvh, tmp_path)
+        Take(bench).finish(1).export(bvh_writer, tmp_path)

@@ -7,9 +7,9 @@ from wavinfo import WavInfoReader
 
 from deixis.errors import ConflictError
 from deixis.timecode import Label
-from deixis_server.exports.formats import bwf
-from deixis_server.exports.motion.slate import Slate
-from deixis_server.exports.motion.wave_file import Wave
+from deixis_server.formats.wav import bwf_writer
+from deixis_server.formats.wav.bext import Slate
+from deixis_server.formats.wav.riff import Wave
 from tests.support.bench import Bench, Playback
 from tests.support.lab import Card, Generator, Midi
 from tests.support.moving import Take
@@ -38,7 +38,7 @@ def test_clicks_keep_their_times_on_a_drifting_card_and_across_a_gap(bench, tmp_
     take.without(card, 1)
     bench.run(14)
     take.without(card, 1)
-    (file,) = take.finish(4).export(bwf, tmp_path)["files"]
+    (file,) = take.finish(4).export(bwf_writer, tmp_path)["files"]
 
     samples, rate_hz = soundfile.read(tmp_path / "audio-microphones.wav")
     assert (rate_hz, samples.shape) == (16_000, (320_000, 2))
@@ -84,7 +84,7 @@ def at_48_khz(bench, rate, label):
 )
 def test_the_time_reference_is_that_of_a_real_recorder(bench, tmp_path, name, rate, label):
     theirs = WavInfoReader(real(f"bwf/{name}"))
-    (file,) = at_48_khz(bench, rate, label).export(bwf, tmp_path)["files"]
+    (file,) = at_48_khz(bench, rate, label).export(bwf_writer, tmp_path)["files"]
 
     ours = WavInfoReader(tmp_path / file["file"])
     assert ours.bext.time_reference == pytest.approx(theirs.bext.time_reference, abs=10)
@@ -106,7 +106,7 @@ def test_the_time_reference_is_that_of_a_real_recorder(bench, tmp_path, name, ra
     ],
 )
 def test_the_time_reference_counts_true_samples(bench, tmp_path, rate, label, frames, flag):
-    (file,) = at_48_khz(bench, rate, label).export(bwf, tmp_path)["files"]
+    (file,) = at_48_khz(bench, rate, label).export(bwf_writer, tmp_path)["files"]
     info = WavInfoReader(tmp_path / file["file"])
     assert info.bext.time_reference == pytest.approx(frames * 1601.6, abs=10)
     assert (speed(info)["TIMECODE_RATE"], speed(info)["TIMECODE_FLAG"]) == ("30000/1001", flag)
@@ -123,7 +123,7 @@ def test_late_timecode_is_counted_back_and_only_a_jump_is_called_one(bench, tmp_
         bench.run(2)
     generator.on = True
     generator.jam(jam)
-    (file,) = take.finish(2).export(bwf, tmp_path)["files"]
+    (file,) = take.finish(2).export(bwf_writer, tmp_path)["files"]
 
     info = WavInfoReader(tmp_path / file["file"])
     assert info.bext.time_reference / 16_000 == pytest.approx(36_000 + take.zero_s, abs=3e-4)
@@ -136,7 +136,7 @@ def test_loud_sound_does_not_wrap_and_each_card_has_a_file(bench, tmp_path, dtyp
     scale = 2 if dtype == "float32" else 2**31 - 256
     for name in ("a.b", "a-B"):
         bench.add_agent(name, Playback((scale * square).astype(dtype), 8001, ("main",), ppm=300))
-    files = Take(bench).finish(1).export(bwf, tmp_path)["files"]
+    files = Take(bench).finish(1).export(bwf_writer, tmp_path)["files"]
 
     assert [each["file"] for each in files] == ["a-B-microphones.wav", "a-b-microphones-2.wav"]
     path = tmp_path / files[1]["file"]
@@ -177,4 +177,4 @@ def test_the_silence_under_an_imported_transcript_is_no_recording(bench, tmp_pat
     anchor.description = anchor.description.model_copy(update={"name": "silence"})
     bench.add_agent("transcript", anchor)
     with pytest.raises(ConflictError, match="has no audio"):
-        Take(bench).finish(1).export(bwf, tmp_path)
+        Take(bench).finish(1).export(bwf_writer, tmp_path)

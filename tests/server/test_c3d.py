@@ -10,8 +10,8 @@ import pytest
 
 from deixis.errors import UnavailableError
 from deixis_agents.gloves.hands import NODES
-from deixis_server.exports.formats import c3d as export
-from deixis_server.exports.motion import c3d_file
+from deixis_server.formats.c3d import parameters
+from deixis_server.formats.c3d import writer as export
 from tests.support import moving
 from tests.support.bench import Bench
 from tests.support.lab import Generator, Midi
@@ -164,7 +164,9 @@ def test_writing_a_part_leaves_no_memory_behind(bench, tmp_path):
     recording, values_m = Take(bench).finish(1).scene.recording, np.ones((2000, 100, 3))
     labels = dict.fromkeys(map(str, range(100)), "")
     tracemalloc.start()
-    c3d_file.write_c3d(tmp_path / "a.c3d", recording, Fraction(120), range(2000), labels, values_m)
+    parameters.write_c3d(
+        tmp_path / "a.c3d", recording, Fraction(120), range(2000), labels, values_m
+    )
     kept_bytes, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert kept_bytes < 10**6
@@ -188,6 +190,6 @@ def test_many_points_and_markers_with_long_names_keep_within_the_limits(bench, t
 
 
 def test_without_ezc3d_it_says_what_else_to_ask_for(monkeypatch, tmp_path):
-    monkeypatch.setattr(c3d_file, "find_spec", lambda name: None)
+    monkeypatch.setattr(parameters, "find_spec", lambda name: None)
     with pytest.raises(UnavailableError, match=r"needs ezc3d.*bvh"):
         export.write(None, tmp_path, print)

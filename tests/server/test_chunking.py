@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from deixis_server.annotation import planning
-from deixis_server.annotation.payload import Payloads
+from deixis_server.annotation.label_studio import transcript_planning
+from deixis_server.annotation.label_studio.transcript_payload import Payloads
+from deixis_server.annotation.speech import segmentation
 from deixis_server.session.transcript import transcript
-from deixis_server.speech import chunking
 from deixis_server.storage import tasks
 from tests.support import speech
 from tests.support.bench import Playback
@@ -16,11 +16,11 @@ from tests.tiers import postgres_first
 
 def transcribe(bench, session, transcriber):
     recording = bench.open(session)
-    chunking.find_chunks(recording, transcriber, lambda *_: None)
-    while chunking.recognise_next(recording, transcriber, lambda *_: None):
+    segmentation.find_chunks(recording, transcriber, lambda *_: None)
+    while segmentation.recognise_next(recording, transcriber, lambda *_: None):
         pass
     with bench.database.write() as tx:
-        planning.plan_tasks(tx, recording)
+        transcript_planning.plan_tasks(tx, recording)
         return tasks.of_session(tx, session)
 
 
@@ -71,13 +71,13 @@ def test_late_audio_adds_chunks_and_leaves_the_others_alone(bench, transcriber):
 
 def test_tasks_are_short_and_their_clips_never_overlap():
     chunks = [(5, 20), (22, 40), (40, 50), (52, 60), (64, 70), (200, 320), (325, 440), (445, 560)]
-    assert planning.group(chunks, (0, 565), rate_hz=10) == [
+    assert transcript_planning.group(chunks, (0, 565), rate_hz=10) == [
         ((0, 62), range(4)),
         ((62, 80), range(4, 5)),
         ((190, 442), range(5, 7)),
         ((442, 565), range(7, 8)),
     ]
-    assert planning.group([], (0, 10), rate_hz=10) == []
+    assert transcript_planning.group([], (0, 10), rate_hz=10) == []
 
 
 @pytest.mark.model

@@ -18,7 +18,9 @@ from mcap_protobuf.decoder import DecoderFactory
 from scipy.spatial.transform import Rotation
 
 from deixis.errors import ConflictError
-from deixis_server.exports.formats import mcap, mcap_room, xdf
+from deixis_server.formats.mcap import room as mcap_room
+from deixis_server.formats.mcap import writer as mcap_writer
+from deixis_server.formats.xdf import writer as xdf_writer
 from deixis_server.session.model import Session
 from deixis_server.session.sync_report import sync_report
 from deixis_server.session.transcript import transcript
@@ -45,7 +47,10 @@ def written(module, scene, folder):
 
 def exported(bench, session_id, folder, **more):
     scene = finished(bench, session_id)
-    files = {each: written(m, scene, folder / each) for each, m in (("xdf", xdf), ("mcap", mcap))}
+    files = {
+        each: written(m, scene, folder / each)
+        for each, m in (("xdf", xdf_writer), ("mcap", mcap_writer))
+    }
     return SimpleNamespace(bench=bench, id=session_id, recording=scene.recording, **files, **more)
 
 
@@ -234,7 +239,7 @@ def test_mcap_draws_the_most_detailed_objects_of_a_heavy_room_as_boxes(demo, tmp
 
     whole = triangles(demo.mcap)
     monkeypatch.setattr(mcap_room, "_MOST_TRIANGLES", sum(whole.values()) - 1)
-    lighter = triangles(written(mcap, finished(demo.bench, demo.id), tmp_path / "light"))
+    lighter = triangles(written(mcap_writer, finished(demo.bench, demo.id), tmp_path / "light"))
     assert [(whole[n], lighter[n]) for n in whole if whole[n] != lighter[n]] == [
         (max(whole.values()), 12)
     ]
@@ -323,7 +328,7 @@ def test_memory_does_not_grow_with_length_and_an_empty_session_is_refused(sqlite
         session_id = bench.start()
         bench.run(length_s, steps_per_commit=50)
         scenes.append(finished(bench, session_id))
-    for module in (xdf, mcap):
+    for module in (xdf_writer, mcap_writer):
         with pytest.raises(ConflictError, match="no streams"):
             module.write(Session(empty.recording), tmp_path, lambda *_: None)
         peaks = []

@@ -13,12 +13,12 @@ import sqlalchemy as sa
 
 from deixis import Client
 from deixis.streams import StreamDescription
-from deixis_server.capture.recordings import Recordings, concatenate
-from deixis_server.exports.archive import archive
-from deixis_server.imports.restoring import restore
-from deixis_server.operations.verification import verify
-from deixis_server.review.preparing import Preparer
+from deixis_server.admin.verification import verify
+from deixis_server.datasets.imports.restore import restore
+from deixis_server.formats.session_zip.writer import archive
 from deixis_server.session.model import Session, Sessions
+from deixis_server.session.review.precompute import Preparer
+from deixis_server.session.samples.recording import Recordings, concatenate
 from deixis_server.storage import schema, sessions, snapshots, streams
 from deixis_server.storage.database import Database
 from tests.support.bench import Bench, Counter, Playback

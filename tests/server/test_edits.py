@@ -7,13 +7,13 @@ import pytest
 
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, ConflictError
-from deixis_server.capture.control import Control
-from deixis_server.capture.presses import NewMarker, Press, PressFiles
-from deixis_server.edits import Edit, StaleEditError
-from deixis_server.privacy import people
-from deixis_server.review.checklist import NewPlan, checklist, forget_plan, save_plan
-from deixis_server.scenes.library import Library, RoomAmendment
+from deixis_server.datasets.privacy import participants
+from deixis_server.recording.control import Control
+from deixis_server.recording.journal import NewMarker, Press, PressFiles
+from deixis_server.scenes.rooms.library import Library, RoomAmendment
+from deixis_server.session.review.study_plan import NewPlan, checklist, forget_plan, save_plan
 from deixis_server.storage import rooms
+from deixis_server.storage.edit_conflicts import Edit, StaleEditError
 from tests.support.bench import Bench
 from tests.support.staged import hall, two_people
 
@@ -95,8 +95,8 @@ def test_a_stale_correction_of_wearers_is_refused(sqlite):
 
 def test_a_consent_keeps_what_is_left_out_and_one_of_many_editors_wins(database):
     def record(**fields):
-        people.record_consent(database, "P1", people.ConsentEdit(**fields))
-        return people.listed(database)[0].consent.model_dump()
+        participants.record_consent(database, "P1", participants.ConsentEdit(**fields))
+        return participants.listed(database)[0].consent.model_dump()
 
     with pytest.raises(BadInputError, match="no consent yet"):
         record(note="form 2")

@@ -14,8 +14,8 @@ from scipy.io import wavfile
 
 from deixis_agents.natnet.packets import Identity
 from deixis_agents.natnet.recorder import Recorder
-from deixis_server.exports.archive import archive
-from deixis_server.exports.npz import npz
+from deixis_server.formats.npz import npz
+from deixis_server.formats.session_zip.writer import archive
 from deixis_server.session.model import Session
 from deixis_server.storage.database import Database
 from tests.support.bench import Bench, Counter, Playback

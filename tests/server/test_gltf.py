@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 from deixis.errors import BadInputError
-from deixis_server.scenes import builtin
-from deixis_server.scenes.camera import Camera
-from deixis_server.scenes.files import open_room
+from deixis_server.scenes.rendering import builtin
+from deixis_server.scenes.rendering.camera import Camera
+from deixis_server.scenes.rooms.files import open_room
 
 # A square that faces +z: corners, their places in the texture, and two triangles.
 ARRAYS = (

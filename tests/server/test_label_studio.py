@@ -12,10 +12,10 @@ import soundfile
 from label_studio_sdk.label_interface import LabelInterface
 
 from deixis.errors import UnavailableError
-from deixis_server.annotation import form, planning
-from deixis_server.annotation.exchange import Exchange
-from deixis_server.annotation.label_studio import LabelStudio
-from deixis_server.overview import list_tasks
+from deixis_server.annotation.label_studio import transcript_form, transcript_planning
+from deixis_server.annotation.label_studio.client import LabelStudio
+from deixis_server.annotation.label_studio.transcript_exchange import Exchange
+from deixis_server.annotation.progress import list_tasks
 from deixis_server.session.transcript import transcript
 from deixis_server.storage import speech_jobs, transcripts
 from deixis_server.storage.database import Database
@@ -57,7 +57,7 @@ class Lab:
                 transcripts.add_chunk(
                     tx, Chunk(f"{self.session}{number}", source, f"r{number}", (revision,))
                 )
-            planning.plan_tasks(tx, recording)
+            transcript_planning.plan_tasks(tx, recording)
             speech_jobs.queue(tx, self.session, recording.session.revision)
             speech_jobs.finish(tx, self.session)
         self.remote = LabelStudio(label_studio.url, label_studio.token)
@@ -152,7 +152,10 @@ def test_tasks_arrive_once_with_predictions_that_fit_the_form(lab):
     assert second["data"]["context"].splitlines()[1:] == ["main: yeah", "main: [region 1]"]
     prediction = lab.annotator.prefill(first)
     assert (
-        LabelInterface(form.LABEL_CONFIG).validate_prediction(prediction, return_errors=True) == []
+        LabelInterface(transcript_form.LABEL_CONFIG).validate_prediction(
+            prediction, return_errors=True
+        )
+        == []
     )
     assert prediction["result"] == [
         part

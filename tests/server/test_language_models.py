@@ -9,11 +9,11 @@ import pytest
 from pydantic import BaseModel
 
 from deixis.errors import BadInputError, UnavailableError
-from deixis_server.language_models.client import LanguageModel
-from deixis_server.language_models.endpoint import RETRIES, api_url
-from deixis_server.language_models.replies import BadReplyError, Reply, parse_json
-from deixis_server.references import reading
-from deixis_server.references.phrases import FINDER
+from deixis_server.annotation.language_models.client import LanguageModel
+from deixis_server.annotation.language_models.endpoint import RETRIES, api_url
+from deixis_server.annotation.language_models.replies import BadReplyError, Reply, parse_json
+from deixis_server.annotation.references import phrase_finder
+from deixis_server.annotation.references.phrases import FINDER
 from deixis_server.settings import Settings
 from tests.support.endpoints import (
     SMALL_MODEL,
@@ -284,8 +284,8 @@ def test_a_real_endpoint(processes, tmp_path, monkeypatch):
     assert model.complete(story, max_tokens=5).cached
 
     # No answer fits in so few tokens.
-    monkeypatch.setattr(reading, "MAX_TOKENS", 2)
-    read = reading.Reader(settings).read("Look at the sofa.")
+    monkeypatch.setattr(phrase_finder, "MAX_TOKENS", 2)
+    read = phrase_finder.Reader(settings).read("Look at the sofa.")
     assert (read.author_kind, read.author) == ("rule", FINDER)
     assert read.notes[0].startswith(f"{SMALL_MODEL} gave no usable reply")
 

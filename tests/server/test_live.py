@@ -6,9 +6,9 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from deixis_server.annotation.planning import plan_tasks
-from deixis_server.jobs.live import ROUND_S, LiveTranscription
-from deixis_server.speech import chunking
+from deixis_server.annotation.label_studio.transcript_planning import plan_tasks
+from deixis_server.annotation.speech import segmentation
+from deixis_server.jobs.live_transcription import ROUND_S, LiveTranscription
 from deixis_server.storage import tasks, transcripts
 from tests.support import speech
 from tests.support.bench import Bench, Playback
@@ -53,8 +53,8 @@ class Take:
 
     def stop_and_finish(self):
         recording, scribe = self.bench.finish(self.session), Scribe()
-        chunking.find_chunks(recording, scribe, lambda *_: None)
-        while chunking.recognise_next(recording, scribe, lambda *_: None):
+        segmentation.find_chunks(recording, scribe, lambda *_: None)
+        while segmentation.recognise_next(recording, scribe, lambda *_: None):
             pass
         with self.bench.database.write() as tx:
             plan_tasks(tx, recording)

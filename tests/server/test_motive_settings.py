@@ -7,8 +7,12 @@ import numpy as np
 import pytest
 
 from deixis import Client
-from deixis_server.exports.formats import bids, bvh, c3d, mcap, xdf
-from deixis_server.scenes.library import Library
+from deixis_server.formats.bids import writer as bids_writer
+from deixis_server.formats.bvh import writer as bvh_writer
+from deixis_server.formats.c3d import writer as c3d_writer
+from deixis_server.formats.mcap import writer as mcap_writer
+from deixis_server.formats.xdf import writer as xdf_writer
+from deixis_server.scenes.rooms.library import Library
 from deixis_server.session.model import Session
 from deixis_server.storage.database import Database
 from tests.server.test_bids import System
@@ -84,12 +88,12 @@ def test_a_name_reads_the_whole_take(lab, rate):
 
 def test_exports_have_one_skeleton_that_never_leaps(lab, tmp_path):
     take = lab.take
-    files = take.export(bvh, tmp_path / "bvh")["files"]
+    files = take.export(bvh_writer, tmp_path / "bvh")["files"]
     (own,) = [each["file"] for each in files if "main" in each["file"]]
     time_s, places_m = posed(tmp_path / "bvh" / own, range(5, 590, 10))
     assert off_mm(places_m, moving.dancer(take.zero_s + time_s)) < 2
 
-    take.export(bids, tmp_path / "bids")
+    take.export(bids_writer, tmp_path / "bids")
     system = System(tmp_path / "bids", "main", "skeleton")
     places_m, seen = system.values("mocap", "POS"), system.time_s < 4.99
     assert len(places_m) == pytest.approx(720, abs=1)
@@ -98,7 +102,7 @@ def test_exports_have_one_skeleton_that_never_leaps(lab, tmp_path):
 
 def test_containers_have_every_sample_in_a_stream_that_states_its_settings(lab, tmp_path):
     take, name = lab.take, "mocap/skeleton/main_"
-    take.export(xdf, tmp_path)
+    take.export(xdf_writer, tmp_path)
     streams, _ = load_xdf(tmp_path / "session.xdf")
     own = [s for key, s in streams.items() if key.startswith(name) and "extras" not in key]
     told = [
@@ -107,7 +111,7 @@ def test_containers_have_every_sample_in_a_stream_that_states_its_settings(lab, 
     assert sorted(told) == [("global", "y up"), ("parent", "y up"), ("parent", "z up")]
     assert sum(len(each["time_stamps"]) for each in own) == pytest.approx(5.5 * 120, abs=1)
 
-    take.export(mcap, tmp_path)
+    take.export(mcap_writer, tmp_path)
     topics, _ = load_mcap(tmp_path / "session.mcap")
     own = [each for key, each in topics.items() if name in key and key.endswith("/poses")]
     time_s = np.concatenate([time_ns for time_ns, _ in own]) / 1e9
@@ -120,7 +124,7 @@ def test_containers_have_every_sample_in_a_stream_that_states_its_settings(lab, 
 def test_c3d_has_one_column_for_each_point(lab, tmp_path):
     from tests.server.test_c3d import read  # Skips without ezc3d.
 
-    lab.take.export(c3d, tmp_path)
+    lab.take.export(c3d_writer, tmp_path)
     file = read(next(tmp_path.glob("*.c3d")))
     (head,) = [label for label in file.labels if "main" in label and "Head" in label]
     truth = moving.dancer(lab.take.zero_s + file.time_s[5:590:10])

@@ -5,7 +5,7 @@ import pytest
 
 from deixis.clocks import SECOND_NS, Instant
 from deixis.streams import StreamDescription
-from deixis_server.capture.recordings import Recordings
+from deixis_server.session.samples.recording import Recordings
 from tests.support.bench import Bench, Counter
 from tests.tiers import long
 

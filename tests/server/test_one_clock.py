@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
-from deixis_server.capture.recordings import concatenate
+from deixis_server.session.samples.recording import concatenate
 from deixis_server.session.sync_report import sync_report
 from tests.support.bench import Bench
 from tests.support.lab import Card, Generator, Glove, Headset, Midi, Mocap, begin

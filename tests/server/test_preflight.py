@@ -8,7 +8,7 @@ import pytest
 
 from deixis.calibration import PoorCalibrationError
 from deixis.rig import Rig
-from deixis_server.preflight import signals
+from deixis_server.recording.preflight import signals
 from tests.support import heads
 from tests.support.bench import Bench
 from tests.support.lab import Card, Generator, Glove, Headset, Mocap, begin

@@ -8,7 +8,7 @@ import pytest
 from deixis.calibration import PoorCalibrationError
 from deixis.errors import BadInputError, ConflictError
 from deixis.rig import Rig
-from deixis_server.reading.refit import refit
+from deixis_server.session.samples.refit import refit
 from tests.support import heads
 from tests.support.bench import Bench
 from tests.support.lab import Card, Headset, Mocap, begin

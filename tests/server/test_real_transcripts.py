@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from pympi import Eaf
 
-from deixis_server.capture.recordings import Recordings
+from deixis_server.session.samples.recording import Recordings
 from deixis_server.session.transcript import transcript
 from deixis_server.storage.database import Database
 from tests.support.lab_files import run_import

@@ -8,7 +8,7 @@ import pytest
 
 from deixis import Client
 from deixis.calibration import PoorCalibrationError
-from deixis_server.reading.refit import refit, undo_refit
+from deixis_server.session.samples.refit import refit, undo_refit
 from deixis_server.storage import calibrations, sessions
 from tests.server.test_reading import RECENTRED, lab, record
 from tests.support import heads

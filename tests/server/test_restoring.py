@@ -14,37 +14,33 @@ import zipfile
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import product
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import pyarrow.parquet as pq
 import pytest
 import sqlalchemy as sa
 
-from deixis.clock_fit import ClockMap
 from deixis.errors import BadInputError, ConflictError
 from deixis.streams import StreamDescription
 from deixis.timecode import RATES
-from deixis_server.capture.control import Amendment
-from deixis_server.capture.recordings import Recordings
-from deixis_server.exports.archive import archive
-from deixis_server.exports.transfer import RECORD
-from deixis_server.exports.zips import stream_zip
-from deixis_server.imports import series
-from deixis_server.imports.restoring import restore
-from deixis_server.imports.restoring.bundle import open_bundle
-from deixis_server.imports.restoring.knots import map_through
-from deixis_server.reading.refit import refit
-from deixis_server.scenes.library import Library, RoomAmendment
-from deixis_server.scenes.recasting import corrections_for
-from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.annotation.speech import segmentation
+from deixis_server.datasets.imports import streams as series
+from deixis_server.datasets.imports.restore import restore
+from deixis_server.formats.session_zip.reader import open_bundle
+from deixis_server.formats.session_zip.restore_record import RECORD
+from deixis_server.formats.session_zip.writer import archive
+from deixis_server.formats.zip_stream import stream_zip
+from deixis_server.recording.control import Amendment
+from deixis_server.scenes.recorded_scene import RecordedScene
+from deixis_server.scenes.rooms.library import Library, RoomAmendment
+from deixis_server.session.amendments import corrections_for
 from deixis_server.session.model import Session
 from deixis_server.session.references import references
-from deixis_server.speech import chunking
+from deixis_server.session.samples.recording import Recordings
+from deixis_server.session.samples.refit import refit
 from deixis_server.storage import (
     consents,
-    personal,
+    personal_ranges,
     reference_tasks,
     schema,
     sessions,
@@ -65,7 +61,6 @@ from tests.support.staged import cubes_glb, hold
 
 pytestmark = pytest.mark.timeout(300)
 
-GOLDEN = Path(__file__).parents[1] / "golden" / "session-1.zip"
 
 
 def quietly(share, detail=""):
@@ -119,8 +114,12 @@ def moved(tmp_path_factory, postgres, start_shared_hub):
             consents.save(tx, Consent("P1", release=True, audio=False, note="form 7"))
             (chunk,) = transcripts.of_id(tx, "c1")
             frames = chunk.current.start_frame, chunk.current.end_frame
-            said = personal.Tag("t2", first, *frames, "user 1", *chunk.source[1:3], chunk.task_id)
-            personal.add(tx, [personal.Tag("t1", first, 10**8, 2 * 10**8, "operator"), said])
+            said = personal_ranges.Tag(
+                "t2", first, *frames, "user 1", *chunk.source[1:3], chunk.task_id
+            )
+            personal_ranges.add(
+                tx, [personal_ranges.Tag("t1", first, 10**8, 2 * 10**8, "operator"), said]
+            )
         Library(away).add("Hall", cubes_glb(Crate=1)[1])
         Library(away).amend("Hall", RoomAmendment(aliases={"Sofa": ["settee"]}))
         hubs = []
@@ -227,7 +226,7 @@ def test_the_worker_keeps_what_was_verified_and_sends_only_what_was_open(moved, 
     restore(sqlite, moved.zips[moved.first], quietly)
     recording = Recordings(sqlite).open(moved.first)
     before = references(recording)
-    chunking.find_chunks(recording, transcriber=None, checkpoint=None)
+    segmentation.find_chunks(recording, transcriber=None, checkpoint=None)
     eventful.work(sqlite, recording)
     assert references(recording) == before == references(moved.bench.open(moved.first))
     states = [[each.state for each in said.references] for said in before.utterances]
@@ -298,59 +297,6 @@ def test_a_refit_gives_in_the_new_hub_what_it_gives_at_home(sqlite, tmp_path):
         at_home = bench.read(session_id, "headset/head")["time_ns"][:-2]
         moved_ns = Bench(away).read(session_id, "headset/head")["time_ns"]
         assert moved_ns == pytest.approx(at_home, abs=50_000)
-
-
-def test_an_earlier_zip_is_restored_with_all_that_it_holds(database, tmp_path):
-    result = restore(database, GOLDEN, quietly)
-    session_id, given = result["session_id"], members(GOLDEN)
-    again = members(export(database, session_id, tmp_path))
-    assert "earlier Deixis" in result["notes"][0]
-    for name, content in given.items():
-        if name.endswith(".parquet"):
-            tables = [pq.read_table(io.BytesIO(each)) for each in (content, again[name])]
-            # As text, since NaN equals nothing.
-            now = tables[1].select(tables[0].column_names)
-            assert repr(now.to_pydict()) == repr(tables[0].to_pydict()), name
-        elif name == "manifest.json":
-            was, now = (json.loads(each)["session"] for each in (content, again[name]))
-            assert_holds(now, was)
-        elif name.endswith(".json"):
-            assert_holds(json.loads(again[name]), json.loads(as_anywhere(content)))
-        elif name != "sync.svg":
-            assert again[name] == content, name
-
-    recording = Recordings(database).open(session_id)
-    chunking.find_chunks(recording, transcriber=None, checkpoint=None)
-    verified = references(recording).utterances[0].references
-    eventful.work(database, recording)
-    after = references(recording).utterances
-    assert after[0].references == verified
-    assert [said.references[0].state for said in after[:3]] == ["verified", "review", "proposed"]
-    with database.read() as tx:
-        assert speech_jobs.sessions_due(tx) == {}
-        assert len(tasks.unsent(tx, 9)) == 1
-        assert [task.chunk_id for task in reference_tasks.unsent(tx, 9)] == ["c1", "c2"]
-
-
-def assert_holds(now, was):
-    """JSON that may have gained fields since."""
-    if isinstance(was, dict) and was.get("latency_known") is False:
-        was = was | {"error_ns": None, "error_without_latency_ns": was["error_ns"]}
-    if isinstance(was, dict | list):
-        assert isinstance(was, dict) or len(now) == len(was)
-        for key in was if isinstance(was, dict) else range(len(was)):
-            assert_holds(now[key], was[key])
-    else:
-        assert now == was
-
-
-def test_an_hour_of_earlier_times_needs_few_knots():
-    frames, random = np.arange(432_000), np.random.default_rng(2)
-    knots = np.arange(-1500, 435_000, 3600)
-    true = ClockMap.through(knots, knots * 10**9 // 120 + random.integers(50_000, size=len(knots)))
-    found = map_through(frames, true(frames), 1e9 / 120)
-    assert np.abs(found(frames) - true(frames)).max() <= 2
-    assert len(found.source) < 3 * len(knots)
 
 
 def test_a_zip_that_was_unpacked_and_zipped_again_is_restored_once(moved, sqlite, tmp_path):

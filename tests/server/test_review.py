@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from deixis.errors import BadInputError, ConflictError
-from deixis_server.capture import recordings as recordings_module
-from deixis_server.review import movement, opening, sound, talk
-from deixis_server.review.preparing import Preparer
 from deixis_server.session.model import Session, Sessions
-from deixis_server.storage import layouts, sessions, transcripts
+from deixis_server.session.review import movement, overview, sound, transcript
+from deixis_server.session.review.precompute import Preparer
+from deixis_server.session.samples import recording as recordings_module
+from deixis_server.storage import sessions, timelines, transcripts
 from deixis_server.storage.transcripts import Source
 from tests.support import demo_take
 from tests.support.bench import Bench, Playback
@@ -59,7 +59,7 @@ def test_timecode_is_not_played(sqlite):
     session_id = bench.start()
     bench.run(1)
     recording = bench.finish(session_id)
-    assert [each.speaker for each in opening.opening(Session(recording)).microphones] == ["main"]
+    assert [each.speaker for each in overview.opening(Session(recording)).microphones] == ["main"]
     assert len(sound.sound(recording, 0)) == pytest.approx(2 * sound.RATE_HZ, abs=2)
 
 
@@ -99,7 +99,7 @@ def test_a_corrected_text_has_rough_times_and_none_of_the_old_references(sqlite)
     with sqlite.write() as tx:
         chunk = demo_take.say(tx, source, "main", "See the green sofa", edges, ["Sofa_0a1b2c3d"])
 
-    (turn,) = talk.talk(Session(recording)).turns
+    (turn,) = transcript.talk(Session(recording)).turns
     assert [start for _, start, _ in turn.words] == pytest.approx([1, 1.2, 1.3, 1.7], abs=2e-3)
     assert [(r.words, r.phrase, r.labels) for r in turn.references] == [
         ((1, 4), "the green sofa", ["Sofa"])
@@ -107,14 +107,14 @@ def test_a_corrected_text_has_rough_times_and_none_of_the_old_references(sqlite)
 
     with sqlite.write() as tx:
         transcripts.revise(tx, chunk, replace(chunk.current, text="A bed", words=()))
-    (turn,) = talk.talk(Session(recording)).turns
+    (turn,) = transcript.talk(Session(recording)).turns
     assert (turn.timed, turn.references) == (False, [])
     assert [end for *_, end in turn.words] == pytest.approx([1.25, 2], abs=2e-3)
 
 
 def missing(database):
     with database.read() as tx:
-        return layouts.missing(tx)
+        return timelines.missing(tx)
 
 
 def test_a_session_is_laid_out_unasked_once_it_is_complete_and_at_rest(bench, tmp_path):
@@ -142,7 +142,7 @@ def test_a_session_is_laid_out_unasked_once_it_is_complete_and_at_rest(bench, tm
         with database.write() as tx:
             for _ in range(rises):
                 sessions.raise_revision(tx, session_id)
-            layouts.carry_over(tx, session_id)
+            timelines.carry_over(tx, session_id)
         assert missing(database) == due
 
 

@@ -14,13 +14,13 @@ from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, ConflictError, NotFoundError
 from deixis.orders import Picture
 from deixis.scene import Arrangement
-from deixis_server.exports.archive import archive
-from deixis_server.scenes import builtin
-from deixis_server.scenes.blender import Blender
-from deixis_server.scenes.library import Library, RoomAmendment
-from deixis_server.scenes.replay import ThorReplay
-from deixis_server.scenes.stage import Stage
-from deixis_server.scenes.staging import Choice
+from deixis_server.formats.session_zip.writer import archive
+from deixis_server.scenes.live_scene import Stage
+from deixis_server.scenes.rendering import builtin
+from deixis_server.scenes.rendering.ai2thor import ThorReplay
+from deixis_server.scenes.rendering.blender import Blender
+from deixis_server.scenes.room_state import Choice
+from deixis_server.scenes.rooms.library import Library, RoomAmendment
 from deixis_server.session.model import Session
 from deixis_server.settings import Settings
 from tests.support.bench import Bench

@@ -7,10 +7,10 @@ from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, ConflictError
 from deixis.streams import StreamDescription
 from deixis.timecode import RATES, Label
-from deixis_server.capture.recordings import Recordings, concatenate
-from deixis_server.exports.sync_plot import sync_plot
-from deixis_server.imports import series
-from deixis_server.imports.series import Frames
+from deixis_server.datasets.imports import streams as series
+from deixis_server.datasets.imports.streams import Frames
+from deixis_server.formats.session_zip.sync_plot import sync_plot
+from deixis_server.session.samples.recording import Recordings, concatenate
 from deixis_server.session.summary import summarise
 from deixis_server.storage import schema, sessions, streams
 from tests.support.bench import UNIX_NS, Bench

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 from deixis.clocks import Instant
 from deixis.rig import Rig
-from deixis_server.capture.control import NewSession
+from deixis_server.recording.control import NewSession
 from deixis_server.storage import sessions
 from deixis_server.storage.session_filters import SessionFilter, matching
 

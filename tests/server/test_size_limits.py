@@ -10,13 +10,13 @@ import soundfile
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError
 from deixis.streams import POSE_CHANNELS, StreamDescription
-from deixis_server.capture.recordings import Recordings
-from deixis_server.exports.voices import write_voices
-from deixis_server.imports import transcript_size
-from deixis_server.imports.restoring import restore
-from deixis_server.reading import resample
-from deixis_server.review import sound
-from deixis_server.scenes import library
+from deixis_server.datasets.imports import transcript_size
+from deixis_server.datasets.imports.restore import restore
+from deixis_server.formats.transcripts.speaker_channels import write_voices
+from deixis_server.scenes.rooms import library
+from deixis_server.session.resampling import grid
+from deixis_server.session.review import sound
+from deixis_server.session.samples.recording import Recordings
 from deixis_server.storage.database import Database
 from tests.privacy.test_staying_gone import names, zip_of
 from tests.server.test_transcript_import import segments, take
@@ -106,7 +106,7 @@ def test_sound_of_many_channels_is_resampled_in_shorter_steps_until_the_filter_a
         return bench.select(session_id, "a/microphones", rate_hz=Fraction(rate_hz))["values"]
 
     whole, heard = read(1000), np.frombuffer(sound.sound(recording, 0), "<i2")
-    monkeypatch.setattr(resample, "MAX_RESAMPLED_BYTES", 4000 * 32 * 5 // 2)
+    monkeypatch.setattr(grid, "MAX_RESAMPLED_BYTES", 4000 * 32 * 5 // 2)
     np.testing.assert_allclose(read(1000), whole, atol=1e-6)
     np.testing.assert_allclose(np.frombuffer(sound.sound(recording, 0), "<i2"), heard, atol=1)
     with pytest.raises(BadInputError, match=r"resampled to 10 Hz\. Ask for a higher rate"):

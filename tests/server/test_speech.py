@@ -10,11 +10,16 @@ import pytest
 import soundfile
 
 from deixis.errors import BadInputError, UnavailableError
+from deixis_server.annotation.speech import (
+    file_transcription,
+    glossary,
+    hallucinations,
+    whisper_windows,
+)
+from deixis_server.annotation.speech.transcriber import Transcriber
+from deixis_server.annotation.speech.whisper_models import whisper_folder
+from deixis_server.annotation.speech.whisper_windows import TimedWord
 from deixis_server.settings import VERBATIM_PROMPT, Settings
-from deixis_server.speech import doubts, files, glossary, windows
-from deixis_server.speech.models import whisper_folder
-from deixis_server.speech.transcriber import Transcriber
-from deixis_server.speech.windows import TimedWord
 from tests.support import speech
 from tests.support.commands import deixis_in_process
 from tests.support.processes import deixis
@@ -30,7 +35,9 @@ each_set = pytest.mark.parametrize("names", [SOME, long(ALL)], ids=["some", "all
 
 
 def transcribe(path, transcriber):
-    return files.transcribe(files.read_channels(path, None), transcriber, lambda _: None).segments
+    return file_transcription.transcribe(
+        file_transcription.read_channels(path, None), transcriber, lambda _: None
+    ).segments
 
 
 def heard(segments, channel=1):
@@ -183,8 +190,13 @@ def test_a_folder_without_a_model_says_what_to_set(tmp_path):
 
 
 def test_windows_hold_28_s_and_a_word_after_a_pause_goes_to_the_later_chunk():
-    assert [windows.first_window(d) for d in ([], [40], [10, 10, 8, 1], [27, 2])] == [0, 1, 3, 1]
-    dealt = windows.deal([TimedWord("a", 0.5, 1.0), TimedWord("b", 1.0, 2.75)], [2.0, 1.0])
+    assert [whisper_windows.first_window(d) for d in ([], [40], [10, 10, 8, 1], [27, 2])] == [
+        0,
+        1,
+        3,
+        1,
+    ]
+    dealt = whisper_windows.deal([TimedWord("a", 0.5, 1.0), TimedWord("b", 1.0, 2.75)], [2.0, 1.0])
     assert dealt == [[("a", 0.5, 1.0)], [("b", 0.0, 0.75)]]
 
 
@@ -208,7 +220,7 @@ def test_laughter_is_proposed_and_not_spelled_out(transcript):
     [("Ha ha, ha. Yes", "[laughter] Yes"), ("so hehe", "so [laughter]"), ("he he has ha", None)],
 )
 def test_only_repeated_syllables_are_laughter(written, tagged):
-    words = doubts.tag_laughter([TimedWord(f" {word}", 0, 1) for word in written.split()])
+    words = hallucinations.tag_laughter([TimedWord(f" {word}", 0, 1) for word in written.split()])
     assert "".join(word.word for word in words).strip() == (tagged or written)
 
 
@@ -255,7 +267,7 @@ def test_a_chunk_without_words_is_flagged(transcriber, monkeypatch, no_speech, k
 
 def test_a_loud_channel_without_speech_is_reported(transcriber):
     hum = np.sin(np.arange(160_000, dtype=np.float32) / 50)
-    result = files.transcribe({1: hum / 1000, 2: hum / 4}, transcriber, lambda _: None)
+    result = file_transcription.transcribe({1: hum / 1000, 2: hum / 4}, transcriber, lambda _: None)
     (warning,) = result.warnings
     assert (result.segments, warning[:17]) == ([], "Channel 2 is loud")
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from deixis.errors import BadInputError
-from deixis_server.edits import Edit
-from deixis_server.review.checklist import NewPlan, checklist, forget_plan, save_plan
-from deixis_server.review.search import Search
+from deixis_server.session.review.search import Search
+from deixis_server.session.review.study_plan import NewPlan, checklist, forget_plan, save_plan
 from deixis_server.storage import reference_jobs, rooms, transcripts, utterances
+from deixis_server.storage.edit_conflicts import Edit
 from deixis_server.storage.transcripts import Source
 from tests.support import demo_take
 from tests.support.bench import Bench, Playback

@@ -10,12 +10,12 @@ from deixis import geometry, thor
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, ConflictError, NotFoundError
 from deixis.scene import ObjectState
-from deixis_server.reading.selection import Selection, select
-from deixis_server.scenes.assembly import Store
-from deixis_server.scenes.caster import Caster
-from deixis_server.scenes.files import open_room
-from deixis_server.scenes.tracer import Moves, Tracer
+from deixis_server.scenes.rooms.assembly import Store
+from deixis_server.scenes.rooms.files import open_room
+from deixis_server.scenes.targets.moving_room import Moves, Tracer
+from deixis_server.scenes.targets.ray_casting import Caster
 from deixis_server.session.model import Session
+from deixis_server.session.resampling.selection import Selection, select
 from tests.support import heads, lab
 from tests.support.bench import Bench
 from tests.support.lab import begin

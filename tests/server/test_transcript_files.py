@@ -8,8 +8,8 @@ from parselmouth.praat import call
 from pympi import Eaf
 
 from deixis.errors import BadInputError
-from deixis_server.imports import transcripts
-from deixis_server.imports.transcripts import Options
+from deixis_server.datasets.imports import transcripts
+from deixis_server.datasets.imports.transcripts import Options
 from tests.support.transcript_files import praat_grid, whisperx_file
 
 

@@ -8,20 +8,20 @@ import pytest
 
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, ConflictError, UnavailableError
-from deixis_server.annotation import corrections, links, planning
-from deixis_server.annotation.label_studio import LabelStudio
-from deixis_server.annotation.payload import Payloads, speakers
-from deixis_server.imports import transcripts
-from deixis_server.imports.transcripts import Options
-from deixis_server.jobs.correction import Correction
-from deixis_server.jobs.referencing import Referencing
-from deixis_server.references.figures import tally_words
+from deixis_server.annotation.label_studio import links, transcript_planning, transcript_revisions
+from deixis_server.annotation.label_studio.client import LabelStudio
+from deixis_server.annotation.label_studio.transcript_payload import Payloads, speakers
+from deixis_server.annotation.references.agreement import tally_words
+from deixis_server.annotation.speech import segmentation
+from deixis_server.annotation.speech.missing_times import fill
+from deixis_server.datasets.imports import transcripts
+from deixis_server.datasets.imports.transcripts import Options
+from deixis_server.jobs.label_studio_sync import Correction
+from deixis_server.jobs.references import Referencing
 from deixis_server.session.references import references
 from deixis_server.session.transcript import transcript
 from deixis_server.settings import Settings
-from deixis_server.speech import chunking
-from deixis_server.speech.filling import fill
-from deixis_server.storage import evictions, reference_jobs, reference_tasks, services, tasks
+from deixis_server.storage import reference_jobs, reference_tasks, services, task_removals, tasks
 from deixis_server.storage import transcripts as stored
 from tests.support.annotating import Annotator
 from tests.support.processes import until
@@ -74,7 +74,7 @@ def submit(recording, task, deleting=None, **respelt):
     result = [part for part in result if part["id"] not in gone]
     annotation = {"id": 1, "completed_by": 7, "result": result}
     with recording.database.write() as tx:
-        corrections.apply(tx, task, [annotation], RATE_HZ, speakers(recording))
+        transcript_revisions.apply(tx, task, [annotation], RATE_HZ, speakers(recording))
 
 
 class EvenAligner:
@@ -161,7 +161,7 @@ def test_a_deleted_annotation_brings_back_the_files_text(sqlite, tmp_path):
     task = unsent(recording)[0]
     submit(recording, task, lamp="couch")
     with sqlite.write() as tx:
-        corrections.apply(tx, task, [], RATE_HZ, speakers(recording))
+        transcript_revisions.apply(tx, task, [], RATE_HZ, speakers(recording))
     texts = [each.text for each in segments(recording)[0].revisions]
     assert texts == ["look at the lamp", "look at the couch", "look at the lamp"]
 
@@ -169,7 +169,7 @@ def test_a_deleted_annotation_brings_back_the_files_text(sqlite, tmp_path):
 def test_a_corrected_file_goes_straight_to_references(sqlite, tmp_path):
     take(recording := record(sqlite), praat_grid(tmp_path, LAMP), corrected=True)
     with sqlite.write() as tx:
-        planning.plan_tasks(tx, recording)
+        transcript_planning.plan_tasks(tx, recording)
     propose(recording)
     assert {(each.corrected, each.author) for each in segments(recording)} == {
         (True, "imported TextGrid file, corrected elsewhere")
@@ -183,7 +183,7 @@ def test_whisper_is_left_only_what_the_file_does_not_cover(sqlite, tmp_path):
     recording = record(sqlite, BOTH)
     take(recording, praat_grid(tmp_path, {"main": [(1, 3, "the lamp")]}, end_s=9), offset_s=2)
     all_speech = SimpleNamespace(find_speech=lambda sound: [(0, len(sound) / 16_000)])
-    chunking.find_chunks(recording, all_speech, lambda tx, progress: None)
+    segmentation.find_chunks(recording, all_speech, lambda tx, progress: None)
     found = [(s.speaker, round(s.start, 2), round(s.end, 2), s.text) for s in segments(recording)]
     assert sorted(found) == [
         ("interlocutor", 0, 20, ""),
@@ -192,7 +192,7 @@ def test_whisper_is_left_only_what_the_file_does_not_cover(sqlite, tmp_path):
         ("main", 12, 20, ""),
     ]
     with sqlite.read() as tx:
-        assert len(chunking.unrecognised(stored.of_session(tx, recording.session.id))) == 3
+        assert len(segmentation.unrecognised(stored.of_session(tx, recording.session.id))) == 3
 
 
 @pytest.mark.parametrize("corrected", [False, True])
@@ -200,7 +200,7 @@ def test_without_audio_words_are_estimated_and_nothing_is_sent(sqlite, tmp_path,
     recording = record(sqlite, name="silence")
     take(recording, praat_grid(tmp_path, LAMP), corrected=corrected)
     with sqlite.write() as tx:
-        planning.plan_tasks(tx, recording)
+        transcript_planning.plan_tasks(tx, recording)
     assert propose(recording) == []
     assert unsent(recording) == []
     with sqlite.read() as tx:
@@ -253,7 +253,7 @@ def test_replacing_keeps_old_text_and_corrections(database, tmp_path):
     assert [each.text for each in segments(recording)[1].revisions] == ["a sofa", "a red sofa"]
     assert [each.text for each in transcript(recording).deleted] == ["um well"]
     with database.write() as tx:
-        planning.plan_tasks(tx, recording)
+        transcript_planning.plan_tasks(tx, recording)
         assert tasks.get(tx, waiting.id) is None
     (task,) = unsent(recording)
     assert Payloads(recording).make(task, "")["data"]["asr_text"] == "a red sofa that one"
@@ -321,7 +321,7 @@ def test_a_correction_that_is_still_in_label_studio_is_fetched_first(
         with pytest.raises(UnavailableError, match="corrections that the hub has not fetched"):
             take(recording, path, replace=True)
         with sqlite.read() as tx:
-            assert evictions.pending(tx) == []
+            assert task_removals.pending(tx) == []
 
         step()
         assert segments(recording)[0].text == "look at the lamp"

@@ -6,10 +6,10 @@ from deixis.clocks import SECOND_NS
 from deixis.rig import Rig
 from deixis.streams import StreamDescription
 from deixis.wire import Ping
-from deixis_server.capture.recordings import Recordings
-from deixis_server.exports.formats.contents import contents
-from deixis_server.overview import list_sessions
+from deixis_server.annotation.progress import list_sessions
+from deixis_server.formats.all_streams import contents
 from deixis_server.session.model import Session
+from deixis_server.session.samples.recording import Recordings
 from tests.support.bench import Bench, Counter
 from tests.support.lab import Card, Generator, Mocap, begin
 

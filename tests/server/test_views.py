@@ -10,13 +10,13 @@ from PIL import Image
 
 from deixis import thor
 from deixis.errors import BadInputError, UnavailableError
-from deixis_server.scenes import builtin
-from deixis_server.scenes.assembly import Store
-from deixis_server.scenes.blender import Blender
-from deixis_server.scenes.camera import Camera
-from deixis_server.scenes.caster import Caster
-from deixis_server.scenes.files import load_room
-from deixis_server.scenes.room import place
+from deixis_server.scenes.rendering import builtin
+from deixis_server.scenes.rendering.blender import Blender
+from deixis_server.scenes.rendering.camera import Camera
+from deixis_server.scenes.rooms.assembly import Store
+from deixis_server.scenes.rooms.files import load_room
+from deixis_server.scenes.rooms.room import place
+from deixis_server.scenes.targets.ray_casting import Caster
 from deixis_server.settings import Settings
 from tests.support.commands import deixis_in_process
 from tests.support.processes import deixis

@@ -14,10 +14,10 @@ from fastapi.testclient import TestClient
 from deixis.rig import Rig
 from deixis_server.api.app import create_app
 from deixis_server.api.hub import Hub
-from deixis_server.building import Work
-from deixis_server.exports import exporting
-from deixis_server.reading.refit import refit
-from deixis_server.scenes.library import Library, RoomAmendment
+from deixis_server.datasets import exports
+from deixis_server.jobs.work import Work
+from deixis_server.scenes.rooms.library import Library, RoomAmendment
+from deixis_server.session.samples.refit import refit
 from deixis_server.settings import Settings
 from deixis_server.storage import rooms
 from deixis_server.storage.builds import Build
@@ -115,10 +115,10 @@ class Reader:
 
     def export(self, name):
         held = self.exports.get(name)
-        if not held or not exporting.is_current(held[0], self.hub.sessions.open(self.id)):
-            order, folder = exporting.order(self.database, self.id, name), self.folder / name
+        if not held or not exports.is_current(held[0], self.hub.sessions.open(self.id)):
+            order, folder = exports.order(self.database, self.id, name), self.folder / name
             folder.mkdir(exist_ok=True)
-            made = exporting.build(Work(self.database, self.settings, "", order, folder, _quiet))
+            made = exports.build(Work(self.database, self.settings, "", order, folder, _quiet))
             build = Build("", "export", order, [self.id], time.time_ns(), result=made.result)
             self.exports[name] = held = build, unpacked(made.file.read_bytes())
         return held[1]
@@ -126,7 +126,7 @@ class Reader:
     def everything(self, step):
         replies = {path: self.http.get(f"/api/v1/sessions/{self.id}{path}") for path in ROUTES}
         found = {path: reply.raise_for_status().content for path, reply in replies.items()}
-        found |= {name: self.export(name) for name in exporting.FORMATS}
+        found |= {name: self.export(name) for name in exports.FORMATS}
         everything = dict.fromkeys(("streams", "unverified", "unfit"), True)
         release = studies.freeze(self, self.folder / f"r{step}", **everything)
         return found | {"release": dict(release)}

@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 import soundfile
 
-from deixis_server.capture.recordings import Recordings, concatenate
-from deixis_server.exports.archive import archive
-from deixis_server.imports.restoring import restore
+from deixis_server.datasets.imports.restore import restore
+from deixis_server.formats.session_zip.writer import archive
 from deixis_server.session.model import Session
+from deixis_server.session.samples.recording import Recordings, concatenate
 from deixis_server.storage import transcripts
 from deixis_server.storage.database import Database
 from deixis_server.storage.transcripts import Chunk, Revision, Source

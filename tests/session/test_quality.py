@@ -11,9 +11,14 @@ from pympi import Eaf
 
 from deixis.clocks import SECOND_NS
 from deixis.quality import LOOSE_ERROR_NS
-from deixis_server.exports.formats import bids, bvh, c3d, elan, mcap, xdf
-from deixis_server.reading.refit import refit
+from deixis_server.formats.bids import writer as bids_writer
+from deixis_server.formats.bvh import writer as bvh_writer
+from deixis_server.formats.c3d import writer as c3d_writer
+from deixis_server.formats.elan import writer as elan_writer
+from deixis_server.formats.mcap import writer as mcap_writer
+from deixis_server.formats.xdf import writer as xdf_writer
 from deixis_server.session.model import Session, Sessions
+from deixis_server.session.samples.refit import refit
 from tests.server.test_containers import load_mcap, load_xdf
 from tests.server.test_targets import arrays
 from tests.support.bench import Bench
@@ -55,7 +60,7 @@ def test_a_headset_that_slips_keeps_its_earlier_targets_and_the_rest_is_unknown(
     assert set(rays["target"][after]) == {"[unknown]"}
     assert rays["target"][10].startswith("Hall")
 
-    (path,) = exported(elan, session, tmp_path).glob("*.eaf")
+    (path,) = exported(elan_writer, session, tmp_path).glob("*.eaf")
     *_, (start_ms, end_ms, text) = sorted(Eaf(path).get_annotation_data_for_tier("main - gaze"))
     assert (round(start_ms / 1000, 1), end_ms / 1000) == (since_s, TAKE_S)
     assert text.startswith("[unknown] quest/head: The headset of main was off its calibration")
@@ -151,29 +156,29 @@ def test_a_frozen_skeleton_is_missing_in_each_formats_own_way(swapped, tmp_path)
     assert (frozen.stream, frozen.kind, seconds(frozen)) == ("a/skeleton/main", "frozen", (1, 2))
     lost = pytest.approx(list(range(61, 121)), abs=2)
 
-    (path,) = exported(c3d, swapped, tmp_path).glob("*.c3d")
+    (path,) = exported(c3d_writer, swapped, tmp_path).glob("*.c3d")
     read = ezc3d.c3d(str(path))
     labels = read["parameters"]["POINT"]["LABELS"]["value"]
     invalid = np.isnan(read["data"]["points"][0])
     assert np.flatnonzero(invalid[labels.index("interlocutor:Head_joint")])[:60].tolist() == lost
     assert not invalid[labels.index("main:Head_joint")].any()
 
-    (path,) = exported(bids, swapped, tmp_path).glob("sub-P2/*/motion/*_motion.tsv")
+    (path,) = exported(bids_writer, swapped, tmp_path).glob("sub-P2/*/motion/*_motion.tsv")
     table = pd.read_csv(path, sep="\t", header=None)
     assert table[table[1].isna()][0].agg(["min", "max"]).tolist() == pytest.approx([1, 2], abs=0.04)
 
-    topics, _ = load_mcap(exported(mcap, swapped, tmp_path) / "session.mcap")
+    topics, _ = load_mcap(exported(mcap_writer, swapped, tmp_path) / "session.mcap")
     time_ns, _ = topics["/streams/a/skeleton/interlocutor/poses"]
     assert np.diff(time_ns).max() / SECOND_NS == pytest.approx(1, abs=0.04)
 
-    streams, _ = load_xdf(*exported(xdf, swapped, tmp_path).glob("*.xdf"))
+    streams, _ = load_xdf(*exported(xdf_writer, swapped, tmp_path).glob("*.xdf"))
     ((kind, name, end_s, _),) = streams["quality"]["time_series"]
     assert (kind, name) == ("frozen", "a/skeleton/interlocutor")
     assert [*streams["quality"]["time_stamps"], float(end_s)] == pytest.approx([1, 2], abs=0.04)
 
 
 def test_files_are_named_for_whoever_wore_the_skeleton(swapped, tmp_path):
-    folder = exported(bvh, swapped, tmp_path)
+    folder = exported(bvh_writer, swapped, tmp_path)
     files = {
         each["file"]: each for each in json.loads((folder / "about.json").read_text())["files"]
     }

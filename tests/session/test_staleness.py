@@ -15,10 +15,10 @@ import soundfile
 from pympi import Eaf
 
 from deixis import Client
-from deixis_server.annotation.clips import sound_file
-from deixis_server.building import Work
-from deixis_server.exports import exporting
-from deixis_server.exports.formats.contents import contents
+from deixis_server.annotation.label_studio.clips import sound_file
+from deixis_server.datasets import exports
+from deixis_server.formats.all_streams import contents
+from deixis_server.jobs.work import Work
 from deixis_server.session.model import Sessions
 from deixis_server.storage.builds import Build
 from deixis_server.storage.database import Database
@@ -101,7 +101,7 @@ def study(tmp_path_factory):
 
 
 def built(study, name, folder, meanwhile=lambda: None):
-    order, due = exporting.order(study.database, study.id, name), [meanwhile]
+    order, due = exports.order(study.database, study.id, name), [meanwhile]
     settings = study.settings.model_copy(update={"data": folder})
     (folder := folder / name).mkdir(exist_ok=True)
 
@@ -109,13 +109,13 @@ def built(study, name, folder, meanwhile=lambda: None):
         if share and due:
             due.pop()()
 
-    made = exporting.build(Work(study.database, settings, "", order, folder, progress))
+    made = exports.build(Work(study.database, settings, "", order, folder, progress))
     return Build("", "export", order, [study.id], time.time_ns(), result=made.result), made.file
 
 
 def test_a_file_that_labels_overtook_outlasts_a_worker_but_no_persons_next_change(study, tmp_path):
     def is_current(build):
-        return exporting.is_current(build, study.opener.open(study.id))
+        return exports.is_current(build, study.opener.open(study.id))
 
     build, _ = built(study, "textgrid", tmp_path, lambda: study.correct(study.id, 0, "A cube"))
     study.work()

@@ -11,16 +11,16 @@ from deixis.clocks import MILLISECOND_NS, SECOND_NS, HostClock, Instant, Probe
 from deixis.rig import Rig
 from deixis.streams import StreamDescription
 from deixis_agents.runtime.collector import Collector
-from deixis_server.capture.control import Amendment, NewSession
-from deixis_server.capture.health import Health
-from deixis_server.capture.monitor import Monitor
-from deixis_server.capture.reception import Reception
-from deixis_server.capture.recordings import Recordings
-from deixis_server.capture.writer import Writer
-from deixis_server.preflight.report import Preflight
-from deixis_server.reading.selection import Selection, select
-from deixis_server.scenes.library import Library
-from deixis_server.scenes.recasting import corrections_for
+from deixis_server.recording.control import Amendment, NewSession
+from deixis_server.recording.ingest.receiver import Reception
+from deixis_server.recording.ingest.writer import Writer
+from deixis_server.recording.live.health import Health
+from deixis_server.recording.live.monitor import Monitor
+from deixis_server.recording.preflight.report import Preflight
+from deixis_server.scenes.rooms.library import Library
+from deixis_server.session.amendments import corrections_for
+from deixis_server.session.resampling.selection import Selection, select
+from deixis_server.session.samples.recording import Recordings
 from deixis_server.session.summary import summarise
 
 STEP_NS = 100 * MILLISECOND_NS

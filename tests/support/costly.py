@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 import numpy as np
 import psutil
 
-from deixis_server.scenes import gltf_document
+from deixis_server.scenes.rooms import gltf_document
 
 CAP_BYTES = 10**9
 

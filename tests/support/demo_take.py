@@ -18,10 +18,10 @@ from deixis_agents.natnet.packets import Identity
 from deixis_agents.natnet.recorder import Recorder
 from deixis_agents.osc.samples import Stamp
 from deixis_agents.simulators import demo_room, scene, script, stage, wearables
-from deixis_server.references.labels import Reference, Topic, Utterance
-from deixis_server.references.nouns import Candidate, Reading
-from deixis_server.references.phrases import find_phrases
-from deixis_server.scenes.library import Library
+from deixis_server.annotation.references.labels import Reference, Topic, Utterance
+from deixis_server.annotation.references.models import Candidate, Reading
+from deixis_server.annotation.references.phrases import find_phrases
+from deixis_server.scenes.rooms.library import Library
 from deixis_server.storage import alignments, speech_jobs, transcripts, utterances
 from deixis_server.storage.alignments import AlignedWord, StoredAlignment
 from deixis_server.storage.transcripts import Chunk, Revision, Source, Word

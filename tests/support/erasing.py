@@ -5,9 +5,9 @@ from contextlib import closing
 import sqlalchemy as sa
 
 from deixis.clocks import HostClock
-from deixis_server.building import Work
-from deixis_server.capture.writer import Writer
-from deixis_server.privacy import withdrawal
+from deixis_server.datasets.privacy import erasure
+from deixis_server.jobs.work import Work
+from deixis_server.recording.ingest.writer import Writer
 from deixis_server.settings import Settings
 from deixis_server.storage import builds
 
@@ -21,19 +21,19 @@ def finish(database, build_id, folder):
         request = builds.get(tx, build_id).request
         builds.remove(tx, [build_id])
     work = Work(database, Settings(data=folder), build_id, request, folder, quietly)
-    return withdrawal.build(work).result
+    return erasure.build(work).result
 
 
 def withdraw(database, pseudonym, folder):
     with closing(Writer(database, HostClock())) as writer:
         writer.start()
-        ids = [each.id for each in withdrawal.preview(database, pseudonym).sessions]
-        done = withdrawal.withdraw(database, writer, lambda _: None, pseudonym, ids)
+        ids = [each.id for each in erasure.preview(database, pseudonym).sessions]
+        done = erasure.withdraw(database, writer, lambda _: None, pseudonym, ids)
     return finish(database, done.build_id, folder)
 
 
 def delete(database, session_id, folder):
-    return finish(database, withdrawal.erase(database, lambda _: None, [session_id], False), folder)
+    return finish(database, erasure.erase(database, lambda _: None, [session_id], False), folder)
 
 
 def size_bytes(database):

@@ -10,10 +10,14 @@ import numpy as np
 
 from deixis.scene import Arrangement
 from deixis.streams import Column, StreamDescription
-from deixis_server.annotation import answering, planning, reference_form
-from deixis_server.capture import audio
-from deixis_server.jobs.referencing import Referencing
-from deixis_server.scenes.library import Library, RoomAmendment
+from deixis_server.annotation.label_studio import (
+    reference_answers,
+    reference_form,
+    transcript_planning,
+)
+from deixis_server.jobs.references import Referencing
+from deixis_server.scenes.rooms.library import Library, RoomAmendment
+from deixis_server.session.samples import audio
 from deixis_server.settings import Settings
 from deixis_server.storage import reference_jobs, reference_tasks, speech_jobs, tasks, transcripts
 from deixis_server.storage.sessions import Participant
@@ -127,7 +131,7 @@ def annotate(bench, session_id):
             heard = replace(heard, flags=("repeats",) * (number == 4))
             source = Source(session_id, stream.id, stretch.run, 0)
             transcripts.add_chunk(tx, Chunk(f"c{number}", source, f"r{number}", (found, heard)))
-        planning.plan_tasks(tx, recording)
+        transcript_planning.plan_tasks(tx, recording)
         speech_jobs.queue(tx, session_id, recording.session.revision)
         speech_jobs.finish(tx, session_id)
         done, waiting = tasks.of_session(tx, session_id)
@@ -140,8 +144,10 @@ def annotate(bench, session_id):
     work(database, bench.open(session_id))
     with database.write() as tx:
         agreed, disputed, waiting = reference_tasks.of_session(tx, session_id)
-        answering.apply(tx, agreed, [_answer(agreed, 1)])
-        answering.apply(tx, disputed, [_answer(disputed, 2), _answer(disputed, 3, ["Cube"])])
+        reference_answers.apply(tx, agreed, [_answer(agreed, 1)])
+        reference_answers.apply(
+            tx, disputed, [_answer(disputed, 2), _answer(disputed, 3, ["Cube"])]
+        )
         reference_tasks.update(tx, [waiting.id], state="open", remote_id=13, sent_wall_ns=5)
     work(database, bench.open(session_id))
 

@@ -12,11 +12,11 @@ from scipy.spatial.transform import Rotation
 
 from deixis.fields import new_id
 from deixis.ltc.encoder import LtcEncoder
-from deixis_server.building import Work
-from deixis_server.capture.recordings import Recordings, concatenate
-from deixis_server.imports import importing
-from deixis_server.imports.request import NewImport, Summary
-from deixis_server.imports.uploads import path_of
+from deixis_server.datasets.imports import build as import_build
+from deixis_server.datasets.imports.request import NewImport, Summary
+from deixis_server.datasets.imports.uploads import path_of
+from deixis_server.jobs.work import Work
+from deixis_server.session.samples.recording import Recordings, concatenate
 from deixis_server.settings import Settings
 from deixis_server.storage import schema
 
@@ -121,7 +121,7 @@ def run_import(database, *paths, progress=lambda *_: None, **options):
             (copy := path_of(Path(folder), request, number)).parent.mkdir()
             shutil.copyfile(path, copy)
         work = Work(database, Settings(), "", order, Path(folder), progress)
-        return Summary(**importing.build(work).result)
+        return Summary(**import_build.build(work).result)
 
 
 def read_stream(database, session_id, name):

@@ -6,11 +6,11 @@ import numpy as np
 import soxr
 
 from deixis_agents.simulators.script import VOICE_RATE_HZ
-from deixis_server.annotation import planning
-from deixis_server.annotation.label_studio import REFERENCES, LabelStudio
-from deixis_server.annotation.reference_exchange import ReferenceExchange
-from deixis_server.jobs.referencing import Referencing
-from deixis_server.overview import figures, list_reference_tasks
+from deixis_server.annotation.label_studio import transcript_planning
+from deixis_server.annotation.label_studio.client import REFERENCES, LabelStudio
+from deixis_server.annotation.label_studio.reference_exchange import ReferenceExchange
+from deixis_server.annotation.progress import figures, list_reference_tasks
+from deixis_server.jobs.references import Referencing
 from deixis_server.session.references import references
 from deixis_server.settings import Settings
 from deixis_server.storage import reference_jobs, speech_jobs, tasks, transcripts
@@ -47,7 +47,7 @@ class Talk:
                 start, end = (round((CHUNK_S * number + s) * RATE_HZ) for s in (0.5, CHUNK_S))
                 heard = Revision(start, end, "speech", "main", text, "model", "m")
                 transcripts.add_chunk(tx, Chunk(f"c{number}", source, f"r{number}", (heard,)))
-            planning.plan_tasks(tx, recording)
+            transcript_planning.plan_tasks(tx, recording)
             speech_jobs.queue(tx, self.session, recording.session.revision)
             speech_jobs.finish(tx, self.session)
         self.referencing = Referencing(database, Settings(**{"twice_share": 0} | settings))

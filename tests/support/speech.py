@@ -7,9 +7,9 @@ import soundfile
 from praatio import textgrid
 from scipy.signal import butter, fftconvolve, sosfilt
 
-from deixis_server.speech.detector import RATE_HZ, Detector
-from deixis_server.speech.transcriber import to_model_rate
-from deixis_server.speech.windows import Recognition
+from deixis_server.annotation.speech.transcriber import to_model_rate
+from deixis_server.annotation.speech.vad import RATE_HZ, Detector
+from deixis_server.annotation.speech.whisper_windows import Recognition
 from tests.support.shared_data import real
 
 FILLERS = ("um", "uh")

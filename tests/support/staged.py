@@ -15,9 +15,9 @@ from deixis_agents.headset.recorder import POSE, HeadsetRecorder
 from deixis_agents.osc.samples import Stamp
 from deixis_agents.scene import SceneSender
 from deixis_agents.simulators import body, fingers
-from deixis_server.scenes import builtin
-from deixis_server.scenes.library import Library
-from deixis_server.scenes.recorded import RecordedScene
+from deixis_server.scenes.recorded_scene import RecordedScene
+from deixis_server.scenes.rendering import builtin
+from deixis_server.scenes.rooms.library import Library
 from deixis_server.storage.rooms import Staged
 from tests.support.lab import Device
 

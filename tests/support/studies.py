@@ -13,14 +13,15 @@ from deixis.ltc.encoder import LtcEncoder
 from deixis.streams import StreamDescription
 from deixis_agents.headset.recorder import ALL_WEIGHTS
 from deixis_agents.osc.samples import Stamp
-from deixis_server.annotation import answering
-from deixis_server.annotation.reference_form import NO_OBJECT
-from deixis_server.building import Work
-from deixis_server.capture.recordings import Recordings
-from deixis_server.jobs.referencing import Referencing
-from deixis_server.privacy import tags
-from deixis_server.releases import freezing, register
-from deixis_server.releases.request import ReleaseRequest
+from deixis_server.annotation.label_studio import reference_answers
+from deixis_server.annotation.label_studio.reference_form import NO_OBJECT
+from deixis_server.datasets.releases import build as release_build
+from deixis_server.datasets.releases import catalogue
+from deixis_server.datasets.releases.request import ReleaseRequest
+from deixis_server.jobs.references import Referencing
+from deixis_server.jobs.work import Work
+from deixis_server.session import personal_ranges
+from deixis_server.session.samples.recording import Recordings
 from deixis_server.settings import Settings
 from deixis_server.storage import (
     alignments,
@@ -212,7 +213,7 @@ class Labels:
             topic = "Brunhilde and her things" if "Brunhilde" in text else "cube"
             result.append({"id": "t", "from_name": "topic", "value": {"text": [topic]}})
             by = {"id": user, "email": EMAIL}
-            answering.apply(tx, task, [{"id": user, "completed_by": by, "result": result}])
+            reference_answers.apply(tx, task, [{"id": user, "completed_by": by, "result": result}])
 
     def work(self):
         """As a worker does, but for the aligner: every word has its times already."""
@@ -232,7 +233,10 @@ class Labels:
         self.work()
 
     def tag(self, session_id, start, end):
-        tags.add(Recordings(self.database).open(session_id), tags.TimeRange(start=start, end=end))
+        personal_ranges.add(
+            Recordings(self.database).open(session_id),
+            personal_ranges.TimeRange(start=start, end=end),
+        )
 
 
 class Study(Labels):
@@ -328,11 +332,11 @@ def whole_study(database):
 def freeze(study, folder, progress=lambda share, detail="": None, **request):
     """The files of a release that is named for its folder."""
     asked = ReleaseRequest(name=folder.name, **request)
-    build = register.begin(study.database, study.settings, asked)
+    build = catalogue.begin(study.database, study.settings, asked)
     folder.mkdir()
     settings = study.settings.model_copy(update={"data": folder.parent})
     work = Work(study.database, settings, build.id, build.request, folder, progress)
-    return Files(freezing.build(work).file.read_bytes())
+    return Files(release_build.build(work).file.read_bytes())
 
 
 class Files(dict):

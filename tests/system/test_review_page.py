@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from deixis_server.storage import layouts, transcripts
+from deixis_server.storage import timelines, transcripts
 from deixis_server.storage.database import Database
 from tests.support import demo_take, lab_files
 from tests.support.lab import Generator
@@ -267,7 +267,7 @@ def test_wearers_and_the_room_are_corrected(lab, page, visit):
 
     def is_laid_out():
         with lab.database.read() as tx:
-            return not layouts.missing(tx)
+            return not timelines.missing(tx)
 
     # Nobody has listed or opened the imported ones.
     until(is_laid_out)

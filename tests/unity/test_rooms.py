@@ -11,7 +11,7 @@ import pytest
 import trimesh
 from PIL import Image
 
-from deixis_server.scenes import gltf
+from deixis_server.scenes.rooms import gltf
 from tests.support.processes import stream_of, until
 from tests.unity import rooms
 from tests.unity.watching import KINDS, problems, run_on

@@ -7,7 +7,7 @@ import trimesh
 
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.scene import Arrangement, RoomDescription
-from deixis_server.scenes import gltf
+from deixis_server.scenes.rooms import gltf
 from tests.unity.ticks import BULK, parse, ragged, texts
 
 

@@ -1,1 +1,1 @@
-"""Chunks out to Label Studio, and corrections back."""
+"""From speech to verified references: recognition, proposals, and correction in Label Studio."""

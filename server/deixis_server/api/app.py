@@ -18,13 +18,16 @@ import deixis
 from deixis import errors, wire
 from deixis.fields import Frozen
 from deixis.rig import Rig
+from deixis_server.access.listening import check_tls, listen
 from deixis_server.api import (
     builds,
     calibrations,
     downloads,
+    game_seats,
     games,
     https,
     imports,
+    label_studio,
     metrics,
     pages,
     participants,
@@ -32,9 +35,7 @@ from deixis_server.api import (
     releases,
     review,
     scenes,
-    seats,
     sessions,
-    signed,
     sockets,
     tokens,
     views,
@@ -46,16 +47,15 @@ from deixis_server.api.bodies import BoundedBodies
 from deixis_server.api.connections import HttpConnection, SocketConnection
 from deixis_server.api.hub import Hub
 from deixis_server.api.queues import RouteQueues
-from deixis_server.capture.layout_process import ASKED_NS
-from deixis_server.edits import StaleEditError
-from deixis_server.games.erasing import forget_releases
-from deixis_server.listening import check_tls, listen
-from deixis_server.priority import use_one_heap
-from deixis_server.privacy import record
-from deixis_server.review.preparing import Preparer
+from deixis_server.datasets.privacy import restore_record
+from deixis_server.experiments.games.erasure import forget_releases
+from deixis_server.jobs.priority import use_one_heap
+from deixis_server.session.review.precompute import Preparer
+from deixis_server.session.sync.timeline_process import ASKED_NS
 from deixis_server.settings import Settings
 from deixis_server.storage import copies
 from deixis_server.storage.database import Database
+from deixis_server.storage.edit_conflicts import StaleEditError
 
 _STATUS_CODES = {
     errors.BadInputError: 422,
@@ -125,7 +125,7 @@ def create_app(hub: Hub) -> FastAPI:
         metrics.router,
     ):
         app.include_router(router, dependencies=[Depends(require_access), *in_turn])
-    for router in (signed.router, seats.router, sockets.router, pages.router):
+    for router in (label_studio.router, game_seats.router, sockets.router, pages.router):
         app.include_router(router, dependencies=in_turn)
 
     @app.exception_handler(errors.DeixisError)
@@ -160,7 +160,7 @@ def open_hub(settings: Settings, rig: Rig) -> Iterator[tuple[Hub, socket.socket]
             with closing(Database(settings.store_url())) as database:
                 database.claim_for_hub(settings.data_folder())
                 copies.settle_capture_id(database)
-                record.keep(database, settings, forget_releases)
+                restore_record.keep(database, settings, forget_releases)
                 yield Hub(settings, database, rig), listener
         finally:
             lock.release()

@@ -9,8 +9,8 @@ from pydantic import ConfigDict, Field
 from deixis.errors import ConflictError
 from deixis.fields import Frozen
 from deixis_server.api.hub import Hub, HubParam
-from deixis_server.exports import exporting
-from deixis_server.privacy import recalls
+from deixis_server.datasets import exports
+from deixis_server.datasets.releases import recalls
 from deixis_server.storage.builds import Build, Kind
 from deixis_server.storage.jobs import State
 
@@ -43,19 +43,19 @@ def _current(hub: Hub, build_id: str) -> Build:
     build = hub.builds.get(build_id)
     if (build.kind, build.state) == ("export", "done"):
         session = hub.sessions.open(build.request["session_id"])
-        return build if exporting.is_current(build, session) else hub.builds.renew(build)
+        return build if exports.is_current(build, session) else hub.builds.renew(build)
     return build
 
 
 @router.get("/export-formats")
-def list_formats() -> list[exporting.Format]:
-    return list(exporting.FORMATS.values())
+def list_formats() -> list[exports.Format]:
+    return list(exports.FORMATS.values())
 
 
 @router.post("/sessions/{session_id}/exports", status_code=202)
 def export_session(hub: HubParam, session_id: str, request: NewExport) -> BuildStatus:
     """Have a complete session written in a format. The file is kept for a day."""
-    order = exporting.order(hub.database, session_id, request.format)
+    order = exports.order(hub.database, session_id, request.format)
     return BuildStatus.of(hub.builds.submit("export", order, [session_id]))
 
 

@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field
 from deixis.clocks import SECOND_NS
 from deixis.fields import Frozen, Role
 from deixis_server.api.hub import HubParam
-from deixis_server.reading.refit import refit, undo_refit
+from deixis_server.session.samples.refit import refit, undo_refit
 from deixis_server.storage.calibrations import Calibration, SessionCalibration
 
 router = APIRouter(prefix="/api/v1", tags=["Recording"])

@@ -17,13 +17,13 @@ from deixis_server.api.hub import HubParam
 from deixis_server.api.paging import WHOLE, Paging
 from deixis_server.api.queues import Queue
 from deixis_server.api.shared_downloads import Download, Make, SharedDownloads
-from deixis_server.exports.archive import archive, session_stem, stream_stem
-from deixis_server.exports.npz import selected_npz, several_npz
-from deixis_server.exports.parquet import parquet, selected_parquet
-from deixis_server.exports.sync_plot import sync_plot
-from deixis_server.exports.wav import raw_wav, resampled_wav, wav
-from deixis_server.reading.selection import BoneSpace, Selection, select
-from deixis_server.scenes.targets import is_derived
+from deixis_server.formats.npz import selected_npz, several_npz
+from deixis_server.formats.parquet import parquet, selected_parquet
+from deixis_server.formats.session_zip.sync_plot import sync_plot
+from deixis_server.formats.session_zip.writer import archive, session_stem, stream_stem
+from deixis_server.formats.wav.writer import raw_wav, resampled_wav, wav
+from deixis_server.scenes.targets.streams import is_derived
+from deixis_server.session.resampling.selection import BoneSpace, Selection, select
 from deixis_server.session.sync_report import SyncReport, sync_report
 from deixis_server.session.transcript import Transcript
 from deixis_server.storage import sessions

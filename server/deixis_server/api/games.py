@@ -9,14 +9,14 @@ from pydantic import Field
 from starlette.background import BackgroundTask
 
 from deixis.fields import Frozen, new_id
-from deixis_server.api import seats
+from deixis_server.api import game_seats
 from deixis_server.api.hub import Hub, HubParam
-from deixis_server.games import erasing
-from deixis_server.games.messages import GameRequest, Offer, Standing
-from deixis_server.games.nouns import Role
+from deixis_server.experiments.games import erasure
+from deixis_server.experiments.games.messages import GameRequest, Offer, Standing
+from deixis_server.experiments.games.models import Role
 
 if TYPE_CHECKING:
-    from deixis_server.games.tables import Table
+    from deixis_server.experiments.games.live_game import Table
 
 router = APIRouter(prefix="/api/v1/games", tags=["Games"])
 
@@ -33,7 +33,7 @@ class GameList(Frozen):
 
 def _listed(hub: Hub, table: "Table") -> ListedGame:
     standing = table.standing()
-    links = {role: seats.link(hub, standing.id, role) for role in table.people}
+    links = {role: game_seats.link(hub, standing.id, role) for role in table.people}
     return ListedGame(**dict(standing), links=links)
 
 
@@ -46,7 +46,7 @@ def get_offer(hub: HubParam) -> Offer:
 @router.post("", status_code=201)
 def open_game(hub: HubParam, request: GameRequest) -> ListedGame:
     """Deal a game in which at least one player is a person."""
-    return _listed(hub, hub.games.open(request, partial(erasing.is_erased, hub.database)))
+    return _listed(hub, hub.games.open(request, partial(erasure.is_erased, hub.database)))
 
 
 @router.get("")

@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from deixis import tls
 from deixis_server.access.certificate import Certificate
-from deixis_server.annotation.links import WEBHOOK_PATH
+from deixis_server.annotation.label_studio.links import WEBHOOK_PATH
 
 log = logging.getLogger(__name__)
 

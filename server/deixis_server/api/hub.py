@@ -17,28 +17,28 @@ from deixis.fields import Role
 from deixis.rig import Rig
 from deixis_server.access.audit import AuditLog
 from deixis_server.access.keyring import Keyring
-from deixis_server.annotation import links
-from deixis_server.capture.control import Amendment, Control
-from deixis_server.capture.layout_process import SharedLayouts
-from deixis_server.capture.monitor import Monitor
-from deixis_server.capture.reception import Reception
-from deixis_server.capture.recordings import Recordings
-from deixis_server.capture.writer import Writer
-from deixis_server.games import erasing
+from deixis_server.annotation.label_studio import links
+from deixis_server.experiments.games import erasure
 from deixis_server.jobs.builds import Builds
-from deixis_server.preflight.report import LOOK_INTERVAL_NS, Preflight
-from deixis_server.scenes.direction import Director
-from deixis_server.scenes.live import Glimpse, Watcher
-from deixis_server.scenes.recasting import corrections_for
-from deixis_server.scenes.stage import Now, Stage
+from deixis_server.recording.control import Amendment, Control
+from deixis_server.recording.ingest.receiver import Reception
+from deixis_server.recording.ingest.writer import Writer
+from deixis_server.recording.live.monitor import Monitor
+from deixis_server.recording.preflight.report import LOOK_INTERVAL_NS, Preflight
+from deixis_server.scenes.commands import Director
+from deixis_server.scenes.live_preview import Glimpse, Watcher
+from deixis_server.scenes.live_scene import Now, Stage
+from deixis_server.session.amendments import corrections_for
 from deixis_server.session.model import Sessions
+from deixis_server.session.samples.recording import Recordings
+from deixis_server.session.sync.timeline_process import SharedLayouts
 from deixis_server.settings import Settings
 from deixis_server.storage import sessions
 from deixis_server.storage.calibrations import Calibration
 from deixis_server.storage.database import Database
 
 if TYPE_CHECKING:
-    from deixis_server.games.hosting import Host
+    from deixis_server.experiments.games.host import Host
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ class Hub:
     @property
     def games(self) -> "Host":
         """Loaded at first use: a hub that only records is spared 50 MB of libraries."""
-        from deixis_server.games.hosting import Host
+        from deixis_server.experiments.games.host import Host
 
         with self._opening_games:
             self._games = self._games or Host(self.settings)
@@ -135,7 +135,7 @@ class Hub:
 
     def erase_builds(self, build_ids: Collection[str]) -> None:
         """With their files, and the games that were dealt from those that are releases."""
-        erasing.forget_releases(self.database, self.settings, build_ids)
+        erasure.forget_releases(self.database, self.settings, build_ids)
         self.builds.discard(build_ids)
 
     def scratch(self) -> Path:

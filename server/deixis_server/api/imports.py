@@ -14,8 +14,8 @@ from deixis.fields import Frozen
 from deixis_server.api.bodies import FILE_BODY
 from deixis_server.api.builds import BuildStatus
 from deixis_server.api.hub import HubParam
-from deixis_server.imports.request import NewImport
-from deixis_server.imports.uploads import Uploads
+from deixis_server.datasets.imports.request import NewImport
+from deixis_server.datasets.imports.uploads import Uploads
 
 log = logging.getLogger(__name__)
 

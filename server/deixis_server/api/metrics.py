@@ -14,9 +14,10 @@ import deixis
 from deixis.clocks import SECOND_NS
 from deixis.errors import UnavailableError
 from deixis_server.api.hub import Hub
-from deixis_server.preflight.report import RigReport
-from deixis_server.storage import census, services
-from deixis_server.storage.census import Census
+from deixis_server.recording.preflight.report import RigReport
+from deixis_server.storage import counts as census
+from deixis_server.storage import services
+from deixis_server.storage.counts import Census
 
 router = APIRouter(include_in_schema=False)
 

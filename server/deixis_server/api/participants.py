@@ -6,8 +6,9 @@ from pydantic import Field
 from deixis.fields import Frozen, Name
 from deixis_server.api.hub import HubParam
 from deixis_server.api.paging import Paging
-from deixis_server.privacy import people, tags, withdrawal
-from deixis_server.releases import register
+from deixis_server.datasets.privacy import erasure, participants
+from deixis_server.datasets.releases import catalogue
+from deixis_server.session import personal_ranges
 
 router = APIRouter(prefix="/api/v1", tags=["Privacy"])
 
@@ -19,28 +20,28 @@ class Confirmation(Frozen):
 
 
 @router.get("/participants")
-def list_participants(hub: HubParam, page: Paging) -> list[people.Person]:
+def list_participants(hub: HubParam, page: Paging) -> list[participants.Person]:
     """Everybody who has a session or has given consent."""
-    return page.of(people.listed(hub.database))
+    return page.of(participants.listed(hub.database))
 
 
 @router.put("/participants/{pseudonym:path}/consent", status_code=204)
-def record_consent(hub: HubParam, pseudonym: Name, request: people.ConsentEdit) -> None:
+def record_consent(hub: HubParam, pseudonym: Name, request: participants.ConsentEdit) -> None:
     """It holds for releases made from now on."""
-    people.record_consent(hub.database, pseudonym, request)
+    participants.record_consent(hub.database, pseudonym, request)
 
 
 @router.get("/participants/{pseudonym:path}/withdrawal")
-def preview_withdrawal(hub: HubParam, pseudonym: Name) -> withdrawal.Withdrawal:
+def preview_withdrawal(hub: HubParam, pseudonym: Name) -> erasure.Withdrawal:
     """What withdrawing would erase, and the releases that hold it."""
-    return withdrawal.preview(hub.database, pseudonym)
+    return erasure.preview(hub.database, pseudonym)
 
 
 @router.post("/participants/{pseudonym:path}/withdraw", status_code=202)
-def withdraw(hub: HubParam, pseudonym: Name, request: Confirmation) -> withdrawal.Withdrawal:
+def withdraw(hub: HubParam, pseudonym: Name, request: Confirmation) -> erasure.Withdrawal:
     """Erase every session that they are in, here and in Label Studio. There is no undo."""
-    with register.CHOOSING:
-        done = withdrawal.withdraw(
+    with catalogue.CHOOSING:
+        done = erasure.withdraw(
             hub.database, hub.writer, hub.erase_builds, pseudonym, request.sessions
         )
     hub.builds.wake()
@@ -48,16 +49,16 @@ def withdraw(hub: HubParam, pseudonym: Name, request: Confirmation) -> withdrawa
 
 
 @router.get("/sessions/{session_id}/deletion")
-def preview_deletion(hub: HubParam, session_id: str) -> withdrawal.Erasure:
+def preview_deletion(hub: HubParam, session_id: str) -> erasure.Erasure:
     """What deleting the take would erase, and the releases that hold it."""
-    return withdrawal.preview_deletion(hub.database, session_id)
+    return erasure.preview_deletion(hub.database, session_id)
 
 
 @router.delete("/sessions/{session_id}", status_code=202)
-def delete_session(hub: HubParam, session_id: str) -> withdrawal.Erasure:
+def delete_session(hub: HubParam, session_id: str) -> erasure.Erasure:
     """Erase the take and all that came of it, with no undo. A build then frees its disk."""
-    with register.CHOOSING:
-        done = withdrawal.delete(hub.database, hub.writer, hub.erase_builds, session_id)
+    with catalogue.CHOOSING:
+        done = erasure.delete(hub.database, hub.writer, hub.erase_builds, session_id)
     hub.builds.wake()
     return done
 
@@ -65,21 +66,25 @@ def delete_session(hub: HubParam, session_id: str) -> withdrawal.Erasure:
 @router.get("/evictions")
 def list_evictions(hub: HubParam, page: Paging) -> list[str]:
     """Erased or marked sessions whose tasks a worker has yet to take out of Label Studio."""
-    return page.of(people.still_in_label_studio(hub.database))
+    return page.of(participants.still_in_label_studio(hub.database))
 
 
 @router.get("/sessions/{session_id}/personal")
-def list_personal(hub: HubParam, session_id: str, page: Paging) -> list[tags.PersonalRange]:
+def list_personal(
+    hub: HubParam, session_id: str, page: Paging
+) -> list[personal_ranges.PersonalRange]:
     """What was tagged as personal, here or in Label Studio."""
     return page.of(hub.sessions.open(session_id).personal_ranges)
 
 
 @router.post("/sessions/{session_id}/personal")
-def tag_personal(hub: HubParam, session_id: str, request: tags.TimeRange) -> tags.PersonalRange:
+def tag_personal(
+    hub: HubParam, session_id: str, request: personal_ranges.TimeRange
+) -> personal_ranges.PersonalRange:
     """Releases will silence this range on every microphone, and mask its words."""
-    return tags.add(hub.recordings.open(session_id), request)
+    return personal_ranges.add(hub.recordings.open(session_id), request)
 
 
 @router.delete("/sessions/{session_id}/personal/{tag_id}", status_code=204)
 def untag_personal(hub: HubParam, session_id: str, tag_id: str) -> None:
-    tags.remove(hub.recordings.open(session_id), tag_id)
+    personal_ranges.remove(hub.recordings.open(session_id), tag_id)

@@ -7,18 +7,18 @@ from fastapi import APIRouter, Depends, Query, Response
 
 from deixis.errors import BadInputError, ConflictError
 from deixis.fields import Name, Role
-from deixis_server import overview
-from deixis_server.annotation import answering, corrections
+from deixis_server.annotation import progress
+from deixis_server.annotation.label_studio import reference_answers, transcript_revisions
+from deixis_server.annotation.references.agreement import Figures
+from deixis_server.annotation.references.masks import mask_png
 from deixis_server.api import views
 from deixis_server.api.hub import HubParam
 from deixis_server.api.paging import WHOLE, Paging
-from deixis_server.edits import Edit
-from deixis_server.references.figures import Figures
-from deixis_server.references.masks import mask_png
-from deixis_server.scenes.instants import Viewpoint
-from deixis_server.scenes.options import RendererName
-from deixis_server.scenes.views import View
+from deixis_server.scenes.instant import Viewpoint
+from deixis_server.scenes.rendering.camera_options import RendererName
+from deixis_server.scenes.rendering.views import View
 from deixis_server.session.references import References
+from deixis_server.storage.edit_conflicts import Edit
 
 router = APIRouter(prefix="/api/v1", tags=["References"])
 _one = APIRouter(
@@ -66,35 +66,35 @@ def get_references(hub: HubParam, session_id: str, page: Paging = WHOLE) -> Refe
 @router.post("/sessions/{session_id}/propose", status_code=202)
 def retry_references(hub: HubParam, session_id: str) -> None:
     """Align and propose again, after a failure or a change of model. What is verified stays."""
-    overview.retry_references(hub.database, session_id)
+    progress.retry_references(hub.database, session_id)
 
 
 @router.get("/sessions/{session_id}/reference-tasks")
 def list_reference_tasks(
     hub: HubParam, session_id: str, page: Paging = WHOLE
-) -> list[overview.ReferenceTaskStatus]:
+) -> list[progress.ReferenceTaskStatus]:
     """The session's reference tasks, with what each annotator answered."""
-    return page.of(overview.list_reference_tasks(hub.database, session_id))
+    return page.of(progress.list_reference_tasks(hub.database, session_id))
 
 
 @router.post("/reference-tasks/{task_id}/settle", status_code=204)
 def settle(hub: HubParam, task_id: str, request: Settlement) -> None:
     """Choose the annotation that holds. The other is kept, and still counts for agreement."""
     with hub.database.write() as tx:
-        answering.settle(tx, task_id, request.annotation, request)
+        reference_answers.settle(tx, task_id, request.annotation, request)
 
 
 @router.post("/tasks/{task_id}/settle", status_code=204)
 def settle_transcript(hub: HubParam, task_id: str, request: Settlement) -> None:
     """Choose the correction that holds where they differ. The others' remaining changes stay."""
     with hub.database.write() as tx:
-        corrections.settle(tx, task_id, request.annotation, request)
+        transcript_revisions.settle(tx, task_id, request.annotation, request)
 
 
 @router.get("/figures")
 def get_figures(hub: HubParam) -> Figures:
     """How much annotators changed and how well they agree, over all sessions."""
-    return overview.figures(hub.database)
+    return progress.figures(hub.database)
 
 
 @_one.get("/view.png", **views.file_reply("image/png"))

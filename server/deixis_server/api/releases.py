@@ -8,10 +8,10 @@ from pydantic import ConfigDict
 from deixis.fields import Frozen, Name
 from deixis_server.api.hub import HubParam
 from deixis_server.api.paging import Paging
-from deixis_server.privacy import recalls, tags
-from deixis_server.releases import likely_names, register
-from deixis_server.releases.register import ReleaseList, ReleaseStatus
-from deixis_server.releases.request import ReleaseRequest
+from deixis_server.datasets.releases import catalogue, likely_names, recalls
+from deixis_server.datasets.releases.catalogue import ReleaseList, ReleaseStatus
+from deixis_server.datasets.releases.request import ReleaseRequest
+from deixis_server.session import personal_ranges
 
 router = APIRouter(prefix="/api/v1", tags=["Releases"])
 
@@ -25,9 +25,9 @@ class Judgement(Frozen):
 @router.post("/releases", status_code=202)
 def make_release(hub: HubParam, request: ReleaseRequest) -> ReleaseStatus:
     """Freeze sessions as a dataset. Follow it by name, or as the build that `id` names."""
-    register.begin(hub.database, hub.settings, request)
+    catalogue.begin(hub.database, hub.settings, request)
     hub.builds.wake()
-    return register.find(hub.database, hub.builds.get, request.name)
+    return catalogue.find(hub.database, hub.builds.get, request.name)
 
 
 @router.get("/releases")
@@ -37,13 +37,13 @@ def list_releases(
     offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
 ) -> ReleaseList:
     """By name."""
-    return register.listed(hub.database, hub.builds.get, limit, offset)
+    return catalogue.listed(hub.database, hub.builds.get, limit, offset)
 
 
 @router.get("/releases/{name}")
 def get_release(hub: HubParam, name: str) -> ReleaseStatus:
     """Its zip is at /builds/ID/file."""
-    return register.find(hub.database, hub.builds.get, name)
+    return catalogue.find(hub.database, hub.builds.get, name)
 
 
 @router.get("/recalls")
@@ -69,4 +69,4 @@ def list_likely_names(
 @router.put("/sessions/{session_id}/names/{word}", status_code=204)
 def judge_likely_name(hub: HubParam, session_id: str, word: Name, request: Judgement) -> None:
     """Say that a likely name is not personal in this session, or take that back."""
-    tags.judge_name(hub.database, session_id, word, request.personal)
+    personal_ranges.judge_name(hub.database, session_id, word, request.personal)

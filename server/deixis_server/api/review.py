@@ -13,12 +13,12 @@ from deixis.fields import Label
 from deixis_server.api.downloads import Moment
 from deixis_server.api.hub import Hub, HubParam
 from deixis_server.api.views import file_reply
-from deixis_server.edits import Edit
-from deixis_server.reading.window import instant_ns
-from deixis_server.review import checklist, movement, opening, sound, talk
-from deixis_server.review.search import Hits, Search
-from deixis_server.scenes.outline import Outline
+from deixis_server.scenes.rooms.outline import Outline
 from deixis_server.session.model import Session
+from deixis_server.session.resampling.window import instant_ns
+from deixis_server.session.review import movement, overview, sound, study_plan, transcript
+from deixis_server.session.review.search import Hits, Search
+from deixis_server.storage.edit_conflicts import Edit
 
 router = APIRouter(prefix="/api/v1", tags=["Review"])
 
@@ -38,17 +38,19 @@ async def _in_turn(hub: Hub, session_id: str, read: Callable[[Session], Result])
 
 
 @router.get(_SESSION)
-def get_opening(hub: HubParam, session_id: str) -> opening.Opening:
+def get_opening(hub: HubParam, session_id: str) -> overview.Opening:
     """A complete session's microphones, wearers, markers, gaps and timecode."""
-    return opening.opening(_open(hub, session_id))
+    return overview.opening(_open(hub, session_id))
 
 
-@router.get(f"{_SESSION}/talk", response_model=talk.Talk)
+@router.get(f"{_SESSION}/talk", response_model=transcript.Talk)
 async def get_talk(hub: HubParam, session_id: str) -> Response:
     """The current text, with its word times and references, in seconds."""
 
     def read(session: Session) -> bytes:
-        return session.derived("talk.json", session.version, lambda: to_json(talk.talk(session)))
+        return session.derived(
+            "talk.json", session.version, lambda: to_json(transcript.talk(session))
+        )
 
     return Response(await _in_turn(hub, session_id, read), media_type="application/json")
 
@@ -100,17 +102,17 @@ async def search(
 
 
 @router.get("/checklist")
-def get_checklist(hub: HubParam) -> checklist.Checklist:
+def get_checklist(hub: HubParam) -> study_plan.Checklist:
     """What of the plan is recorded, and how much is not."""
-    return checklist.checklist(hub.database)
+    return study_plan.checklist(hub.database)
 
 
 @router.put("/checklist/plan", status_code=204)
-def save_plan(hub: HubParam, plan: checklist.NewPlan) -> None:
-    checklist.save_plan(hub.database, plan)
+def save_plan(hub: HubParam, plan: study_plan.NewPlan) -> None:
+    study_plan.save_plan(hub.database, plan)
 
 
 @router.delete("/checklist/plan", status_code=204)
 def forget_plan(hub: HubParam, request: Edit | None = None) -> None:
     """Go by what the sessions hold again."""
-    checklist.forget_plan(hub.database, request or Edit())
+    study_plan.forget_plan(hub.database, request or Edit())

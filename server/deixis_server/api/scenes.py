@@ -18,11 +18,11 @@ from deixis.scene import MAX_GEOMETRY_BYTES, ScenePose, Sha256, Vector
 from deixis_server.api.bodies import FILE_BODY
 from deixis_server.api.downloads import Send
 from deixis_server.api.hub import Hub, HubParam
-from deixis_server.scenes.files import TOO_LARGE
-from deixis_server.scenes.gltf_document import GLB_MAGIC
 from deixis_server.scenes.graph import SceneGraph, graph_of
-from deixis_server.scenes.library import AmendedRoom, Choices, RoomAmendment
-from deixis_server.scenes.outline import Outline, outline
+from deixis_server.scenes.rooms.files import TOO_LARGE
+from deixis_server.scenes.rooms.gltf_document import GLB_MAGIC
+from deixis_server.scenes.rooms.library import AmendedRoom, Choices, RoomAmendment
+from deixis_server.scenes.rooms.outline import Outline, outline
 
 router = APIRouter(prefix="/api/v1", tags=["Scenes"])
 

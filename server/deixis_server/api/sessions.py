@@ -6,16 +6,16 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from deixis.fields import Frozen, Text
-from deixis_server import overview
 from deixis_server.access.keyring import OWNER
+from deixis_server.annotation import progress
 from deixis_server.api.access import BearerParam
 from deixis_server.api.hub import HubParam
 from deixis_server.api.paging import WHOLE, Paging
-from deixis_server.capture.control import Amendment, NewSession
-from deixis_server.capture.layout import PlacedMarker
-from deixis_server.capture.presses import NewMarker
-from deixis_server.preflight.report import RigReport
+from deixis_server.recording.control import Amendment, NewSession
+from deixis_server.recording.journal import NewMarker
+from deixis_server.recording.preflight.report import RigReport
 from deixis_server.session.summary import SessionHeader, SessionSummary
+from deixis_server.session.sync.timeline import PlacedMarker
 from deixis_server.storage.services import Service, State
 from deixis_server.storage.session_filters import SessionFilter
 
@@ -48,14 +48,14 @@ async def start_session(hub: HubParam, request: NewSession) -> SessionHeader:
     return SessionHeader.of(await hub.press(lambda: hub.control.start(request, findings)))
 
 
-def list_sessions(hub: HubParam, limit: int = 50, offset: int = 0) -> overview.SessionPage:
+def list_sessions(hub: HubParam, limit: int = 50, offset: int = 0) -> progress.SessionPage:
     return find_sessions(hub, SessionQuery(limit=limit, offset=offset))
 
 
 @router.get("/sessions", name="list_sessions")
-def find_sessions(hub: HubParam, asked: Annotated[SessionQuery, Query()]) -> overview.SessionPage:
+def find_sessions(hub: HubParam, asked: Annotated[SessionQuery, Query()]) -> progress.SessionPage:
     """Newest first. `total` counts all that pass the filters."""
-    return overview.list_sessions(hub.database, hub.recordings, asked.limit, asked.offset, asked)
+    return progress.list_sessions(hub.database, hub.recordings, asked.limit, asked.offset, asked)
 
 
 @router.get("/sessions/{session_id}")
@@ -102,21 +102,21 @@ def list_markers(hub: HubParam, session_id: str, page: Paging = WHOLE) -> list[P
 
 
 @router.get("/sessions/{session_id}/tasks")
-def list_tasks(hub: HubParam, session_id: str, page: Paging = WHOLE) -> list[overview.TaskStatus]:
+def list_tasks(hub: HubParam, session_id: str, page: Paging = WHOLE) -> list[progress.TaskStatus]:
     """The session's correction tasks, with the reason for any that is skipped or invalid."""
-    return page.of(overview.list_tasks(hub.database, session_id))
+    return page.of(progress.list_tasks(hub.database, session_id))
 
 
 @router.post("/sessions/{session_id}/transcribe", status_code=202)
 def retry_transcription(hub: HubParam, session_id: str) -> None:
     """Queue whatever is left of a transcription that failed. Existing chunks are kept."""
-    overview.retry_transcription(hub.database, session_id)
+    progress.retry_transcription(hub.database, session_id)
 
 
 @router.get("/services")
-def list_services(hub: HubParam, bearer: BearerParam = OWNER) -> overview.Services:
+def list_services(hub: HubParam, bearer: BearerParam = OWNER) -> progress.Services:
     """Whether speech recognition and Label Studio are at work, and if not, how to add them."""
-    services = overview.list_services(hub.database)
+    services = progress.list_services(hub.database)
     if bearer.role in ("admin", "operator"):
         return services
     # Whoever has it can hear every clip, by an account that outlasts their token.
@@ -128,4 +128,4 @@ def report_service(
     hub: HubParam, name: Literal["speech", "label_studio"], report: ServiceReport
 ) -> None:
     """For an installer to show its progress. A report lapses after 30 s."""
-    overview.report_service(hub.database, Service(name=name, **report.model_dump()))
+    progress.report_service(hub.database, Service(name=name, **report.model_dump()))

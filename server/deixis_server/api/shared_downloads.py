@@ -19,10 +19,10 @@ from anyio import CapacityLimiter, to_thread
 
 from deixis.errors import UnavailableError
 from deixis_server.api.queues import Queue
-from deixis_server.building import SPARE_BYTES
-from deixis_server.capture.layout_process import ASKED_NS
-from deixis_server.capture.recordings import Block
-from deixis_server.reading.selection import Selected
+from deixis_server.jobs.work import SPARE_BYTES
+from deixis_server.session.resampling.selection import Selected
+from deixis_server.session.samples.recording import Block
+from deixis_server.session.sync.timeline_process import ASKED_NS
 
 AT_ONCE = 2
 _PART_BYTES = 2**18

@@ -15,11 +15,11 @@ from deixis.fields import Frozen
 from deixis_server.access.keyring import Bearer
 from deixis_server.api.access import admitted
 from deixis_server.api.hub import Hub, HubParam
-from deixis_server.capture.preview import Preview, preview
-from deixis_server.capture.writer import Link
-from deixis_server.preflight.report import RigReport
-from deixis_server.preflight.wearables import Wearables, wearables
-from deixis_server.scenes.live import LiveScene
+from deixis_server.recording.ingest.writer import Link
+from deixis_server.recording.live.pose_preview import Preview, preview
+from deixis_server.recording.live.wearables_preview import Wearables, wearables
+from deixis_server.recording.preflight.report import RigReport
+from deixis_server.scenes.live_preview import LiveScene
 
 log = logging.getLogger(__name__)
 router = APIRouter()

@@ -14,14 +14,14 @@ from deixis.errors import BadInputError
 from deixis.orders import Picture, Replay
 from deixis_server.api.downloads import Moment
 from deixis_server.api.hub import HubParam
-from deixis_server.exports.zips import stream_zip
-from deixis_server.scenes import builtin, options
-from deixis_server.scenes.blender import Blender
+from deixis_server.formats.zip_stream import stream_zip
 from deixis_server.scenes.graph import SceneGraph
-from deixis_server.scenes.instants import DRAWING_LARGE, Viewpoint
-from deixis_server.scenes.replay import ThorReplay
-from deixis_server.scenes.spans import TargetReport
-from deixis_server.scenes.views import Renderer, View
+from deixis_server.scenes.instant import DRAWING_LARGE, Viewpoint
+from deixis_server.scenes.rendering import builtin, camera_options
+from deixis_server.scenes.rendering.ai2thor import ThorReplay
+from deixis_server.scenes.rendering.blender import Blender
+from deixis_server.scenes.rendering.views import Renderer, View
+from deixis_server.scenes.targets.spans import TargetReport
 
 Result = TypeVar("Result")
 
@@ -50,7 +50,7 @@ class ViewRequest:
     rotation: Annotated[str | None, Query(description="X,Y,Z in THOR's Euler degrees")] = None
     size: Annotated[str | None, Query(description="As in 640x480")] = None
     fov: Annotated[float | None, Query(ge=1, le=170, description="Vertical, in degrees")] = None
-    renderer: options.RendererName = "builtin"
+    renderer: camera_options.RendererName = "builtin"
 
 
 Asked = Annotated[ViewRequest, Depends()]
@@ -58,13 +58,17 @@ Asked = Annotated[ViewRequest, Depends()]
 
 def _view(hub: HubParam, session_id: str, asked: ViewRequest) -> View:
     settings = hub.settings
-    size = options.size_px(asked.size or settings.view_size)
+    size = camera_options.size_px(asked.size or settings.view_size)
     placed = asked.position is not None
     if asked.rotation is not None and not placed:
         raise BadInputError("rotation turns a camera of your own. Give its position too.")
     if placed and asked.camera not in (None, "third"):
         raise BadInputError("Give either camera, or position with or without rotation.")
-    pose = options.camera_pose(asked.position or "", asked.rotation or "0,0,0") if placed else None
+    pose = (
+        camera_options.camera_pose(asked.position or "", asked.rotation or "0,0,0")
+        if placed
+        else None
+    )
     instant = hub.sessions.open(session_id).scene.instant(asked.at)
 
     def replay(order: Replay) -> Picture:
@@ -84,7 +88,7 @@ async def seen(
     hub: HubParam, session_id: str, asked: ViewRequest, taken: Callable[[View], Result]
 ) -> Result:
     """Requests queue without a thread each: Start and markers need the pool's."""
-    width, height = options.size_px(asked.size or hub.settings.view_size)
+    width, height = camera_options.size_px(asked.size or hub.settings.view_size)
     is_builtin, is_large = asked.renderer == "builtin", width * height > 2048**2
 
     def draw() -> Result:

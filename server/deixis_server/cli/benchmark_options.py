@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from deixis_server.cli.talking import showing
+from deixis_server.cli.connection import showing
 
 if TYPE_CHECKING:
-    from deixis_server.evaluation.benchmark import Source
-    from deixis_server.evaluation.questions import Condition
+    from deixis_server.experiments.grounding.benchmark import Source
+    from deixis_server.experiments.grounding.questions import Condition
 
 Context = Literal["both", "with", "without"]
 
@@ -38,7 +38,7 @@ CONDITIONS: "dict[Context, tuple[Condition, ...]]" = {
 @contextmanager
 def reading(path: Path, images: Path | None) -> Iterator["Source"]:
     """Masks are read when references are first selected, which belongs inside."""
-    from deixis_server.evaluation.benchmark import Source
+    from deixis_server.experiments.grounding.benchmark import Source
 
     with showing("Reading masks") as progress:
         yield Source(path, images, progress)

@@ -18,8 +18,8 @@ from deixis_server.cli.benchmark_options import (
     Split,
     reading,
 )
-from deixis_server.cli.listing import show_table
-from deixis_server.cli.talking import Json
+from deixis_server.cli.connection import Json
+from deixis_server.cli.session_tables import show_table
 
 app = typer.Typer(help="Let people click on what each phrase refers to.", no_args_is_help=True)
 
@@ -48,12 +48,12 @@ def serve(
     seed: Seed = 0,
 ) -> None:
     """Serve the study until Ctrl-C, and print the link for Prolific."""
-    from deixis_server.evaluation.benchmark import Selection
-    from deixis_server.evaluation.clicks import app as server
-    from deixis_server.evaluation.clicks.links import Links
-    from deixis_server.evaluation.clicks.report import describe_people
-    from deixis_server.evaluation.clicks.study import StudyPlan, held_study
-    from deixis_server.listening import check_tls, listen
+    from deixis_server.access.listening import check_tls, listen
+    from deixis_server.experiments.click_study import app as server
+    from deixis_server.experiments.click_study.links import Links
+    from deixis_server.experiments.click_study.report import describe_people
+    from deixis_server.experiments.click_study.study import StudyPlan, held_study
+    from deixis_server.experiments.grounding.benchmark import Selection
     from deixis_server.settings import load_settings
 
     check_tls(settings := load_settings())
@@ -82,7 +82,7 @@ def links(
     url: Annotated[str, typer.Option(help="Where they reach it.")] = f"http://127.0.0.1:{_PORT}",
 ) -> None:
     """Print a link for each participant who does not come by way of Prolific."""
-    from deixis_server.evaluation.clicks.links import Links
+    from deixis_server.experiments.click_study.links import Links
 
     show_table((), [(each, f"{_base(url)}/{Links(folder).personal(each)}") for each in people])
 
@@ -92,10 +92,10 @@ def results(
     benchmark: BenchmarkPath, folder: StudyPath, images: Images = None, as_json: Json = False
 ) -> None:
     """Print the statistics so far, and write people.csv and clicks.csv into the study's folder."""
-    from deixis_server.evaluation.clicks import statistics
-    from deixis_server.evaluation.clicks.report import agreement_table, describe_people
-    from deixis_server.evaluation.clicks.study import open_study
-    from deixis_server.experiments.folders import save, to_csv
+    from deixis_server.experiments.click_study import statistics
+    from deixis_server.experiments.click_study.report import agreement_table, describe_people
+    from deixis_server.experiments.click_study.study import open_study
+    from deixis_server.experiments.run_folders import save, to_csv
 
     with reading(benchmark, images) as source:
         study = open_study(folder, source)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from deixis_server.cli.talking import showing
+from deixis_server.cli.connection import showing
 
 if TYPE_CHECKING:
     from deixis.client import Client

@@ -11,12 +11,12 @@ import typer
 
 from deixis.errors import UnavailableError
 from deixis_server.cli import game_material
-from deixis_server.cli.listing import show_table
+from deixis_server.cli.connection import Json, showing
 from deixis_server.cli.model_options import Parallel
-from deixis_server.cli.talking import Json, showing
+from deixis_server.cli.session_tables import show_table
 
 if TYPE_CHECKING:
-    from deixis_server.games.nouns import Selection
+    from deixis_server.experiments.games.models import Selection
 
 app = typer.Typer(help="Play Director and Matcher games. Needs no hub.", no_args_is_help=True)
 app.add_typer(game_material.app)
@@ -44,11 +44,11 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Play every setting of an experiment, and write its report."""
-    from deixis_server.games import records, running
-    from deixis_server.games.experiment import read_experiment
+    from deixis_server.experiments.games import results, runs
+    from deixis_server.experiments.games.experiment import read_experiment
 
     with showing("Reading images") as progress:
-        planned = running.Run(read_experiment(experiment), out, progress)
+        planned = runs.Run(read_experiment(experiment), out, progress)
     for name, dealer in planned.dealers.items():
         if dealer.undescribed:
             told = f"{name}: {dealer.undescribed} images lack a description, and are no targets."
@@ -70,7 +70,7 @@ def run(
             "fewer rounds or targets. The same command resumes, and `deixis game report` takes "
             "the games that are done."
         )
-    games, notes = records.read_games(out), running.read_notes(out)
+    games, notes = results.read_games(out), runs.read_notes(out)
     for model, own in notes.tokens.items() if notes else ():
         used = "{replies:,} replies, {prompt_tokens:,} tokens in and {reply_tokens:,} out"
         uncounted = f", and {own['uncounted']:,} replies with no count" if own["uncounted"] else ""
@@ -94,7 +94,7 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Print accuracy, question rate, ECE and self-repairs."""
-    from deixis_server.games.scoring import read_selections
+    from deixis_server.experiments.games.scoring import read_selections
 
     _show_scores(read_selections(selections), by or [Factor.PROTOCOL], as_json)
 
@@ -110,15 +110,15 @@ def report(
 
 
 def _write_report(folders: Sequence[Path], out: Path, dialogues: int) -> Path:
-    from deixis_server.games.report import make_report
+    from deixis_server.experiments.games.report import make_report
 
     with showing("Drawing") as progress:
         return make_report(folders, dialogues, progress).write(out)
 
 
 def _show_scores(selections: Sequence["Selection"], by: Sequence[Factor], as_json: bool) -> None:
-    from deixis_server.games import scoring
-    from deixis_server.games.report import HEADINGS, cells_of
+    from deixis_server.experiments.games import scoring
+    from deixis_server.experiments.games.report import HEADINGS, cells_of
 
     for doubt in scoring.doubts(selections):
         typer.echo(doubt, err=True)

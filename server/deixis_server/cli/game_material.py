@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from deixis.errors import BadInputError, ConflictError, UnavailableError
-from deixis_server.cli.listing import show_table
+from deixis_server.cli.connection import Json, showing
 from deixis_server.cli.model_options import KeyVariable, Parallel, Timeout, Url
-from deixis_server.cli.talking import Json, showing
+from deixis_server.cli.session_tables import show_table
 
 if TYPE_CHECKING:
-    from deixis_server.games.material.descriptions import Description
-    from deixis_server.games.material.writing import Writer
+    from deixis_server.experiments.games.material.descriptions import Description
+    from deixis_server.experiments.games.material.generate import Writer
 
 app = typer.Typer()
 
@@ -31,11 +31,11 @@ def tangrams(
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
     """Write the built-in set as a folder, with descriptions by rule."""
-    from deixis_server.experiments.folders import save
+    from deixis_server.experiments.games.material.descriptions import write_descriptions
+    from deixis_server.experiments.games.material.grids import Tangrams
+    from deixis_server.experiments.games.models import GIVEN
+    from deixis_server.experiments.run_folders import save
     from deixis_server.experiments.user_files import encoded
-    from deixis_server.games.material.descriptions import write_descriptions
-    from deixis_server.games.material.grids import Tangrams
-    from deixis_server.games.nouns import GIVEN
 
     if any(out.glob("*")):
         raise ConflictError(f"{out} holds other files. Name a new folder.")
@@ -58,7 +58,7 @@ def describe(
     timeout: Timeout = 120,
 ) -> None:
     """Have a model describe each image of a set."""
-    from deixis_server.games.dealing import open_set
+    from deixis_server.experiments.games.dealing import open_set
 
     images = open_set(folder)
     asking = (model, url, key_variable, max_tokens, parallel, timeout)
@@ -81,9 +81,9 @@ def extract(
     timeout: Timeout = 120,
 ) -> None:
     """Have a model take descriptions from the first round of pairs who matched well."""
-    from deixis_server.games.dealing import open_set
-    from deixis_server.games.material.descriptions import read_rows
-    from deixis_server.games.material.writing import HumanDialogue, well_matched
+    from deixis_server.experiments.games.dealing import open_set
+    from deixis_server.experiments.games.material.descriptions import read_rows
+    from deixis_server.experiments.games.material.generate import HumanDialogue, well_matched
 
     given = read_rows(dialogues, HumanDialogue, "dialogue", open_set(folder).ids)
     if not (kept := well_matched(given, min_accuracy)):
@@ -107,10 +107,10 @@ def split(
     as_json: Json = False,
 ) -> None:
     """Have a model split descriptions into attributes and pick the least informative."""
+    from deixis_server.experiments.games.dealing import open_set
+    from deixis_server.experiments.games.material import attributes
+    from deixis_server.experiments.games.models import GIVEN
     from deixis_server.experiments.reports import number
-    from deixis_server.games.dealing import open_set
-    from deixis_server.games.material import attributes
-    from deixis_server.games.nouns import GIVEN
 
     images = open_set(folder)
     given = (
@@ -141,9 +141,12 @@ def _write(
     from pydantic import TypeAdapter
 
     from deixis_server.experiments.endpoints import Served
+    from deixis_server.experiments.games.material.descriptions import (
+        refuse_overwriting,
+        write_descriptions,
+    )
+    from deixis_server.experiments.games.material.generate import Writer
     from deixis_server.experiments.user_files import checked
-    from deixis_server.games.material.descriptions import refuse_overwriting, write_descriptions
-    from deixis_server.games.material.writing import Writer
 
     refuse_overwriting(out)
     asked = {"model": model, "url": url, "key_variable": key_variable, "timeout_s": timeout_s}

@@ -45,7 +45,7 @@ def serve(
     """Run the hub and its dashboard."""
     from deixis import tls
     from deixis.rig import Rig, load_rig
-    from deixis_server import overview
+    from deixis_server.annotation import progress
     from deixis_server.api.app import create_server, open_hub
 
     settings = load_settings(
@@ -73,9 +73,9 @@ def serve(
                 f"On other PCs, each token must end in {ending}\n"
                 "  New tokens do. Add it to any other."
             )
-        for service in overview.list_services(hub.database).services:
+        for service in progress.list_services(hub.database).services:
             if advice and service.state == "absent":
-                typer.echo(f"{overview.TITLES[service.name]}: {service.message}")
+                typer.echo(f"{progress.TITLES[service.name]}: {service.message}")
 
         def warn_of_open_session() -> None:
             if session := hub.writer.ledger.recording:

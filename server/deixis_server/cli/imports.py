@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from deixis.errors import BadInputError, DeixisError, UnavailableError, describe_invalid
-from deixis_server.cli.talking import LOCAL_HUB, Hub, Json, connect, showing
+from deixis_server.cli.connection import LOCAL_HUB, Hub, Json, connect, showing
 
 if TYPE_CHECKING:
     from deixis.client import Client, Progress
-    from deixis_server.imports.request import NewImport, Summary
+    from deixis_server.datasets.imports.request import NewImport, Summary
 
 app = typer.Typer()
 
@@ -101,10 +101,10 @@ def import_files(
         )
     request = request.model_copy(update={"roles": tuple(roles)})
     if dry_run and session is None:
-        from deixis_server.imports import importing
+        from deixis_server.datasets.imports import build as import_build
 
         with showing("Reading") as progress:
-            summary = importing.dry_run(request, files, progress)  # type: ignore[arg-type]
+            summary = import_build.dry_run(request, files, progress)  # type: ignore[arg-type]
     else:
         client = connect(hub)
         if session is not None:
@@ -118,7 +118,7 @@ def import_files(
 def _request(**fields: Any) -> "NewImport":
     from pydantic import ValidationError
 
-    from deixis_server.imports.request import NewImport
+    from deixis_server.datasets.imports.request import NewImport
 
     try:
         return NewImport(**fields)
@@ -142,7 +142,7 @@ def _pair(text: str) -> tuple[str, str]:
 
 
 def _run(client: "Client", request: "NewImport", paths: list[Path]) -> "Summary":
-    from deixis_server.imports.request import Summary
+    from deixis_server.datasets.imports.request import Summary
 
     route = "/imports/" + client.request("POST", "/imports", request.model_dump(mode="json"))["id"]
     try:

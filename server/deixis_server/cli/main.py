@@ -10,18 +10,18 @@ import typer
 
 import deixis
 from deixis_server.cli import (
+    admin,
     agents,
-    data,
-    evaluation,
     game,
+    grounding,
     hub,
     imports,
-    operations,
     participants,
     references,
     release,
     rig,
     scene,
+    sessions,
     speech,
     thor,
     timecode,
@@ -36,10 +36,10 @@ app = typer.Typer(
 )
 app.command()(hub.serve)
 app.command()(hub.worker)
-for commands in (data, release, imports, operations):
+for commands in (sessions, release, imports, admin):
     app.add_typer(commands.app)
 app.add_typer(agents.app, name="agent")
-app.add_typer(evaluation.app, name="eval")
+app.add_typer(grounding.app, name="eval")
 app.add_typer(game.app, name="game")
 app.add_typer(participants.app, name="participants")
 app.add_typer(references.app, name="references")

@@ -8,7 +8,7 @@ import typer
 
 from deixis.errors import BadInputError
 from deixis_server.cli import erasure
-from deixis_server.cli.talking import LOCAL_HUB, Hub, Json, connect
+from deixis_server.cli.connection import LOCAL_HUB, Hub, Json, connect
 
 app = typer.Typer(help="Record consent, and withdraw participants.", no_args_is_help=True)
 
@@ -57,7 +57,7 @@ def consent(
     hub: Hub = LOCAL_HUB,
 ) -> None:
     """Record what participants have agreed to. What is not given stays, and at first is yes."""
-    from deixis_server.privacy.people import alike
+    from deixis_server.datasets.privacy.participants import alike
 
     client = connect(hub)
     known = {each["pseudonym"]: each for each in client.request("GET", "/participants")}

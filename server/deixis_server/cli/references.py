@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from deixis_server.references.nouns import Reading
+from deixis_server.annotation.references.models import Reading
+from deixis_server.annotation.speech.text_files import read_text
 from deixis_server.settings import load_settings
-from deixis_server.speech.texts import read_text
 
 app = typer.Typer(help="Find the phrases that refer to things in a room.", no_args_is_help=True)
 
@@ -30,8 +30,8 @@ def find(
     from rich.console import Console
     from rich.progress import track
 
-    from deixis_server.references.phrases import looks_english
-    from deixis_server.references.reading import Reader
+    from deixis_server.annotation.references.phrase_finder import Reader
+    from deixis_server.annotation.references.phrases import looks_english
 
     lines, settings = _read_lines(textfile), load_settings()
     reader, console = Reader(settings), Console(stderr=True)

@@ -10,10 +10,11 @@ import typer
 from pydantic import ValidationError
 
 from deixis.errors import BadInputError, ConflictError, NotFoundError, describe_invalid
-from deixis_server.cli.talking import LOCAL_HUB, Hub, Json, connect, showing
-from deixis_server.releases import licences, questions
-from deixis_server.releases.request import ReleaseRequest
-from deixis_server.speech.texts import read_text
+from deixis_server.annotation.speech.text_files import read_text
+from deixis_server.cli.connection import LOCAL_HUB, Hub, Json, connect, showing
+from deixis_server.datasets.releases import datasheet as questions
+from deixis_server.datasets.releases import licences
+from deixis_server.datasets.releases.request import ReleaseRequest
 
 if TYPE_CHECKING:
     from deixis.client import Client
@@ -95,7 +96,7 @@ def release(
     as_json: Json = False,
 ) -> None:
     """Freeze sessions as an anonymous dataset, and download, check and unpack it."""
-    from deixis_server.releases import unpacking
+    from deixis_server.datasets.releases import unpack
 
     if recalled:
         client, route = connect(hub), f"/releases/{quote(name, safe='')}"
@@ -123,7 +124,7 @@ def release(
     except ValidationError as error:
         raise BadInputError(f"Bad release: {describe_invalid(error.errors())}.") from error
     folder, client = out or Path(request.name), connect(hub)
-    unpacking.check_free(folder)
+    unpack.check_free(folder)
     if not fetch:
         client.request("POST", "/releases", request.model_dump(mode="json"))
     told = _fetch(client, request.name, folder) | {"folder": str(folder)}
@@ -211,7 +212,7 @@ def _answers(path: Path) -> dict[str, Any]:
 
 
 def _fetch(client: "Client", name: str, folder: Path) -> dict[str, Any]:
-    from deixis_server.releases import unpacking
+    from deixis_server.datasets.releases import unpack
 
     route = f"/releases/{quote(name, safe='')}"
     begun = client.request("GET", route)
@@ -220,7 +221,7 @@ def _fetch(client: "Client", name: str, folder: Path) -> dict[str, Any]:
     try:
         with showing(name) as progress:
             client.download(begun["id"], archive, progress)
-            unpacking.unpack(archive, folder, progress)
+            unpack.unpack(archive, folder, progress)
     except NotFoundError as error:
         if (now := client.request("GET", route))["state"] != "erased":
             raise

@@ -34,15 +34,15 @@ def render(
     from pydantic import ValidationError
     from rich.console import Console
 
-    from deixis_server.scenes import builtin, options
-    from deixis_server.scenes.blender import Blender
-    from deixis_server.scenes.camera import Camera
-    from deixis_server.scenes.files import open_room
-    from deixis_server.scenes.replay import ThorReplay
-    from deixis_server.scenes.views import Renderer
+    from deixis_server.scenes.rendering import builtin, camera_options
+    from deixis_server.scenes.rendering.ai2thor import ThorReplay
+    from deixis_server.scenes.rendering.blender import Blender
+    from deixis_server.scenes.rendering.camera import Camera
+    from deixis_server.scenes.rendering.views import Renderer
+    from deixis_server.scenes.rooms.files import open_room
 
-    pose = options.camera_pose(position, rotation, "--")
-    width, height = options.size_px(size, "--size")
+    pose = camera_options.camera_pose(position, rotation, "--")
+    width, height = camera_options.size_px(size, "--size")
     try:
         camera = Camera(pose=pose.tolist(), fov_deg=fov, width=width, height=height)
     except ValidationError as error:
@@ -68,7 +68,7 @@ def add(room: RoomFile, name: RoomName = None, hub: Hub = LOCAL_HUB) -> None:
     from rich.console import Console
 
     from deixis.hub_calls import call
-    from deixis_server.scenes import files
+    from deixis_server.scenes.rooms import files
 
     with files.as_room(room):
         content = files.read_whole(room)

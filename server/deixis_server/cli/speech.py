@@ -34,17 +34,17 @@ def transcribe(
     from rich.console import Console
     from rich.progress import Progress
 
-    from deixis_server.speech import files
-    from deixis_server.speech.transcriber import Transcriber
+    from deixis_server.annotation.speech import file_transcription
+    from deixis_server.annotation.speech.transcriber import Transcriber
 
     settings = load_settings(
         whisper_model=model, language=language, prompt=prompt, glossary=glossary
     )
-    channels = files.read_with_neighbours(audio, channel)
+    channels = file_transcription.read_with_neighbours(audio, channel)
     transcriber = Transcriber(settings)
     with Progress(console=Console(stderr=True), redirect_stdout=False) as progress:
         bar = progress.add_task("Transcribing", total=1)
-        result = files.transcribe(
+        result = file_transcription.transcribe(
             channels,
             transcriber,
             lambda done: progress.update(bar, completed=done),
@@ -81,15 +81,15 @@ def align(
     language: Annotated[str | None, typer.Option(show_default="en")] = None,
 ) -> None:
     """Give each word of a text its time in a file."""
-    from deixis_server.speech import file_alignment, files
-    from deixis_server.speech.aligner import Aligner
-    from deixis_server.speech.texts import read_text
+    from deixis_server.annotation.speech import file_alignment, file_transcription
+    from deixis_server.annotation.speech.aligner import Aligner
+    from deixis_server.annotation.speech.text_files import read_text
 
     settings = load_settings(aligner_model=model, language=language)
     text = read_text(textfile)
     if not text.split():
         raise BadInputError(f"{textfile} is empty. Write in it what is said in {audio}.")
-    channels = list(files.read_channels(audio, channel).values())
+    channels = list(file_transcription.read_channels(audio, channel).values())
     if not len(channels[0]):
         raise BadInputError(f"{audio} holds no samples. Check how it was exported.")
     result = file_alignment.align(file_alignment.mix_speech(channels), text, Aligner(settings))

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import typer
 
-from deixis_server.cli.talking import LOCAL_HUB, Hub, Json, connect
+from deixis_server.cli.connection import LOCAL_HUB, Hub, Json, connect
 from deixis_server.settings import load_settings
 
 if TYPE_CHECKING:

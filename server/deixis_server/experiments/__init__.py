@@ -1,1 +1,1 @@
-"""What benchmark runs, click studies and games share: folders, batches and reports."""
+"""The grounding benchmark, the click study and the games, with what they share."""

@@ -10,8 +10,8 @@ from pydantic import ConfigDict, Field
 
 from deixis.errors import BadInputError
 from deixis.fields import Frozen, Name
-from deixis_server.language_models.client import LanguageModel
-from deixis_server.language_models.endpoint import SettingNames, api_url
+from deixis_server.annotation.language_models.client import LanguageModel
+from deixis_server.annotation.language_models.endpoint import SettingNames, api_url
 from deixis_server.settings import load_settings
 
 FLAGS = SettingNames("--url", "--model", "the variable named by --key-variable", "--timeout")

@@ -17,8 +17,8 @@ from matplotlib.rcsetup import cycler
 from PIL import Image
 
 import deixis
-from deixis_server.experiments.folders import save, to_csv
-from deixis_server.experiments.intervals import Interval
+from deixis_server.experiments.bootstrap import Interval
+from deixis_server.experiments.run_folders import save, to_csv
 from deixis_server.experiments.user_files import encoded
 
 Record = Mapping[str, Any]

@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 from pydantic import TypeAdapter, ValidationError
 
 from deixis.errors import BadInputError, NotFoundError, describe_invalid, first_line
-from deixis_server.speech.texts import read_text
+from deixis_server.annotation.speech.text_files import read_text
 
 Shape = TypeVar("Shape")
 

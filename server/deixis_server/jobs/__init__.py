@@ -1,1 +1,1 @@
-"""The worker: durable jobs, and the exchange with Label Studio."""
+"""Long work: its queues on DBOS, the workers that run it, and their child processes."""

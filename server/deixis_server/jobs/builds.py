@@ -15,8 +15,8 @@ import psutil
 from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError, NotFoundError, first_line
 from deixis.fields import new_id
-from deixis_server.child_process import call_by_name, run_in_child
-from deixis_server.privacy.withdrawal import vacuum_due_in_s
+from deixis_server.datasets.privacy.erasure import vacuum_due_in_s
+from deixis_server.jobs.child_process import call_by_name, run_in_child
 from deixis_server.settings import Settings
 from deixis_server.storage import builds, imported
 from deixis_server.storage.builds import Build, Kind

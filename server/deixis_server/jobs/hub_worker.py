@@ -14,9 +14,9 @@ from dbos import DBOS, SetWorkflowID
 
 import deixis
 from deixis.errors import DeixisError, first_line
-from deixis_server.child_process import MAX_CHILD_BYTES, run_in_child
 from deixis_server.jobs import engine
-from deixis_server.jobs.build import run_build
+from deixis_server.jobs.build_process import run_build
+from deixis_server.jobs.child_process import MAX_CHILD_BYTES, run_in_child
 from deixis_server.settings import Settings
 from deixis_server.storage import builds, imported
 from deixis_server.storage.builds import Build, Kind

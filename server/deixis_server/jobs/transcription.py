@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 
 from dbos import DBOS
 
-from deixis_server.annotation.planning import plan_tasks
-from deixis_server.capture.recordings import Recording
+from deixis_server.annotation.label_studio.transcript_planning import plan_tasks
+from deixis_server.annotation.speech import segmentation
+from deixis_server.annotation.speech.segmentation import Checkpoint
+from deixis_server.annotation.speech.transcriber import Transcriber
 from deixis_server.jobs import engine
-from deixis_server.jobs.stages import Stage
-from deixis_server.speech import chunking
-from deixis_server.speech.chunking import Checkpoint
-from deixis_server.speech.transcriber import Transcriber
+from deixis_server.jobs.session_jobs import Stage
+from deixis_server.session.samples.recording import Recording
 from deixis_server.storage import reference_jobs, speech_jobs
 from deixis_server.storage.database import Database
 
@@ -51,12 +51,12 @@ class Transcription:
         log.info("Transcribing %s, take %d.", recording.session.name, recording.session.take)
         with self._database.write() as tx:
             checkpoint(tx, 0.0)
-        chunking.find_chunks(recording, self._transcriber, checkpoint)
+        segmentation.find_chunks(recording, self._transcriber, checkpoint)
         return False
 
     def _recognise(self, recording: Recording, checkpoint: Checkpoint) -> bool:
         vocabulary = self._vocabulary_of(recording)
-        return chunking.recognise_next(recording, self._transcriber, checkpoint, vocabulary)
+        return segmentation.recognise_next(recording, self._transcriber, checkpoint, vocabulary)
 
     def _finish(self, recording: Recording, checkpoint: Checkpoint) -> bool:
         with self._database.write() as tx:

@@ -12,15 +12,15 @@ from filelock import FileLock, Timeout
 
 import deixis
 from deixis.errors import DeixisError, UnavailableError, first_line
-from deixis_server.jobs.correction import Correction
-from deixis_server.jobs.live import LiveTranscription
-from deixis_server.jobs.referencing import Referencing
-from deixis_server.jobs.stages import worker_service
+from deixis_server.annotation.speech.transcriber import Transcriber
+from deixis_server.datasets.privacy.erasure import forget_cached
+from deixis_server.jobs.label_studio_sync import Correction
+from deixis_server.jobs.live_transcription import LiveTranscription
+from deixis_server.jobs.priority import lower_own_priority
+from deixis_server.jobs.references import Referencing
+from deixis_server.jobs.session_jobs import worker_service
 from deixis_server.jobs.transcription import Transcription
-from deixis_server.priority import lower_own_priority
-from deixis_server.privacy.withdrawal import forget_cached
 from deixis_server.settings import Settings
-from deixis_server.speech.transcriber import Transcriber
 from deixis_server.storage import services
 from deixis_server.storage.database import Database
 from deixis_server.storage.services import LABEL_STUDIO, SPEECH, Service

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from deixis.fields import Frozen
 from deixis.scene import SCENE_FRAME, ObjectDescription, RoomDescription, ScenePose
-from deixis_server.scenes.staging import Staging
+from deixis_server.scenes.room_state import Staging
 
 
 class GraphObject(ObjectDescription):

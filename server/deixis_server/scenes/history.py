@@ -11,13 +11,13 @@ from deixis.errors import NotFoundError
 from deixis.scene import ROOM_KIND, Arrangement, ObjectDescription, ObjectState, RoomDescription
 from deixis.streams import Array, StreamDescription
 from deixis.wire import UNEVEN_PAUSE_NS
-from deixis_server.capture.gaps import Gap
-from deixis_server.capture.layout import Layout, StreamLayout
-from deixis_server.capture.recordings import Block, Recording, concatenate
-from deixis_server.scenes import staging
+from deixis_server.scenes import room_state
 from deixis_server.scenes.graph import some
-from deixis_server.scenes.staging import HUB_FILE, Staging, Told
-from deixis_server.scenes.tracer import NO_MOVES, Moves
+from deixis_server.scenes.room_state import HUB_FILE, Staging, Told
+from deixis_server.scenes.targets.moving_room import NO_MOVES, Moves
+from deixis_server.session.samples.recording import Block, Recording, concatenate
+from deixis_server.session.sync.gaps import Gap
+from deixis_server.session.sync.timeline import Layout, StreamLayout
 
 _EVER_NS = 2**60
 _HOW_TO_ADD_A_ROOM = "Load one before recording, or choose one with Correct…; see docs/scenes.md."
@@ -82,9 +82,9 @@ class History:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
         told = list(map(_Sharing(), self._told()))
-        drawing = {s.agent for s in recording.layout.streams if staging.is_moves(s.description)}
+        drawing = {s.agent for s in recording.layout.streams if room_state.is_moves(s.description)}
         self.problems = tuple(dict.fromkeys(each.problem for each in told if each.problem))
-        self.stagings = staging.stagings(told, drawing)
+        self.stagings = room_state.stagings(told, drawing)
         self.since_ns = np.array([each.since_ns for each in self.stagings])
         self._told_ns = np.array([each.told_ns for each in self.stagings])
 
@@ -109,7 +109,7 @@ class History:
         if found.room is None:
             raise self.no_room(f" at {time_ns / SECOND_NS:.3f} s")
         moves = self.moves(
-            self.recent(found.source, staging.is_moves, time_ns, time_ns), np.array([time_ns])
+            self.recent(found.source, room_state.is_moves, time_ns, time_ns), np.array([time_ns])
         )
         return found.with_moves(moves.instance, moves.pose), found.room
 
@@ -152,17 +152,19 @@ class History:
 
     def doubts(self, source: str, start_ns: int, end_ns: int) -> list[str]:
         """Where the scene is only the last that was known."""
-        stream = self.stream_of(source, staging.is_moves) or self.stream_of(source, staging.is_told)
+        stream = self.stream_of(source, room_state.is_moves) or self.stream_of(
+            source, room_state.is_told
+        )
         gaps = stream and gaps_in(stream.gaps, start_ns, end_ns)
         return [f"{source} sent nothing {gaps}, so objects are where they last were."] * bool(gaps)
 
     def _told(self) -> Iterator[Told]:
         layout = self.recording.layout
         for each in layout.staged:
-            yield staging.parse(each.time_ns, HUB_FILE, each.kind, each.content)
-        for stream in (s for s in layout.streams if staging.is_told(s.description)):
+            yield room_state.parse(each.time_ns, HUB_FILE, each.kind, each.content)
+        for stream in (s for s in layout.streams if room_state.is_told(s.description)):
             for block in self.recording.read_around(stream, -_EVER_NS, layout.duration_ns + 1):
-                texts = staging.samples_of(block.per_row["values"], block.per_sample["counts"])
+                texts = room_state.samples_of(block.per_row["values"], block.per_sample["counts"])
                 times_ns: Array = block.per_sample["time_ns"]
                 for time_ns, text in zip(times_ns.tolist(), texts, strict=True):
-                    yield staging.parse(time_ns, stream.agent, stream.description.kind, text)
+                    yield room_state.parse(time_ns, stream.agent, stream.description.kind, text)

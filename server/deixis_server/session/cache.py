@@ -12,8 +12,8 @@ from pydantic_core import to_json
 
 import deixis
 from deixis.errors import NotFoundError
-from deixis_server.caching import written_whole
 from deixis_server.storage import sessions
+from deixis_server.storage.atomic_files import written_whole
 from deixis_server.storage.database import Database
 
 

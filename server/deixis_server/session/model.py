@@ -7,20 +7,21 @@ from pathlib import Path
 
 from deixis.errors import ConflictError
 from deixis.quality import BadSegment
-from deixis_server.building import Progress
-from deixis_server.capture import audio
-from deixis_server.capture.layout import StreamLayout
-from deixis_server.capture.recordings import Recording, Recordings
-from deixis_server.capture.wearers import Wearer, wearers
-from deixis_server.privacy import people, tags
-from deixis_server.reading.window import Moment
-from deixis_server.scenes.library import Library
-from deixis_server.scenes.recorded import RecordedScene, RecordedScenes
-from deixis_server.scenes.spans import TargetReport
+from deixis_server.datasets.privacy import participants
+from deixis_server.jobs.work import Progress
+from deixis_server.scenes.recorded_scene import RecordedScene, RecordedScenes
+from deixis_server.scenes.rooms.library import Library
+from deixis_server.scenes.targets.spans import TargetReport
+from deixis_server.session import personal_ranges as tags
 from deixis_server.session import quality
 from deixis_server.session.cache import Cache, digest
 from deixis_server.session.references import References, TimedReference, find_reference, references
+from deixis_server.session.resampling.window import Moment
+from deixis_server.session.samples import audio
+from deixis_server.session.samples.recording import Recording, Recordings
+from deixis_server.session.samples.wearers import Wearer, wearers
 from deixis_server.session.summary import SessionSummary, summarise
+from deixis_server.session.sync.timeline import StreamLayout
 from deixis_server.session.transcript import Transcript, transcript
 from deixis_server.storage import consents, digests, sessions
 from deixis_server.storage.database import Database
@@ -61,7 +62,7 @@ class Session:
     def version(self) -> str:
         """Changes with anything that a reader could see. Its last part alone follows a worker."""
         with self.recording.database.read() as tx:
-            given = sorted(consents.of(tx, people.in_session(tx, self.details)).values())
+            given = sorted(consents.of(tx, participants.in_session(tx, self.details)).values())
             by_people = digest(digests.of_edits(tx, self.id), given)
             return f"{self.recording_version}-{by_people}-{digests.of_labels(tx, self.id)}"
 

@@ -7,11 +7,11 @@ import numpy as np
 from deixis.clocks import MILLISECOND_NS
 from deixis.quality import LEAST_FROZEN_NS, LOOSE_ERROR_NS, BadKind, BadSegment
 from deixis.streams import Array
-from deixis_server.capture import tracks
-from deixis_server.capture.gaps import Gap
-from deixis_server.capture.layout import Layout, StreamLayout
-from deixis_server.capture.recordings import Recording
-from deixis_server.reading import spaces
+from deixis_server.session.resampling import coordinate_frames
+from deixis_server.session.samples import pose_tracks
+from deixis_server.session.samples.recording import Recording
+from deixis_server.session.sync.gaps import Gap
+from deixis_server.session.sync.timeline import Layout, StreamLayout
 
 Range = tuple[int, int]
 
@@ -93,16 +93,16 @@ def _frozen(
         return
     for each in layout.findings:
         if each.code in ("frozen", "frozen_fingers") and each.subject == about.name:
-            start_ns = each.start_ns - spaces.NOTICED_WITHIN_NS
+            start_ns = each.start_ns - coordinate_frames.NOTICED_WITHIN_NS
             end_ns = layout.duration_ns if each.end_ns is None else each.end_ns
             yield Gap(start_ns=start_ns, end_ns=end_ns, cause=each.code, detail=each.message)
 
 
 def _uncalibrated(recording: Recording, stream: StreamLayout) -> list[Gap]:
     """A lab without mocap has nothing to calibrate a headset to."""
-    has_mocap = any(tracks.can_be_head(each.description) for each in recording.layout.streams)
-    headset = spaces.headset_of(recording, stream.description)
-    return spaces.uncalibrated(recording, headset) if has_mocap and headset else []
+    has_mocap = any(pose_tracks.can_be_head(each.description) for each in recording.layout.streams)
+    headset = coordinate_frames.headset_of(recording, stream.description)
+    return coordinate_frames.uncalibrated(recording, headset) if has_mocap and headset else []
 
 
 def _loosely_timed(stream: StreamLayout) -> Iterator[Gap]:

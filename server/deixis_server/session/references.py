@@ -5,10 +5,16 @@ from pydantic import Field
 from deixis.clocks import SECOND_NS
 from deixis.errors import NotFoundError
 from deixis.fields import Frozen
-from deixis_server.capture.chunk_times import chunk_clock, spoken_chunks
-from deixis_server.capture.recordings import Recording
-from deixis_server.references.labels import Credit, LabelState, Reference, Topic, Utterance
-from deixis_server.references.nouns import Candidate, Category
+from deixis_server.annotation.references.labels import (
+    Credit,
+    LabelState,
+    Reference,
+    Topic,
+    Utterance,
+)
+from deixis_server.annotation.references.models import Candidate, Category
+from deixis_server.session.samples.recording import Recording
+from deixis_server.session.samples.utterance_times import chunk_clock, spoken_chunks
 from deixis_server.storage import jobs, reference_jobs, transcripts, utterances
 from deixis_server.storage.transcripts import Chunk
 

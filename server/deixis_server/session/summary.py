@@ -11,14 +11,14 @@ from deixis.fields import Frozen
 from deixis.quality import BadSegment
 from deixis.rig import Role
 from deixis.streams import StreamDescription
-from deixis_server.capture.gaps import Gap
-from deixis_server.capture.layout import PlacedFinding, PlacedMarker
-from deixis_server.capture.recordings import Recording
-from deixis_server.capture.timecode_axis import TimecodeRange, ranges_within
-from deixis_server.capture.wearers import wearers
 from deixis_server.scenes.history import was_told_of_a_room
-from deixis_server.scenes.people import Cast
-from deixis_server.scenes.targets import derived_streams
+from deixis_server.scenes.targets.participants import Cast
+from deixis_server.scenes.targets.streams import derived_streams
+from deixis_server.session.samples.recording import Recording
+from deixis_server.session.samples.wearers import wearers
+from deixis_server.session.sync.gaps import Gap
+from deixis_server.session.sync.timecode_axis import TimecodeRange, ranges_within
+from deixis_server.session.sync.timeline import PlacedFinding, PlacedMarker
 from deixis_server.session.sync_report import Placement as Placement
 from deixis_server.session.sync_report import placement
 from deixis_server.storage.calibrations import SessionCalibration

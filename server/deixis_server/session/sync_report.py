@@ -4,12 +4,12 @@ from pydantic import Field
 
 from deixis.clocks import SECOND_NS
 from deixis.fields import Frozen
-from deixis_server.capture.gaps import Gap
-from deixis_server.capture.layout import PlacedFinding, StreamLayout
-from deixis_server.capture.pieces import LatencySource, Method, Piece
-from deixis_server.capture.recordings import Recording
-from deixis_server.capture.timecode_axis import TimecodeRange, ranges_within
-from deixis_server.capture.timecodes import Comparison
+from deixis_server.session.samples.recording import Recording
+from deixis_server.session.sync.clock_segments import LatencySource, Method, Piece
+from deixis_server.session.sync.gaps import Gap
+from deixis_server.session.sync.timecode_axis import TimecodeRange, ranges_within
+from deixis_server.session.sync.timecode_sync import Comparison
+from deixis_server.session.sync.timeline import PlacedFinding, StreamLayout
 from deixis_server.storage.calibrations import SessionCalibration
 
 _BEST_TO_WORST: tuple[Method, ...] = (

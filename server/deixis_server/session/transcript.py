@@ -6,9 +6,9 @@ from pydantic import Field
 
 from deixis.clocks import SECOND_NS
 from deixis.fields import Frozen
-from deixis_server.capture import audio
-from deixis_server.capture.chunk_times import chunk_clock
-from deixis_server.capture.recordings import Recording
+from deixis_server.session.samples import audio
+from deixis_server.session.samples.recording import Recording
+from deixis_server.session.samples.utterance_times import chunk_clock
 from deixis_server.storage import alignments, speech_jobs, tasks, transcripts
 from deixis_server.storage.alignments import AlignedWord, StoredAlignment
 from deixis_server.storage.transcripts import AuthorKind, Chunk, Kind, Revision

@@ -4,8 +4,8 @@ from pydantic import Field
 
 from deixis.clocks import SECOND_NS
 from deixis.fields import Frozen
-from deixis_server.reading.window import Moment, window_ns
 from deixis_server.session.model import Session
+from deixis_server.session.resampling.window import Moment, window_ns
 from deixis_server.session.transcript import TimedWord
 from deixis_server.storage import speech_jobs
 

@@ -19,7 +19,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from deixis.errors import BadInputError, ConflictError, UnavailableError, first_line
 from deixis.fields import new_id
 from deixis_server.storage import schema
-from deixis_server.storage.claim import FileClaim, ServerClaim
+from deixis_server.storage.hub_lock import FileClaim, ServerClaim
 
 log = logging.getLogger(__name__)
 

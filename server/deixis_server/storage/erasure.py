@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from deixis_server.storage import batch_checksums
 from deixis_server.storage import calibrations as stored_calibrations
-from deixis_server.storage import checksums
 from deixis_server.storage.consents import Consent
 from deixis_server.storage.database import Transaction, get_property, insert_new, set_property
 from deixis_server.storage.schema import (
@@ -174,7 +174,7 @@ def remove_payload(tx: Transaction, stream_id: str, run: str, sequence: int) -> 
 
 def batch_keys(tx: Transaction, stretch: Stretch) -> list[tuple[str, str, int]]:
     query = sa.select(*batches.primary_key).where(_within(stretch))
-    with checksums.reading_any_text(tx):
+    with batch_checksums.reading_any_text(tx):
         return [(row.stream_id, row.run, row.sequence) for row in tx.execute(query)]
 
 

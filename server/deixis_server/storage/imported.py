@@ -20,7 +20,7 @@ from deixis_server.storage.schema import (
     session_streams,
     sessions,
 )
-from deixis_server.storage.turns import write_in_turn
+from deixis_server.storage.throttle import write_in_turn
 
 # An agent's epochs are hexadecimal, so none can begin with this.
 _PREFIX = "import-"

@@ -12,7 +12,7 @@ from deixis.fields import Frozen, Name
 from deixis.scene import ARRANGEMENT_KIND, MAX_OBJECTS, ROOM_KIND, RoomDescription, ScenePose
 from deixis_server.storage.database import Database, Transaction, insert_new, upsert
 from deixis_server.storage.schema import geometry, rooms, session_aliases, stagings
-from deixis_server.storage.turns import write_in_turn
+from deixis_server.storage.throttle import write_in_turn
 
 # A transaction each, so that capture never waits long for SQLite's one writer.
 _PART_BYTES = 2 * 2**20

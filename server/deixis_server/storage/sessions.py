@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from deixis.clocks import Instant
+from deixis.clocks import SECOND_NS, Instant
 from deixis.errors import NotFoundError
 from deixis.fields import Frozen, Name
 from deixis.rig import Role
@@ -18,6 +18,9 @@ from deixis_server.storage.schema import (
     session_streams,
     sessions,
 )
+
+# Samples are stored from this long before Record until this long after Stop.
+MARGIN_NS = 2 * SECOND_NS
 
 State = Literal["recording", "draining", "complete"]
 # A session with a mark stays readable, but is neither corrected nor released.

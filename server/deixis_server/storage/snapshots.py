@@ -15,8 +15,8 @@ from alembic.config import Config
 from alembic.script import ScriptDirectory
 
 from deixis.errors import BadInputError, ConflictError, NotFoundError, first_line
-from deixis_server.storage import census, checksums
-from deixis_server.storage.census import Census
+from deixis_server.storage import batch_checksums, counts
+from deixis_server.storage.counts import Census
 from deixis_server.storage.database import DatabaseAwayError, Transaction, migrate, parse_url
 
 Row = dict[str, Any]
@@ -118,7 +118,7 @@ class Snapshot:
     def census(self) -> Census:
         """Of a current schema only."""
         with self._reading("jobs"):
-            return census.count(self._tx)
+            return counts.count(self._tx)
 
     def server_setting(self, name: str) -> str:
         """PostgreSQL's, as it holds for this user and database."""
@@ -138,7 +138,9 @@ class Snapshot:
     def _pages(self, name: str, query: sa.Select[Any]) -> Iterator[list[Row]]:
         """A page is sized by the one before, since a row may hold ten bytes or ten million."""
         streamed = query.execution_options(stream_results=True, max_row_buffer=1)
-        any_text = checksums.reading_any_text(self._tx) if name == "batches" else nullcontext()
+        any_text = (
+            batch_checksums.reading_any_text(self._tx) if name == "batches" else nullcontext()
+        )
         with self._reading(name), any_text, closing(self._tx.execute(streamed)) as result:
             keys, wanted = list(result.keys()), 1
             while page := [dict(zip(keys, row, strict=True)) for row in result.fetchmany(wanted)]:

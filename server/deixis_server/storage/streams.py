@@ -10,7 +10,7 @@ from zlib import crc32
 import sqlalchemy as sa
 
 from deixis.streams import StreamDescription
-from deixis_server.storage import checksums
+from deixis_server.storage import batch_checksums
 from deixis_server.storage.database import Transaction, insert_new, upsert
 from deixis_server.storage.schema import agents, batches, gaps, streams
 
@@ -142,7 +142,10 @@ def add_batches(tx: Transaction, new: Iterable[Batch]) -> int:
 
 
 def _crcs(batch: Batch) -> dict[str, int]:
-    return {"header_crc": checksums.header_crc(batch.info), "payload_crc": crc32(batch.payload)}
+    return {
+        "header_crc": batch_checksums.header_crc(batch.info),
+        "payload_crc": crc32(batch.payload),
+    }
 
 
 def _add_together(tx: Transaction, new: list[Batch]) -> int:
@@ -163,9 +166,11 @@ def _plain(number: Any) -> Any:
 
 def _headers(tx: Transaction, query: sa.Select[Any]) -> list[BatchInfo | None]:
     """None for each that is damaged."""
-    with checksums.reading_any_text(tx):
+    with batch_checksums.reading_any_text(tx):
         found = [(BatchInfo._make(row[:-1]), row[-1]) for row in tx.execute(query)]
-    return [info if crc in (None, checksums.header_crc(info)) else None for info, crc in found]
+    return [
+        info if crc in (None, batch_checksums.header_crc(info)) else None for info, crc in found
+    ]
 
 
 def batches_beginning_in(
@@ -225,7 +230,7 @@ def read_batches(
     wanted = {"stream_id": stream_id, "run": run, "first": first_sequence, "last": last_sequence}
     if frames is not None:
         wanted |= {"low": int(frames.start), "end": int(frames.stop) - 1}
-    with checksums.reading_any_text(tx):
+    with batch_checksums.reading_any_text(tx):
         rows = tx.execute(_READ if frames is None else _READ_FRAMES, wanted).all()
     return _sound(tx, rows)
 
@@ -237,9 +242,9 @@ def _sound(tx: Transaction, rows: Sequence[Any]) -> list[Batch]:
     for row in rows:
         batch, stored = Batch(BatchInfo._make(row[:-3]), row[-1]), row[-3:-1]
         if stored == (None, None) and (stream := described.get(row.stream_id)):
-            fault = checksums.fault_in_content(*batch, stream.description)
+            fault = batch_checksums.fault_in_content(*batch, stream.description)
         else:
-            fault = checksums.fault(*batch, stored)
+            fault = batch_checksums.fault(*batch, stored)
         if not fault:
             sound.append(batch)
     return sound
@@ -249,7 +254,7 @@ def add_checksums(tx: Transaction, after: Sequence[Any], count: int) -> list[Any
     """To those of the next batches that have none and seem sound. Gives the last key, if any."""
     query = sa.select(*_KEY).order_by(*_KEY).limit(count)
     later = sa.tuple_(*_KEY) > tuple(after) if after else sa.true()
-    with checksums.reading_any_text(tx):
+    with batch_checksums.reading_any_text(tx):
         if not (keys := tx.execute(query.where(later)).all()):
             return []
         these = (later, sa.tuple_(*_KEY) <= tuple(keys[-1]), *(crc.is_(None) for crc in _CRCS))

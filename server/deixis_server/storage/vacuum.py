@@ -20,7 +20,7 @@ import sqlalchemy as sa
 from deixis.errors import UnavailableError
 from deixis_server.storage import schema
 from deixis_server.storage.database import Database
-from deixis_server.storage.turns import write_in_turn
+from deixis_server.storage.throttle import write_in_turn
 
 _WITHOUT_WORDS = ("batches", "geometry", "probes")
 _WORD_TABLES = [name for name in schema.metadata.tables if name not in _WITHOUT_WORDS]

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from deixis import geometry
 from deixis_agents.simulators import body, fingers
-from deixis_server.scenes.bodies import EYES
+from deixis_server.scenes.targets.bodies import EYES
 from tests.support.tours import parameters as p
 from tests.support.tours.places import apart_deg, unit
 from tests.support.tours.talk import ROLES

@@ -5,9 +5,9 @@ import numpy as np
 from deixis import geometry
 from deixis_agents.simulators import demo_room
 from deixis_agents.simulators.script import load_room_file
-from deixis_server.scenes.assembly import Store
-from deixis_server.scenes.caster import Caster
-from deixis_server.scenes.files import open_room
+from deixis_server.scenes.rooms.assembly import Store
+from deixis_server.scenes.rooms.files import open_room
+from deixis_server.scenes.targets.ray_casting import Caster
 from tests.support.shared_data import real
 
 DEMO = "demo"

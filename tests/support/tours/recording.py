@@ -10,8 +10,8 @@ from deixis.streams import Bone, StreamDescription
 from deixis_agents.headset.recorder import POSE
 from deixis_agents.osc.samples import Stamp
 from deixis_agents.simulators import body
-from deixis_server.references.nouns import Mention, Phrase, Spoken
-from deixis_server.scenes.library import Library
+from deixis_server.annotation.references.models import Mention, Phrase, Spoken
+from deixis_server.scenes.rooms.library import Library
 from tests.support.bench import Bench
 from tests.support.lab import Device, begin
 from tests.support.staged import Engine, finished

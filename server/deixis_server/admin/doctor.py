@@ -1,0 +1,229 @@
+"""Looks at what this PC's settings name, and says what is wrong and what to do. Changes nothing."""
+
+import difflib
+import os
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Literal
+
+import deixis
+from deixis.clocks import SECOND_NS
+from deixis.errors import DeixisError, NotFoundError, UnavailableError, first_line
+from deixis.fields import Frozen
+from deixis.hub_calls import Connection
+from deixis.rig import load_rig
+from deixis_server.admin.backups import existing_store_url
+from deixis_server.annotation import progress
+from deixis_server.annotation.label_studio.client import LabelStudio
+from deixis_server.annotation.speech.whisper_models import require_speech_extra, whisper_place
+from deixis_server.jobs.work import SPARE_BYTES
+from deixis_server.settings import Settings
+from deixis_server.storage import snapshots
+from deixis_server.storage.counts import Census
+from deixis_server.storage.snapshots import Snapshot
+
+# `absent` is a part that this PC does not have, and need not.
+State = Literal["ok", "absent", "warning", "failed"]
+Said = Iterator[tuple[State, str]]
+
+_LOW_DISK_BYTES = 20 * 10**9
+_BACKUP_DUE_S = 7 * 24 * 3600
+_HUB_ANSWERS_WITHIN_S = 10
+# Read by agents, clients and scripts, and so not among the server's settings.
+_OTHER_VARIABLES = (
+    *("HUB", "TLS_CA", "THOR_EXECUTABLE", "THOR_CLOUD_RENDERING", "THOR_LOAD_TIMEOUT_S"),
+    *("THOR_STEP_TIMEOUT_S", "UNTIL_STDIN_CLOSES", "CALLER_FOLDER", "TEST_DATA"),
+)
+
+
+class Check(Frozen):
+    subject: str
+    state: State
+    message: str
+
+
+def examine(
+    settings: Settings, hub: str | None, more: Mapping[str, Callable[[], Said]]
+) -> Iterator[Check]:
+    """One look that fails does not keep the others from being taken."""
+    doctor = _Doctor(settings, hub or settings.local_url)
+    looks = {
+        "Settings": doctor.variables,
+        "Rig file": doctor.rig_file,
+        "Data folder": doctor.data_folder,
+        "Database": doctor.database,
+        "Backup": doctor.backup,
+        "Hub": doctor.hub,
+        "Workers": doctor.workers,
+        "Speech": doctor.speech,
+        "Label Studio": doctor.label_studio,
+        **more,
+    }
+    for subject, look in looks.items():
+        try:
+            for state, message in look():
+                yield Check(subject=subject, state=state, message=message)
+        except DeixisError as error:
+            yield Check(subject=subject, state="failed", message=str(error))
+        except OSError as error:
+            message = f"{first_line(error)}. Run this as the account that runs Deixis."
+            yield Check(subject=subject, state="failed", message=message)
+
+
+class _Doctor:
+    def __init__(self, settings: Settings, hub: str) -> None:
+        self._settings = settings
+        self._hub = hub
+        self._census: Census | None = None
+        self._last_session_wall_ns = 0
+
+    def variables(self) -> Said:
+        """A misspelt variable is otherwise ignored without a word."""
+        known = [f"DEIXIS_{name.upper()}" for name in (*Settings.model_fields, *_OTHER_VARIABLES)]
+        yield "ok", f"Deixis {deixis.__version__} on Python {sys.version.split()[0]}."
+        for name in sorted(os.environ):
+            if name.upper().startswith("DEIXIS_") and name.upper() not in known:
+                near = difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.8)
+                cure = f"Did you mean {near[0]}?" if near else "See docs/settings.md."
+                yield "warning", f"{name} is no setting, and is ignored. {cure}"
+
+    def rig_file(self) -> Said:
+        if path := self._settings.rig:
+            yield "ok", f"{path} names {len(load_rig(path).agents)} agents."
+
+    def data_folder(self) -> Said:
+        data = self._settings.data.resolve()
+        if not data.exists():
+            yield "absent", f"There is no {data}. On the hub's PC, give its --data."
+            return
+        if not (data.is_dir() and os.access(data, os.W_OK | os.X_OK)):
+            yield "failed", f"{data} is no folder that this account may write to."
+            return
+        free = shutil.disk_usage(data).free
+        room = f"{data} has {free / 1e9:.1f} GB free."
+        if free < _LOW_DISK_BYTES:
+            yield ("failed" if free < SPARE_BYTES else "warning"), f"{room} Free some."
+        else:
+            yield "ok", room
+        for secret in (data / "token", data / "tls/hub.key"):
+            if sys.platform != "win32" and secret.exists() and secret.stat().st_mode & 0o077:
+                yield "warning", f"Other accounts can read {secret}. Run `chmod 600` on it."
+
+    def database(self) -> Said:
+        try:
+            with snapshots.reading(existing_store_url(self._settings)) as snapshot:
+                yield from self._read(snapshot)
+        except NotFoundError as error:
+            yield ("warning" if self._settings.database_url else "absent"), str(error)
+
+    def _read(self, snapshot: Snapshot) -> Said:
+        yield "ok", f"{snapshot.name}. Sessions: {snapshot.count('sessions')}."
+        if snapshot.is_postgres:
+            for name in ("fsync", "full_page_writes"):
+                if snapshot.server_setting(name) != "on":
+                    yield "failed", f"With {name} off, a power cut can ruin it. Turn that on."
+            if (encoding := snapshot.server_setting("server_encoding")) != "UTF8":
+                yield "failed", f"It is in {encoding}. Back it up, and restore into one in UTF8."
+        if not snapshot.is_current:
+            cure = "The next hub or worker will upgrade it, so run `deixis backup` first."
+            yield "warning", f"Its schema, {snapshot.revision}, is an earlier Deixis's. {cure}"
+            return
+        self._census = snapshot.census()
+        for row in snapshot.rows("sessions", "name", "take", "state", "start_wall_ns"):
+            self._last_session_wall_ns = max(self._last_session_wall_ns, row["start_wall_ns"])
+            if row["state"] == "draining":
+                cure = "Start that agent, or close the session on the dashboard."
+                yield "warning", f"{row['name']}, take {row['take']}, waits for an agent. {cure}"
+
+    def backup(self) -> Said:
+        if not (self._census and self._last_session_wall_ns):
+            return
+        if (made_ns := self._census.backup_wall_ns) is None:
+            yield "warning", "None has been made. Run `deixis backup FOLDER`."
+            return
+        age_s = (time.time_ns() - made_ns) / SECOND_NS
+        last = f"The last was made {age_s / 3600:.0f} hours ago"
+        if made_ns < self._last_session_wall_ns:
+            yield "warning", f"{last}, before the latest session. Run `deixis backup FOLDER`."
+        elif age_s > _BACKUP_DUE_S:
+            yield "warning", f"{last}. Run `deixis backup FOLDER`."
+        else:
+            yield "ok", f"{last}."
+
+    def hub(self) -> Said:
+        kept = self._settings.data / "token"
+        if self._settings.token:
+            token = self._settings.token.get_secret_value()
+        else:
+            token = kept.read_text(errors="replace") if kept.is_file() else ""
+        connection = Connection(self._hub, token, _HUB_ANSWERS_WITHIN_S)
+        rig = connection.request("GET", "/rig")
+        live = sum(stream["live"] for stream in rig["streams"])
+        yield "ok", f"{connection.hub} answers. Live streams: {live} of {len(rig['streams'])}."
+        for finding in rig["findings"]:
+            yield ("failed" if finding["code"] == "not_stored" else "warning"), finding["message"]
+
+    def workers(self) -> Said:
+        if not (counted := self._census):
+            return
+        if not counted.workers:
+            cure = "Start `deixis worker` with the hub's --data and --database-url."
+            yield "warning", f"None is running, so nothing is transcribed. {cure}"
+        for name, version in sorted(counted.workers.items()):
+            if version == deixis.__version__:
+                yield "ok", f"{name} is running."
+            else:
+                yield "warning", f"{name} runs Deixis {version}. Give all PCs one version."
+        for name, service in counted.services.items():
+            if service.state == "failed":
+                yield "failed", f"{progress.TITLES[name]}: {service.message}"
+        for kind in ("speech", "references"):
+            if failed := counted.jobs[kind]["failed"]:
+                cure = "The dashboard shows why, and can try again."
+                yield "warning", f"Failed {kind} jobs: {failed}. {cure}"
+
+    def speech(self) -> Said:
+        try:
+            require_speech_extra()
+        except UnavailableError as error:
+            yield "absent", str(error)
+            return
+        from huggingface_hub import constants, try_to_load_from_cache
+
+        whisper, aligner = self._settings.whisper_model, self._settings.aligner_model
+        cache = self._settings.models
+        present = {
+            whisper: Path(whisper).is_dir() or whisper_place(whisper, cache).is_dir(),
+            aligner: Path(aligner).is_dir(),
+        }
+        with suppress(ValueError):  # It is no id.
+            present[aligner] |= isinstance(
+                try_to_load_from_cache(aligner, "config.json", cache), str
+            )
+        for model, is_here in present.items():
+            if is_here:
+                yield "ok", f"{model} is on this PC."
+            elif Path(model).is_absolute():
+                yield "failed", f"There is no folder {model}. Name a model's folder, or its id."
+            elif constants.HF_HUB_OFFLINE:
+                yield "failed", f"{model} is not on this PC, which is offline. Pack again with it."
+            else:
+                cure = "A worker fetches it once; without internet, see docs/offline.md."
+                yield "warning", f"{model} is not on this PC. {cure}"
+
+    def label_studio(self) -> Said:
+        url, token = self._settings.label_studio_url, self._settings.label_studio_token
+        if url and token:
+            with closing(LabelStudio(url, token.get_secret_value())) as remote:
+                remote.invitation()
+            yield "ok", f"{url} takes the token."
+        elif url or token:
+            yield "failed", "Set both DEIXIS_LABEL_STUDIO_URL and DEIXIS_LABEL_STUDIO_TOKEN."
+        elif self._census and self._census.services["label_studio"].state == "ready":
+            yield "ok", "A worker is connected to it."
+        else:
+            yield "absent", "DEIXIS_LABEL_STUDIO_URL is not set here."

@@ -1,0 +1,1 @@
+"""Sends tasks to Label Studio, and takes in the annotators' answers."""

@@ -1,0 +1,212 @@
+"""Keeps a Label Studio project in step with stored tasks, which alone say what is due."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any, Generic, Protocol, TypeVar
+
+from deixis.clocks import SECOND_NS
+from deixis_server.annotation.label_studio import links
+from deixis_server.annotation.label_studio.client import LabelStudio, RemoteTask
+from deixis_server.annotation.label_studio.transcript_revisions import Annotation
+from deixis_server.session.samples.recording import Recordings
+from deixis_server.storage import sessions
+from deixis_server.storage.database import Database, Transaction, wall_ns
+from deixis_server.storage.reference_tasks import ReferenceTask
+from deixis_server.storage.remote_tasks import RemoteTasks
+from deixis_server.storage.tasks import Task
+
+_TASKS_PER_IMPORT = 100
+# Each takes three calls, so thousands at once would keep answers waiting for minutes.
+_RENEWALS_PER_PULL = 200
+# An import whose answer was lost may still be running, and its tasks not yet listed.
+RESEND_AFTER_NS = 60 * SECOND_NS
+# Commits do not become visible in the order of their timestamps.
+_OVERLAP = timedelta(seconds=60)
+
+Stored = TypeVar("Stored", Task, ReferenceTask)
+
+
+class Store(Protocol[Stored]):
+    REMOTE: RemoteTasks
+
+    def get(self, tx: Transaction, task_id: str) -> Stored | None: ...
+    def unsent(self, tx: Transaction, limit: int) -> list[Stored]: ...
+    def update(self, tx: Transaction, task_ids: Iterable[str], **changes: Any) -> None: ...
+
+
+class Mirror(ABC, Generic[Stored]):
+    _store: Store[Stored]
+
+    def __init__(
+        self,
+        database: Database,
+        remote: LabelStudio,
+        project: int,
+        hub_url: str,
+        resend_after_ns: int = RESEND_AFTER_NS,
+    ) -> None:
+        self._database = database
+        self._recordings = Recordings(database)
+        self._remote = remote
+        self._project = project
+        self._hub_url = hub_url
+        self._resend_after_ns = resend_after_ns
+        self._newest_change: datetime | None = None
+        self._stale_links: dict[int, RemoteTask] = {}
+
+    @abstractmethod
+    def _session_id(self, task: Stored) -> str: ...
+
+    @abstractmethod
+    def _payloads(self, waiting: Sequence[Stored]) -> list[dict[str, Any]]: ...
+
+    @abstractmethod
+    def _media(self, task_id: str, data: dict[str, Any]) -> dict[str, str]:
+        """The fields of its data that link to the hub, with their paths."""
+
+    @abstractmethod
+    def _applying(
+        self, task: Stored, annotations: Sequence[Annotation]
+    ) -> Callable[[Transaction], None]:
+        """Reads what is slow now, so that the transaction is short."""
+
+    @abstractmethod
+    def _is_answered(self, task: Stored) -> bool: ...
+
+    def _note_drafts(self, session_id: str, listed: Sequence[RemoteTask]) -> None:
+        """For a project whose tasks an import may replace."""
+
+    def _links(self, task_id: str, data: dict[str, Any]) -> dict[str, str]:
+        return {
+            field: links.signed_url(self._database, self._hub_url, path)
+            for field, path in self._media(task_id, data).items()
+        }
+
+    def _arrived(self, arrivals: Sequence[tuple[Stored, int]]) -> None:
+        """Each task with its id in Label Studio."""
+        with self._database.write() as tx:
+            for task, remote_id in arrivals:
+                self._store.update(tx, [task.id], state="open", remote_id=remote_id)
+
+    def push(self, may_go_on: Callable[[], bool] = lambda: True) -> None:
+        """Send every unsent task, in its turn."""
+        while may_go_on():
+            with self._database.read() as tx:
+                waiting = self._store.unsent(tx, _TASKS_PER_IMPORT)
+            if not waiting or not self._push(waiting):
+                return
+
+    def pull(self, *, everything: bool = False) -> None:
+        """Take in what annotators did. Only a pass over everything can see deleted tasks."""
+        since = None if everything or not self._newest_change else self._newest_change - _OVERLAP
+        listed = self._remote.tasks(self._project, changed_after=since)
+        self._take_in_changed(listed)
+        if since is None:
+            self._notice_deletions({remote.hub_key for remote in listed})
+        self._newest_change = max((r.updated_at for r in listed), default=self._newest_change)
+        self._renew_links()
+
+    def evict(self, session_id: str) -> None:
+        """Take in a session's answers, and then delete the tasks that should no longer be there.
+
+        Those are the ones that were erased or replaced here, and those of a marked session.
+        A mark can be taken back and a deleted draft cannot, so a task with a draft then stays.
+        """
+        listed = self._remote.tasks(self._project, session_id=session_id)
+        self._take_in_changed(listed)
+        staying = []
+        for remote in listed:
+            with self._database.read() as tx:
+                is_known = self._store.REMOTE.last_seen(tx, remote.hub_key) is not None
+                stays = is_known and (remote.has_draft or not sessions.get(tx, session_id).mark)
+            if stays:
+                staying.append(remote)
+            else:
+                self._remote.delete(remote)
+        self._notice_deletions({remote.hub_key for remote in staying}, session_id)
+        self._note_drafts(session_id, staying)
+
+    def _renew_links(self) -> None:
+        """First in the tasks that annotators will be given next."""
+        waiting = sorted(self._stale_links.values(), key=lambda each: (each.is_answered, each.id))
+        for remote in waiting[:_RENEWALS_PER_PULL]:
+            self._remote.replace_links(remote, partial(self._links, remote.hub_key))
+            del self._stale_links[remote.id]
+
+    def _take_in_changed(self, listed: Sequence[RemoteTask]) -> None:
+        copies = defaultdict(list)
+        for remote in listed:
+            copies[remote.hub_key].append(remote)
+        for key, found in copies.items():
+            with self._database.read() as tx:
+                seen = self._store.REMOTE.last_seen(tx, key)
+                changed = [seen] != [(each.id, each.updated_at.isoformat()) for each in found]
+                task = self._store.get(tx, key) if changed else None
+            for remote in found if seen else ():
+                if not all(
+                    links.is_fresh(self._database, self._hub_url, path, remote.data.get(field))
+                    for field, path in self._media(key, remote.data).items()
+                ):
+                    self._stale_links[remote.id] = remote
+            if task:
+                self._take_in(task, found)
+
+    def _push(self, waiting: list[Stored]) -> bool:
+        """False if the rest must wait."""
+        # Only an import that was tried can have arrived, unless the database is from a backup,
+        # and then the first pass over everything has found its tasks.
+        there = {
+            remote.hub_key: remote.id
+            for session_id in {self._session_id(task) for task in waiting if task.sent_wall_ns}
+            for remote in self._remote.tasks(self._project, session_id=session_id)
+        }
+        self._arrived([(task, there[task.id]) for task in waiting if task.id in there])
+        absent = [task for task in waiting if task.id not in there]
+        if not absent:
+            return True
+        with self._database.read() as tx:
+            now_ns = wall_ns(tx)
+        if any(0 <= now_ns - task.sent_wall_ns < self._resend_after_ns for task in absent):
+            return False
+        payload = self._payloads(absent)
+        with self._database.write() as tx:
+            self._store.update(tx, [task.id for task in absent], sent_wall_ns=now_ns)
+        remote_ids = self._remote.import_tasks(self._project, payload)
+        self._arrived(list(zip(absent, remote_ids, strict=True)))
+        return True
+
+    def _take_in(self, task: Stored, copies: list[RemoteTask]) -> None:
+        if task.remote_id is not None and task.remote_id not in [remote.id for remote in copies]:
+            # Only a duplicate has changed, and it must not speak for the original.
+            listed = self._remote.tasks(self._project, session_id=self._session_id(task))
+            copies = [remote for remote in listed if remote.hub_key == task.id]
+        fetched = [(remote, self._remote.annotations(remote)) for remote in copies]
+        present = [(remote, found) for remote, found in fetched if found is not None]
+        if not present:
+            return
+        kept, _ = max(present, key=lambda pair: (bool(pair[1]), pair[0].has_draft, -pair[0].id))
+        for remote, found in present:
+            if remote is not kept and not (found or remote.has_draft):
+                self._remote.delete(remote)
+        if kept.id != task.remote_id:
+            self._arrived([(task, kept.id)])
+        apply = self._applying(task, [annotation for _, found in present for annotation in found])
+        with self._database.write() as tx:
+            apply(tx)
+            self._store.update(tx, [task.id], remote_updated_at=kept.updated_at.isoformat())
+
+    def _notice_deletions(self, present: set[str], session_id: str | None = None) -> None:
+        """Answers outlive their task. One that has none is sent again."""
+        with self._database.read() as tx:
+            sent = self._store.REMOTE.sent_ids(tx, session_id)
+        for task_id in sent - present:
+            with self._database.write() as tx:
+                gone = {"remote_id": None, "remote_updated_at": None, "sent_wall_ns": 0}
+                task = self._store.get(tx, task_id)
+                again = (
+                    {} if task and self._is_answered(task) else {"state": "unsent", "detail": ""}
+                )
+                self._store.update(tx, [task_id], **gone, **again)

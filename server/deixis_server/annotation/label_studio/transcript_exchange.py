@@ -1,0 +1,60 @@
+"""The transcript project's tasks, to Label Studio and back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from deixis_server.annotation.label_studio import links, transcript_revisions
+from deixis_server.annotation.label_studio.client import RemoteTask
+from deixis_server.annotation.label_studio.project_sync import RESEND_AFTER_NS, Mirror
+from deixis_server.annotation.label_studio.transcript_payload import Payloads, speakers
+from deixis_server.annotation.label_studio.transcript_revisions import Annotation
+from deixis_server.session.samples import audio
+from deixis_server.storage import tasks
+from deixis_server.storage.database import Transaction
+from deixis_server.storage.tasks import Task
+
+__all__ = ["RESEND_AFTER_NS", "Exchange"]
+
+
+class Exchange(Mirror[Task]):
+    _store = tasks
+
+    def _session_id(self, task: Task) -> str:
+        return task.source.session_id
+
+    def _payloads(self, waiting: Sequence[Task]) -> list[dict[str, Any]]:
+        session_ids = {task.source.session_id for task in waiting}
+        recordings = {each: self._recordings.open(each) for each in session_ids}
+        makers = {each: Payloads(recording) for each, recording in recordings.items()}
+        payloads = []
+        for task in waiting:
+            # A task keeps the speaker that it was sent with, so that its answer can be understood.
+            with self._database.read() as tx:
+                wearer = transcript_revisions.wearer_of(tx, task)
+            if wearer != task.speaker:
+                with self._database.write() as tx:
+                    tasks.update(tx, [task.id], speaker=wearer)
+            maker, clip_url = makers[task.source.session_id], self._links(task.id, {})["audio"]
+            payloads.append(maker.make(replace(task, speaker=wearer), clip_url))
+        return payloads
+
+    def _media(self, task_id: str, data: dict[str, Any]) -> dict[str, str]:
+        return {"audio": links.CLIP_PATH.format(task_id=task_id)}
+
+    def _applying(
+        self, task: Task, annotations: Sequence[Annotation]
+    ) -> Callable[[Transaction], None]:
+        recording = self._recordings.open(task.source.session_id)
+        rate_hz, known = audio.rate_hz(recording.stream(task.source.stream_id)), speakers(recording)
+        return lambda tx: transcript_revisions.apply(tx, task, annotations, rate_hz, known)
+
+    def _is_answered(self, task: Task) -> bool:
+        return task.is_answered
+
+    def _note_drafts(self, session_id: str, listed: Sequence[RemoteTask]) -> None:
+        begun = {remote.hub_key for remote in listed if remote.has_draft}
+        with self._database.write() as tx:
+            for task in tasks.of_session(tx, session_id):
+                if bool(task.has_draft) != (task.id in begun):
+                    tasks.update(tx, [task.id], has_draft=task.id in begun)

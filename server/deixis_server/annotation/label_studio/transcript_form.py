@@ -1,0 +1,137 @@
+"""The transcript project's form, how a task fills it, and how an annotation is read from it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+from deixis.errors import BadInputError, describe_invalid
+from deixis.fields import Name, Text
+from deixis_server.annotation.label_studio import personal_spans
+from deixis_server.storage.transcripts import Kind
+
+# Label Studio shows a prediction only if its version is the project's, so this never changes.
+PREDICTION_VERSION = "deixis"
+OTHER_SPEAKER = "other"
+# Of a microphone that several participants may share.
+UNKNOWN_SPEAKER = "unknown"
+
+_PERSONAL = personal_spans.labels("audio")
+_PERSONAL_HELP = (
+    "Write names, places and dates down too. Then pick personal, hold Shift and drag over them."
+)
+# What a form made before it had personal regions needs changed.
+UPGRADES = (
+    ('<Audio name="audio"', f'{_PERSONAL}\n  <Audio name="audio"'),
+    ("tasks of their own.", f"tasks of their own. {_PERSONAL_HELP}"),
+)
+
+_FIRST_CONFIG = """\
+<View>
+  <Text name="title" value="$title"/>
+  <Labels name="kind" toName="audio">
+    <Label value="speech" background="#2b7bba"/>
+    <Label value="laughter" background="#f5a000"/>
+    <Label value="noise" background="#d62728"/>
+  </Labels>
+  <Audio name="audio" value="$audio"/>
+  <Choices name="speaker" toName="audio" perRegion="true" showInline="true" value="$speakers"/>
+  <TextArea name="text" toName="audio" perRegion="true" displayMode="region-list"
+            editable="true" maxSubmissions="1" rows="2"/>
+  <Text name="context" value="$context"/>
+  <Header size="5" value="Ctrl+P plays and pauses. Correct the text in the Regions panel."/>
+  <Text name="help" value="Write what was said, with every um, repeat and broken-off word. Drag a \
+region's edges to fit the speech. To add a region, pick a colour and drag over the waveform; to \
+split one, shorten it and add another. Mark anything that is not speech as laughter or noise. \
+Leave out the other speaker, who is heard faintly here and has tasks of their own."/>
+</View>
+"""
+LABEL_CONFIG = personal_spans.upgraded(_FIRST_CONFIG, UPGRADES)
+
+# A browser's decoder can make a clip a few milliseconds longer than it is.
+_OVERHANG_S = 0.05
+
+
+@dataclass(frozen=True)
+class Region:
+    """Times are seconds into the task's clip."""
+
+    id: str
+    start_s: float
+    end_s: float
+    kind: Kind
+    text: str
+    speaker: str | None
+
+
+def to_results(regions: Sequence[Region]) -> list[dict[str, Any]]:
+    """The three parts of a region are linked by its id."""
+    return [
+        {
+            "id": region.id,
+            "from_name": control,
+            "to_name": "audio",
+            "type": part_type,
+            "value": {"start": region.start_s, "end": region.end_s, key: [content]},
+        }
+        for region in regions
+        for control, part_type, key, content in (
+            ("kind", "labels", "labels", region.kind),
+            ("text", "textarea", "text", region.text),
+            ("speaker", "choices", "choices", region.speaker),
+        )
+        if content
+    ]
+
+
+class _Value(BaseModel):
+    start: float
+    end: float
+    labels: list[Kind] = Field(default=[], max_length=1)
+    text: list[Text] = Field(default=[], max_length=20)
+    choices: list[Name] = Field(default=[], max_length=1)
+
+
+class _Part(BaseModel):
+    id: Name
+    from_name: Literal["kind", "text", "speaker"]
+    value: _Value
+
+
+_RESULTS: TypeAdapter[list[_Part]] = TypeAdapter(Annotated[list[_Part], Field(max_length=600)])
+
+
+def read_regions(
+    annotation: Mapping[str, Any], clip_s: float, speakers: Collection[str], prefilled: bool = True
+) -> list[Region]:
+    """In time order. Label Studio stores whatever it is sent, so nothing is taken on trust."""
+    try:
+        parts = _RESULTS.validate_python(annotation.get("result"))
+    except ValidationError as error:
+        raise BadInputError(f"result {describe_invalid(error.errors()[:1])}") from error
+    if prefilled and not parts and not annotation.get("parent_prediction"):
+        raise BadInputError("it is empty, and the task seems to have opened without its regions")
+    by_region: dict[str, dict[str, _Value]] = defaultdict(dict)
+    for part in parts:
+        by_region[part.id][part.from_name] = part.value
+    regions = []
+    for region_id, values in by_region.items():
+        span = values.get("kind")
+        if span is None or not span.labels:
+            raise BadInputError("a region is not labelled speech, laughter or noise")
+        finite = math.isfinite(span.start) and math.isfinite(span.end)
+        start_s, end_s = max(span.start, 0), min(span.end, clip_s)
+        if not finite or start_s >= end_s or max(-span.start, span.end - clip_s) > _OVERHANG_S:
+            raise BadInputError(
+                f"a region runs from {span.start:g} to {span.end:g} s in a clip of {clip_s:.2f} s"
+            )
+        speaker = next(iter(values["speaker"].choices), None) if "speaker" in values else None
+        if speaker is not None and speaker not in speakers:
+            raise BadInputError(f"{speaker!r} is not a speaker of this session")
+        lines = values["text"].text if "text" in values else []
+        text = " ".join(" ".join(lines).split())
+        regions.append(Region(region_id, start_s, end_s, span.labels[0], text, speaker))
+    return sorted(regions, key=lambda region: region.start_s)

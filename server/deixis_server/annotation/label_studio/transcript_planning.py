@@ -1,0 +1,141 @@
+"""Groups one microphone's chunks into tasks that fit Label Studio's side panel.
+
+Together, a microphone's clips hold all of its sound, so that annotators can add any speech that
+the VAD or the removal of bleed has missed.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, pairwise
+
+from deixis.clocks import SECOND_NS
+from deixis.fields import new_id
+from deixis_server.session.samples import audio
+from deixis_server.session.samples.recording import Recording
+from deixis_server.storage import tasks, transcripts
+from deixis_server.storage.database import Transaction
+from deixis_server.storage.tasks import Task
+from deixis_server.storage.transcripts import Source
+
+Range = tuple[int, int]
+
+# About four text boxes are visible at once.
+_CHUNKS_PER_TASK = 4
+_LONGEST_TASK_S = 30
+# Spans a short turn of the other speaker: every task costs its annotator a Submit and a wait.
+_LONGEST_PAUSE_S = 8
+# Room to pull a region's edge out.
+_CONTEXT_S = 1
+# In a longer clip, short regions become too narrow to drag.
+_LONGEST_CLIP_S = 45
+_SHORTEST_CLIP_S = 0.25
+
+
+def group(chunks: Sequence[Range], bounds: Range, rate_hz: int) -> list[tuple[Range, range]]:
+    """Each task's clip and the indices of its chunks. Clips stay in `bounds` and never overlap."""
+    firsts: list[int] = []
+    for index, (start, end) in enumerate(chunks):
+        if (
+            not firsts
+            or index - firsts[-1] == _CHUNKS_PER_TASK
+            or end - chunks[firsts[-1]][0] > _LONGEST_TASK_S * rate_hz
+            or start - chunks[index - 1][1] > _LONGEST_PAUSE_S * rate_hz
+        ):
+            firsts.append(index)
+    grouped = []
+    for first, after in zip(firsts, [*firsts[1:], len(chunks)], strict=False):
+        start, end = chunks[first][0], chunks[after - 1][1]
+        lowest = (chunks[first - 1][1] + start) // 2 if first else bounds[0]
+        highest = (end + chunks[after][0]) // 2 if after < len(chunks) else bounds[1]
+        clip = max(lowest, start - _CONTEXT_S * rate_hz), min(highest, end + _CONTEXT_S * rate_hz)
+        grouped.append((clip, range(first, after)))
+    return grouped
+
+
+def plan_tasks(tx: Transaction, recording: Recording) -> None:
+    """Give every chunk that has no task one, and the sound between them too."""
+    transcripts.lock(tx, recording.session.id)
+    waiting = [c for c in transcripts.of_session(tx, recording.session.id) if c.task_id is None]
+    planned = set()
+    for source, same_source in groupby(waiting, lambda chunk: chunk.source):
+        own = list(same_source)
+        stream = recording.stream(source.stream_id)
+        for bounds in transcripts.heard(tx, source):
+            chunks = [chunk for chunk in own if bounds[0] <= chunk.current.start_frame < bounds[1]]
+            ranges = [(chunk.current.start_frame, chunk.current.end_frame) for chunk in chunks]
+            for (start, end), members in group(ranges, bounds, audio.rate_hz(stream)):
+                task = Task(
+                    id=new_id(),
+                    source=source,
+                    start_frame=start,
+                    end_frame=end,
+                    speaker=chunks[members[0]].current.speaker,
+                    start_ns=stream.piece_near(source.run, start).map.at(start),
+                )
+                tasks.add(tx, task)
+                transcripts.assign_task(tx, [chunks[index].id for index in members], task.id)
+                planned.add(task.id)
+    cover_pauses(tx, recording, planned)
+
+
+def cover_pauses(tx: Transaction, recording: Recording, new_task_ids: Collection[str]) -> None:
+    """Sound that is in no clip goes into a new task beside it, or else into tasks of its own."""
+    session = recording.session
+    every, chunks = tasks.of_session(tx, session.id), transcripts.of_session(tx, session.id)
+    for source, speaker in _microphones(recording):
+        stream, said = recording.stream(source.stream_id), [c for c in chunks if c.source == source]
+        if any(chunk.task_id is None for chunk in said):
+            continue  # It is still being transcribed.
+        rate_hz, own = audio.rate_hz(stream), [task for task in every if task.source == source]
+        new = [task for task in own if task.id in new_task_ids and task.state == "unsent"]
+        # Whoever corrected a transcript elsewhere had all of its sound.
+        checked = [
+            r.start_frame for c in said for r in c.revisions if r.is_imported and r.is_corrected
+        ]
+        heard = transcripts.heard(tx, source)
+        taken = [(task.start_frame, task.end_frame) for task in own]
+        taken += [each for each in heard if any(each[0] <= frame < each[1] for frame in checked)]
+        for start, end in _outside(heard, taken):
+            if _lengthen(tx, new, start, end, rate_hz):
+                continue
+            if session.state == "recording" or end - start < _SHORTEST_CLIP_S * rate_hz:
+                continue  # While it records, the pause may go on.
+            count = -((start - end) // (_LONGEST_CLIP_S * rate_hz))
+            edges = (start + (end - start) * number // count for number in range(count + 1))
+            for first, last in pairwise(edges):
+                start_ns = stream.piece_near(source.run, first).map.at(first)
+                tasks.add(tx, Task(new_id(), source, first, last, speaker, start_ns))
+
+
+def _lengthen(tx: Transaction, new: list[Task], start: int, end: int, rate_hz: int) -> bool:
+    """Rather at its end, so that annotators come to the speech at once."""
+    for index, task in enumerate(new):
+        first, last = min(start, task.start_frame), max(end, task.end_frame)
+        adjoins = start == task.end_frame or end == task.start_frame
+        if adjoins and last - first <= _LONGEST_CLIP_S * rate_hz:
+            start_ns = task.start_ns - (task.start_frame - first) * SECOND_NS // rate_hz
+            new[index] = replace(task, start_frame=first, end_frame=last, start_ns=start_ns)
+            tasks.update(tx, [task.id], start_frame=first, end_frame=last, start_ns=start_ns)
+            return True
+    return False
+
+
+def _microphones(recording: Recording) -> Iterator[tuple[Source, str]]:
+    for stream in audio.audio_streams(recording):
+        for run in () if audio.is_silence(stream) else {piece.run for piece in stream.pieces}:
+            for channel, speaker in enumerate(stream.description.speakers):
+                if speaker:
+                    yield Source(recording.session.id, stream.id, run, channel), speaker
+
+
+def _outside(ranges: Iterable[Range], taken: Iterable[Range]) -> list[Range]:
+    """The parts of `ranges`, which are in order, that none of `taken` holds. Neighbours join."""
+    left: list[Range] = []
+    holes = sorted(taken)
+    for position, end in ranges:
+        for first, last in [*holes, (end, end)]:
+            if position < (until := min(first, end)):
+                since = left.pop()[0] if left and left[-1][1] == position else position
+                left.append((since, until))
+            position = max(position, last)
+    return left

@@ -1,0 +1,276 @@
+"""Turns a task's annotations into revisions of its chunks. Nothing is ever overwritten."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from operator import attrgetter
+from typing import Any
+
+from deixis.errors import BadInputError, NotFoundError
+from deixis.fields import new_id
+from deixis_server.annotation.label_studio import personal_spans
+from deixis_server.annotation.label_studio.transcript_answers import (
+    AnsweredRegion,
+    Regions,
+    TranscriptAnswer,
+    merged,
+    with_disputes,
+)
+from deixis_server.annotation.label_studio.transcript_form import read_regions
+from deixis_server.session.samples.corrections import Corrections
+from deixis_server.storage import personal_ranges, reference_jobs, sessions, tasks, transcripts
+from deixis_server.storage.database import Transaction
+from deixis_server.storage.edit_conflicts import Edit
+from deixis_server.storage.personal_ranges import Tag
+from deixis_server.storage.tasks import Task
+from deixis_server.storage.transcripts import DISPUTED, Chunk, Revision
+
+Annotation = Mapping[str, Any]
+
+# The editor rounds the edges of regions that nobody touched.
+_UNMOVED_S = 0.002
+
+
+def apply(
+    tx: Transaction,
+    task: Task,
+    annotations: Sequence[Annotation],
+    rate_hz: int,
+    speakers: Collection[str],
+) -> None:
+    """Every submitted annotation counts. A skip holds the unchecked text, so it does not.
+
+    One that cannot be read leaves standing what it said before. Personal tags count from every
+    annotation, valid or not.
+    """
+    transcripts.lock(tx, task.source.session_id)
+    if (stored := tasks.get(tx, task.id)) is None:
+        return  # An import has just replaced it.
+    task, offered = stored, _offered(tx, stored)
+    before = {each.annotation: each for each in answers_of(task)}
+    given: list[TranscriptAnswer] = []
+    faults: dict[str, str] = {}
+    for annotation in sorted(annotations, key=lambda each: each["id"]):
+        if annotation.get("was_cancelled"):
+            continue
+        old = before.get(str(annotation["id"]))
+        try:
+            given.append(_read(annotation, task, offered, old, rate_hz, speakers))
+            faults.pop(author_of(annotation), None)  # They have submitted it again.
+        except BadInputError as error:
+            faults[author_of(annotation)] = refusal(annotation, error)
+            given += filter(None, [old])
+    given = with_disputes(offered, given)
+    same = _choices(given, task.chosen) == _choices(before.values(), task.chosen)
+    chosen = task.chosen if same else None
+    state, detail = unanswered(annotations)
+    if given or not faults:
+        state, detail = _revise_chunks(tx, task, given, chosen) or (state, detail)
+    tags = [_tag(tx, task, s, rate_hz, a) for a in annotations for s in personal_spans.readable(a)]
+    if faults:
+        state, detail = "invalid", next(iter(faults.values()))
+        personal_ranges.add(tx, tags)
+    else:
+        personal_ranges.replace_of_task(tx, task.id, tags)
+    answers = [each.model_dump(mode="json") for each in given]
+    tasks.update(tx, [task.id], state=state, detail=detail, answers=answers, chosen=chosen)
+
+
+def settle(tx: Transaction, task_id: str, annotation: str, edit: Edit | None = None) -> None:
+    if task := tasks.get(tx, task_id):
+        transcripts.lock(tx, task.source.session_id)
+    if (task := tasks.get(tx, task_id)) is None:
+        raise NotFoundError(f"There is no transcript task {task_id!r}.")
+    if edit:
+        edit.check({"state": task.state, "answers": task.answers or []})
+    given = answers_of(task)
+    if annotation not in (known := [each.annotation for each in given]):
+        raise BadInputError(f"Choose one of the task's annotations: {', '.join(known) or 'none'}.")
+    _revise_chunks(tx, task, given, annotation)
+    tasks.update(tx, [task.id], state="corrected", detail="", chosen=annotation)
+
+
+def answers_of(task: Task) -> list[TranscriptAnswer]:
+    return [TranscriptAnswer(**each) for each in task.answers or ()]
+
+
+def wearer_of(tx: Transaction, task: Task) -> str:
+    """The task's speaker, unless the microphone has since been given to another."""
+    made = Corrections.of(sessions.get(tx, task.source.session_id))
+    return made.speaker_now(task.source.stream_id, task.source.channel, task.speaker)
+
+
+def _choices(answers: Iterable[TranscriptAnswer], chosen: str | None) -> set[object]:
+    """What a choice was between. One more answer that repeats another changes nothing."""
+    disputed = [each for each in answers if each.disputed]
+    return {each.says() for each in disputed} | {each.annotation for each in disputed} & {chosen}
+
+
+def _offered(tx: Transaction, task: Task) -> Regions:
+    """The regions with which the task opens."""
+    wearer, offered = wearer_of(tx, task), {}
+    for chunk in transcripts.of_task(tx, task.id):
+        said = next((r for r in reversed(chunk.revisions) if r.author_kind != "annotator"), None)
+        if said and not said.deleted:
+            offered[chunk.region_id] = AnsweredRegion(
+                start_frame=said.start_frame,
+                end_frame=said.end_frame,
+                kind=said.kind,
+                text=" ".join(said.text.split()),
+                speaker=None if said.speaker == wearer else said.speaker,
+            )
+    return offered
+
+
+def _read(
+    annotation: Annotation,
+    task: Task,
+    offered: Regions,
+    old: TranscriptAnswer | None,
+    rate_hz: int,
+    speakers: Collection[str],
+) -> TranscriptAnswer:
+    """Whoever edits an annotation is credited with the regions that they changed, and no others."""
+
+    def frame(time_s: float, was: int | None) -> int:
+        now = task.start_frame + round(time_s * rate_hz)
+        return was if was is not None and abs(now - was) <= _UNMOVED_S * rate_hz else now
+
+    rest, _ = personal_spans.split(annotation)
+    clip_s, author = (task.end_frame - task.start_frame) / rate_hz, editor_of(annotation)
+    regions = {}
+    for each in read_regions(rest, clip_s, [*speakers, task.speaker], bool(offered)):
+        was = offered.get(each.id)
+        region = AnsweredRegion(
+            start_frame=frame(each.start_s, was.start_frame if was else None),
+            end_frame=frame(each.end_s, was.end_frame if was else None),
+            kind=each.kind,
+            text=each.text,
+            speaker=None if each.speaker == task.speaker else each.speaker,
+            author=author,
+        )
+        kept = old.regions.get(each.id) if old else None
+        regions[each.id] = kept if kept and kept.says() == region.says() else region
+    if old and old.regions == regions:
+        return old
+    return TranscriptAnswer(annotation=str(annotation["id"]), author=author, regions=regions)
+
+
+def _tag(
+    tx: Transaction, task: Task, span: personal_spans.Span, rate_hz: int, annotation: Annotation
+) -> Tag:
+    source, length = task.source, task.end_frame - task.start_frame
+    start, end = (
+        task.start_frame + round(min(max(s * rate_hz, 0), length)) for s in (span.start, span.end)
+    )
+    tag_id, author = personal_spans.tag_id(task.id, annotation, span), editor_of(annotation)
+    where = (start, end, author, source.stream_id, source.run)
+    # By its word, since the aligner may later put a neighbour under the region.
+    text = _word_at(tx, task, (start + end) // 2) if span.cleared else ""
+    return Tag(tag_id, source.session_id, *where, task.id, text, span.cleared)
+
+
+def _word_at(tx: Transaction, task: Task, frame: int) -> str:
+    """As it was recognised or imported."""
+    said = (each for chunk in transcripts.of_task(tx, task.id) for each in chunk.revisions[::-1])
+    words = (word for each in said for word in each.words)
+    return next((each.word for each in words if each.start_frame <= frame < each.end_frame), "")
+
+
+def unanswered(annotations: Sequence[Annotation]) -> tuple[str, str]:
+    skips = ", ".join(sorted({author_of(each) for each in annotations}))
+    return ("skipped", f"Skipped by {skips}.") if skips else ("open", "")
+
+
+def refusal(annotation: Annotation, error: BadInputError) -> str:
+    detail = f"Annotation {annotation['id']} was not taken: {error}. Correct it and press Update."
+    return detail.encode(errors="replace").decode()
+
+
+def author_of(annotation: Annotation) -> str:
+    """Who first submitted it."""
+    return _user(annotation.get("completed_by"))
+
+
+def editor_of(annotation: Annotation) -> str:
+    """Who last saved it. Label Studio lets anybody update another person's annotation."""
+    return _user(annotation.get("updated_by") or annotation.get("completed_by"))
+
+
+def _user(user: Any) -> str:
+    return f"Label Studio user {user['id'] if isinstance(user, Mapping) else user}"
+
+
+def _revise_chunks(
+    tx: Transaction, task: Task, answers: list[TranscriptAnswer], chosen: str | None
+) -> tuple[str, str] | None:
+    """Returns the task's state and its detail, if it has an answer."""
+    chunks = transcripts.of_task(tx, task.id)
+    disputed = {key for each in answers for key in each.disputed if chosen is None}
+    if not answers:
+        for chunk in chunks:
+            _withdraw(tx, chunk)
+        return None
+    if disputed:
+        # No text changes until somebody has chosen, but a deleted chunk could not show the flag.
+        for chunk in (each for each in chunks if each.region_id in disputed):
+            if (said := chunk.current).deleted:
+                _withdraw(tx, chunk)
+            elif said.is_corrected:
+                _revise(tx, chunk, replace(said, flags=(*said.flags, DISPUTED)))
+        return "disputed", "Annotators corrected the same speech differently. Choose one answer."
+    regions, deleted_by = merged(_offered(tx, task), answers, chosen)
+    unmatched, wearer = {chunk.region_id: chunk for chunk in chunks}, wearer_of(tx, task)
+    for region_id, region in regions.items():
+        revision = Revision(
+            **region.model_dump(exclude={"speaker"}),
+            speaker=region.speaker or wearer,
+            author_kind="annotator",
+            flags=("no_words",) * (region.kind == "speech" and not region.text),
+        )
+        if known := unmatched.pop(region_id, None):
+            _revise(tx, known, _keeping_word_times(revision, known.recognised))
+        else:
+            origin = _split_from(revision, chunks)
+            transcripts.add_chunk(
+                tx, Chunk(new_id(), task.source, region_id, (revision,), task.id, origin)
+            )
+            reference_jobs.mark(tx, task.source.session_id)
+    for chunk in (each for each in unmatched.values() if not each.current.deleted):
+        author = deleted_by.get(chunk.region_id, answers[-1].author)
+        gone = replace(chunk.current, deleted=True, author_kind="annotator", author=author)
+        _revise(tx, chunk, replace(gone, flags=()))
+    return "corrected", ""
+
+
+def _keeping_word_times(revision: Revision, recognised: Revision | None) -> Revision:
+    """The recogniser's word times hold only for its own words, in its own region."""
+    said = attrgetter("start_frame", "end_frame", "kind", "text")
+    if recognised and said(recognised) == said(revision):
+        return replace(revision, words=recognised.words)
+    return revision
+
+
+def _split_from(new: Revision, chunks: list[Chunk]) -> str | None:
+    """The recognised chunk that most of a new region was taken from."""
+    for chunk in chunks:
+        if old := chunk.recognised:
+            shared = min(new.end_frame, old.end_frame) - max(new.start_frame, old.start_frame)
+            if 2 * shared > new.end_frame - new.start_frame:
+                return chunk.id
+    return None
+
+
+def _withdraw(tx: Transaction, chunk: Chunk) -> None:
+    """The annotation was deleted, so the chunk is as the recogniser left it."""
+    if chunk.current.author_kind == "annotator":
+        restored = chunk.recognised or replace(
+            chunk.current, deleted=True, author_kind="rule", author="annotation deleted"
+        )
+        _revise(tx, chunk, restored)
+
+
+def _revise(tx: Transaction, chunk: Chunk, revision: Revision) -> None:
+    """To repeat what an annotator has written takes no credit from them."""
+    if revision != replace(chunk.current, author=revision.author):
+        transcripts.revise(tx, chunk, revision)
+        reference_jobs.mark(tx, chunk.source.session_id)

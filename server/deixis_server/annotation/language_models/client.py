@@ -1,0 +1,129 @@
+"""Asking a model: from the cache where it can, and once more when a reply is bad."""
+
+import base64
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, Protocol, Self, TypeVar, cast
+
+from deixis.errors import UnavailableError
+from deixis_server.annotation.language_models.cache import PNG_URL, ReplyCache, Request
+from deixis_server.annotation.language_models.endpoint import VARIABLES, Endpoint, SettingNames
+from deixis_server.annotation.language_models.replies import BadReplyError, Reply
+from deixis_server.settings import Settings
+
+Parsed = TypeVar("Parsed")
+# As the chat API has it: a role, and content that is text or a list of text and image parts.
+Message = Mapping[str, Any]
+
+
+class Chat(Protocol):
+    def complete(self, messages: Sequence[Message], **options: Any) -> Reply: ...
+
+
+@dataclass
+class Exchange(Generic[Parsed]):
+    """`fault` is that of the last reply, if none could be used."""
+
+    asked: list[Sequence[Message]] = field(default_factory=list)
+    replies: list[Reply] = field(default_factory=list)
+    parsed: Parsed | None = None
+    fault: str = ""
+
+
+class LanguageModel:
+    """Threads may share one. Options, such as `max_tokens` or `seed`, go into the request."""
+
+    def __init__(
+        self,
+        url: str,
+        name: str,
+        cache: Path,
+        key: str | None = None,
+        timeout_s: float = 60,
+        names: SettingNames = VARIABLES,
+        pace: Callable[[], None] | None = None,
+    ) -> None:
+        """`pace` is called before each request that the cache cannot answer, and may wait."""
+        self.name, self._pace = name, pace
+        self._endpoint = Endpoint(url, key, timeout_s, names)
+        self._cache = ReplyCache(cache)
+
+    @classmethod
+    def from_settings(cls, settings: Settings, cache: Path | None = None) -> Self:
+        if not (settings.llm_url and settings.llm_model):
+            raise UnavailableError(
+                "A language model needs both DEIXIS_LLM_URL and DEIXIS_LLM_MODEL. "
+                "See docs/language-models.md."
+            )
+        key = settings.llm_key.get_secret_value() if settings.llm_key else None
+        cache = cache or settings.data_folder() / "replies"
+        return cls(settings.llm_url, settings.llm_model, cache, key, settings.llm_timeout_s)
+
+    def complete(self, messages: Sequence[Message], **options: Any) -> Reply:
+        """Whatever the model says is cached, good or bad."""
+        request = self._request(messages, options)
+
+        def fetch() -> Reply:
+            if self._pace:
+                self._pace()
+            return self._endpoint.complete(request["body"])
+
+        return self._cache.reply(request, fetch)
+
+    def ask(
+        self, messages: Sequence[Message], parse: Callable[[str], Parsed], **options: Any
+    ) -> Parsed:
+        """`parse` raises BadReplyError with a fault, which the model is told of once.
+
+        After two bad replies neither stays cached, so that a later call starts afresh.
+        """
+        made = exchange(self, messages, parse, **options)
+        if made.fault:
+            for asked in made.asked:
+                self._cache.set_aside(self._request(asked, options))
+            raise BadReplyError(made.fault)
+        return cast(Parsed, made.parsed)
+
+    def _request(self, messages: Sequence[Message], options: Mapping[str, Any]) -> Request:
+        # The address counts, since some servers answer to any model's name.
+        body = {"model": self.name, "messages": list(messages), "temperature": 0, **options}
+        return {"url": self._endpoint.url, "body": body}
+
+
+def exchange(
+    model: Chat, messages: Sequence[Message], parse: Callable[[str], Parsed], **options: Any
+) -> Exchange[Parsed]:
+    """Asks once more after a bad reply. Bad replies stay cached, since they are results too."""
+    made = Exchange[Parsed]()
+    for _ in range(2):
+        made.asked.append(messages)
+        try:
+            made.replies.append(reply := model.complete(messages, **options))
+        except BadReplyError as refusal:
+            made.fault = str(refusal)
+            break
+        try:
+            made.parsed, made.fault = _parsed(reply, parse), ""
+            break
+        except BadReplyError as fault:
+            made.fault = str(fault)
+        complaint = f"That reply cannot be used: {made.fault}. Answer again, in the form asked for."
+        messages = [
+            *messages,
+            # A model that ran on until it was cut off must not fill its own context.
+            {"role": "assistant", "content": reply.answer[:2000] or "(nothing)"},
+            {"role": "user", "content": complaint},
+        ]
+    return made
+
+
+def picture_part(png: bytes) -> Mapping[str, Any]:
+    url = f"{PNG_URL}{base64.b64encode(png).decode()}"
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def _parsed(reply: Reply, parse: Callable[[str], Parsed]) -> Parsed:
+    if reply.cut_off:
+        raise BadReplyError("it was cut off at the limit of tokens")
+    return parse(reply.answer)

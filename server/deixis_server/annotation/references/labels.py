@@ -1,0 +1,115 @@
+"""References as they are stored: proposed, offered to annotators, and answered."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from deixis.fields import Frozen
+from deixis_server.annotation.references.models import Candidate, Phrase, Reading
+from deixis_server.storage.alignments import StoredAlignment
+from deixis_server.storage.transcripts import AuthorKind
+
+LabelState = Literal["proposed", "verified", "review", "disputed"]
+Frames = tuple[int, int]
+
+
+def word_frames(alignment: StoredAlignment) -> tuple[Frames | None, ...]:
+    """For each of `text.split()`. An estimate does not tell which spoken word it is."""
+    return tuple(None if w.estimated else (w.start_frame, w.end_frame) for w in alignment.words)
+
+
+class Credit(Frozen):
+    author_kind: AuthorKind
+    author: str
+
+
+class Label(Phrase, Credit):
+    id: str
+    referents: tuple[str, ...] = Field(description="Objects' names. None if it means no object")
+    state: LabelState = Field(description="`review`: verified, but its words have since changed")
+
+    def overlaps(self, other: Phrase) -> bool:
+        return self.start < other.end and other.start < self.end
+
+    def says(self) -> tuple[object, ...]:
+        return self.start, self.end, self.category, frozenset(self.referents)
+
+
+class Topic(Credit):
+    text: str
+
+
+class Labelling(Frozen):
+    text: str
+    topic: Topic
+    labels: tuple[Label, ...]
+
+    def says(self) -> frozenset[tuple[object, ...]]:
+        return frozenset(each.says() for each in self.labels)
+
+
+class Verified(Labelling):
+    """With the audio frames of its text, and of each word, as its annotators heard them."""
+
+    frames: Frames
+    words: tuple[Frames | None, ...]
+
+
+class Reference(Label):
+    """`pixels` has what was in view at its midpoint, or is None if there is no view."""
+
+    start_frame: int
+    end_frame: int
+    estimated: bool
+    pixels: dict[str, int] | None
+    candidates: tuple[Candidate, ...]
+    notes: tuple[str, ...]
+
+    def label(self) -> Label:
+        return Label(**self.model_dump(include=set(Label.model_fields)))
+
+
+class Utterance(Frozen):
+    """`basis` is a digest of all that it was made from, and `reader` of what `reading` was."""
+
+    basis: str
+    text: str
+    speaker: str
+    reader: str
+    reading: Reading
+    topic: Topic
+    references: tuple[Reference, ...]
+
+
+class OfferedObject(Frozen):
+    name: str
+    number: int
+    label: str
+    in_view: bool
+
+
+class Offer(Labelling):
+    """`times_ns` has each label's midpoint, and `reasons` what speaks for its referents.
+
+    `words` has the frames of each word. Offers that earlier versions stored have none.
+    """
+
+    speaker: str
+    frames: Frames
+    words: tuple[Frames | None, ...] = ()
+    start_ns: int
+    middle_ns: int
+    times_ns: tuple[int, ...]
+    reasons: tuple[str, ...]
+    earlier: tuple[str, ...]
+    objects: tuple[OfferedObject, ...]
+
+
+class Answer(Labelling):
+    """One annotation. It stays, no longer `current`, if it is updated or deleted."""
+
+    annotation: str
+    author: str = Field(description="Who last changed it")
+    submitted_by: str | None = Field(default=None, description="If that is not its `author`")
+    offer: int
+    current: bool = True

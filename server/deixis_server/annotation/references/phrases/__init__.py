@@ -1,0 +1,40 @@
+"""Finds the referring phrases of an English utterance, with no network and no language model."""
+
+from collections.abc import Sequence
+
+from deixis_server.annotation.references.models import Phrase
+from deixis_server.annotation.references.phrases.noun_phrases import chunk
+from deixis_server.annotation.references.phrases.object_names import mark_names
+from deixis_server.annotation.references.phrases.rules import judge
+from deixis_server.annotation.references.phrases.tokens import Unit, at, fluent_words
+
+FINDER = "deixis-phrases-1"
+
+
+def find_phrases(text: str, names: Sequence[str] = ()) -> list[Phrase]:
+    """The phrases in order, never overlapping. `names` are the room's labels and aliases."""
+    units = chunk(mark_names(fluent_words(text), names))
+    return [
+        Phrase(start=unit.start, end=unit.end, category=category, multiple=unit.has("@plural"))
+        for index, unit in enumerate(units)
+        if (category := judge(units, index)) and not _is_restated(units, index)
+    ]
+
+
+def looks_english(text: str) -> bool:
+    """False if the dictionary lacks most of the words. A word or two may be anything."""
+    words = [word for word in fluent_words(text) if not word.has("@mark", "@number")]
+    unknown = sum(
+        len(word.text) for word in words if word.has("@unknown") and not word.has("@listed")
+    )
+    return unknown <= max(12, 0.6 * sum(len(word.text) for word in words))
+
+
+def _is_restated(units: Sequence[Unit], index: int) -> bool:
+    """As the first is in "the table, the coffee table" and "the coffee, the coffee table"."""
+    unit = units[index]
+    after = at(units, index + 1 + at(units, index + 1).has(","))
+    if not (unit.has("@phrase") and after.has("@phrase")):
+        return False
+    said = {feature for feature in unit.features if feature.startswith("^")}
+    return said <= after.features and after.has(unit.text, f"^{unit.text}")

@@ -1,0 +1,170 @@
+"""Makes a session's utterances, in spoken order, from its words, scene and verified labels."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import count
+
+from deixis_server.annotation.references.labels import Label, Reference, Topic, Utterance, Verified
+from deixis_server.annotation.references.models import Mention, Ranking, Reading, Spoken
+from deixis_server.annotation.references.phrase_finder import Reader
+from deixis_server.annotation.references.phrases import FINDER
+from deixis_server.annotation.references.referents import RANKER, Ranker
+from deixis_server.annotation.references.remap_spans import carry
+from deixis_server.scenes.graph import label_of
+from deixis_server.scenes.recorded_scene import RecordedScene
+from deixis_server.session.samples.utterance_times import chunk_clock
+from deixis_server.storage.alignments import StoredAlignment
+from deixis_server.storage.transcripts import Chunk
+
+EARLIER_TURNS = 5
+# A correction further back than this does not have an utterance ranked again.
+_RECENT_MENTIONS = 2
+
+
+def room_names(scene: RecordedScene) -> tuple[dict[str, str], list[str]]:
+    """Each object's label, and all that any is called."""
+    labels: dict[str, str] = {}
+    called = []
+    acts = scene.history.acts(0, scene.recording.layout.duration_ns + 1)
+    for room in (act.room for act in acts):
+        aliases = scene.library.settings(room.name).aliases
+        labels |= {each.name: label_of(each, aliases) for each in room.objects}
+        called += [alias for each in room.objects for alias in aliases.get(each.name, ())]
+    return labels, list(dict.fromkeys([*called, *labels.values()]))
+
+
+class Proposer:
+    def __init__(self, scene: RecordedScene, reader: Reader) -> None:
+        self.scene = scene
+        self.labels, self._names = room_names(scene)
+        self.turns: list[str] = []
+        self._reader = reader
+        self._ranker = Ranker(scene) if scene.has_room else None
+        self._mentions: list[Mention] = []
+        self._topic = ""
+
+    def next(
+        self,
+        chunk: Chunk,
+        alignment: StoredAlignment,
+        verified: Verified | None,
+        before: Utterance | None,
+    ) -> Utterance:
+        """`before` is given back if nothing that it was made from has changed."""
+        said, at_ns = chunk.current, chunk_clock(self.scene.recording, chunk)
+        made_from: list[object] = [alignment, said.speaker, verified, self._reader.name, RANKER]
+        made_from.append(self.scene.recording.session.revision)
+        is_settled = verified is not None and verified.text == said.text
+        if not is_settled:
+            recent = [each.referents for each in self._mentions[-_RECENT_MENTIONS:]]
+            made_from += [recent, self._names, self._topic]
+        basis = _digest(made_from)
+        if before is not None and before.basis == basis:
+            made = before
+            for each in made.references:
+                self._mention(said.speaker, at_ns(each.end_frame), each)
+        else:
+            reader = _digest([self._reader.name, self._names])
+            same = before and before.text == said.text and (is_settled or before.reader == reader)
+            reading = before.reading if before and same else self._read(chunk, at_ns)
+            references = self._references(chunk, alignment, reading, verified, at_ns)
+            made = Utterance(
+                basis=basis,
+                text=said.text,
+                speaker=said.speaker,
+                reader=reader,
+                reading=reading,
+                topic=verified.topic if verified else self._topic_of(reading, references),
+                references=references,
+            )
+        self.turns.append(f"{said.speaker}: {said.text}")
+        self._topic = made.topic.text
+        return made
+
+    def _read(self, chunk: Chunk, at_ns: Callable[[int], int]) -> Reading:
+        said, visible = chunk.current, []
+        if self._ranker and self._reader.name != FINDER:
+            middle_ns = at_ns((said.start_frame + said.end_frame) // 2)
+            seen = Counter(self._ranker.look(said.speaker, middle_ns).pixels or {})
+            visible = [self.labels.get(name, name) for name, _ in seen.most_common()]
+        return self._reader.read(said.text, self.turns[-EARLIER_TURNS:], visible, self._names)
+
+    def _references(
+        self,
+        chunk: Chunk,
+        alignment: StoredAlignment,
+        reading: Reading,
+        verified: Verified | None,
+        at_ns: Callable[[int], int],
+    ) -> tuple[Reference, ...]:
+        text, speaker, phrases = alignment.text, chunk.current.speaker, reading.phrases
+        kept, new = carry(verified, alignment, phrases) if verified else ([], phrases)
+        tokens = list(zip(re.finditer(r"\S+", text), alignment.words, strict=True))
+        taken, references = {each.id for each in kept}, []
+        for phrase in sorted([*kept, *new], key=lambda each: each.start):
+            words = [w for at, w in tokens if phrase.start < at.end() and at.start() < phrase.end]
+            start_frame, end_frame = words[0].start_frame, words[-1].end_frame
+            times = {"start_ns": at_ns(start_frame), "end_ns": at_ns(end_frame)}
+            spoken = Spoken(speaker=speaker, text=text, phrase=phrase, **times)
+            pixels, ranking = self._rank(spoken, at_ns((start_frame + end_frame) // 2))
+            if isinstance(phrase, Label):
+                label = phrase
+            else:
+                ids = (_digest([text[phrase.start : phrase.end], n])[:8] for n in count())
+                label = Label(
+                    **dict(phrase),
+                    id=next(each for each in ids if each not in taken),
+                    referents=ranking.referents,
+                    state="proposed",
+                    author_kind=reading.author_kind,
+                    author=f"{reading.author}; referents by {RANKER}",
+                )
+                taken.add(label.id)
+            self._mention(speaker, spoken.end_ns, label)
+            references.append(
+                Reference(
+                    **dict(label),
+                    start_frame=start_frame,
+                    end_frame=end_frame,
+                    estimated=any(word.estimated for word in words),
+                    pixels=pixels,
+                    candidates=ranking.candidates,
+                    notes=ranking.notes,
+                )
+            )
+        return tuple(references)
+
+    def _rank(self, spoken: Spoken, middle_ns: int) -> tuple[dict[str, int] | None, Ranking]:
+        if self._ranker is None:
+            return None, Ranking(notes=("The session has no room.",))
+        sight = self._ranker.look(spoken.speaker, middle_ns)
+        ranking = self._ranker.rank(spoken, sight, self._mentions)
+        notes = tuple(dict.fromkeys([*sight.notes, *ranking.notes]))
+        return sight.pixels, ranking.model_copy(update={"notes": notes})
+
+    def _mention(self, speaker: str, end_ns: int, label: Label) -> None:
+        self._mentions.append(
+            Mention(
+                speaker=speaker,
+                end_ns=end_ns,
+                category=label.category,
+                referents=label.referents,
+                verified=label.state == "verified",
+            )
+        )
+
+    def _topic_of(self, reading: Reading, references: Sequence[Reference]) -> Topic:
+        """Without a model's word for it: what is referred to most, or else the topic goes on."""
+        if reading.topic:
+            return Topic(text=reading.topic, author_kind=reading.author_kind, author=reading.author)
+        meant = Counter(
+            self.labels.get(name, name) for each in references for name in each.referents
+        )
+        text = meant.most_common(1)[0][0] if meant else self._topic
+        return Topic(text=text, author_kind="rule", author=RANKER)
+
+
+def _digest(parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]

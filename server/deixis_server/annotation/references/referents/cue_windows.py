@@ -1,0 +1,116 @@
+"""Where eyes, heads and hands were aimed around a phrase, and when they go to a referent."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from deixis import geometry
+from deixis.fields import Role
+from deixis.streams import Array
+from deixis_server.annotation.references.referents import gaze_drift
+from deixis_server.annotation.references.referents.ray_tracks import ROLES, STEP_S, Trace
+from deixis_server.scenes.targets.streams import Derived
+
+Cue = Literal["gaze", "pointing"]
+
+# From the wrist to the tip of a pointing finger.
+_HAND_M = 0.17
+# An arm on its way sweeps over much that is not meant.
+_HELD_DEG_PER_S = 60
+# The head goes about two thirds of the way that the eyes go from where the trunk faces.
+_HEAD_GAIN, _TRUNK_S = 0.68, 2
+
+
+@dataclass(frozen=True)
+class Habit:
+    """How one sort of ray bears on the referent.
+
+    It goes there in one spell, which begins within `begins_s` of the phrase's start and lasts for
+    `lasts_s`, and is there for the share `steady` of that. Samples are far from independent, so
+    `tells_s` of them count as one observation.
+    """
+
+    cue: Cue
+    verb: str
+    error_deg: float
+    begins_s: tuple[float, float]
+    lasts_s: tuple[float, float]
+    steady: float
+    tells_s: float
+
+
+GAZE = Habit("gaze", "looked at", 2.5, (-0.9, -0.1), (0.4, 1.4), 0.7, 0.42)
+HEAD = Habit("gaze", "faced", 11, (-0.6, 0.1), (0.4, 1.2), 0.7, 0.6)
+LISTENER = Habit("gaze", "listener looked at", 2.5, (0.2, 1.1), (0.4, 1.4), 0.6, 0.4)
+ARM = Habit("pointing", "pointed at", 8, (-0.5, 0.3), (0.5, 1.2), 0.95, 0.9)
+FINGER = Habit("pointing", "pointed at", 7, (-0.5, 0.3), (0.5, 1.2), 0.95, 0.8)
+
+
+@dataclass(frozen=True)
+class Aim:
+    """`spells` has a row for each spell that there may have been, true for the rays within it."""
+
+    habit: Habit
+    rays: Array
+    spells: Array
+
+
+def unit(vectors: Array) -> Array:
+    return np.asarray(vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12))
+
+
+def partner_of(who: Role) -> Role:
+    return next(each for each in ROLES if each != who)
+
+
+def aims(trace: Trace, who: Role, speaks: bool, since_s: Array, length_s: float) -> Iterator[Aim]:
+    """`since_s` are the trace's times from the start of a phrase of that length."""
+    heads, looks = trace.heads[who], None
+    # A long phrase's noun comes late in it, and the look may too.
+    later_s = np.clip(length_s - 1, 0, 1)
+    if (gaze := trace.rays.get(Derived(who, "gaze"))) is not None:
+        gaze = gaze_drift.corrected(gaze, heads, trace.heads[partner_of(who)], since_s)
+        looks = _aim(GAZE if speaks else LISTENER, gaze, since_s, later_s)
+    found = [looks]
+    if speaks:
+        found += [] if looks else [_aim(HEAD, _facing(heads, since_s), since_s, later_s)]
+        for derived, rays in trace.rays.items():
+            if derived.wearer == who and derived.by == "arm":
+                found.append(_aim(ARM, _sighted(_held(rays), heads), since_s, later_s))
+            elif derived.wearer == who and derived.by == "finger":
+                found.append(_aim(FINGER, _held(rays), since_s, later_s))
+    yield from filter(None, found)
+
+
+def _aim(habit: Habit, rays: Array, since_s: Array, later_s: float) -> Aim | None:
+    begins_s = np.linspace(habit.begins_s[0], habit.begins_s[1] + later_s, 17)[:, None, None]
+    ends_s = begins_s + np.linspace(*habit.lasts_s, 11)[:, None]
+    spells = ((begins_s <= since_s) & (since_s < ends_s)).reshape(-1, len(since_s))
+    rows = spells.any(axis=0) & np.isfinite(rays).all(axis=1)
+    return Aim(habit, rays[rows], spells[:, rows]) if rows.any() else None
+
+
+def _held(rays: Array) -> Array:
+    turns_deg = np.degrees(np.linalg.norm(np.diff(rays[:, 3:], axis=0), axis=1))
+    still = turns_deg / STEP_S < _HELD_DEG_PER_S
+    return np.where((np.r_[still, False] | np.r_[False, still])[:, None], rays, np.nan)
+
+
+def _sighted(rays: Array, heads: Array) -> Array:
+    """People put the fingertip near their line of sight, so the arm's own line passes too high."""
+    sight = unit(rays[:, :3] + _HAND_M * rays[:, 3:] - heads[:, :3])
+    return np.hstack([rays[:, :3], unit(rays[:, 3:] + np.nan_to_num(sight))])
+
+
+def _facing(heads: Array, since_s: Array) -> Array:
+    """Where the eyes will have been: further than the head, from level and from its usual way."""
+    ahead = geometry.turn(heads, (0, 0, -1))
+    usual = np.exp(-np.abs(since_s) / _TRUNK_S) * (since_s < 0) @ np.nan_to_num(ahead)
+    rest = np.arctan2(usual[0], usual[2])
+    aside = (np.arctan2(ahead[:, 0], ahead[:, 2]) - rest + np.pi) % (2 * np.pi) - np.pi
+    turn = rest + aside / (_HEAD_GAIN if usual.any() else 1)
+    rise = (np.arcsin(ahead[:, 1].clip(-1, 1)) / _HEAD_GAIN).clip(-1.4, 1.4)
+    ways = (np.cos(rise) * np.sin(turn), np.sin(rise), np.cos(rise) * np.cos(turn))
+    return np.column_stack([heads[:, :3], *ways])

@@ -1,0 +1,38 @@
+"""Takes an eye tracker's slow error out of gaze, by the looks at the partner's face.
+
+People who talk look at each other's eyes again and again. Where those looks all land beside the
+face by the same angle, that angle is the tracker's.
+"""
+
+import numpy as np
+
+from deixis import geometry
+from deixis.streams import Array
+from deixis_server.annotation.references.referents.ray_tracks import STEP_S
+
+# Looks further from the face than this are at something else.
+_MOST_DEG = 8
+# How far looks at a face scatter, and how far off a tracker tends to be.
+_SCATTER_DEG, _USUAL_DEG = 2.0, 3.5
+_FADES_S = 4
+# So many seconds of looks move gaze by half of what they show.
+_HALF_S = 0.3
+
+
+def corrected(rays: Array, heads: Array, faces: Array, since_s: Array) -> Array:
+    """For the instant at which `since_s` is 0. `heads` are the looker's, `faces` the other's."""
+    back = geometry.invert(heads)
+    to_face = faces[:, :3] - rays[:, :3]
+    off = geometry.turn(
+        back, rays[:, 3:] - to_face / np.linalg.norm(to_face, axis=1)[:, None].clip(1e-6)
+    )
+    off_deg = np.degrees(np.linalg.norm(off, axis=1))
+    if not (rows := off_deg < _MOST_DEG).any():
+        return rays
+    off, weights_s = off[rows], STEP_S * np.exp(-np.abs(since_s[rows]) / _FADES_S)
+    apart_deg = np.degrees(np.linalg.norm(off[:, None] - off, axis=2))
+    agreeing_s = weights_s * np.exp(-((apart_deg / _SCATTER_DEG) ** 2) / 4)
+    likeliest = np.argmax(agreeing_s.sum(axis=1) * np.exp(-((off_deg[rows] / _USUAL_DEG) ** 2) / 4))
+    error = agreeing_s[likeliest] @ off / (agreeing_s[likeliest].sum() + _HALF_S)
+    ways = rays[:, 3:] - np.nan_to_num(geometry.turn(heads, error))
+    return np.hstack([rays[:, :3], ways / np.linalg.norm(ways, axis=1, keepdims=True)])

@@ -1,0 +1,38 @@
+"""The others that a plural phrase means, besides its best candidate."""
+
+import numpy as np
+
+from deixis.streams import Array
+from deixis_server.annotation.references.referents.candidates import Layout
+from deixis_server.annotation.references.referents.discourse import Topic
+from deixis_server.annotation.references.referents.word_scores import Wording
+
+# Of the best one's fit to the words, and of its being noticeable.
+_AS_GOOD = 0.5
+
+
+def group(
+    layout: Layout,
+    wording: Wording,
+    scores: Array,
+    noticeable: Array,
+    topics: list[Topic],
+) -> list[int]:
+    """Rows, best first."""
+    order, parsed = np.argsort(-scores, kind="stable").tolist(), wording.parsed
+    best, fits, sorts = order[0], wording.support.factors, layout.inventory.sorts
+    fitting = (fits >= _AS_GOOD * fits[best]) & layout.present
+    for _, rows, _ in topics[:1]:
+        is_whole = parsed.count in (None, len(rows)) and "all" not in parsed.words
+        if best in rows and len(rows) > 1 and fitting[rows].all() and is_whole:
+            return [row for row in order if row in rows]
+    # As in "the legs of the table".
+    if wording.is_part or (parsed.noun and not parsed.is_plural and not parsed.count):
+        return [best]
+    alike = [row for row in order if fitting[row] and sorts[row] == sorts[best]]
+    if len(alike) < (parsed.count or 2) and (wording.named.any() or parsed.count):
+        alike = [row for row in order if fitting[row] and (wording.named[row] or parsed.count)]
+    if parsed.count:
+        return alike[: parsed.count]
+    near = [row for row in alike if noticeable[row] >= _AS_GOOD * noticeable[best]]
+    return near if len(near) > 1 and "all" not in parsed.words else alike

@@ -1,1 +1,0 @@
-"""From ticks to stored sessions, and from stored sessions back to timed samples."""

@@ -1,0 +1,1 @@
+"""Data that enters or leaves a hub: imports, exports, releases, and the participants' privacy."""

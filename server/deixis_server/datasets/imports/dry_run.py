@@ -1,0 +1,60 @@
+"""Tries an import's transcripts with nothing stored: for a dry run, and to fail early."""
+
+from typing import cast
+
+from deixis.clock_fit import ClockMap
+from deixis.clocks import Instant
+from deixis.errors import BadInputError, DeixisError
+from deixis.rig import Rig
+from deixis_server.datasets.imports import transcripts
+from deixis_server.datasets.imports.plan import Plan
+from deixis_server.datasets.imports.streams import AGENT
+from deixis_server.datasets.imports.transcripts.audio_frames import Anchoring
+from deixis_server.recording.control import NewSession
+from deixis_server.session.samples.recording import Recording
+from deixis_server.session.sync.clock_segments import Piece
+from deixis_server.session.sync.imported_streams import part_layout
+from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.storage.database import Database
+
+
+def check_texts(
+    plan: Plan, options: transcripts.Options, name: str, before: Recording | None
+) -> None:
+    """That each speaker has a microphone in the session as it will be."""
+    known = {stream.description.name: stream for stream in before.layout.streams} if before else {}
+    streams = list(before.layout.streams if before else ())
+    for contents, placement in plan.recordings:
+        ends = contents.first_frame, contents.end_frame
+        piece = Piece(
+            run="",
+            epoch="",
+            map=ClockMap.through(ends, [placement.start_ns, placement.at(contents.duration_ns)]),
+            method=placement.method,
+            error_ns=None,
+            spans=(ends,),
+            bookmarks=(),
+            last_sequence=0,
+        )
+        for description, _ in contents.series:
+            if description.name not in known:
+                own = StreamLayout(
+                    id=description.name,
+                    agent=AGENT,
+                    description=description,
+                    pieces=(piece,),
+                    gaps=(),
+                )
+                streams.append(known.setdefault(description.name, own))
+    layout = part_layout(streams=streams).model_copy(update={"duration_ns": plan.duration_ns})
+    session = before.session if before else NewSession(name=name).begin(Rig(), Instant("", 0), 0)
+    # Anchoring goes by the layout alone.
+    recording = Recording(cast(Database, None), session, layout)
+    for text in plan.texts:
+        read, held = text.paced(), known[text.stream].id if text.stream else None
+        try:
+            anchoring = Anchoring(recording, read, options, text.placement.start_ns, held)
+            if not any(map(anchoring.anchored, read.chunks)):
+                raise BadInputError("None of its speech lies within the session. Check --at.")
+        except DeixisError as error:
+            raise type(error)(f"{text.name}: {error}") from error

@@ -1,0 +1,281 @@
+"""Settles where every file goes, and refuses what does not fit, before anything is stored."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from pathlib import PurePath
+from typing import TypeVar
+
+import numpy as np
+
+from deixis.clocks import SECOND_NS
+from deixis.errors import BadInputError, ConflictError
+from deixis.streams import StreamDescription
+from deixis.timecode import Label, TimecodeRate
+from deixis_server.datasets.imports import speakers as voices
+from deixis_server.datasets.imports import timecode_placement
+from deixis_server.datasets.imports.read_files import Sources
+from deixis_server.datasets.imports.request import NewImport
+from deixis_server.datasets.imports.streams import AGENT
+from deixis_server.datasets.imports.timecode_placement import Axis, Placement
+from deixis_server.datasets.imports.transcripts import Read
+from deixis_server.formats.recording_file import Contents, Rows, Series, require_at_most_a_day
+from deixis_server.formats.transcripts.models import Said, Span
+from deixis_server.session.samples import audio
+from deixis_server.session.sync.timecode_axis import ranges_within
+from deixis_server.session.sync.timeline import Layout
+from deixis_server.storage.sessions import Participant
+
+_Timed = TypeVar("_Timed", Said, Span)
+
+SILENCE = f"{AGENT}/silence"
+
+# Files further apart than this are of different takes.
+_LONGEST_PAUSE_NS = 60 * SECOND_NS
+_HALF_A_DAY_NS = 12 * 3600 * SECOND_NS
+# Words are anchored to its samples, so this is how finely they are timed.
+_SILENCE_HZ = 1000
+
+
+@dataclass(frozen=True)
+class Text:
+    """`stream` names the audio that it is held to, if any."""
+
+    name: str
+    read: Read
+    placement: Placement
+    stream: str | None = None
+
+    def paced(self) -> Read:
+        """In the session's seconds, where the file has those of its audio's clock."""
+        pace = self.placement.pace
+
+        def scaled(span: _Timed) -> _Timed:
+            return span._replace(start_s=span.start_s * pace, end_s=span.end_s * pace)
+
+        chunks = [scaled(c)._replace(words=tuple(map(scaled, c.words))) for c in self.read.chunks]
+        start_s, end_s = self.read.start_s * pace, self.read.end_s * pace
+        return replace(self.read, chunks=tuple(chunks), start_s=start_s, end_s=end_s)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`axis` is the session's timecode. `recordings` may end with silence that no file gave."""
+
+    duration_ns: int
+    axis: Axis | None
+    recordings: list[tuple[Contents, Placement]]
+    texts: list[Text]
+
+
+def plan(
+    request: NewImport,
+    sources: Sources,
+    rate: TimecodeRate | None,
+    layout: Layout | None = None,
+    may_grow: bool = True,
+    participants: Sequence[Participant] = (),
+) -> Plan:
+    """For the session with that layout, or for a new one."""
+    placer = _Placer(request, sources, rate, layout, may_grow)
+    recordings = [(each, placer.place_recording(each)) for each in sources.recordings]
+    sounds = [each for each in recordings if each[0].is_audio]
+    texts = [placer.place_text(name, read, sounds) for name, read in sources.texts.items()]
+    placer.require_at_to_be_used()
+    extents = [(c.name, p.start_ns, p.at(c.duration_ns)) for c, p in recordings]
+    for text in texts:
+        end_s = max(chunk.end_s for chunk in text.read.chunks) if recordings else text.read.end_s
+        extents.append((text.name, text.placement.start_ns, text.placement.at(end_s * SECOND_NS)))
+    last_ns = max(end_ns for *_, end_ns in extents)
+    duration_ns = max(layout.duration_ns, last_ns * may_grow) if layout else last_ns
+    _require_one_take(extents, layout)
+    require_at_most_a_day("The session", duration_ns)
+    for contents, placement in recordings:
+        _note_what_is_cut(contents, placement, duration_ns)
+    own = tuple(f"{AGENT}/{contents.name}" for contents, _ in sounds)
+    microphones = [
+        stream
+        for stream in (layout.streams if layout else ())
+        if any(stream.description.speakers) and not stream.description.name.startswith(own)
+        # With its transcript, audio takes the place of the silence that stood in for it.
+        if not (texts and sounds and audio.is_silence(stream))
+    ]
+    channels = [(c, p, sources.timecode_channels[c.name]) for c, p in sounds]
+    roles = [each.role for each in participants] if layout else request.roles
+    voices.assign(channels, request.speakers, microphones, duration_ns, roles)
+    texts = [_held(text, sounds) for text in texts]
+    if texts and not sounds and not microphones:
+        recordings.append(_silence(texts, duration_ns))
+    return Plan(duration_ns, placer.axis, recordings, texts)
+
+
+class _Placer:
+    def __init__(
+        self,
+        request: NewImport,
+        sources: Sources,
+        rate: TimecodeRate | None,
+        layout: Layout | None,
+        may_grow: bool,
+    ) -> None:
+        self._request, self._layout, self._by_hand = request, layout, False
+        self.axis: Axis | None = None
+        timecodes = [each.timecode for each in sources.recordings if each.timecode]
+        if layout and layout.timecodes.spans:
+            until_ns = _HALF_A_DAY_NS if may_grow else layout.duration_ns
+            self.axis = Axis.of_session(layout.timecodes.spans, until_ns)
+        elif not layout and timecodes and request.use_timecode:
+            self.axis = Axis.of_files(timecodes, rate)
+        self._alone = len(sources.recordings) < 2
+        # The earliest of each session's parts is put last, and so stays.
+        self._zeros_ns = dict(sorted(filter(None, (c.part_of for c in sources.recordings)))[::-1])
+
+    def place_recording(self, contents: Contents) -> Placement:
+        axis, timecode = self.axis, contents.timecode
+        if not (axis and timecode and self._request.use_timecode):
+            given = self._without_timecode(contents.name, has_some=timecode is not None)
+            session, start_ns = contents.part_of or ("", 0)
+            if later_ns := start_ns - self._zeros_ns.get(session, 0):
+                by = "its place among the parts of its export"
+                return replace(given, by=by, start_ns=given.start_ns + later_ns)
+            return given
+        found, layout = timecode_placement.by_timecode(contents, axis), self._layout
+        if found and not layout and found.start_ns < 0:
+            # Only the fit's own error can put a file before the earliest of them.
+            return replace(found, start_ns=0, error_ns=(found.error_ns or 0) - found.start_ns)
+        if found and (not layout or found.start_ns < layout.duration_ns):
+            return found
+        within = ranges_within(layout.timecodes.spans, layout.duration_ns) if layout else []
+        ranges = ", and from ".join(f"{each.first} to {each.last}" for each in within[:5])
+        other = f"the session from {ranges}" if layout else "the other files half a day from that"
+        raise ConflictError(
+            f"{contents.name} runs from {timecode_placement.show_range(timecode, axis.rate)}, "
+            f"and {other}. "
+            f"Check that it is of this take. {timecode_placement.BY_HAND}"
+        )
+
+    def place_text(self, name: str, read: Read, sounds: list[tuple[Contents, Placement]]) -> Text:
+        if not sounds:
+            return Text(name, read, self._without_timecode(name, has_some=False))
+        stem = PurePath(name).stem.casefold()
+        alike = [each for each in sounds if stem in (each[0].name.casefold(), _stem(each[0].name))]
+        contents, placement = (alike or sounds)[0]
+        if not alike and np.ptp([p.start_ns for _, p in sounds]) > SECOND_NS // 1000:
+            raise BadInputError(
+                f"The audio files begin at different times, and none is named like {name}. Name "
+                "the transcript after the file that it is timed from."
+            )
+        by = f"the first sample of {contents.name}"
+        held = f"{AGENT}/{contents.name}" if alike else None
+        return Text(name, read, replace(placement, by=by, measured=False), held)
+
+    def require_at_to_be_used(self) -> None:
+        if self._request.at is not None and not self._by_hand:
+            raise BadInputError(
+                f"--at has no file to place, since timecode places them all. "
+                f"{timecode_placement.BY_HAND}"
+                if self.axis
+                else "With no timecode, all files begin at a new session's zero. Leave out --at."
+            )
+
+    def _without_timecode(self, name: str, has_some: bool) -> Placement:
+        if not self._layout and not self.axis:
+            if self._alone:
+                return Placement("the session's zero", "file", 0, 0)
+            why = "no file has timecode" if self._request.use_timecode else "timecode is not used"
+            return Placement(f"the session's zero, since {why}", "stated", 0, None)
+        if (at := self._request.moment()) is None:
+            why = f"{name} has no timecode" + ", and other files have" * (not self._layout)
+            if has_some:
+                why = "Timecode is not used" if self.axis else "The session has no timecode"
+            raise BadInputError(
+                f"{why}, so nothing places {name if has_some else 'it'}. Give --at with the "
+                "second or timecode where it begins: --at 0 for the session's start."
+            )
+        self._by_hand = True
+        return Placement(
+            "--at", "stated", self._labelled(at) if isinstance(at, Label) else at, None
+        )
+
+    def _labelled(self, label: Label) -> int:
+        if not (self.axis and self.axis.rate):
+            raise BadInputError("The session has no timecode. Give --at in seconds.")
+        if not self.axis.rate.has(label):
+            raise BadInputError(f"Timecode at {self.axis.rate} has no frame {self._request.at}.")
+        found = self.axis.times_of(label)
+        if len(found) != 1:
+            raise BadInputError(
+                f"The session's timecode jumps, and {'repeats' if found else 'skips'} "
+                f"{self._request.at}. Give --at in seconds."
+            )
+        return found[0]
+
+
+def _stem(name: str) -> str:
+    return PurePath(name).stem.casefold()
+
+
+def _require_one_take(extents: list[tuple[str, int, int]], layout: Layout | None) -> None:
+    earlier, reached_ns = "", 0
+    for name, start_ns, end_ns in sorted(extents, key=lambda each: each[1]):
+        own = f"{name} would run from {start_ns / SECOND_NS:.3f} to {end_ns / SECOND_NS:.3f} s"
+        if layout and (end_ns <= 0 or start_ns >= layout.duration_ns):
+            raise ConflictError(
+                f"{own}, and the session runs from 0 to {layout.duration_ns / SECOND_NS:.3f} s. "
+                "Check --at."
+            )
+        if end_ns <= 0:
+            raise ConflictError(f"{own}, before the session begins. Check --at.")
+        if not layout and start_ns > reached_ns + _LONGEST_PAUSE_NS:
+            raise ConflictError(
+                f"{own}, and {earlier} ends at {reached_ns / SECOND_NS:.3f} s. Import different "
+                "takes one at a time."
+            )
+        if end_ns > reached_ns:
+            earlier, reached_ns = name, end_ns
+
+
+def _note_what_is_cut(contents: Contents, placement: Placement, duration_ns: int) -> None:
+    cut_ns = {
+        "first": -placement.start_ns,
+        "last": placement.at(contents.duration_ns) - duration_ns,
+    }
+    contents.notes += [
+        f"Its {part} {ns / SECOND_NS:.1f} s lie outside the session, and are left out."
+        for part, ns in cut_ns.items()
+        if ns >= SECOND_NS // 10
+    ]
+
+
+def _held(text: Text, sounds: list[tuple[Contents, Placement]]) -> Text:
+    """A backup's transcript goes on the session's own microphones."""
+    spoken = [
+        c.series[0].description.name for c, _ in sounds if any(c.series[0].description.speakers)
+    ]
+    return text if text.stream in spoken else replace(text, stream=None)
+
+
+def _silence(texts: list[Text], duration_ns: int) -> tuple[Contents, Placement]:
+    """A transcript is anchored to audio samples, also one that comes with none."""
+    speakers = tuple(dict.fromkeys(name for text in texts for name in text.read.speakers))
+    description = StreamDescription(
+        name=SILENCE,
+        kind="audio",
+        timing="samples",
+        dtype="int16",
+        bits=16,
+        shape=(len(speakers),),
+        speakers=speakers,
+        rate_hz=str(_SILENCE_HZ),
+    )
+    count, step = -(-duration_ns * _SILENCE_HZ // SECOND_NS), 60 * _SILENCE_HZ
+
+    def rows() -> Iterator[Rows]:
+        for first in range(0, count, step):
+            frames = np.arange(first, min(first + step, count))
+            yield Rows(frames, {"values": np.zeros((len(frames), len(speakers)), np.int16)})
+
+    contents = Contents(
+        SILENCE, "silence", Fraction(_SILENCE_HZ), 0, count, [Series(description, rows)]
+    )
+    return contents, Placement("the session's zero", "file", 0, 0)

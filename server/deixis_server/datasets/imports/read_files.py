@@ -1,0 +1,97 @@
+"""Reads and checks all of an import's files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from deixis.errors import BadInputError, describe_invalid
+from deixis.streams import StreamDescription
+from deixis.timecode import TimecodeRate
+from deixis_server.datasets.imports import transcripts
+from deixis_server.datasets.imports.request import File, NewImport
+from deixis_server.datasets.imports.streams import AGENT
+from deixis_server.formats.c3d import reader as c3d_reader
+from deixis_server.formats.motive_csv import reader as motive_csv_reader
+from deixis_server.formats.recording_file import Contents
+from deixis_server.formats.spill_file import Parking
+from deixis_server.formats.wav import reader as wav_reader
+from deixis_server.jobs.work import Progress
+
+
+@dataclass
+class Sources:
+    """`timecode_channels` are by the file's name, and count from 0."""
+
+    options: transcripts.Options
+    recordings: list[Contents] = field(default_factory=list)
+    texts: dict[str, transcripts.Read] = field(default_factory=dict)
+    timecode_channels: dict[str, set[int]] = field(default_factory=dict)
+
+
+def read_all(
+    request: NewImport,
+    paths: Sequence[Path],
+    likely_rate: TimecodeRate | None,
+    parking: Parking,
+    progress: Progress,
+) -> Sources:
+    options = transcripts.Options(
+        speakers=request.labels,
+        tiers=request.tiers,
+        corrected=request.corrected,
+        replace=request.replace,
+    )
+    sources, done = Sources(options), 0
+    total = sum(file.size for file in request.files)
+
+    def report(file: File, share: float) -> None:
+        progress((done + share * file.size) / total, f"Reading {file.name}")
+
+    # Transcripts fail soonest, and a recorder's rate settles what Motive leaves open.
+    order = ("transcript", "audio", "motive", "c3d")
+    listed = zip(request.files, paths, strict=True)
+    for file, path in sorted(listed, key=lambda each: order.index(each[0].kind)):
+        rates = (c.timecode.rate for c in sources.recordings if c.timecode and c.timecode.rate)
+        report(file, 0)
+        try:
+            if file.kind == "transcript":
+                sources.texts[file.name] = transcripts.read(path, options)
+                continue
+            if file.kind == "audio":
+                contents, channels = wav_reader.read(
+                    path, request.timecode_channel, partial(report, file)
+                )
+                sources.timecode_channels[file.name] = channels
+            elif file.kind == "motive":
+                rate = likely_rate or next(rates, None)
+                contents = motive_csv_reader.read(
+                    path, request.up_axis, rate, parking, partial(report, file)
+                )
+            else:
+                contents = c3d_reader.read(path, request.up_axis)
+            sources.recordings.append(_named(contents, file.name))
+        except OSError as error:
+            raise BadInputError(f"Cannot read {file.name}: {error.strerror}.") from error
+        except ValidationError as error:
+            raise BadInputError(
+                f"{file.name} cannot be stored: {describe_invalid(error.errors()[:1])}."
+            ) from error
+        done += file.size
+    return sources
+
+
+def _named(contents: Contents, name: str) -> Contents:
+    """Streams are `import/FILE`, and then what the NatNet agent would call them."""
+
+    def renamed(description: StreamDescription) -> StreamDescription:
+        own = "" if contents.is_audio else f"/{description.name}"
+        return StreamDescription(**dict(description) | {"name": f"{AGENT}/{name}{own}"})
+
+    contents.name = name
+    contents.series = [
+        each._replace(description=renamed(each.description)) for each in contents.series
+    ]
+    return contents

@@ -1,0 +1,78 @@
+"""Stores the samples of a session's zip, each with the piece that placed it in the other hub."""
+
+import io
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing
+from itertools import chain
+from typing import IO
+
+from deixis import codec
+from deixis_server.datasets.imports.batches import Attempt, PieceWriter
+from deixis_server.formats.session_zip import stream_files
+from deixis_server.formats.session_zip.reader import Bundle
+from deixis_server.formats.session_zip.restore_record import MARGINS, Holding, Payload
+from deixis_server.jobs.work import Progress
+from deixis_server.session.samples.blocks import block_of
+from deixis_server.session.samples.recording import Block, Recording
+from deixis_server.session.sync.timeline import Layout, StreamLayout
+
+
+def store_samples(
+    bundle: Bundle,
+    recording: Recording,
+    holdings: Mapping[str, list[Holding]],
+    runs: Mapping[str, str],
+    attempt: Attempt,
+    progress: Progress,
+) -> Layout:
+    """`recording` has the layout as it came. The one returned says where the samples now are."""
+    sizes = dict.fromkeys(holdings, 1)
+    for file in (each for each in bundle.files.values() if each.stream_id):
+        sizes[file.stream_id or ""] += file.size
+    stored, done, total = [], 0, sum(sizes.values())
+    with bundle.open(MARGINS) if MARGINS in bundle.files else io.BytesIO() as margins:
+        for stream in recording.layout.streams:
+            description, own = stream.description, holdings[stream.id]
+            listed, seen, pieces = sum(each.listed for each in own), 0, []
+            with closing(_listed(bundle, recording, stream, listed)) as blocks:
+                taker = stream_files.Taker(blocks)
+                for piece, holding in zip(stream.pieces, own, strict=True):
+                    writer = PieceWriter(attempt, stream.id, description, runs[piece.run])
+                    for block in chain(
+                        _unpacked(stream, margins, holding.before),
+                        taker.take(holding.listed),
+                        _unpacked(stream, margins, holding.after),
+                    ):
+                        position = block.per_sample[piece.by]
+                        block.per_sample["time_ns"] = piece.map(position)
+                        writer.add(block, position)
+                        share = min(1, (seen := seen + len(block)) / max(1, listed))
+                        progress((done + share * sizes[stream.id]) / total, description.name)
+                    pieces.append(writer.finish(piece))
+            stored.append(stream.model_copy(update={"pieces": tuple(pieces)}))
+            done += sizes[stream.id]
+    attempt.flush()
+    return recording.layout.model_copy(update={"streams": tuple(stored)})
+
+
+def _listed(
+    bundle: Bundle, recording: Recording, stream: StreamLayout, count: int
+) -> Generator[Block, None, None]:
+    is_audio = stream.description.kind == "audio"
+    with bundle.unpacked(stream.id, ".wav" if is_audio else ".parquet") as file:
+        if is_audio:
+            yield from stream_files.sound_blocks(recording, stream, file)
+            return
+        taker = stream_files.Taker(stream_files.table_blocks(stream.description, file))
+        # A state's table opens with a copy of the sample that was in force at Start.
+        deque(taker.take(stream_files.count_rows(file) - count), maxlen=0)
+        yield from taker.take(count)
+
+
+def _unpacked(
+    stream: StreamLayout, margins: IO[bytes], payloads: Iterable[Payload]
+) -> Iterator[Block]:
+    for count, rows, size in payloads:
+        payload = margins.read(size)
+        yield block_of(codec.decode(stream.description, payload, "delta-zstd", count, rows))

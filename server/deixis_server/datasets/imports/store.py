@@ -1,0 +1,108 @@
+"""Stores a plan. Samples go in unseen, and then one transaction shows all of the import or none."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from deixis.errors import DeixisError
+from deixis_server.datasets.imports import streams, transcripts
+from deixis_server.datasets.imports.plan import Plan
+from deixis_server.datasets.imports.streams import AGENT, Placing
+from deixis_server.datasets.privacy import withdrawn
+from deixis_server.formats.recording_file import Contents, Series
+from deixis_server.jobs.work import Progress
+from deixis_server.session.samples.recording import Recordings
+from deixis_server.storage import imported
+from deixis_server.storage import transcripts as transcripts_stored
+from deixis_server.storage.database import Database, Transaction
+
+
+class _OneTransaction(Database):
+    """For steps that would each commit on their own."""
+
+    def __init__(self, database: Database, tx: Transaction) -> None:
+        vars(self).update(vars(database))
+        self._tx = tx
+
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        yield self._tx
+
+    write = read
+
+
+def store(
+    database: Database,
+    session_id: str,
+    new_name: str | None,
+    plan: Plan,
+    options: transcripts.Options,
+    progress: Progress,
+) -> list[dict[str, Any]]:
+    """Makes the session if it has a `new_name`. Gives what became of each transcript."""
+    imported.discard_loose(database)
+    listed = [(each, *pair) for pair in plan.recordings for each in pair[0].series]
+    speakers = {name for each, *_ in listed for name in each.description.speakers if name}
+    with database.read() as tx:
+        withdrawn.refuse_withdrawn(tx, session_id, speakers, time.time_ns())
+    with ExitStack() as attempts:
+        staged: list[streams.Staged] = []
+        for each, contents, placement in listed:
+            blocks = _blocks(each, contents, progress, len(staged), len(listed))
+            placing = Placing(*placement.of_frames(contents), placement.method, placement.error_ns)
+            staging = streams.staged(
+                database, session_id, plan.duration_ns, each.description, blocks, placing
+            )
+            staged.append(attempts.enter_context(staging))
+        with database.write() as tx:
+            joined = _OneTransaction(database, tx)
+            _make_room(joined, session_id, new_name, plan)
+            for done in staged:
+                streams.publish(tx, session_id, done)
+            ids = {done.stream.description.name: done.stream.id for done in staged}
+            stored = list(_store_texts(joined, session_id, plan, options, ids))
+            labelled = transcripts_stored.imported_speakers(tx, session_id) if plan.texts else []
+            withdrawn.refuse_withdrawn(tx, session_id, labelled, time.time_ns())
+            return stored
+
+
+def _blocks(
+    each: Series, contents: Contents, progress: Progress, number: int, total: int
+) -> Iterator[streams.Frames]:
+    length = contents.end_frame - contents.first_frame
+    for frames, arrays, counts in each.read():
+        if len(frames):
+            share = (frames[0] - contents.first_frame) / length
+            progress((number + share) / total, f"Storing {each.description.name}")
+            yield streams.Frames(frames, arrays["values"], arrays, counts)
+
+
+def _make_room(database: Database, session_id: str, new_name: str | None, plan: Plan) -> None:
+    if new_name is None:
+        if plan.duration_ns > Recordings(database).open(session_id).layout.duration_ns:
+            streams.lengthen(database, session_id, plan.duration_ns)
+        return
+    streams.new_session(database, new_name, plan.duration_ns, session_id=session_id)
+    if plan.axis and (rate := plan.axis.rate):
+        for run in plan.axis.runs:
+            count = math.floor(run.map.inverse().at(run.start_ns) / rate.period_ns)
+            start_ns = run.map.at(round(count * rate.period_ns))
+            count %= rate.frames_per_day
+            streams.add_timecode(database, session_id, f"{AGENT}/timecode", rate, count, start_ns)
+
+
+def _store_texts(
+    database: Database,
+    session_id: str,
+    plan: Plan,
+    options: transcripts.Options,
+    stream_ids: dict[str, str],
+) -> Iterator[dict[str, Any]]:
+    for text in plan.texts:
+        recording, held = Recordings(database).open(session_id), stream_ids.get(text.stream or "")
+        try:
+            yield transcripts.store(recording, text.paced(), options, text.placement.start_ns, held)
+        except DeixisError as error:
+            raise type(error)(f"{text.name}: {error}") from error

@@ -1,0 +1,1 @@
+"""Stores an imported transcript in a session."""

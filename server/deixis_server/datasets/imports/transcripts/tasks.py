@@ -1,0 +1,142 @@
+"""Tasks for imported chunks. One that needs no annotator begins closed, so is never sent."""
+
+import time
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from deixis.errors import UnavailableError
+from deixis.fields import new_id
+from deixis_server.annotation.label_studio.transcript_planning import Range, cover_pauses, group
+from deixis_server.session.samples import audio
+from deixis_server.session.samples.recording import Recording
+from deixis_server.storage import services, superseded, task_removals, tasks, transcripts
+from deixis_server.storage.database import Transaction
+from deixis_server.storage.tasks import Task
+from deixis_server.storage.transcripts import Chunk, Revision, Source
+
+# The author who repeats an annotator's deletion, once the task that held it is gone.
+REPLACED = "task replaced"
+
+_POLL_S = 0.2
+_DETAILS: dict[tasks.State, str] = {
+    "unsent": "",
+    "corrected": "",
+    "skipped": "It was imported without audio, so there is nothing to check it against.",
+}
+
+
+def call_back(recording: Recording) -> None:
+    """Wait for a worker to fetch all answers, and to note which tasks have a draft.
+
+    An answer to a task that is gone could not be stored.
+    """
+    session = recording.session
+
+    def require_worker(tx: Transaction) -> None:
+        if not _is_connected(tx):
+            raise UnavailableError(
+                f"{session.name}, take {session.take}, has tasks in Label Studio, which may hold "
+                "corrections that the hub has not fetched. Start Label Studio and `deixis worker`, "
+                "and import again."
+            )
+
+    with recording.database.write() as tx:
+        if not task_removals.order(tx, session.id):
+            return
+        require_worker(tx)
+    while True:
+        time.sleep(_POLL_S)
+        with recording.database.read() as tx:
+            if session.id not in task_removals.pending(tx):
+                return
+            require_worker(tx)
+
+
+def _is_connected(tx: Transaction) -> bool:
+    service = services.current(tx).get(services.LABEL_STUDIO)
+    return service is not None and service.state == "ready"
+
+
+def is_in_use(task: Task) -> bool:
+    """To replace it would lose a draft, or the corrections that nobody has yet chosen between."""
+    return bool(task.has_draft and task.remote_id) or task.state == "disputed"
+
+
+def plan_again(tx: Transaction, recording: Recording, changed: Collection[str]) -> None:
+    """A task that showed a changed chunk gives way: its answer would bring the old text back.
+    So does an unanswered one whose clip holds a new chunk, which its annotator would add again."""
+    chunks = transcripts.of_session(tx, recording.session.id)
+    different = [chunk for chunk in chunks if chunk.id in changed]
+    stale = {chunk.task_id for chunk in different if chunk.task_id}
+    stale |= {
+        task.id
+        for task in tasks.of_session(tx, recording.session.id)
+        if not (task.is_answered or is_in_use(task))
+        and any(holds(task, chunk.source, chunk.current) for chunk in different)
+    }
+    moving = [chunk for chunk in chunks if chunk.id in changed or chunk.task_id in stale]
+    new_ids: list[str] = []
+    for source, same_source in groupby(moving, lambda chunk: chunk.source):
+        own = list(same_source)
+        present = [chunk for chunk in own if not chunk.current.deleted]
+        planned = list(_plan(tx, recording, source, present or own[:1], bool(present)))
+        new_ids += [task.id for task in planned]
+        for chunk in (each for each in own if each.current.deleted):
+            _keep_near(tx, chunk, planned)
+    if stale and _is_connected(tx):
+        superseded.evict(tx, recording.session.id)
+    superseded.remove_tasks(tx, stale)
+    cover_pauses(tx, recording, new_ids)
+
+
+def holds(task: Task, source: Source, said: Revision) -> bool:
+    middle = (said.start_frame + said.end_frame) // 2
+    return source == task.source and task.start_frame <= middle < task.end_frame
+
+
+def _plan(
+    tx: Transaction, recording: Recording, source: Source, chunks: Sequence[Chunk], shown: bool
+) -> Iterator[Task]:
+    stream = recording.stream(source.stream_id)
+    stretches = [each for each in audio.stretches(recording, stream) if each.run == source.run]
+    bounds = stretches[0].first_frame, stretches[-1].end_frame
+
+    def state_of(chunk: Chunk) -> tasks.State:
+        if chunk.current.author_kind == "annotator" or not shown:
+            return "corrected"
+        return "skipped" if audio.is_silence(stream) else "unsent"
+
+    for state, alike in groupby(chunks, state_of):
+        own = list(alike)
+        ranges = [(chunk.current.start_frame, chunk.current.end_frame) for chunk in own]
+        for clip, members in group(ranges, bounds, audio.rate_hz(stream)):
+            start, end = _hull([clip, *(ranges[index] for index in members)])
+            task = Task(
+                id=new_id(),
+                source=source,
+                start_frame=start,
+                end_frame=end,
+                speaker=stream.description.speakers[source.channel] or own[0].current.speaker,
+                start_ns=stream.piece_near(source.run, start).map.at(start),
+                state=state,
+                detail=_DETAILS[state],
+            )
+            tasks.add(tx, task)
+            transcripts.assign_task(tx, [own[index].id for index in members], task.id)
+            yield task
+
+
+def _hull(ranges: Sequence[Range]) -> Range:
+    """A file's chunks may overlap, and a task's clip must hold each of its own whole."""
+    return min(start for start, _ in ranges), max(end for _, end in ranges)
+
+
+def _keep_near(tx: Transaction, deleted: Chunk, planned: Sequence[Task]) -> None:
+    """Its verified references carry over to the chunks of the task that it joins."""
+    said = deleted.current
+    middle = (said.start_frame + said.end_frame) // 2
+    task = min(planned, key=lambda each: max(each.start_frame - middle, middle - each.end_frame))
+    transcripts.assign_task(tx, [deleted.id], task.id)
+    if said.author_kind == "annotator":  # An unanswered task would take the deletion back.
+        transcripts.revise(tx, deleted, replace(said, author_kind="rule", author=REPLACED))

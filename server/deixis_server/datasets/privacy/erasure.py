@@ -1,0 +1,295 @@
+"""Erasing a participant's sessions, or one take. They go at once, and a build does the rest.
+
+A session goes whole, since every microphone hears both people and every transcript answers both.
+"""
+
+import json
+import math
+import os
+import re
+import shutil
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import partial
+
+from pydantic import Field
+
+from deixis.clocks import SECOND_NS, Instant
+from deixis.errors import BadInputError, ConflictError, NotFoundError
+from deixis.fields import Frozen, new_id
+from deixis_server.datasets.privacy import erased_samples, participants, withdrawn
+from deixis_server.datasets.privacy.erased_samples import Margin
+from deixis_server.jobs.work import Outcome, Work
+from deixis_server.recording.ingest.state import Ledger
+from deixis_server.recording.ingest.writer import Writer
+from deixis_server.settings import Settings
+from deixis_server.storage import (
+    builds,
+    consents,
+    erasure,
+    erasure_register,
+    imported,
+    label_studio_file,
+    releases,
+    sessions,
+    streams,
+    task_removals,
+    transcripts,
+    vacuum,
+)
+from deixis_server.storage.builds import Build
+from deixis_server.storage.database import Database, Transaction, get_property, set_property
+from deixis_server.storage.erasure import Stretch
+from deixis_server.storage.erasure_register import Erased
+from deixis_server.storage.sessions import Session
+
+Discard = Callable[[Collection[str]], None]
+
+_LAST_WITHDRAWAL = "last_withdrawal"
+_VACUUM_DUE = "vacuum_due_wall_ns"
+_VACUUM_AGAIN_NS = 3600 * SECOND_NS
+_AFTER_A_TAKE_S = 3
+# Their files do not say which session they came from.
+_UNSORTED_CACHES = ("cache/clips", "cache/views", "cache/review", "replies")
+_PLAIN_EXPORTS = (".json", ".csv", ".tsv")
+# Shorter utterances are the same in any talk.
+_TELLING_WORDS = 5
+
+
+class LostSession(Frozen):
+    id: str
+    name: str
+    take: int
+    others: list[str] = Field(description="Who else is in it")
+
+
+class Erasure(Frozen):
+    sessions: list[LostSession]
+    releases: list[str] = Field(description="The hub deletes its copies. Recall all others")
+    build_id: str | None = Field(default=None, description="That which deletes the samples")
+
+
+class Withdrawal(Erasure):
+    pseudonym: str
+    alike: list[str] = Field(description="Pseudonyms that may be the same person's, and stay")
+    unnamed: list[str] = Field(description="Sessions that name no participant, and stay")
+
+
+def preview(database: Database, pseudonym: str) -> Withdrawal:
+    with database.read() as tx:
+        gone = sessions_of(tx, pseudonym)
+        unnamed = [s for s in sessions.newest_first(tx) if not s.participants and s not in gone]
+        if not (gone or pseudonym in erasure.pseudonyms(tx)):
+            raise NotFoundError(f"Nobody is called {pseudonym!r}. See `deixis participants list`.")
+        lost = _lost(tx, gone, pseudonym)
+    return Withdrawal(
+        **dict(lost),
+        pseudonym=pseudonym,
+        alike=participants.alike(
+            pseudonym, (each.pseudonym for each in participants.listed(database))
+        ),
+        unnamed=[f"{each.name}, take {each.take}" for each in unnamed],
+    )
+
+
+def preview_deletion(database: Database, session_id: str) -> Erasure:
+    with database.read() as tx:
+        return _lost(tx, [sessions.get(tx, session_id)], "")
+
+
+def _lost(tx: Transaction, gone: list[Session], pseudonym: str) -> Erasure:
+    held = erasure.releases_holding(tx, pseudonym, [each.id for each in gone])
+    lost = [
+        LostSession(
+            **vars(each),
+            others=[p.pseudonym for p in each.participants if p.pseudonym != pseudonym],
+        )
+        for each in gone
+    ]
+    return Erasure(sessions=lost, releases=[each.name for each in held])
+
+
+def withdraw(
+    database: Database, writer: Writer, discard: Discard, pseudonym: str, confirmed: Collection[str]
+) -> Withdrawal:
+    """`confirmed` are the sessions that the caller was shown."""
+    shown = preview(database, pseudonym)
+    ids = [each.id for each in shown.sessions]
+    if set(confirmed) != set(ids):
+        raise BadInputError(
+            f"Nothing was erased. To confirm, list exactly their sessions: {', '.join(ids)}."
+        )
+    build_id = _erase_on_hub(database, writer, discard, ids, pseudonym)
+    return shown.model_copy(update={"build_id": build_id})
+
+
+def delete(database: Database, writer: Writer, discard: Discard, session_id: str) -> Erasure:
+    shown = preview_deletion(database, session_id)
+    build_id = _erase_on_hub(database, writer, discard, [session_id], "")
+    return shown.model_copy(update={"build_id": build_id})
+
+
+def _erase_on_hub(
+    database: Database, writer: Writer, discard: Discard, ids: list[str], pseudonym: str
+) -> str:
+    def forget(ledger: Ledger, _at: Instant) -> list[Session]:
+        # They may be in the room, and not yet named in the take.
+        if pseudonym and (running := ledger.recording):
+            raise ConflictError(f"{running.name} is being recorded. Withdraw when it has stopped.")
+        return ledger.forget(ids)
+
+    # From here on no late batch is stored for them.
+    forgotten = writer.perform(forget)
+    try:
+        return erase(database, discard, ids, bool(pseudonym), pseudonym)
+    except Exception:
+        writer.submit(lambda ledger, _at: ledger.remember(forgotten))
+        raise
+
+
+def erase(
+    database: Database, discard: Discard, ids: list[str], is_withdrawal: bool, pseudonym: str = ""
+) -> str:
+    """Gives the id of the build, which is queued. `discard` ends builds, with their files."""
+    with database.read() as tx:
+        described = streams.load_streams(tx).values()
+        named = {s.id for s in described if _mentions(s.description.model_dump_json(), pseudonym)}
+        found = erased_samples.find(tx, ids, is_withdrawal, named)
+        held = [each.build_id for each in erasure.releases_holding(tx, pseudonym, ids)]
+        files = {each.id for each in builds.oldest_first(tx) if _holds(each, ids, pseudonym)}
+    discard({*files, *held})
+    request = {"stretches": found.stretches, "margins": found.margins}
+    build = Build(new_id(), "withdrawal", request, [], now_ns := time.time_ns())
+    with database.write_through() as tx:
+        for each in [sessions.get(tx, session_id) for session_id in ids]:
+            task_removals.order_erased(tx, each.id)
+            kind: erasure_register.Kind = "withdrawn" if is_withdrawal else "deleted"
+            erasure_register.save(tx, [Erased(each.id, kind, now_ns, each.revision)])
+        erasure.remove_sessions(tx, ids, found.streams)
+        releases.erase(tx, held, pseudonym, ids)
+        if pseudonym:
+            erasure_register.save(tx, [Erased(withdrawn.digest(pseudonym), "participant", now_ns)])
+            consents.remove(tx, pseudonym)
+            erasure.remove_from_plan(tx, pseudonym)
+            erasure.hide_in_audit(tx, pseudonym)
+        set_property(tx, _LAST_WITHDRAWAL, build.id)
+        builds.add(tx, build)
+    return build.id
+
+
+def sessions_of(tx: Transaction, pseudonym: str) -> list[Session]:
+    """Also those that name nobody, but are called after them or are a copy of one of theirs."""
+    present = participants.in_sessions(tx, listed := sessions.newest_first(tx))
+    own = {each.id for each in listed if pseudonym in present[each.id]}
+    if unnamed := [each for each in listed if own and not present[each.id]]:
+        files = {digest for each in own for digest in _files(tx, each)}
+        sentences = {sentence for each in own for sentence in _sentences(tx, each)}
+        for each in unnamed:
+            members = [member.stream_id for member in sessions.memberships(tx, each.id)]
+            names = [s.description.name for s in streams.load_streams(tx, members).values()]
+            said = _sentences(tx, each.id)
+            if (
+                _mentions(" ".join([each.name, *names]), pseudonym)
+                or files & _files(tx, each.id)
+                or 2 * len(said & sentences) > len(said)
+            ):
+                own.add(each.id)
+    return [each for each in listed if each.id in own]
+
+
+def _files(tx: Transaction, session_id: str) -> set[str]:
+    """The digests of the sound that was imported. A made silence is the same in many sessions."""
+    parts = imported.parts_of(tx, session_id)
+    heard = streams.load_streams(tx, parts).values()
+    return {parts[each.id].digest for each in heard if any(each.description.speakers)} - {""}
+
+
+def _sentences(tx: Transaction, session_id: str) -> set[tuple[str, ...]]:
+    chunks = transcripts.of_session(tx, session_id)
+    # As recognised, which is how a copy of the sound reads until it is corrected.
+    texts = ((each.recognised or each.current).text for each in chunks)
+    said = (tuple(re.findall(r"\w+", text.casefold())) for text in texts)
+    return {words for words in said if len(words) >= _TELLING_WORDS}
+
+
+def _mentions(text: str, pseudonym: str) -> bool:
+    """As a word of its own. A number, or a single letter, can be anything."""
+    is_telling = len(pseudonym) > 1 and not pseudonym.isdigit()
+    return is_telling and bool(re.search(rf"(?<![^\W_]){re.escape(pseudonym)}(?![^\W_])", text))
+
+
+def _holds(build: Build, session_ids: Collection[str], pseudonym: str) -> bool:
+    if any(each in session_ids for each in [*build.session_ids, build.result.get("session_id")]):
+        return True
+    # An import that failed or was only tried has no session, and still names its files' speakers.
+    told = json.dumps([build.request, build.result, build.detail], ensure_ascii=False)
+    return (
+        build.kind == "import" and build.state in ("done", "failed") and _mentions(told, pseudonym)
+    )
+
+
+def build(work: Work) -> Outcome:
+    """With an empty request it only frees the disk."""
+    database, request = work.database, work.request
+    forget_cached(database, work.settings)
+    stretches = [Stretch(*each) for each in request.get("stretches", ())]
+    done = erased_samples.delete(database, stretches, work.progress)
+    erased_samples.blank(database, [Margin(*each) for each in request.get("margins", ())])
+    work.progress(1, "Freeing the disk")
+    is_recording = partial(_is_recording, database, work.settings)
+    is_done = vacuum.vacuum(database, work.settings.data_folder(), is_recording)
+    again_ns = time.time_ns() + _VACUUM_AGAIN_NS * (not is_recording())
+    with database.write_through() as tx:
+        set_property(tx, _VACUUM_DUE, "" if is_done else str(again_ns))
+    return Outcome(result={"batches": done, "vacuumed": is_done})
+
+
+def _is_recording(database: Database, settings: Settings) -> bool:
+    # A Record that waits for the database is a file until it is committed.
+    if any(settings.data.glob("press-*.json")):
+        return True
+    with database.read() as tx:
+        return imported.recording_since_hub_ns(tx) is not None
+
+
+def vacuum_due_in_s(database: Database, settings: Settings) -> float:
+    """How long to wait before asking again. At 0, a build should free what an erasure has left."""
+    with database.read() as tx:
+        if not (due_ns := get_property(tx, _VACUUM_DUE)) or unfinished_builds(tx):
+            return math.inf
+    wait_s = (int(due_ns) - time.time_ns()) / SECOND_NS
+    return max(wait_s, _AFTER_A_TAKE_S * _is_recording(database, settings))
+
+
+def unfinished_builds(tx: Transaction) -> list[Build]:
+    return [b for b in builds.oldest_first(tx) if b.kind == "withdrawal" and b.state != "done"]
+
+
+def forget_deleted_tasks(database: Database, settings: Settings, session_id: str) -> None:
+    """What the Label Studio of `ops/run` keeps of an erased session after its tasks have left."""
+    with database.read() as tx:
+        is_erased = erasure_register.get(tx, session_id)
+    folder = settings.data / "label-studio"
+    if is_erased and (path := folder / "label_studio.sqlite3").exists():
+        label_studio_file.vacuum(path)
+        # It keeps snapshots, and a copy of each export. A packed one cannot be searched.
+        for export in [*folder.glob("export/**/*.*"), *folder.glob("media/export/**/*.*")]:
+            if export.suffix not in _PLAIN_EXPORTS or session_id.encode() in export.read_bytes():
+                export.unlink()
+        with suppress(FileNotFoundError):
+            os.truncate(settings.data / "logs/label-studio.log", 0)
+
+
+def forget_cached(database: Database, settings: Settings) -> None:
+    """Once after each erasure, in the data folder of the hub and of every worker."""
+    data = settings.data_folder()
+    with database.read() as tx:
+        last, note = get_property(tx, _LAST_WITHDRAWAL), data / "last-withdrawal"
+        if not last or (note.exists() and note.read_text() == last):
+            return
+        erased = [data / "cache/sessions" / each.subject for each in erasure_register.listed(tx)]
+    for folder in [*erased, *(data / name for name in _UNSORTED_CACHES)]:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(folder)
+    note.write_text(last)

@@ -1,0 +1,188 @@
+"""What a release hides in audio and text: tags, their repeats, and likely names.
+
+In doubt it hides more.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple, Protocol
+
+from deixis.clocks import MILLISECOND_NS, SECOND_NS
+from deixis_server.annotation.name_finder import NameFinder, Word, is_grammar, words_of
+from deixis_server.session.personal_ranges import PersonalRange
+
+MASK = "[personal]"
+
+Range = tuple[int, int]
+
+# About the error of a word's edge. Less overlap than this is a neighbour that was brushed.
+_EDGE_NS = 50 * MILLISECOND_NS
+_TOKEN, _WORD = re.compile(r"\S+"), re.compile(r"\w+")
+
+
+class Timed(Protocol):
+    @property
+    def start(self) -> float: ...
+    @property
+    def end(self) -> float: ...
+
+
+class Spoken(Timed, Protocol):
+    @property
+    def id(self) -> str: ...
+    @property
+    def text(self) -> str: ...
+    @property
+    def corrected(self) -> bool: ...
+    @property
+    def words(self) -> Sequence[Timed]: ...
+
+
+class Proposal(NamedTuple):
+    """A likely name that nobody has tagged. `is_cleared`: somebody said it is not personal."""
+
+    word: Word
+    segment: Spoken
+    start_ns: int
+    is_cleared: bool
+
+
+class Masking:
+    """A token is a part of a text between spaces, and `hidden` has a flag for each, by segment.
+
+    `known` are names that the hub was told, and `tagged` those tagged in other sessions.
+    """
+
+    def __init__(
+        self,
+        segments: Sequence[Spoken],
+        tags: Sequence[PersonalRange],
+        cleared: Sequence[PersonalRange] = (),
+        known: Collection[str] = (),
+        tagged: Collection[str] = (),
+    ) -> None:
+        self._tagged_ns, self._cleared = merged(map(range_ns, tags)), cleared
+        self._segments = segments
+        self.hidden = {
+            each.id: [self.touches(*span) for span in _tokens_ns(each)] for each in segments
+        }
+        selected = [*(tag.text for tag in tags), *self._hidden_texts()]
+        texts = [each.text for each in segments]
+        plain = NameFinder(texts)
+        self.tagged_names = {word.key for text in selected for word in plain.find(text)}
+        self._sure = self.tagged_names | set(tagged)
+        self._finder = NameFinder(texts, [*known, *self._sure])
+        self._phrases = set(filter(None, map(_phrase, selected)))
+        self._words = set(_WORD.findall(" ".join(selected).casefold()))
+        self.proposals: list[Proposal] = []
+        for segment in segments:
+            self._hide_names(segment)
+
+    def touches(self, start_ns: int, end_ns: int) -> bool:
+        """Whether a tag covers that time."""
+        return any(
+            min(end_ns, until_ns) - max(start_ns, since_ns)
+            >= min(_EDGE_NS, (end_ns - start_ns) // 2, until_ns - since_ns)
+            for since_ns, until_ns in self._tagged_ns
+        )
+
+    def silenced_ns(self, duration_ns: int, also: Iterable[Timed] = ()) -> tuple[Range, ...]:
+        """All that was tagged, and the whole of each hidden word, with a margin."""
+        ranges = [*self._tagged_ns, *map(range_ns, also)]
+        for each in self._segments:
+            tokens = zip(_tokens_ns(each), self.hidden[each.id], strict=True)
+            ranges += [span for span, is_hidden in tokens if is_hidden]
+        wider = merged((start_ns - _EDGE_NS, end_ns + _EDGE_NS) for start_ns, end_ns in ranges)
+        return tuple(
+            (max(a, 0), min(b, duration_ns)) for a, b in wider if b > 0 and a < duration_ns
+        )
+
+    def scrub(self, text: str) -> str:
+        """For text without times, such as a topic: a word that is hidden anywhere is hidden."""
+        # Capitals mean little in a heading.
+        names = [w.key for w in self._finder.find(text.lower()) if not self.is_cleared(w.key)]
+        hidden = self._words.union(_WORD.findall(" ".join(names)))
+        return _WORD.sub(lambda found: MASK if found[0].casefold() in hidden else found[0], text)
+
+    def is_cleared(self, key: str) -> bool:
+        """Whether somebody said that the word is personal nowhere, and nobody has tagged it."""
+        said = any(each.start == each.end and each.text == key for each in self._cleared)
+        return said and key not in self._sure
+
+    def _hidden_texts(self) -> Iterator[str]:
+        for each in self._segments:
+            tokens = zip(each.text.split(), self.hidden[each.id], strict=True)
+            for is_hidden, run in groupby(tokens, key=lambda pair: pair[1]):
+                if is_hidden:
+                    yield " ".join(token for token, _ in run)
+
+    def _hide_names(self, segment: Spoken) -> None:
+        hidden, spans_ns = self.hidden[segment.id], _tokens_ns(segment)
+        tokens, tagged = list(_TOKEN.finditer(segment.text)), list(hidden)
+        repeats = set(_repeats(words_of(segment.text), self._phrases))
+        for word in sorted(repeats.union(self._finder.find(segment.text))):
+            rows = [n for n, at in enumerate(tokens) if _overlap(word[:2], at.span())]
+            if all(tagged[row] for row in rows):
+                continue
+            is_cleared = self._is_cleared_at(segment, word, spans_ns[rows[0]])
+            if word not in repeats and word.key not in self._sure:
+                is_cleared |= self.is_cleared(word.key)
+                self.proposals.append(Proposal(word, segment, spans_ns[rows[0]][0], is_cleared))
+            if not is_cleared:
+                self._words.update(_WORD.findall(word.key))
+                for row in rows:
+                    hidden[row] = True
+
+    def _is_cleared_at(self, segment: Spoken, word: Word, span_ns: Range) -> bool:
+        """By an annotator, who selected this word in the text or on the waveform."""
+        is_exact = segment.corrected and len(segment.words) == len(segment.text.split())
+        for each in self._cleared:
+            start_ns, end_ns = range_ns(each)
+            if each.text:
+                is_named = any(word.key == other.key for other in words_of(each.text))
+                is_meant = is_named and _overlap((start_ns, end_ns), range_ns(segment))
+            else:
+                is_meant = is_exact and span_ns[0] <= (start_ns + end_ns) // 2 < span_ns[1]
+            if is_meant:
+                return True
+        return False
+
+
+def range_ns(timed: Timed) -> Range:
+    return round(timed.start * SECOND_NS), round(timed.end * SECOND_NS)
+
+
+def _overlap(one: Range, other: Range) -> bool:
+    return max(one[0], other[0]) < min(one[1], other[1])
+
+
+def _tokens_ns(segment: Spoken) -> list[Range]:
+    """Without its words' times, each token may be anywhere in the segment."""
+    count = len(segment.text.split())
+    return list(map(range_ns, segment.words if len(segment.words) == count else [segment] * count))
+
+
+def _phrase(text: str) -> tuple[str, ...]:
+    """Without words such as "the" at its ends, which a tag takes in by chance."""
+    keys = [word.key for word in words_of(text)]
+    telling = [n for n, key in enumerate(keys) if not is_grammar(key)]
+    return tuple(keys[telling[0] : telling[-1] + 1]) if telling else ()
+
+
+def _repeats(words: Sequence[Word], phrases: Collection[tuple[str, ...]]) -> Iterator[Word]:
+    keys = tuple(word.key for word in words)
+    for length in {len(phrase) for phrase in phrases}:
+        for first in range(len(keys) - length + 1):
+            if keys[first : first + length] in phrases:
+                yield from words[first : first + length]
+
+
+def merged(ranges: Iterable[Range]) -> tuple[Range, ...]:
+    joined: list[Range] = []
+    for start, end in sorted(ranges):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    return tuple(joined)

@@ -1,0 +1,138 @@
+"""The releases whose copies must be recalled: they hold what has since been refused or tagged."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import islice
+
+from pydantic import Field
+
+from deixis.clocks import SECOND_NS
+from deixis.errors import ConflictError
+from deixis.fields import Frozen
+from deixis_server.datasets.privacy import participants as people
+from deixis_server.datasets.releases.masking import Range
+from deixis_server.session import personal_ranges
+from deixis_server.session.samples.recording import Recordings
+from deixis_server.storage import builds, consents, releases, sessions
+from deixis_server.storage import personal_ranges as personal
+from deixis_server.storage.consents import Consent
+from deixis_server.storage.database import Database, Transaction
+from deixis_server.storage.releases import Release
+from deixis_server.storage.sessions import Session
+
+_WITHDRAWN = "holds somebody who has withdrawn, or a take that was deleted"
+NO_AUDIO_NOTE = "Somebody withheld their audio, so there is none of"
+
+
+class Recall(Frozen):
+    release: str
+    participants: list[str] = Field(description="Who has refused, but not who has withdrawn")
+    cause: str
+    message: str = Field(description="The cause, and what to do")
+
+
+class ReleasedTalk(Frozen):
+    """Of one session: when the release has its words or sound, and the tags that it knew."""
+
+    held_ns: tuple[Range, ...]
+    masked_ns: tuple[Range, ...]
+    tag_ids: tuple[str, ...]
+
+    def shows(self, start_ns: int, end_ns: int) -> bool:
+        parts = ((max(start_ns, a), min(end_ns, b)) for a, b in self.held_ns)
+        return any(
+            a < b and not any(since <= a and b <= until for since, until in self.masked_ns)
+            for a, b in parts
+        )
+
+
+def listed(database: Database, among: Collection[Release] | None = None) -> list[Recall]:
+    """From consents and tags as they are now, so that no way of recording one can be missed."""
+    with database.read() as tx:
+        refusals = {name: c for name, c in consents.of(tx).items() if not (c.release and c.audio)}
+        known = {each.id: each for each in sessions.newest_first(tx)}
+        among = releases.by_name(tx).values() if among is None else among
+    found, recordings = [], Recordings(database)
+    for release in (each for each in among if not each.recalled):
+        held = [known[each] for each in release.session_ids if each in known]
+        with database.read() as tx:
+            refused = _refused(tx, release, held, refusals) if release.content and refusals else {}
+        causes = [f"holds {what}, who has since refused that" for what in refused.values()]
+        causes += islice(_tagged(database, recordings, release, held), 1)
+        if causes := [_WITHDRAWN] if release.erased else causes:
+            name, cause = release.name, "; it ".join(causes)
+            message = (
+                f"Release {name} {cause}. Recall all its copies, and then mark it as recalled on "
+                f"the People page or with `deixis release {name} --recalled`."
+            )
+            found.append(
+                Recall(release=name, participants=[*refused], cause=cause, message=message)
+            )
+    return found
+
+
+def _tagged(
+    database: Database, recordings: Recordings, release: Release, held: list[Session]
+) -> Iterator[str]:
+    """A tag on what it masked or left out needs no recall."""
+    stored = release.content.get("talk", {})
+    for session in (each for each in held if each.id in stored):
+        talk = ReleasedTalk(**stored[session.id])
+        with database.read() as tx:
+            new = [t for t in personal.of_session(tx, session.id) if t.id not in talk.tag_ids]
+        for start_ns, end_ns in (
+            personal_ranges.tag_range_ns(recordings.open(session.id), t) for t in new
+        ):
+            if talk.shows(start_ns, end_ns):
+                yield (
+                    f"holds what has since been tagged as personal, at {start_ns / SECOND_NS:.1f} "
+                    f"s of {session.name!r} take {session.take}"
+                )
+
+
+def _refused(
+    tx: Transaction, release: Release, held: list[Session], refusals: Mapping[str, Consent]
+) -> dict[str, str]:
+    """What it holds against each one's will."""
+    present = people.in_sessions(tx, held)
+    heard = [present[each.id] for each in held if _has_audio(tx, release, each)]
+    # Its own list has those whose pseudonym has since been changed in the session.
+    everybody = set(release.participants).union(*present.values())
+    voices = set().union(*heard) | (everybody.difference(*present.values()) if heard else set())
+    return {
+        name: f"the voice of {name}" if refusals[name].release else name
+        for name in sorted(everybody & refusals.keys())
+        if name in voices or not refusals[name].release
+    }
+
+
+def _has_audio(tx: Transaction, release: Release, session: Session) -> bool:
+    if "audio_session_ids" in release.content:
+        return session.id in release.content["audio_session_ids"]
+    # The first releases stored only their request and their notes.
+    notes = (each for each in release.content.get("notes", ()) if each.startswith(NO_AUDIO_NOTE))
+    withheld = any(
+        f"{session.name!r} take {session.take}{end}" in n for n in notes for end in ",. "
+    )
+    orders = (each.request for each in builds.oldest_first(tx) if each.id == release.build_id)
+    return not withheld and all(each["request"]["streams"] for each in orders)
+
+
+def refuse_download(database: Database, build_id: str) -> None:
+    """The hub hands out no further copy of a release that must be recalled."""
+    with database.read() as tx:
+        own = [each for each in releases.by_name(tx).values() if each.build_id == build_id]
+    if own and (due := listed(database, own)):
+        raise ConflictError(due[0].message)
+
+
+def mark_recalled(
+    database: Database, discard_builds: Callable[[Collection[str]], None], name: str
+) -> None:
+    """The hub's own copy goes last of all, so that a refusal recorded by mistake costs nothing."""
+    with database.read() as tx:
+        release = releases.named(tx, name)
+    if not (release.recalled or listed(database, [release])):
+        raise ConflictError(f"Nobody has refused what {name} holds, so it needs no recall.")
+    discard_builds([release.build_id])
+    with database.write() as tx:
+        releases.mark_recalled(tx, name)

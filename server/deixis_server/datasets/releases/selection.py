@@ -1,0 +1,160 @@
+"""Finds the sessions that a request means, and refuses those that may not or cannot go in."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, get_args
+
+from deixis.errors import ConflictError, NotFoundError
+from deixis.fields import Role
+from deixis_server.datasets.privacy import participants
+from deixis_server.datasets.releases.anonymous_names import room_key
+from deixis_server.datasets.releases.request import ReleaseRequest
+from deixis_server.storage import consents, reference_jobs, sessions, speech_jobs, transcripts
+from deixis_server.storage.consents import Consent
+from deixis_server.storage.database import Transaction
+from deixis_server.storage.sessions import Session
+
+_NAMED = 8
+_ROLES = set(get_args(Role))
+# What annotators, imports and diarisation call a speaker who could be anybody.
+_UNKNOWN = re.compile(r"other|unknown|(?:speaker|spk)[ _-]?\d*", re.IGNORECASE)
+_NAME_THEM = "name them in the session's details, on the dashboard"
+
+
+class Chosen(NamedTuple):
+    """The oldest first. `marked` counts the sound checks and bad takes that were passed over."""
+
+    sessions: list[Session]
+    marked: int
+
+
+def title(session: Session) -> str:
+    return f"{session.name!r} take {session.take}"
+
+
+def pseudonyms(chosen: Iterable[Session]) -> list[str]:
+    return sorted({each.pseudonym for session in chosen for each in session.participants})
+
+
+def choose(tx: Transaction, request: ReleaseRequest) -> Chosen:
+    everything = sessions.newest_first(tx)
+    named = _named(everything, request.sessions) if request.sessions else everything
+    unwanted = {each.id for each in _named(everything, request.without)}
+    found = [each for each in _filtered(named, request) if each.id not in unwanted]
+    # A name means its good takes, but one that was asked for by its id is not dropped in silence.
+    kept = [each for each in found if not each.mark or each.id in request.sessions]
+    kept += [
+        each
+        for each in found
+        if each.name in request.sessions and all(other.name != each.name for other in kept)
+    ]
+    if not kept:
+        marked = f", but for {len(found)} marked as sound checks or bad takes" * bool(found)
+        raise NotFoundError(f"No session is left to release{marked}. See `deixis sessions`.")
+    kept.sort(key=lambda each: (each.start_wall_ns, each.start.ns, each.name, each.take))
+    return Chosen(kept, len(found) - len(kept))
+
+
+def _named(among: Sequence[Session], wanted: Sequence[str]) -> list[Session]:
+    known = {each.id for each in among} | {each.name for each in among}
+    if unknown := [each for each in wanted if each not in known]:
+        raise NotFoundError(f"There is no session {unknown[0]!r}. See `deixis sessions`.")
+    return [each for each in among if each.id in wanted or each.name in wanted]
+
+
+def _filtered(among: Sequence[Session], request: ReleaseRequest) -> list[Session]:
+    """A value that fits nothing is a slip, and would leave part of a study out unseen."""
+    found = list(among)
+    rooms = [room_key(each).casefold() for each in request.rooms]
+    scenarios = [each.casefold() for each in request.scenarios]
+    for noun, wanted, values in (
+        ("room", rooms, {each.id: [room_key(each.room).casefold()] for each in among}),
+        ("scenario", scenarios, {each.id: [each.scenario.casefold()] for each in among}),
+        ("participant", request.participants, {each.id: pseudonyms([each]) for each in among}),
+    ):
+        if unknown := set(wanted).difference(*values.values()):
+            raise NotFoundError(
+                f"No chosen session has the {noun} {min(unknown)!r}. See `deixis sessions`."
+            )
+        found = [each for each in found if not wanted or set(wanted) & set(values[each.id])]
+    return found
+
+
+def consents_in(tx: Transaction, session: Session) -> dict[str, Consent]:
+    """Of its participants, and of its speakers with no role, by the name of their microphone."""
+    return consents.of(tx, participants.in_session(tx, session))
+
+
+def consenting(session: Session, given: Mapping[str, Consent]) -> set[str]:
+    """The roles and names whose words, voices and bodies may go out."""
+    agreed = {name for name, each in given.items() if each.release}
+    agreed -= {name for name in agreed if _is_unknown(session, name)}
+    return agreed | {each.role for each in session.participants if each.pseudonym in agreed}
+
+
+def _is_unknown(session: Session, speaker: str) -> bool:
+    """No consent can cover such a name, since it means somebody else in each session."""
+    named = {name for each in session.participants for name in (each.pseudonym, each.role)}
+    return speaker not in named and _UNKNOWN.fullmatch(speaker) is not None
+
+
+def _speakers(tx: Transaction, session: Session) -> set[str]:
+    said = (each.current for each in transcripts.of_session(tx, session.id))
+    return {each.speaker for each in said if not each.deleted}
+
+
+def refuse_unready(tx: Transaction, chosen: Sequence[Session], is_labelled: bool = False) -> None:
+    """All causes at once, so that they need not be found one run at a time."""
+    faults: dict[tuple[str, str], list[str]] = defaultdict(list)
+    ids = [each.id for each in chosen]
+    speech, labels = speech_jobs.of_sessions(tx, ids), reference_jobs.JOBS.of_sessions(tx, ids)
+    due = speech_jobs.sessions_due(tx).keys() | reference_jobs.sessions_due(tx).keys()
+    for session in chosen:
+        states = [job.state if (job := jobs.get(session.id)) else None for jobs in (speech, labels)]
+        if session.mark:
+            fault = ("Marked as a sound check or bad take", "clear the mark")
+        elif session.state != "complete":
+            fault = ("Still recording or draining", "stop it and wait")
+        elif is_labelled:
+            continue
+        elif "failed" in states:
+            fault = ("Transcript or references failed", "press Retry in the dashboard")
+        elif states[0] != "done":
+            fault = ("Not yet transcribed", "let `deixis worker` finish")
+        elif states[1] != "done" or session.id in due:
+            fault = ("References outdated", "let `deixis worker` catch up, and try again")
+        else:
+            continue
+        faults[fault].append(title(session))
+    if nobody := [title(each) for each in chosen if not each.participants]:
+        faults["No participants, so no consent", _NAME_THEM] = nobody
+    speaking = {each.id: _speakers(tx, each) for each in chosen}
+    for session in (each for each in chosen if each.participants):
+        for role in sorted(speaking[session.id] & _ROLES - {p.role for p in session.participants}):
+            fault = (f"The {role} role speaks but has no pseudonym, so no consent", _NAME_THEM)
+            faults[fault].append(title(session))
+    present = participants.in_sessions(tx, chosen)
+    given = consents.of(tx, set().union(*present.values()))
+    guests = {
+        name
+        for each in chosen
+        for name in speaking[each.id] - _ROLES - {p.role for p in each.participants}
+        if not _is_unknown(each, name)
+    }
+    for name in sorted({*pseudonyms(chosen), *guests, *given}):
+        if name not in given or not given[name].release:
+            where = [title(each) for each in chosen if name in present[each.id]]
+            fault = (
+                ("Consent to a release refused", "only they can change that")
+                if name in given
+                else ("No consent recorded", "record it with `deixis participants consent`")
+            )
+            faults[fault].append(f"{name!r} in {some(where, 1)}")
+    if faults:
+        told = [f"{cause}: {some(names)}; {cure}." for (cause, cure), names in faults.items()]
+        raise ConflictError(f"{' '.join(told)} Or leave sessions out with --without.")
+
+
+def some(names: Sequence[str], most: int = _NAMED) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

@@ -1,0 +1,104 @@
+"""A session's labels, read at one moment. Pictures take long, and annotators go on meanwhile."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from deixis.errors import ConflictError
+from deixis_server.annotation.references.proposals import room_names
+from deixis_server.datasets.releases import likely_names, selection
+from deixis_server.datasets.releases.masking import Masking, Range
+from deixis_server.session.model import Session, Sessions
+from deixis_server.session.references import TimedUtterance
+from deixis_server.session.transcript import Segment
+from deixis_server.storage.consents import Consent
+
+_READINGS = 3
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """`said` has every utterance in spoken order, `labels` what each object is called, and
+    `consenting` the roles and names that may go out."""
+
+    session: Session
+    said: list[tuple[Segment, TimedUtterance]]
+    labels: dict[str, str]
+    rooms: list[str]
+    masking: Masking
+    silenced_ns: tuple[Range, ...]
+    has_audio_consent: bool
+    consenting: set[str]
+    permission: object
+
+
+def take(
+    opener: Sessions,
+    session_id: str,
+    tagged: Collection[str] = (),
+    damaged_revision: int | None = None,
+) -> Snapshot:
+    """What was read between two sights of one version belongs together.
+
+    Damage that the release has found makes the session's jobs due again, but its labels still hold.
+    """
+    for _ in range(_READINGS):
+        session = opener.open(session_id)
+        version, title = session.version, selection.title(session.details)
+        with session.recording.database.read() as tx:
+            is_labelled = session.details.revision == damaged_revision
+            selection.refuse_unready(tx, [session.details], is_labelled)
+        snapshot = _read(session, tagged)
+        if opener.open(session_id).version == version:
+            if any(u.outdated or len(s.words) != len(s.text.split()) for s, u in snapshot.said):
+                raise ConflictError(
+                    f"References outdated: {title}. Run them again with "
+                    f"POST /api/v1/sessions/{session_id}/propose."
+                )
+            return snapshot
+    raise ConflictError(f"{title} keeps changing. Try again when annotators pause.")
+
+
+def still_holds(opener: Sessions, snapshot: Snapshot) -> bool:
+    """Whether what may go out of it, whose it is, and its samples' times are as they were."""
+    now = opener.open(snapshot.session.id)
+    return _permission(now, _consents(now)) == snapshot.permission
+
+
+def _consents(session: Session) -> dict[str, Consent]:
+    with session.recording.database.read() as tx:
+        return selection.consents_in(tx, session.details)
+
+
+def _permission(session: Session, given: dict[str, Consent]) -> object:
+    details = session.details
+    return (
+        (details.participants, details.corrections, details.revision, details.mark),
+        {name: (each.release, each.audio) for name, each in given.items()},
+        {(each.start, each.end, each.text) for each in session.personal_ranges},
+        {(each.start, each.end, each.text) for each in session.cleared_names},
+    )
+
+
+def _read(session: Session, tagged: Collection[str]) -> Snapshot:
+    given, masking = _consents(session), likely_names.masking(session, tagged)
+    consenting = selection.consenting(session.details, given)
+    segments = {each.id: each for each in session.transcript.segments}
+    # Speech that nobody wrote down may hold a name.
+    unheard = [
+        each
+        for each in segments.values()
+        if (each.kind != "noise" and each.speaker not in consenting)
+        or (each.kind == "speech" and not each.text.strip())
+    ]
+    rooms = [each.name for each in session.scene.rooms]
+    return Snapshot(
+        session=session,
+        said=[(segments[u.id], u) for u in session.references.utterances if u.id in segments],
+        labels=room_names(session.scene)[0],
+        rooms=list(dict.fromkeys(rooms or [session.details.room])),
+        masking=masking,
+        silenced_ns=masking.silenced_ns(session.layout.duration_ns, unheard),
+        has_audio_consent=all(each.audio for each in given.values()),
+        consenting=consenting,
+        permission=_permission(session, given),
+    )

@@ -1,0 +1,200 @@
+"""The rules. A player gets only a `Sight`, which has numbers and words and no picture's name."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from deixis.errors import BadInputError
+from deixis.fields import Frozen
+from deixis_server.experiments.games.models import (
+    LIVE,
+    Choice,
+    Deal,
+    Move,
+    Protocol,
+    Revision,
+    Role,
+    Selection,
+    View,
+)
+
+MAX_CHARACTERS = 2000
+_MOST_REVISIONS = 100
+
+
+class RuleError(BadInputError):
+    """The move is not allowed, and nothing has changed."""
+
+
+class Line(Frozen):
+    """With neither text nor choice nor revisions, the move was malformed or is hidden."""
+
+    role: Role
+    text: str = ""
+    choice: Choice | None = None
+    revisions: tuple[Revision, ...] = ()
+
+
+class Talk(Frozen):
+    lines: tuple[Line, ...]
+    choice: Choice | None
+
+
+class SeenRound(Frozen):
+    view: View
+    talks: tuple[Talk, ...]
+
+
+class Sight(Frozen):
+    """The last talk of the last round is the present one. `moves` counts those made so far."""
+
+    role: Role
+    protocol: Protocol
+    is_scene: bool
+    targets: int
+    turns: int
+    rounds: tuple[SeenRound, ...]
+    awaiting: Role | None
+    questions_left: int
+    moves: int
+
+
+@dataclass
+class Dialogue:
+    """About one target in one round. `choices` has the selection, and then each revision of it."""
+
+    round: int
+    number: int
+    lines: list[Line] = field(default_factory=list)
+    choices: list[Choice] = field(default_factory=list)
+    questions: int = 0
+    faults: list[tuple[Role, Move]] = field(default_factory=list)
+
+
+class Game:
+    def __init__(self, deal: Deal, moves: Iterable[Move] = ()) -> None:
+        self.deal, self._protocol = deal, deal.setting.protocol
+        self.moves: list[Move] = []
+        self.dialogues: list[Dialogue] = []
+        self.awaiting: Role | None = None
+        self._targets = len(deal.rounds[0].targets)
+        self._begin_next()
+        for move in moves:
+            self.apply(move)
+
+    @property
+    def questions_left(self) -> int:
+        """The last turn is the selection's."""
+        asked = self.dialogues[-1].questions
+        return 0 if self._protocol == "STATIC" else self.deal.turns - 1 - asked
+
+    def check(self, move: Move) -> None:
+        if not self.awaiting:
+            raise RuleError("the game is over")
+        if len(move.text) > MAX_CHARACTERS:
+            raise RuleError(f"it is over {MAX_CHARACTERS} characters long")
+        if move.fault:
+            return
+        if self.awaiting == "matcher":
+            self._check_matchers(move)
+        elif move.choice or move.revisions or not move.text:
+            raise RuleError("the Director must say something, and selects nothing")
+        elif self._protocol == "NONE" and move.text not in ("yes", "no"):
+            raise RuleError("the answer must be yes or no, and nothing more")
+
+    def _check_matchers(self, move: Move) -> None:
+        now = self.dialogues[-1]
+        if (move.text and move.choice) or not (move.text or move.choice or move.revisions):
+            raise RuleError("a move is either a question or a selection")
+        if move.text and not self.questions_left:
+            raise RuleError("no question is allowed now, so a candidate must be selected")
+        count = len(self.deal.rounds[now.round].candidates)
+        for choice in filter(None, (move.choice, *move.revisions)):
+            if not 1 <= choice.candidate <= count:
+                raise RuleError(f"the candidates are numbered from 1 to {count}")
+        selected = {e.number + 1: e for e in self.dialogues if e.round == now.round and e.choices}
+        revised = [each.target for each in move.revisions]
+        if len(set(revised)) < len(revised) or not set(revised) <= set(selected):
+            raise RuleError("only this round's earlier selections can be revised, each once a move")
+        if any(len(selected[each].choices) > _MOST_REVISIONS for each in revised):
+            raise RuleError(f"a selection can be revised {_MOST_REVISIONS} times")
+
+    def apply(self, move: Move) -> None:
+        self.check(move)
+        role, now = self.awaiting, self.dialogues[-1]
+        assert role
+        self.moves.append(move)
+        if move.fault:
+            now.faults.append((role, move))
+            move = Move()
+        now.lines.append(
+            Line(role=role, text=move.text, choice=move.choice, revisions=move.revisions)
+        )
+        for each in move.revisions:
+            earlier = self.dialogues[now.round * self._targets + each.target - 1]
+            earlier.choices.append(Choice(candidate=each.candidate, confidence=each.confidence))
+        if role == "director":
+            self.awaiting = "matcher"
+        elif move.text:
+            now.questions += 1
+            self.awaiting = "director"
+        elif move.choice or not move.revisions:
+            now.choices += [move.choice] if move.choice else []
+            self._begin_next()
+
+    def _begin_next(self) -> None:
+        index, number = divmod(len(self.dialogues), self._targets)
+        if index == len(self.deal.rounds):
+            self.awaiting = None
+            return
+        self.dialogues.append(dialogue := Dialogue(index, number))
+        if opening := self.deal.openings.get(self.deal.rounds[index].targets[number]):
+            dialogue.lines.append(Line(role="director", text=opening))
+        self.awaiting = "director" if self.deal.setting.descriptions == LIVE else "matcher"
+
+    def sight(self, role: Role) -> Sight:
+        def talk(dialogue: Dialogue) -> Talk:
+            if role == "matcher":
+                last = dialogue.choices[-1] if dialogue.choices else None
+                return Talk(lines=dialogue.lines, choice=last)
+            lines = [e for e in dialogue.lines if e.text or e.role == "director"]
+            return Talk(lines=[Line(role=e.role, text=e.text) for e in lines], choice=None)
+
+        begun = self.deal.rounds[: self.dialogues[-1].round + 1]
+        return Sight(
+            role=role,
+            protocol=self._protocol,
+            is_scene=self.deal.is_scene,
+            targets=self._targets,
+            turns=self.deal.turns,
+            rounds=[
+                SeenRound(
+                    view=each.views[role],
+                    talks=[talk(e) for e in self.dialogues if e.round == index],
+                )
+                for index, each in enumerate(begun)
+            ],
+            awaiting=self.awaiting,
+            questions_left=self.questions_left,
+            moves=len(self.moves),
+        )
+
+    def selections(self) -> list[Selection]:
+        """Of the rounds that are over, since until then any may be revised."""
+        over = self.dialogues[-1].round + (not self.awaiting)
+        return [self._selection(each) for each in self.dialogues if each.round < over]
+
+    def _selection(self, dialogue: Dialogue) -> Selection:
+        own = self.deal.rounds[dialogue.round]
+        chosen = [own.candidates[each.candidate - 1] for each in dialogue.choices]
+        return Selection(
+            **dict(self.deal.setting),
+            game=self.deal.id,
+            image=self.deal.images[own.targets[dialogue.number]],
+            round=dialogue.round + 1,
+            target=own.targets[dialogue.number],
+            selected=chosen[-1] if chosen else None,
+            confidence=dialogue.choices[-1].confidence if chosen else None,
+            questions=dialogue.questions,
+            earlier=chosen[:-1],
+            director_faults=sum(role == "director" for role, _ in dialogue.faults),
+        )

@@ -1,0 +1,139 @@
+"""The games that people play on the hub: what is on offer, the tables, and their results."""
+
+import shutil
+import threading
+import zipfile
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO
+
+from deixis.errors import BadInputError, ConflictError, DeixisError, NotFoundError
+from deixis.fields import new_id
+from deixis_server.experiments.games import dealing_process, results
+from deixis_server.experiments.games.engine import Game
+from deixis_server.experiments.games.erasure import release_digest
+from deixis_server.experiments.games.experiment import Experiment, Model, read_experiment, setting
+from deixis_server.experiments.games.live_game import DEALT, Table
+from deixis_server.experiments.games.material.sets import is_release
+from deixis_server.experiments.games.messages import GameRequest, Offer
+from deixis_server.experiments.games.models import DEFAULT_EFFORT, GIVEN, LIVE, PERSON, WITH_CONTEXT
+from deixis_server.settings import Settings
+
+
+class Host:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._folder = settings, settings.data_folder() / results.GAMES_FOLDER
+        self._tables: dict[str, Table] = {}
+        self._loading, self._dealing = threading.Lock(), threading.Lock()
+
+    def _experiment(self) -> Experiment:
+        """Read each time, so that a change needs no restart of a hub that may be recording."""
+        if self._settings.games:
+            return read_experiment(self._settings.games)
+        name = self._settings.llm_url and self._settings.llm_model
+        return Experiment(models={name: Model(model=name)} if name else {})
+
+    def _model(self, name: str) -> Model:
+        if name not in (models := self._experiment().models):
+            raise BadInputError(f"There is no model {name!r}. Add it to the file DEIXIS_GAMES.")
+        return models[name]
+
+    def offer(self) -> Offer:
+        experiment, sets = self._experiment(), {}
+        for name, plan in experiment.sets.items():
+            own = [WITH_CONTEXT] if plan.path and is_release(plan.path) else []
+            sets[name] = list(dict.fromkeys([GIVEN, *own, *plan.descriptions, LIVE]))
+        return Offer(
+            sets=sets,
+            players=[PERSON, *experiment.models],
+            protocols=experiment.protocols,
+            efforts=experiment.efforts,
+            rounds=max(experiment.rounds),
+        )
+
+    def open(self, asked: GameRequest, is_erased: Callable[[str], bool] = lambda _: False) -> Table:
+        """`is_erased` is asked about the digest of a release."""
+        experiment = self._experiment()
+        if asked.set not in experiment.sets:
+            raise BadInputError(f"The set must be one of {', '.join(experiment.sets)}.")
+        effort = DEFAULT_EFFORT if asked.matcher == PERSON else asked.effort
+        own = setting(
+            asked.set, asked.protocol, asked.descriptions, asked.matcher, effort, asked.director
+        )
+        if PERSON not in (players := {own.matcher, own.director}):
+            raise BadInputError(
+                "No person would have a move to make. Let one be the Matcher, or the Director "
+                "who describes or answers. Models play each other with `deixis game run`."
+            )
+        for name in players - {PERSON, ""}:
+            self._model(name).connected(name, self._folder)  # A missing key shows now.
+        # So that a board is the one that models get in a run of the same file.
+        for_people = experiment.model_copy(update={"matchers": [PERSON], "directors": [PERSON]})
+        with self._dealing:
+            # Not by setting: whoever plays again, in any role, must get a board that is new.
+            used = (e.dealt.board for e in self.tables()[0] if e.dealt.deal.setting.set == own.set)
+            board, folder = asked.board or 1 + max(used, default=0), self._folder / new_id()
+            order = dealing_process.Order(
+                plan=experiment.sets[own.set],
+                setting=own,
+                beside=[e for e in for_people.settings() if e.set == own.set],
+                seed=experiment.seed,
+                board=board,
+                rounds=asked.rounds,
+                turns=experiment.turns,
+                folder=folder,
+            )
+            try:
+                dealing_process.deal(order)
+                # Afterwards, so that it also holds for an erasure while the game was being dealt.
+                if is_erased(release_digest(order.plan.path)):
+                    raise ConflictError(
+                        f"The set {own.set} is a release that holds an erased session. Delete "
+                        f"{order.plan.path}, and make a new release."
+                    )
+            except DeixisError:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise
+        return self.table(folder.name)
+
+    def table(self, game_id: str) -> Table:
+        with self._loading:
+            folder = self._folder / game_id
+            if not (len(game_id) == 16 and game_id.isalnum() and (folder / DEALT).is_file()):
+                self._tables.pop(game_id, None)
+                raise NotFoundError("There is no such game. It may have been deleted.")
+            if game_id not in self._tables:
+                self._tables[game_id] = Table(folder, self._model)
+            return self._tables[game_id]
+
+    def tables(self) -> tuple[list[Table], list[str]]:
+        """Newest first, and why others cannot be read. Those must not keep anybody from playing."""
+        found, faults = [], []
+        for path in self._folder.glob(f"*/{DEALT}"):
+            try:
+                with suppress(NotFoundError):
+                    found.append(self.table(path.parent.name))
+            except DeixisError as error:
+                faults.append(f"Game {path.parent.name} cannot be read: {error}")
+        return sorted(found, key=lambda each: each.dealt.made_at, reverse=True), faults
+
+    def delete(self, game_id: str) -> None:
+        (table := self.table(game_id)).close()
+        with self._loading:
+            (table.folder / DEALT).unlink(missing_ok=True)
+            self._tables.pop(game_id, None)
+        shutil.rmtree(table.folder, ignore_errors=True)
+
+    def write_results(self, file: IO[bytes]) -> None:
+        """A zip that holds what a run's folder does."""
+        tables, faults = self.tables()
+        if faults:
+            raise BadInputError(faults[0])
+        played = [each.played() for each in reversed(tables)]
+        pictures = {p.name: p for each in tables for p in each.folder.glob("pictures/*.png")}
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.writestr(results.GAMES, "".join(f"{e.model_dump_json()}\n" for e in played))
+            lines = results.selection_lines(Game(each.deal, each.moves) for each in played)
+            archive.writestr(results.SELECTIONS, lines)
+            for name, path in pictures.items():
+                archive.write(path, f"pictures/{name}")

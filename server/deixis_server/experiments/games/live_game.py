@@ -1,0 +1,131 @@
+"""One game that a person plays on the hub, in a folder that holds all of it."""
+
+import logging
+import shutil
+import threading
+import time
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+
+from deixis.errors import ConflictError, DeixisError, NotFoundError
+from deixis.fields import Frozen
+from deixis_server.experiments.games import results
+from deixis_server.experiments.games.engine import Game
+from deixis_server.experiments.games.experiment import Model
+from deixis_server.experiments.games.messages import Seat, Standing
+from deixis_server.experiments.games.models import PERSON, ROLES, Deal, Move, Played, Role
+from deixis_server.experiments.games.players import next_move
+from deixis_server.experiments.run_folders import Journal, read_plan
+
+log = logging.getLogger(__name__)
+
+DEALT = "deal.json"
+_RETRY_S = 5
+
+
+class Dealt(Frozen):
+    """`release` is the digest of the release that it was dealt from, if any."""
+
+    deal: Deal
+    board: int
+    made_at: datetime
+    release: str = ""
+
+
+class Table:
+    """A move is on disk before anybody sees it, so a game outlasts a reload and a restart."""
+
+    def __init__(self, folder: Path, find_model: Callable[[str], Model]) -> None:
+        self.folder, self._find_model = folder, find_model
+        self.dealt = read_plan(folder / DEALT, Dealt)
+        self._journal = Journal(folder / "moves.jsonl", Move)
+        self._game = Game(self.dealt.deal, self._journal.read())
+        self._lock = threading.Lock()
+        self._is_thinking = self._is_closed = False
+        self._trouble, self._retry_at_s = "", 0.0
+
+    @property
+    def people(self) -> list[Role]:
+        return [each for each in ROLES if getattr(self.dealt.deal.setting, each) == PERSON]
+
+    def seat(self, role: Role) -> Seat:
+        """A model moves only while somebody is looking, so an unused link costs nothing."""
+        with self._lock:
+            game = self._game
+            is_due = game.awaiting not in (None, *self.people) and not self._is_thinking
+            if is_due and time.monotonic() >= self._retry_at_s:
+                self._is_thinking = True
+                threading.Thread(target=self._think, name="game", daemon=True).start()
+            sight = game.sight(role)
+            last = None if game.awaiting else game.selections()[-sight.targets :]
+            right = None if last is None else sum(each.is_right for each in last)
+            return Seat(sight=sight, is_held_up=bool(self._trouble), right=right)
+
+    def play(self, role: Role, after: int, move: Move) -> None:
+        """`after` counts the moves that the player has seen, so that a second click is no move."""
+        with self._lock:
+            if (role, after) != (self._game.awaiting, len(self._game.moves)):
+                raise ConflictError("It is not your turn, or the game has moved on. Look again.")
+            self._add(move)
+
+    def picture(self, role: Role, round_number: int) -> Path:
+        with self._lock:
+            begun = self._game.sight(role).rounds
+        if not 1 <= round_number <= len(begun):
+            raise NotFoundError("That round has not begun.")
+        return results.picture_path(self.folder, begun[round_number - 1].view.picture)
+
+    def played(self) -> Played:
+        with self._lock:
+            return Played(deal=self._game.deal, moves=self._game.moves)
+
+    def standing(self) -> Standing:
+        with self._lock:
+            game, deal = self._game, self._game.deal
+            return Standing(
+                id=deal.id,
+                setting=deal.setting,
+                board=self.dealt.board,
+                made_at=self.dealt.made_at,
+                awaiting=game.awaiting,
+                done=len(game.dialogues) - bool(game.awaiting),
+                of=sum(len(each.targets) for each in deal.rounds),
+                right=None if game.awaiting else sum(e.is_right for e in game.selections()),
+                trouble=self._trouble,
+            )
+
+    def close(self) -> None:
+        """A reply that is under way would be written into the folder after it has gone."""
+        with self._lock:
+            if self._is_thinking:
+                raise ConflictError("The model is replying. Close the game's page, and try again.")
+            self._is_closed, self._retry_at_s = True, float("inf")
+
+    def _add(self, move: Move) -> None:
+        if self._is_closed:
+            raise NotFoundError("This game has been deleted.")
+        self._game.check(move)
+        self._journal.add(dated := move.model_copy(update={"wall_s": time.time()}))
+        self._game.apply(dated)
+
+    def _think(self) -> None:
+        """While it is the model's turn, nobody else can change the game."""
+        trouble = ""
+        try:
+            name = getattr(self._game.deal.setting, str(self._game.awaiting))
+            model = self._find_model(name)
+            chat = model.connected(name, self.folder / "replies")
+            move = next_move(self._game, chat, self.folder, model.max_tokens)
+            with self._lock:
+                self._add(move)
+        except Exception as error:
+            is_known = isinstance(error, DeixisError)
+            trouble = str(error) if is_known else "The model's move failed. See the hub's log."
+            if trouble != self._trouble:
+                log.warning("Game %s waits: %s", self.folder.name, error, exc_info=not is_known)
+        if not (self.folder / DEALT).exists():  # It was erased while the model replied.
+            shutil.rmtree(self.folder, ignore_errors=True)
+        with self._lock:
+            self._trouble, self._is_thinking = trouble, False
+            self._retry_at_s = time.monotonic() + _RETRY_S if trouble else 0

@@ -1,0 +1,61 @@
+"""What the hub's routes take and give. It loads no library that playing needs."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from deixis.fields import Frozen, Name
+from deixis_server.experiments.games.engine import Sight
+from deixis_server.experiments.games.models import (
+    DEFAULT_EFFORT,
+    GIVEN,
+    MAX_GAMES,
+    PERSON,
+    Protocol,
+    Role,
+    Rounds,
+    Setting,
+    TypedProtocol,
+)
+
+
+class Offer(Frozen):
+    sets: dict[str, list[str]] = Field(description="Each with its sources of descriptions")
+    players: list[str]
+    protocols: list[Protocol]
+    efforts: list[str]
+    rounds: int
+
+
+class GameRequest(Frozen):
+    set: Name
+    protocol: TypedProtocol
+    descriptions: Name = GIVEN
+    matcher: Name = PERSON
+    director: Name = PERSON
+    effort: Name = DEFAULT_EFFORT
+    rounds: Rounds = 1
+    board: int | None = Field(
+        default=None,
+        ge=1,
+        le=MAX_GAMES,
+        description="As the game of that number in a run of the same file. By default the next",
+    )
+
+
+class Seat(Frozen):
+    sight: Sight
+    is_held_up: bool = Field(description="The other player cannot be reached, and is tried again")
+    right: int | None = Field(description="In the last round, once the game is over")
+
+
+class Standing(Frozen):
+    id: str
+    setting: Setting
+    board: int
+    made_at: datetime
+    awaiting: Role | None
+    done: int
+    of: int = Field(description="Targets, in all rounds")
+    right: int | None = Field(description="In all rounds, once the game is over")
+    trouble: str

@@ -1,0 +1,17 @@
+"""What finds the box of a phrase: a model, here or elsewhere, or a baseline."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from deixis_server.annotation.language_models.replies import Reply
+from deixis_server.experiments.grounding.boxes import Box
+from deixis_server.experiments.grounding.questions import Question
+
+
+class Grounding(NamedTuple):
+    prompt: str
+    reply: Reply
+    box: Box | None
+
+
+Grounder = Callable[[Question], Grounding]

@@ -1,1 +1,0 @@
-"""What a researcher takes away. Nothing here holds a whole stream in memory."""

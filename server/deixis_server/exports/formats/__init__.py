@@ -1,1 +1,0 @@
-"""A module for each format, whose `write` puts a session into an empty folder."""

@@ -1,1 +1,0 @@
-"""What BVH, C3D, Broadcast WAV and BIDS-Motion are made from."""

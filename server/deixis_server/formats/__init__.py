@@ -1,0 +1,1 @@
+"""File formats. Each format's reader lies beside its writer."""

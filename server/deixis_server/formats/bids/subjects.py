@@ -1,0 +1,51 @@
+"""Whose each series is, in the words of BIDS."""
+
+import hashlib
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+from deixis.fields import file_name
+from deixis_server.formats.motion.names import Names
+from deixis_server.formats.motion.series import Series
+from deixis_server.session.model import Session
+
+_LABEL_LENGTH = 30
+_NOBODY = "unassigned"
+
+
+class Subject(NamedTuple):
+    label: str
+    pseudonym: str | None
+    roles: list[str]
+    series: list[Series]
+
+
+def label(text: str) -> str:
+    """Letters and digits. The same text gives the same label, so that exports can be merged."""
+    plain = re.sub("[-_]", "", file_name(text))
+    # Or all names in another script, and long ones that begin alike, would be one.
+    if len(plain) > _LABEL_LENGTH or len(plain) != sum(map(str.isalnum, text)):
+        return plain[: _LABEL_LENGTH - 6] + hashlib.sha256(text.encode()).hexdigest()[:6]
+    return plain
+
+
+def subjects(session: Session, found: list[Series]) -> list[Subject]:
+    """Props go with the main speaker. A skeleton with no known wearer is nobody's."""
+    pseudonyms: dict[str, str] = {p.role: p.pseudonym for p in session.participants}
+    bodies = {(s.streams[0].agent, s.model) for s in found if s.description.kind == "skeleton"}
+    own: dict[tuple[str | None, str], list[tuple[str, Series]]] = defaultdict(list)
+    for each in found:
+        is_prop = (each.streams[0].agent, each.model) not in bodies
+        role = each.wearer.role or ("main" if is_prop else _NOBODY)
+        own[pseudonyms.get(role), pseudonyms.get(role, role)].append((role, each))
+    labels = Names(joiner="x")
+    return [
+        Subject(
+            labels.take(label(name)),
+            pseudonym,
+            sorted({role for role, _ in worn}),
+            [each for _, each in worn],
+        )
+        for (pseudonym, name), worn in sorted(own.items(), key=lambda item: item[0][1])
+    ]

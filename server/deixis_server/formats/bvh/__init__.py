@@ -1,0 +1,1 @@
+"""BVH, for skeletons."""

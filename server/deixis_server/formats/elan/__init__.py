@@ -1,0 +1,1 @@
+"""ELAN's EAF files."""

@@ -1,0 +1,1 @@
+"""MCAP, for Foxglove and Rerun."""

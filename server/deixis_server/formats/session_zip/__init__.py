@@ -1,0 +1,1 @@
+"""The zip that holds a whole session. See docs/session-zip.md."""

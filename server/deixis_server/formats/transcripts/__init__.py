@@ -1,0 +1,1 @@
+"""What the transcript formats share: ELAN, TextGrid and WhisperX."""

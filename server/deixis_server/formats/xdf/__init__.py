@@ -1,0 +1,1 @@
+"""XDF, the file format of Lab Streaming Layer."""

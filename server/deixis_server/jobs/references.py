@@ -1,0 +1,152 @@
+"""The stage that times a session's words, proposes its references, and plans their correction.
+
+It runs again after every correction, and then redoes only what that has changed.
+"""
+
+from collections import Counter, defaultdict
+from functools import cached_property
+
+from deixis_server.annotation.label_studio import reference_planning
+from deixis_server.annotation.references import agreement
+from deixis_server.annotation.references.labels import Offer, Utterance
+from deixis_server.annotation.references.phrase_finder import Reader
+from deixis_server.annotation.references.proposals import Proposer, room_names
+from deixis_server.annotation.references.verdicts import verified_of
+from deixis_server.annotation.speech.aligner import Aligner
+from deixis_server.annotation.speech.segmentation import Checkpoint
+from deixis_server.annotation.speech.transcriber import to_model_rate
+from deixis_server.jobs.session_jobs import Stage, Step
+from deixis_server.scenes.recorded_scene import RecordedScenes
+from deixis_server.scenes.rooms.library import Library
+from deixis_server.session.cache import Cache
+from deixis_server.session.samples import audio
+from deixis_server.session.samples.corrections import Corrections
+from deixis_server.session.samples.recording import Recording, Recordings
+from deixis_server.session.samples.utterance_times import spoken_chunks
+from deixis_server.settings import Settings
+from deixis_server.storage import (
+    alignments,
+    reference_jobs,
+    reference_tasks,
+    transcripts,
+    utterances,
+)
+from deixis_server.storage.alignments import AlignedWord, StoredAlignment
+from deixis_server.storage.database import Database
+from deixis_server.storage.reference_tasks import ReferenceTask
+from deixis_server.storage.transcripts import Chunk
+
+
+class Referencing:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database = database
+        self._settings = settings
+        self._scenes = RecordedScenes(Recordings(database), Library(database))
+        self.steps: dict[str, Step] = {"align": self._align, "propose": self._propose}
+
+    def stage(self) -> Stage:
+        jobs, due = reference_jobs.JOBS, reference_jobs.sessions_due
+        return Stage("reference", "references", self._database, jobs, due, self.steps)
+
+    def vocabulary_of(self, recording: Recording) -> list[str]:
+        return room_names(self._scenes.of(recording))[1]
+
+    @cached_property
+    def _aligner(self) -> Aligner:
+        return Aligner(self._settings)
+
+    def _align(self, recording: Recording, checkpoint: Checkpoint) -> bool:
+        session_id = recording.session.id
+        with self._database.write() as tx:
+            checkpoint(tx, 0.0)
+        with self._database.read() as tx:
+            chunks = spoken_chunks(recording, transcripts.of_session(tx, session_id))
+            known = alignments.of_session(tx, session_id)
+        for done, chunk in enumerate(chunks, start=1):
+            before = known.get(chunk.id)
+            if (
+                before
+                and before.is_of(chunk.current)
+                and (before.is_imported or before.model == self._settings.aligner_model)
+            ):
+                continue
+            alignment = self._aligned(recording, chunk)
+            with self._database.write() as tx:
+                checkpoint(tx, done / len(chunks) / 2)
+                alignments.save(tx, chunk.id, alignment)
+        return False
+
+    def _aligned(self, recording: Recording, chunk: Chunk) -> StoredAlignment:
+        first, end, text = chunk.current.start_frame, chunk.current.end_frame, chunk.current.text
+        rate_hz = audio.rate_hz(recording.stream(chunk.source.stream_id))
+        sound = to_model_rate(audio.read_channel(recording, chunk.source, first, end), rate_hz)
+        found = self._aligner.align(sound, text)
+
+        def frame(time_s: float) -> int:
+            return min(end, first + round(time_s * rate_hz))
+
+        words = [
+            AlignedWord(w.word, frame(w.start_s), frame(w.end_s), w.estimated) for w in found.words
+        ]
+        model = self._settings.aligner_model
+        return StoredAlignment(first, end, text, model, tuple(words), found.problem)
+
+    def _propose(self, recording: Recording, checkpoint: Checkpoint) -> bool:
+        session_id = recording.session.id
+        with self._database.read() as tx:
+            chunks = transcripts.of_session(tx, session_id)
+            aligned = alignments.of_session(tx, session_id)
+            stored = utterances.of_session(tx, session_id)
+            tasks = reference_tasks.of_session(tx, session_id)
+        rounds: dict[str, list[ReferenceTask]] = defaultdict(list)
+        for task in sorted(tasks, key=lambda each: each.round):
+            rounds[task.chunk_id].append(task)
+        replies = Cache(self._database, self._settings.data_folder()).root / session_id / "replies"
+        proposer = Proposer(self._scenes.of(recording), Reader(self._settings, replies))
+        corrected = Corrections.of(recording.session)
+        nearby: dict[str | None, list[ReferenceTask]] = defaultdict(list)
+        for chunk in chunks:
+            nearby[chunk.task_id] += [
+                task
+                for task in rounds[chunk.id]
+                if not reference_planning.is_of_another_room(task, proposer.labels, corrected)
+            ]
+        spoken, share = spoken_chunks(recording, chunks), self._settings.twice_share
+        tally = agreement.tally_words(chunks) + sum(
+            map(agreement.tally_task, tasks), Counter[str]()
+        )
+        for done, chunk in enumerate(spoken, start=1):
+            alignment = aligned.get(chunk.id)
+            if alignment is None or not alignment.is_of(chunk.current):
+                continue  # It was corrected meanwhile, which brings the job back.
+            tally["unaligned"] += bool(alignment.problem)
+            verified, own = verified_of(chunk, nearby[chunk.task_id]), rounds[chunk.id]
+            before = Utterance(**stored[chunk.id]) if chunk.id in stored else None
+            utterance = proposer.next(chunk, alignment, verified, before)
+            audible = not audio.is_silence(recording.stream(chunk.source.stream_id))
+            needed = audible and reference_planning.needs_annotator(
+                chunk, utterance, verified is not None
+            )
+            offer = (
+                reference_planning.make_offer(proposer, chunk, alignment, utterance)
+                if needed
+                else None
+            )
+            waiting = (
+                Offer(**own[-1].offers[-1])
+                if own and reference_planning.is_waiting(own[-1])
+                else None
+            )
+            if utterance is not before or offer != waiting:
+                with self._database.write() as tx:
+                    checkpoint(tx, (1 + done / len(spoken)) / 2)
+                    utterances.save(tx, session_id, chunk.id, utterance.model_dump(mode="json"))
+                    reference_planning.plan(tx, chunk, offer, own, share)
+        wordless = stored.keys() - {chunk.id for chunk in spoken}
+        with self._database.write() as tx:
+            checkpoint(tx, 1.0)
+            utterances.remove(tx, wordless)
+            for chunk in (each for each in chunks if each.id in wordless):
+                reference_planning.plan(tx, chunk, None, rounds[chunk.id], share)
+            reference_jobs.JOBS.finish(tx, session_id, tally=tally)
+        return False

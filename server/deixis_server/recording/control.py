@@ -1,0 +1,176 @@
+"""What an operator does to a session."""
+
+from collections.abc import Iterable
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from deixis.clocks import Instant
+from deixis.errors import ConflictError
+from deixis.fields import Frozen, Label, Name, Role, Speaker, Text, new_id
+from deixis.rig import Rig
+from deixis_server.recording.ingest.state import Ledger
+from deixis_server.recording.ingest.writer import Writer
+from deixis_server.recording.journal import NewMarker, Press, PressFiles
+from deixis_server.session.samples.corrections import Corrections
+from deixis_server.session.sync.timeline import PlacedMarker, place_markers
+from deixis_server.storage import sessions
+from deixis_server.storage.database import Database
+from deixis_server.storage.edit_conflicts import Edit
+from deixis_server.storage.findings import Finding
+from deixis_server.storage.sessions import Mark, Participant, Session
+
+
+def _one_a_role(participants: tuple[Participant, ...]) -> tuple[Participant, ...]:
+    if len({participant.role for participant in participants}) < len(participants):
+        raise ValueError("each role can have one participant only")
+    return tuple(sorted(participants, key=lambda each: each.role, reverse=True))  # As stored.
+
+
+Participants = Annotated[
+    tuple[Participant, ...], Field(max_length=100), AfterValidator(_one_a_role)
+]
+_Channels = Annotated[tuple[Speaker | Literal[""] | None, ...], Field(max_length=1024)]
+_LABELS = ("name", "room", "scenario", "notes", "mark")
+
+
+def details_of(session: Session) -> dict[str, Any]:
+    """What an amendment can have seen of it, apart from who wore what."""
+    return {name: getattr(session, name) for name in _LABELS} | {
+        "participants": [each.model_dump() for each in session.participants],
+        "pseudonyms": {each.role: each.pseudonym for each in session.participants},
+    }
+
+
+class Amendment(Edit):
+    """What is left out stays as it is."""
+
+    name: Name | None = None
+    room: Label | None = None
+    scenario: Label | None = None
+    participants: Participants | None = None
+    pseudonyms: dict[Role, Label] | None = Field(
+        default=None,
+        max_length=100,
+        description="By role, so that the other participants stay. Empty takes one away",
+    )
+    notes: Text | None = None
+    mark: Mark | None = Field(default=None, description="Empty takes the mark away")
+    wearers: dict[Name, Role] | None = Field(
+        default=None, max_length=1000, description="By the stream's id"
+    )
+    speakers: dict[Name, _Channels] | None = Field(
+        default=None,
+        max_length=100,
+        description="By the audio stream's id, for each of its channels",
+    )
+
+    def apply(self, ledger: Ledger, session_id: str, corrections: Corrections | None) -> Session:
+        """Wearers and speakers count only as `corrections`, which have been checked."""
+        # Only the ledger has the edits that a stalled database has yet to store.
+        session = ledger.session(session_id)
+        details = details_of(session)
+        seen = {name: value for name, value in self.seen.items() if name in details}
+        self.model_copy(update={"seen": seen}).check(details)
+        changes = {name: getattr(self, name) for name in (*_LABELS, "participants")}
+        if self.pseudonyms:
+            listed = session.participants if self.participants is None else self.participants
+            by_role = {each.role: each.pseudonym for each in listed} | self.pseudonyms
+            named = [Participant(role=r, pseudonym=p) for r, p in by_role.items() if p.strip()]
+            changes["participants"] = _one_a_role(tuple(named))
+        if corrections:
+            pending = (before for before, _ in ledger.group.amended if before.id == session_id)
+            if any(before.corrections != session.corrections for before in pending):
+                raise ConflictError("An earlier correction is not stored yet. Try again shortly.")
+            changes["corrections"] = corrections.stored()
+        return ledger.amend(session_id, {k: v for k, v in changes.items() if v is not None})
+
+
+class NewSession(Frozen):
+    name: Name = Field(description="Recording the same name again makes the next take")
+    room: Label = ""
+    scenario: Label = ""
+    participants: Participants = ()
+    notes: Text = ""
+
+    def begin(self, rig: Rig, start: Instant, wall_ns: int) -> Session:
+        return Session(
+            id=new_id(),
+            name=self.name,
+            take=0,
+            room=self.room,
+            scenario=self.scenario,
+            notes=self.notes,
+            participants=self.participants,
+            rig=rig.model_dump(mode="json"),
+            state="recording",
+            start_wall_ns=wall_ns,
+            start=start,
+            stop=None,
+            awaiting=frozenset(),
+        )
+
+
+class Control:
+    def __init__(
+        self, database: Database, writer: Writer, rig: Rig, folder: Path | None = None
+    ) -> None:
+        """With a `folder`, a press that the last hub could not commit is made now."""
+        self._database = database
+        self._writer = writer
+        self._rig = rig
+        self._presses = folder and PressFiles(folder, database.id)
+        for press in self._presses.left_over() if self._presses else ():
+            # The writer has not begun, and nobody is to be told that nothing records.
+            press.redo(writer.ledger)
+            self._forget_when_done(press, writer.submit(lambda _ledger, _at: None))
+
+    def start(self, request: NewSession, preflight: Iterable[Finding] = ()) -> Session:
+        clock = self._writer.clock
+        session = request.begin(self._rig, clock.now(), clock.host.wall_ns())
+        answer, at = self._writer.submit_dated(
+            lambda ledger, at: ledger.start(replace(session, start=at), preflight)
+        )
+        press = Press(at=at, session_id=session.id, begins=replace(session, start=at))
+        return self._see_through(press, answer)
+
+    def stop(self, session_id: str) -> Session:
+        answer, at = self._writer.submit_dated(lambda ledger, at: ledger.stop(session_id, at))
+        return self._see_through(Press(at=at, session_id=session_id), answer)
+
+    def close(self, session_id: str) -> Session:
+        return self._writer.perform(lambda ledger, _at: ledger.close(session_id))
+
+    def mark(self, session_id: str, marker: NewMarker) -> Session:
+        answer, at = self._writer.submit_dated(partial(marker.apply, session_id))
+        return self._see_through(Press(at=at, session_id=session_id, marker=marker), answer)
+
+    def markers(self, session_id: str) -> tuple[PlacedMarker, ...]:
+        with self._database.read() as tx:
+            return place_markers(tx, sessions.get(tx, session_id))
+
+    def note_imports(self) -> None:
+        """So that no take is numbered twice, though Start never waits to read the database."""
+        with self._database.read() as tx:
+            takes = sessions.imported_takes(tx)
+        self._writer.submit(lambda ledger, _at: ledger.imported_takes.update(takes))
+
+    def amend(
+        self, session_id: str, amendment: Amendment, corrections: Corrections | None = None
+    ) -> Session:
+        return self._writer.perform(
+            lambda ledger, _: amendment.apply(ledger, session_id, corrections)
+        )
+
+    def _see_through(self, press: Press, answer: "Future[Session]") -> Session:
+        if self._presses and self._presses.keep(press):
+            self._forget_when_done(press, answer)
+        return self._writer.await_answer(answer)
+
+    def _forget_when_done(self, press: Press, answer: "Future[Any]") -> None:
+        if files := self._presses:
+            answer.add_done_callback(lambda _: files.forget(press))

@@ -1,0 +1,1 @@
+"""Receives the agents' ticks, checks them, and writes them to the database."""

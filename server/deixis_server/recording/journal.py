@@ -1,0 +1,116 @@
+"""Record, Stop and markers, kept in files until they are committed, to outlast the hub too."""
+
+import logging
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import Field, ValidationError
+
+from deixis.clocks import SECOND_NS, Instant
+from deixis.errors import ConflictError, NotFoundError, first_line
+from deixis.fields import Frozen, Id, Label, new_id
+from deixis_server.recording.ingest.state import Ledger
+from deixis_server.storage.sessions import Session
+
+log = logging.getLogger(__name__)
+
+_SPARE_BYTES = 2**18
+
+
+class NewMarker(Frozen):
+    label: Label = ""
+    id: Id = Field(default_factory=new_id, description="Sent again with this, it is stored once")
+    ago_s: float = Field(default=0, ge=0, le=86_400, description="Seconds before it arrives")
+    at_s: float | None = Field(
+        default=None, ge=0, le=10**7, description="Seconds since Record, in place of `ago_s`"
+    )
+    hub_epoch: Id | None = Field(
+        default=None, description="From `GET /rig`, if `at_s` was counted on from its `elapsed_s`"
+    )
+
+    def apply(self, session_id: str, ledger: Ledger, now: Instant) -> Session:
+        at = Instant(now.epoch, now.ns - round(self.ago_s * SECOND_NS))
+        if self.at_s is not None:
+            start = ledger.session(session_id).start
+            at = Instant(self.hub_epoch or start.epoch, start.ns + round(self.at_s * SECOND_NS))
+        # The sender's clock may run a little fast. Readings of two epochs are too rough to compare.
+        if at.epoch == now.epoch and at.ns > now.ns + SECOND_NS:
+            raise ConflictError(f"The take is not {self.at_s:g} s long. Give an earlier `at_s`.")
+        return ledger.mark(session_id, at, self.label, f"{session_id}-{self.id}")
+
+
+class Press(Frozen):
+    """Record if it has `begins`, a marker if it has that, and otherwise Stop."""
+
+    at: Instant
+    session_id: str
+    begins: Session | None = None
+    marker: NewMarker | None = None
+
+    def redo(self, ledger: Ledger) -> None:
+        """Unless it was committed after all, or would have been refused."""
+        latest = ledger.sessions[-1] if ledger.sessions else None
+        if self.marker:
+            with suppress(ConflictError, NotFoundError):
+                self.marker.apply(self.session_id, ledger, self.at)
+        elif self.begins:
+            if latest is None or (latest.stop and latest.stop.ns <= self.at.ns):
+                log.info("%s records as of when Record was pressed.", self.begins.name)
+                ledger.start(self.begins)
+        elif latest and latest.id == self.session_id:
+            ledger.stop(self.session_id, self.at)
+
+
+class PressFiles:
+    def __init__(self, folder: Path, database_id: str) -> None:
+        self._folder = folder
+        self._database_id = database_id
+        self._spares = [folder / f"room-for-a-press-{number}" for number in (1, 2)]
+        self._set_room_aside()
+
+    def keep(self, press: Press) -> bool:
+        """False if the disk refuses it, which must not fail the press itself."""
+        path, content = self._path(press), press.model_dump_json().encode()
+        with suppress(OSError):
+            _write(path, "wb", content)
+            return True
+        for spare in () if press.marker else self._spares:
+            with suppress(OSError):
+                _write(spare, "r+b", content.ljust(_SPARE_BYTES))
+                spare.replace(path)
+                return True
+        self.forget(press)
+        return False
+
+    def forget(self, press: Press) -> None:
+        with suppress(OSError):  # Redoing it is harmless.
+            self._path(press).unlink()
+        self._set_room_aside()
+
+    def left_over(self) -> list[Press]:
+        """Oldest first. Those for another database wait for it."""
+        presses = []
+        for path in sorted(self._folder.glob(f"press-{self._database_id}-*.json")):
+            try:
+                presses.append(Press.model_validate_json(path.read_bytes()))
+            except (OSError, ValidationError) as error:
+                log.warning("Cannot read %s (%s). Delete it.", path, first_line(error))
+        return presses
+
+    def _set_room_aside(self) -> None:
+        """For a Record and a Stop: a full disk still lets a file be written over."""
+        for spare in self._spares:
+            with suppress(OSError):
+                if not spare.exists() or spare.stat().st_size < _SPARE_BYTES:
+                    spare.write_bytes(b" " * _SPARE_BYTES)
+
+    def _path(self, press: Press) -> Path:
+        return self._folder / f"press-{self._database_id}-{press.at.ns:020}.json"
+
+
+def _write(path: Path, mode: str, content: bytes) -> None:
+    with path.open(mode) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,0 +1,1 @@
+"""The rig as it is now, for the dashboard and the preflight."""

@@ -1,0 +1,77 @@
+"""Places the last few seconds on the hub's clock, by the very rules that a session will use."""
+
+from itertools import groupby
+
+import numpy as np
+
+from deixis.calibration import Track
+from deixis.clock_fit import fit_probes
+from deixis.clocks import SECOND_NS
+from deixis.rig import Rig
+from deixis_server.recording.live.monitor import Monitor, StreamWatch
+from deixis_server.session.samples import pose_tracks
+from deixis_server.session.sync.clock_segments import Placed
+from deixis_server.session.sync.latency import remove_latency
+from deixis_server.session.sync.sample_times import place
+from deixis_server.session.sync.session_clock import HostTime
+
+_PROBES_LAPSE_NS = 5 * SECOND_NS
+
+
+class LivePlacer:
+    """Good for one look at the rig: it remembers each answer."""
+
+    def __init__(self, rig: Rig, monitor: Monitor) -> None:
+        self._rig = rig
+        self._monitor = monitor
+        self._placed: dict[str, Placed] = {}
+        self._clock_errors_ns: dict[str, int] = {}
+
+    def placed(self, watch: StreamWatch) -> Placed:
+        """It has no pieces while its agent's clock is unknown."""
+        if watch.stream.id not in self._placed:
+            self._placed[watch.stream.id] = self._place(watch)
+        return self._placed[watch.stream.id]
+
+    def clock_error_ns(self, watch: StreamWatch) -> int:
+        """How far its latest times may all be off together, because probes take time."""
+        return self._clock_errors_ns[watch.stream.id] if self.placed(watch).pieces else 0
+
+    def track(self, watch: StreamWatch, span_ns: int) -> Track:
+        """A head's poses over its last `span_ns`."""
+        description, pieces = watch.stream.description, self.placed(watch).pieces
+        times, batches = [], []
+        for batch in watch.last(span_ns):
+            if piece := next((p for p in pieces if batch.info.sequence <= p.last_sequence), None):
+                column = ("frame", "host_ns", "device_ns").index(piece.by)
+                times.append(piece.map(batch.samples.stamps[:, column]))
+                batches.append(batch.samples.arrays)
+        if not batches:
+            return Track(np.zeros(0, np.int64), np.zeros((0, 7)))
+        arrays = {name: np.concatenate([each[name] for each in batches]) for name in batches[0]}
+        return pose_tracks.track(description, np.concatenate(times), arrays)
+
+    def _place(self, watch: StreamWatch) -> Placed:
+        stream, agent = watch.stream, self._monitor.agents[watch.stream.agent]
+        placed = Placed(stream, [each.info for each in watch.recent], [])
+        latest = agent.probe
+        if not (placed.batches and latest and latest.epoch == placed.batches[0].epoch):
+            return placed
+        pair = (latest.epoch, latest.reference_epoch)
+        fit = fit_probes([p for p in agent.probes if (p.epoch, p.reference_epoch) == pair])
+        own = [probe for probe in agent.device_probes if probe.reference_epoch == latest.epoch]
+        if own and placed.batches[-1].until_host_ns - own[-1].reference_ns > _PROBES_LAPSE_NS:
+            own = []  # A session that began now would have none either.
+        device_fits = {
+            epoch: fit_probes(list(same)) for epoch, same in groupby(own, lambda p: p.epoch)
+        }
+        host = HostTime(fit.map, fit.probed_error_ns)
+        placed.pieces = place(stream.description, placed.batches, host, device_fits)
+        stamped = placed.pieces and placed.pieces[-1].method == "device_clock"
+        epoch = next((b.device_epoch for b in reversed(placed.batches) if b.device_epoch), "")
+        fits = [fit, device_fits[epoch]] if stamped and epoch in device_fits else [fit]
+        self._clock_errors_ns[stream.id] = sum(each.probed_error_ns for each in fits)
+        # A headset's latency is what a calibration is to measure.
+        if not pose_tracks.is_headset(stream.description):
+            remove_latency(placed, self._rig)
+        return placed

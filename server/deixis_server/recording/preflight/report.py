@@ -1,0 +1,150 @@
+"""The preflight: every check of the rig, run the same way before Record and during it."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import Field
+
+from deixis import wire
+from deixis.clocks import MILLISECOND_NS, SECOND_NS, Instant
+from deixis.errors import first_line
+from deixis.fields import Role
+from deixis.rig import Rig
+from deixis_server.recording.ingest.writer import Writer
+from deixis_server.recording.live.health import Health, RigStatus
+from deixis_server.recording.live.monitor import Monitor, StreamWatch
+from deixis_server.recording.preflight import clocks, disk
+from deixis_server.recording.preflight.disk import DiskStatus
+from deixis_server.recording.preflight.headsets import Headsets, HeadsetStatus, Movement
+from deixis_server.recording.preflight.live_sync import LivePlacer
+from deixis_server.recording.preflight.losses import Losses
+from deixis_server.recording.preflight.outages import Outages
+from deixis_server.recording.preflight.signals import Signals
+from deixis_server.recording.preflight.timecode import TimecodeLock, TimecodeStatus
+from deixis_server.storage.findings import Finding
+
+log = logging.getLogger(__name__)
+
+LOOK_INTERVAL_NS = 250 * MILLISECOND_NS
+# Timecode counts on by itself between looks, and its loss is noticed without one.
+_TIMECODE_INTERVAL_NS = 500 * MILLISECOND_NS
+_CLOCKS_INTERVAL_NS = 2 * SECOND_NS
+
+
+class RigReport(RigStatus):
+    timecode: TimecodeStatus
+    headsets: list[HeadsetStatus]
+    disk: DiskStatus | None
+    digest: str = Field(description="Of what the hub took from its rig file")
+
+
+@dataclass
+class _Look:
+    hub_ns: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    headsets: list[HeadsetStatus] = field(default_factory=list)
+    disk: DiskStatus | None = None
+
+
+class Preflight:
+    """Used from the event loop alone. Signals are looked at a few times a second, at most."""
+
+    def __init__(
+        self, rig: Rig, writer: Writer, monitor: Monitor, folder: Path, holds_database: bool = True
+    ) -> None:
+        self.health = Health(rig, writer, monitor)
+        self.other_checks: list[Callable[[], list[Finding]]] = []
+        self._rig = rig
+        self._digest = rig.digest()
+        self._writer = writer
+        self._monitor = monitor
+        self._disk = (folder, holds_database)
+        self._signals = Signals(rig)
+        self._losses = Losses()
+        self._lock = TimecodeLock(rig)
+        self._outages = Outages(writer, monitor)
+        self._timecode_hub_ns = 0
+        self._look = _Look()
+        self._clocks = _Look()
+        self._failure = ""
+        self._noted: object = None
+
+    def report(self) -> RigReport:
+        return self._report(self.health.status(), self._writer.clock.now())
+
+    def _report(self, status: RigStatus, now: Instant) -> RigReport:
+        if now.ns - self._look.hub_ns >= LOOK_INTERVAL_NS:
+            try:
+                self._look = self._look_at(status, now)
+            except Exception as error:  # A check that fails must not take Record with it.
+                if self._failure != (failure := first_line(error)):
+                    log.exception("The preflight failed.")
+                self._failure = failure
+                message = f"The preflight failed ({failure}). Recording works, but is not checked."
+                self._look = _Look(now.ns, [Finding(code="preflight_failed", message=message)])
+        has_source = any(stream.kind == "timecode" for stream in status.streams)
+        findings = status.findings + self._look.findings
+        if any(stream.id for stream in status.streams):
+            findings += self._lock.findings(now, has_source)
+        elif not findings:
+            message = "No agent is connected. Start them with `deixis rig start` or `deixis agent`."
+            findings.append(Finding(code="no_agents", severity="warning", message=message))
+        findings += [finding for check in self.other_checks for finding in check()]
+        findings = self._outages.explain(findings, now)
+        findings.sort(key=lambda finding: finding.severity)
+        frozen = {finding.subject for finding in findings if finding.code == "frozen"}
+        changes = {
+            "streams": [s.model_copy(update={"frozen": s.name in frozen}) for s in status.streams],
+            "findings": findings,
+            "alarms": [finding.message for finding in findings if finding.severity == "alarm"],
+        }
+        return RigReport(
+            **(dict(status) | changes),
+            timecode=self._lock.status(now),
+            headsets=self._look.headsets,
+            disk=self._look.disk,
+            digest=self._digest,
+        )
+
+    def keep_watch(self) -> None:
+        """Store what changes with the session being recorded, though no dashboard is open."""
+        now, status = self._writer.clock.now(), self.health.status()
+        self._outages.look(status, now)
+        report = self._report(status, now)
+        seen = (report.recording and report.recording.id, {each.key for each in report.findings})
+        if report.recording and seen != self._noted:
+            self._writer.note(report.findings, self._outages.since_ns)
+        self._noted = seen
+
+    def running_timecode(self) -> wire.RunningTimecode | None:
+        return self._lock.running(self._writer.clock.now())
+
+    def movement(self, wearer: Role, span_ns: int) -> Movement:
+        watches = self._arriving(self.health.status())
+        placer = LivePlacer(self._rig, self._monitor)
+        return Headsets(self._rig, watches, placer).movement(wearer, span_ns)
+
+    def _arriving(self, status: RigStatus) -> list[StreamWatch]:
+        arriving = [s.id for s in status.streams if s.id and s.state in ("live", "not_stored")]
+        return [self._monitor.streams[stream_id] for stream_id in arriving]
+
+    def _look_at(self, status: RigStatus, now: Instant) -> _Look:
+        watches, placer = self._arriving(status), LivePlacer(self._rig, self._monitor)
+        watched_ids = {stream.id for stream in status.streams if self.health.is_watched(stream)}
+        watched = [watch for watch in watches if watch.stream.id in watched_ids]
+        if now.ns - self._timecode_hub_ns >= _TIMECODE_INTERVAL_NS:
+            self._lock.look(watches, placer, now)
+            self._timecode_hub_ns = now.ns
+        headsets = Headsets(self._rig, watches, placer)
+        look = _Look(now.ns, [f for watch in watched for f in self._signals.findings(watch)])
+        look.findings += self._losses.findings(watched, now.ns)
+        look.headsets = headsets.statuses(self._writer.ledger.calibrations)
+        look.findings += headsets.findings(look.headsets)
+        if now.ns - self._clocks.hub_ns >= _CLOCKS_INTERVAL_NS:
+            self._clocks = _Look(now.ns, clocks.findings(status, self._monitor, watches, placer))
+        look.disk = disk.measure(*self._disk, watches)
+        look.findings += self._clocks.findings
+        look.findings += disk.findings(look.disk, self._rig.checks.least_disk_minutes)
+        return look

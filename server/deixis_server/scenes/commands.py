@@ -1,0 +1,172 @@
+"""What an operator does to the scene: load a room, reset it, and move an object."""
+
+import asyncio
+from collections.abc import Mapping
+
+from deixis.clocks import Instant
+from deixis.errors import BadInputError, ConflictError, NotFoundError
+from deixis.orders import Load, Move, Order, Picture, Replay, Reset
+from deixis.scene import (
+    ROOM_KIND,
+    Arrangement,
+    ObjectDescription,
+    RoomDescription,
+)
+from deixis_server.recording.agent_commands import Simulators
+from deixis_server.recording.ingest.state import Ledger
+from deixis_server.recording.ingest.writer import Writer
+from deixis_server.scenes.graph import some
+from deixis_server.scenes.live_scene import Now, Stage
+from deixis_server.scenes.room_state import HUB_FILE, KINDS, Choice, Content, Staging
+from deixis_server.scenes.rooms.library import Library
+from deixis_server.storage.rooms import Staged
+
+# An agent's samples follow its reply by a tick.
+_SAMPLES_WITHIN_S, _POLL_S = 5, 0.05
+
+
+class Director:
+    """Used from the event loop alone."""
+
+    def __init__(
+        self, library: Library, stage: Stage, simulators: Simulators, writer: Writer
+    ) -> None:
+        self._library = library
+        self._stage = stage
+        self._simulators = simulators
+        self._writer = writer
+        self._loading: str | None = None
+        self._changing = asyncio.Lock()
+
+    def loadable(self) -> dict[str, tuple[str, ...]]:
+        """By agent. One that draws frames comes first, since participants see what it loads."""
+        drawing = self._stage.now.drawing
+        offers = self._simulators.able_to("load").items()
+        return dict(sorted(offers, key=lambda offer: offer[0] not in drawing))
+
+    async def load(self, name: str, source: str | None = None) -> None:
+        self._check_idle()
+        self._loading = name
+        try:
+            async with self._changing:
+                await self._stage.refresh()
+                choices = await asyncio.to_thread(self._library.choices, self.loadable())
+                await self._load(choices.meant_by(name), source)
+        finally:
+            self._loading = None
+
+    async def unload(self) -> None:
+        current, room = await self.current()
+        if current.source != HUB_FILE:
+            raise ConflictError(f"{room.name} is shown by {current.source}. Stop that agent.")
+        await self._hold(None)
+        await self._stage.refresh()
+
+    async def reset(self) -> None:
+        self._check_idle()
+        async with self._changing:
+            current, _ = await self.current()
+            if current.source == HUB_FILE:
+                await self._hold(Arrangement())
+            else:
+                await self._command(current.source, Reset())
+
+    async def move(self, called: str, pose: tuple[float, ...]) -> None:
+        """Given a position alone, it keeps its rotation."""
+        self._check_idle()
+        async with self._changing:
+            current, room = await self.current()
+            aliases = (await asyncio.to_thread(self._library.settings, room.name)).aliases
+            each = _resolve(called, room, aliases)
+            now = self._stage.now.moved.changes.get(each.name) or each.state()
+            order = Move(name=each.name, pose=(*pose, *now.pose[len(pose) :]))
+            if current.source == HUB_FILE:
+                moved = now.model_copy(update={"pose": order.pose, "rests_on": ()})
+                await self._hold(Arrangement(changes=current.changes | {each.name: moved}))
+            else:
+                await self._command(current.source, order)
+
+    async def replay(self, order: Replay) -> Picture:
+        able = [a for a, rooms in self._simulators.able_to("replay").items() if order.room in rooms]
+        if not able:
+            raise ConflictError(
+                f"No connected agent can replay {order.room}. Start `deixis agent thor` with a "
+                "build that has it, or use another renderer."
+            )
+        if (picture := (await self._simulators.command(able[0], order)).picture) is None:
+            raise ConflictError(f"{able[0]} answered without a picture. Upgrade it.")
+        return picture
+
+    async def current(self) -> tuple[Staging, RoomDescription]:
+        current = (await self._stage.refresh()).staging
+        if current.room is None:
+            raise NotFoundError(
+                "No room is loaded. Pick one in the dashboard, or POST /scene/load."
+            )
+        return current, current.room
+
+    def _check_idle(self) -> None:
+        if self._loading:
+            raise ConflictError(f"{self._loading} is still being loaded. Wait for it.")
+
+    async def _load(self, name: str, source: str | None) -> None:
+        origin = (await asyncio.to_thread(self._library.settings, name)).mocap_origin
+        for agent, rooms in self.loadable().items():
+            if name in rooms and source in (None, agent):
+                return await self._command(agent, Load(room=name, mocap_origin=origin))
+        filed = await asyncio.to_thread(self._library.as_loaded, name)
+        if filed is None or source not in (None, HUB_FILE):
+            raise NotFoundError(
+                f"{source or 'No simulator'} {'does not have' if source else 'or file has'} the "
+                f"room {name!r}. Start the Unity bridge or `deixis agent thor`, or add its file."
+            )
+        return await self._hold(filed, self._choice(HUB_FILE))
+
+    def _choice(self, source: str) -> Choice:
+        return Choice(source=source, over=tuple(sorted(self._stage.now.drawing - {source})))
+
+    async def _command(self, agent: str, order: Order) -> None:
+        """Returns when the scene shows it, so that a session begun next is sure to."""
+        awaited = RoomDescription if isinstance(order, Load) else Arrangement
+
+        def latest(now: Now) -> list[int]:
+            return [
+                t.time_ns for t in now.told if t.source == agent and isinstance(t.content, awaited)
+            ]
+
+        before = latest(self._stage.now)
+        await self._simulators.command(agent, order)
+        if isinstance(order, Load):
+            # A file's room would otherwise come back, unasked, when that agent stops.
+            await self._hold(self._choice(agent), None)
+        for _ in range(round(_SAMPLES_WITHIN_S / _POLL_S)):
+            if latest(await self._stage.refresh()) != before:
+                return
+            await asyncio.sleep(_POLL_S)
+        raise ConflictError(f"{agent} has obeyed, but its scene has not come. See the alarms.")
+
+    async def _hold(self, *contents: Content | None) -> None:
+        kinds: dict[type, str] = {model: kind for kind, model in KINDS.items()}
+
+        def stage(ledger: Ledger, at: Instant) -> None:
+            for each in contents:
+                text = each.model_dump_json(exclude_defaults=True) if each else ""
+                ledger.stage(Staged(at, kinds.get(type(each), ROOM_KIND), text))
+
+        await asyncio.to_thread(self._writer.perform, stage)
+
+
+def _resolve(
+    called: str, room: RoomDescription, aliases: Mapping[str, tuple[str, ...]]
+) -> ObjectDescription:
+    known = [each for each in room.objects if each.name == called] or [
+        each
+        for each in room.objects
+        if called.casefold() in map(str.casefold, aliases.get(each.name, ()))
+    ]
+    if len(known) > 1:
+        names = some(tuple(each.name for each in known))
+        raise BadInputError(f"{called!r} is an alias of {names}. Name one.")
+    if not known:
+        raise NotFoundError(f"{room.name} has no object {called!r}. GET /api/v1/scene lists them.")
+    return known[0]

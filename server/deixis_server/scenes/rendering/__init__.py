@@ -1,0 +1,1 @@
+"""Draws a view of a room from a camera."""

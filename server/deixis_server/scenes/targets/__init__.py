@@ -1,0 +1,1 @@
+"""Finds the objects that participants look at and point at."""

@@ -1,0 +1,51 @@
+"""An arm's and an index finger's ray, and whether either is held as if to point."""
+
+import numpy as np
+
+from deixis.streams import Array
+from deixis_server.scenes.targets.bodies import Arm
+
+# Of the arm's length, from shoulder to wrist: an elbow that is bent by less than about 65°.
+_LEAST_REACH = 0.84
+_LEAST_RAISED_DEG = 30
+# The sum of a finger's bends, beyond its knuckle.
+_STRAIGHT_DEG, _CURLED_BY_DEG = 30, 25
+
+
+def arm_rays(arm: Arm, joints: Array) -> tuple[Array, Array]:
+    """From the wrist, in line with the shoulder. Joints are shaped (n, joints, 3), with y up."""
+    shoulder, elbow, wrist = (joints[:, row] for row in (arm.shoulder, arm.elbow, arm.wrist))
+    rays = _through(shoulder, wrist)
+    reach_m, upper_m, lower_m = (
+        np.linalg.norm(b - a, axis=1)
+        for a, b in ((shoulder, wrist), (shoulder, elbow), (elbow, wrist))
+    )
+    return rays, (reach_m > _LEAST_REACH * (upper_m + lower_m)) & _is_raised(rays)
+
+
+def finger_rays(arm: Arm, joints: Array) -> tuple[Array, Array]:
+    """From its last joint, in line with its knuckle. It points if straighter than the others."""
+    rays = _through(joints[:, arm.forefinger[0]], joints[:, arm.forefinger[-1]])
+    bend_deg = _bend_deg(joints[:, arm.forefinger])
+    others_deg = [_bend_deg(joints[:, finger]) for finger in arm.others] or [bend_deg + np.inf]
+    alone = np.mean(others_deg, axis=0) > bend_deg + _CURLED_BY_DEG
+    return rays, (bend_deg < _STRAIGHT_DEG) & alone & _is_raised(rays)
+
+
+def _unit(vectors: Array) -> Array:
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return np.asarray(vectors / np.where(lengths > 1e-6, lengths, np.nan))
+
+
+def _through(behind: Array, origin: Array) -> Array:
+    return np.hstack([origin, _unit(origin - behind)])
+
+
+def _is_raised(rays: Array) -> Array:
+    return np.asarray(-rays[:, 4] < np.cos(np.radians(_LEAST_RAISED_DEG)))
+
+
+def _bend_deg(points: Array) -> Array:
+    bones = _unit(np.diff(points, axis=1))
+    cosines = np.sum(bones[:, :-1] * bones[:, 1:], axis=-1)
+    return np.asarray(np.degrees(np.arccos(cosines.clip(-1, 1))).sum(axis=1))

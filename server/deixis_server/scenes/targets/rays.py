@@ -1,0 +1,62 @@
+"""Some seconds of heads, bodies and rays in the room, for rules that do their own casting."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from deixis import geometry
+from deixis.clock_fit import Ints
+from deixis.errors import DeixisError
+from deixis.fields import Role
+from deixis.streams import Array
+from deixis_server.scenes.history import Act, History
+from deixis_server.scenes.rooms.assembly import Store
+from deixis_server.scenes.targets.participants import Cast, Stretch
+from deixis_server.scenes.targets.streams import Aimed, Derived, Targets, derived_streams
+
+
+class Motion:
+    """What has no place in the room is NaN or left out, and `notes` gathers why."""
+
+    def __init__(self, history: History, cast: Cast, store: Store, act: Act) -> None:
+        self._cast = cast
+        self._stretch = Stretch(history, cast, act)
+        self._targets = Targets(history, cast, store, act.start_ns, act.end_ns)
+        self.notes: dict[str, None] = {}
+
+    def rays(self, who: Role) -> list[tuple[Derived, Aimed]]:
+        """The active samples of each derived stream that has any."""
+        found = []
+        for derived in derived_streams(self._cast):
+            if derived.wearer == who:
+                with self._noting():
+                    aimed = self._targets.aim(derived, self._stretch)
+                    if aimed.active.any():
+                        found.append((derived, Aimed(*(each[aimed.active] for each in aimed))))
+        return found
+
+    def heads(self, who: Role, time_ns: Ints) -> Array:
+        """Poses between the eyes, which face their -z."""
+        with self._noting():
+            return self._stretch.heads(who, time_ns)
+        return np.full((len(time_ns), 7), np.nan)
+
+    def body(self, who: Role, time_ns: Ints, count: int) -> Array:
+        """So many ends of their limbs, shaped (times, count, 3). Fingers are left out."""
+        found = np.full((len(time_ns), count, 3), np.nan)
+        for person in (each for each in self._cast.people if each.who == who):
+            with self._noting():
+                rows = np.resize([limb.end for limb in person.figure.coarse_limbs], count)
+                joints = self._stretch.joints(person, time_ns)[:, rows]
+                origins = self._stretch.mocap(time_ns)[:, None]
+                placed = origins[..., :3] + geometry.turn(origins, joints)
+                found = np.where(np.isfinite(placed), placed, found)
+        return found
+
+    @contextmanager
+    def _noting(self) -> Iterator[None]:
+        try:
+            yield
+        except DeixisError as error:
+            self.notes[str(error)] = None

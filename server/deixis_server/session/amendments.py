@@ -1,0 +1,123 @@
+"""Checks an amendment against what was recorded, and turns it into corrections."""
+
+from collections.abc import Mapping
+from itertools import permutations
+from typing import Any
+
+from deixis.errors import BadInputError, ConflictError
+from deixis.fields import Role
+from deixis.rig import Rig
+from deixis.scene import ROOM_KIND
+from deixis_server.recording.control import Amendment, details_of
+from deixis_server.scenes.history import History
+from deixis_server.scenes.room_state import HUB_FILE, Choice, is_moves
+from deixis_server.scenes.rooms.library import Library
+from deixis_server.session.samples.corrections import Corrections, Speakers
+from deixis_server.session.samples.recording import Recording, Recordings
+from deixis_server.session.samples.wearers import wearers
+from deixis_server.session.sync.timeline import PlacedStaging
+from deixis_server.storage import transcripts
+from deixis_server.storage.rooms import CHOICE_KIND
+from deixis_server.storage.sessions import Session
+
+
+def corrections_for(
+    recordings: Recordings, library: Library, session: Session, amendment: Amendment
+) -> Corrections | None:
+    """None if it changes nothing but labels."""
+    made, worn = Corrections.of(session), amendment.wearers or amendment.speakers
+    if worn and session.state != "complete":
+        raise ConflictError(f"{session.name} is {session.state}. Say who wore what when complete.")
+    # The name that it has already can give it a scene too, if that room was never loaded.
+    is_settled = not session.stop or (amendment.room == session.room and made.staged)
+    room = None if is_settled else amendment.room
+    if not worn and room is None and amendment.seen.keys().isdisjoint({"wearers", "speakers"}):
+        amendment.check(details_of(session))
+        return None
+    recording = recordings.open(session.id)
+    amendment.check(details_of(session) | _worn(recording))
+    changes: dict[str, Any] = {
+        "wearers": made.wearers | _wearers(recording, amendment.wearers or {}),
+        "speakers": dict(made.speakers),
+    }
+    for stream_id, names in (amendment.speakers or {}).items():
+        now = recording.stream(stream_id).description.speakers
+        wanted = tuple(name or None for name in names)
+        if wanted != now:
+            _check_speakers(recording, stream_id, wanted)
+            changes["speakers"][stream_id] = (*made.speakers.get(stream_id, [now]), wanted)
+    if room is not None:
+        changes |= _room(recordings.open_as_recorded(session.id), library, room)
+        changes["room_changed"] = made.room_changed or bool(changes["staged"])
+    return made.model_copy(update=changes)
+
+
+def _worn(recording: Recording) -> dict[str, Any]:
+    streams = {each.id: each.description for each in recording.layout.streams}
+    return {
+        "wearers": {key: each.role for key, each in wearers(recording).items()},
+        "speakers": {key: [name or "" for name in each.speakers] for key, each in streams.items()},
+    }
+
+
+def _wearers(recording: Recording, wanted: Mapping[str, Role]) -> dict[str, Role]:
+    rig, changed = Rig.model_validate(recording.session.rig), {}
+    for stream_id, wearer in wanted.items():
+        description = recording.stream(stream_id).description
+        if description.kind == "audio":
+            raise BadInputError(f"{description.name} is audio. Give its channels as speakers.")
+        if rig.wearer(description) != wearer:
+            changed[description.name] = wearer
+    skeletons = [
+        s.description for s in recording.layout.streams if s.description.kind == "skeleton"
+    ]
+    had = {each.name: rig.wearer(each) for each in skeletons if rig.wearer(each)}
+    for name, other in permutations(had, 2):
+        if had[name] != had[other] == changed.get(name) and other not in changed:
+            raise BadInputError(f"{name} and {other} would both be {had[other]}'s. Give both.")
+    return changed
+
+
+def _check_speakers(recording: Recording, stream_id: str, wanted: Speakers) -> None:
+    description = recording.stream(stream_id).description
+    if description.kind != "audio":
+        raise BadInputError(f"{description.name} is not audio. Give it among the wearers.")
+    if len(wanted) != len(description.speakers):
+        raise BadInputError(
+            f"{description.name} has {len(description.speakers)} channels. Give a speaker for "
+            'each, and "" for one that nobody wore.'
+        )
+    with recording.database.read() as tx:
+        sources = {chunk.source for chunk in transcripts.of_session(tx, recording.session.id)}
+    for source in sources:
+        if source.stream_id == stream_id and not wanted[source.channel]:
+            raise ConflictError(
+                f"Channel {source.channel + 1} of {description.name} has a transcript, so it needs "
+                'a speaker. Call it "other" if no participant wore it.'
+            )
+
+
+def _room(recorded: Recording, library: Library, typed: str) -> dict[str, Any]:
+    """A room that was drawn for a participant is what they saw, whatever it should have been."""
+    choices = library.choices({})
+    name, layout = choices.meant_by(typed), recorded.layout
+    acts = History(recorded).acts(0, layout.duration_ns + 1)
+    had = list(dict.fromkeys(act.room.name for act in acts))
+    if name in had or not name:
+        return {"staged": (), "room_doubt": ""}
+    drawn = bool(had) and any(is_moves(s.description) and s.pieces for s in layout.streams)
+    if not drawn and (filed := library.as_loaded(name)):
+        told = {ROOM_KIND: filed, CHOICE_KIND: Choice(source=HUB_FILE)}
+        staged = [
+            PlacedStaging(
+                time_ns=-1, kind=kind, content=each.model_dump_json(exclude_defaults=True)
+            )
+            for kind, each in told.items()
+        ]
+        return {"staged": tuple(staged), "room_doubt": ""}
+    doubt = ""
+    # Any other text may be the lab's own word for the same room.
+    if had and any(each.name == name for each in choices.rooms):
+        why = "that is what was drawn" if drawn else f"add a file for {name}, and set it again"
+        doubt = f"The room is given as {name}, but views show {', '.join(had)}: {why}."
+    return {"staged": (), "room_doubt": doubt}

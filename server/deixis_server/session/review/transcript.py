@@ -1,0 +1,94 @@
+"""What was said, as the review page shows it: current text, word times and references only."""
+
+import re
+from collections.abc import Mapping
+from itertools import pairwise
+
+import numpy as np
+from pydantic import Field
+
+from deixis.fields import Frozen
+from deixis_server.annotation.references.labels import LabelState
+from deixis_server.annotation.references.models import Category
+from deixis_server.session.model import Session
+from deixis_server.session.references import TimedUtterance
+from deixis_server.session.transcript import Segment
+from deixis_server.storage import jobs
+from deixis_server.storage.transcripts import Kind
+
+
+class Mention(Frozen):
+    words: tuple[int, int] = Field(description="Of its turn's words, without the end")
+    phrase: str
+    category: Category
+    referents: list[str] = Field(description="Objects' names")
+    labels: list[str] = Field(description="What a person would call each")
+    state: LabelState
+
+
+class Turn(Frozen):
+    id: str
+    speaker: str
+    kind: Kind
+    corrected: bool
+    start: float
+    end: float
+    words: list[tuple[str, float, float]] = Field(description="With their start and end")
+    timed: bool = Field(description="False while its words only share its time by their lengths")
+    references: list[Mention]
+
+
+class Talk(Frozen):
+    state: jobs.State | None = Field(description="Of recognition; null until it is queued")
+    turns: list[Turn]
+
+
+def plain_name(name: str, aliases: Mapping[str, tuple[str, ...]]) -> str:
+    """As a scene's labels, but without the room: THOR's names are a kind and a hash."""
+    return next(iter(aliases.get(name, ())), re.sub(r"_[0-9a-f]{8}$", "", name))
+
+
+def word_span(text: str, start: int, end: int) -> tuple[int, int]:
+    """Which of `text.split()` those code points touch."""
+    return len(text[: start + 1].split()) - 1, len(text[:end].split())
+
+
+def talk(session: Session) -> Talk:
+    aliases = session.scene.library.settings(session.details.room).aliases
+    labelled = {each.id: each for each in session.references.utterances}
+    turns = [_turn(each, labelled.get(each.id), aliases) for each in session.transcript.segments]
+    return Talk(state=session.transcript.state, turns=turns)
+
+
+def _turn(
+    said: Segment, utterance: TimedUtterance | None, aliases: Mapping[str, tuple[str, ...]]
+) -> Turn:
+    words = said.text.split()
+    timed = len(said.words) == len(words)
+    times = [(each.start, each.end) for each in said.words] if timed else _spread(said)
+    # Until a worker has carried them over, a corrected text's references are those of another.
+    current = utterance.references if utterance and utterance.text == said.text else []
+    return Turn(
+        **said.model_dump(include={"id", "speaker", "kind", "corrected"}),
+        # Rounded as its words are, so that the first does not begin before it.
+        start=round(said.start, 3),
+        end=round(said.end, 3),
+        words=[(w, round(a, 3), round(b, 3)) for w, (a, b) in zip(words, times, strict=True)],
+        timed=timed,
+        references=[
+            Mention(
+                words=word_span(said.text, *each.span),
+                phrase=each.phrase,
+                category=each.category,
+                referents=[referent.name for referent in each.referents],
+                labels=[plain_name(referent.name, aliases) for referent in each.referents],
+                state=each.state,
+            )
+            for each in current
+        ],
+    )
+
+
+def _spread(said: Segment) -> list[tuple[float, float]]:
+    letters = np.cumsum([0, *map(len, said.text.split())])
+    return list(pairwise(np.interp(letters, [0, letters[-1]], [said.start, said.end]).tolist()))

@@ -1,0 +1,1 @@
+"""Reads a session's stored samples, with their times and corrections."""

@@ -1,0 +1,84 @@
+"""A session's audio, by microphone and by frame."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deixis.clocks import MILLISECOND_NS, SECOND_NS
+from deixis.streams import to_full_scale
+from deixis_server.session.samples.recording import Recording
+from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.storage import transcripts
+from deixis_server.storage.transcripts import Source
+
+_LARGEST_DRIFT_NS = 10 * MILLISECOND_NS
+
+
+class Stretch(NamedTuple):
+    """Audio without a break, and where it starts in the WAV file of the raw samples."""
+
+    run: str
+    first_frame: int
+    end_frame: int
+    wav_sample: int
+
+
+def audio_streams(recording: Recording) -> list[StreamLayout]:
+    return [stream for stream in recording.layout.streams if stream.description.kind == "audio"]
+
+
+def is_silence(stream: StreamLayout) -> bool:
+    """It only anchors a transcript that was imported without its audio."""
+    return stream.description.name.endswith("/silence")
+
+
+def rate_hz(stream: StreamLayout) -> int:
+    return max(1, round(stream.description.nominal_rate_hz or 1))
+
+
+def stretches(recording: Recording, stream: StreamLayout) -> list[Stretch]:
+    """In the WAV file each starts at its time, or as soon after as the one before allows."""
+    found: list[Stretch] = []
+    free_sample = 0
+    for piece in stream.pieces:
+        for first, end in piece.spans_within(0, recording.layout.duration_ns):
+            sample = max(free_sample, piece.map.at(first) * rate_hz(stream) // SECOND_NS)
+            if piece.map.at(first - 1) < 0:
+                sample = free_sample
+            found.append(Stretch(piece.run, first, end, sample))
+            free_sample = sample + end - first
+    return found
+
+
+def drifts(recording: Recording, stream: StreamLayout) -> bool:
+    """Whether the raw samples, played at their nominal rate, stray from the session's time."""
+    for run, first, end, wav_sample in stretches(recording, stream):
+        frames = np.linspace(first, end - 1, 64).astype(np.int64)
+        played_ns = (frames - first + wav_sample) * (SECOND_NS / rate_hz(stream))
+        if abs(played_ns - stream.piece_near(run, first).map(frames)).max() > _LARGEST_DRIFT_NS:
+            return True
+    return False
+
+
+def speakers(recording: Recording) -> list[str]:
+    """Those with a microphone, then any whom an imported transcript put on another's."""
+    named = [name for stream in audio_streams(recording) for name in stream.description.speakers]
+    with recording.database.read() as tx:
+        named += transcripts.imported_speakers(tx, recording.session.id)
+    return list(dict.fromkeys(name for name in named if name))
+
+
+def read_channel(
+    recording: Recording, source: Source, first: int, end: int
+) -> Iterator[NDArray[np.float32]]:
+    """Exactly the frames first <= n < end, in parts, with silence for any that are missing."""
+    position = first
+    for block in recording.read_frames(recording.stream(source.stream_id), source.run, first, end):
+        frames = block.per_sample["frame"]
+        part = np.zeros(int(frames[-1]) + 1 - position, np.float32)
+        part[frames - position] = to_full_scale(block.per_row["values"][:, source.channel])
+        position += len(part)
+        yield part
+    yield np.zeros(end - position, np.float32)

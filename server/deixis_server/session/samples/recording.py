@@ -1,0 +1,341 @@
+"""Reads a session's samples back, with their times, a few seconds at a time."""
+
+import json
+import logging
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate, groupby
+
+import numpy as np
+
+from deixis import codec
+from deixis.errors import NotFoundError
+from deixis.streams import Array, Samples, StreamDescription
+from deixis_server.session.samples import damage
+from deixis_server.session.samples.corrections import corrected
+from deixis_server.session.sync.clock_segments import Piece
+from deixis_server.session.sync.models import Damage
+from deixis_server.session.sync.timeline import Layout, StreamLayout, lay_out
+from deixis_server.storage import sessions, streams, timelines
+from deixis_server.storage.database import Database
+from deixis_server.storage.sessions import Session
+from deixis_server.storage.streams import Batch
+
+log = logging.getLogger(__name__)
+
+_DECODED_AT_ONCE_BYTES = 32 * 2**20
+_BEGINNING_NS = -(2**61)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive samples. `per_sample` has `time_ns`, `frame`, raw stamps and ragged `counts`."""
+
+    per_sample: dict[str, Array]
+    per_row: dict[str, Array]
+
+    def __len__(self) -> int:
+        return len(self.per_sample["time_ns"])
+
+
+@dataclass(frozen=True)
+class Recording:
+    database: Database
+    session: Session
+    layout: Layout
+
+    def stream(self, stream_id: str) -> StreamLayout:
+        for stream in self.layout.streams:
+            if stream.id == stream_id:
+                return stream
+        raise NotFoundError(
+            f"Session {self.session.id} has no stream {stream_id!r}. "
+            f"GET /api/v1/sessions/{self.session.id} lists the ids."
+        )
+
+    def count(self, stream: StreamLayout) -> int:
+        # A piece's own counts include the samples that damage has since taken.
+        if stream.description.timing == "uneven" and not _damaged_ns(stream):
+            return sum(
+                self._count_before(stream, piece, self.layout.duration_ns)
+                - self._count_before(stream, piece, 0)
+                for piece in stream.pieces
+            )
+        if not stream.description.regular:
+            return sum(map(len, self.read(stream)))
+        spans = [s for p in stream.pieces for s in p.spans_within(0, self.layout.duration_ns)]
+        return sum(end - first for first, end in spans)
+
+    def read(
+        self, stream: StreamLayout, start_ns: int = 0, end_ns: int | None = None
+    ) -> Iterator[Block]:
+        """Samples with start <= t < end, within the session.
+
+        A state stream opens with the sample that was in force at `start_ns`, dated `start_ns`.
+        """
+        duration_ns = self.layout.duration_ns
+        start_ns, end_ns = (
+            max(start_ns, 0),
+            min(duration_ns if end_ns is None else end_ns, duration_ns),
+        )
+        if start_ns >= end_ns:
+            return
+        if stream.description.timing == "state":
+            yield from self._state_at(stream, start_ns)
+        yield from self.read_around(stream, start_ns, end_ns)
+
+    def read_frames(self, stream: StreamLayout, run: str, first: int, end: int) -> Iterator[Block]:
+        """The frames of a regular stream that one run of its agent numbered first <= n < end."""
+        for piece in stream.pieces:
+            if piece.run == run and first < piece.spans[-1][1] and piece.spans[0][0] < end:
+                yield from self._read_piece(stream, piece, first, end)
+
+    def read_around(self, stream: StreamLayout, start_ns: int, end_ns: int) -> Iterator[Block]:
+        """As `read`, but into the session's margins too, for what needs a sample's neighbours."""
+        for piece in stream.pieces:
+            if spans := piece.spans_within(start_ns, end_ns):
+                yield from self._read_piece(stream, piece, spans[0][0], spans[-1][1])
+
+    def _count_before(self, stream: StreamLayout, piece: Piece, at_ns: int) -> int:
+        # A piece that was cut, where two runs captured at once, keeps the bookmarks of the whole.
+        high = min(max(piece.map.first_reaching(at_ns), piece.spans[0][0]), piece.spans[-1][1])
+        marks = zip(piece.bookmarks, piece.uneven.counted if piece.uneven else (), strict=True)
+        for (low, sequence), counted in reversed(list(marks)):
+            if low < high:
+                blocks = self._read_piece(stream, piece, low, high, first_sequence=sequence)
+                return counted + sum(map(len, blocks))
+        return 0
+
+    def _state_at(self, stream: StreamLayout, at_ns: int) -> Iterator[Block]:
+        for piece in reversed(stream.pieces):
+            if piece.map.at(piece.spans[0][0]) < at_ns:
+                high = piece.map.first_reaching(at_ns)
+                checked = self.check(stream, piece.run, [piece.sequences(_BEGINNING_NS, high)])
+                # The sample before a damaged one was no longer in force.
+                if any(start_ns <= at_ns < end_ns for start_ns, end_ns in _damaged_ns(checked)):
+                    return
+                for block in list(self._read_piece(stream, piece, _BEGINNING_NS, high))[-1:]:
+                    latest = select_samples(block, np.arange(len(block)) == len(block) - 1)
+                    latest.per_sample["time_ns"][:] = at_ns
+                    yield latest
+                    return
+
+    def _read_piece(
+        self, stream: StreamLayout, piece: Piece, low: int, high: int, first_sequence: int = 0
+    ) -> Iterator[Block]:
+        """`low` and `high` are inputs of the piece's map."""
+        description = stream.description
+        sequences = piece.sequences(low, high)
+        sequences = range(max(sequences.start, first_sequence), sequences.stop)
+        for batches in self._sound_batches(stream, piece, sequences, low, high):
+            sizes = accumulate(info.unpacked_bytes(description) for info, _ in batches)
+            numbered = zip((size // _DECODED_AT_ONCE_BYTES for size in sizes), batches, strict=True)
+            for _, some in groupby(numbered, lambda each: each[0]):
+                decoded = _decode(description, [batch for _, batch in some])
+                block = _join(decoded, stamped=description.timing != "samples")
+                position = block.per_sample[piece.by]
+                block.per_sample["time_ns"] = piece.map(position)
+                if len(block := select_samples(block, (low <= position) & (position < high))):
+                    yield block
+
+    def _sound_batches(
+        self, stream: StreamLayout, piece: Piece, sequences: range, low: int, high: int
+    ) -> Iterator[list[Batch]]:
+        """Those with samples. One that is damaged or gone becomes a gap of the stored layout."""
+        frames = range(low, high) if stream.description.regular else None
+        next_sequence, next_frame = sequences.start, low
+
+        def passed_over(sequence: int, frame: int) -> list[range]:
+            # Of a regular stream, only the batches that hold the wanted frames are read.
+            is_due = (max(a, next_frame) < min(b, frame) for a, b in piece.spans)
+            is_missed = sequence > next_sequence and (frames is None or any(is_due))
+            return [range(next_sequence, sequence)] * is_missed
+
+        for batches in damage.read_sound(self.database, stream.id, piece.run, sequences, frames):
+            missed = []
+            for info in (i for i, _ in batches if i.sample_count or frames is None):
+                missed += passed_over(info.sequence, info.first_frame)
+                next_sequence, next_frame = info.sequence + 1, info.last_frame + 1
+            self.check(stream, piece.run, missed)
+            yield [batch for batch in batches if batch.info.sample_count]
+        self.check(stream, piece.run, passed_over(sequences.stop, high))
+
+    def check(self, stream: StreamLayout, run: str, sequences: list[range]) -> StreamLayout:
+        """Read these batches against their checksums, and give the stream with any new gaps.
+
+        A complete session has those gaps too, from when it is next opened.
+        """
+        found = [d for each in sequences for d in damage.find(self.database, stream.id, run, each)]
+        if (layout := damage.with_damage(self.database, self.layout, found)) is self.layout:
+            return stream
+        if self.session.state == "complete":
+            damage.note(self.database, self.session.id, found)
+        return next(each for each in layout.streams if each.id == stream.id)
+
+
+def _damaged_ns(stream: StreamLayout) -> list[tuple[int, int]]:
+    return [(gap.start_ns, gap.end_ns) for gap in stream.gaps if gap.cause == "damaged"]
+
+
+def empty_block(stream: StreamLayout) -> Block:
+    """Has the names, types and shapes of the stream's blocks."""
+    description = stream.description
+    nothing = codec.decode(description, b"", "raw", 0, 0)
+    return _join([nothing], stamped=description.timing != "samples")
+
+
+def concatenate(stream: StreamLayout, blocks: Iterable[Block]) -> Block:
+    parts = list(blocks) or [empty_block(stream)]
+
+    def joined(arrays: list[dict[str, Array]]) -> dict[str, Array]:
+        return {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
+
+    return Block(joined([p.per_sample for p in parts]), joined([p.per_row for p in parts]))
+
+
+def _decode(description: StreamDescription, batches: list[Batch]) -> list[Samples]:
+    alike = defaultdict(list)
+    for number, (info, _) in enumerate(batches):
+        alike[info.encoding, info.sample_count, info.row_count].append(number)
+    decoded: dict[int, Samples] = {}
+    for form, numbers in alike.items():
+        payloads = [batches[number].payload for number in numbers]
+        decoded |= zip(numbers, codec.decode_alike(description, payloads, *form), strict=True)
+    return [decoded[number] for number in range(len(batches))]
+
+
+def _join(parts: list[Samples], stamped: bool) -> Block:
+    frames = np.concatenate([part.frames for part in parts])
+    per_sample: dict[str, Array] = {"time_ns": np.zeros_like(frames), "frame": frames}
+    if stamped:
+        stamps = np.concatenate([part.stamps for part in parts])
+        per_sample |= {"host_ns": stamps[:, 1], "device_ns": stamps[:, 2]}
+    if counts := [part.counts for part in parts if part.counts is not None]:
+        per_sample["counts"] = np.concatenate(counts)
+    per_row = {name: np.concatenate([p.arrays[name] for p in parts]) for name in parts[0].arrays}
+    return Block(per_sample, per_row)
+
+
+def select_samples(block: Block, wanted: Array) -> Block:
+    if wanted.all():
+        return block
+    counts = block.per_sample.get("counts")
+    rows = wanted if counts is None else np.repeat(wanted, counts)
+    return Block(
+        {name: array[wanted] for name, array in block.per_sample.items()},
+        {name: array[rows] for name, array in block.per_row.items()},
+    )
+
+
+class Recordings:
+    """Opens sessions. A complete one is laid out once, and again only if data comes late."""
+
+    def __init__(
+        self,
+        database: Database,
+        elsewhere: Callable[[Database, Session], Layout | None] = lambda *_: None,
+    ) -> None:
+        """`elsewhere` is offered each session that has to be laid out."""
+        self._database = database
+        self._elsewhere = elsewhere
+        self._settled_layout = lru_cache(maxsize=8)(self._load_layout)
+        self._laying_out = threading.Lock()
+        self._preparing = threading.Lock()
+
+    def open(self, session_id: str) -> Recording:
+        recorded = self.open_as_recorded(session_id)
+        return Recording(self._database, *corrected(recorded.session, recorded.layout))
+
+    def open_checked(self, session_id: str, stream_id: str | None = None) -> Recording:
+        """For a file whose parts must agree: all damage, or one stream's, is found beforehand."""
+        recorded, database = self.open_as_recorded(session_id), self._database
+        found = [
+            each
+            for stream in recorded.layout.streams
+            if stream_id in (None, stream.id)
+            for piece in stream.pieces
+            for each in damage.find(database, stream.id, piece.run, piece.all_sequences)
+        ]
+        layout = damage.with_damage(database, recorded.layout, found)
+        if layout is not recorded.layout and recorded.session.state == "complete":
+            damage.note(database, session_id, found)
+            recorded = self.open_as_recorded(session_id)
+            layout = damage.with_damage(database, recorded.layout, found)
+        return Recording(database, *corrected(recorded.session, layout))
+
+    def open_as_recorded(self, session_id: str) -> Recording:
+        with self._database.read() as tx:
+            session = sessions.get(tx, session_id)
+        if session.state != "complete":
+            return Recording(self._database, session, self._lay_out(session))
+        layout = self._settled_layout(session.id, session.revision)
+        if self._is_outdated(layout):
+            with self._database.write() as tx:
+                timelines.renew(tx, session.id, session.revision)
+                session = sessions.get(tx, session_id)
+            layout = self._settled_layout(session.id, session.revision)
+        return Recording(self._database, session, layout)
+
+    def _is_outdated(self, layout: Layout) -> bool:
+        """Whether a gap has closed, or got another cause, though no sample has come."""
+        if layout.lost_agents:
+            with self._database.read() as tx:
+                now = {name: agent.epoch for name, agent in streams.load_agents(tx).items()}
+            if any(now.get(name, epoch) != epoch for name, epoch in layout.lost_agents.items()):
+                return True
+        return any(damage.is_mended(self._database, each) for each in layout.damage)
+
+    def prepare(self, session_ids: list[str]) -> None:
+        """Lay sessions out in the background, unless that is already going on.
+
+        An hour takes some seconds, for which a list of sessions must not wait.
+        """
+
+        def work() -> None:
+            for session_id in session_ids:
+                try:
+                    self.open(session_id)
+                except Exception:  # Opening it by its own route tells the user the same.
+                    log.exception("Could not lay out session %s.", session_id)
+            self._preparing.release()
+
+        if session_ids and self._preparing.acquire(blocking=False):
+            threading.Thread(target=work, name="layouts", daemon=True).start()
+
+    def _load_layout(self, session_id: str, _revision: int) -> Layout:
+        if layout := self._stored_layout(session_id):
+            return layout
+        with self._laying_out:
+            if layout := self._stored_layout(session_id):  # Another caller was first.
+                return layout
+            database = self._database
+            with database.read() as tx:
+                session, (outdated, _) = (
+                    sessions.get(tx, session_id),
+                    timelines.load(tx, session_id),
+                )
+            # A layout reads headers alone, so it would forget the payloads that are damaged.
+            known = [Damage(**each) for each in json.loads(outdated or "{}").get("damage", ())]
+            found = (
+                d for k in known for d in damage.find(database, k.stream_id, k.run, k.sequences)
+            )
+            layout = damage.with_damage(database, self._lay_out(session), found)
+            with database.write() as tx:
+                timelines.save(
+                    tx, session.id, session.revision, layout.summary(), layout.model_dump_json()
+                )
+            return layout
+
+    def _lay_out(self, session: Session) -> Layout:
+        if layout := self._elsewhere(self._database, session):
+            return layout
+        with self._database.read() as tx:
+            return lay_out(tx, session)
+
+    def _stored_layout(self, session_id: str) -> Layout | None:
+        with self._database.read() as tx:
+            stored, is_current = timelines.load(tx, session_id)
+        return Layout.model_validate_json(stored) if stored and is_current else None

@@ -1,0 +1,52 @@
+"""Whose each stream is, after every correction."""
+
+from typing import NamedTuple, get_args
+
+from deixis.fields import Role
+from deixis.rig import Rig
+from deixis_server.session.samples.recording import Recording
+from deixis_server.session.sync.timeline import StreamLayout
+
+
+class Wearer(NamedTuple):
+    """`stream` is the name for exports: `skeleton/main` is renamed if somebody else wore it."""
+
+    role: Role | None
+    pseudonym: str | None
+    stream: str
+
+
+def model_of(name: str, kind: str) -> str:
+    """What Motive calls a stream's skeleton or body, which may itself hold a slash."""
+    return name.partition(f"{kind}/")[2] or name
+
+
+def _owner(stream: StreamLayout) -> tuple[str, str]:
+    return stream.agent, model_of(stream.description.name, stream.description.kind)
+
+
+def wearers(recording: Recording) -> dict[str, Wearer]:
+    """By the stream's id. A skeleton's markers have the skeleton's wearer."""
+    layout, rig = recording.layout, Rig.model_validate(recording.session.rig)
+    calibrated = {each.head: each.wearer for each in layout.calibrations}
+    pseudonyms: dict[str | None, str] = {
+        p.role: p.pseudonym for p in recording.session.participants
+    }
+    roles = {*get_args(Role), *pseudonyms}
+    told = {
+        each.id: rig.wearer(each.description) or calibrated.get(each.description.name)
+        for each in layout.streams
+    }
+    bodies = {
+        _owner(each): told[each.id]
+        for each in layout.streams
+        if each.description.kind == "skeleton"
+    }
+    found = {}
+    for each in layout.streams:
+        body = bodies.get(_owner(each))
+        role = told[each.id] or body
+        parts = each.description.name.split("/")
+        name = "/".join(role if role and p.lower() in roles - {role} else p for p in parts)
+        found[each.id] = Wearer(role, pseudonyms.get(role), name)
+    return found

@@ -1,0 +1,1 @@
+"""Gives every sample its session time and error bound, and finds the gaps."""

@@ -1,0 +1,113 @@
+"""What a layout consists of."""
+
+from collections.abc import Iterable
+from functools import reduce
+
+from pydantic import Field
+
+from deixis.clocks import MILLISECOND_NS
+from deixis.fields import Frozen
+from deixis.streams import StreamDescription
+from deixis_server.session.sync.clock_segments import Piece
+from deixis_server.session.sync.gaps import Gap
+from deixis_server.session.sync.timecode_sync import Timecodes
+from deixis_server.storage.calibrations import SessionCalibration
+from deixis_server.storage.findings import Finding
+from deixis_server.storage.timelines import LayoutSummary
+
+
+class StreamLayout(Frozen):
+    id: str
+    agent: str
+    description: StreamDescription
+    pieces: tuple[Piece, ...]
+    gaps: tuple[Gap, ...]
+    clock_breaks_ns: tuple[int, ...] = ()
+    # Its rate and drift as another hub found them, where a zip gave those without the fits.
+    measured: tuple[float | None, float | None] | None = None
+
+    def piece_near(self, run: str, frame: int) -> Piece:
+        """The piece that holds an audio frame, or lies nearest to it."""
+        return min(
+            (piece for piece in self.pieces if piece.run == run),
+            key=lambda piece: max(piece.spans[0][0] - frame, frame + 1 - piece.spans[-1][1]),
+        )
+
+
+def shared_gaps(streams: Iterable[StreamLayout]) -> list[Gap]:
+    """Where none of them has samples."""
+    return reduce(_shared, (list(stream.gaps) for stream in streams))
+
+
+def _shared(ones: list[Gap], others: list[Gap]) -> list[Gap]:
+    shared = []
+    for one in ones:
+        for other in others:
+            earlier, later = sorted((one, other), key=lambda gap: (gap.start_ns, -gap.end_ns))
+            # Where one stream takes over from another, their fits differ a little.
+            if earlier.end_ns >= later.end_ns or earlier.end_ns - later.start_ns > MILLISECOND_NS:
+                shared.append(later.model_copy(update={"end_ns": min(one.end_ns, other.end_ns)}))
+    return shared
+
+
+class PlacedMarker(Frozen):
+    time_ns: int
+    label: str
+
+
+class PlacedFinding(Finding):
+    start_ns: int
+    end_ns: int | None = Field(description="Null if it lasted to the end")
+    preflight: bool = Field(description="It stood when Record was pressed")
+
+
+class PlacedStaging(Frozen):
+    """What the hub itself told of a room. Its time is below zero if that was before Start."""
+
+    time_ns: int
+    kind: str
+    content: str
+
+
+class Damage(Frozen):
+    """Consecutive batches that were stored, and can no longer be read."""
+
+    stream_id: str
+    run: str
+    first_sequence: int
+    last_sequence: int
+
+    @property
+    def sequences(self) -> range:
+        return range(self.first_sequence, self.last_sequence + 1)
+
+
+class Layout(Frozen):
+    """While a session records, `duration_ns` reaches as far as its stored batches."""
+
+    duration_ns: int
+    joined_by_wall_time: bool
+    markers: tuple[PlacedMarker, ...]
+    streams: tuple[StreamLayout, ...]
+    timecodes: Timecodes = Timecodes()
+    calibrations: tuple[SessionCalibration, ...] = ()
+    findings: tuple[PlacedFinding, ...] = ()
+    staged: tuple[PlacedStaging, ...] = ()
+    missing: tuple[str, ...] = Field(default=(), description="Required streams that have nothing")
+    # The layout is made again when one of these changes.
+    damage: tuple[Damage, ...] = ()
+    lost_agents: dict[str, str] = Field(default={}, description="The epoch each was last seen in")
+
+    def holes(self, stream: StreamLayout) -> list[Gap]:
+        """Its gaps, apart from where it went on under the same name with a changed description."""
+        name = stream.description.name
+        return shared_gaps(each for each in self.streams if each.description.name == name)
+
+    def summary(self) -> LayoutSummary:
+        """Gaps that overlap count as one: an agent's outage is one event, whatever its streams."""
+        count, end_ns = 0, -1
+        holes = (gap for stream in self.streams for gap in self.holes(stream))
+        for gap in sorted(holes, key=lambda gap: gap.start_ns):
+            count += gap.start_ns > end_ns
+            end_ns = max(end_ns, gap.end_ns)
+        return LayoutSummary(self.duration_ns, count, self.missing)
