@@ -12,7 +12,7 @@ MARKED_BY_FIXTURES = {
     "model": {"aligner", "transcriber"},
 }
 # All files of these share a fixture that takes seconds to make.
-SHARING_FOLDERS = ("tests/releases/", "tests/unity/")
+SHARING_FOLDERS = ("tests/server/datasets/releases/", "tests/unity/")
 
 
 def long(*values, **options):

@@ -14,7 +14,7 @@ _POLL_S = 0.1
 _REOPEN_S = 0.25
 
 
-class Chunk(NamedTuple):
+class SerialData(NamedTuple):
     """`data` is empty when nothing came. `fresh` marks the first chunk after an opening."""
 
     data: bytes
@@ -34,7 +34,7 @@ class SerialPort:
         self._usb_identity: tuple[object, ...] | None = None
         self._listener: serial.Serial | None = None
 
-    def read(self) -> Iterator[Chunk]:
+    def read(self) -> Iterator[SerialData]:
         """Until the agent stops."""
         collector = self._collector
         heard_ns = collector.clock.counter_ns()
@@ -46,7 +46,7 @@ class SerialPort:
                     while not collector.stopping.is_set():
                         data = port.read(1)
                         heard_ns = collector.clock.counter_ns()
-                        yield Chunk(data + port.read(port.in_waiting), heard_ns, fresh)
+                        yield SerialData(data + port.read(port.in_waiting), heard_ns, fresh)
                         fresh = False
             except (OSError, ValueError) as error:
                 self._listener = None

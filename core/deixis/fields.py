@@ -53,8 +53,13 @@ def _stop_at_first_error(schema: Any) -> None:
         _stop_at_first_error(part)
 
 
+def stored_as(name: str) -> Any:
+    """For a field of a `Frozen` that has another name in stored files."""
+    return Field(alias=name)
+
+
 class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True)
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:

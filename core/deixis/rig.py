@@ -12,8 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from deixis.clocks import MILLISECOND_NS
 from deixis.errors import BadInputError, describe_invalid
-from deixis.fields import AgentName, Label, Name
-from deixis.fields import Role as Role
+from deixis.fields import AgentName, Label, Name, Role
 from deixis.streams import StreamDescription
 
 AgentType = Literal["natnet", "audio", "mtc", "headset", "gloves", "opengloves", "thor"]

@@ -15,7 +15,7 @@ from deixis.clocks import HostClock
 from deixis.errors import UnavailableError
 from deixis_agents.natnet.device import NatNet
 from deixis_agents.natnet.models import BodyModel
-from deixis_agents.natnet.packets import Message, pack
+from deixis_agents.natnet.packets import MessageId, pack
 from deixis_agents.runtime.collector import Collector
 from deixis_agents.simulators.motive import SimulatedMotive
 from deixis_agents.simulators.natnet_packets import models_packet
@@ -148,7 +148,7 @@ def test_a_change_of_models_begins_new_streams_and_loses_no_frame():
 def test_unreadable_definitions_are_reported_and_frames_keep_flowing():
     class Mislabelled(SimulatedMotive):
         def answer(self, message, payload):
-            if message == Message.REQUEST_MODELS:
+            if message == MessageId.REQUEST_MODELS:
                 return models_packet(NoiseStage().all_models, (4, 2))
             return super().answer(message, payload)
 
@@ -164,7 +164,7 @@ def test_an_agent_that_is_stopped_at_once_still_names_its_frames():
         first = None
 
         def answer(self, message, payload):
-            if message == Message.REQUEST_MODELS:
+            if message == MessageId.REQUEST_MODELS:
                 self.first = self.first or self.next_number
                 if self.next_number < self.first + 3:
                     return None
@@ -201,7 +201,7 @@ def test_malformed_packets_are_counted_and_capture_goes_on():
         (packet,) = packets_of(step)
         spoilt = {
             0: [packet[:100]],
-            1: [pack(Message.FRAME, packet[4:8] + struct.pack("<i", -(10**9)) + packet[12:])],
+            1: [pack(MessageId.FRAME, packet[4:8] + struct.pack("<i", -(10**9)) + packet[12:])],
             2: [b"", b"\7", packet],
         }
         return spoilt.get(step, [packet])

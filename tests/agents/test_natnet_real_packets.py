@@ -13,7 +13,13 @@ from deixis.clocks import HostClock
 from deixis_agents.natnet import packets
 from deixis_agents.natnet.frames import decode_frame
 from deixis_agents.natnet.models import decode_models
-from deixis_agents.natnet.packets import Identity, MalformedPacketError, Message, Reader, ServerInfo
+from deixis_agents.natnet.packets import (
+    Identity,
+    MalformedPacketError,
+    MessageId,
+    PacketReader,
+    ServerInfo,
+)
 from deixis_agents.natnet.recorder import Recorder
 from deixis_agents.runtime.collector import Collector
 from deixis_agents.simulators.natnet_packets import frame_packet, models_packet
@@ -39,7 +45,7 @@ def payload(name, message, folder="python_natnet"):
     ],
 )
 def test_greetings(name, message, version):
-    identity = Identity.read(Reader(payload(name, message)))
+    identity = Identity.read(PacketReader(payload(name, message)))
     assert identity == Identity("NatNetLib", (*version, 0, 0), version)
 
 
@@ -56,11 +62,11 @@ def test_server_info_of_motive_2_1():
 
 
 def test_echo_and_requests():
-    assert payload("echorequest_packet_v3", Message.ECHO) == struct.pack("<Q", 278554190)
-    reply = payload("echoresponse_packet_v3", Message.ECHO_REPLY)
+    assert payload("echorequest_packet_v3", MessageId.ECHO) == struct.pack("<Q", 278554190)
+    reply = payload("echoresponse_packet_v3", MessageId.ECHO_REPLY)
     assert packets.decode_echo_reply(reply) == (278554190, 1416498545924)
     for name in ("requestmodeldef_packet_v2", "requestmodeldef_packet_v3"):
-        assert payload(name, Message.REQUEST_MODELS) == b""
+        assert payload(name, MessageId.REQUEST_MODELS) == b""
 
 
 def test_frame_2_10():
@@ -155,8 +161,8 @@ def test_a_whole_connection():
     stamps = [packets.decode_echo_reply(each)[0] for each in by_id[13]]
     assert stamps == [struct.unpack("<Q", each)[0] for each in by_id[12]]
     assert len(stamps) == 9
-    assert struct.pack("<f", 120) in by_id[Message.RESPONSE]
-    assert len(by_id[Message.NOT_UNDERSTOOD]) == 1
+    assert struct.pack("<f", 120) in by_id[MessageId.RESPONSE]
+    assert len(by_id[MessageId.NOT_UNDERSTOOD]) == 1
     assert decode_models(by_id[5][0], (3, 0)).rigid_bodies[0].name == "RaceQuad"
 
 

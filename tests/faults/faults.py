@@ -13,7 +13,7 @@ import psycopg
 from websockets.sync.client import connect
 
 from deixis.wire import Tick
-from deixis_agents.runtime.segments import Segment
+from deixis_agents.runtime.segments import SpoolSegment
 from deixis_server.api.queues import AT_ONCE_PER_ROUTE
 from tests.faults.laptop import true_ns
 from tests.support.processes import free_port, until
@@ -252,7 +252,7 @@ def tear_spool(lab, agent="natnet"):
         return [
             (path, message, header)
             for path in sorted(machine.from_outside.glob("*/*.ticks"))
-            for message in Segment(path, new=False).messages()
+            for message in SpoolSegment(path, new=False).messages()
             if (header := Tick.from_bytes(message).header).host_ns + machine.slept_ns > cut_ns
         ]
 

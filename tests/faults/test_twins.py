@@ -78,13 +78,15 @@ def test_what_a_twin_gave_a_complete_session_stays_when_the_first_delivers(take)
     twin = bench.add_agent(offset_s=3)
     bench.run(3)
     (shown,) = [
-        p for p in bench.finish(session).layout.streams[0].pieces if p.run == twin.collector.run
+        p
+        for p in bench.finish(session).timeline.streams[0].clock_segments
+        if p.run == twin.collector.run
     ]
     twin.kill()
     first.reachable = True
     bench.run(3)
-    pieces = bench.open(session).layout.streams[0].pieces
-    assert [p.spans for p in pieces if p.run == shown.run] == [shown.spans]
+    segments = bench.open(session).timeline.streams[0].clock_segments
+    assert [p.spans for p in segments if p.run == shown.run] == [shown.spans]
     assert bench.values(session) == list(range(400, 900))
 
 

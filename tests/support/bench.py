@@ -12,7 +12,7 @@ from deixis.rig import Rig
 from deixis.streams import StreamDescription
 from deixis_agents.runtime.collector import Collector
 from deixis_server.recording.control import Amendment, NewSession
-from deixis_server.recording.ingest.receiver import Reception
+from deixis_server.recording.ingest.receiver import Receiver
 from deixis_server.recording.ingest.writer import Writer
 from deixis_server.recording.live.health import Health
 from deixis_server.recording.live.monitor import Monitor
@@ -132,7 +132,7 @@ class BenchAgent:
 
     def disconnect(self):
         if self.link and self._bench.writer:
-            self._bench.reception.dismiss(self.link)
+            self._bench.receiver.dismiss(self.link)
         self.link = None
 
     def step(self, since_ns, until_ns, closing=False):
@@ -144,24 +144,24 @@ class BenchAgent:
             return
         if self.link is None:
             hello = wire.Hello(protocol=1, agent=self.name, run=self.collector.run)
-            self.link = self._bench.reception.admit(hello.model_dump_json(), self._acknowledge)
+            self.link = self._bench.receiver.admit(hello.model_dump_json(), self._acknowledge)
             for entry in self.backlog:
                 entry[1] = False
             self._probe()
         elif until_ns % (2 * SECOND_NS) == 0:
             self._probe()
         if self._problems != (problems := self.collector.problems()):
-            self._bench.reception.receive(
+            self._bench.receiver.receive(
                 self.link, wire.Status(problems=problems).model_dump_json()
             )
             self._problems = problems
         for entry in self.backlog:
             if not entry[1]:
-                self._bench.reception.receive(self.link, entry[0].to_bytes())
+                self._bench.receiver.receive(self.link, entry[0].to_bytes())
                 entry[1] = True
 
     def _probe(self):
-        pong = self._bench.reception.receive(self.link, wire.Ping().model_dump_json())
+        pong = self._bench.receiver.receive(self.link, wire.Ping().model_dump_json())
         epoch, now_ns = self.collector.clock.now()
         out_ns, back_ns = self._bench.best_trip_ns()
         out_ns += self.probe_delay_ns
@@ -170,7 +170,7 @@ class BenchAgent:
         hub = Instant(pong.hub_epoch, pong.hub_ns)
         probe = Probe.from_round_trip(Instant(epoch, now_ns - out_ns), hub, now_ns + back_ns)
         report = wire.ClockReport(probe=probe, wall_offset_ns=self.collector.clock.wall_offset_ns())
-        self._bench.reception.receive(self.link, report.model_dump_json())
+        self._bench.receiver.receive(self.link, report.model_dump_json())
 
     def _acknowledge(self, ack):
         self.acks.append(ack)
@@ -196,7 +196,7 @@ class Bench:
     def start_hub(self):
         self.writer = Writer(self.database, self.hub_machine.new_clock())
         monitor = Monitor()
-        self.reception = Reception(self.rig, self.writer, monitor)
+        self.receiver = Receiver(self.rig, self.writer, monitor)
         self.health = Health(self.rig, self.writer, monitor)
         self.preflight = Preflight(self.rig, self.writer, monitor, Path(tempfile.gettempdir()))
 
@@ -236,24 +236,24 @@ class Bench:
         request = NewSession(name=name, **details)
         found = self.preflight.report().findings if self.watching else ()
         return self.submit(
-            lambda ledger, at: ledger.start(request.begin(self.rig, at, UNIX_NS), found)
+            lambda ingest, at: ingest.start(request.begin(self.rig, at, UNIX_NS), found)
         )
 
     def start(self, name="take", **details):
         return self.submit_start(name, **details).result(0).id
 
     def stop(self, session_id):
-        return self.submit(lambda ledger, at: ledger.stop(session_id, at)).result(0)
+        return self.submit(lambda ingest, at: ingest.stop(session_id, at)).result(0)
 
     def close(self, session_id):
-        return self.submit(lambda ledger, _at: ledger.close(session_id)).result(0)
+        return self.submit(lambda ingest, _at: ingest.close(session_id)).result(0)
 
     def amend(self, session_id, **changes):
         """As the route does."""
         amendment, recordings = Amendment(**changes), Recordings(self.database)
         session = recordings.open_as_recorded(session_id).session
         made = corrections_for(recordings, Library(self.database), session, amendment)
-        return self.submit(lambda ledger, _at: amendment.apply(ledger, session_id, made)).result(0)
+        return self.submit(lambda ingest, _at: amendment.apply(ingest, session_id, made)).result(0)
 
     def finish(self, session_id):
         self.stop(session_id)
@@ -268,7 +268,7 @@ class Bench:
 
     def read(self, session_id, name="a/counter", *window):
         recording = self.open(session_id)
-        (stream,) = [s for s in recording.layout.streams if s.description.name == name]
+        (stream,) = [s for s in recording.timeline.streams if s.description.name == name]
         blocks = [block.per_sample | block.per_row for block in recording.read(stream, *window)]
         return (
             {key: np.concatenate([b[key] for b in blocks]) for key in blocks[0]} if blocks else {}
@@ -277,7 +277,7 @@ class Bench:
     def select(self, session_id, name, **options):
         """As the download routes read it."""
         recording = self.open(session_id)
-        (stream,) = [s for s in recording.layout.streams if s.description.name == name]
+        (stream,) = [s for s in recording.timeline.streams if s.description.name == name]
         selected = select(recording, stream, Selection(**options))
         blocks = [b.per_sample | b.per_row for b in (selected.empty, *selected.blocks)]
         return {key: np.concatenate([b[key] for b in blocks]) for key in blocks[0]}
@@ -293,7 +293,7 @@ class Bench:
         self.run(seconds)
         movement = self.preflight.movement(wearer, seconds * SECOND_NS)
         made = movement.solve(self.writer.clock.now().epoch)
-        return self.submit(lambda ledger, _at: ledger.calibrate(made)).result(0).calibration
+        return self.submit(lambda ingest, _at: ingest.calibrate(made)).result(0).calibration
 
     def values(self, session_id, name="a/counter"):
         return np.asarray(self.read(session_id, name).get("values", [])).tolist()

@@ -19,12 +19,12 @@ from deixis_agents.natnet.recorder import Recorder
 from deixis_agents.osc.samples import Stamp
 from deixis_agents.simulators import demo_room, scene, script, stage, wearables
 from deixis_server.annotation.references.labels import Reference, Topic, Utterance
-from deixis_server.annotation.references.models import Candidate, Reading
+from deixis_server.annotation.references.models import Candidate, FoundPhrases
 from deixis_server.annotation.references.phrases import find_phrases
 from deixis_server.scenes.rooms.library import Library
 from deixis_server.storage import alignments, speech_jobs, transcripts, utterances
 from deixis_server.storage.alignments import AlignedWord, StoredAlignment
-from deixis_server.storage.transcripts import Chunk, Revision, Source, Word
+from deixis_server.storage.transcripts import AudioSource, Chunk, Revision, Word
 from tests.support.bench import Bench, Playback
 from tests.support.lab import Device, Generator, Midi
 
@@ -97,13 +97,13 @@ def demo_bench(database, length_s):
 
 def transcribe(recording):
     """A chunk for each sentence of the script."""
-    (stream,) = [s for s in recording.layout.streams if s.description.kind == "audio"]
-    length_s, session = recording.layout.duration_ns / SECOND_NS, recording.session
+    (stream,) = [s for s in recording.timeline.streams if s.description.kind == "audio"]
+    length_s, session = recording.timeline.duration_ns / SECOND_NS, recording.session
     with recording.database.write() as tx:
         for loop_s in range(0, int(length_s), SCRIPT.length_s):
             for line in (each for each in SCRIPT.lines if loop_s + each.end_s < length_s):
                 channel = stream.description.speakers.index(line.speaker)
-                source = Source(session.id, stream.id, stream.pieces[0].run, channel)
+                source = AudioSource(session.id, stream.id, stream.clock_segments[0].run, channel)
                 ends_s = BEFORE_S + loop_s + np.array([line.start_s, line.end_s])
                 edges = np.linspace(*ends_s * RATE_HZ, len(line.text.split()) + 1).astype(int)
                 for text in re.split(r"(?<=[.?]) ", line.text):
@@ -145,7 +145,7 @@ def say(tx, source, speaker, text, edges, about=()):
         text=text,
         speaker=speaker,
         reader="",
-        reading=Reading(phrases=phrases, **_RULE),
+        reading=FoundPhrases(phrases=phrases, **_RULE),
         topic=Topic(text=" and ".join(about), **_RULE),
         references=references,
     )

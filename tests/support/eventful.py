@@ -21,7 +21,7 @@ from deixis_server.session.samples import audio
 from deixis_server.settings import Settings
 from deixis_server.storage import reference_jobs, reference_tasks, speech_jobs, tasks, transcripts
 from deixis_server.storage.sessions import Participant
-from deixis_server.storage.transcripts import Chunk, Revision, Source, Word
+from deixis_server.storage.transcripts import AudioSource, Chunk, Revision, Word
 from tests.support.bench import Bench, Playback
 from tests.support.lab import Card, Generator, Headset, Midi, Mocap
 from tests.support.staged import CUBE_GLB, CUBE_SHA256, Engine, Still, at, hall, hold
@@ -93,7 +93,7 @@ def record(database, stray=b'"\xff"'):
     first = bench.start("tour", room="Hall", scenario="Inspection", participants=PEOPLE, notes="ü")
     bench.run(0.6)
     hold(bench, "arrangement", Arrangement(changes={"Cube": {"pose": at(1, 1, -2)}}))
-    bench.submit(lambda ledger, now: ledger.mark(first, now, "clap")).result(0)
+    bench.submit(lambda ingest, now: ingest.mark(first, now, "clap")).result(0)
     mocap.silent = headset.silent = deep.device.silent = True
     odd.due.append(stray)
     bench.run(0.4)
@@ -117,11 +117,11 @@ def record(database, stray=b'"\xff"'):
 def annotate(bench, session_id):
     """Four chunks are corrected: one verified, one disputed, one waiting, and one deleted."""
     database, recording = bench.database, bench.open(session_id)
-    (stream,) = [s for s in recording.layout.streams if s.description.name == "card/microphones"]
+    (stream,) = [s for s in recording.timeline.streams if s.description.name == "card/microphones"]
     before, after = audio.stretches(recording, stream)
     with database.write() as tx:
         for run, first, end, _ in (before, after):
-            transcripts.mark_heard(tx, Source(session_id, stream.id, run, 0), first, end)
+            transcripts.mark_heard(tx, AudioSource(session_id, stream.id, run, 0), first, end)
         for number, text in enumerate(TEXTS):
             stretch = before if number < 4 else after
             start = stretch.first_frame + 1000 + 6000 * (number % 4)
@@ -129,7 +129,7 @@ def annotate(bench, session_id):
             words = tuple(Word(w, start + n, start + 900) for n, w in enumerate(text.split()))
             heard = replace(found, text=text, words=words, author_kind="model", author="asr")
             heard = replace(heard, flags=("repeats",) * (number == 4))
-            source = Source(session_id, stream.id, stretch.run, 0)
+            source = AudioSource(session_id, stream.id, stretch.run, 0)
             transcripts.add_chunk(tx, Chunk(f"c{number}", source, f"r{number}", (found, heard)))
         transcript_planning.plan_tasks(tx, recording)
         speech_jobs.queue(tx, session_id, recording.session.revision)

@@ -126,7 +126,7 @@ def run_import(database, *paths, progress=lambda *_: None, **options):
 
 def read_stream(database, session_id, name):
     recording = Recordings(database).open(session_id)
-    (stream,) = [s for s in recording.layout.streams if s.description.name == name]
+    (stream,) = [s for s in recording.timeline.streams if s.description.name == name]
     block = concatenate(stream, recording.read(stream))
     return stream, block.per_sample | block.per_row
 

@@ -210,7 +210,7 @@ class Take:
         self.zero_s = start_ns / SECOND_NS
 
     def mark(self, label):
-        self._bench.submit(lambda ledger, at: ledger.mark(self.id, at, label)).result(0)
+        self._bench.submit(lambda ingest, at: ingest.mark(self.id, at, label)).result(0)
 
     def without(self, device, seconds):
         device.silent = True

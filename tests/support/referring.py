@@ -14,7 +14,7 @@ from deixis_server.jobs.references import Referencing
 from deixis_server.session.references import references
 from deixis_server.settings import Settings
 from deixis_server.storage import reference_jobs, speech_jobs, tasks, transcripts
-from deixis_server.storage.transcripts import Chunk, Revision, Source
+from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
 from tests.support.annotating import Annotator
 from tests.support.bench import Bench, Playback
 from tests.support.demo_take import demo_voices
@@ -39,8 +39,8 @@ class Talk:
         self.session = self.bench.start("<i>$tour</i>")
         self.bench.run(length_s, steps_per_commit=10)
         recording = self.bench.finish(self.session)
-        (stream,) = [s for s in recording.layout.streams if s.description.kind == "audio"]
-        source = Source(self.session, stream.id, stream.pieces[0].run, 0)
+        (stream,) = [s for s in recording.timeline.streams if s.description.kind == "audio"]
+        source = AudioSource(self.session, stream.id, stream.clock_segments[0].run, 0)
         with database.write() as tx:
             transcripts.mark_heard(tx, source, 0, length_s * RATE_HZ)
             for number, text in enumerate(texts):

@@ -5,8 +5,8 @@ from deixis_server.session.samples.recording import Recordings
 
 
 def add_series(database, session_id, description, blocks, *placing):
-    duration_ns = Recordings(database).open(session_id).layout.duration_ns
-    where = streams.Placing(*placing)
+    duration_ns = Recordings(database).open(session_id).timeline.duration_ns
+    where = streams.StreamTiming(*placing)
     with (
         streams.staged(database, session_id, duration_ns, description, blocks, where) as staged,
         database.write() as tx,

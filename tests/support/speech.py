@@ -8,7 +8,7 @@ from praatio import textgrid
 from scipy.signal import butter, fftconvolve, sosfilt
 
 from deixis_server.annotation.speech.transcriber import to_model_rate
-from deixis_server.annotation.speech.vad import RATE_HZ, Detector
+from deixis_server.annotation.speech.vad import RATE_HZ, VoiceDetector
 from deixis_server.annotation.speech.whisper_windows import Recognition
 from tests.support.shared_data import real
 
@@ -78,7 +78,7 @@ def lapels(voices, bleed_db, gains_db=(0, 0), delay_ms=4, echo_s=0.3, noise_db=-
     return np.column_stack(channels).astype(np.float32)
 
 
-class Scribe(Detector):
+class Scribe(VoiceDetector):
     """The real VAD, and in Whisper's place the names it is given, with these flags in turn."""
 
     model_name = "scribe"

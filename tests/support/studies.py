@@ -33,7 +33,7 @@ from deixis_server.storage import (
     transcripts,
 )
 from deixis_server.storage.alignments import AlignedWord, StoredAlignment
-from deixis_server.storage.transcripts import Chunk, Revision, Source
+from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
 from tests.support.bench import Bench
 from tests.support.lab import Device, Generator, Mocap
 from tests.support.referring import span
@@ -266,11 +266,11 @@ class Study(Labels):
         details = {"room": ROOM, "scenario": SCENARIO, "notes": f"Ragnar was late on {DATE}"}
         started_s = self.bench.true_ns / 1e9
         self.ids.append(session_id := self.bench.start(name, participants=people, **details))
-        self.bench.submit(lambda ledger, now: ledger.mark(session_id, now, "Sigurd coughs"))
+        self.bench.submit(lambda ingest, now: ingest.mark(session_id, now, "Sigurd coughs"))
         self.bench.run(round(lines[-1][1] + 0.8, 1), steps_per_commit=10)
         recording = self.bench.finish(session_id)
-        (stream,) = [s for s in recording.layout.streams if s.description.kind == "audio"]
-        source = Source(session_id, stream.id, stream.pieces[0].run, 0)
+        (stream,) = [s for s in recording.timeline.streams if s.description.kind == "audio"]
+        source = AudioSource(session_id, stream.id, stream.clock_segments[0].run, 0)
         rate_hz = RATE_HZ * (1 + CARD_PPM / 1e6)
         with self.database.write() as tx:
             for each in people:

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from speed import lsl
+from benchmarks import lsl
 
 from tests.support.processes import environment
 from tests.support.shared_data import ROOT
@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.server, pytest.mark.timeout(600)]
 
 def figures(*rows):
     sizes = ["--runs=1", "--seconds=1", "--rigs=2", "--load-seconds=4", "--minutes=1"]
-    command = [sys.executable, "-m", "speed", *rows, *sizes]
+    command = [sys.executable, "-m", "benchmarks", *rows, *sizes]
     settings = environment(PYTHONPATH=f"{ROOT}:{ROOT / 'ops'}")
     done = subprocess.run(command, env=settings, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

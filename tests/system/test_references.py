@@ -110,7 +110,7 @@ def test_two_annotators_correct_speech_and_references(start_hub, postgres, label
         found_s = [(word["start"], word["end"]) for word in segment["words"]]
         assert np.abs(np.subtract(found_s, true_s) - zero_s - start_s).max() < 0.1
         assert "wav2vec2" in segment["words_by"]
-    (barrel,), (ledger,) = (u["references"] for u in hub.get(f"{route}/references")["utterances"])
+    (barrel,), (ingest,) = (u["references"] for u in hub.get(f"{route}/references")["utterances"])
     the, noun = segments[0]["words"][2:]
     assert (barrel["phrase"], barrel["start"], barrel["end"]) == (
         "the barrel",
@@ -118,11 +118,11 @@ def test_two_annotators_correct_speech_and_references(start_hub, postgres, label
         noun["end"],
     )
     assert (barrel["state"], barrel["referents"][0]["name"]) == ("verified", "Cube")
-    assert (ledger["category"], ledger["referents"]) == (
+    assert (ingest["category"], ingest["referents"]) == (
         "partitive",
         [{"name": "Sofa", "in_view": False, "pixels": 0}],
     )
-    assert ledger["author"] != barrel["author"]
+    assert ingest["author"] != barrel["author"]
 
     # The cube's face is 0.4 m wide and 1.8 m off, where it was at the phrase's midpoint.
     base = f"{route}/references/{barrel['id']}"
@@ -136,7 +136,7 @@ def test_two_annotators_correct_speech_and_references(start_hub, postgres, label
     assert (np.unique(mask).tolist(), len(rows)) == ([0, 255], barrel["referents"][0]["pixels"])
     view = picture(hub.http.get(f"{route}/view.png", params={"at": barrel["midpoint"]}))
     assert np.array_equal(picture(hub.http.get(f"{base}/view.png")), view)
-    assert not picture(hub.http.get(f"{route}/references/{ledger['id']}/mask.png")).any()
+    assert not picture(hub.http.get(f"{route}/references/{ingest['id']}/mask.png")).any()
     assert hub.http.get(f"{base}x/mask.png").status_code == 404
     with zipfile.ZipFile(io.BytesIO(hub.http.get(f"{route}/export.zip").content)) as archive:
         assert json.loads(archive.read("references.json"))["utterances"][0]["references"] == [

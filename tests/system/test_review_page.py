@@ -53,7 +53,7 @@ def lab(tmp_path_factory, start_shared_hub):
         details = {"participants": PEOPLE, "room": "Demo room", "scenario": "Tour"}
         tour = bench.start(f"Tour {MARKUP}", notes=f"Late {MARKUP}", **details)
         bench.run(3, steps_per_commit=10)
-        bench.submit(lambda ledger, at: ledger.mark(tour, at, f"Cough {MARKUP}"))
+        bench.submit(lambda ingest, at: ingest.mark(tour, at, f"Cough {MARKUP}"))
         for seconds, bench.agents[0].device.silent in ((3, False), (0.5, True), (11.5, False)):
             bench.run(seconds, steps_per_commit=5)
         demo_take.transcribe(bench.finish(tour))

@@ -17,8 +17,8 @@ import pytest
 
 from deixis.errors import BadInputError, UnavailableError
 from deixis_thor import library
-from deixis_thor.settings import read_settings
-from deixis_thor.simulator import Simulator, ThorSettings
+from deixis_thor.settings import ThorSettings, read_settings
+from deixis_thor.simulator import Simulator
 from tests.support.processes import environment, until
 from tests.support.stand_in import is_running
 

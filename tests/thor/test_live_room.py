@@ -14,7 +14,8 @@ from deixis import geometry, thor
 from deixis.errors import BadInputError, ConflictError, NotFoundError, UnavailableError
 from deixis.scene import ObjectState
 from deixis_thor.live import LiveRoom
-from deixis_thor.simulator import Simulator, ThorSettings
+from deixis_thor.settings import ThorSettings
+from deixis_thor.simulator import Simulator
 from tests.support.processes import Processes, free_port
 from tests.support.shared_data import real
 

@@ -8,7 +8,7 @@ import pytest
 
 from deixis.timecode import NTSC, RATES, Label
 from deixis.wire import Tick
-from deixis_agents.runtime.segments import Segment
+from deixis_agents.runtime.segments import SpoolSegment
 from deixis_agents.simulators.motive import SimulatedMotive
 from tests.support.motives import NoiseStage
 from tests.support.processes import free_port, running, stream_of, until
@@ -23,7 +23,7 @@ def arrays(hub, session):
 
 def spooled(tmp_path):
     paths = sorted(tmp_path.glob("deixis-spool/unity/*/*.ticks"))
-    return [Tick.from_bytes(m) for path in paths for m in Segment(path, new=False).messages()]
+    return [Tick.from_bytes(m) for path in paths for m in SpoolSegment(path, new=False).messages()]
 
 
 def test_a_killed_hub_and_a_killed_app_lose_nothing(start_hub, play, tmp_path):

@@ -11,7 +11,7 @@ from deixis_thor.library import COMMIT_ID, Build, version
 from deixis_thor.settings import ThorSettings
 
 
-class _Release(Build):  # type: ignore[misc]
+class _ThorRelease(Build):  # type: ignore[misc]
     def _base_url(self) -> str:
         # The program and its checksum would both come over plain HTTP.
         return str(super()._base_url()).replace("http://s3-", "https://s3-")
@@ -52,7 +52,7 @@ def _release(settings: ThorSettings) -> Path:
     usual = "OSXIntel64" if platform.system() == "Darwin" else "Linux64"
     folder = Path.home() / ".ai2thor/releases"
     kind = "CloudRendering" if settings.cloud_rendering else usual
-    release = _Release(kind, COMMIT_ID, False, str(folder))
+    release = _ThorRelease(kind, COMMIT_ID, False, str(folder))
     if not Path(release.base_dir).is_dir():
         if not settings.download:
             raise UnavailableError(

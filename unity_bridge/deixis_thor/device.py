@@ -32,10 +32,10 @@ class Thor:
 
     def __call__(self, collector: Collector) -> None:
         with Simulator(self._settings, collector.stopping) as simulator:
-            _Run(simulator, collector, self._memory, self._first_room).run()
+            _ThorLoop(simulator, collector, self._memory, self._first_room).run()
 
 
-class _Run:
+class _ThorLoop:
     def __init__(
         self, simulator: Simulator, collector: Collector, memory: Path, first_room: str | None
     ) -> None:

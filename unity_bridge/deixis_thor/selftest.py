@@ -30,15 +30,15 @@ Outcome = tuple[bool | np.bool_, str]
 
 
 @dataclass(frozen=True)
-class Check:
+class SelfTestResult:
     name: str
     passed: bool
     detail: str
 
 
-def run_checks(settings: ThorSettings, room: str | None) -> Iterator[Check]:
+def run_checks(settings: ThorSettings, room: str | None) -> Iterator[SelfTestResult]:
     """Ends early only if Unity does not start or the room does not load."""
-    with closing(_Trial(settings, room)) as trial:
+    with closing(_SelfTest(settings, room)) as trial:
         needed = (trial.start, trial.load)
         others = (trial.move, trial.reset, trial.cameras, trial.depth, trial.masks, trial.colours)
         for check in (*needed, *others, trial.replay, trial.states, trial.beside):
@@ -46,7 +46,7 @@ def run_checks(settings: ThorSettings, room: str | None) -> Iterator[Check]:
                 passed, detail = check()
             except DeixisError as error:
                 passed, detail = False, str(error)
-            yield Check(check.__name__, bool(passed), detail)
+            yield SelfTestResult(check.__name__, bool(passed), detail)
             if not passed and check in needed:
                 return
 
@@ -65,7 +65,7 @@ def _in_camera(each: ObjectDescription, box: Box, camera: Array) -> Array:
     return np.asarray(seen[:3] + geometry.turn(seen, corners))
 
 
-class _Trial:
+class _SelfTest:
     room: RoomDescription
 
     def __init__(self, settings: ThorSettings, room: str | None) -> None:

@@ -12,8 +12,6 @@ from deixis_thor.replay import Replayer
 from deixis_thor.settings import ThorSettings
 from deixis_thor.unity import Unity
 
-__all__ = ["Simulator", "ThorSettings"]
-
 
 class Simulator:
     """Use it in `with`. Unity starts when first needed, and again by the call after a failure.

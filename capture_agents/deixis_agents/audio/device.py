@@ -92,7 +92,7 @@ class Microphones:
         )
 
     def __call__(self, collector: Collector) -> None:
-        take = _Take(self, collector)
+        take = _CardRecorder(self, collector)
         while not collector.stopping.is_set():
             try:
                 take.record_until_stalled()
@@ -101,7 +101,7 @@ class Microphones:
                 collector.stopping.wait(1)
 
 
-class _Take:
+class _CardRecorder:
     """Counts samples across overflows and reopenings, so that frame numbers only ever rise."""
 
     def __init__(self, microphones: Microphones, collector: Collector) -> None:

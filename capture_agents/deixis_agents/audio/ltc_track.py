@@ -20,7 +20,7 @@ _SEARCHED_S = 0.25
 _STRAY_SHOWN_NS = 10 * SECOND_NS
 
 
-class _Block(NamedTuple):
+class _CardBlock(NamedTuple):
     samples: Array
     first: int
     host_ns: int
@@ -36,7 +36,7 @@ class LtcTrack:
         self._channel = channel
         self._rate_hz = round(audio.nominal_rate_hz or 0)
         self._recorder = TimecodeRecorder(collector, carrier=audio.name, user_bits=True)
-        self._waiting: deque[_Block] = deque(maxlen=_WAITING_BLOCKS)
+        self._waiting: deque[_CardBlock] = deque(maxlen=_WAITING_BLOCKS)
         self._decoder: LtcDecoder | None = None
         self._next = self._host_ns = 0
         self._epoch = new_id()
@@ -48,7 +48,7 @@ class LtcTrack:
 
     def put(self, samples: Array, first: int, host_ns: int) -> None:
         """Cheap enough for the card's callback."""
-        self._waiting.append(_Block(samples, first, host_ns))
+        self._waiting.append(_CardBlock(samples, first, host_ns))
 
     def read(self) -> None:
         """Decode what has been put, on another thread than the callback's."""
@@ -68,7 +68,7 @@ class LtcTrack:
             lost = self._recorder.is_lost(now_ns, self._began_ns)
             self._collector.set_problem("timecode", self._advice(self._channel) if lost else None)
 
-    def _decode(self, blocks: list[_Block]) -> None:
+    def _decode(self, blocks: list[_CardBlock]) -> None:
         samples, first = np.concatenate([block.samples for block in blocks]), blocks[0].first
         self._recent = np.concatenate([self._recent, samples])[-int(_SEARCHED_S * self._rate_hz) :]
         if self._channel is None:

@@ -30,14 +30,14 @@ _GARBLED = "The glove sent lines that cannot be read. If this goes on, check --b
 _LEGACY = "The glove speaks the legacy encoding. Set its firmware to the alpha encoding."
 
 
-class Line(NamedTuple):
+class GloveLine(NamedTuple):
     fingers: Array
     stick: list[float]
     trigger: float
     buttons: list[bool]
 
 
-def parse_line(line: bytes) -> Line:
+def parse_line(line: bytes) -> GloveLine:
     """What the line lacks is NaN. It has no checksum, so anything odd refuses all of it."""
     text = line.decode("latin-1").strip()
     found = _FIELD.findall(text)
@@ -50,7 +50,9 @@ def parse_line(line: bytes) -> Line:
     values = np.array([numbers(keys) for keys in _KEYS])
     if not whole or np.isnan(values).all():
         raise BadInputError(f"{line[:40]!r} is not OpenGloves' alpha encoding")
-    return Line(values, numbers(["F", "G"]), numbers(["P"])[0], [key in fields for key in _BUTTONS])
+    return GloveLine(
+        values, numbers(["F", "G"]), numbers(["P"])[0], [key in fields for key in _BUTTONS]
+    )
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from deixis.fields import Role
 from deixis.streams import GLOVE_FRAME, POSE_CHANNELS, Array
 from deixis_agents.gloves.hands import ERGONOMICS, FINGERS, NODES, SIDES
 from deixis_agents.osc.packets import Message
-from deixis_agents.osc.receiver import Listener, Receiver
+from deixis_agents.osc.receiver import Listener, OscReceiver
 from deixis_agents.osc.samples import Assembler, Sample
-from deixis_agents.osc.streams import POSE_SIGNS, Axes, Outlet
+from deixis_agents.osc.streams import POSE_SIGNS, Axes, OscStream
 from deixis_agents.runtime.collector import Collector
 
 _SHAPES = {"nodes": (len(NODES), 7), "ergonomics": (len(FINGERS), len(ERGONOMICS))}
@@ -26,10 +26,10 @@ class OscGloves:
     axes: Axes = "openxr"
 
     def __call__(self, collector: Collector) -> None:
-        receiver = Receiver(self.listener, collector)
+        receiver = OscReceiver(self.listener, collector)
         assemblers = {}
         for side in SIDES:
-            nodes = Outlet(
+            nodes = OscStream(
                 collector,
                 self.wearer,
                 name=f"hand/{side}",
@@ -42,7 +42,7 @@ class OscGloves:
                 units="m",
                 coordinate_frame=GLOVE_FRAME,
             )
-            ergonomics = Outlet(
+            ergonomics = OscStream(
                 collector,
                 self.wearer,
                 name=f"ergonomics/{side}",
@@ -68,7 +68,7 @@ class OscGloves:
         receiver.run(handle, list(assemblers.values()))
 
 
-def _feeding(outlet: Outlet, signs: Array) -> Assembler:
+def _feeding(outlet: OscStream, signs: Array) -> Assembler:
     def record(sample: Sample) -> None:
         outlet.add(sample.stamp, np.reshape(sample.parts[""], (-1, len(signs))) * signs)
 

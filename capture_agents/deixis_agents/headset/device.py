@@ -9,7 +9,7 @@ from deixis_agents.headset import recorder
 from deixis_agents.headset.faces import FACES, META_63, SPELLINGS
 from deixis_agents.headset.recorder import CONFIDENCES, EYES, HeadsetRecorder
 from deixis_agents.osc.packets import Message
-from deixis_agents.osc.receiver import Listener, Receiver
+from deixis_agents.osc.receiver import Listener, OscReceiver
 from deixis_agents.osc.samples import Stamp
 from deixis_agents.osc.streams import Axes
 from deixis_agents.runtime.collector import Collector
@@ -26,13 +26,13 @@ class Headset:
     axes: Axes = "openxr"
 
     def __call__(self, collector: Collector) -> None:
-        receiver = Receiver(self.listener, collector)
+        receiver = OscReceiver(self.listener, collector)
         streams = HeadsetRecorder(collector, self.wearer, self.axes)
         receiver.run(_Router(receiver, streams).handle, [streams.head, streams.gaze, streams.face])
 
 
 class _Router:
-    def __init__(self, receiver: Receiver, streams: HeadsetRecorder) -> None:
+    def __init__(self, receiver: OscReceiver, streams: HeadsetRecorder) -> None:
         self._receiver = receiver
         self._streams = streams
         self._ours: set[str] = set()

@@ -8,7 +8,7 @@ from deixis.fields import Role
 from deixis.streams import HEADSET_FRAME, HEADSET_ROOM_FRAME, POSE_CHANNELS, RAY_CHANNELS, Column
 from deixis_agents.headset.faces import FACES
 from deixis_agents.osc.samples import Assembler, Sample
-from deixis_agents.osc.streams import POSE_SIGNS, RAY_SIGNS, Axes, Outlet
+from deixis_agents.osc.streams import POSE_SIGNS, RAY_SIGNS, Axes, OscStream
 from deixis_agents.runtime.collector import Collector
 
 EYES = ("left", "right")
@@ -24,7 +24,7 @@ class HeadsetRecorder:
         self.head, self.gaze, self.face = map(Assembler, (self._head, self._gaze, self._face))
         self._axes = axes
         self._names: tuple[str, ...] = ()
-        self._heads = Outlet(
+        self._heads = OscStream(
             collector,
             wearer,
             name="head",
@@ -35,7 +35,7 @@ class HeadsetRecorder:
             units="m",
             coordinate_frame=HEADSET_ROOM_FRAME,
         )
-        self._rays = Outlet(
+        self._rays = OscStream(
             collector,
             wearer,
             name="gaze",
@@ -45,7 +45,7 @@ class HeadsetRecorder:
             coordinate_frame=HEADSET_FRAME,
         )
         confidence = Column(name="confidence", dtype="float32", shape=(2,))
-        self._faces = Outlet(collector, wearer, name="face", kind="face", extras=(confidence,))
+        self._faces = OscStream(collector, wearer, name="face", kind="face", extras=(confidence,))
 
     def _head(self, sample: Sample) -> None:
         tracked, *pose = sample.parts[POSE]

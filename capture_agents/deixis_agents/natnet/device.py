@@ -12,7 +12,7 @@ from deixis_agents.natnet.echo import ServerClock
 from deixis_agents.natnet.frame_queue import Arrival, FrameQueue
 from deixis_agents.natnet.frames import MODELS_CHANGED, RECORDING, decode_frame
 from deixis_agents.natnet.models import Models, decode_models
-from deixis_agents.natnet.packets import MalformedPacketError, Message, ServerInfo, show
+from deixis_agents.natnet.packets import MalformedPacketError, MessageId, ServerInfo, show
 from deixis_agents.natnet.recorder import Recorder
 from deixis_agents.natnet.requests import Requests
 from deixis_agents.natnet.settings import UpAxis
@@ -53,10 +53,10 @@ class NatNet:
             closing(Sockets(self.server, self.command_port, self.interface)) as sockets,
             closing(Recorder(collector, self.up_axis)) as recorder,
         ):
-            _Connection(self, sockets, recorder, collector).run()
+            _MotiveConnection(self, sockets, recorder, collector).run()
 
 
-class _Connection:
+class _MotiveConnection:
     def __init__(
         self, settings: NatNet, sockets: Sockets, recorder: Recorder, collector: Collector
     ) -> None:
@@ -77,7 +77,7 @@ class _Connection:
         self._echo_sent: Instant | None = None
         self._layout: Hashable = None
         self._early_frames: list[tuple[bytes, int]] = []
-        self._due_ns: dict[Message, int] = {}
+        self._due_ns: dict[MessageId, int] = {}
         self._stranger: str | None = None
         self._malformed = 0
         self._malformed_ns = self._models_ns = 0
@@ -93,7 +93,7 @@ class _Connection:
             self._exchange()
         self._record(self._now_ns() + _WAIT_FOR_MODELS_NS)
         self._timecode.close()
-        self._sockets.send(Message.DISCONNECT)
+        self._sockets.send(MessageId.DISCONNECT)
 
     def _exchange(self) -> None:
         self._send_what_is_due()
@@ -102,7 +102,7 @@ class _Connection:
         self._record(self._now_ns())
         self._check_health()
 
-    def _is_due(self, message: Message, interval_ns: int) -> bool:
+    def _is_due(self, message: MessageId, interval_ns: int) -> bool:
         now_ns = self._now_ns()
         if message in self._due_ns and now_ns - self._due_ns[message] < interval_ns:
             return False
@@ -112,26 +112,26 @@ class _Connection:
     def _send_what_is_due(self) -> None:
         send = self._sockets.send
         # A restarted Motive has forgotten us, and may speak another version.
-        if (self._info is None or self._silent) and self._is_due(Message.CONNECT, SECOND_NS):
-            send(Message.CONNECT, _CLIENT.to_bytes())
+        if (self._info is None or self._silent) and self._is_due(MessageId.CONNECT, SECOND_NS):
+            send(MessageId.CONNECT, _CLIENT.to_bytes())
         if self._info is None:
             return
-        if self._is_due(Message.KEEP_ALIVE, SECOND_NS):
-            send(Message.KEEP_ALIVE)
+        if self._is_due(MessageId.KEEP_ALIVE, SECOND_NS):
+            send(MessageId.KEEP_ALIVE)
         self._ask_for_models(_MODELS_REFRESH_NS)
         now_ns, recording = self._now_ns(), None if self._silent else self._recording
         commands = self._takes.commands(self._collector.news.take, recording, now_ns)
         self._requests.send(now_ns, *commands)
         self._collector.set_problem("take", self._takes.problem)
-        if self._server_clock and self._is_due(Message.ECHO, ECHO_INTERVAL_NS):
+        if self._server_clock and self._is_due(MessageId.ECHO, ECHO_INTERVAL_NS):
             self._echo_sent = self._collector.clock.now()
-            send(Message.ECHO, struct.pack("<Q", self._echo_sent.ns))
+            send(MessageId.ECHO, struct.pack("<Q", self._echo_sent.ns))
 
     def _ask_for_models(self, interval_ns: int) -> None:
-        if self._is_due(Message.REQUEST_MODELS, interval_ns):
+        if self._is_due(MessageId.REQUEST_MODELS, interval_ns):
             # The rate goes first so that both answers are in when the models are.
             self._requests.send(self._now_ns(), "FrameRate")
-            self._sockets.send(Message.REQUEST_MODELS)
+            self._sockets.send(MessageId.REQUEST_MODELS)
 
     def _receive(self, packet: bytes, sender: str, host_ns: int) -> None:
         if sender != self._sockets.server_ip:
@@ -139,26 +139,26 @@ class _Connection:
             return
         try:
             message, payload = packets.unpack(packet)
-            if message != Message.FRAME:
+            if message != MessageId.FRAME:
                 self._answer_ns = host_ns
-            if message == Message.SERVER_INFO:
+            if message == MessageId.SERVER_INFO:
                 self._greeted(packets.decode_server_info(payload))
             elif self._info is None:
                 self._early_frames = [*self._early_frames[-240:], (packet, host_ns)]
-            elif message == Message.FRAME:
+            elif message == MessageId.FRAME:
                 self._queue.put(
                     Arrival(decode_frame(payload, self._info.identity.version), host_ns)
                 )
                 self._frame_ns = host_ns
-            elif message == Message.MODELS:
+            elif message == MessageId.MODELS:
                 self._read_models(payload, self._info.identity.version, host_ns)
-            elif message in (Message.RESPONSE, Message.NOT_UNDERSTOOD):
+            elif message in (MessageId.RESPONSE, MessageId.NOT_UNDERSTOOD):
                 self._requests.answered(host_ns)
-                is_number = message == Message.RESPONSE and len(payload) == 4
+                is_number = message == MessageId.RESPONSE and len(payload) == 4
                 # As a float, no command's result code looks like a frame rate.
                 if is_number and 1 <= (rate_hz := struct.unpack("<f", payload)[0]) <= 10_000:
                     self._rate_hz = rate_hz
-            elif message == Message.ECHO_REPLY:
+            elif message == MessageId.ECHO_REPLY:
                 self._echoed(*packets.decode_echo_reply(payload), host_ns)
         except MalformedPacketError as error:
             self._count_malformed(error, host_ns)
@@ -179,7 +179,7 @@ class _Connection:
         if info != self._info:
             self._info = info
             self._server_clock = ServerClock(info.ticks_per_s) if info.ticks_per_s else None
-            self._due_ns.pop(Message.REQUEST_MODELS, None)
+            self._due_ns.pop(MessageId.REQUEST_MODELS, None)
         if info.multicast is not False if settings.multicast is None else settings.multicast:
             announced = info.group if info.multicast else None
             self._sockets.join(
@@ -224,8 +224,8 @@ class _Connection:
             f"Skipped {self._malformed} malformed packet{'s' * (self._malformed > 1)}. {cause} "
             "If this goes on, check that Motive streams the version that it announces.",
         )
-        if self._is_due(Message.CONNECT, SECOND_NS):
-            self._sockets.send(Message.CONNECT, _CLIENT.to_bytes())
+        if self._is_due(MessageId.CONNECT, SECOND_NS):
+            self._sockets.send(MessageId.CONNECT, _CLIENT.to_bytes())
 
     def _record(self, now_ns: int) -> None:
         while self._info and (head := self._queue.peek(now_ns)):

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from deixis.streams import Array
-from deixis_agents.natnet.packets import Reader, Version
+from deixis_agents.natnet.packets import PacketReader, Version
 
 T = TypeVar("T")
 
@@ -49,7 +49,7 @@ class Frame:
 
 
 def decode_frame(payload: bytes, version: Version) -> Frame:
-    reader = Reader(payload)
+    reader = PacketReader(payload)
     sized = version >= (4, 1)
     skipped = []
 
@@ -116,7 +116,7 @@ def decode_frame(payload: bytes, version: Version) -> Frame:
     )
 
 
-def _bodies_before_3(reader: Reader, count: int) -> Array:
+def _bodies_before_3(reader: PacketReader, count: int) -> Array:
     """These carry their own markers in the middle, which the marker sets repeat."""
     parts: list[bytes] = []
     for _ in range(count):
@@ -126,7 +126,7 @@ def _bodies_before_3(reader: Reader, count: int) -> Array:
     return np.frombuffer(b"".join(parts), BODY)
 
 
-def _skip_analogue(reader: Reader, count: int) -> None:
+def _skip_analogue(reader: PacketReader, count: int) -> None:
     for _ in range(count):
         reader.integer()
         for _channel in range(reader.count()):

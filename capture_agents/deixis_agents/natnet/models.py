@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from deixis_agents.natnet.packets import MalformedPacketError, Reader, Version
+from deixis_agents.natnet.packets import MalformedPacketError, PacketReader, Version
 
 Vector = tuple[float, float, float]
 
@@ -45,7 +45,7 @@ class Models:
 
 
 def decode_models(payload: bytes, version: Version) -> Models:
-    reader = Reader(payload)
+    reader = PacketReader(payload)
     models = Models()
     for _ in range(reader.count()):
         kind = reader.integer()
@@ -78,16 +78,16 @@ def decode_models(payload: bytes, version: Version) -> Models:
     return models
 
 
-def _texts(reader: Reader, count: int) -> tuple[str, ...]:
+def _texts(reader: PacketReader, count: int) -> tuple[str, ...]:
     return tuple(reader.text() for _ in range(count))
 
 
-def _vector(reader: Reader) -> Vector:
+def _vector(reader: PacketReader) -> Vector:
     x, y, z = (value if math.isfinite(value) else 0.0 for value in reader.values("3f"))
     return x, y, z
 
 
-def _body(reader: Reader, version: Version) -> BodyModel:
+def _body(reader: PacketReader, version: Version) -> BodyModel:
     name, number, parent = reader.text(), reader.integer(), reader.integer()
     offset_m = _vector(reader)
     reader.skip(16 if version >= (4, 2) else 0)  # rotation offset

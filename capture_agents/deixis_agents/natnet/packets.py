@@ -22,7 +22,7 @@ MULTICAST_GROUP = "239.255.42.99"
 _HEADER = struct.Struct("<HH")
 
 
-class Message(IntEnum):
+class MessageId(IntEnum):
     CONNECT = 0
     SERVER_INFO = 1
     REQUEST = 2
@@ -46,19 +46,19 @@ def show(version: Version) -> str:
     return f"{version[0]}.{version[1]}"
 
 
-def pack(message: Message, payload: bytes = b"") -> bytes:
+def pack(message: MessageId, payload: bytes = b"") -> bytes:
     return _HEADER.pack(message, len(payload)) + payload
 
 
 def unpack(packet: bytes) -> tuple[int, bytes]:
     """A packet's message id and payload."""
-    message, length = Reader(packet).values("HH")
+    message, length = PacketReader(packet).values("HH")
     if length != len(packet) - _HEADER.size:
         raise MalformedPacketError(f"it has {len(packet)} bytes but announces {length + 4}")
     return message, packet[_HEADER.size :]
 
 
-class Reader:
+class PacketReader:
     """Walks a payload and never trusts a count."""
 
     def __init__(self, data: bytes) -> None:
@@ -122,9 +122,11 @@ class Identity:
     version: Version
 
     @classmethod
-    def read(cls, reader: Reader) -> "Identity":
+    def read(cls, reader: PacketReader) -> "Identity":
         name, *versions = reader.values("256s8B")
-        return cls(Reader(name + b"\0").text(), tuple(versions[:4]), (versions[4], versions[5]))
+        return cls(
+            PacketReader(name + b"\0").text(), tuple(versions[:4]), (versions[4], versions[5])
+        )
 
     def to_bytes(self) -> bytes:
         return struct.pack("<256s8B", self.name.encode(), *self.app_version, *self.version, 0, 0)
@@ -142,7 +144,7 @@ class ServerInfo:
 
 
 def decode_server_info(payload: bytes) -> ServerInfo:
-    reader = Reader(payload)
+    reader = PacketReader(payload)
     identity = Identity.read(reader)
     if identity.version < (3, 0) or not reader.left:
         return ServerInfo(identity)
@@ -152,5 +154,5 @@ def decode_server_info(payload: bytes) -> ServerInfo:
 
 def decode_echo_reply(payload: bytes) -> tuple[int, int]:
     """The client's stamp, and the server's ticks in the middle of the round trip."""
-    stamp, ticks = Reader(payload).values("QQ")
+    stamp, ticks = PacketReader(payload).values("QQ")
     return stamp, ticks

@@ -13,7 +13,7 @@ from deixis.streams import POSE_CHANNELS, Array, Bone, Column, StreamDescription
 from deixis_agents.natnet.frames import Frame
 from deixis_agents.natnet.models import Models
 from deixis_agents.natnet.packets import Identity, show
-from deixis_agents.natnet.settings import Settings, Skeleton, UpAxis
+from deixis_agents.natnet.settings import MotiveSettings, Skeleton, UpAxis
 from deixis_agents.runtime.collector import Collector, Stream
 
 _XYZ = ("x", "y", "z")
@@ -25,7 +25,7 @@ _NAME_LENGTH = 120
 class Recorder:
     def __init__(self, collector: Collector, up_axis: UpAxis) -> None:
         self._collector = collector
-        self._settings = Settings(up_axis, collector.set_problem)
+        self._settings = MotiveSettings(up_axis, collector.set_problem)
         self._server = Identity("", (), (0, 0))
         self._models = Models()
         self._rate_hz: str | None = None

@@ -3,7 +3,7 @@
 from collections import deque
 
 from deixis.clocks import MILLISECOND_NS
-from deixis_agents.natnet.packets import Message
+from deixis_agents.natnet.packets import MessageId
 from deixis_agents.natnet.sockets import Sockets
 
 _UNANSWERED_NS = 200 * MILLISECOND_NS
@@ -19,7 +19,7 @@ class Requests:
         """Queue these, and send the next if its turn has come."""
         self._waiting.extend(command for command in commands if command not in self._waiting)
         if self._waiting and (self._sent_ns is None or now_ns - self._sent_ns > _UNANSWERED_NS):
-            self._sockets.send(Message.REQUEST, self._waiting.popleft().encode() + b"\0")
+            self._sockets.send(MessageId.REQUEST, self._waiting.popleft().encode() + b"\0")
             self._sent_ns = now_ns
 
     def answered(self, now_ns: int) -> None:

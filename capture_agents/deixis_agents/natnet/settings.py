@@ -92,7 +92,7 @@ class Skeleton:
         return _axis_of(spine), axis, places[self._parents.index(None)]
 
 
-class Settings:
+class MotiveSettings:
     """`spaces` are by a skeleton's key. `scale` is what Motive has multiplied metres by."""
 
     def __init__(self, up_axis: UpAxis, set_problem: Callable[[str, str | None], None]) -> None:

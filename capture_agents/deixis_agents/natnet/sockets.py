@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 
 from deixis.errors import UnavailableError
-from deixis_agents.natnet.packets import Message, pack
+from deixis_agents.natnet.packets import MessageId, pack
 
 # Holds a few seconds of frames while the process is not scheduled. The system may grant less.
 _RECEIVE_BUFFER_BYTES = 8 * 2**20
@@ -61,7 +61,7 @@ class Sockets:
             ) from error
         self.membership = (group, port)
 
-    def send(self, message: Message, payload: bytes = b"") -> None:
+    def send(self, message: MessageId, payload: bytes = b"") -> None:
         # A command that cannot leave is as good as lost; the silence that follows is reported.
         with suppress(OSError):
             self._command.sendto(pack(message, payload), self._command_address)

@@ -48,7 +48,7 @@ class Listener(NamedTuple):
         return udp
 
 
-class Receiver:
+class OscReceiver:
     def __init__(self, listener: Listener, collector: Collector) -> None:
         self._listener = listener
         self._collector = collector

@@ -21,7 +21,7 @@ POSE_SIGNS = {"openxr": np.ones(7), "unity": np.array([1, 1, -1, -1, -1, 1, 1])}
 RAY_SIGNS = {"openxr": np.ones(6), "unity": np.array([1, 1, -1, 1, 1, -1])}
 
 
-class Outlet:
+class OscStream:
     """It opens with its first sample, so a sender need not have everything that the schema has."""
 
     def __init__(self, collector: Collector, wearer: Role | None, **fields: Any) -> None:

@@ -15,7 +15,7 @@ _SWAPPED_NS = 100 * MILLISECOND_NS
 _WORST_DRIFT = 500e-6
 
 
-class _Stamp(NamedTuple):
+class _ClockReading(NamedTuple):
     device_ns: int
     host_ns: int
     lead_ns: int  # Device time less arrival, for the quickest delivery of late.
@@ -30,7 +30,7 @@ class DeviceClock:
         self.answers = False
         self._probe: Probe | None = None
         self._unreported: list[Probe] = []
-        self._last: dict[str, _Stamp] = {}
+        self._last: dict[str, _ClockReading] = {}
 
     @property
     def needs_echo(self) -> bool:
@@ -50,7 +50,7 @@ class DeviceClock:
             if passed_ns < -_SWAPPED_NS or slept or leapt:
                 self._begin_epoch()
                 best_ns = lead_ns
-        self._last[stream] = _Stamp(device_ns, host_ns, max(best_ns, lead_ns))
+        self._last[stream] = _ClockReading(device_ns, host_ns, max(best_ns, lead_ns))
         return Instant(self.epoch, device_ns)
 
     def echoed(self, sent: Instant, device_ns: int, received_ns: int) -> Probe | None:

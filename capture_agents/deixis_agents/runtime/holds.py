@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from deixis_agents.runtime.segments import Segment, next_number
+from deixis_agents.runtime.segments import SpoolSegment, next_number
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class Holds:
         self._limit_bytes = limit_bytes
         self.take = _read(home / _TAKE)
         self._home_is_new = False
-        self._copies: list[Segment] = []
+        self._copies: list[SpoolSegment] = []
         self._ticks = 0
         self.problem: str | None = None
 
@@ -68,7 +68,7 @@ class Holds:
         """Along with the spool's own, so that each copy opens with all descriptions."""
         self.sync()
         self._copies = [
-            Segment(folder / f"{next_number(folder):012}{_COPY}", new=True)
+            SpoolSegment(folder / f"{next_number(folder):012}{_COPY}", new=True)
             for folder in self._held()
             if not self._is_full(folder)
         ]

@@ -12,7 +12,7 @@ _COUNTED_ON_NS = 60 * SECOND_NS
 _LOCKED_NS = 2 * SECOND_NS
 
 
-class Reading(NamedTuple):
+class TimecodeReading(NamedTuple):
     label: Label
     rate: TimecodeRate
     fraction: float
@@ -40,7 +40,7 @@ class News:
         elif running.hub_epoch == probe.reference_epoch:
             self._timecode = (running, probe.epoch, running.hub_ns - probe.offset_ns)
 
-    def timecode(self, host_ns: int | None = None) -> Reading | None:
+    def timecode(self, host_ns: int | None = None) -> TimecodeReading | None:
         """At an instant, by default now. The first call asks the hub, and so gives None."""
         self.follow("timecode")
         now, heard = self._clock.now(), self._timecode
@@ -51,4 +51,4 @@ class News:
         passed_ns = (now.ns if host_ns is None else host_ns) - began_ns
         frames, fraction = divmod(passed_ns / rate.period_ns, 1)
         locked = running.locked and now.ns - began_ns < _LOCKED_NS
-        return Reading(rate.label(running.frame + int(frames)), rate, fraction, locked)
+        return TimecodeReading(rate.label(running.frame + int(frames)), rate, fraction, locked)

@@ -19,7 +19,7 @@ class TornRecordError(DeixisError):
     """A record was cut short, as by a power failure, or has been damaged since."""
 
 
-class Segment:
+class SpoolSegment:
     """What the disk refuses is held in memory, so that a full disk stops nothing by itself."""
 
     def __init__(self, path: Path, *, new: bool) -> None:

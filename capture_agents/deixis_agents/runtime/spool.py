@@ -15,7 +15,7 @@ from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, ConflictError
 from deixis.wire import GapReport, Tick
 from deixis_agents.runtime.holds import Holds
-from deixis_agents.runtime.segments import FIRST_OFFSET, Segment, TornRecordError, next_number
+from deixis_agents.runtime.segments import FIRST_OFFSET, SpoolSegment, TornRecordError, next_number
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ _LOSS_SHOWN_TICKS = 100
 class Position:
     """Just after one record."""
 
-    segment: Segment
+    segment: SpoolSegment
     offset: int
 
 
@@ -70,9 +70,11 @@ class Spool:
         self._home = self.folder / database_id
         with suppress(OSError):  # On a full disk, ticks wait in memory.
             self._home.mkdir(exist_ok=True)
-        self._segments = [Segment(path, new=False) for path in sorted(self._home.glob("*.ticks"))]
+        self._segments = [
+            SpoolSegment(path, new=False) for path in sorted(self._home.glob("*.ticks"))
+        ]
         self._next_number = next_number(self._home)
-        self._active: Segment | None = None
+        self._active: SpoolSegment | None = None
         self._active_ticks = 0
         self._read: Position | None = None
         self._acknowledged: Position | None = None
@@ -103,7 +105,7 @@ class Spool:
             self._loss_ticks -= 1
             tick = make_tick(self._active is None)
             if self._active is None:
-                self._active = Segment(self._home / f"{self._next_number:012}.ticks", new=True)
+                self._active = SpoolSegment(self._home / f"{self._next_number:012}.ticks", new=True)
                 self._segments.append(self._active)
                 self._next_number += 1
                 self._active_ticks = 0
@@ -198,7 +200,7 @@ class Spool:
         """Behind what is there already, from a run whose marker was lost."""
         with suppress(OSError):
             home.mkdir(exist_ok=True)
-        earlier = [Segment(path, new=False) for path in sorted(home.glob("*.ticks"))]
+        earlier = [SpoolSegment(path, new=False) for path in sorted(home.glob("*.ticks"))]
         shift = next_number(home)
         for segment in self._segments:
             name = segment.path.name
@@ -253,7 +255,7 @@ class Spool:
             if not (over_disk or over_memory) or not whole:
                 return
             victim = whole[len(whole) // 2]
-            stub = Segment(victim.path.with_suffix(".shed.ticks"), new=True)
+            stub = SpoolSegment(victim.path.with_suffix(".shed.ticks"), new=True)
             for tick in _remains([Tick.from_bytes(message) for message in victim.messages()]):
                 stub.append(tick.to_bytes())
             stub.sync()

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 from deixis import geometry
 from deixis.streams import Array
 from deixis_agents.simulators import body, fingers
-from deixis_agents.simulators.script import Line, Script
+from deixis_agents.simulators.script import Script, ScriptLine
 
 _STEP_S = 0.42
 _STEP_WHEN_OFF_M = 0.09
@@ -107,18 +107,18 @@ class Actor:
             body.unit(gaze),
         )
 
-    def _looking(self, line: Line) -> tuple[float, float]:
+    def _looking(self, line: ScriptLine) -> tuple[float, float]:
         """The eyes lead the speaker's words, and the listener's eyes follow them."""
         start_s, end_s = self._pointing(line)
         lead_s = 0.4 if line.speaker == self._speaker else -0.5
         return start_s - lead_s, end_s + 0.3
 
     @staticmethod
-    def _pointing(line: Line) -> tuple[float, float]:
+    def _pointing(line: ScriptLine) -> tuple[float, float]:
         start_s = line.start_s + 0.35
         return start_s, start_s + max(1.7, 0.55 * (line.end_s - line.start_s))
 
-    def _target(self, line: Line) -> Array:
+    def _target(self, line: ScriptLine) -> Array:
         """Each of its objects in turn."""
         places = np.array([self._script.objects[name] for name in line.about])
         changes_s = np.linspace(*self._pointing(line), len(places) + 1)[1:-1]

@@ -14,7 +14,7 @@ from deixis.timecode import Label, TimecodeRate
 from deixis_agents.natnet import packets
 from deixis_agents.natnet.frames import MODELS_CHANGED, RECORDING, Frame
 from deixis_agents.natnet.models import Models
-from deixis_agents.natnet.packets import Message, Version
+from deixis_agents.natnet.packets import MessageId, Version
 from deixis_agents.simulators import natnet_packets
 
 TICKS_PER_S = 10_000_000
@@ -24,7 +24,7 @@ _CLIENT_TIMEOUT_NS = 5 * SECOND_NS
 _FURTHEST_BEHIND_NS = 2 * SECOND_NS
 
 
-class Stage(Protocol):
+class MocapSource(Protocol):
     """What the cameras see."""
 
     def models(self, number: int) -> Models: ...
@@ -36,7 +36,7 @@ class SimulatedMotive:
 
     def __init__(
         self,
-        stage: Stage,
+        stage: MocapSource,
         version: Version = (4, 1),
         rate_hz: int = 120,
         *,
@@ -112,7 +112,7 @@ class SimulatedMotive:
         return [natnet_packets.frame_packet(frame, self._version)]
 
     def answer(self, message: int, payload: bytes) -> bytes | None:
-        if message in (Message.CONNECT, Message.DISCOVERY):
+        if message in (MessageId.CONNECT, MessageId.DISCOVERY):
             group, port = self._multicast_to or (
                 packets.MULTICAST_GROUP,
                 self._data.getsockname()[1],
@@ -120,18 +120,18 @@ class SimulatedMotive:
             identity = packets.Identity("Simulated Motive", (3, 1, 0, 0), self._version)
             info = packets.ServerInfo(identity, TICKS_PER_S, port, bool(self._multicast_to), group)
             return natnet_packets.server_info_packet(info)
-        if message == Message.REQUEST_MODELS:
+        if message == MessageId.REQUEST_MODELS:
             return natnet_packets.models_packet(self._models, self._version)
-        if message == Message.REQUEST and payload.startswith(b"FrameRate\0"):
-            return packets.pack(Message.RESPONSE, struct.pack("<f", self._rate_hz))
-        if message == Message.REQUEST and self._obey(*payload.rstrip(b"\0").decode().split(",")):
-            return packets.pack(Message.RESPONSE, struct.pack("<i", 0))
-        if message == Message.ECHO and self._version >= (3, 0):
+        if message == MessageId.REQUEST and payload.startswith(b"FrameRate\0"):
+            return packets.pack(MessageId.RESPONSE, struct.pack("<f", self._rate_hz))
+        if message == MessageId.REQUEST and self._obey(*payload.rstrip(b"\0").decode().split(",")):
+            return packets.pack(MessageId.RESPONSE, struct.pack("<i", 0))
+        if message == MessageId.ECHO and self._version >= (3, 0):
             now = struct.pack("<Q", self.ticks(time.perf_counter_ns()))
-            return packets.pack(Message.ECHO_REPLY, payload[:8] + now)
-        if message in (Message.KEEP_ALIVE, Message.DISCONNECT):
+            return packets.pack(MessageId.ECHO_REPLY, payload[:8] + now)
+        if message in (MessageId.KEEP_ALIVE, MessageId.DISCONNECT):
             return None
-        return packets.pack(Message.NOT_UNDERSTOOD)
+        return packets.pack(MessageId.NOT_UNDERSTOOD)
 
     def _obey(self, command: str, *arguments: str) -> bool:
         match command, arguments:
@@ -148,9 +148,9 @@ class SimulatedMotive:
 
     def _serve(self, packet: bytes, client: tuple[str, int]) -> None:
         message, payload = packets.unpack(packet)
-        if message == Message.DISCONNECT:
+        if message == MessageId.DISCONNECT:
             self._clients.pop(client, None)
-        elif message == Message.CONNECT or client in self._clients:
+        elif message == MessageId.CONNECT or client in self._clients:
             self._clients[client] = time.perf_counter_ns()
         if reply := self.answer(message, payload):
             self._command.sendto(reply, client)

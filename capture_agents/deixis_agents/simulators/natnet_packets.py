@@ -9,7 +9,7 @@ import numpy as np
 from deixis.streams import Array
 from deixis_agents.natnet.frames import MARKER_BEFORE_3, Frame
 from deixis_agents.natnet.models import BodyModel, Models, ModelType
-from deixis_agents.natnet.packets import Message, ServerInfo, Version, pack
+from deixis_agents.natnet.packets import MessageId, ServerInfo, Version, pack
 
 
 def _ints(*values: int) -> bytes:
@@ -25,7 +25,7 @@ def server_info_packet(info: ServerInfo) -> bytes:
     if info.identity.version >= (3, 0):
         group = socket.inet_aton(info.group or "0.0.0.0")
         payload += struct.pack("<QH?4s", info.ticks_per_s, info.data_port, info.multicast, group)
-    return pack(Message.SERVER_INFO, payload)
+    return pack(MessageId.SERVER_INFO, payload)
 
 
 def frame_packet(frame: Frame, version: Version) -> bytes:
@@ -60,7 +60,7 @@ def frame_packet(frame: Frame, version: Version) -> bytes:
         bytes(8 * sized),  # PTP time
         struct.pack("<Hi", frame.flags, 0),
     ]
-    return pack(Message.FRAME, b"".join(parts))
+    return pack(MessageId.FRAME, b"".join(parts))
 
 
 def models_packet(models: Models, version: Version) -> bytes:
@@ -87,4 +87,4 @@ def models_packet(models: Models, version: Version) -> bytes:
         items.append((ModelType.SKELETON, head + b"".join(map(body, skeleton.bones))))
     sized = version >= (4, 1)
     listed = [(_ints(kind, len(data)) if sized else _ints(kind)) + data for kind, data in items]
-    return pack(Message.MODELS, _ints(len(items)) + b"".join(listed))
+    return pack(MessageId.MODELS, _ints(len(items)) + b"".join(listed))

@@ -13,7 +13,7 @@ VOICE_RATE_HZ = 48_000
 _NOISE_FLOOR = 10 ** (-66 / 20)
 
 
-class Line(Frozen):
+class ScriptLine(Frozen):
     speaker: str
     text: str
     start_s: float
@@ -28,7 +28,7 @@ class Script(Frozen):
     length_s: int
     stands_at: dict[str, tuple[float, float]]
     objects: dict[str, tuple[float, float, float]]
-    lines: tuple[Line, ...]
+    lines: tuple[ScriptLine, ...]
 
 
 def load_script() -> Script:

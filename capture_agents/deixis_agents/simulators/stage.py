@@ -37,7 +37,7 @@ _MARKERS = {
 }
 
 
-class Person(NamedTuple):
+class SimulatedPerson(NamedTuple):
     """A row per frame of the loop. `head` is global, and `curls` are by side."""
 
     head: Array
@@ -50,7 +50,7 @@ class DemoStage:
 
     def __init__(self, script: Script) -> None:
         lamp = BodyModel("lamp", _LAMP_ID, -1, markers_m=((0.1, 0, 0), (0, 0.1, 0), (0, 0, 0.1)))
-        self.people: dict[str, Person] = {}
+        self.people: dict[str, SimulatedPerson] = {}
         self._models = Models(rigid_bodies=[lamp])
         self._lamp = np.array(
             [(_LAMP_ID, (*script.objects["lamp"], 0, 0, 0, 1), 2e-4, _TRACKED)] * RATE_HZ, BODY
@@ -69,7 +69,7 @@ class DemoStage:
         world = geometry.to_global(poses, body.parents(hierarchy))
         curls = {side: actor.curls(intent.pointing[side]) for side in body.SIDES}
         head = world[:, list(hierarchy).index("Head")]
-        self.people[speaker] = Person(head, np.asarray(intent.gaze), curls)
+        self.people[speaker] = SimulatedPerson(head, np.asarray(intent.gaze), curls)
         for side in body.SIDES if speaker == "main" else ():
             hierarchy |= fingers.motive_bones(side)
             poses = np.concatenate([poses, fingers.motive_poses(side, curls[side])], axis=1)

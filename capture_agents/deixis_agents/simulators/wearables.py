@@ -11,7 +11,7 @@ from deixis_agents.headset.faces import META_70
 from deixis_agents.simulators import fingers
 from deixis_agents.simulators.body import EYES_M
 from deixis_agents.simulators.osc_sender import bundle, message
-from deixis_agents.simulators.stage import RATE_HZ, Person
+from deixis_agents.simulators.stage import RATE_HZ, SimulatedPerson
 
 HEADSET_HZ = 72
 GLOVES_HZ = 60
@@ -26,7 +26,7 @@ _SIDES = {"left": "L", "right": "R"}
 
 
 class SimulatedHeadset:
-    def __init__(self, person: Person, voice: Array) -> None:
+    def __init__(self, person: SimulatedPerson, voice: Array) -> None:
         """`voice` is the wearer's audio for one loop, which moves the jaw."""
         count = len(person.head) * HEADSET_HZ // RATE_HZ
         random = np.random.default_rng(0)
@@ -72,7 +72,7 @@ class SimulatedHeadset:
 
 
 class SimulatedGloves:
-    def __init__(self, person: Person) -> None:
+    def __init__(self, person: SimulatedPerson) -> None:
         self._parts = {}
         for side, short in _SIDES.items():
             curls = person.curls[short][:: RATE_HZ // GLOVES_HZ]
@@ -86,7 +86,7 @@ class SimulatedGloves:
         ]
 
 
-def opengloves_line(person: Person, number: int) -> bytes:
+def opengloves_line(person: SimulatedPerson, number: int) -> bytes:
     """Of the right hand, at the gloves' rate."""
     curls = person.curls["R"]
     counts = (4095 * curls[number * RATE_HZ // GLOVES_HZ % len(curls)].clip(0, 1)).astype(int)

@@ -53,7 +53,7 @@ def _by_name(streams: Sequence[Stream]) -> dict[str, Stream]:
 
 
 @dataclass(frozen=True)
-class _Told:
+class _SessionState:
     """A session's details. Those of a complete one hold until its revision rises."""
 
     details: dict[str, Any]
@@ -71,13 +71,13 @@ class Session(Header):
 
     _connection: Connection
     _builds: Builds
-    _told: _Told | None = None
+    _told: _SessionState | None = None
 
     @classmethod
     def of(cls, told: dict[str, Any], connection: Connection, builds: Builds) -> Self:
         session = cls(**told)
         session._connection, session._builds = connection, builds
-        session._told = _Told(told) if "streams" in told else None
+        session._told = _SessionState(told) if "streams" in told else None
         return session
 
     @property
@@ -130,7 +130,7 @@ class Session(Header):
                     return series
         return self._read_named(stream, asked, self._current())
 
-    def _read_named(self, name: str, asked: dict[str, Any], told: _Told) -> Series:
+    def _read_named(self, name: str, asked: dict[str, Any], told: _SessionState) -> Series:
         found = find_streams(told.streams, name, self.name, parts.are_one_series)
         if len({each.description.coordinate_frame for each in found}) > 1:
             asked = asked | {"space": "mocap"}
@@ -139,7 +139,7 @@ class Session(Header):
         first, *more = (self._read(each, asked, told) for each in found)
         return parts.merged([first, *more]) if more else first
 
-    def _read(self, chosen: Stream, asked: dict[str, Any], told: _Told) -> Series:
+    def _read(self, chosen: Stream, asked: dict[str, Any], told: _SessionState) -> Series:
         changes = {"rate_hz": asked["rate"]} if asked["rate"] else {}
         if asked["space"] and chosen.samples is None:
             changes["coordinate_frame"] = _MOCAP_FRAME
@@ -345,15 +345,15 @@ class Session(Header):
             self._builds.wait(done["build_id"], report)
         return list(done["releases"])
 
-    def _anew(self) -> _Told:
-        told = self._told = _Told(self._get(""))
+    def _anew(self) -> _SessionState:
+        told = self._told = _SessionState(self._get(""))
         return told
 
-    def _kept(self) -> _Told | None:
+    def _kept(self) -> _SessionState | None:
         told = self._told
         return told if told and told.details["state"] == "complete" else None
 
-    def _current(self) -> _Told:
+    def _current(self) -> _SessionState:
         kept = self._kept()
         return kept if kept and kept.details["revision"] == self._get("/revision") else self._anew()
 

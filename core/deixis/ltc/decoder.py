@@ -8,7 +8,7 @@ import numpy as np
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError
 from deixis.ltc.edges import window_samples
-from deixis.ltc.scanner import Found, Scanner
+from deixis.ltc.scanner import ScannedFrame, Scanner
 from deixis.streams import Array, to_full_scale
 from deixis.timecode import RATES, Label, TimecodeRate
 
@@ -52,8 +52,8 @@ class LtcFrame:
 
 @dataclass
 class _Lock:
-    first: Found
-    last: Found
+    first: ScannedFrame
+    last: ScannedFrame
     rate: TimecodeRate
 
 
@@ -74,7 +74,7 @@ class LtcDecoder:
         self._first = first_sample
         self._seen_until = -np.inf
         self._lock: _Lock | None = None
-        self._doubted: list[Found] = []
+        self._doubted: list[ScannedFrame] = []
 
     def feed(self, samples: Array) -> list[LtcFrame]:
         """Take the next samples of one channel."""
@@ -106,7 +106,7 @@ class LtcDecoder:
                 frames += self._judge(found._replace(position=position))
         return frames
 
-    def _judge(self, found: Found) -> list[LtcFrame]:
+    def _judge(self, found: ScannedFrame) -> list[LtcFrame]:
         lock = self._lock
         if lock and self._continues(lock.last, lock.rate, found):
             # User bits have no order to be checked by, so a change waits for the next frame.
@@ -120,7 +120,7 @@ class LtcDecoder:
             return self._accept(self._lock, run)
         return []
 
-    def _accept(self, lock: _Lock, run: list[Found]) -> list[LtcFrame]:
+    def _accept(self, lock: _Lock, run: list[ScannedFrame]) -> list[LtcFrame]:
         lock.last, self._doubted = run[-1], []
         if lock.last.position - lock.first.position < _MEASURED_S * self._rate_hz:
             lock.rate = self._measure(lock.first, lock.last)
@@ -129,7 +129,7 @@ class LtcDecoder:
             for each in run
         ]
 
-    def _rate_of(self, run: list[Found]) -> TimecodeRate | None:
+    def _rate_of(self, run: list[ScannedFrame]) -> TimecodeRate | None:
         """The rate at which these frames follow one another, if there is one."""
         first = run[0]
         # Either all carry the same user bits, or these change all the time.
@@ -140,14 +140,14 @@ class LtcDecoder:
         sound = rate.has(first.label) and all(self._continues(first, rate, f) for f in run[1:])
         return rate if sound else None
 
-    def _measure(self, first: Found, last: Found) -> TimecodeRate:
+    def _measure(self, first: ScannedFrame, last: ScannedFrame) -> TimecodeRate:
         """No rate is sent, and only the length of its frames tells 29.97 from 30."""
         rates = _RATES[first.labels_per_s, first.drop_frame]
         passed_ns = (last.position - first.position) * SECOND_NS / self._rate_hz
         steps = _steps(rates[0], first, last)
         return min(rates, key=lambda rate: abs(passed_ns - steps * rate.period_ns))
 
-    def _continues(self, last: Found, rate: TimecodeRate, found: Found) -> bool:
+    def _continues(self, last: ScannedFrame, rate: TimecodeRate, found: ScannedFrame) -> bool:
         if (found.labels_per_s, found.drop_frame) != (rate.labels_per_s, rate.drop_frame):
             return False
         passed_s = (found.position - last.position) / self._rate_hz
@@ -156,5 +156,5 @@ class LtcDecoder:
         return abs(passed_s - due_s) < allowed_s and passed_s < _BRIDGED_S and rate.has(found.label)
 
 
-def _steps(rate: TimecodeRate, earlier: Found, later: Found) -> int:
+def _steps(rate: TimecodeRate, earlier: ScannedFrame, later: ScannedFrame) -> int:
     return (rate.count(later.label) - rate.count(earlier.label)) % rate.frames_per_day

@@ -17,7 +17,7 @@ _BLOCK_S = 4
 
 
 @dataclass(frozen=True)
-class Track:
+class LtcFileTrack:
     """`channel` counts from 1, and is None where none was asked for and none has timecode."""
 
     sample_rate_hz: int
@@ -52,7 +52,7 @@ class Track:
 
 def read_track(
     path: Path, channel: int | None = None, on_progress: Callable[[float], object] = lambda _: None
-) -> Track:
+) -> LtcFileTrack:
     """Without a channel, the one on which timecode is first heard, and of several the loudest."""
     try:
         with path.open("rb") as raw, soundfile.SoundFile(raw) as file:
@@ -82,7 +82,7 @@ def read_track(
                     others = tuple(n for n in heard if heard[n] and n != channel)
                 frames += heard[channel] if channel else []
                 on_progress(file.tell() / file.frames)
-            return Track(file.samplerate, channel, frames, others)
+            return LtcFileTrack(file.samplerate, channel, frames, others)
     except OSError as error:
         raise BadInputError(f"Cannot read {path}: {error.strerror}.") from error
     except soundfile.LibsndfileError as error:

@@ -35,7 +35,7 @@ _IN_STEP_S = 50e-6
 _EDGE_SEARCH_S = (260e-6, 125e-6)
 
 
-class Found(NamedTuple):
+class ScannedFrame(NamedTuple):
     """`position` is that of the edge that opens bit 0, in samples."""
 
     position: float
@@ -53,11 +53,11 @@ class Scanner:
         self._finders = list(edges.finders(rate_hz))
         self._has_chosen = False
 
-    def scan(self, audio: Array) -> list[Found]:
+    def scan(self, audio: Array) -> list[ScannedFrame]:
         """The finder that reads the most frames in step dates them. The others fill its holes."""
         rate_hz, best = self._rate_hz, self._finders[0]
-        steady: list[Found] = []
-        stray: list[Found] = []
+        steady: list[ScannedFrame] = []
+        stray: list[ScannedFrame] = []
         has_bit_clock = cache(partial(edges.has_bit_clock, audio, rate_hz))
         for finder in self._finders:
             if finder not in edges.PLAIN_FINDERS and not has_bit_clock():
@@ -77,7 +77,9 @@ class Scanner:
         self._finders.sort(key=lambda finder: finder is not best)
         return self._filled(steady, stray)
 
-    def _frames(self, finder: edges.Finder, audio: Array, known: list[Found]) -> list[Found]:
+    def _frames(
+        self, finder: edges.Finder, audio: Array, known: list[ScannedFrame]
+    ) -> list[ScannedFrame]:
         signal, rough = finder(audio, self._rate_hz)
         factor = len(signal) // len(audio)
         rate_hz = factor * self._rate_hz
@@ -90,12 +92,12 @@ class Scanner:
             found = [each._replace(position=each.position / factor) for each in found]
         return sorted(found)
 
-    def _are_new(self, starts: Array, known: list[Found]) -> Array:
+    def _are_new(self, starts: Array, known: list[ScannedFrame]) -> Array:
         """Frames are at least 1/30 s apart, so anything nearer is the same frame again."""
         places, near = np.array([-np.inf, *(each.position for each in known)]), self._rate_hz / 60
         return np.asarray(starts - places[np.searchsorted(places, starts + near) - 1] > near)
 
-    def _filled(self, steady: list[Found], more: list[Found]) -> list[Found]:
+    def _filled(self, steady: list[ScannedFrame], more: list[ScannedFrame]) -> list[ScannedFrame]:
         """Each finder dates an edge a little apart, so what another adds is put in step."""
         if len(steady) < 2 or not more or len(merged := self._merged(steady, more)) == len(steady):
             return steady or more
@@ -113,14 +115,14 @@ class Scanner:
                     merged[row] = each._replace(position=due)
         return merged
 
-    def _merged(self, better: list[Found], rest: list[Found]) -> list[Found]:
+    def _merged(self, better: list[ScannedFrame], rest: list[ScannedFrame]) -> list[ScannedFrame]:
         if not (better and rest):
             return better or rest
         new = self._are_new(np.array([each.position for each in rest]), better)
         return sorted([*better, *compress(rest, new)])
 
 
-def _in_step(found: list[Found], rate_hz: float) -> list[Found]:
+def _in_step(found: list[ScannedFrame], rate_hz: float) -> list[ScannedFrame]:
     """Those that lie one frame from a neighbour, with the label that fits."""
     fits = [False] * len(found)
     for row, (one, other) in enumerate(pairwise(found)):
@@ -149,7 +151,7 @@ def _syncs(rough: Array, rate_hz: float) -> tuple[Array, Array]:
     return start[synced, 0], nominal[synced]
 
 
-def _read(audio: Array, starts: Array, labels_per_s: Array, rate_hz: float) -> list[Found]:
+def _read(audio: Array, starts: Array, labels_per_s: Array, rate_hz: float) -> list[ScannedFrame]:
     half_bit = rate_hz / (_HALF_BITS * labels_per_s)
     # Before and after the audio it is taken to rest at its mean, so the first edge counts too.
     padded = np.zeros(len(audio) + 2 * _PADDING, np.float32)
@@ -169,7 +171,7 @@ def _read(audio: Array, starts: Array, labels_per_s: Array, rate_hz: float) -> l
         labels, user_bits, sound = word.unpack(bits)
         unread[rows[clear & sound]] = False
         found += [
-            Found(
+            ScannedFrame(
                 float(starts[rows[n]]),
                 int(labels_per_s[rows[n]]),
                 Label(*labels[n].tolist()),

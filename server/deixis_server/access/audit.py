@@ -9,7 +9,7 @@ from deixis.clocks import SECOND_NS
 from deixis.fields import Frozen
 from deixis_server.access.keyring import moment
 from deixis_server.storage import audit
-from deixis_server.storage.audit import Action, Entry
+from deixis_server.storage.audit import Action, AuditEntry
 from deixis_server.storage.database import Database
 
 # A script that reads a stream in a thousand windows is one export, and must not cost capture a
@@ -36,10 +36,10 @@ class AuditPage(Frozen):
 class AuditLog:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._recent_wall_ns: dict[Entry, int] = {}
+        self._recent_wall_ns: dict[AuditEntry, int] = {}
         self._remembering = threading.Lock()
 
-    def begin(self, entry: Entry) -> int:
+    def begin(self, entry: AuditEntry) -> int:
         with self._database.write() as tx:
             return audit.add(tx, entry)
 
@@ -47,7 +47,7 @@ class AuditLog:
         with self._database.write() as tx:
             audit.set_status(tx, entry_id, status)
 
-    def note_reading(self, entry: Entry) -> None:
+    def note_reading(self, entry: AuditEntry) -> None:
         same = entry._replace(wall_ns=0)
         with self._remembering:
             self._recent_wall_ns = {

@@ -21,7 +21,7 @@ from deixis_server.access.sign_ins import SignIns
 from deixis_server.settings import Settings
 from deixis_server.storage import tokens
 from deixis_server.storage.database import Database
-from deixis_server.storage.sessions import Session
+from deixis_server.storage.sessions import StoredSession
 from deixis_server.storage.tokens import StoredToken, TokenRole
 
 
@@ -77,7 +77,7 @@ def _pages_cookie(api_cookie: str) -> str:
 
 class Keyring:
     def __init__(
-        self, database: Database, settings: Settings, recording: Callable[[], Session | None]
+        self, database: Database, settings: Settings, recording: Callable[[], StoredSession | None]
     ) -> None:
         self._database = database
         self._data = settings.data_folder()

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from deixis.clocks import SECOND_NS
-from deixis_server.storage.sessions import Session
+from deixis_server.storage.sessions import StoredSession
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ class SignIns:
     def __init__(
         self,
         folder: Path,
-        recording: Callable[[], Session | None],
+        recording: Callable[[], StoredSession | None],
         wall_s: Callable[[], float] = time.time,
     ) -> None:
         self._folder = folder

@@ -25,14 +25,14 @@ from deixis.errors import BadInputError, ConflictError, NotFoundError, Unavailab
 from deixis_server.access import certificate, token_record
 from deixis_server.access.private_files import write_private
 from deixis_server.admin import checksums, verification
-from deixis_server.admin.verification import Verdict
+from deixis_server.admin.verification import VerificationResult
 from deixis_server.datasets.privacy import restore_record
 from deixis_server.experiments.games.erasure import forget_releases
 from deixis_server.experiments.games.results import GAMES_FOLDER
 from deixis_server.jobs.work import SPARE_BYTES
 from deixis_server.settings import Settings
 from deixis_server.storage import audit, copies, label_studio_file, snapshots, tokens
-from deixis_server.storage.snapshots import Snapshot
+from deixis_server.storage.snapshots import DatabaseSnapshot
 from deixis_server.storage.tokens import StoredToken
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ _BLOCK_BYTES = 16 * 2**20
 _FAILED = 500
 
 
-class Manifest(BaseModel):
+class BackupManifest(BaseModel):
     """`recording` names the session that was; `missing`, releases not in the data folder."""
 
     format: Literal[1] = 1
@@ -67,7 +67,7 @@ class Manifest(BaseModel):
 class Restored(BaseModel):
     """`kept` was in the data folder already, and was left as it is. `notes` are for the user."""
 
-    backup: Manifest
+    backup: BackupManifest
     database_id: str
     kept: list[str]
     notes: list[str]
@@ -75,7 +75,7 @@ class Restored(BaseModel):
 
 def back_up(
     settings: Settings, folder: Path, progress: Progress, allow_unlogged: bool = False
-) -> Manifest:
+) -> BackupManifest:
     """Until it is whole, it lies under another name."""
     with _explaining_files():
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -108,7 +108,7 @@ def _logged(url: str, folder: Path, allow_unlogged: bool) -> Iterator[None]:
     with snapshots.reading(url) as snapshot:
         has_log = "audit" in snapshot.tables
     who = (_account(), "admin", socket.gethostname())
-    entry = audit.Entry(time.time_ns(), *who, "export", audit.BACKUP, _printable(folder))
+    entry = audit.AuditEntry(time.time_ns(), *who, "export", audit.BACKUP, _printable(folder))
     entry_id, status = None, _FAILED
     try:
         if has_log:
@@ -185,7 +185,7 @@ def restore(
     return Restored(backup=manifest, database_id=new_id, kept=kept, notes=notes)
 
 
-def _old_data_folder(manifest: Manifest, data: Path, given: Path | None) -> Path | None:
+def _old_data_folder(manifest: BackupManifest, data: Path, given: Path | None) -> Path | None:
     """Where the backup's hub last ran. Only that folder knows what has happened since."""
     if given:
         if token_record.read(given, manifest.database_id) is None:
@@ -220,10 +220,10 @@ def _notes_on_tokens(old_data: Path | None, restored: list[StoredToken]) -> list
     return notes
 
 
-def verify(folder: Path, progress: Progress) -> Verdict:
+def verify(folder: Path, progress: Progress) -> VerificationResult:
     with _explaining_files():
         _require_backup(folder)
-        if (verdict := Verdict.of(checksums.mismatches(folder, progress))).damaged:
+        if (verdict := VerificationResult.of(checksums.mismatches(folder, progress))).damaged:
             return verdict
         _manifest(folder)  # Refuses a newer format.
     with snapshots.reading(folder / _DATABASE) as snapshot:
@@ -249,7 +249,7 @@ class _Copying:
         self._progress(self._done / max(self._total, self._done), f"Copying {table}")
 
 
-def _save_database(snapshot: Snapshot, folder: Path, progress: Progress) -> Manifest:
+def _save_database(snapshot: DatabaseSnapshot, folder: Path, progress: Progress) -> BackupManifest:
     made = datetime.now(UTC)
     progress(0, "Counting rows")
     rows = {name: snapshot.count(name) for name in snapshot.tables}
@@ -267,7 +267,7 @@ def _save_database(snapshot: Snapshot, folder: Path, progress: Progress) -> Mani
             f"{rows[wrong[0]]} rows. Run `deixis verify`."
         )
     recording = snapshot.rows("sessions", "name", "take", state="recording")
-    return Manifest(
+    return BackupManifest(
         deixis=deixis.__version__,
         made=made,
         database_id=snapshot.id,
@@ -375,9 +375,9 @@ def _require_backup(folder: Path) -> None:
         raise BadInputError(f"{folder / checksums.NAME} is cut short. Use another copy.")
 
 
-def _manifest(folder: Path) -> Manifest:
+def _manifest(folder: Path) -> BackupManifest:
     try:
-        return Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
+        return BackupManifest.model_validate_json((folder / _MANIFEST).read_bytes())
     except ValidationError as error:
         raise ConflictError(f"{folder} was made by a newer Deixis. Upgrade Deixis.") from error
 

@@ -24,7 +24,7 @@ from deixis_server.jobs.work import SPARE_BYTES
 from deixis_server.settings import Settings
 from deixis_server.storage import snapshots
 from deixis_server.storage.counts import Census
-from deixis_server.storage.snapshots import Snapshot
+from deixis_server.storage.snapshots import DatabaseSnapshot
 
 # `absent` is a part that this PC does not have, and need not.
 State = Literal["ok", "absent", "warning", "failed"]
@@ -120,7 +120,7 @@ class _Doctor:
         except NotFoundError as error:
             yield ("warning" if self._settings.database_url else "absent"), str(error)
 
-    def _read(self, snapshot: Snapshot) -> Said:
+    def _read(self, snapshot: DatabaseSnapshot) -> Said:
         yield "ok", f"{snapshot.name}. Sessions: {snapshot.count('sessions')}."
         if snapshot.is_postgres:
             for name in ("fsync", "full_page_writes"):

@@ -13,16 +13,16 @@ from deixis.client.builds import Progress
 from deixis.fields import Frozen
 from deixis.streams import StreamDescription
 from deixis_server.admin.checksums import sha256_of
-from deixis_server.session.sync.clock_segments import Piece
-from deixis_server.session.sync.timeline import Layout
+from deixis_server.session.sync.clock_segments import ClockSegment
+from deixis_server.session.sync.models import Timeline
 from deixis_server.storage import batch_checksums
-from deixis_server.storage.snapshots import Row, Snapshot, UnreadableError
+from deixis_server.storage.snapshots import DatabaseSnapshot, Row, UnreadableError
 from deixis_server.storage.streams import BatchInfo
 
 _LISTED = 100
 
 
-class Verdict(Frozen):
+class VerificationResult(Frozen):
     """`damage` lists the first findings of `damaged`."""
 
     sessions: int = 0
@@ -32,24 +32,24 @@ class Verdict(Frozen):
     damage: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, findings: Iterator[str], **counts: int) -> "Verdict":
+    def of(cls, findings: Iterator[str], **counts: int) -> "VerificationResult":
         listed = [each for _, each in zip(range(_LISTED), findings, strict=False)]
         return cls(damaged=len(listed) + sum(1 for _ in findings), damage=tuple(listed), **counts)
 
 
-def release_files(snapshot: Snapshot) -> dict[str, str]:
+def release_files(snapshot: DatabaseSnapshot) -> dict[str, str]:
     """The SHA-256 of each finished release, by its path in the data folder."""
     done = snapshot.rows("builds", kind="release", state="done")
     return {f"builds/{r['id']}/{r['file_name']}": r["sha256"] for r in done if r["file_name"]}
 
 
-def verify(snapshot: Snapshot, data: Path, progress: Progress) -> Verdict:
+def verify(snapshot: DatabaseSnapshot, data: Path, progress: Progress) -> VerificationResult:
     """Releases are looked for in `data`."""
     return _Verification(snapshot, progress).run(data)
 
 
 class _Verification:
-    def __init__(self, snapshot: Snapshot, progress: Progress) -> None:
+    def __init__(self, snapshot: DatabaseSnapshot, progress: Progress) -> None:
         self._snapshot = snapshot
         self._progress = progress
         self._counts: dict[str, int] = {}
@@ -57,8 +57,8 @@ class _Verification:
         self._descriptions: dict[str, StreamDescription | None] = {}
         self._held: dict[tuple[str, str], list[tuple[range, str]]] | None = None
 
-    def run(self, data: Path) -> Verdict:
-        verdict = Verdict.of(self._findings(data))
+    def run(self, data: Path) -> VerificationResult:
+        verdict = VerificationResult.of(self._findings(data))
         counts = {name: self._counts.get(name, 0) for name in ("sessions", "batches")}
         return verdict.model_copy(update=counts | {"rows": sum(self._counts.values())})
 
@@ -132,10 +132,10 @@ class _Verification:
         """Those that hold a batch, as far as their stored layouts tell."""
         if self._held is None:
             self._held = defaultdict(list)
-            for title, layout in self._layouts():
-                for stream in layout.streams if layout else ():
-                    for piece in stream.pieces:
-                        self._held[stream.id, piece.run].append((piece.all_sequences, title))
+            for title, timeline in self._layouts():
+                for stream in timeline.streams if timeline else ():
+                    for segment in stream.clock_segments:
+                        self._held[stream.id, segment.run].append((segment.all_sequences, title))
         held = self._held.get((stream_id, info.run), ())
         titles = dict.fromkeys(title for sequences, title in held if info.sequence in sequences)
         return f" (in {' and '.join(titles)})" if titles else ""
@@ -148,38 +148,41 @@ class _Verification:
             if digest.hexdigest() != sha256:
                 yield f"The geometry {sha256} does not match its checksum."
 
-    def _layouts(self) -> Iterator[tuple[str, Layout | None]]:
+    def _layouts(self) -> Iterator[tuple[str, Timeline | None]]:
         """None for one that is not valid."""
         for session in list(self._snapshot.rows("sessions", "id", "name", "take", "revision")):
             title = f"{session['name']}, take {session['take']}"
             own = {"session_id": session["id"], "revision": session["revision"]}
             for row in list(self._snapshot.rows("layouts", "content", **own)):
                 try:
-                    yield title, Layout.model_validate_json(row["content"])
+                    yield title, Timeline.model_validate_json(row["content"])
                 except ValidationError:
                     yield title, None
 
     def _sessions(self) -> Iterator[str]:
         """A stored layout is a record of the frames that a session once had."""
-        for title, layout in self._layouts():
+        for title, timeline in self._layouts():
             self._progress(1, f"Looking for lost frames in {title}")
-            if layout is None:
+            if timeline is None:
                 if self._snapshot.is_current:  # Else a migration may be about to drop it.
                     yield f"The layout of {title} is not valid."
                 continue
-            for stream in layout.streams:
-                name, pieces = stream.description.name, stream.pieces * stream.description.regular
-                if lost := sum(self._lost(stream.id, p, layout.duration_ns) for p in pieces):
+            for stream in timeline.streams:
+                name, segments = (
+                    stream.description.name,
+                    stream.clock_segments * stream.description.regular,
+                )
+                if lost := sum(self._lost(stream.id, p, timeline.duration_ns) for p in segments):
                     yield f"{title} has lost {lost} samples of {name}."
-                for each in (d for d in layout.damage if d.stream_id == stream.id):
+                for each in (d for d in timeline.damage if d.stream_id == stream.id):
                     kept = self._snapshot.count_batches(stream.id, each.run, each.sequences)
                     if gone := len(each.sequences) - kept:
                         yield f"{title} has lost {gone} batches of {name}."
 
-    def _lost(self, stream_id: str, piece: Piece, duration_ns: int) -> int:
+    def _lost(self, stream_id: str, segment: ClockSegment, duration_ns: int) -> int:
         lost = 0
-        for first, end in piece.spans_within(0, duration_ns):
-            stored = self._snapshot.frames(stream_id, piece.run, piece.sequences(first, end))
+        for first, end in segment.spans_within(0, duration_ns):
+            stored = self._snapshot.frames(stream_id, segment.run, segment.sequences(first, end))
             lost += max(
                 0, end - first - sum(max(0, min(b, end) - max(a, first)) for a, b in stored)
             )

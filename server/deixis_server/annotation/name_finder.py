@@ -34,7 +34,7 @@ _DETERMINERS = ("@definite", "@demonstrative", "@indefinite", "@number")
 _FOREIGN_SHARE, _FEWEST_WORDS = 0.4, 8
 
 
-class Word(NamedTuple):
+class WrittenWord(NamedTuple):
     """`start` and `end` are code points. `key` is the same for Anna, anna and Anna's."""
 
     start: int
@@ -51,14 +51,14 @@ def key_of(word: str) -> str:
     return unicodedata.normalize("NFC", word).casefold().replace("\u2019", "'")
 
 
-def words_of(text: str) -> list[Word]:
-    words: list[Word] = []
+def words_of(text: str) -> list[WrittenWord]:
+    words: list[WrittenWord] = []
     opens, comma = True, False
     for found in _TOKEN.finditer(text):
         if kind := next((each for each in ("sure", "word") if found[each]), None):
             written, ending = found[kind], key_of(found["ending"] or "")
             place = (*found.span(kind), key_of(written), written)
-            words.append(Word(*place, ending, opens, comma, kind == "sure"))
+            words.append(WrittenWord(*place, ending, opens, comma, kind == "sure"))
             opens = comma = False
         elif found["stop"]:
             opens = not (words and words[-1].key in _list("titles"))
@@ -82,13 +82,13 @@ class NameFinder:
         self._names = set(known)
         self._names |= {word.key for words in said for word in self._find(words)}
 
-    def find(self, text: str) -> list[Word]:
+    def find(self, text: str) -> list[WrittenWord]:
         return list(self._find(words_of(text)))
 
-    def _find(self, words: Sequence[Word]) -> Iterator[Word]:
+    def _find(self, words: Sequence[WrittenWord]) -> Iterator[WrittenWord]:
         text = " ".join(word.written for word in words if word.key != "i")
         is_cased = not (text.islower() or text.isupper())
-        edge = Word(0, 0, ".", ".", opens_sentence=True)
+        edge = WrittenWord(0, 0, ".", ".", opens_sentence=True)
         around = list(zip([edge, *words], words, [*words[1:], edge], strict=False))
         named = [self._is_name(*each, is_cased) for each in around]
         for n, (_, word, after) in enumerate(around):
@@ -99,7 +99,9 @@ class NameFinder:
             if named[n] or (before_name and (broken_off or (first_name and not after.after_comma))):
                 yield word
 
-    def _is_name(self, before: Word, word: Word, after: Word, is_cased: bool) -> bool:
+    def _is_name(
+        self, before: WrittenWord, word: WrittenWord, after: WrittenWord, is_cased: bool
+    ) -> bool:
         key = word.key
         if word.is_sure:
             return True
@@ -125,7 +127,7 @@ class NameFinder:
         return _stands_as_a_name(before, word, after, key in self._names and not is_cased)
 
 
-def _begins_a_sentence(word: Word, after: Word, is_known: bool) -> bool:
+def _begins_a_sentence(word: WrittenWord, after: WrittenWord, is_known: bool) -> bool:
     """Whether a capital is that of an ordinary word, as in "Mark the spot" and "Will you"."""
     is_listed = is_known or word.key in _list("also_words")
     if word.ending == "'s" or after.opens_sentence or after.after_comma:
@@ -139,7 +141,9 @@ def _begins_a_sentence(word: Word, after: Word, is_known: bool) -> bool:
     return not (is_known or (is_listed and is_subject))
 
 
-def _stands_as_a_name(before: Word, word: Word, after: Word, is_known: bool) -> bool:
+def _stands_as_a_name(
+    before: WrittenWord, word: WrittenWord, after: WrittenWord, is_known: bool
+) -> bool:
     """Of an ordinary word in lower case, as in "ask mark" and "rose's lamp"."""
     is_listed = word.key in _list("also_words")
     if look_up(before.key).intersection((*_DETERMINERS, "@adjective")) and not word.after_comma:

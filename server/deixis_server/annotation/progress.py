@@ -125,13 +125,13 @@ def list_sessions(
     recordings.prepare([s.id for s in page if s.state == "complete" and s.id not in laid_out])
     listed = []
     for session in page:
-        layout, job = laid_out.get(session.id), jobs.get(session.id)
+        timeline, job = laid_out.get(session.id), jobs.get(session.id)
         listed.append(
             SessionProgress.of(
                 session,
-                duration_ns=layout.duration_ns if layout else None,
-                gaps=layout.gap_count if layout else None,
-                missing=layout.missing if layout else None,
+                duration_ns=timeline.duration_ns if timeline else None,
+                gaps=timeline.gap_count if timeline else None,
+                missing=timeline.missing if timeline else None,
                 speech=job._asdict() if job else None,
                 tasks=counts.get(session.id, Counter()),
                 alarms=alarms.get(session.id, 0),

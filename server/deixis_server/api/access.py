@@ -11,7 +11,7 @@ from deixis_server.access import rules, sign_ins
 from deixis_server.access.keyring import Bearer, Cookies
 from deixis_server.api import auditing
 from deixis_server.api.hub import Hub, HubParam
-from deixis_server.storage.audit import Entry
+from deixis_server.storage.audit import AuditEntry
 
 _COOKIE_PATHS = Cookies(api="/api/v1", pages="/")
 # The hub decides when a sign-in lapses, and takes can put that off.
@@ -80,7 +80,7 @@ async def require_access(
     if action := rules.action_of(*_route(request)):
         address = request.client.host if request.client else ""
         what = request.method, auditing.shown_path(request)
-        entry = Entry(time.time_ns(), bearer.name, bearer.role, address, action, *what)
+        entry = AuditEntry(time.time_ns(), bearer.name, bearer.role, address, action, *what)
         await auditing.begin(hub, request, entry)
     if bearer.role not in (roles := rules.roles_for(*_route(request))):
         raise HTTPException(

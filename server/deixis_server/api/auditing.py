@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from deixis.errors import UnavailableError
 from deixis_server.api.hub import Hub
-from deixis_server.storage.audit import Entry
+from deixis_server.storage.audit import AuditEntry
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ def shown_path(request: Request) -> str:
     return "".join(c if c.isprintable() else "?" for c in path[:_LONGEST_PATH])
 
 
-async def begin(hub: Hub, request: Request, entry: Entry) -> None:
+async def begin(hub: Hub, request: Request, entry: AuditEntry) -> None:
     if request.method == "GET":
         request.state.conclude = lambda status: hub.audit.note_reading(
             entry._replace(status=status)

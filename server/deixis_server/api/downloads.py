@@ -130,7 +130,7 @@ async def get_all_npz(
         recording = hub.sessions.open(session_id).recording
         chosen = {
             each.id: download.watched(select(recording, each, selection))
-            for each in recording.layout.streams
+            for each in recording.timeline.streams
         }
         return f"{session_stem(recording)}.npz", several_npz(chosen, download.scratch)
 
@@ -230,7 +230,7 @@ async def get_wav(
                 "A window of a WAV file needs a rate. For raw samples, ask for .npz."
             )
         selected = download.watched(select(recording, stream, window))
-        return name, resampled_wav(selected, recording.layout.duration_ns, download.scratch)
+        return name, resampled_wav(selected, recording.timeline.duration_ns, download.scratch)
 
     return await send(make, "audio/wav")
 
@@ -251,7 +251,7 @@ def get_sync_report(hub: HubParam, session_id: str) -> SyncReport:
 @router.get("/sync.svg", **_file("image/svg+xml"))
 def get_sync_plot(hub: HubParam, session_id: str) -> Response:
     """The sync report as a picture."""
-    return Response(sync_plot(hub.sessions.open(session_id).layout), media_type="image/svg+xml")
+    return Response(sync_plot(hub.sessions.open(session_id).timeline), media_type="image/svg+xml")
 
 
 @router.get("/transcript")

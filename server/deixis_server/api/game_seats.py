@@ -17,13 +17,13 @@ from deixis_server.experiments.games.models import (
     MAX_CANDIDATES,
     ROLES,
     Choice,
-    Move,
-    Revision,
+    PlayerMove,
+    RevisedChoice,
     Role,
 )
 
 if TYPE_CHECKING:
-    from deixis_server.experiments.games.live_game import Table
+    from deixis_server.experiments.games.live_game import LiveGame
 
 router = APIRouter(prefix="/play/{seat}", tags=["Games"])
 
@@ -34,11 +34,11 @@ class PersonsMove(Frozen):
     after: int = Field(description="The `moves` of the sight that it answers")
     text: Text = ""
     choice: Choice | None = None
-    revisions: tuple[Revision, ...] = Field(default=(), max_length=MAX_CANDIDATES)
+    revisions: tuple[RevisedChoice, ...] = Field(default=(), max_length=MAX_CANDIDATES)
 
 
-class Sitting(NamedTuple):
-    table: "Table"
+class SeatAtGame(NamedTuple):
+    table: "LiveGame"
     role: Role
 
 
@@ -47,16 +47,16 @@ def link(hub: Hub, game_id: str, role: Role) -> str:
     return f"{hub.settings.public_url}/play/{name}-{links.sign(hub.database, f'/play/{name}')}/"
 
 
-def _seated(hub: HubParam, seat: str) -> Sitting:
+def _seated(hub: HubParam, seat: str) -> SeatAtGame:
     name, _, signature = seat.rpartition("-")
     game_id, _, named = name.partition("-")
     role = next((each for each in ROLES if each == named), None)
     if not (role and links.is_signed(hub.database, f"/play/{name}", signature)):
         raise HTTPException(401, "This link is cut short, or not this hub's. Ask for it again.")
-    return Sitting(hub.games.table(game_id), role)
+    return SeatAtGame(hub.games.table(game_id), role)
 
 
-Seated = Annotated[Sitting, Depends(_seated)]
+Seated = Annotated[SeatAtGame, Depends(_seated)]
 
 
 @router.get("/", include_in_schema=False, dependencies=[Depends(_seated)])
@@ -87,7 +87,7 @@ def get_picture(seated: Seated, number: int) -> FileResponse:
 def make_move(seated: Seated, move: PersonsMove) -> Seat:
     """A description, an answer or a question as `text`, or else a choice. Either may revise."""
     table, role = seated
-    made = Move(text=move.text.strip(), choice=move.choice, revisions=move.revisions)
+    made = PlayerMove(text=move.text.strip(), choice=move.choice, revisions=move.revisions)
     try:
         table.play(role, move.after, made)
     except RuleError as error:

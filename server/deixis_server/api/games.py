@@ -12,11 +12,11 @@ from deixis.fields import Frozen, new_id
 from deixis_server.api import game_seats
 from deixis_server.api.hub import Hub, HubParam
 from deixis_server.experiments.games import erasure
-from deixis_server.experiments.games.messages import GameRequest, Offer, Standing
+from deixis_server.experiments.games.messages import GameOptions, GameRequest, Standing
 from deixis_server.experiments.games.models import Role
 
 if TYPE_CHECKING:
-    from deixis_server.experiments.games.live_game import Table
+    from deixis_server.experiments.games.live_game import LiveGame
 
 router = APIRouter(prefix="/api/v1/games", tags=["Games"])
 
@@ -31,14 +31,14 @@ class GameList(Frozen):
     faults: list[str]
 
 
-def _listed(hub: Hub, table: "Table") -> ListedGame:
+def _listed(hub: Hub, table: "LiveGame") -> ListedGame:
     standing = table.standing()
     links = {role: game_seats.link(hub, standing.id, role) for role in table.people}
     return ListedGame(**dict(standing), links=links)
 
 
 @router.get("/offer")
-def get_offer(hub: HubParam) -> Offer:
+def get_offer(hub: HubParam) -> GameOptions:
     """What a new game may be made of."""
     return hub.games.offer()
 

@@ -19,19 +19,19 @@ from deixis_server.access.audit import AuditLog
 from deixis_server.access.keyring import Keyring
 from deixis_server.annotation.label_studio import links
 from deixis_server.experiments.games import erasure
-from deixis_server.jobs.builds import Builds
+from deixis_server.jobs.builds import BuildQueue
 from deixis_server.recording.control import Amendment, Control
-from deixis_server.recording.ingest.receiver import Reception
+from deixis_server.recording.ingest.receiver import Receiver
 from deixis_server.recording.ingest.writer import Writer
 from deixis_server.recording.live.monitor import Monitor
 from deixis_server.recording.preflight.report import LOOK_INTERVAL_NS, Preflight
-from deixis_server.scenes.commands import Director
+from deixis_server.scenes.commands import SceneCommands
 from deixis_server.scenes.live_preview import Glimpse, Watcher
-from deixis_server.scenes.live_scene import Now, Stage
+from deixis_server.scenes.live_scene import Now, SceneMonitor
 from deixis_server.session.amendments import corrections_for
 from deixis_server.session.model import Sessions
 from deixis_server.session.samples.recording import Recordings
-from deixis_server.session.sync.timeline_process import SharedLayouts
+from deixis_server.session.sync.timeline_process import SharedTimelines
 from deixis_server.settings import Settings
 from deixis_server.storage import sessions
 from deixis_server.storage.calibrations import Calibration
@@ -49,7 +49,7 @@ class Hub:
     def __init__(self, settings: Settings, database: Database, rig: Rig) -> None:
         self.settings = settings
         self.database = database
-        self.keyring = Keyring(database, settings, lambda: self.writer.ledger.recording)
+        self.keyring = Keyring(database, settings, lambda: self.writer.ingest.recording)
         self.token = self.keyring.owners_token
         self.audit = AuditLog(database)
         # On the data disk: the system's temporary folder is often too small for an hour of audio.
@@ -57,23 +57,25 @@ class Hub:
         self.writer = Writer(database, HostClock())
         self.monitor = Monitor()
         self.control = Control(database, self.writer, rig, settings.data_folder())
-        self.reception = Reception(rig, self.writer, self.monitor)
+        self.receiver = Receiver(rig, self.writer, self.monitor)
         self.rig = rig
         folder = Path(rig.checks.database_disk) if rig.checks.database_disk else database.folder()
         disk = (folder or settings.data_folder(), folder is not None)
         self.preflight = Preflight(rig, self.writer, self.monitor, *disk)
         self.health = self.preflight.health
-        self.recordings = Recordings(database, SharedLayouts())
+        self.recordings = Recordings(database, SharedTimelines())
         self.sessions = Sessions(database, settings.data_folder(), self.recordings)
-        self.builds = Builds(database, settings, self.control.note_imports)
+        self.builds = BuildQueue(database, settings, self.control.note_imports)
         self._amending = threading.Lock()
         self.library, self.scenes = self.sessions.library, self.sessions.scenes
         # The rest of the hub needs a core too.
         self.casting, self.other_renderers = CapacityLimiter(2), CapacityLimiter(1)
         # Not the routes' threads: readers can hold them all, and a press is dated when it runs.
         self._pressing = CapacityLimiter(100)
-        self.stage = Stage(database, self.library, self.writer, self.monitor, self.health)
-        self.director = Director(self.library, self.stage, self.reception.simulators, self.writer)
+        self.stage = SceneMonitor(database, self.library, self.writer, self.monitor, self.health)
+        self.director = SceneCommands(
+            self.library, self.stage, self.receiver.simulators, self.writer
+        )
         self.watcher = Watcher(self.library, self.stage, self.glimpse)
         self.preflight.other_checks.append(self.stage.findings)
         self._games: Host | None = None
@@ -94,12 +96,12 @@ class Hub:
         return await to_thread.run_sync(act, limiter=self._pressing)
 
     def glimpse(self, now: Now) -> Glimpse:
-        made = self.writer.ledger.calibrations.copy()
+        made = self.writer.ingest.calibrations.copy()
         return Glimpse.of(now, self.rig, {role: each.calibration for role, each in made.items()})
 
     async def recount_gaps(self) -> None:
         """For a session begun before this start. Agents must not wait for it, nor fail with it."""
-        if session := self.writer.ledger.recording:
+        if session := self.writer.ingest.recording:
             try:
                 recording = await asyncio.to_thread(self.recordings.open, session.id)
             except NotFoundError:  # Its Record has only now been redone, so nothing is stored.
@@ -107,8 +109,8 @@ class Hub:
             except Exception:
                 log.exception("Could not count the gaps of session %s so far.", session.id)
             else:
-                if (now := self.writer.ledger.recording) and now.id == session.id:
-                    self.monitor.resume(session, recording.layout)
+                if (now := self.writer.ingest.recording) and now.id == session.id:
+                    self.monitor.resume(session, recording.timeline)
 
     async def keep_watch(self) -> None:
         """Each apart, since the scene may wait for a database that the rig must report on."""
@@ -123,10 +125,10 @@ class Hub:
         await asyncio.sleep(span_ns / SECOND_NS)
         movement = self.preflight.movement(wearer, span_ns)
         made = await asyncio.to_thread(movement.solve, self.writer.clock.now().epoch)
-        await asyncio.to_thread(self.writer.perform, lambda ledger, _at: ledger.calibrate(made))
+        await asyncio.to_thread(self.writer.perform, lambda ingest, _at: ingest.calibrate(made))
         return made.calibration
 
-    def amend(self, session_id: str, amendment: Amendment) -> sessions.Session:
+    def amend(self, session_id: str, amendment: Amendment) -> sessions.StoredSession:
         with self._amending:
             with self.database.read() as tx:
                 session = sessions.get(tx, session_id)

@@ -20,7 +20,7 @@ class Confirmation(Frozen):
 
 
 @router.get("/participants")
-def list_participants(hub: HubParam, page: Paging) -> list[participants.Person]:
+def list_participants(hub: HubParam, page: Paging) -> list[participants.ParticipantStatus]:
     """Everybody who has a session or has given consent."""
     return page.of(participants.listed(hub.database))
 

@@ -17,7 +17,7 @@ from deixis_server.scenes.rooms.outline import Outline
 from deixis_server.session.model import Session
 from deixis_server.session.resampling.window import instant_ns
 from deixis_server.session.review import movement, overview, sound, study_plan, transcript
-from deixis_server.session.review.search import Hits, Search
+from deixis_server.session.review.search import Search, SearchResults
 from deixis_server.storage.edit_conflicts import Edit
 
 router = APIRouter(prefix="/api/v1", tags=["Review"])
@@ -43,7 +43,7 @@ def get_opening(hub: HubParam, session_id: str) -> overview.Opening:
     return overview.opening(_open(hub, session_id))
 
 
-@router.get(f"{_SESSION}/talk", response_model=transcript.Talk)
+@router.get(f"{_SESSION}/talk", response_model=transcript.ReviewTranscript)
 async def get_talk(hub: HubParam, session_id: str) -> Response:
     """The current text, with its word times and references, in seconds."""
 
@@ -58,7 +58,7 @@ async def get_talk(hub: HubParam, session_id: str) -> Response:
 @router.get(f"{_SESSION}/instant")
 def get_instant(hub: HubParam, session_id: str, at: Moment = None) -> float:
     """A timecode as seconds since the session's start."""
-    return instant_ns(_open(hub, session_id).layout, at) / SECOND_NS
+    return instant_ns(_open(hub, session_id).timeline, at) / SECOND_NS
 
 
 @router.get(_SESSION + "/sound/{number}", **file_reply(_BYTES))
@@ -94,7 +94,7 @@ async def search(
     among: Literal["words", "referents"] = "words",
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
     offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
-) -> Hits:
+) -> SearchResults:
     """Where those words are said, or an object of that name or alias is referred to."""
     finder = _search_of(hub.database)
     find = finder.words if among == "words" else finder.referents

@@ -15,7 +15,7 @@ from deixis_server.recording.control import Amendment, NewSession
 from deixis_server.recording.journal import NewMarker
 from deixis_server.recording.preflight.report import RigReport
 from deixis_server.session.summary import SessionHeader, SessionSummary
-from deixis_server.session.sync.timeline import PlacedMarker
+from deixis_server.session.sync.models import PlacedMarker
 from deixis_server.storage.services import Service, State
 from deixis_server.storage.session_filters import SessionFilter
 

@@ -62,7 +62,7 @@ async def _send_news(hub: Hub, socket: WebSocket, link: Link) -> None:
     """The take whenever it changes, and the timecode twice a second."""
     told: object = ()
     for turn in count():
-        session = hub.writer.ledger.recording
+        session = hub.writer.ingest.recording
         if "take" in link.topics and told != (told := session and session.id):
             take = session and wire.Take(session=session.id, name=session.name, take=session.take)
             await _send(socket, wire.TakeNews(recording=take))
@@ -103,8 +103,8 @@ async def agent(hub: HubParam, socket: WebSocket) -> None:
     reason = ""
     try:
         hello = await hear()
-        link = hub.reception.admit(hello, lambda ack: loop.call_soon_threadsafe(replace_ack, ack))
-        line = hub.reception.simulators.lines[link.agent]
+        link = hub.receiver.admit(hello, lambda ack: loop.call_soon_threadsafe(replace_ack, ack))
+        line = hub.receiver.simulators.lines[link.agent]
         await _send(socket, wire.Welcome(database_id=hub.database.capture_id))
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(send_acks())
@@ -113,7 +113,7 @@ async def agent(hub: HubParam, socket: WebSocket) -> None:
             while True:
                 if link.topics and news is None:
                     news = tasks.create_task(_send_news(hub, socket, link))
-                if pong := hub.reception.receive(link, await hear()):
+                if pong := hub.receiver.receive(link, await hear()):
                     await _send(socket, pong)
                 while link.is_overfull:
                     await asyncio.sleep(0.05)
@@ -127,7 +127,7 @@ async def agent(hub: HubParam, socket: WebSocket) -> None:
             await socket.close(_POLICY_VIOLATION)
     finally:
         if link:
-            hub.reception.dismiss(link, reason)
+            hub.receiver.dismiss(link, reason)
 
 
 @lru_cache(maxsize=1)

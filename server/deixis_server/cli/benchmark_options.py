@@ -10,7 +10,7 @@ import typer
 from deixis_server.cli.connection import showing
 
 if TYPE_CHECKING:
-    from deixis_server.experiments.grounding.benchmark import Source
+    from deixis_server.experiments.grounding.benchmark import BenchmarkSource
     from deixis_server.experiments.grounding.questions import Condition
 
 Context = Literal["both", "with", "without"]
@@ -36,9 +36,9 @@ CONDITIONS: "dict[Context, tuple[Condition, ...]]" = {
 
 
 @contextmanager
-def reading(path: Path, images: Path | None) -> Iterator["Source"]:
+def reading(path: Path, images: Path | None) -> Iterator["BenchmarkSource"]:
     """Masks are read when references are first selected, which belongs inside."""
-    from deixis_server.experiments.grounding.benchmark import Source
+    from deixis_server.experiments.grounding.benchmark import BenchmarkSource
 
     with showing("Reading masks") as progress:
-        yield Source(path, images, progress)
+        yield BenchmarkSource(path, images, progress)

@@ -53,11 +53,11 @@ def serve(
     from deixis_server.experiments.click_study.links import Links
     from deixis_server.experiments.click_study.report import describe_people
     from deixis_server.experiments.click_study.study import StudyPlan, held_study
-    from deixis_server.experiments.grounding.benchmark import Selection
+    from deixis_server.experiments.grounding.benchmark import ReferenceFilter
     from deixis_server.settings import load_settings
 
     check_tls(settings := load_settings())
-    selection = Selection(
+    selection = ReferenceFilter(
         split=split, speaker=speaker, pronominals=pronominals, limit=limit, seed=seed
     )
     with reading(benchmark, images) as source:

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from deixis_server.cli.agent_options import LOCAL_HUB, Hub, hub_token
+from deixis_server.cli.agent_options import hub_token
 
 if TYPE_CHECKING:
     from deixis.client import Client, Progress
 
-__all__ = ["LOCAL_HUB", "Hub", "Json", "connect", "showing"]
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 

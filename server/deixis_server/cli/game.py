@@ -16,7 +16,7 @@ from deixis_server.cli.model_options import Parallel
 from deixis_server.cli.session_tables import show_table
 
 if TYPE_CHECKING:
-    from deixis_server.experiments.games.models import Selection
+    from deixis_server.experiments.games.models import GameSelection
 
 app = typer.Typer(help="Play Director and Matcher games. Needs no hub.", no_args_is_help=True)
 app.add_typer(game_material.app)
@@ -48,7 +48,7 @@ def run(
     from deixis_server.experiments.games.experiment import read_experiment
 
     with showing("Reading images") as progress:
-        planned = runs.Run(read_experiment(experiment), out, progress)
+        planned = runs.GameRun(read_experiment(experiment), out, progress)
     for name, dealer in planned.dealers.items():
         if dealer.undescribed:
             told = f"{name}: {dealer.undescribed} images lack a description, and are no targets."
@@ -116,7 +116,9 @@ def _write_report(folders: Sequence[Path], out: Path, dialogues: int) -> Path:
         return make_report(folders, dialogues, progress).write(out)
 
 
-def _show_scores(selections: Sequence["Selection"], by: Sequence[Factor], as_json: bool) -> None:
+def _show_scores(
+    selections: Sequence["GameSelection"], by: Sequence[Factor], as_json: bool
+) -> None:
     from deixis_server.experiments.games import scoring
     from deixis_server.experiments.games.report import HEADINGS, cells_of
 

@@ -14,7 +14,7 @@ from deixis_server.cli.session_tables import show_table
 
 if TYPE_CHECKING:
     from deixis_server.experiments.games.material.descriptions import Description
-    from deixis_server.experiments.games.material.generate import Writer
+    from deixis_server.experiments.games.material.generate import DescriptionWriter
 
 app = typer.Typer()
 
@@ -129,7 +129,7 @@ def split(
 
 def _write(
     out: Path,
-    work: "Callable[[Writer], list[Description]]",
+    work: "Callable[[DescriptionWriter], list[Description]]",
     model: str,
     url: str | None,
     key_variable: str | None,
@@ -145,14 +145,14 @@ def _write(
         refuse_overwriting,
         write_descriptions,
     )
-    from deixis_server.experiments.games.material.generate import Writer
+    from deixis_server.experiments.games.material.generate import DescriptionWriter
     from deixis_server.experiments.user_files import checked
 
     refuse_overwriting(out)
     asked = {"model": model, "url": url, "key_variable": key_variable, "timeout_s": timeout_s}
     connected = checked(TypeAdapter(Served), asked, "That option").connect(out.parent / ".replies")
     with showing(model) as progress:
-        found = work(writer := Writer(connected, max_tokens, parallel, progress))
+        found = work(writer := DescriptionWriter(connected, max_tokens, parallel, progress))
     for fault, count in writer.faults.most_common(3):
         typer.echo(f"Unusable {count} times, as {fault}.", err=True)
     if not found:

@@ -52,10 +52,10 @@ def score(
 ) -> None:
     """Score predicted boxes as MM-Conv's evaluator does."""
     from deixis_server.experiments.grounding import scoring
-    from deixis_server.experiments.grounding.benchmark import Selection, describe_left_out
+    from deixis_server.experiments.grounding.benchmark import ReferenceFilter, describe_left_out
     from deixis_server.experiments.grounding.predictions import doubts, read_predictions
 
-    selection = Selection(
+    selection = ReferenceFilter(
         split=split, speaker=speaker, pronominals=pronominals, limit=limit, seed=seed
     )
     with reading(benchmark, images) as source:
@@ -132,7 +132,7 @@ def run(
     """Run a model or a baseline on every reference, and score it."""
     from deixis_server.experiments.grounding import runs
     from deixis_server.experiments.grounding.backends import Means, Method
-    from deixis_server.experiments.grounding.benchmark import Selection
+    from deixis_server.experiments.grounding.benchmark import ReferenceFilter
     from deixis_server.experiments.grounding.predictions import doubts
     from deixis_server.experiments.user_files import checked
 
@@ -146,7 +146,7 @@ def run(
     method = checked(TypeAdapter(Method), asked | chosen, "That option").completed()
     endpoints = url, key_variable, rewriter_url, rewriter_key_variable
     means = Means(cache or out / "replies", *endpoints, device, timeout)
-    selection = Selection(
+    selection = ReferenceFilter(
         split=split, speaker=speaker, pronominals=pronominals, limit=limit, seed=seed
     )
     with reading(benchmark, images) as source:
@@ -227,14 +227,14 @@ def report(
 
     Runs and studies keep their own references. The options that select apply to files.
     """
-    from deixis_server.experiments.grounding.benchmark import Selection
+    from deixis_server.experiments.grounding.benchmark import ReferenceFilter
     from deixis_server.experiments.grounding.report import make_report
 
-    selection = Selection(
+    selection = ReferenceFilter(
         split=split, speaker=speaker, pronominals=pronominals, limit=limit, seed=seed
     )
     with reading(benchmark, images) as source:
-        source.select(Selection())
+        source.select(ReferenceFilter())
     with showing("Drawing") as progress:
         typer.echo(make_report(source, results, selection, failures, progress).write(out))
 

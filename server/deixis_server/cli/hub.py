@@ -78,7 +78,7 @@ def serve(
                 typer.echo(f"{progress.TITLES[service.name]}: {service.message}")
 
         def warn_of_open_session() -> None:
-            if session := hub.writer.ledger.recording:
+            if session := hub.writer.ingest.recording:
                 typer.echo(
                     f"{session.name}, take {session.take}, is still recording. It goes on, also "
                     "across a restart, until Stop is pressed."

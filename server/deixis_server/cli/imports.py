@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from deixis.errors import BadInputError, DeixisError, UnavailableError, describe_invalid
-from deixis_server.cli.connection import LOCAL_HUB, Hub, Json, connect, showing
+from deixis_server.cli.agent_options import LOCAL_HUB, Hub
+from deixis_server.cli.connection import Json, connect, showing
 
 if TYPE_CHECKING:
     from deixis.client import Client, Progress

@@ -8,7 +8,8 @@ import typer
 
 from deixis.errors import BadInputError
 from deixis_server.cli import erasure
-from deixis_server.cli.connection import LOCAL_HUB, Hub, Json, connect
+from deixis_server.cli.agent_options import LOCAL_HUB, Hub
+from deixis_server.cli.connection import Json, connect
 
 app = typer.Typer(help="Record consent, and withdraw participants.", no_args_is_help=True)
 

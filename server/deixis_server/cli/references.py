@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from deixis_server.annotation.references.models import Reading
+from deixis_server.annotation.references.models import FoundPhrases
 from deixis_server.annotation.speech.text_files import read_text
 from deixis_server.settings import load_settings
 
@@ -30,11 +30,11 @@ def find(
     from rich.console import Console
     from rich.progress import track
 
-    from deixis_server.annotation.references.phrase_finder import Reader
+    from deixis_server.annotation.references.phrase_finder import PhraseFinder
     from deixis_server.annotation.references.phrases import looks_english
 
     lines, settings = _read_lines(textfile), load_settings()
-    reader, console = Reader(settings), Console(stderr=True)
+    reader, console = PhraseFinder(settings), Console(stderr=True)
     readings = [
         reader.read(line, names=names or ())
         for line in track(
@@ -66,7 +66,7 @@ def _read_lines(path: Path) -> list[str]:
     return [line.removesuffix("\n") for line in io.StringIO(read_text(path), newline=None)]
 
 
-def _table(lines: list[str], readings: list[Reading]) -> Iterator[str]:
+def _table(lines: list[str], readings: list[FoundPhrases]) -> Iterator[str]:
     for number, (line, reading) in enumerate(zip(lines, readings, strict=True), 1):
         if line.strip():
             yield f"{number}: {line}\n"

@@ -11,7 +11,8 @@ from pydantic import ValidationError
 
 from deixis.errors import BadInputError, ConflictError, NotFoundError, describe_invalid
 from deixis_server.annotation.speech.text_files import read_text
-from deixis_server.cli.connection import LOCAL_HUB, Hub, Json, connect, showing
+from deixis_server.cli.agent_options import LOCAL_HUB, Hub
+from deixis_server.cli.connection import Json, connect, showing
 from deixis_server.datasets.releases import datasheet as questions
 from deixis_server.datasets.releases import licences
 from deixis_server.datasets.releases.request import ReleaseRequest

@@ -10,7 +10,8 @@ import typer
 from deixis.errors import BadInputError, DeixisError, NotFoundError, UnavailableError
 from deixis.fields import file_name
 from deixis_server.cli import erasure, session_tables
-from deixis_server.cli.connection import LOCAL_HUB, Hub, Json, connect
+from deixis_server.cli.agent_options import LOCAL_HUB, Hub
+from deixis_server.cli.connection import Json, connect
 
 if TYPE_CHECKING:
     from deixis.client import Client, Session

@@ -9,7 +9,7 @@ import typer
 from deixis.errors import BadInputError, NotFoundError, first_line
 
 if TYPE_CHECKING:
-    from deixis.ltc.files import Track
+    from deixis.ltc.files import LtcFileTrack
 
 app = typer.Typer(help="Read and write linear timecode (LTC) in audio files.", no_args_is_help=True)
 
@@ -47,7 +47,7 @@ def read(
         raise NotFoundError(f"There is no LTC on {where} of {file}. {advice}.")
 
 
-def _as_json(track: "Track") -> dict[str, object]:
+def _as_json(track: "LtcFileTrack") -> dict[str, object]:
     head = {"channel": track.channel, "sample_rate": track.sample_rate_hz}
     if not track.frames:
         return {"rate": None, "drop_frame": False, **head, "frames": []}
@@ -68,7 +68,7 @@ def _as_json(track: "Track") -> dict[str, object]:
     }
 
 
-def _show(track: "Track") -> None:
+def _show(track: "LtcFileTrack") -> None:
     label, fraction = track.start()
     typer.echo(f"Channel {track.channel}: {len(track.frames)} frames")
     typer.echo(f"Sample 0 is at {track.frames[0].rate.show(label)} + {fraction:.3f} frames")

@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 import typer
 
-from deixis_server.cli.connection import LOCAL_HUB, Hub, Json, connect
+from deixis_server.cli.agent_options import LOCAL_HUB, Hub
+from deixis_server.cli.connection import Json, connect
 from deixis_server.settings import load_settings
 
 if TYPE_CHECKING:

@@ -34,7 +34,7 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-class Cell(NamedTuple):
+class ReportCell(NamedTuple):
     text: str
     small: str = ""
 
@@ -45,12 +45,12 @@ class Cell(NamedTuple):
 class Row(NamedTuple):
     """The first `Table.naming` cells are words, and the rest figures."""
 
-    cells: Sequence[str | Cell]
+    cells: Sequence[str | ReportCell]
     published: bool = False
 
 
 @dataclass
-class Table:
+class ReportTable:
     columns: Sequence[str]
     rows: Sequence[Row]
     naming: int = 1
@@ -78,7 +78,7 @@ class Gallery:
     wide: bool = False
 
 
-Block = str | Table | Plot | Gallery
+Block = str | ReportTable | Plot | Gallery
 
 
 @dataclass
@@ -114,9 +114,9 @@ def number(value: float | None, digits: int = 2) -> str:
     return "\N{EN DASH}" if value is None else f"{value:.{digits}f}"
 
 
-def percent(share: float | None, interval: Interval | None = None) -> Cell:
+def percent(share: float | None, interval: Interval | None = None) -> ReportCell:
     small = " to ".join(f"{100 * end:.1f}" for end in interval or ())
-    return Cell(number(None if share is None else 100 * share, 1), small)
+    return ReportCell(number(None if share is None else 100 * share, 1), small)
 
 
 def picture_url(picture: Image.Image, kind: str = "JPEG") -> str:

@@ -13,8 +13,8 @@ from deixis.errors import ConflictError, DeixisError
 from deixis_server.jobs.work import Progress
 from deixis_server.session.model import Session
 from deixis_server.session.samples.recording import Block
+from deixis_server.session.sync.models import StreamTimeline
 from deixis_server.session.sync.timecode_axis import ranges_within
-from deixis_server.session.sync.timeline import StreamLayout
 from deixis_server.session.sync_report import placement
 from deixis_server.session.words import words
 
@@ -28,7 +28,7 @@ EVENT_FIELDS = {
 }
 
 
-class Event(NamedTuple):
+class TextEvent(NamedTuple):
     """`values` go by EVENT_FIELDS."""
 
     time_ns: int
@@ -36,18 +36,18 @@ class Event(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Contents:
+class SessionContents:
     """`notes` say what is missing or in doubt."""
 
-    streams: dict[str, StreamLayout]
-    events: dict[str, list[Event]]
+    streams: dict[str, StreamTimeline]
+    events: dict[str, list[TextEvent]]
     facts: dict[str, str]
     notes: dict[str, None]
 
 
-def contents(session: Session, progress: Progress) -> Contents:
-    layout, details = session.layout, session.details
-    if not layout.streams:
+def contents(session: Session, progress: Progress) -> SessionContents:
+    timeline, details = session.timeline, session.details
+    if not timeline.streams:
         raise ConflictError(f"{details.name} has no streams, so there is nothing to export.")
     # A changed description begins another stream of the same name.
     uses = Counter(each.stream for each in session.wearers.values())
@@ -55,27 +55,27 @@ def contents(session: Session, progress: Progress) -> Contents:
         name
         if uses[name := session.wearers[each.id].stream] == 1
         else f"{name}_{each.id[:8]}": each
-        for each in layout.streams
+        for each in timeline.streams
     }
     names = {stream.id: name for name, stream in streams.items()}
     notes, spoken = dict.fromkeys(session.unfinished), words(session)
     events = {
-        "markers": [Event(each.time_ns, (each.label,)) for each in layout.markers],
+        "markers": [TextEvent(each.time_ns, (each.label,)) for each in timeline.markers],
         "gaps": [
-            Event(s.start_ns, (s.cause, names.get(s.stream_id, s.stream), s.end_ns / SECOND_NS))
+            TextEvent(s.start_ns, (s.cause, names.get(s.stream_id, s.stream), s.end_ns / SECOND_NS))
             for s in session.quality
             if s.kind == "missing"
         ],
         "quality": [
-            Event(s.start_ns, (s.kind, names[s.stream_id], s.end_ns / SECOND_NS, s.detail))
+            TextEvent(s.start_ns, (s.kind, names[s.stream_id], s.end_ns / SECOND_NS, s.detail))
             for s in session.quality
             if s.kind != "missing"
         ],
-        "words": [Event(_ns(w.start), (w.word, w.speaker, w.end)) for w in spoken.words],
+        "words": [TextEvent(_ns(w.start), (w.word, w.speaker, w.end)) for w in spoken.words],
         "references": list(_references(session)),
         "targets": list(_targets(session, notes, progress)),
     }
-    timecodes = ranges_within(layout.timecodes.spans, layout.duration_ns)
+    timecodes = ranges_within(timeline.timecodes.spans, timeline.duration_ns)
     facts: dict[str, str] = {
         "id": session.id,
         "name": details.name,
@@ -85,20 +85,20 @@ def contents(session: Session, progress: Progress) -> Contents:
         **{str(each.role): each.pseudonym for each in session.participants},
         "time_zero": "the session's start",
         "start_unix_ns": str(details.start_wall_ns),
-        "duration_ns": str(layout.duration_ns),
+        "duration_ns": str(timeline.duration_ns),
         "timecode": "; ".join(
             f"{each.first} at {each.start_ns / SECOND_NS:.6f} s, {each.rate} fps"
             for each in timecodes
         ),
     }
     in_order = {name: sorted(each, key=lambda e: e.time_ns) for name, each in events.items()}
-    return Contents(streams, in_order, facts, notes)
+    return SessionContents(streams, in_order, facts, notes)
 
 
-def stream_facts(session: Session, stream: StreamLayout) -> dict[str, str]:
+def stream_facts(session: Session, stream: StreamTimeline) -> dict[str, str]:
     """Its description with its true wearer, and how far its times can be trusted, each as JSON."""
     described = stream.description.model_copy(update={"wearer": session.wearers[stream.id].role})
-    placed = placement(stream, session.layout.duration_ns)
+    placed = placement(stream, session.timeline.duration_ns)
     return {"deixis": described.model_dump_json(), "placement": to_json(placed).decode()}
 
 
@@ -107,15 +107,15 @@ def json_texts(block: Block) -> list[bytes]:
     return [part.tobytes() for part in parts]
 
 
-def _references(session: Session) -> Iterator[Event]:
+def _references(session: Session) -> Iterator[TextEvent]:
     for said in (each for each in session.references.utterances if not each.outdated):
         for each in said.references:
             names = "; ".join(referent.name for referent in each.referents)
             label = (each.category, names, each.state, f"{each.author_kind}: {each.author}")
-            yield Event(_ns(each.start), (each.phrase, said.speaker, each.end, *label))
+            yield TextEvent(_ns(each.start), (each.phrase, said.speaker, each.end, *label))
 
 
-def _targets(session: Session, notes: dict[str, None], progress: Progress) -> Iterator[Event]:
+def _targets(session: Session, notes: dict[str, None], progress: Progress) -> Iterator[TextEvent]:
     if not session.scene.has_room:
         return
     try:
@@ -127,7 +127,7 @@ def _targets(session: Session, notes: dict[str, None], progress: Progress) -> It
     for stream in report.streams:
         by = f"{stream.side} {stream.by}".strip()
         for start_ns, end_ns, target in stream.labelled():
-            yield Event(start_ns, (target, stream.wearer, end_ns / SECOND_NS, by))
+            yield TextEvent(start_ns, (target, stream.wearer, end_ns / SECOND_NS, by))
 
 
 def _ns(time_s: float) -> int:

@@ -7,10 +7,10 @@ import numpy as np
 
 from deixis.clock_fit import ClockMap, Floats, Ints
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
-from deixis.ltc.files import Track
+from deixis.ltc.files import LtcFileTrack
 from deixis.streams import Array
 from deixis.timecode import RATES, TimecodeRate
-from deixis_server.formats.recording_file import FileTimecode, Stretch
+from deixis_server.formats.recording_file import FileTimecode, FileTimecodeRange
 
 # A crystal's drift follows its temperature, so a line holds only so long.
 _LINE_S = 20
@@ -25,11 +25,11 @@ def from_stamp(
 ) -> FileTimecode:
     """A second of the file took `pace` seconds to record."""
     counted_on = ClockMap.through([0, duration_ns], [day_ns, day_ns + round(duration_ns * pace)])
-    stretch = Stretch(0, duration_ns, counted_on)
+    stretch = FileTimecodeRange(0, duration_ns, counted_on)
     return FileTimecode("time reference", rate, (stretch,), _STAMP_ERROR_NS, measured=False)
 
 
-def from_ltc(track: Track, duration_ns: int) -> FileTimecode:
+def from_ltc(track: LtcFileTrack, duration_ns: int) -> FileTimecode:
     rate = track.rate
     frames = [each for each in track.frames if each.rate.labels_per_s == rate.labels_per_s]
     file_ns = np.array([each.position for each in frames]) * SECOND_NS / track.sample_rate_hz
@@ -89,7 +89,7 @@ def _counts(rate: TimecodeRate, labels: Ints) -> Ints:
 
 def _fit(
     file_ns: Array, day_ns: Array, duration_ns: int, jump_ns: float
-) -> tuple[tuple[Stretch, ...], int]:
+) -> tuple[tuple[FileTimecodeRange, ...], int]:
     """The stretches, which reach over dropouts and to the file's ends, and the worst misfit."""
     ahead_ns = day_ns - file_ns
     jumps = np.abs(np.diff(ahead_ns)) > jump_ns + _SPEED_DOUBT * np.diff(file_ns)
@@ -99,7 +99,7 @@ def _fit(
     for rows, start_ns, end_ns in zip(runs, edges_ns, edges_ns[1:], strict=False):
         fitted = _lines(file_ns[rows], ahead_ns[rows])
         worst_ns = max(worst_ns, round(np.abs(fitted(file_ns[rows]) - day_ns[rows]).max()))
-        stretches.append(Stretch(start_ns, end_ns, fitted))
+        stretches.append(FileTimecodeRange(start_ns, end_ns, fitted))
     # Past the last label that was read, the fitted drift may wander.
     unread_ns = max(file_ns[0], duration_ns - file_ns[-1], np.diff(file_ns).max(initial=0) / 2)
     return tuple(stretches), worst_ns + round(20e-6 * unread_ns)

@@ -16,13 +16,13 @@ from deixis_server.formats.zip_stream import drain
 from deixis_server.session.resampling.selection import Selected, as_received
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Block, Recording
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.session.sync.models import StreamTimeline
 
 _ROW_GROUP_BYTES = 16 * 2**20
 _INDEX_ROWS_PER_S = 10
 
 
-def parquet(recording: Recording, stream: StreamLayout, scratch: Path) -> Iterator[bytes]:
+def parquet(recording: Recording, stream: StreamTimeline, scratch: Path) -> Iterator[bytes]:
     if stream.description.kind == "audio":
         return _write(stream.description, _audio_index(recording, stream), (), scratch)
     return selected_parquet(as_received(recording, stream), scratch)
@@ -51,13 +51,13 @@ def _write(
         yield from drain(file)
 
 
-def _audio_index(recording: Recording, stream: StreamLayout) -> Any:
+def _audio_index(recording: Recording, stream: StreamTimeline) -> Any:
     """The samples are in the WAV file. This says when they were, since no card keeps its rate."""
     columns, drifts = [np.zeros((4, 0), np.int64)], audio.drifts(recording, stream)
     step = max(1, (rate_hz := audio.rate_hz(stream)) // _INDEX_ROWS_PER_S)
     for run, first, end, wav_sample in audio.stretches(recording, stream):
         frames = np.union1d(np.arange(first, end, step), [end - 1])
-        times_ns = stream.piece_near(run, first).map(frames)
+        times_ns = stream.segment_near(run, first).map(frames)
         raw = frames - first + wav_sample
         timed = (times_ns * (rate_hz / SECOND_NS)).astype(np.int64) if drifts else raw
         columns.append(np.stack([times_ns, frames, timed, raw]))

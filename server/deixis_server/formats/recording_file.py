@@ -15,7 +15,7 @@ from deixis.timecode import TimecodeRate
 UNMEASURED_DRIFT = 50e-6
 
 
-class Rows(NamedTuple):
+class SampleRows(NamedTuple):
     """Some samples of a series. `counts` gives the rows of each, if it is ragged."""
 
     frames: Ints
@@ -23,12 +23,12 @@ class Rows(NamedTuple):
     counts: Array | None = None
 
 
-class Series(NamedTuple):
+class FileStream(NamedTuple):
     description: StreamDescription
-    read: Callable[[], Iterator[Rows]]
+    read: Callable[[], Iterator[SampleRows]]
 
 
-class Stretch(NamedTuple):
+class FileTimecodeRange(NamedTuple):
     """Timecode that ran without a jump. The map takes the file's time to the time of day.
 
     A file's time runs from its first sample at its nominal rate. The time of day is the count
@@ -46,7 +46,7 @@ class FileTimecode:
 
     by: str
     rate: TimecodeRate | None
-    stretches: tuple[Stretch, ...]
+    stretches: tuple[FileTimecodeRange, ...]
     error_ns: int
     measured: bool
 
@@ -57,7 +57,7 @@ class FileTimecode:
 
 
 @dataclass
-class Contents:
+class RecordingFile:
     """All its series have the frames `first_frame` <= n < `end_frame`, or the same part of them.
 
     `part_of` is the session that it was exported from, and its start in that.
@@ -68,7 +68,7 @@ class Contents:
     rate_hz: Fraction
     first_frame: int
     end_frame: int
-    series: list[Series]
+    series: list[FileStream]
     timecode: FileTimecode | None = None
     notes: list[str] = field(default_factory=list)
     part_of: tuple[str, int] | None = None

@@ -10,10 +10,10 @@ from pydantic import BaseModel, BeforeValidator, FiniteFloat, ValidationError
 from deixis.errors import BadInputError, describe_invalid
 from deixis_server.formats.transcripts.models import (
     UNKNOWN,
+    FileUtterance,
     Options,
     Read,
-    Said,
-    Span,
+    TextInterval,
     check_labels,
     said,
     speaker_of,
@@ -24,18 +24,18 @@ from deixis_server.formats.transcripts.models import (
 _Time = Annotated[FiniteFloat | None, BeforeValidator(lambda it: it if it == it else None)]
 
 
-class _Word(BaseModel):
+class _WhisperxWord(BaseModel):
     word: str
     start: _Time = None
     end: _Time = None
     speaker: str | None = None
 
 
-class _Segment(BaseModel):
+class _WhisperxSegment(BaseModel):
     start: FiniteFloat
     end: FiniteFloat
     text: str
-    words: list[_Word] | None = None
+    words: list[_WhisperxWord] | None = None
     speaker: str | None = None
 
     @property
@@ -45,8 +45,8 @@ class _Segment(BaseModel):
         return self.speaker or max(votes, key=votes.__getitem__, default=UNKNOWN)
 
 
-class _File(BaseModel):
-    segments: list[_Segment]
+class _WhisperxFile(BaseModel):
+    segments: list[_WhisperxSegment]
 
 
 def read(content: bytes, options: Options) -> Read:
@@ -79,7 +79,7 @@ def read(content: bytes, options: Options) -> Read:
     )
 
 
-def _parse(content: bytes) -> list[_Segment]:
+def _parse(content: bytes) -> list[_WhisperxSegment]:
     try:
         document = json.loads(content)
     except UnicodeDecodeError as error:
@@ -91,7 +91,7 @@ def _parse(content: bytes) -> list[_Segment]:
     try:
         # Scripts that call WhisperX often save only the list.
         wrapped = {"segments": document} if isinstance(document, list) else document
-        return _File.model_validate(wrapped).segments
+        return _WhisperxFile.model_validate(wrapped).segments
     except ValidationError as error:
         raise BadInputError(
             f"It is not WhisperX's JSON ({describe_invalid(error.errors()[:1])}). "
@@ -99,7 +99,7 @@ def _parse(content: bytes) -> list[_Segment]:
         ) from error
 
 
-def _turns(segment: _Segment) -> list[_Segment]:
+def _turns(segment: _WhisperxSegment) -> list[_WhisperxSegment]:
     """A word with no speaker or no times stays with the word before, or else the one after."""
     words = segment.words or []
     sure = [word.speaker if _span(word) else None for word in words]
@@ -115,7 +115,7 @@ def _turns(segment: _Segment) -> list[_Segment]:
         spans = list(filter(None, map(_span, own)))
         start, end = min(each.start_s for each in spans), max(each.end_s for each in spans)
         text = joint.join(word.word for word in own)
-        turns.append(_Segment(start=start, end=end, text=text, words=own, speaker=label))
+        turns.append(_WhisperxSegment(start=start, end=end, text=text, words=own, speaker=label))
     turns[0].start, turns[-1].end = min(turns[0].start, segment.start), max(end, segment.end)
     for turn, following in pairwise(turns):
         if turn.words and not _span(turn.words[-1]):
@@ -123,14 +123,14 @@ def _turns(segment: _Segment) -> list[_Segment]:
     return turns
 
 
-def _span(word: _Word) -> Span | None:
+def _span(word: _WhisperxWord) -> TextInterval | None:
     if word.start is None or word.end is None or word.end < word.start:
         return None
-    return Span(word.start, word.end, word.word)
+    return TextInterval(word.start, word.end, word.word)
 
 
-def _said(speaker: str, turn: _Segment) -> Said:
+def _said(speaker: str, turn: _WhisperxSegment) -> FileUtterance:
     # Whisper does give a word no time at all, and that must not cost the rest of the file.
     end = turn.end + 0.02 * (turn.end == turn.start)
     words = list(filter(None, map(_span, turn.words or ())))
-    return said(speaker, Span(turn.start, end, turn.text), words)
+    return said(speaker, TextInterval(turn.start, end, turn.text), words)

@@ -27,7 +27,7 @@ _CHECK_DISK_EVERY_S = 0.2
 _STORE_EVERY_S = 0.5
 
 
-class _Progress:
+class _ProgressReporter:
     def __init__(self, folder: Path, spare_bytes: int) -> None:
         self._spare_bytes = spare_bytes
         self._folder = folder
@@ -59,7 +59,7 @@ class _Progress:
 def run_build(database_url: str, settings: Settings, build: Build) -> dict[str, Any]:
     """Gives the fields of the finished build."""
     folder = settings.data_folder() / "builds" / build.id
-    progress = _Progress(folder, 0 if build.kind == "withdrawal" else SPARE_BYTES)
+    progress = _ProgressReporter(folder, 0 if build.kind == "withdrawal" else SPARE_BYTES)
     with closing(Database(database_url)) as database:
         with database.write() as tx:
             if not builds.begin(tx, build, os.getpid()):

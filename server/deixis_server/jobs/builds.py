@@ -29,7 +29,7 @@ _KEPT_NS = 24 * 3600 * SECOND_NS
 _BUSY_S, _IDLE_S, _RETRY_S = 0.5, 600, 5
 
 
-class Builds:
+class BuildQueue:
     def __init__(
         self, database: Database, settings: Settings, after_import: Callable[[], None]
     ) -> None:

@@ -7,7 +7,7 @@ from deixis.errors import UnavailableError
 from deixis_server.annotation.label_studio import links
 from deixis_server.annotation.label_studio.client import REFERENCES, TRANSCRIPTS, LabelStudio
 from deixis_server.annotation.label_studio.reference_exchange import ReferenceExchange
-from deixis_server.annotation.label_studio.transcript_exchange import Exchange
+from deixis_server.annotation.label_studio.transcript_exchange import TranscriptExchange
 from deixis_server.datasets.privacy.erasure import forget_deleted_tasks
 from deixis_server.settings import Settings
 from deixis_server.storage import reference_tasks, task_removals, tasks
@@ -22,7 +22,7 @@ class Correction:
         self._settings = settings
         self._public_url = settings.label_studio_public_url or url
         self._remote = LabelStudio(url, token)
-        self._exchanges: list[Exchange | ReferenceExchange] = []
+        self._exchanges: list[TranscriptExchange | ReferenceExchange] = []
         self._hub_url = self._webhook = self._summary = ""
         self._connected_s = self._pulled_s = 0.0
 
@@ -62,7 +62,7 @@ class Correction:
         self._exchanges, self._hub_url, self._webhook = exchanges, hub_url, webhook
         return self._summary
 
-    def _connect(self, hub_url: str) -> list[Exchange | ReferenceExchange]:
+    def _connect(self, hub_url: str) -> list[TranscriptExchange | ReferenceExchange]:
         database, settings, remote = self._database, self._settings, self._remote
         with database.read() as tx:
             suffix = " (restored copy)" * bool(get_property(tx, "copy_of"))
@@ -90,6 +90,6 @@ class Correction:
                 f"webhook, as {refusal}."
             )
         return [
-            Exchange(database, remote, transcripts, hub_url),
+            TranscriptExchange(database, remote, transcripts, hub_url),
             ReferenceExchange(database, remote, references, hub_url),
         ]

@@ -8,14 +8,14 @@ from functools import cached_property
 
 from deixis_server.annotation.label_studio import reference_planning
 from deixis_server.annotation.references import agreement
-from deixis_server.annotation.references.labels import Offer, Utterance
-from deixis_server.annotation.references.phrase_finder import Reader
+from deixis_server.annotation.references.labels import TaskContent, Utterance
+from deixis_server.annotation.references.phrase_finder import PhraseFinder
 from deixis_server.annotation.references.proposals import Proposer, room_names
 from deixis_server.annotation.references.verdicts import verified_of
 from deixis_server.annotation.speech.aligner import Aligner
 from deixis_server.annotation.speech.segmentation import Checkpoint
 from deixis_server.annotation.speech.transcriber import to_model_rate
-from deixis_server.jobs.session_jobs import Stage, Step
+from deixis_server.jobs.session_jobs import SessionJob, Step
 from deixis_server.scenes.recorded_scene import RecordedScenes
 from deixis_server.scenes.rooms.library import Library
 from deixis_server.session.cache import Cache
@@ -44,9 +44,9 @@ class Referencing:
         self._scenes = RecordedScenes(Recordings(database), Library(database))
         self.steps: dict[str, Step] = {"align": self._align, "propose": self._propose}
 
-    def stage(self) -> Stage:
+    def stage(self) -> SessionJob:
         jobs, due = reference_jobs.JOBS, reference_jobs.sessions_due
-        return Stage("reference", "references", self._database, jobs, due, self.steps)
+        return SessionJob("reference", "references", self._database, jobs, due, self.steps)
 
     def vocabulary_of(self, recording: Recording) -> list[str]:
         return room_names(self._scenes.of(recording))[1]
@@ -102,7 +102,7 @@ class Referencing:
         for task in sorted(tasks, key=lambda each: each.round):
             rounds[task.chunk_id].append(task)
         replies = Cache(self._database, self._settings.data_folder()).root / session_id / "replies"
-        proposer = Proposer(self._scenes.of(recording), Reader(self._settings, replies))
+        proposer = Proposer(self._scenes.of(recording), PhraseFinder(self._settings, replies))
         corrected = Corrections.of(recording.session)
         nearby: dict[str | None, list[ReferenceTask]] = defaultdict(list)
         for chunk in chunks:
@@ -133,7 +133,7 @@ class Referencing:
                 else None
             )
             waiting = (
-                Offer(**own[-1].offers[-1])
+                TaskContent(**own[-1].offers[-1])
                 if own and reference_planning.is_waiting(own[-1])
                 else None
             )

@@ -31,7 +31,7 @@ def worker_service(name: str) -> str:
     return services.WORKER + name
 
 
-class Stage:
+class SessionJob:
     def __init__(
         self,
         name: str,

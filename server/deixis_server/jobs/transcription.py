@@ -10,7 +10,7 @@ from deixis_server.annotation.speech import segmentation
 from deixis_server.annotation.speech.segmentation import Checkpoint
 from deixis_server.annotation.speech.transcriber import Transcriber
 from deixis_server.jobs import engine
-from deixis_server.jobs.session_jobs import Stage
+from deixis_server.jobs.session_jobs import SessionJob
 from deixis_server.session.samples.recording import Recording
 from deixis_server.storage import reference_jobs, speech_jobs
 from deixis_server.storage.database import Database
@@ -27,14 +27,14 @@ class Transcription:
         transcriber: Transcriber,
         worker_name: str,
         vocabulary_of: Callable[[Recording], Sequence[str]] = lambda _: (),
-        later: Sequence[Stage] = (),
+        later: Sequence[SessionJob] = (),
     ) -> None:
         self._database = database
         self._transcriber = transcriber
         self._vocabulary_of = vocabulary_of
         steps = {"find": self._find, "recognise": self._recognise, "plan": self._finish}
         jobs, due = speech_jobs.JOBS, speech_jobs.sessions_due
-        self._stages = [Stage("transcribe", "speech", database, jobs, due, steps), *later]
+        self._stages = [SessionJob("transcribe", "speech", database, jobs, due, steps), *later]
         for stage in self._stages:
             stage.register()
         # Each stage has a queue, so that a long one does not hold up another.

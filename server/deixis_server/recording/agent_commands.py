@@ -13,7 +13,7 @@ _TIMEOUT_S: dict[Action, float] = {"load": 180, "reset": 180, "move": 60, "repla
 
 
 @dataclass
-class Line:
+class CommandChannel:
     """To one connection of an agent."""
 
     offer: wire.Offer | None = None
@@ -30,15 +30,15 @@ class Line:
                 answer.set_result(None)
 
 
-class Simulators:
+class AgentCommands:
     """Used from the event loop alone."""
 
     def __init__(self) -> None:
-        self.lines: dict[str, Line] = {}
+        self.lines: dict[str, CommandChannel] = {}
 
     def connect(self, agent: str) -> None:
         self.disconnect(agent)
-        self.lines[agent] = Line()
+        self.lines[agent] = CommandChannel()
 
     def disconnect(self, agent: str) -> None:
         if line := self.lines.pop(agent, None):

@@ -13,16 +13,17 @@ from deixis.clocks import Instant
 from deixis.errors import ConflictError
 from deixis.fields import Frozen, Label, Name, Role, Speaker, Text, new_id
 from deixis.rig import Rig
-from deixis_server.recording.ingest.state import Ledger
+from deixis_server.recording.ingest.state import IngestState
 from deixis_server.recording.ingest.writer import Writer
-from deixis_server.recording.journal import NewMarker, Press, PressFiles
+from deixis_server.recording.journal import NewMarker, Press, PressJournal
 from deixis_server.session.samples.corrections import Corrections
-from deixis_server.session.sync.timeline import PlacedMarker, place_markers
+from deixis_server.session.sync.models import PlacedMarker
+from deixis_server.session.sync.timeline import place_markers
 from deixis_server.storage import sessions
 from deixis_server.storage.database import Database
 from deixis_server.storage.edit_conflicts import Edit
 from deixis_server.storage.findings import Finding
-from deixis_server.storage.sessions import Mark, Participant, Session
+from deixis_server.storage.sessions import Mark, Participant, StoredSession
 
 
 def _one_a_role(participants: tuple[Participant, ...]) -> tuple[Participant, ...]:
@@ -38,7 +39,7 @@ _Channels = Annotated[tuple[Speaker | Literal[""] | None, ...], Field(max_length
 _LABELS = ("name", "room", "scenario", "notes", "mark")
 
 
-def details_of(session: Session) -> dict[str, Any]:
+def details_of(session: StoredSession) -> dict[str, Any]:
     """What an amendment can have seen of it, apart from who wore what."""
     return {name: getattr(session, name) for name in _LABELS} | {
         "participants": [each.model_dump() for each in session.participants],
@@ -69,10 +70,12 @@ class Amendment(Edit):
         description="By the audio stream's id, for each of its channels",
     )
 
-    def apply(self, ledger: Ledger, session_id: str, corrections: Corrections | None) -> Session:
+    def apply(
+        self, ingest: IngestState, session_id: str, corrections: Corrections | None
+    ) -> StoredSession:
         """Wearers and speakers count only as `corrections`, which have been checked."""
         # Only the ledger has the edits that a stalled database has yet to store.
-        session = ledger.session(session_id)
+        session = ingest.session(session_id)
         details = details_of(session)
         seen = {name: value for name, value in self.seen.items() if name in details}
         self.model_copy(update={"seen": seen}).check(details)
@@ -83,11 +86,11 @@ class Amendment(Edit):
             named = [Participant(role=r, pseudonym=p) for r, p in by_role.items() if p.strip()]
             changes["participants"] = _one_a_role(tuple(named))
         if corrections:
-            pending = (before for before, _ in ledger.group.amended if before.id == session_id)
+            pending = (before for before, _ in ingest.group.amended if before.id == session_id)
             if any(before.corrections != session.corrections for before in pending):
                 raise ConflictError("An earlier correction is not stored yet. Try again shortly.")
             changes["corrections"] = corrections.stored()
-        return ledger.amend(session_id, {k: v for k, v in changes.items() if v is not None})
+        return ingest.amend(session_id, {k: v for k, v in changes.items() if v is not None})
 
 
 class NewSession(Frozen):
@@ -97,8 +100,8 @@ class NewSession(Frozen):
     participants: Participants = ()
     notes: Text = ""
 
-    def begin(self, rig: Rig, start: Instant, wall_ns: int) -> Session:
-        return Session(
+    def begin(self, rig: Rig, start: Instant, wall_ns: int) -> StoredSession:
+        return StoredSession(
             id=new_id(),
             name=self.name,
             take=0,
@@ -123,29 +126,29 @@ class Control:
         self._database = database
         self._writer = writer
         self._rig = rig
-        self._presses = folder and PressFiles(folder, database.id)
+        self._presses = folder and PressJournal(folder, database.id)
         for press in self._presses.left_over() if self._presses else ():
             # The writer has not begun, and nobody is to be told that nothing records.
-            press.redo(writer.ledger)
-            self._forget_when_done(press, writer.submit(lambda _ledger, _at: None))
+            press.redo(writer.ingest)
+            self._forget_when_done(press, writer.submit(lambda _ingest, _at: None))
 
-    def start(self, request: NewSession, preflight: Iterable[Finding] = ()) -> Session:
+    def start(self, request: NewSession, preflight: Iterable[Finding] = ()) -> StoredSession:
         clock = self._writer.clock
         session = request.begin(self._rig, clock.now(), clock.host.wall_ns())
         answer, at = self._writer.submit_dated(
-            lambda ledger, at: ledger.start(replace(session, start=at), preflight)
+            lambda ingest, at: ingest.start(replace(session, start=at), preflight)
         )
         press = Press(at=at, session_id=session.id, begins=replace(session, start=at))
         return self._see_through(press, answer)
 
-    def stop(self, session_id: str) -> Session:
-        answer, at = self._writer.submit_dated(lambda ledger, at: ledger.stop(session_id, at))
+    def stop(self, session_id: str) -> StoredSession:
+        answer, at = self._writer.submit_dated(lambda ingest, at: ingest.stop(session_id, at))
         return self._see_through(Press(at=at, session_id=session_id), answer)
 
-    def close(self, session_id: str) -> Session:
-        return self._writer.perform(lambda ledger, _at: ledger.close(session_id))
+    def close(self, session_id: str) -> StoredSession:
+        return self._writer.perform(lambda ingest, _at: ingest.close(session_id))
 
-    def mark(self, session_id: str, marker: NewMarker) -> Session:
+    def mark(self, session_id: str, marker: NewMarker) -> StoredSession:
         answer, at = self._writer.submit_dated(partial(marker.apply, session_id))
         return self._see_through(Press(at=at, session_id=session_id, marker=marker), answer)
 
@@ -157,16 +160,16 @@ class Control:
         """So that no take is numbered twice, though Start never waits to read the database."""
         with self._database.read() as tx:
             takes = sessions.imported_takes(tx)
-        self._writer.submit(lambda ledger, _at: ledger.imported_takes.update(takes))
+        self._writer.submit(lambda ingest, _at: ingest.imported_takes.update(takes))
 
     def amend(
         self, session_id: str, amendment: Amendment, corrections: Corrections | None = None
-    ) -> Session:
+    ) -> StoredSession:
         return self._writer.perform(
-            lambda ledger, _: amendment.apply(ledger, session_id, corrections)
+            lambda ingest, _: amendment.apply(ingest, session_id, corrections)
         )
 
-    def _see_through(self, press: Press, answer: "Future[Session]") -> Session:
+    def _see_through(self, press: Press, answer: "Future[StoredSession]") -> StoredSession:
         if self._presses and self._presses.keep(press):
             self._forget_when_done(press, answer)
         return self._writer.await_answer(answer)

@@ -10,8 +10,8 @@ from pydantic import Field, ValidationError
 from deixis.clocks import SECOND_NS, Instant
 from deixis.errors import ConflictError, NotFoundError, first_line
 from deixis.fields import Frozen, Id, Label, new_id
-from deixis_server.recording.ingest.state import Ledger
-from deixis_server.storage.sessions import Session
+from deixis_server.recording.ingest.state import IngestState
+from deixis_server.storage.sessions import StoredSession
 
 log = logging.getLogger(__name__)
 
@@ -29,15 +29,15 @@ class NewMarker(Frozen):
         default=None, description="From `GET /rig`, if `at_s` was counted on from its `elapsed_s`"
     )
 
-    def apply(self, session_id: str, ledger: Ledger, now: Instant) -> Session:
+    def apply(self, session_id: str, ingest: IngestState, now: Instant) -> StoredSession:
         at = Instant(now.epoch, now.ns - round(self.ago_s * SECOND_NS))
         if self.at_s is not None:
-            start = ledger.session(session_id).start
+            start = ingest.session(session_id).start
             at = Instant(self.hub_epoch or start.epoch, start.ns + round(self.at_s * SECOND_NS))
         # The sender's clock may run a little fast. Readings of two epochs are too rough to compare.
         if at.epoch == now.epoch and at.ns > now.ns + SECOND_NS:
             raise ConflictError(f"The take is not {self.at_s:g} s long. Give an earlier `at_s`.")
-        return ledger.mark(session_id, at, self.label, f"{session_id}-{self.id}")
+        return ingest.mark(session_id, at, self.label, f"{session_id}-{self.id}")
 
 
 class Press(Frozen):
@@ -45,24 +45,24 @@ class Press(Frozen):
 
     at: Instant
     session_id: str
-    begins: Session | None = None
+    begins: StoredSession | None = None
     marker: NewMarker | None = None
 
-    def redo(self, ledger: Ledger) -> None:
+    def redo(self, ingest: IngestState) -> None:
         """Unless it was committed after all, or would have been refused."""
-        latest = ledger.sessions[-1] if ledger.sessions else None
+        latest = ingest.sessions[-1] if ingest.sessions else None
         if self.marker:
             with suppress(ConflictError, NotFoundError):
-                self.marker.apply(self.session_id, ledger, self.at)
+                self.marker.apply(self.session_id, ingest, self.at)
         elif self.begins:
             if latest is None or (latest.stop and latest.stop.ns <= self.at.ns):
                 log.info("%s records as of when Record was pressed.", self.begins.name)
-                ledger.start(self.begins)
+                ingest.start(self.begins)
         elif latest and latest.id == self.session_id:
-            ledger.stop(self.session_id, self.at)
+            ingest.stop(self.session_id, self.at)
 
 
-class PressFiles:
+class PressJournal:
     def __init__(self, folder: Path, database_id: str) -> None:
         self._folder = folder
         self._database_id = database_id

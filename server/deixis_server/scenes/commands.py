@@ -12,24 +12,24 @@ from deixis.scene import (
     ObjectDescription,
     RoomDescription,
 )
-from deixis_server.recording.agent_commands import Simulators
-from deixis_server.recording.ingest.state import Ledger
+from deixis_server.recording.agent_commands import AgentCommands
+from deixis_server.recording.ingest.state import IngestState
 from deixis_server.recording.ingest.writer import Writer
 from deixis_server.scenes.graph import some
-from deixis_server.scenes.live_scene import Now, Stage
-from deixis_server.scenes.room_state import HUB_FILE, KINDS, Choice, Content, Staging
+from deixis_server.scenes.live_scene import Now, SceneMonitor
+from deixis_server.scenes.room_state import HUB_FILE, KINDS, Content, SourceChoice, Staging
 from deixis_server.scenes.rooms.library import Library
-from deixis_server.storage.rooms import Staged
+from deixis_server.storage.rooms import StagedScene
 
 # An agent's samples follow its reply by a tick.
 _SAMPLES_WITHIN_S, _POLL_S = 5, 0.05
 
 
-class Director:
+class SceneCommands:
     """Used from the event loop alone."""
 
     def __init__(
-        self, library: Library, stage: Stage, simulators: Simulators, writer: Writer
+        self, library: Library, stage: SceneMonitor, simulators: AgentCommands, writer: Writer
     ) -> None:
         self._library = library
         self._stage = stage
@@ -122,8 +122,8 @@ class Director:
             )
         return await self._hold(filed, self._choice(HUB_FILE))
 
-    def _choice(self, source: str) -> Choice:
-        return Choice(source=source, over=tuple(sorted(self._stage.now.drawing - {source})))
+    def _choice(self, source: str) -> SourceChoice:
+        return SourceChoice(source=source, over=tuple(sorted(self._stage.now.drawing - {source})))
 
     async def _command(self, agent: str, order: Order) -> None:
         """Returns when the scene shows it, so that a session begun next is sure to."""
@@ -148,10 +148,10 @@ class Director:
     async def _hold(self, *contents: Content | None) -> None:
         kinds: dict[type, str] = {model: kind for kind, model in KINDS.items()}
 
-        def stage(ledger: Ledger, at: Instant) -> None:
+        def stage(ingest: IngestState, at: Instant) -> None:
             for each in contents:
                 text = each.model_dump_json(exclude_defaults=True) if each else ""
-                ledger.stage(Staged(at, kinds.get(type(each), ROOM_KIND), text))
+                ingest.stage(StagedScene(at, kinds.get(type(each), ROOM_KIND), text))
 
         await asyncio.to_thread(self._writer.perform, stage)
 

@@ -13,21 +13,21 @@ from deixis.streams import Array, StreamDescription
 from deixis.wire import UNEVEN_PAUSE_NS
 from deixis_server.scenes import room_state
 from deixis_server.scenes.graph import some
-from deixis_server.scenes.room_state import HUB_FILE, Staging, Told
+from deixis_server.scenes.room_state import HUB_FILE, SceneMessage, Staging
 from deixis_server.scenes.targets.moving_room import NO_MOVES, Moves
 from deixis_server.session.samples.recording import Block, Recording, concatenate
 from deixis_server.session.sync.gaps import Gap
-from deixis_server.session.sync.timeline import Layout, StreamLayout
+from deixis_server.session.sync.models import StreamTimeline, Timeline
 
 _EVER_NS = 2**60
 _HOW_TO_ADD_A_ROOM = "Load one before recording, or choose one with Correct…; see docs/scenes.md."
 _Kept = TypeVar("_Kept")
 
 
-def was_told_of_a_room(layout: Layout) -> bool:
+def was_told_of_a_room(timeline: Timeline) -> bool:
     """Far cheaper than a history."""
-    by_agent = any(s.description.kind == ROOM_KIND and s.pieces for s in layout.streams)
-    return by_agent or any(each.kind == ROOM_KIND and each.content for each in layout.staged)
+    by_agent = any(s.description.kind == ROOM_KIND and s.clock_segments for s in timeline.streams)
+    return by_agent or any(each.kind == ROOM_KIND and each.content for each in timeline.staged)
 
 
 def gaps_in(holes: Iterable[Gap], start_ns: int, end_ns: int) -> str:
@@ -62,7 +62,7 @@ class _Sharing:
         self._objects: dict[str, ObjectDescription] = {}
         self._states: dict[str, ObjectState] = {}
 
-    def __call__(self, told: Told) -> Told:
+    def __call__(self, told: SceneMessage) -> SceneMessage:
         if isinstance(room := told.content, RoomDescription):
             objects = tuple(_shared(self._objects, each.name, each) for each in room.objects)
             return told._replace(content=room.model_copy(update={"objects": objects}))
@@ -82,7 +82,9 @@ class History:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
         told = list(map(_Sharing(), self._told()))
-        drawing = {s.agent for s in recording.layout.streams if room_state.is_moves(s.description)}
+        drawing = {
+            s.agent for s in recording.timeline.streams if room_state.is_moves(s.description)
+        }
         self.problems = tuple(dict.fromkeys(each.problem for each in told if each.problem))
         self.stagings = room_state.stagings(told, drawing)
         self.since_ns = np.array([each.since_ns for each in self.stagings])
@@ -136,8 +138,8 @@ class History:
 
     def stream_of(
         self, source: str, wanted: Callable[[StreamDescription], bool]
-    ) -> StreamLayout | None:
-        own = (s for s in self.recording.layout.streams if s.agent == source and s.pieces)
+    ) -> StreamTimeline | None:
+        own = (s for s in self.recording.timeline.streams if s.agent == source and s.clock_segments)
         return next((stream for stream in own if wanted(stream.description)), None)
 
     def recent(
@@ -158,12 +160,12 @@ class History:
         gaps = stream and gaps_in(stream.gaps, start_ns, end_ns)
         return [f"{source} sent nothing {gaps}, so objects are where they last were."] * bool(gaps)
 
-    def _told(self) -> Iterator[Told]:
-        layout = self.recording.layout
-        for each in layout.staged:
+    def _told(self) -> Iterator[SceneMessage]:
+        timeline = self.recording.timeline
+        for each in timeline.staged:
             yield room_state.parse(each.time_ns, HUB_FILE, each.kind, each.content)
-        for stream in (s for s in layout.streams if room_state.is_told(s.description)):
-            for block in self.recording.read_around(stream, -_EVER_NS, layout.duration_ns + 1):
+        for stream in (s for s in timeline.streams if room_state.is_told(s.description)):
+            for block in self.recording.read_around(stream, -_EVER_NS, timeline.duration_ns + 1):
                 texts = room_state.samples_of(block.per_row["values"], block.per_sample["counts"])
                 times_ns: Array = block.per_sample["time_ns"]
                 for time_ns, text in zip(times_ns.tolist(), texts, strict=True):

@@ -18,9 +18,9 @@ from deixis_server.scenes.history import Act, History
 from deixis_server.scenes.rendering import builtin
 from deixis_server.scenes.rendering.camera import Camera
 from deixis_server.scenes.rendering.views import Renderer, View
-from deixis_server.scenes.rooms.assembly import Furniture, Store
+from deixis_server.scenes.rooms.assembly import Furniture, GeometryStore
 from deixis_server.scenes.rooms.room import Room, place
-from deixis_server.scenes.targets.participants import Cast, Person, Stretch
+from deixis_server.scenes.targets.participants import Cast, SceneWindow, TrackedPerson
 from deixis_server.scenes.targets.ray_casting import Caster
 from deixis_server.session.sync.timecode_axis import labels_at
 
@@ -42,10 +42,10 @@ class SceneInstant:
         self._time_ns = time_ns
         self._cast = cast
         act = Act(time_ns, time_ns + 1, self.staging.source, self.description)
-        self._stretch = Stretch(history, cast, act)
+        self._stretch = SceneWindow(history, cast, act)
         self._notes = history.doubts(act.source, act.start_ns, act.end_ns)
         self._notes += self._stretch.doubts()
-        spans = history.recording.layout.timecodes.spans
+        spans = history.recording.timeline.timecodes.spans
         self._timecode = str(labels_at(spans, np.array([time_ns]))[0][0]) if spans else None
         self._mocap: Array | None = None
         try:
@@ -69,7 +69,7 @@ class SceneInstant:
 
     def view(
         self,
-        store: Store,
+        store: GeometryStore,
         draw: Renderer,
         seen_from: Viewpoint | Array,
         size: tuple[int, int],
@@ -124,9 +124,9 @@ class SceneInstant:
         }
         return replace(view, notes=(*notes, *view.notes), about=about)
 
-    def _bodies(self) -> dict[str, tuple[Person, Array]]:
+    def _bodies(self) -> dict[str, tuple[TrackedPerson, Array]]:
         """Each one's joints in the room. Of a person's several skeletons, one was tracked then."""
-        found: dict[str, tuple[Person, Array]] = {}
+        found: dict[str, tuple[TrackedPerson, Array]] = {}
         for person in sorted(self._cast.people, key=lambda each: each.who):
             joints = self._stretch.joints(person, np.array([self._time_ns]))[0]
             joints = joints * np.nan if self._mocap is None else place(self._mocap, joints)
@@ -134,7 +134,7 @@ class SceneInstant:
                 found[person.who] = (person, joints)
         return found
 
-    def _onlooker(self, room: Room, bodies: dict[str, tuple[Person, Array]]) -> Array:
+    def _onlooker(self, room: Room, bodies: dict[str, tuple[TrackedPerson, Array]]) -> Array:
         """As far off as the room allows, and sideways on to the two, so that neither is hidden."""
         roots = np.array([j[0] for _, j in bodies.values() if np.isfinite(j[0]).all()])
         if len(roots):

@@ -18,11 +18,11 @@ from deixis.scene import RoomDescription, ScenePose
 from deixis.streams import Array, StreamDescription
 from deixis_server.scenes import room_state as staging
 from deixis_server.scenes.graph import label_of
-from deixis_server.scenes.live_scene import Now, Stage
+from deixis_server.scenes.live_scene import Now, SceneMonitor
 from deixis_server.scenes.room_state import Staging
 from deixis_server.scenes.rooms.library import Library
 from deixis_server.scenes.rooms.room import place
-from deixis_server.scenes.targets.bodies import Figure, hit_limbs
+from deixis_server.scenes.targets.bodies import CapsuleBody, hit_limbs
 from deixis_server.scenes.targets.moving_room import Tracer
 from deixis_server.scenes.targets.participants import gaze_rays, is_body, is_gaze
 from deixis_server.session.samples import pose_tracks
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 Point = tuple[float, float, float]
 
 
-class Look(Frozen):
+class LiveGaze(Frozen):
     """Points are in the room. With nothing hit, `target`, `label` and `point` are null."""
 
     wearer: Role
@@ -50,7 +50,7 @@ class LiveScene(Frozen):
     placement: ScenePose | None = Field(description="The room in mocap. Null if they are not tied")
     poses: dict[str, ScenePose] = Field(description="Of objects that are not as in the outline")
     absent: list[str]
-    looks: list[Look]
+    looks: list[LiveGaze]
 
 
 class _Latest(NamedTuple):
@@ -130,7 +130,9 @@ class Glimpse:
 class Watcher:
     """Casts on a thread, and only while a dashboard asks. A viewer never waits for it."""
 
-    def __init__(self, library: Library, stage: Stage, glimpse: Callable[[Now], Glimpse]) -> None:
+    def __init__(
+        self, library: Library, stage: SceneMonitor, glimpse: Callable[[Now], Glimpse]
+    ) -> None:
         self._library = library
         self._stage = stage
         self._glimpse = glimpse
@@ -176,7 +178,7 @@ class Watcher:
             for who, body in glimpse.others(wearer).items():
                 if mocap is None:
                     break
-                figure = Figure(body.description)
+                figure = CapsuleBody(body.description)
                 joints = place(mocap, figure.joints(figure.global_poses(body.arrays["values"])))
                 if figure.has_eyes_at(joints[0], ray[0, :3]):
                     continue
@@ -187,7 +189,7 @@ class Watcher:
             if np.isfinite(distance_m):
                 point = (ray[0, :3] + distance_m * ray[0, 3:]).round(3).tolist()
                 look |= {"target": target, "label": label, "point": point}
-            looks.append(Look.model_validate(look))
+            looks.append(LiveGaze.model_validate(look))
         return LiveScene(
             room=room.name,
             source=glimpse.staging.source,

@@ -12,7 +12,7 @@ from deixis_server.recording.ingest.writer import Writer
 from deixis_server.recording.live.health import Health
 from deixis_server.recording.live.monitor import Monitor, StreamWatch
 from deixis_server.scenes import room_state as staging
-from deixis_server.scenes.room_state import HUB_FILE, Choice, Staging, Told
+from deixis_server.scenes.room_state import HUB_FILE, SceneMessage, SourceChoice, Staging
 from deixis_server.scenes.rooms.library import Choices, Library
 from deixis_server.storage import streams
 from deixis_server.storage.database import Database
@@ -29,13 +29,13 @@ class Now:
 
     staging: Staging
     moved: Staging
-    told: list[Told] = field(default_factory=list)
+    told: list[SceneMessage] = field(default_factory=list)
     watches: list[StreamWatch] = field(default_factory=list)
     awaited_geometry: frozenset[str] = frozenset()
     drawing: frozenset[str] = frozenset()
 
 
-class Stage:
+class SceneMonitor:
     """Used from the event loop alone."""
 
     def __init__(
@@ -48,7 +48,7 @@ class Stage:
         self._health = health
         self._lock = asyncio.Lock()
         # By stream: what marks the sample, and the sample.
-        self._told: dict[str, tuple[object, Told | None]] = {}
+        self._told: dict[str, tuple[object, SceneMessage | None]] = {}
         self._offsets_ns: dict[str, int] = {}
         self._stored: set[str] = set()
         # What the library was last compared with, and what that showed.
@@ -105,7 +105,7 @@ class Stage:
             theirs = shown.get(agent, "its own")
             message = f"The room is {name} from {current.source}, but {agent} shows {theirs}."
             warn("other_room", agent, f"{message} Load that, unless this is meant.")
-        for choice in (each.content for each in now.told if isinstance(each.content, Choice)):
+        for choice in (each.content for each in now.told if isinstance(each.content, SourceChoice)):
             # A file's room goes only when the operator unloads it.
             if current.source in choice.over and choice.source != HUB_FILE:
                 message = f"The room from {choice.source} has gone, so takes are in {name}."
@@ -136,17 +136,17 @@ class Stage:
     def _room_told_ns(self) -> int:
         return next(each.time_ns for each in self.now.told if each.content is self.now.staging.room)
 
-    def _of_hub(self) -> list[Told]:
+    def _of_hub(self) -> list[SceneMessage]:
         found = []
-        for kind, (at, _, content) in self._writer.ledger.staged.items():
+        for kind, (at, _, content) in self._writer.ingest.staged.items():
             if self._told.get(kind, (None,))[0] != at:
                 self._told[kind] = (at, staging.parse(at.ns, HUB_FILE, kind, content))
             found.append(self._told[kind][1])
         return [each for each in found if each]
 
-    async def _of_agent(self, watch: StreamWatch) -> Told | None:
+    async def _of_agent(self, watch: StreamWatch) -> SceneMessage | None:
         stream = watch.stream
-        run = self._writer.ledger.agents[stream.agent].run
+        run = self._writer.ingest.agents[stream.agent].run
         info, samples = watch.latest_info, watch.latest
         seen = (info, samples) if info and samples is not None and info.run == run else None
         mark = (run, seen and seen[0].sequence)
@@ -172,7 +172,7 @@ class Stage:
         sizes = (info.sample_count, info.row_count)
         return info, codec.decode(description, batch.payload, info.encoding, *sizes)
 
-    def _parse(self, watch: StreamWatch, info: BatchInfo, samples: Samples) -> Told:
+    def _parse(self, watch: StreamWatch, info: BatchInfo, samples: Samples) -> SceneMessage:
         text, stream = _last_rows(samples)["values"].tobytes(), watch.stream
         return staging.parse(self._hub_ns(watch, info), stream.agent, stream.description.kind, text)
 

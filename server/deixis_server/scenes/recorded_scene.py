@@ -30,11 +30,11 @@ class RecordedScene:
         self.library = library.for_session(recording.session.id)
         self.history = History(recording)
         self._cast = Cast(recording)
-        self.rooms = [act.room for act in self.history.acts(0, recording.layout.duration_ns + 1)]
+        self.rooms = [act.room for act in self.history.acts(0, recording.timeline.duration_ns + 1)]
         self.has_room = bool(self.rooms)
 
     def instant(self, at: Moment) -> SceneInstant:
-        return SceneInstant(self.history, self._cast, instant_ns(self.recording.layout, at))
+        return SceneInstant(self.history, self._cast, instant_ns(self.recording.timeline, at))
 
     def graph(self, at: Moment) -> SceneGraph:
         instant = self.instant(at)
@@ -73,7 +73,7 @@ class RecordedScene:
         if rate_hz is not None:
             grid.check_limits(description, rate_hz)
             since_ns, until_ns = max(window[0] - UNEVEN_PAUSE_NS, 0), window[1] + UNEVEN_PAUSE_NS
-            until_ns = min(until_ns, self.recording.layout.duration_ns)
+            until_ns = min(until_ns, self.recording.timeline.duration_ns)
             targets = replace(targets, start_ns=since_ns, end_ns=until_ns)
             empty = targets.empty()
         if selection.space:
@@ -85,12 +85,12 @@ class RecordedScene:
             blocks = grid.nearest_on_grid(empty, blocks, rate_hz, *window)
             empty = grid.nearest(empty, np.zeros(0, np.int64))
         selected = Selected(description, empty, blocks)
-        return with_timecode(selected, self.recording.layout) if selection.timecode else selected
+        return with_timecode(selected, self.recording.timeline) if selection.timecode else selected
 
     def _targets(self, start: Moment, end: Moment) -> Targets:
         if not self.has_room:
             raise self.history.no_room()
-        window = window_ns(self.recording.layout, start, end)
+        window = window_ns(self.recording.timeline, start, end)
         return Targets(self.history, self._cast, self.library.store, *window)
 
 

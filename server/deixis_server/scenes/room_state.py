@@ -26,22 +26,22 @@ from deixis_server.storage.rooms import CHOICE_KIND
 HUB_FILE = "hub file"
 
 
-class Choice(Frozen):
+class SourceChoice(Frozen):
     """The source that an operator last loaded a room with, and the drawing agents passed over."""
 
     source: str
     over: tuple[str, ...] = ()
 
 
-Content = RoomDescription | Arrangement | Choice
+Content = RoomDescription | Arrangement | SourceChoice
 KINDS: dict[str, type[Content]] = {
     ROOM_KIND: RoomDescription,
     ARRANGEMENT_KIND: Arrangement,
-    CHOICE_KIND: Choice,
+    CHOICE_KIND: SourceChoice,
 }
 
 
-class Told(NamedTuple):
+class SceneMessage(NamedTuple):
     """One sample. None takes the source's room away."""
 
     time_ns: int
@@ -97,18 +97,22 @@ def samples_of(values: Array, counts: Array) -> list[bytes]:
     return [part.tobytes() for part in np.split(values, np.cumsum(counts)[:-1])]
 
 
-def parse(time_ns: int, source: str, kind: str, text: str | bytes) -> Told:
+def parse(time_ns: int, source: str, kind: str, text: str | bytes) -> SceneMessage:
     """What cannot be read takes the room away, since the one before it would be wrong."""
     try:
-        return Told(time_ns, source, KINDS[kind].model_validate_json(text) if text else None)
+        return SceneMessage(
+            time_ns, source, KINDS[kind].model_validate_json(text) if text else None
+        )
     except ValidationError as error:
         cause = describe_invalid(error.errors()[:1])[:300]
-        return Told(time_ns, source, None, f"The {kind} from {source} cannot be read ({cause}).")
+        return SceneMessage(
+            time_ns, source, None, f"The {kind} from {source} cannot be read ({cause})."
+        )
 
 
-def stagings(told: Iterable[Told], drawing: Collection[str]) -> list[Staging]:
+def stagings(told: Iterable[SceneMessage], drawing: Collection[str]) -> list[Staging]:
     """Oldest first, beginning with none. `drawing` are the agents that participants see by."""
-    result, choice, before = [Staging(-(2**62))], Choice(source=""), None
+    result, choice, before = [Staging(-(2**62))], SourceChoice(source=""), None
     standing: dict[str, Staging] = {}
 
     def rank(source: str) -> tuple[object, ...]:
@@ -118,7 +122,7 @@ def stagings(told: Iterable[Told], drawing: Collection[str]) -> list[Staging]:
 
     in_order = sorted(told, key=lambda each: (each.time_ns, isinstance(each.content, Arrangement)))
     for time_ns, source, content, _ in in_order:
-        if isinstance(content, Choice):
+        if isinstance(content, SourceChoice):
             choice = content
         elif isinstance(content, RoomDescription):
             standing[source] = Staging(time_ns, source, content)

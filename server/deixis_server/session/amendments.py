@@ -10,19 +10,19 @@ from deixis.rig import Rig
 from deixis.scene import ROOM_KIND
 from deixis_server.recording.control import Amendment, details_of
 from deixis_server.scenes.history import History
-from deixis_server.scenes.room_state import HUB_FILE, Choice, is_moves
+from deixis_server.scenes.room_state import HUB_FILE, SourceChoice, is_moves
 from deixis_server.scenes.rooms.library import Library
 from deixis_server.session.samples.corrections import Corrections, Speakers
 from deixis_server.session.samples.recording import Recording, Recordings
 from deixis_server.session.samples.wearers import wearers
-from deixis_server.session.sync.timeline import PlacedStaging
+from deixis_server.session.sync.models import PlacedStaging
 from deixis_server.storage import transcripts
 from deixis_server.storage.rooms import CHOICE_KIND
-from deixis_server.storage.sessions import Session
+from deixis_server.storage.sessions import StoredSession
 
 
 def corrections_for(
-    recordings: Recordings, library: Library, session: Session, amendment: Amendment
+    recordings: Recordings, library: Library, session: StoredSession, amendment: Amendment
 ) -> Corrections | None:
     """None if it changes nothing but labels."""
     made, worn = Corrections.of(session), amendment.wearers or amendment.speakers
@@ -53,7 +53,7 @@ def corrections_for(
 
 
 def _worn(recording: Recording) -> dict[str, Any]:
-    streams = {each.id: each.description for each in recording.layout.streams}
+    streams = {each.id: each.description for each in recording.timeline.streams}
     return {
         "wearers": {key: each.role for key, each in wearers(recording).items()},
         "speakers": {key: [name or "" for name in each.speakers] for key, each in streams.items()},
@@ -69,7 +69,7 @@ def _wearers(recording: Recording, wanted: Mapping[str, Role]) -> dict[str, Role
         if rig.wearer(description) != wearer:
             changed[description.name] = wearer
     skeletons = [
-        s.description for s in recording.layout.streams if s.description.kind == "skeleton"
+        s.description for s in recording.timeline.streams if s.description.kind == "skeleton"
     ]
     had = {each.name: rig.wearer(each) for each in skeletons if rig.wearer(each)}
     for name, other in permutations(had, 2):
@@ -100,14 +100,16 @@ def _check_speakers(recording: Recording, stream_id: str, wanted: Speakers) -> N
 def _room(recorded: Recording, library: Library, typed: str) -> dict[str, Any]:
     """A room that was drawn for a participant is what they saw, whatever it should have been."""
     choices = library.choices({})
-    name, layout = choices.meant_by(typed), recorded.layout
-    acts = History(recorded).acts(0, layout.duration_ns + 1)
+    name, timeline = choices.meant_by(typed), recorded.timeline
+    acts = History(recorded).acts(0, timeline.duration_ns + 1)
     had = list(dict.fromkeys(act.room.name for act in acts))
     if name in had or not name:
         return {"staged": (), "room_doubt": ""}
-    drawn = bool(had) and any(is_moves(s.description) and s.pieces for s in layout.streams)
+    drawn = bool(had) and any(
+        is_moves(s.description) and s.clock_segments for s in timeline.streams
+    )
     if not drawn and (filed := library.as_loaded(name)):
-        told = {ROOM_KIND: filed, CHOICE_KIND: Choice(source=HUB_FILE)}
+        told = {ROOM_KIND: filed, CHOICE_KIND: SourceChoice(source=HUB_FILE)}
         staged = [
             PlacedStaging(
                 time_ns=-1, kind=kind, content=each.model_dump_json(exclude_defaults=True)

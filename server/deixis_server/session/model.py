@@ -21,7 +21,7 @@ from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording, Recordings
 from deixis_server.session.samples.wearers import Wearer, wearers
 from deixis_server.session.summary import SessionSummary, summarise
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.session.sync.models import StreamTimeline
 from deixis_server.session.transcript import Transcript, transcript
 from deixis_server.storage import consents, digests, sessions
 from deixis_server.storage.database import Database
@@ -41,7 +41,7 @@ class Session:
         cache: Cache | None = None,
     ) -> None:
         self.recording = recording
-        self.details, self.layout = recording.session, recording.layout
+        self.details, self.timeline = recording.session, recording.timeline
         self.id, self.participants = self.details.id, self.details.participants
         self._scenes = scenes
         self._cache = cache if self.details.state == "complete" else None
@@ -55,7 +55,7 @@ class Session:
         with self.recording.database.read() as tx:
             scene = digests.of_rooms(tx, self.id, names, geometry)
         details = vars(self.details) | {"awaiting": sorted(self.details.awaiting)}
-        growing = self.layout if self.details.state != "complete" else None
+        growing = self.timeline if self.details.state != "complete" else None
         return digest(details, growing, scene)
 
     @cached_property
@@ -140,11 +140,11 @@ class Session:
         """From the cache, if it was made from the same before."""
         return self._cache.content(self.id, name, made_from, make) if self._cache else make()
 
-    def _repeated_poses(self, stream: StreamLayout) -> list[tuple[int, int]]:
+    def _repeated_poses(self, stream: StreamTimeline) -> list[tuple[int, int]]:
         def scan() -> bytes:
             return json.dumps(quality.repeated_poses(self.recording, stream)).encode()
 
-        made_from = (stream.pieces, stream.gaps, self.layout.duration_ns)
+        made_from = (stream.clock_segments, stream.gaps, self.timeline.duration_ns)
         found = json.loads(self.derived(f"frozen-{stream.id}.json", made_from, scan))
         return [(start_ns, end_ns) for start_ns, end_ns in found]
 

@@ -38,8 +38,8 @@ class PersonalRange(Frozen):
 def tag_range_ns(recording: Recording, tag: Tag) -> tuple[int, int]:
     if not tag.stream_id:
         return tag.start, tag.end
-    piece = recording.stream(tag.stream_id).piece_near(tag.run, (tag.start + tag.end) // 2)
-    return piece.map.at(tag.start), piece.map.at(tag.end)
+    segment = recording.stream(tag.stream_id).segment_near(tag.run, (tag.start + tag.end) // 2)
+    return segment.map.at(tag.start), segment.map.at(tag.end)
 
 
 def listed(recording: Recording, cleared: bool = False) -> list[PersonalRange]:
@@ -50,7 +50,7 @@ def listed(recording: Recording, cleared: bool = False) -> list[PersonalRange]:
 
 
 def add(recording: Recording, wanted: TimeRange) -> PersonalRange:
-    duration_s = recording.layout.duration_ns / SECOND_NS
+    duration_s = recording.timeline.duration_ns / SECOND_NS
     if wanted.start >= duration_s:
         raise BadInputError(f"The session ends at {duration_s:.3f} s. Tag a range within it.")
     start_ns, end_ns = (round(s * SECOND_NS) for s in (wanted.start, min(wanted.end, duration_s)))

@@ -11,7 +11,7 @@ from deixis_server.session.resampling import coordinate_frames
 from deixis_server.session.samples import pose_tracks
 from deixis_server.session.samples.recording import Recording
 from deixis_server.session.sync.gaps import Gap
-from deixis_server.session.sync.timeline import Layout, StreamLayout
+from deixis_server.session.sync.models import StreamTimeline, Timeline
 
 Range = tuple[int, int]
 
@@ -19,21 +19,21 @@ _LOST = "The skeleton repeats its last pose, as it does when the cameras have lo
 
 
 def bad_segments(
-    recording: Recording, repeats_of: Callable[[StreamLayout], Iterable[Range]]
+    recording: Recording, repeats_of: Callable[[StreamTimeline], Iterable[Range]]
 ) -> list[BadSegment]:
     """In order of time. `repeats_of` gives `repeated_poses`, for which all samples are read."""
-    layout = recording.layout
-    found = list(_not_recorded(layout))
-    for stream in layout.streams:
+    timeline = recording.timeline
+    found = list(_not_recorded(timeline))
+    for stream in timeline.streams:
         kinds: dict[BadKind, Iterable[Gap]] = {
-            "missing": layout.holes(stream),
+            "missing": timeline.holes(stream),
             "frozen": _frozen(recording, stream, repeats_of),
             "uncalibrated": _uncalibrated(recording, stream),
             "loosely_timed": _loosely_timed(stream),
         }
         for kind, parts in kinds.items():
             for part in parts:
-                start_ns, end_ns = max(part.start_ns, 0), min(part.end_ns, layout.duration_ns)
+                start_ns, end_ns = max(part.start_ns, 0), min(part.end_ns, timeline.duration_ns)
                 if start_ns < end_ns or kind == "missing":
                     own = {"stream_id": stream.id, "stream": stream.description.name, "kind": kind}
                     within = {"start_ns": start_ns, "end_ns": end_ns}
@@ -41,7 +41,7 @@ def bad_segments(
     return sorted(found, key=lambda each: each.start_ns)
 
 
-def repeated_poses(recording: Recording, stream: StreamLayout) -> list[Range]:
+def repeated_poses(recording: Recording, stream: StreamTimeline) -> list[Range]:
     """Each run of samples that equal the one before. A skeleton has no usable tracked flag."""
     runs: list[Range] = []
     last, was_frozen = np.nan, False
@@ -65,16 +65,16 @@ def is_frozen(segments: Iterable[BadSegment], time_ns: Array) -> Array:
     )
 
 
-def _not_recorded(layout: Layout) -> Iterator[BadSegment]:
+def _not_recorded(timeline: Timeline) -> Iterator[BadSegment]:
     """Required streams that never began. One that began and has no sample has its gaps."""
-    begun = {stream.description.name for stream in layout.streams}
-    for name in (each for each in layout.missing if each not in begun):
+    begun = {stream.description.name for stream in timeline.streams}
+    for name in (each for each in timeline.missing if each not in begun):
         yield BadSegment(
             stream_id="",
             stream=name,
             kind="missing",
             start_ns=0,
-            end_ns=layout.duration_ns,
+            end_ns=timeline.duration_ns,
             cause="not_recorded",
             detail="The rig file requires it, but no agent sent it.",
         )
@@ -82,41 +82,45 @@ def _not_recorded(layout: Layout) -> Iterator[BadSegment]:
 
 def _frozen(
     recording: Recording,
-    stream: StreamLayout,
-    repeats_of: Callable[[StreamLayout], Iterable[Range]],
+    stream: StreamTimeline,
+    repeats_of: Callable[[StreamTimeline], Iterable[Range]],
 ) -> Iterator[Gap]:
     """Other devices may truly repeat a value, so for them the preflight's judgement counts."""
-    about, layout = stream.description, recording.layout
+    about, timeline = stream.description, recording.timeline
     if about.kind == "skeleton" and not about.ragged and recording.session.state == "complete":
         for start_ns, end_ns in repeats_of(stream):
             yield Gap(start_ns=start_ns, end_ns=end_ns, cause="not_tracked", detail=_LOST)
         return
-    for each in layout.findings:
+    for each in timeline.findings:
         if each.code in ("frozen", "frozen_fingers") and each.subject == about.name:
             start_ns = each.start_ns - coordinate_frames.NOTICED_WITHIN_NS
-            end_ns = layout.duration_ns if each.end_ns is None else each.end_ns
+            end_ns = timeline.duration_ns if each.end_ns is None else each.end_ns
             yield Gap(start_ns=start_ns, end_ns=end_ns, cause=each.code, detail=each.message)
 
 
-def _uncalibrated(recording: Recording, stream: StreamLayout) -> list[Gap]:
+def _uncalibrated(recording: Recording, stream: StreamTimeline) -> list[Gap]:
     """A lab without mocap has nothing to calibrate a headset to."""
-    has_mocap = any(pose_tracks.can_be_head(each.description) for each in recording.layout.streams)
+    has_mocap = any(
+        pose_tracks.can_be_head(each.description) for each in recording.timeline.streams
+    )
     headset = coordinate_frames.headset_of(recording, stream.description)
     return coordinate_frames.uncalibrated(recording, headset) if has_mocap and headset else []
 
 
-def _loosely_timed(stream: StreamLayout) -> Iterator[Gap]:
-    for piece in stream.pieces if stream.description.timing != "state" else ():
-        if piece.error_ns is None:
+def _loosely_timed(stream: StreamTimeline) -> Iterator[Gap]:
+    for clock_segment in stream.clock_segments if stream.description.timing != "state" else ():
+        if clock_segment.error_ns is None:
             cause, detail = "error_unknown", "Nothing bounds the error of its times."
-        elif piece.error_ns > LOOSE_ERROR_NS:
-            error_ms = piece.error_ns / MILLISECOND_NS
+        elif clock_segment.error_ns > LOOSE_ERROR_NS:
+            error_ms = clock_segment.error_ns / MILLISECOND_NS
             cause, detail = "error_large", f"Its times may be wrong by {error_ms:.0f} ms."
         else:
             continue
-        ranges = [piece.extent_ns]
-        is_usually_tight = (piece.usual_error_ns or np.inf) <= LOOSE_ERROR_NS
-        if is_usually_tight and piece.uneven and piece.uneven.held_up:
-            ranges = piece.map(np.array(piece.uneven.held_up)).clip(*ranges[0]).tolist()
+        ranges = [clock_segment.extent_ns]
+        is_usually_tight = (clock_segment.usual_error_ns or np.inf) <= LOOSE_ERROR_NS
+        if is_usually_tight and clock_segment.uneven and clock_segment.uneven.held_up:
+            ranges = (
+                clock_segment.map(np.array(clock_segment.uneven.held_up)).clip(*ranges[0]).tolist()
+            )
         for start_ns, end_ns in ranges:
             yield Gap(start_ns=start_ns, end_ns=end_ns, cause=cause, detail=detail)

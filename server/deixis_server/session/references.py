@@ -93,7 +93,7 @@ def find_reference(recording: Recording, reference_id: str) -> tuple[str, TimedR
 
 def _utterance(recording: Recording, chunk: Chunk, utterance: Utterance) -> TimedUtterance:
     at_ns, said = chunk_clock(recording, chunk), chunk.current
-    last_s = recording.layout.duration_ns // 1000 / 1e6
+    last_s = recording.timeline.duration_ns // 1000 / 1e6
 
     def seconds(frame: int) -> float:
         return round(at_ns(frame) / SECOND_NS, 6)

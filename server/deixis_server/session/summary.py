@@ -7,9 +7,8 @@ from typing import Any, Self
 from pydantic import Field
 
 from deixis.clocks import SECOND_NS
-from deixis.fields import Frozen
+from deixis.fields import Frozen, Role
 from deixis.quality import BadSegment
-from deixis.rig import Role
 from deixis.streams import StreamDescription
 from deixis_server.scenes.history import was_told_of_a_room
 from deixis_server.scenes.targets.participants import Cast
@@ -17,12 +16,11 @@ from deixis_server.scenes.targets.streams import derived_streams
 from deixis_server.session.samples.recording import Recording
 from deixis_server.session.samples.wearers import wearers
 from deixis_server.session.sync.gaps import Gap
+from deixis_server.session.sync.models import PlacedFinding, PlacedMarker
 from deixis_server.session.sync.timecode_axis import TimecodeRange, ranges_within
-from deixis_server.session.sync.timeline import PlacedFinding, PlacedMarker
-from deixis_server.session.sync_report import Placement as Placement
-from deixis_server.session.sync_report import placement
+from deixis_server.session.sync_report import Placement, placement
 from deixis_server.storage.calibrations import SessionCalibration
-from deixis_server.storage.sessions import Mark, Participant, Session, State
+from deixis_server.storage.sessions import Mark, Participant, State, StoredSession
 
 
 class StreamSummary(Frozen):
@@ -59,7 +57,7 @@ class SessionHeader(Frozen):
     imported: bool = False
 
     @classmethod
-    def of(cls, session: Session, **more: Any) -> Self:
+    def of(cls, session: StoredSession, **more: Any) -> Self:
         started_at = datetime.fromtimestamp(session.start_wall_ns / SECOND_NS, UTC)
         derived = {"started_at": started_at, "awaiting": sorted(session.awaiting)}
         return cls(**(vars(session) | derived | more))
@@ -86,7 +84,7 @@ class SessionSummary(SessionHeader):
 def summarise(
     recording: Recording, quality: Sequence[BadSegment] = (), version: str = ""
 ) -> SessionSummary:
-    layout, worn = recording.layout, wearers(recording)
+    timeline, worn = recording.timeline, wearers(recording)
     streams = [
         StreamSummary(
             id=stream.id,
@@ -96,22 +94,22 @@ def summarise(
             wearer=worn[stream.id].role,
             samples=recording.count(stream),
             gaps=stream.gaps,
-            placement=placement(stream, layout.duration_ns),
+            placement=placement(stream, timeline.duration_ns),
             description=stream.description,
         )
-        for stream in layout.streams
+        for stream in timeline.streams
     ]
-    derived = derived_streams(Cast(recording)) if was_told_of_a_room(layout) else []
+    derived = derived_streams(Cast(recording)) if was_told_of_a_room(timeline) else []
     return SessionSummary.of(
         recording.session,
-        duration_ns=layout.duration_ns,
-        joined_by_wall_time=layout.joined_by_wall_time,
-        markers=layout.markers,
+        duration_ns=timeline.duration_ns,
+        joined_by_wall_time=timeline.joined_by_wall_time,
+        markers=timeline.markers,
         streams=streams,
-        missing=layout.missing,
-        timecode=ranges_within(layout.timecodes.spans, layout.duration_ns),
-        calibrations=layout.calibrations,
-        findings=layout.findings,
+        missing=timeline.missing,
+        timecode=ranges_within(timeline.timecodes.spans, timeline.duration_ns),
+        calibrations=timeline.calibrations,
+        findings=timeline.findings,
         quality=quality,
         version=version,
         derived=[DerivedSummary(id=d.id, description=d.description) for d in derived],

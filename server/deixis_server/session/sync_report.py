@@ -5,11 +5,11 @@ from pydantic import Field
 from deixis.clocks import SECOND_NS
 from deixis.fields import Frozen
 from deixis_server.session.samples.recording import Recording
-from deixis_server.session.sync.clock_segments import LatencySource, Method, Piece
+from deixis_server.session.sync.clock_segments import ClockSegment, LatencySource, Method
 from deixis_server.session.sync.gaps import Gap
+from deixis_server.session.sync.models import PlacedFinding, StreamTimeline
 from deixis_server.session.sync.timecode_axis import TimecodeRange, ranges_within
 from deixis_server.session.sync.timecode_sync import Comparison
-from deixis_server.session.sync.timeline import PlacedFinding, StreamLayout
 from deixis_server.storage.calibrations import SessionCalibration
 
 _BEST_TO_WORST: tuple[Method, ...] = (
@@ -63,58 +63,60 @@ class SyncReport(Frozen):
 
 
 def sync_report(recording: Recording) -> SyncReport:
-    layout = recording.layout
+    timeline = recording.timeline
     streams = [
         StreamSync(
             id=stream.id,
             name=stream.description.name,
             kind=stream.description.kind,
             nominal_rate_hz=stream.description.nominal_rate_hz,
-            placement=placement(stream, layout.duration_ns),
+            placement=placement(stream, timeline.duration_ns),
             gaps=stream.gaps,
             clock_breaks_ns=stream.clock_breaks_ns,
         )
-        for stream in layout.streams
+        for stream in timeline.streams
     ]
     return SyncReport(
         session_id=recording.session.id,
-        duration_ns=layout.duration_ns,
-        joined_by_wall_time=layout.joined_by_wall_time,
+        duration_ns=timeline.duration_ns,
+        joined_by_wall_time=timeline.joined_by_wall_time,
         streams=streams,
-        timecode=ranges_within(layout.timecodes.spans, layout.duration_ns),
-        timecode_sources=layout.timecodes.comparisons,
-        calibrations=layout.calibrations,
-        findings=layout.findings,
+        timecode=ranges_within(timeline.timecodes.spans, timeline.duration_ns),
+        timecode_sources=timeline.timecodes.comparisons,
+        calibrations=timeline.calibrations,
+        findings=timeline.findings,
     )
 
 
-def pieces_in_session(stream: StreamLayout, duration_ns: int) -> list[Piece]:
+def segments_in_session(stream: StreamTimeline, duration_ns: int) -> list[ClockSegment]:
     continuous = stream.description.continuous
     return [
-        piece for piece in stream.pieces if not continuous or piece.spans_within(0, duration_ns)
+        segment
+        for segment in stream.clock_segments
+        if not continuous or segment.spans_within(0, duration_ns)
     ]
 
 
-def placement(stream: StreamLayout, duration_ns: int) -> Placement | None:
+def placement(stream: StreamTimeline, duration_ns: int) -> Placement | None:
     description = stream.description
-    if not (pieces := pieces_in_session(stream, duration_ns)):
+    if not (segments := segments_in_session(stream, duration_ns)):
         return None
-    errors_ns = [piece.error_ns for piece in pieces if piece.error_ns is not None]
-    longest = max(pieces, key=lambda piece: piece.extent_ns[1] - piece.extent_ns[0])
+    errors_ns = [segment.error_ns for segment in segments if segment.error_ns is not None]
+    longest = max(segments, key=lambda segment: segment.extent_ns[1] - segment.extent_ns[0])
     rate_hz = drift_ppm = None
     if description.regular:
-        frames = sum(piece.map.source[-1] - piece.map.source[0] for piece in pieces)
-        span_ns = sum(piece.map.target[-1] - piece.map.target[0] for piece in pieces)
+        frames = sum(segment.map.source[-1] - segment.map.source[0] for segment in segments)
+        span_ns = sum(segment.map.target[-1] - segment.map.target[0] for segment in segments)
         rate_hz = frames * SECOND_NS / span_ns
         if description.nominal_rate_hz and span_ns > _DRIFT_KNOWN_AFTER_NS:
             drift_ppm = 1e6 * (rate_hz / description.nominal_rate_hz - 1)
     elif longest.uneven and longest.uneven.period_ns > 1:
         rate_hz = SECOND_NS / longest.uneven.period_ns
     rate_hz, drift_ppm = stream.measured or (rate_hz, drift_ppm)
-    error_ns = max(errors_ns) if len(errors_ns) == len(pieces) else None
-    latency_known = all(piece.latency_known for piece in pieces)
+    error_ns = max(errors_ns) if len(errors_ns) == len(segments) else None
+    latency_known = all(segment.latency_known for segment in segments)
     return Placement(
-        method=max((piece.method for piece in pieces), key=_BEST_TO_WORST.index),
+        method=max((segment.method for segment in segments), key=_BEST_TO_WORST.index),
         error_ns=error_ns if latency_known else None,
         error_without_latency_ns=error_ns,
         measured_rate_hz=rate_hz,

@@ -95,7 +95,7 @@ def transcript(recording: Recording) -> Transcript:
 def _segment(
     recording: Recording,
     chunk: Chunk,
-    stretches: list[audio.Stretch],
+    stretches: list[audio.AudioSpan],
     drifts: bool,
     state: tasks.State | None,
     alignment: StoredAlignment | None,

@@ -33,7 +33,7 @@ def words(
     page: slice = slice(None),
 ) -> Words:
     """Those that overlap the window. `speaker` may also be a pseudonym."""
-    start_ns, end_ns = window_ns(session.layout, start, end)
+    start_ns, end_ns = window_ns(session.timeline, start, end)
 
     def overlaps(start_s: float, end_s: float) -> bool:
         # A word may lie just outside its session, and is then still part of the whole.

@@ -12,7 +12,7 @@ Action = Literal["export", "review", "delete", "consent", "token"]
 BACKUP, DONE = "BACKUP", 200
 
 
-class Entry(NamedTuple):
+class AuditEntry(NamedTuple):
     """`name` and `role` are the token's. `status` is None until the hub has answered."""
 
     wall_ns: int
@@ -25,7 +25,7 @@ class Entry(NamedTuple):
     status: int | None = None
 
 
-def add(tx: Transaction, entry: Entry) -> int:
+def add(tx: Transaction, entry: AuditEntry) -> int:
     return int(
         tx.execute(audit.insert().values(entry._asdict()).returning(audit.c.id)).scalar_one()
     )
@@ -43,10 +43,10 @@ def last_backup_wall_ns(tx: Transaction) -> int | None:
 
 def newest_first(
     tx: Transaction, limit: int, offset: int, **equal: str | None
-) -> tuple[list[Entry], int]:
+) -> tuple[list[AuditEntry], int]:
     """A page, and how many there are in all."""
     tests = [audit.c[name] == value for name, value in equal.items() if value is not None]
     total = tx.execute(sa.select(sa.func.count()).select_from(audit).where(*tests)).scalar_one()
-    query = sa.select(*(audit.c[name] for name in Entry._fields)).where(*tests)
+    query = sa.select(*(audit.c[name] for name in AuditEntry._fields)).where(*tests)
     rows = tx.execute(query.order_by(audit.c.id.desc()).limit(limit).offset(offset))
-    return [Entry(*row) for row in rows], total
+    return [AuditEntry(*row) for row in rows], total

@@ -34,7 +34,7 @@ _EVER_NS = 2**62
 _BATCHES_AT_ONCE = 200
 
 
-class Stretch(NamedTuple):
+class BatchRange(NamedTuple):
     """The batches of a stream that begin in an interval of one epoch, but for the `spared`."""
 
     stream_id: str
@@ -172,17 +172,17 @@ def remove_payload(tx: Transaction, stream_id: str, run: str, sequence: int) -> 
     tx.execute(query.values(payload=b""))
 
 
-def batch_keys(tx: Transaction, stretch: Stretch) -> list[tuple[str, str, int]]:
+def batch_keys(tx: Transaction, stretch: BatchRange) -> list[tuple[str, str, int]]:
     query = sa.select(*batches.primary_key).where(_within(stretch))
     with batch_checksums.reading_any_text(tx):
         return [(row.stream_id, row.run, row.sequence) for row in tx.execute(query)]
 
 
-def count_batches(tx: Transaction, stretch: Stretch) -> int:
+def count_batches(tx: Transaction, stretch: BatchRange) -> int:
     return tx.execute(sa.select(sa.func.count()).where(_within(stretch))).scalar_one()
 
 
-def remove_some_batches(tx: Transaction, stretch: Stretch) -> int:
+def remove_some_batches(tx: Transaction, stretch: BatchRange) -> int:
     """How many. 0 once none is left."""
     key = (batches.c.run, batches.c.sequence)
     some = tx.execute(sa.select(*key).where(_within(stretch)).limit(_BATCHES_AT_ONCE)).all()
@@ -193,7 +193,7 @@ def remove_some_batches(tx: Transaction, stretch: Stretch) -> int:
     return len(some)
 
 
-def _within(stretch: Stretch) -> sa.ColumnElement[bool]:
+def _within(stretch: BatchRange) -> sa.ColumnElement[bool]:
     own = batches.c
     return sa.and_(
         own.stream_id == stretch.stream_id,

@@ -27,7 +27,7 @@ _PREFIX = "import-"
 _DELETED_AT_ONCE = 50
 
 
-class Part(NamedTuple):
+class ImportedPart(NamedTuple):
     """`content` is a layout with only this part in it. `digest` is of the samples given."""
 
     session_id: str
@@ -45,13 +45,15 @@ def is_imported(epoch: str) -> bool:
     return epoch.startswith(_PREFIX)
 
 
-def save_part(tx: Transaction, part: Part) -> None:
+def save_part(tx: Transaction, part: ImportedPart) -> None:
     upsert(tx, imported_parts, part._asdict())
 
 
-def parts_of(tx: Transaction, session_id: str) -> dict[str, Part]:
+def parts_of(tx: Transaction, session_id: str) -> dict[str, ImportedPart]:
     query = imported_parts.select().filter_by(session_id=session_id)
-    return {row.name: Part(*row) for row in tx.execute(query.order_by(imported_parts.c.name))}
+    return {
+        row.name: ImportedPart(*row) for row in tx.execute(query.order_by(imported_parts.c.name))
+    }
 
 
 def recording_since_hub_ns(tx: Transaction) -> int | None:

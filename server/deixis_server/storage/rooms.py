@@ -30,7 +30,7 @@ class RoomSettings(Frozen):
     mocap_origin: ScenePose | None = Field(default=None, description="From its next load on")
 
 
-class Staged(NamedTuple):
+class StagedScene(NamedTuple):
     """A sample as a simulator would send it, or an operator's choice. An empty room is none."""
 
     at: Instant
@@ -103,7 +103,7 @@ def brought(tx: Transaction, room: str) -> dict[str, Aliases]:
     return {row.session_id: RoomSettings(aliases=row.aliases).aliases for row in rows}
 
 
-def add_staged(tx: Transaction, new: Iterable[Staged]) -> None:
+def add_staged(tx: Transaction, new: Iterable[StagedScene]) -> None:
     rows = [
         {"hub_ns": at.ns, "hub_epoch": at.epoch, "kind": kind, "content": content}
         for at, kind, content in new
@@ -111,14 +111,14 @@ def add_staged(tx: Transaction, new: Iterable[Staged]) -> None:
     insert_new(tx, stagings, rows)
 
 
-def in_force(tx: Transaction, since_hub_ns: int, until_hub_ns: int) -> list[Staged]:
+def in_force(tx: Transaction, since_hub_ns: int, until_hub_ns: int) -> list[StagedScene]:
     """The last of each kind before the interval, and all that are in it."""
     at = stagings.c.hub_ns
     before = stagings.select().where(at <= since_hub_ns).order_by(at.desc()).limit(1)
     lasts = [before.where(stagings.c.kind == kind) for kind in _KINDS]
     within = stagings.select().where(at > since_hub_ns, at < until_hub_ns).order_by(at)
     return [
-        Staged(Instant(row.hub_epoch, row.hub_ns), row.kind, row.content)
+        StagedScene(Instant(row.hub_epoch, row.hub_ns), row.kind, row.content)
         for query in (*lasts, within)
         for row in tx.execute(query)
     ]

@@ -9,7 +9,7 @@ from deixis_server.storage.database import Transaction
 from deixis_server.storage.schema import chunks, reference_jobs, revisions, utterances
 
 
-class Said(NamedTuple):
+class SearchRow(NamedTuple):
     session_id: str
     chunk_id: str
     speaker: str
@@ -36,17 +36,17 @@ _CURRENT = (
 )
 
 
-def containing(tx: Transaction, parts: Iterable[str]) -> list[Said]:
+def containing(tx: Transaction, parts: Iterable[str]) -> list[SearchRow]:
     """`parts` must be ASCII, since only there do the two databases agree about case."""
     holds = (revisions.c.text.icontains(part, autoescape=True) for part in parts)
-    return list(map(Said._make, tx.execute(_CURRENT.where(*holds))))
+    return list(map(SearchRow._make, tx.execute(_CURRENT.where(*holds))))
 
 
-def referring(tx: Transaction, session_id: str) -> list[tuple[Said, dict[str, Any]]]:
+def referring(tx: Transaction, session_id: str) -> list[tuple[SearchRow, dict[str, Any]]]:
     """With each one's utterance, unless that was made of an earlier text."""
     query = _CURRENT.add_columns(utterances.c.content).join_from(chunks, utterances)
     rows = tx.execute(query.where(chunks.c.session_id == session_id))
-    return [(Said(*row[:-1]), row.content) for row in rows if row.content["text"] == row.text]
+    return [(SearchRow(*row[:-1]), row.content) for row in rows if row.content["text"] == row.text]
 
 
 def settled_attempts(tx: Transaction) -> dict[str, int]:

@@ -9,7 +9,7 @@ from pydantic import Field
 from deixis.fields import Frozen, Label
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.schema import participants, sessions
-from deixis_server.storage.sessions import Mark, Session, State, load
+from deixis_server.storage.sessions import Mark, State, StoredSession, load
 
 _PATTERN = "In any case; * stands for any text"
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -28,7 +28,7 @@ class SessionFilter(Frozen):
 
 def matching(
     tx: Transaction, wanted: SessionFilter, limit: int, offset: int
-) -> tuple[list[Session], int]:
+) -> tuple[list[StoredSession], int]:
     """A page of them, newest first, and how many there are in all."""
     tests = _tests(wanted)
     total = tx.execute(sa.select(sa.func.count()).select_from(sessions).where(*tests)).scalar_one()

@@ -9,8 +9,7 @@ import sqlalchemy as sa
 
 from deixis.clocks import SECOND_NS, Instant
 from deixis.errors import NotFoundError
-from deixis.fields import Frozen, Name
-from deixis.rig import Role
+from deixis.fields import Frozen, Name, Role
 from deixis_server.storage.database import Transaction, insert_new, upsert
 from deixis_server.storage.schema import (
     markers,
@@ -33,7 +32,7 @@ class Participant(Frozen):
 
 
 @dataclass(frozen=True)
-class Session:
+class StoredSession:
     """`awaiting` names agents yet to pass the stop. `revision` rises when data comes late."""
 
     id: str
@@ -62,7 +61,7 @@ class Membership(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Marker:
+class StoredMarker:
     id: str
     session_id: str
     hub_epoch: str
@@ -70,7 +69,7 @@ class Marker:
     label: str
 
 
-def save(tx: Transaction, session: Session) -> None:
+def save(tx: Transaction, session: StoredSession) -> None:
     """Insert or overwrite a session, except for the revision, which only `raise_revision` sets."""
     stop_epoch, stop_hub_ns = session.stop or (None, None)
     row = {name: value for name, value in vars(session).items() if name in sessions.c} | {
@@ -91,14 +90,14 @@ def raise_revision(tx: Transaction, session_id: str) -> None:
     tx.execute(statement.values(revision=sessions.c.revision + 1))
 
 
-def get(tx: Transaction, session_id: str) -> Session:
+def get(tx: Transaction, session_id: str) -> StoredSession:
     found = load(tx, sessions.select().where(sessions.c.id == session_id.replace("\0", " ")))
     if not found:
         raise NotFoundError(f"There is no session {session_id!r}. See GET /api/v1/sessions.")
     return found[0]
 
 
-def newest_first(tx: Transaction, limit: int | None = None, offset: int = 0) -> list[Session]:
+def newest_first(tx: Transaction, limit: int | None = None, offset: int = 0) -> list[StoredSession]:
     query = sessions.select().order_by(sessions.c.start_hub_ns.desc())
     return load(tx, query.limit(limit).offset(offset))
 
@@ -117,7 +116,7 @@ def count(tx: Transaction) -> int:
     return tx.execute(sa.select(sa.func.count()).select_from(sessions)).scalar_one()
 
 
-def load(tx: Transaction, query: sa.Select[Any]) -> list[Session]:
+def load(tx: Transaction, query: sa.Select[Any]) -> list[StoredSession]:
     rows = tx.execute(query).all()
     people = defaultdict(list)
     of_these = participants.c.session_id.in_([row.id for row in rows])
@@ -126,7 +125,7 @@ def load(tx: Transaction, query: sa.Select[Any]) -> list[Session]:
     ):
         people[row.session_id].append(Participant(pseudonym=row.pseudonym, role=row.role))
     return [
-        Session(
+        StoredSession(
             id=row.id,
             name=row.name,
             take=row.take,
@@ -162,7 +161,7 @@ def memberships_of(tx: Transaction, session_ids: list[str]) -> list[Membership]:
     return sorted(Membership(*row) for row in tx.execute(query))
 
 
-def add_markers(tx: Transaction, new: Iterable[Marker]) -> None:
+def add_markers(tx: Transaction, new: Iterable[StoredMarker]) -> None:
     """A recorded session may be complete already, and its stored layout lacks the marker."""
     for marker in new:
         if insert_new(tx, markers, [asdict(marker)]):
@@ -172,6 +171,6 @@ def add_markers(tx: Transaction, new: Iterable[Marker]) -> None:
             tx.execute(own.values(revision=sessions.c.revision + 1))
 
 
-def markers_of(tx: Transaction, session_id: str) -> list[Marker]:
+def markers_of(tx: Transaction, session_id: str) -> list[StoredMarker]:
     query = markers.select().where(markers.c.session_id == session_id).order_by(markers.c.hub_ns)
-    return [Marker(*row) for row in tx.execute(query)]
+    return [StoredMarker(*row) for row in tx.execute(query)]

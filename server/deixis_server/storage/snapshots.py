@@ -33,7 +33,7 @@ class UnreadableError(DatabaseAwayError):
     """The database was reached, and one of its tables could not be read."""
 
 
-class Snapshot:
+class DatabaseSnapshot:
     """JSON is given as its text, so that a copy keeps it to the letter."""
 
     def __init__(self, tx: Transaction, name: str) -> None:
@@ -166,7 +166,7 @@ def _is_secret(properties: sa.Table) -> sa.ColumnElement[bool]:
 
 
 @contextmanager
-def reading(source: str | Path) -> Iterator[Snapshot]:
+def reading(source: str | Path) -> Iterator[DatabaseSnapshot]:
     """Of a URL or a SQLite file. Takes no lock that a writer waits for."""
     is_url = isinstance(source, str)
     url = parse_url(str(source)) if is_url else sa.URL.create("sqlite", database=str(source))
@@ -180,7 +180,7 @@ def reading(source: str | Path) -> Iterator[Snapshot]:
         else:
             tx.exec_driver_sql("PRAGMA query_only = ON")
             tx.exec_driver_sql("BEGIN")
-        yield Snapshot(tx, _name(url))
+        yield DatabaseSnapshot(tx, _name(url))
 
 
 @contextmanager
@@ -195,7 +195,7 @@ def writing(text: str) -> Iterator[Transaction]:
         tx.commit()
 
 
-def save(snapshot: Snapshot, path: Path, copied: Copied) -> None:
+def save(snapshot: DatabaseSnapshot, path: Path, copied: Copied) -> None:
     """As a new SQLite file of the same schema. One that was cut off is of no use."""
     with _connected(sa.URL.create("sqlite", database=str(path))) as tx:
         tx.exec_driver_sql("PRAGMA journal_mode = OFF")
@@ -223,7 +223,7 @@ def copy_file(source: Path, target: Path) -> None:
 
 
 @contextmanager
-def filling(text: str) -> Iterator[Callable[[Snapshot, Copied], Transaction]]:
+def filling(text: str) -> Iterator[Callable[[DatabaseSnapshot, Copied], Transaction]]:
     """Refuses a database with any table. All is one transaction, so a failure leaves it empty."""
     url = parse_url(text)
     with _connected(url) as tx:
@@ -235,7 +235,7 @@ def filling(text: str) -> Iterator[Callable[[Snapshot, Copied], Transaction]]:
                 "--data folder or an empty PostgreSQL database, before a hub is started on it."
             )
 
-        def fill(snapshot: Snapshot, copied: Copied) -> Transaction:
+        def fill(snapshot: DatabaseSnapshot, copied: Copied) -> Transaction:
             migrate(tx, snapshot.revision)
             for name, page in _copy(snapshot, tx):
                 copied(name, len(page))
@@ -250,7 +250,7 @@ def filling(text: str) -> Iterator[Callable[[Snapshot, Copied], Transaction]]:
         tx.commit()
 
 
-def _copy(snapshot: Snapshot, tx: Transaction) -> Iterator[tuple[str, list[Row]]]:
+def _copy(snapshot: DatabaseSnapshot, tx: Transaction) -> Iterator[tuple[str, list[Row]]]:
     for name, table in snapshot.tables.items():
         as_text = snapshot.json_columns(name)
         # A value with no type is read by the database as its column demands.
@@ -267,7 +267,7 @@ def _copy(snapshot: Snapshot, tx: Transaction) -> Iterator[tuple[str, list[Row]]
             yield name, page
 
 
-def _advance_sequences(tx: Transaction, snapshot: Snapshot) -> None:
+def _advance_sequences(tx: Transaction, snapshot: DatabaseSnapshot) -> None:
     """Or the next row would be given a key that a copied one has."""
     for name, table in snapshot.tables.items():
         for key in table.primary_key:

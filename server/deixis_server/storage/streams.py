@@ -15,7 +15,7 @@ from deixis_server.storage.database import Transaction, insert_new, upsert
 from deixis_server.storage.schema import agents, batches, gaps, streams
 
 
-class Stream(NamedTuple):
+class StoredStream(NamedTuple):
     id: str
     agent: str
     description: StreamDescription
@@ -112,7 +112,7 @@ _READ_FRAMES = _READ.where(
 )
 
 
-def add_streams(tx: Transaction, new: Iterable[Stream]) -> None:
+def add_streams(tx: Transaction, new: Iterable[StoredStream]) -> None:
     rows = [
         stream._asdict() | {"description": stream.description.model_dump(exclude_defaults=True)}
         for stream in new
@@ -120,10 +120,10 @@ def add_streams(tx: Transaction, new: Iterable[Stream]) -> None:
     insert_new(tx, streams, rows)
 
 
-def load_streams(tx: Transaction, ids: Iterable[str] | None = None) -> dict[str, Stream]:
+def load_streams(tx: Transaction, ids: Iterable[str] | None = None) -> dict[str, StoredStream]:
     query = streams.select() if ids is None else streams.select().where(streams.c.id.in_(ids))
     return {
-        row.id: Stream(row.id, row.agent, StreamDescription.model_validate(row.description))
+        row.id: StoredStream(row.id, row.agent, StreamDescription.model_validate(row.description))
         for row in tx.execute(query)
     }
 

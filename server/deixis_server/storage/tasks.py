@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.remote_tasks import RemoteTasks
 from deixis_server.storage.schema import chunks, revisions, sessions, tasks
-from deixis_server.storage.transcripts import Source
+from deixis_server.storage.transcripts import AudioSource
 
 State = Literal["unsent", "open", "corrected", "disputed", "skipped", "invalid"]
 
@@ -30,7 +30,7 @@ class Task:
     """
 
     id: str
-    source: Source
+    source: AudioSource
     start_frame: int
     end_frame: int
     speaker: str
@@ -107,6 +107,6 @@ def _load(
     loaded = []
     for row in rows:
         fields = dict(row._mapping)
-        source = Source(*(fields.pop(name) for name in Source._fields))
+        source = AudioSource(*(fields.pop(name) for name in AudioSource._fields))
         loaded.append(Task(source=source, **fields))
     return loaded

@@ -21,7 +21,7 @@ IMPORTED = "imported "
 DISPUTED = "disputed"
 
 
-class Source(NamedTuple):
+class AudioSource(NamedTuple):
     """One microphone in one run of its agent, within which frame numbers only rise."""
 
     session_id: str
@@ -64,7 +64,7 @@ class Chunk:
     """Revisions run from the VAD's (a rule), through the recogniser's, to the annotators'."""
 
     id: str
-    source: Source
+    source: AudioSource
     region_id: str
     revisions: tuple[Revision, ...]
     task_id: str | None = None
@@ -157,7 +157,7 @@ def _load(tx: Transaction, condition: sa.ColumnElement[bool]) -> list[Chunk]:
         loaded.append(
             Chunk(
                 id=first.id,
-                source=Source(first.session_id, first.stream_id, first.run, first.channel),
+                source=AudioSource(first.session_id, first.stream_id, first.run, first.channel),
                 region_id=first.region_id,
                 task_id=first.task_id,
                 split_from=first.split_from,
@@ -182,12 +182,12 @@ def _load(tx: Transaction, condition: sa.ColumnElement[bool]) -> list[Chunk]:
     return sorted(loaded, key=lambda chunk: (chunk.source, chunk.current.start_frame))
 
 
-def mark_heard(tx: Transaction, source: Source, start_frame: int, end_frame: int) -> None:
+def mark_heard(tx: Transaction, source: AudioSource, start_frame: int, end_frame: int) -> None:
     row = {"id": new_id(), "start_frame": start_frame, "end_frame": end_frame}
     tx.execute(heard_ranges.insert().values(row | source._asdict()))
 
 
-def heard(tx: Transaction, source: Source) -> list[tuple[int, int]]:
+def heard(tx: Transaction, source: AudioSource) -> list[tuple[int, int]]:
     """The frame ranges that the VAD has been through."""
     query = sa.select(heard_ranges.c.start_frame, heard_ranges.c.end_frame)
     rows = tx.execute(query.filter_by(**source._asdict()))

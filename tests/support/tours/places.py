@@ -5,7 +5,7 @@ import numpy as np
 from deixis import geometry
 from deixis_agents.simulators import demo_room
 from deixis_agents.simulators.script import load_room_file
-from deixis_server.scenes.rooms.assembly import Store
+from deixis_server.scenes.rooms.assembly import GeometryStore
 from deixis_server.scenes.rooms.files import open_room
 from deixis_server.scenes.targets.ray_casting import Caster
 from tests.support.shared_data import real
@@ -37,7 +37,7 @@ class Place:
     def __init__(self, name):
         self.glb = load_room_file() if name == DEMO else None
         if self.glb:
-            furniture = Store(lambda _: self.glb).furnish(demo_room.describe(self.glb))
+            furniture = GeometryStore(lambda _: self.glb).furnish(demo_room.describe(self.glb))
         else:
             furniture = open_room(real(f"thor/rooms/{name}_physics.json"))
         self.room = furniture.description.model_copy(update={"mocap_origin": geometry.IDENTITY})

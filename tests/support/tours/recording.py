@@ -10,7 +10,7 @@ from deixis.streams import Bone, StreamDescription
 from deixis_agents.headset.recorder import POSE
 from deixis_agents.osc.samples import Stamp
 from deixis_agents.simulators import body
-from deixis_server.annotation.references.models import Mention, Phrase, Spoken
+from deixis_server.annotation.references.models import Mention, Phrase, SpokenPhrase
 from deixis_server.scenes.rooms.library import Library
 from tests.support.bench import Bench
 from tests.support.lab import Device, begin
@@ -23,7 +23,7 @@ _BEFORE_S = 5
 
 
 class Asked(NamedTuple):
-    spoken: Spoken
+    spoken: SpokenPhrase
     truth: tuple
     is_repeat: bool
 
@@ -101,7 +101,7 @@ def record(database, script, actors):
 
 def _asked(each):
     multiple = len(each.referents) > 1
-    spoken = Spoken(
+    spoken = SpokenPhrase(
         speaker=each.utterance.speaker,
         text=each.utterance.text,
         phrase=Phrase(start=each.start, end=each.end, category=each.category, multiple=multiple),

@@ -11,7 +11,7 @@ from deixis_server.session.samples import audio
 from deixis_server.storage import tasks
 from deixis_server.storage.database import Database
 from deixis_server.storage.sessions import get as get_session
-from deixis_server.storage.transcripts import Source
+from deixis_server.storage.transcripts import AudioSource
 
 _PEAK = 0.7
 _MAX_GAIN = 30
@@ -26,7 +26,7 @@ def clip_file(database: Database, sessions: Sessions, task_id: str) -> Path:
 
 
 def sound_file(
-    database: Database, sessions: Sessions, name: str, source: Source, frames: tuple[int, int]
+    database: Database, sessions: Sessions, name: str, source: AudioSource, frames: tuple[int, int]
 ) -> Path:
     """A browser asks many times, and a growing session is slow to open. So only `write` does."""
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from deixis.errors import BadInputError, describe_invalid
 from deixis_server.annotation.name_finder import NameFinder, words_of
-from deixis_server.annotation.references.labels import Offer
+from deixis_server.annotation.references.labels import TaskContent
 from deixis_server.storage.alignments import StoredAlignment
 from deixis_server.storage.personal_ranges import Tag
 from deixis_server.storage.transcripts import Chunk
@@ -72,7 +72,7 @@ def proposed_regions(
     ]
 
 
-def proposed_spans(offer: Offer, cleared: Sequence[Tag] = ()) -> list[dict[str, Any]]:
+def proposed_spans(offer: TaskContent, cleared: Sequence[Tag] = ()) -> list[dict[str, Any]]:
     """Over the likely names in its text. One that was cleared is not proposed again, since a
     plain Submit would then make it personal after all."""
     text, (first, end) = offer.text, offer.frames
@@ -97,7 +97,7 @@ def _proposed(over: str, spans: Iterable[dict[str, Any]]) -> list[dict[str, Any]
     ]
 
 
-class Span(BaseModel):
+class TextSpan(BaseModel):
     """Seconds into a clip, or code points of a text."""
 
     model_config = ConfigDict(allow_inf_nan=False)
@@ -112,14 +112,14 @@ class Span(BaseModel):
         return self.labels == [_CLEARED]
 
 
-def split(annotation: Mapping[str, Any]) -> tuple[dict[str, Any], list[Span]]:
+def split(annotation: Mapping[str, Any]) -> tuple[dict[str, Any], list[TextSpan]]:
     """The annotation without its personal regions, and those."""
     result = annotation.get("result")
     if not isinstance(result, list) or not all(isinstance(part, dict) for part in result):
         return dict(annotation), []  # Its own form says what is wrong with it.
     tagged = [part for part in result if part.get("from_name") == CONTROL]
     try:
-        spans = [Span.model_validate(part.get("value")) for part in tagged]
+        spans = [TextSpan.model_validate(part.get("value")) for part in tagged]
     except ValidationError as error:
         raise BadInputError(f"a personal region's {describe_invalid(error.errors())}") from error
     if any(span.start >= span.end for span in spans):
@@ -135,7 +135,7 @@ def split(annotation: Mapping[str, Any]) -> tuple[dict[str, Any], list[Span]]:
     return {**annotation, "result": rest}, spans
 
 
-def readable(annotation: Mapping[str, Any]) -> Iterator[Span]:
+def readable(annotation: Mapping[str, Any]) -> Iterator[TextSpan]:
     """Its personal regions, whatever is wrong with the rest of it. A skip judges no proposal."""
     result = annotation.get("result")
     for part in result if isinstance(result, list) else ():
@@ -148,11 +148,11 @@ def readable(annotation: Mapping[str, Any]) -> Iterator[Span]:
 
 def tag_id(task_id: str, annotation: Mapping[str, Any], what: object) -> str:
     """The same at every poll."""
-    cleared = " cleared" * (isinstance(what, Span) and what.cleared)
+    cleared = " cleared" * (isinstance(what, TextSpan) and what.cleared)
     return hashlib.sha256(f"{task_id} {annotation['id']} {what}{cleared}".encode()).hexdigest()[:16]
 
 
-def frames_of(span: Span, text: str, alignment: StoredAlignment | None) -> Iterator[int]:
+def frames_of(span: TextSpan, text: str, alignment: StoredAlignment | None) -> Iterator[int]:
     """The edges of the words that it touches, if that text has been aligned."""
     if alignment and alignment.text == text:
         for token, word in zip(re.finditer(r"\S+", text), alignment.words, strict=True):

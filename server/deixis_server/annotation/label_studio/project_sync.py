@@ -29,7 +29,7 @@ _OVERLAP = timedelta(seconds=60)
 Stored = TypeVar("Stored", Task, ReferenceTask)
 
 
-class Store(Protocol[Stored]):
+class TaskStore(Protocol[Stored]):
     REMOTE: RemoteTasks
 
     def get(self, tx: Transaction, task_id: str) -> Stored | None: ...
@@ -38,7 +38,7 @@ class Store(Protocol[Stored]):
 
 
 class Mirror(ABC, Generic[Stored]):
-    _store: Store[Stored]
+    _store: TaskStore[Stored]
 
     def __init__(
         self,

@@ -100,7 +100,7 @@ def _tag(
     task: ReferenceTask,
     annotation: Annotation,
     answer: Answer,
-    span: personal_spans.Span,
+    span: personal_spans.TextSpan,
 ) -> Tag:
     """Anchored to the audio, so that no later change to the text uncovers it."""
     tag_id = personal_spans.tag_id(task.id, annotation, span)

@@ -13,7 +13,7 @@ from deixis_server.annotation.label_studio.project_sync import Mirror
 from deixis_server.annotation.label_studio.transcript_form import PREDICTION_VERSION
 from deixis_server.annotation.label_studio.transcript_payload import title_of
 from deixis_server.annotation.label_studio.transcript_revisions import Annotation
-from deixis_server.annotation.references.labels import Offer
+from deixis_server.annotation.references.labels import TaskContent
 from deixis_server.annotation.references.verdicts import answers
 from deixis_server.storage import personal_ranges, reference_tasks, sessions
 from deixis_server.storage.database import Transaction
@@ -63,7 +63,7 @@ class ReferenceExchange(Mirror[ReferenceTask]):
             cleared = {each: personal_ranges.of_session(tx, each, cleared=True) for each in known}
         payloads = []
         for task in waiting:
-            session, offer = known[task.session_id], Offer(**task.offers[-1])
+            session, offer = known[task.session_id], TaskContent(**task.offers[-1])
             title = title_of(session, offer.start_ns)
             keys = {"session_id": session.id, "hub_key": task.id, "version": len(task.offers) - 1}
             data = reference_form.to_data(offer, title) | keys | self._links(task.id, keys)

@@ -12,7 +12,13 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from deixis.errors import BadInputError, describe_invalid
 from deixis.fields import Name, Text
 from deixis_server.annotation.label_studio import personal_spans
-from deixis_server.annotation.references.labels import Answer, Label, Offer, OfferedObject, Topic
+from deixis_server.annotation.references.labels import (
+    Answer,
+    OfferedObject,
+    ReferenceLabel,
+    TaskContent,
+    Topic,
+)
 from deixis_server.annotation.references.models import Category
 from deixis_server.annotation.references.verdicts import in_order
 from deixis_server.storage.reference_tasks import ReferenceTask
@@ -76,7 +82,7 @@ def shown(each: OfferedObject) -> str:
     return f"{each.number} {each.label}".replace("$", "\uff04")
 
 
-def to_data(offer: Offer, title: str) -> dict[str, Any]:
+def to_data(offer: TaskContent, title: str) -> dict[str, Any]:
     objects = {each.name: each for each in offer.objects}
     choices = [
         {"value": shown(each) + " (out of view)" * (not each.in_view), "alias": quote(each.name)}
@@ -98,7 +104,7 @@ def to_data(offer: Offer, title: str) -> dict[str, Any]:
 
 def to_results(task: ReferenceTask) -> list[dict[str, Any]]:
     """The hidden `offer` comes back with an annotation, and says which text its spans are in."""
-    offer = Offer(**task.offers[-1])
+    offer = TaskContent(**task.offers[-1])
 
     def part(control: str, kind: str, value: dict[str, Any], region_id: str) -> dict[str, Any]:
         return {
@@ -124,7 +130,7 @@ def _mark(task: ReferenceTask, number: int) -> str:
     return f"{task.id} {number}"
 
 
-class _Value(BaseModel):
+class _ReferenceValue(BaseModel):
     start: int = 0
     end: int = 0
     text: Text | list[Text] = ""
@@ -132,13 +138,15 @@ class _Value(BaseModel):
     choices: list[Text] = []
 
 
-class _Part(BaseModel):
+class _ReferenceResult(BaseModel):
     id: Name = "-"
     from_name: Literal["category", "referents", "topic", "offer"]
-    value: _Value
+    value: _ReferenceValue
 
 
-_RESULTS: TypeAdapter[list[_Part]] = TypeAdapter(Annotated[list[_Part], Field(max_length=600)])
+_RESULTS: TypeAdapter[list[_ReferenceResult]] = TypeAdapter(
+    Annotated[list[_ReferenceResult], Field(max_length=600)]
+)
 
 
 def read_answer(annotation: Mapping[str, Any], task: ReferenceTask, author: str) -> Answer:
@@ -149,7 +157,7 @@ def read_answer(annotation: Mapping[str, Any], task: ReferenceTask, author: str)
         raise BadInputError(f"result {describe_invalid(error.errors()[:1])}") from error
     if not parts:
         raise BadInputError("it is empty, and the task seems to have opened without its spans")
-    spans: dict[str, dict[str, _Value]] = defaultdict(dict)
+    spans: dict[str, dict[str, _ReferenceValue]] = defaultdict(dict)
     typed = {"topic": "", "offer": _mark(task, len(task.offers) - 1)}
     for part in parts:
         if part.from_name in typed:
@@ -165,7 +173,7 @@ def read_answer(annotation: Mapping[str, Any], task: ReferenceTask, author: str)
     since = range(marks.index(typed["offer"]), len(marks))
     fitting = (n for n in since if all(_fits(span, task.offers[n]["text"]) for span in marked))
     number = next(fitting, since[0])
-    offer = Offer(**task.offers[number])
+    offer = TaskContent(**task.offers[number])
     return Answer(
         text=offer.text,
         topic=Topic(text=typed["topic"], author_kind="annotator", author=author),
@@ -176,14 +184,16 @@ def read_answer(annotation: Mapping[str, Any], task: ReferenceTask, author: str)
     )
 
 
-def _fits(span: _Value, text: str) -> bool:
+def _fits(span: _ReferenceValue, text: str) -> bool:
     return 0 <= span.start < span.end <= len(text) and span.text in (
         "",
         text[span.start : span.end],
     )
 
 
-def _label(region_id: str, values: dict[str, _Value], offer: Offer, author: str) -> Label:
+def _label(
+    region_id: str, values: dict[str, _ReferenceValue], offer: TaskContent, author: str
+) -> ReferenceLabel:
     span = values.get("category")
     if span is None or not span.labels:
         raise BadInputError("a span is not labelled full, partitive or pronominal")
@@ -201,7 +211,7 @@ def _label(region_id: str, values: dict[str, _Value], offer: Offer, author: str)
     # Whoever ticks an object and leaves the proposed No object ticked means the object.
     referents = tuple(dict.fromkeys(names[each] for each in ticked if each != NO_OBJECT))
     offered = next((each for each in offer.labels if each.id == region_id), None)
-    return Label(
+    return ReferenceLabel(
         id=region_id if offered else hashlib.sha256(region_id.encode()).hexdigest()[:8],
         start=letters[0],
         end=letters[-1] + 1,

@@ -5,7 +5,7 @@ from pathlib import Path
 from deixis.errors import NotFoundError
 from deixis_server.annotation.label_studio.clips import sound_file
 from deixis_server.annotation.label_studio.reference_picture import draw_sheet
-from deixis_server.annotation.references.labels import Offer
+from deixis_server.annotation.references.labels import TaskContent
 from deixis_server.session.model import Sessions
 from deixis_server.storage import reference_tasks, transcripts
 from deixis_server.storage.database import Database
@@ -30,9 +30,9 @@ def views_file(database: Database, sessions: Sessions, task_id: str, version: in
     )
 
 
-def _offer(database: Database, task_id: str, version: int) -> tuple[ReferenceTask, Offer]:
+def _offer(database: Database, task_id: str, version: int) -> tuple[ReferenceTask, TaskContent]:
     with database.read() as tx:
         task = reference_tasks.get(tx, task_id)
     if task is None or version not in range(len(task.offers)):
         raise NotFoundError(f"There is no task {task_id!r} in this hub's database.")
-    return task, Offer(**task.offers[version])
+    return task, TaskContent(**task.offers[version])

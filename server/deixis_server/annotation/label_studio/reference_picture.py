@@ -12,9 +12,9 @@ from scipy import ndimage
 from deixis.clocks import SECOND_NS
 from deixis.errors import DeixisError
 from deixis.fields import Role
-from deixis_server.annotation.references.labels import Offer
+from deixis_server.annotation.references.labels import TaskContent
 from deixis_server.annotation.references.masks import mask_of
-from deixis_server.annotation.references.referents import Ranker
+from deixis_server.annotation.references.referents.ranker import Ranker
 from deixis_server.scenes.recorded_scene import RecordedScene
 from deixis_server.scenes.rendering import builtin
 from deixis_server.scenes.rendering.views import View
@@ -27,7 +27,7 @@ _NUMBERED_FROM_PX = 120
 _MEANT, _GAZE = (255, 230, 0), (255, 0, 200)
 
 
-def draw_sheet(scene: RecordedScene, offer: Offer) -> bytes:
+def draw_sheet(scene: RecordedScene, offer: TaskContent) -> bytes:
     font = ImageFont.truetype(font_manager.findfont("DejaVu Sans:bold"), 19)
     moments = [
         (f"\u201c{offer.text[label.start : label.end]}\u201d", time_ns, label.referents)
@@ -62,7 +62,7 @@ def draw_sheet(scene: RecordedScene, offer: Offer) -> bytes:
 
 def _view(scene: RecordedScene, speaker: str, time_ns: int) -> View:
     """An onlooker's stands in for that of a speaker whose head is not tracked."""
-    time_ns = min(max(time_ns, 0), scene.recording.layout.duration_ns)
+    time_ns = min(max(time_ns, 0), scene.recording.timeline.duration_ns)
     instant, size = scene.instant(time_ns / SECOND_NS), (_WIDTH_PX, _HEIGHT_PX)
     if speaker in get_args(Role):
         with suppress(DeixisError):

@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 
 from deixis.fields import new_id
 from deixis_server.annotation.references.labels import (
-    Offer,
     OfferedObject,
     Reference,
+    TaskContent,
     Utterance,
     word_frames,
 )
@@ -43,7 +43,7 @@ def is_of_another_room(task: ReferenceTask, objects: Collection[str], made: Corr
 
 def make_offer(
     proposer: Proposer, chunk: Chunk, alignment: StoredAlignment, utterance: Utterance
-) -> Offer:
+) -> TaskContent:
     """For the utterance that the proposer made last."""
     said, references, scene = chunk.current, utterance.references, proposer.scene
     at_ns = chunk_clock(scene.recording, chunk)
@@ -65,7 +65,7 @@ def make_offer(
         )
         for name in (*meant, *likely, *rest)
     }
-    return Offer(
+    return TaskContent(
         text=utterance.text,
         topic=utterance.topic,
         labels=tuple(each.label() for each in references),
@@ -97,7 +97,7 @@ def _reason(reference: Reference) -> str:
 def plan(
     tx: Transaction,
     chunk: Chunk,
-    offer: Offer | None,
+    offer: TaskContent | None,
     rounds: Sequence[ReferenceTask],
     share: float,
 ) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from deixis_server.annotation.label_studio import links, transcript_revisions
 from deixis_server.annotation.label_studio.client import RemoteTask
-from deixis_server.annotation.label_studio.project_sync import RESEND_AFTER_NS, Mirror
+from deixis_server.annotation.label_studio.project_sync import Mirror
 from deixis_server.annotation.label_studio.transcript_payload import Payloads, speakers
 from deixis_server.annotation.label_studio.transcript_revisions import Annotation
 from deixis_server.session.samples import audio
@@ -14,10 +14,8 @@ from deixis_server.storage import tasks
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.tasks import Task
 
-__all__ = ["RESEND_AFTER_NS", "Exchange"]
 
-
-class Exchange(Mirror[Task]):
+class TranscriptExchange(Mirror[Task]):
     _store = tasks
 
     def _session_id(self, task: Task) -> str:

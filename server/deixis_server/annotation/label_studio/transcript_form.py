@@ -87,7 +87,7 @@ def to_results(regions: Sequence[Region]) -> list[dict[str, Any]]:
     ]
 
 
-class _Value(BaseModel):
+class _TranscriptValue(BaseModel):
     start: float
     end: float
     labels: list[Kind] = Field(default=[], max_length=1)
@@ -95,13 +95,15 @@ class _Value(BaseModel):
     choices: list[Name] = Field(default=[], max_length=1)
 
 
-class _Part(BaseModel):
+class _TranscriptResult(BaseModel):
     id: Name
     from_name: Literal["kind", "text", "speaker"]
-    value: _Value
+    value: _TranscriptValue
 
 
-_RESULTS: TypeAdapter[list[_Part]] = TypeAdapter(Annotated[list[_Part], Field(max_length=600)])
+_RESULTS: TypeAdapter[list[_TranscriptResult]] = TypeAdapter(
+    Annotated[list[_TranscriptResult], Field(max_length=600)]
+)
 
 
 def read_regions(
@@ -114,7 +116,7 @@ def read_regions(
         raise BadInputError(f"result {describe_invalid(error.errors()[:1])}") from error
     if prefilled and not parts and not annotation.get("parent_prediction"):
         raise BadInputError("it is empty, and the task seems to have opened without its regions")
-    by_region: dict[str, dict[str, _Value]] = defaultdict(dict)
+    by_region: dict[str, dict[str, _TranscriptValue]] = defaultdict(dict)
     for part in parts:
         by_region[part.id][part.from_name] = part.value
     regions = []

@@ -17,7 +17,7 @@ from deixis_server.annotation.speech.hallucinations import REASONS
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
 from deixis_server.storage import transcripts
-from deixis_server.storage.sessions import Session
+from deixis_server.storage.sessions import StoredSession
 from deixis_server.storage.tasks import Task
 
 _CONTEXT_BEFORE_NS = 10 * SECOND_NS
@@ -30,7 +30,7 @@ def speakers(recording: Recording) -> list[str]:
     return list(dict.fromkeys([*named, *roles, OTHER_SPEAKER]))
 
 
-def title_of(session: Session, start_ns: int) -> str:
+def title_of(session: StoredSession, start_ns: int) -> str:
     minutes, seconds = divmod(max(0, start_ns) // SECOND_NS, 60)
     return f"{session.name}, take {session.take}, at {minutes}:{seconds:02}"
 
@@ -105,5 +105,7 @@ class Payloads:
         prediction = {"model_version": PREDICTION_VERSION, "result": to_results(regions) + names}
         return {"data": data, "predictions": [prediction]}
 
-    def _time_ns(self, source: transcripts.Source, frame: int) -> int:
-        return self._recording.stream(source.stream_id).piece_near(source.run, frame).map.at(frame)
+    def _time_ns(self, source: transcripts.AudioSource, frame: int) -> int:
+        return (
+            self._recording.stream(source.stream_id).segment_near(source.run, frame).map.at(frame)
+        )

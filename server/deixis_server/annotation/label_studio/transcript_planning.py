@@ -15,7 +15,7 @@ from deixis_server.session.samples.recording import Recording
 from deixis_server.storage import tasks, transcripts
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.tasks import Task
-from deixis_server.storage.transcripts import Source
+from deixis_server.storage.transcripts import AudioSource
 
 Range = tuple[int, int]
 
@@ -70,7 +70,7 @@ def plan_tasks(tx: Transaction, recording: Recording) -> None:
                     start_frame=start,
                     end_frame=end,
                     speaker=chunks[members[0]].current.speaker,
-                    start_ns=stream.piece_near(source.run, start).map.at(start),
+                    start_ns=stream.segment_near(source.run, start).map.at(start),
                 )
                 tasks.add(tx, task)
                 transcripts.assign_task(tx, [chunks[index].id for index in members], task.id)
@@ -103,7 +103,7 @@ def cover_pauses(tx: Transaction, recording: Recording, new_task_ids: Collection
             count = -((start - end) // (_LONGEST_CLIP_S * rate_hz))
             edges = (start + (end - start) * number // count for number in range(count + 1))
             for first, last in pairwise(edges):
-                start_ns = stream.piece_near(source.run, first).map.at(first)
+                start_ns = stream.segment_near(source.run, first).map.at(first)
                 tasks.add(tx, Task(new_id(), source, first, last, speaker, start_ns))
 
 
@@ -120,12 +120,14 @@ def _lengthen(tx: Transaction, new: list[Task], start: int, end: int, rate_hz: i
     return False
 
 
-def _microphones(recording: Recording) -> Iterator[tuple[Source, str]]:
+def _microphones(recording: Recording) -> Iterator[tuple[AudioSource, str]]:
     for stream in audio.audio_streams(recording):
-        for run in () if audio.is_silence(stream) else {piece.run for piece in stream.pieces}:
+        for run in (
+            () if audio.is_silence(stream) else {segment.run for segment in stream.clock_segments}
+        ):
             for channel, speaker in enumerate(stream.description.speakers):
                 if speaker:
-                    yield Source(recording.session.id, stream.id, run, channel), speaker
+                    yield AudioSource(recording.session.id, stream.id, run, channel), speaker
 
 
 def _outside(ranges: Iterable[Range], taken: Iterable[Range]) -> list[Range]:

@@ -156,7 +156,7 @@ def _read(
 
 
 def _tag(
-    tx: Transaction, task: Task, span: personal_spans.Span, rate_hz: int, annotation: Annotation
+    tx: Transaction, task: Task, span: personal_spans.TextSpan, rate_hz: int, annotation: Annotation
 ) -> Tag:
     source, length = task.source, task.end_frame - task.start_frame
     start, end = (

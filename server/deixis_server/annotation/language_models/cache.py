@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from deixis.errors import UnavailableError
 from deixis.fields import new_id
-from deixis_server.annotation.language_models.replies import Reply
+from deixis_server.annotation.language_models.replies import ModelReply
 from deixis_server.storage.atomic_files import written_whole
 
 Request = Mapping[str, Any]
@@ -26,14 +26,14 @@ class ReplyCache:
         self._guard = threading.Lock()
         self._asking: WeakValueDictionary[Path, threading.Lock] = WeakValueDictionary()
 
-    def reply(self, request: Request, fetch: Callable[[], Reply]) -> Reply:
+    def reply(self, request: Request, fetch: Callable[[], ModelReply]) -> ModelReply:
         """Threads that make the same request wait for one reply, so it is paid for once."""
         path = self._path(request)
         with self._guard:
             lock = self._asking.setdefault(path, threading.Lock())
         with lock:
             with suppress(OSError, ValueError, KeyError, TypeError):
-                return Reply(**json.loads(path.read_bytes())["reply"], cached=True)
+                return ModelReply(**json.loads(path.read_bytes())["reply"], cached=True)
             reply = fetch()
             self._write(path, {"request": request, "reply": reply.model_dump(exclude={"cached"})})
             return reply
@@ -51,7 +51,7 @@ class ReplyCache:
         for path in self._folder.glob("*/*.json"):
             with suppress(OSError, ValueError, KeyError, TypeError):
                 entry = json.loads(path.read_bytes())
-                reply, model = Reply(**entry["reply"]), entry["request"]["body"]["model"]
+                reply, model = ModelReply(**entry["reply"]), entry["request"]["body"]["model"]
                 counts = 1, reply.prompt_tokens, reply.reply_tokens, reply.prompt_tokens is None
                 own = totals.setdefault(model, dict.fromkeys(names, 0))
                 for name, count in zip(names, counts, strict=True):

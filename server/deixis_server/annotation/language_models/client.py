@@ -9,7 +9,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar, cast
 from deixis.errors import UnavailableError
 from deixis_server.annotation.language_models.cache import PNG_URL, ReplyCache, Request
 from deixis_server.annotation.language_models.endpoint import VARIABLES, Endpoint, SettingNames
-from deixis_server.annotation.language_models.replies import BadReplyError, Reply
+from deixis_server.annotation.language_models.replies import BadReplyError, ModelReply
 from deixis_server.settings import Settings
 
 Parsed = TypeVar("Parsed")
@@ -18,15 +18,15 @@ Message = Mapping[str, Any]
 
 
 class Chat(Protocol):
-    def complete(self, messages: Sequence[Message], **options: Any) -> Reply: ...
+    def complete(self, messages: Sequence[Message], **options: Any) -> ModelReply: ...
 
 
 @dataclass
-class Exchange(Generic[Parsed]):
+class ModelExchange(Generic[Parsed]):
     """`fault` is that of the last reply, if none could be used."""
 
     asked: list[Sequence[Message]] = field(default_factory=list)
-    replies: list[Reply] = field(default_factory=list)
+    replies: list[ModelReply] = field(default_factory=list)
     parsed: Parsed | None = None
     fault: str = ""
 
@@ -60,11 +60,11 @@ class LanguageModel:
         cache = cache or settings.data_folder() / "replies"
         return cls(settings.llm_url, settings.llm_model, cache, key, settings.llm_timeout_s)
 
-    def complete(self, messages: Sequence[Message], **options: Any) -> Reply:
+    def complete(self, messages: Sequence[Message], **options: Any) -> ModelReply:
         """Whatever the model says is cached, good or bad."""
         request = self._request(messages, options)
 
-        def fetch() -> Reply:
+        def fetch() -> ModelReply:
             if self._pace:
                 self._pace()
             return self._endpoint.complete(request["body"])
@@ -93,9 +93,9 @@ class LanguageModel:
 
 def exchange(
     model: Chat, messages: Sequence[Message], parse: Callable[[str], Parsed], **options: Any
-) -> Exchange[Parsed]:
+) -> ModelExchange[Parsed]:
     """Asks once more after a bad reply. Bad replies stay cached, since they are results too."""
-    made = Exchange[Parsed]()
+    made = ModelExchange[Parsed]()
     for _ in range(2):
         made.asked.append(messages)
         try:
@@ -123,7 +123,7 @@ def picture_part(png: bytes) -> Mapping[str, Any]:
     return {"type": "image_url", "image_url": {"url": url}}
 
 
-def _parsed(reply: Reply, parse: Callable[[str], Parsed]) -> Parsed:
+def _parsed(reply: ModelReply, parse: Callable[[str], Parsed]) -> Parsed:
     if reply.cut_off:
         raise BadReplyError("it was cut off at the limit of tokens")
     return parse(reply.answer)

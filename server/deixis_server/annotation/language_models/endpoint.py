@@ -11,7 +11,7 @@ import openai
 from pydantic import BaseModel, Field, ValidationError
 
 from deixis.errors import BadInputError, DeixisError, UnavailableError, first_line
-from deixis_server.annotation.language_models.replies import BadReplyError, Reply
+from deixis_server.annotation.language_models.replies import BadReplyError, ModelReply
 
 RETRIES = 3
 
@@ -31,12 +31,12 @@ class SettingNames(NamedTuple):
 VARIABLES = SettingNames()
 
 
-class _Message(BaseModel):
+class _CompletionMessage(BaseModel):
     content: str | None = None
 
 
-class _Choice(BaseModel):
-    message: _Message
+class _CompletionChoice(BaseModel):
+    message: _CompletionMessage
     finish_reason: str | None = None
 
 
@@ -48,7 +48,7 @@ class _Usage(BaseModel):
 class _Completion(BaseModel):
     """The package does not check what comes back."""
 
-    choices: list[_Choice] = Field(min_length=1)
+    choices: list[_CompletionChoice] = Field(min_length=1)
     usage: _Usage | None = None
 
 
@@ -102,7 +102,7 @@ class Endpoint:
             http_client=http,
         )
 
-    def complete(self, body: Mapping[str, Any]) -> Reply:
+    def complete(self, body: Mapping[str, Any]) -> ModelReply:
         try:
             completion = _Completion.model_validate_json(self._post(body))
         except openai.APIError as error:
@@ -114,7 +114,7 @@ class Endpoint:
                 f"{self._names.url} is the address of an OpenAI-compatible API."
             ) from None
         choice, usage = completion.choices[0], completion.usage or _Usage()
-        return Reply(
+        return ModelReply(
             text=choice.message.content or "",
             cut_off=choice.finish_reason == "length",
             prompt_tokens=usage.prompt_tokens,

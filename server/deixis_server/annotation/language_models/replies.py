@@ -22,7 +22,7 @@ class BadReplyError(DeixisError):
     """The endpoint works, but gave nothing usable for this one request."""
 
 
-class Reply(Frozen):
+class ModelReply(Frozen):
     text: str
     cut_off: bool = False
     prompt_tokens: int | None = None

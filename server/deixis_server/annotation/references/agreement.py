@@ -10,7 +10,7 @@ from pydantic import Field
 from rapidfuzz.distance import Levenshtein
 
 from deixis.fields import Frozen
-from deixis_server.annotation.references.labels import Answer, Offer
+from deixis_server.annotation.references.labels import Answer, TaskContent
 from deixis_server.annotation.references.models import Category
 from deixis_server.annotation.references.verdicts import answers, verdict
 from deixis_server.storage.reference_tasks import ReferenceTask
@@ -95,7 +95,7 @@ def tally_task(task: ReferenceTask) -> Counter[str]:
     if held is not None:
         # Of two who both count, the first.
         judge = next((each for each in given if each == held), given[0])
-        offered = Offer(**task.offers[judge.offer]).labels
+        offered = TaskContent(**task.offers[judge.offer]).labels
         verified = {each.says() for each in held.labels if each.state == "verified"}
         proposals = [each for each in offered if each.state == "proposed"]
         tally["proposals"] = len(proposals)

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from deixis.fields import Frozen
-from deixis_server.annotation.references.models import Candidate, Phrase, Reading
+from deixis_server.annotation.references.models import Candidate, FoundPhrases, Phrase
 from deixis_server.storage.alignments import StoredAlignment
 from deixis_server.storage.transcripts import AuthorKind
 
@@ -23,7 +23,7 @@ class Credit(Frozen):
     author: str
 
 
-class Label(Phrase, Credit):
+class ReferenceLabel(Phrase, Credit):
     id: str
     referents: tuple[str, ...] = Field(description="Objects' names. None if it means no object")
     state: LabelState = Field(description="`review`: verified, but its words have since changed")
@@ -42,7 +42,7 @@ class Topic(Credit):
 class Labelling(Frozen):
     text: str
     topic: Topic
-    labels: tuple[Label, ...]
+    labels: tuple[ReferenceLabel, ...]
 
     def says(self) -> frozenset[tuple[object, ...]]:
         return frozenset(each.says() for each in self.labels)
@@ -55,7 +55,7 @@ class Verified(Labelling):
     words: tuple[Frames | None, ...]
 
 
-class Reference(Label):
+class Reference(ReferenceLabel):
     """`pixels` has what was in view at its midpoint, or is None if there is no view."""
 
     start_frame: int
@@ -65,8 +65,8 @@ class Reference(Label):
     candidates: tuple[Candidate, ...]
     notes: tuple[str, ...]
 
-    def label(self) -> Label:
-        return Label(**self.model_dump(include=set(Label.model_fields)))
+    def label(self) -> ReferenceLabel:
+        return ReferenceLabel(**self.model_dump(include=set(ReferenceLabel.model_fields)))
 
 
 class Utterance(Frozen):
@@ -76,7 +76,7 @@ class Utterance(Frozen):
     text: str
     speaker: str
     reader: str
-    reading: Reading
+    reading: FoundPhrases
     topic: Topic
     references: tuple[Reference, ...]
 
@@ -88,7 +88,7 @@ class OfferedObject(Frozen):
     in_view: bool
 
 
-class Offer(Labelling):
+class TaskContent(Labelling):
     """`times_ns` has each label's midpoint, and `reasons` what speaks for its referents.
 
     `words` has the frames of each word. Offers that earlier versions stored have none.

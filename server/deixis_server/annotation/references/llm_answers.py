@@ -25,7 +25,7 @@ def _folded(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-class _Topic(Frozen):
+class _TopicReply(Frozen):
     topic: Label | None
 
 
@@ -41,7 +41,7 @@ class _Quotes(Frozen):
 
 
 def parse_topic(answer: str) -> str:
-    topic = " ".join((parse_json(answer, _Topic).topic or "").split())
+    topic = " ".join((parse_json(answer, _TopicReply).topic or "").split())
     if topic and not _words(topic):
         raise BadReplyError(f"the topic {topic!r} has no words")
     return topic

@@ -18,7 +18,7 @@ class Phrase(Frozen):
     multiple: bool = False
 
 
-class Reading(Frozen):
+class FoundPhrases(Frozen):
     """What was made of an utterance's text. An empty topic is left to its referents."""
 
     phrases: tuple[Phrase, ...]
@@ -28,7 +28,7 @@ class Reading(Frozen):
     notes: tuple[str, ...] = ()
 
 
-class Spoken(Frozen):
+class SpokenPhrase(Frozen):
     """A phrase in its utterance, on the session's timeline."""
 
     speaker: str

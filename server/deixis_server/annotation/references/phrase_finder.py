@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from deixis_server.annotation.language_models.replies import BadReplyError
 from deixis_server.annotation.references import prompts
 from deixis_server.annotation.references.llm_answers import parse_phrases, parse_topic
-from deixis_server.annotation.references.models import Reading
+from deixis_server.annotation.references.models import FoundPhrases
 from deixis_server.annotation.references.phrases import FINDER, find_phrases
 from deixis_server.settings import Settings
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 MAX_TOKENS = 2048
 
 
-class Reader:
+class PhraseFinder:
     """`name` changes with the method or the model, which tells that a reading is outdated."""
 
     def __init__(self, settings: Settings, replies: Path | None = None) -> None:
@@ -36,7 +36,7 @@ class Reader:
         earlier: Sequence[str] = (),
         visible: Sequence[str] = (),
         names: Sequence[str] = (),
-    ) -> Reading:
+    ) -> FoundPhrases:
         """`earlier` holds turns as "speaker: text", `visible` the labels of the objects in view,
         and `names` the labels and aliases of all the room's objects.
         """
@@ -50,7 +50,7 @@ class Reader:
             phrases = ask(asked, partial(parse_phrases, text))
         except BadReplyError as fault:
             return self._by_rule(text, names, f"{model.name} gave no usable reply: {fault}.")
-        return Reading(phrases=phrases, topic=topic, author_kind="model", author=model.name)
+        return FoundPhrases(phrases=phrases, topic=topic, author_kind="model", author=model.name)
 
     @cached_property
     def _model(self) -> "LanguageModel":
@@ -59,7 +59,7 @@ class Reader:
 
         return LanguageModel.from_settings(self._settings, self._replies)
 
-    def _by_rule(self, text: str, names: Sequence[str], *notes: str) -> Reading:
+    def _by_rule(self, text: str, names: Sequence[str], *notes: str) -> FoundPhrases:
         phrases = tuple(find_phrases(text, names)) if self._english else ()
         if not self._english:
             note = (
@@ -68,4 +68,4 @@ class Reader:
             )
             step = "" if self._settings.llm_url else " Set DEIXIS_LLM_URL to use a language model."
             notes = (*notes, note + step)
-        return Reading(phrases=phrases, author_kind="rule", author=FINDER, notes=notes)
+        return FoundPhrases(phrases=phrases, author_kind="rule", author=FINDER, notes=notes)

@@ -6,11 +6,17 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import count
 
-from deixis_server.annotation.references.labels import Label, Reference, Topic, Utterance, Verified
-from deixis_server.annotation.references.models import Mention, Ranking, Reading, Spoken
-from deixis_server.annotation.references.phrase_finder import Reader
+from deixis_server.annotation.references.labels import (
+    Reference,
+    ReferenceLabel,
+    Topic,
+    Utterance,
+    Verified,
+)
+from deixis_server.annotation.references.models import FoundPhrases, Mention, Ranking, SpokenPhrase
+from deixis_server.annotation.references.phrase_finder import PhraseFinder
 from deixis_server.annotation.references.phrases import FINDER
-from deixis_server.annotation.references.referents import RANKER, Ranker
+from deixis_server.annotation.references.referents.ranker import RANKER, Ranker
 from deixis_server.annotation.references.remap_spans import carry
 from deixis_server.scenes.graph import label_of
 from deixis_server.scenes.recorded_scene import RecordedScene
@@ -27,7 +33,7 @@ def room_names(scene: RecordedScene) -> tuple[dict[str, str], list[str]]:
     """Each object's label, and all that any is called."""
     labels: dict[str, str] = {}
     called = []
-    acts = scene.history.acts(0, scene.recording.layout.duration_ns + 1)
+    acts = scene.history.acts(0, scene.recording.timeline.duration_ns + 1)
     for room in (act.room for act in acts):
         aliases = scene.library.settings(room.name).aliases
         labels |= {each.name: label_of(each, aliases) for each in room.objects}
@@ -36,7 +42,7 @@ def room_names(scene: RecordedScene) -> tuple[dict[str, str], list[str]]:
 
 
 class Proposer:
-    def __init__(self, scene: RecordedScene, reader: Reader) -> None:
+    def __init__(self, scene: RecordedScene, reader: PhraseFinder) -> None:
         self.scene = scene
         self.labels, self._names = room_names(scene)
         self.turns: list[str] = []
@@ -83,7 +89,7 @@ class Proposer:
         self._topic = made.topic.text
         return made
 
-    def _read(self, chunk: Chunk, at_ns: Callable[[int], int]) -> Reading:
+    def _read(self, chunk: Chunk, at_ns: Callable[[int], int]) -> FoundPhrases:
         said, visible = chunk.current, []
         if self._ranker and self._reader.name != FINDER:
             middle_ns = at_ns((said.start_frame + said.end_frame) // 2)
@@ -95,7 +101,7 @@ class Proposer:
         self,
         chunk: Chunk,
         alignment: StoredAlignment,
-        reading: Reading,
+        reading: FoundPhrases,
         verified: Verified | None,
         at_ns: Callable[[int], int],
     ) -> tuple[Reference, ...]:
@@ -107,13 +113,13 @@ class Proposer:
             words = [w for at, w in tokens if phrase.start < at.end() and at.start() < phrase.end]
             start_frame, end_frame = words[0].start_frame, words[-1].end_frame
             times = {"start_ns": at_ns(start_frame), "end_ns": at_ns(end_frame)}
-            spoken = Spoken(speaker=speaker, text=text, phrase=phrase, **times)
+            spoken = SpokenPhrase(speaker=speaker, text=text, phrase=phrase, **times)
             pixels, ranking = self._rank(spoken, at_ns((start_frame + end_frame) // 2))
-            if isinstance(phrase, Label):
+            if isinstance(phrase, ReferenceLabel):
                 label = phrase
             else:
                 ids = (_digest([text[phrase.start : phrase.end], n])[:8] for n in count())
-                label = Label(
+                label = ReferenceLabel(
                     **dict(phrase),
                     id=next(each for each in ids if each not in taken),
                     referents=ranking.referents,
@@ -136,7 +142,7 @@ class Proposer:
             )
         return tuple(references)
 
-    def _rank(self, spoken: Spoken, middle_ns: int) -> tuple[dict[str, int] | None, Ranking]:
+    def _rank(self, spoken: SpokenPhrase, middle_ns: int) -> tuple[dict[str, int] | None, Ranking]:
         if self._ranker is None:
             return None, Ranking(notes=("The session has no room.",))
         sight = self._ranker.look(spoken.speaker, middle_ns)
@@ -144,7 +150,7 @@ class Proposer:
         notes = tuple(dict.fromkeys([*sight.notes, *ranking.notes]))
         return sight.pixels, ranking.model_copy(update={"notes": notes})
 
-    def _mention(self, speaker: str, end_ns: int, label: Label) -> None:
+    def _mention(self, speaker: str, end_ns: int, label: ReferenceLabel) -> None:
         self._mentions.append(
             Mention(
                 speaker=speaker,
@@ -155,7 +161,7 @@ class Proposer:
             )
         )
 
-    def _topic_of(self, reading: Reading, references: Sequence[Reference]) -> Topic:
+    def _topic_of(self, reading: FoundPhrases, references: Sequence[Reference]) -> Topic:
         """Without a model's word for it: what is referred to most, or else the topic goes on."""
         if reading.topic:
             return Topic(text=reading.topic, author_kind=reading.author_kind, author=reading.author)

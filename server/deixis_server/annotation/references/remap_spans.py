@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deixis_server.annotation.references.labels import Frames, Label, Verified, word_frames
+from deixis_server.annotation.references.labels import Frames, ReferenceLabel, Verified, word_frames
 from deixis_server.annotation.references.models import Phrase
 from deixis_server.storage.alignments import StoredAlignment
 
@@ -16,7 +16,7 @@ from deixis_server.storage.alignments import StoredAlignment
 _WHOLE_OVERLAP, _SAME_PLACE = 1.5, 0.01
 
 
-class _Word(NamedTuple):
+class _Token(NamedTuple):
     text: str
     start: int
     end: int
@@ -25,20 +25,20 @@ class _Word(NamedTuple):
 
 def carry(
     verified: Verified, now: StoredAlignment, phrases: Sequence[Phrase]
-) -> tuple[list[Label], list[Phrase]]:
+) -> tuple[list[ReferenceLabel], list[Phrase]]:
     """The labels in the new text, and those of its `phrases` that nobody has seen.
 
     A label stays verified only on the same words, spoken at the same time. Case and punctuation
     change nothing. A label whose words have all gone goes with them.
     """
     old, new = _words(verified.text, verified.words), _words(now.text, word_frames(now))
-    edit = _Edit(old, new, same_sound=verified.frames == (now.start_frame, now.end_frame))
+    edit = _TextEdit(old, new, same_sound=verified.frames == (now.start_frame, now.end_frame))
     if verified.text == now.text and not edit.added:
         return list(verified.labels), []
     unseen = [each for each in phrases if edit.added.intersection(_covered(each, new))]
     new_phrases = [_covered(each, new) for each in unseen]
-    kept: list[Label] = []
-    touched: list[Label] = []
+    kept: list[ReferenceLabel] = []
+    touched: list[ReferenceLabel] = []
     for label in verified.labels:
         became, sure = edit.follow(_covered(label, old), new_phrases)
         if became:
@@ -55,15 +55,15 @@ def carry(
     return kept, [each for each in unseen if not any(label.overlaps(each) for label in kept)]
 
 
-class _Edit:
+class _TextEdit:
     """From one list of words to another. Words are given by their indices."""
 
-    def __init__(self, old: list[_Word], new: list[_Word], same_sound: bool) -> None:
+    def __init__(self, old: list[_Token], new: list[_Token], same_sound: bool) -> None:
         self._was, self._now = ([word.text for word in words] for words in (old, new))
         alike = self._was == self._now
         self._pairs = dict(enumerate(range(len(old)))) if alike else _paired(old, new)
 
-        def is_same(one: _Word, other: _Word) -> bool:
+        def is_same(one: _Token, other: _Token) -> bool:
             # If neither words nor sound have changed, only another aligner can move the times.
             if (alike and same_sound) or not (one.frames and other.frames):
                 return alike
@@ -99,7 +99,7 @@ class _Edit:
         return became, not any(rivals)
 
 
-def _paired(old: list[_Word], new: list[_Word]) -> dict[int, int]:
+def _paired(old: list[_Token], new: list[_Token]) -> dict[int, int]:
     """The best alignment that keeps the order (Needleman-Wunsch, with free gaps)."""
     texts = np.array([word.text for word in new], str)
     starts, ends = np.array([word.frames or (0, 0) for word in new]).reshape(-1, 2).T
@@ -122,16 +122,16 @@ def _paired(old: list[_Word], new: list[_Word]) -> dict[int, int]:
     return pairs
 
 
-def _words(text: str, frames: Sequence[Frames | None]) -> list[_Word]:
+def _words(text: str, frames: Sequence[Frames | None]) -> list[_Token]:
     """The parts of a token such as "it's" share its time."""
     starts = [token.start() for token in re.finditer(r"\S+", text)]
     return [
-        _Word(word[0].casefold(), *word.span(), frames[bisect_right(starts, word.start()) - 1])
+        _Token(word[0].casefold(), *word.span(), frames[bisect_right(starts, word.start()) - 1])
         for word in re.finditer(r"\w+", text)
     ]
 
 
-def _covered(phrase: Phrase, words: list[_Word]) -> list[int]:
+def _covered(phrase: Phrase, words: list[_Token]) -> list[int]:
     return [
         n for n, word in enumerate(words) if phrase.start < word.end and word.start < phrase.end
     ]

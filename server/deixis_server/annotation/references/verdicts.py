@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import reduce
 
-from deixis_server.annotation.references.labels import Answer, Label, Labelling, Verified
+from deixis_server.annotation.references.labels import Answer, Labelling, ReferenceLabel, Verified
 from deixis_server.storage.reference_tasks import ReferenceTask
 from deixis_server.storage.transcripts import Chunk
 
@@ -31,7 +31,7 @@ def verdict(task: ReferenceTask) -> Labelling | None:
         return next(iter(chosen or given), None)
     votes = Counter(said for answer in given for said in answer.says())
     every = [label for answer in given for label in answer.labels]
-    labels: list[Label] = []
+    labels: list[ReferenceLabel] = []
     for each in sorted(every, key=lambda label: 2 * votes[label.says()] <= len(given)):
         if 2 * votes[each.says()] > len(given):
             is_shown = any(other.says() == each.says() for other in labels)
@@ -89,5 +89,5 @@ def _join(first: Verified, second: Verified) -> Verified:
     )
 
 
-def in_order(labels: Iterable[Label]) -> tuple[Label, ...]:
+def in_order(labels: Iterable[ReferenceLabel]) -> tuple[ReferenceLabel, ...]:
     return tuple(sorted(labels, key=lambda each: (each.start, each.end)))

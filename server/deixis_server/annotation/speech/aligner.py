@@ -9,8 +9,8 @@ import numpy as np
 from deixis.errors import BadInputError
 from deixis_server.annotation.speech import ctc_alignment, spelling, word_times
 from deixis_server.annotation.speech.ctc_model import LetterModel
+from deixis_server.annotation.speech.missing_times import Times, fill
 from deixis_server.annotation.speech.vad import RATE_HZ, Audio
-from deixis_server.annotation.speech.word_times import Times
 from deixis_server.settings import Settings
 
 _SHORTEST_S = 0.025
@@ -37,7 +37,7 @@ class Fit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Alignment:
+class TextAlignment:
     """One word for each token of the text, in order. `problem` is empty if all is well.
 
     `fits` has one entry for each word, unless the text could not be aligned at all.
@@ -61,14 +61,14 @@ class Aligner:
                 "DEIXIS_ALIGNER_MODEL to a CTC model for it."
             )
 
-    def align(self, audio: Audio, text: str) -> Alignment:
+    def align(self, audio: Audio, text: str) -> TextAlignment:
         tokens, duration_s = text.split(), len(audio) / RATE_HZ
         alphabet, hop = self._model.alphabet, self._model.frame_samples
         spoken = spelling.spell(tokens, self._language, alphabet)
         words = [[alphabet.get(letter, ctc_alignment.SPACE) for letter in word] for word in spoken]
 
-        def estimate(problem: str) -> Alignment:
-            return Alignment(_place(tokens, [None] * len(tokens), duration_s), problem)
+        def estimate(problem: str) -> TextAlignment:
+            return TextAlignment(_place(tokens, [None] * len(tokens), duration_s), problem)
 
         if not any(words):
             wordless = not any(map(str.isalnum, spelling.without_tags(text)))
@@ -89,13 +89,13 @@ class Aligner:
         fits = tuple(
             Fit(len(word), span.fit if span else 0) for word, span in zip(words, spans, strict=True)
         )
-        return Alignment(_place(tokens, times, duration_s), judge(fits), fits)
+        return TextAlignment(_place(tokens, times, duration_s), judge(fits), fits)
 
 
 def _place(
     tokens: Sequence[str], times: Sequence[Times | None], duration_s: float
 ) -> tuple[AlignedWord, ...]:
-    filled = word_times.fill(times, [sum(map(str.isalnum, t)) for t in tokens], duration_s)
+    filled = fill(times, [sum(map(str.isalnum, t)) for t in tokens], duration_s)
     return tuple(
         AlignedWord(token, *pair, estimated=heard is None)
         for token, pair, heard in zip(tokens, filled, times, strict=True)

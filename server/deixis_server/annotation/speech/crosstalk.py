@@ -44,7 +44,7 @@ _SHARE_FRAMES, _SHORTEST_FRAMES, _HOLD_FRAMES = 5, 4, 13
 _MASKED = 0.1
 
 
-class Microphone(NamedTuple):
+class MicrophoneSignal(NamedTuple):
     """Another microphone, on the timeline of the one that is being cleaned.
 
     Of two that hear a voice equally well, it is left to the one with `priority`.
@@ -72,7 +72,7 @@ def blocks(first: int, end: int, rate_hz: int) -> Iterator[tuple[int, int, slice
         yield start - _CONTEXT_S * rate_hz, stop + _CONTEXT_S * rate_hz, keep
 
 
-def remove(own: Audio, others: Sequence[Microphone], find_speech: FindSpeech) -> Audio:
+def remove(own: Audio, others: Sequence[MicrophoneSignal], find_speech: FindSpeech) -> Audio:
     """Audio that shares no sound with the others comes back untouched."""
     gain = None
     for other in others:
@@ -119,7 +119,7 @@ def _compare(own: Audio, other: Audio) -> _Shared:
     )
 
 
-def _bleed_limit_db(shared: _Shared, other: Microphone) -> float | None:
+def _bleed_limit_db(shared: _Shared, other: MicrophoneSignal) -> float | None:
     """Up to which level against the other microphone a sound is bleed. None if there is none."""
     if len(shared.louder_db) < 3:
         return None

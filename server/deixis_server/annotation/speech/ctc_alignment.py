@@ -28,7 +28,7 @@ _NEARBY_FRAMES = 10
 _MOST_CELLS = 20_000_000
 
 
-class Span(NamedTuple):
+class LetterSpan(NamedTuple):
     """`fit` is the mean probability of the word's letters, with other letters nearby as zeros."""
 
     first_frame: int
@@ -40,7 +40,7 @@ def frames_needed(words: Sequence[Letters]) -> int:
     return sum(len(word) + sum(a == b for a, b in pairwise(word)) for word in words)
 
 
-def locate(scores: Scores, words: Sequence[Letters]) -> list[Span | None]:
+def locate(scores: Scores, words: Sequence[Letters]) -> list[LetterSpan | None]:
     """None for a word that has no letters, or for which there is no room."""
     spelled = [index for index, word in enumerate(words) if word]
     found = _divide(scores, [words[index] for index in spelled], 0)
@@ -48,7 +48,7 @@ def locate(scores: Scores, words: Sequence[Letters]) -> list[Span | None]:
     return [by_index.get(index) for index in range(len(words))]
 
 
-def _divide(scores: Scores, words: Sequence[Letters], offset: int) -> list[Span | None]:
+def _divide(scores: Scores, words: Sequence[Letters], offset: int) -> list[LetterSpan | None]:
     if not words or not len(scores):
         return [None] * len(words)
     if len(scores) * 2 * sum(map(len, words)) > _MOST_CELLS:
@@ -58,7 +58,7 @@ def _divide(scores: Scores, words: Sequence[Letters], offset: int) -> list[Span 
         before = _divide(scores[:frame], words[:word], offset)
         return before + _divide(scores[frame:], words[word:], offset + frame)
     return [
-        span and Span(span.first_frame + offset, span.end_frame + offset, span.fit)
+        span and LetterSpan(span.first_frame + offset, span.end_frame + offset, span.fit)
         for span in _viterbi(scores, words)
     ]
 
@@ -79,7 +79,7 @@ def _safest_cut(scores: Scores, words: Sequence[Letters]) -> tuple[int, int]:
     return max(cuts)[1:]
 
 
-def _viterbi(scores: Scores, words: Sequence[Letters]) -> list[Span | None]:
+def _viterbi(scores: Scores, words: Sequence[Letters]) -> list[LetterSpan | None]:
     """The states are a gap, a word's letters with blanks between them, a gap, and so on."""
     gap = scores.shape[1]
     states = [gap]
@@ -118,15 +118,17 @@ def _viterbi(scores: Scores, words: Sequence[Letters]) -> list[Span | None]:
     return _spans(scores, columns[path], np.searchsorted(path, [gaps[:-1] + 1, gaps[1:]]).T)
 
 
-def _spans(scores: Scores, taken: NDArray[np.intp], ranges: NDArray[np.intp]) -> list[Span | None]:
+def _spans(
+    scores: Scores, taken: NDArray[np.intp], ranges: NDArray[np.intp]
+) -> list[LetterSpan | None]:
     """`taken` is the column of each frame, and `ranges` are the frames of each word."""
     lettered = (taken != BLANK) & (taken < scores.shape[1])
     probability = np.exp(scores[np.arange(len(scores)), taken * lettered]) * lettered
     # Any long speech holds the letters of a wrong text somewhere, but with others between them.
     unexplained = ~lettered & (scores.argmax(axis=1) > SPACE)
-    spans: list[Span | None] = []
+    spans: list[LetterSpan | None] = []
     for first, end in ranges.tolist():
         around = unexplained[max(0, first - _NEARBY_FRAMES) : end + _NEARBY_FRAMES]
         fit = probability[first:end].sum() / max(1, lettered[first:end].sum() + around.sum())
-        spans.append(Span(first, end, float(fit)) if first < end else None)
+        spans.append(LetterSpan(first, end, float(fit)) if first < end else None)
     return spans

@@ -6,8 +6,8 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from deixis.fields import Frozen
-from deixis_server.annotation.speech.aligner import AlignedWord, Aligner, Alignment, judge
-from deixis_server.annotation.speech.vad import Audio, Detector
+from deixis_server.annotation.speech.aligner import AlignedWord, Aligner, TextAlignment, judge
+from deixis_server.annotation.speech.vad import Audio, VoiceDetector
 
 # A line of the text is a segment, unless it is longer than this.
 _LONGEST_SEGMENT_S = 30
@@ -38,7 +38,7 @@ def mix_speech(channels: Sequence[Audio]) -> Audio:
     """Timecode or hum in the mix would throw the times off, so a channel must hold speech."""
     if len(channels) == 1:
         return channels[0]
-    detector = Detector()
+    detector = VoiceDetector()
     spoken = [audio for audio in channels if detector.find_speech(audio)] or channels
     return sum((audio / (np.abs(audio).max() or 1) for audio in spoken), np.zeros_like(spoken[0]))
 
@@ -68,7 +68,7 @@ def _cut_at_pauses(words: Sequence[AlignedWord], first: int, end: int) -> list[s
     return _cut_at_pauses(words, first, cut) + _cut_at_pauses(words, cut, end)
 
 
-def _segment(alignment: Alignment, part: slice) -> AlignedSegment:
+def _segment(alignment: TextAlignment, part: slice) -> AlignedSegment:
     words = [
         TimedWord(word=word, start=round(start_s, 3), end=round(end_s, 3), estimated=estimated)
         for word, start_s, end_s, estimated in alignment.words[part]

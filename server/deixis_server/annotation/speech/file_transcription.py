@@ -10,7 +10,8 @@ from deixis.errors import BadInputError, first_line
 from deixis.fields import Frozen
 from deixis.streams import to_full_scale
 from deixis_server.annotation.speech import crosstalk, hallucinations
-from deixis_server.annotation.speech.transcriber import RATE_HZ, Audio, Transcriber, to_model_rate
+from deixis_server.annotation.speech.transcriber import Transcriber, to_model_rate
+from deixis_server.annotation.speech.vad import RATE_HZ, Audio
 from deixis_server.annotation.speech.whisper_models import require_speech_extra
 from deixis_server.annotation.speech.whisper_windows import Recognition, first_window
 from deixis_server.storage.transcripts import Kind
@@ -95,7 +96,9 @@ def own_voice(channels: dict[int, Audio], number: int, find_speech: crosstalk.Fi
             for n, audio in channels.items()
         }
         own = block.pop(number)
-        others = [crosstalk.Microphone(audio, rank(n) < rank(number)) for n, audio in block.items()]
+        others = [
+            crosstalk.MicrophoneSignal(audio, rank(n) < rank(number)) for n, audio in block.items()
+        ]
         parts.append(crosstalk.remove(own, others, find_speech)[keep])
     return np.concatenate(parts)
 

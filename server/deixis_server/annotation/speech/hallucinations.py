@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deixis_server.annotation.speech.vad import FRAME_S, RATE_HZ, Audio
-from deixis_server.annotation.speech.whisper_windows import TimedWord
+from deixis_server.annotation.speech.whisper_windows import WhisperWord
 
 LAUGHTER = "[laughter]"
 
@@ -26,25 +26,25 @@ _LOUD = 10 ** (-40 / 20)
 _SHORTEST_LOUD_S = 5
 
 
-def tag_laughter(words: Sequence[TimedWord]) -> list[TimedWord]:
+def tag_laughter(words: Sequence[WhisperWord]) -> list[WhisperWord]:
     """Whisper spells laughter out. One syllable could be a word, and so could "he he"."""
 
-    def plain(word: TimedWord) -> str:
+    def plain(word: WhisperWord) -> str:
         return re.sub(r"\W", "", word.word.lower())
 
-    def may_be_laughter(word: TimedWord) -> bool:
+    def may_be_laughter(word: WhisperWord) -> bool:
         return plain(word) not in ("he", "hi") and bool(_LAUGH.fullmatch(plain(word)))
 
-    tagged: list[TimedWord] = []
+    tagged: list[WhisperWord] = []
     for laughing, group in groupby(words, may_be_laughter):
         run = list(group)
         if laughing and len(re.findall("h[aei]", "".join(map(plain, run)))) > 1:
-            run = [TimedWord(f" {LAUGHTER}", run[0].start_s, run[-1].end_s)]
+            run = [WhisperWord(f" {LAUGHTER}", run[0].start_s, run[-1].end_s)]
         tagged += run
     return tagged
 
 
-def has_unwritten_speech(words: Sequence[TimedWord], voiced: NDArray[np.bool_]) -> bool:
+def has_unwritten_speech(words: Sequence[WhisperWord], voiced: NDArray[np.bool_]) -> bool:
     """Whisper stretches a word over what it skipped, so each counts only for what it could take."""
     ends = [round(word.end_s / FRAME_S) for word in words]
     spoken_s = [part.sum() * FRAME_S for part in np.split(voiced, ends)]

@@ -6,19 +6,24 @@ import numpy as np
 
 from deixis.clocks import SECOND_NS
 from deixis_server.annotation.speech import crosstalk
-from deixis_server.annotation.speech.transcriber import RATE_HZ, Audio, to_model_rate
+from deixis_server.annotation.speech.transcriber import to_model_rate
+from deixis_server.annotation.speech.vad import RATE_HZ, Audio
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.session.sync.models import StreamTimeline
 from deixis_server.storage.sessions import MARGIN_NS
-from deixis_server.storage.transcripts import Source
+from deixis_server.storage.transcripts import AudioSource
 
 # Chunks further apart are cheaper to read one by one.
 _READ_THROUGH_S = 20
 
 
 def own_voice(
-    recording: Recording, source: Source, first: int, end: int, find_speech: crosstalk.FindSpeech
+    recording: Recording,
+    source: AudioSource,
+    first: int,
+    end: int,
+    find_speech: crosstalk.FindSpeech,
 ) -> Audio:
     """The frames first <= n < end, at the models' rate."""
     rate_hz = audio.rate_hz(recording.stream(source.stream_id))
@@ -34,7 +39,7 @@ def own_voice(
 
 def clips(
     recording: Recording,
-    source: Source,
+    source: AudioSource,
     ranges: Sequence[tuple[int, int]],
     find_speech: crosstalk.FindSpeech,
 ) -> list[Audio]:
@@ -49,22 +54,24 @@ def clips(
     return [voice[slice(*((n - first) * RATE_HZ // rate_hz for n in each))] for each in ranges]
 
 
-def moving_edge(recording: Recording, source: Source) -> int | None:
+def moving_edge(recording: Recording, source: AudioSource) -> int | None:
     """The frame up to which every microphone has arrived. None once the session is stopped."""
     if recording.session.state != "recording":
         return None
     ends_ns: dict[str, int] = {}
     for stream, _ in _worn(recording):
         name = stream.description.name
-        ends_ns[name] = max([ends_ns.get(name, 0), *(p.extent_ns[1] for p in stream.pieces)])
+        ends_ns[name] = max(
+            [ends_ns.get(name, 0), *(p.extent_ns[1] for p in stream.clock_segments)]
+        )
     # If Stop was pressed as the session was being read, its margin is not a part of it.
     edge_ns = min(ends_ns.values()) - MARGIN_NS
-    pieces = [p for p in recording.stream(source.stream_id).pieces if p.run == source.run]
-    begun = [piece for piece in pieces if piece.extent_ns[0] <= edge_ns] or pieces[:1]
+    segments = [p for p in recording.stream(source.stream_id).clock_segments if p.run == source.run]
+    begun = [segment for segment in segments if segment.extent_ns[0] <= edge_ns] or segments[:1]
     return begun[-1].map.first_reaching(edge_ns)
 
 
-def _worn(recording: Recording) -> list[tuple[StreamLayout, int]]:
+def _worn(recording: Recording) -> list[tuple[StreamTimeline, int]]:
     """A channel that has no speaker, such as timecode's, is no microphone."""
     return [
         (stream, channel)
@@ -74,29 +81,29 @@ def _worn(recording: Recording) -> list[tuple[StreamLayout, int]]:
     ]
 
 
-def _read(recording: Recording, source: Source, first: int, end: int) -> Audio:
+def _read(recording: Recording, source: AudioSource, first: int, end: int) -> Audio:
     rate_hz = audio.rate_hz(recording.stream(source.stream_id))
     return to_model_rate(audio.read_channel(recording, source, first, end), rate_hz)
 
 
 def _others(
-    recording: Recording, source: Source, first: int, end: int, length: int
-) -> Iterator[crosstalk.Microphone]:
-    piece = recording.stream(source.stream_id).piece_near(source.run, (first + end) // 2)
-    start_ns, end_ns = piece.map.at(first), piece.map.at(end)
+    recording: Recording, source: AudioSource, first: int, end: int, length: int
+) -> Iterator[crosstalk.MicrophoneSignal]:
+    segment = recording.stream(source.stream_id).segment_near(source.run, (first + end) // 2)
+    start_ns, end_ns = segment.map.at(first), segment.map.at(end)
     priority = True
     for stream, channel in _worn(recording):
         if (stream.id, channel) == (source.stream_id, source.channel):
             priority = False
         elif stream.id == source.stream_id:
             beside = _read(recording, source._replace(channel=channel), first, end)
-            yield crosstalk.Microphone(beside, priority)
+            yield crosstalk.MicrophoneSignal(beside, priority)
         else:
             placed = np.zeros(length, np.float32)
-            for other in stream.pieces:
+            for other in stream.clock_segments:
                 if spans := other.spans_within(start_ns, end_ns):
-                    there = Source(source.session_id, stream.id, other.run, channel)
+                    there = AudioSource(source.session_id, stream.id, other.run, channel)
                     part = _read(recording, there, spans[0][0], spans[-1][1])
                     at = max(0, other.map.at(spans[0][0]) - start_ns) * RATE_HZ // SECOND_NS
                     placed[at : at + len(part)] = part[: max(0, length - at)]
-            yield crosstalk.Microphone(placed, priority, same_clock=False)
+            yield crosstalk.MicrophoneSignal(placed, priority, same_clock=False)

@@ -10,13 +10,14 @@ from dataclasses import replace
 
 from deixis.fields import new_id
 from deixis_server.annotation.speech import hallucinations, microphones
-from deixis_server.annotation.speech.transcriber import DETECTOR, Transcriber
+from deixis_server.annotation.speech.transcriber import Transcriber
+from deixis_server.annotation.speech.vad import DETECTOR
 from deixis_server.annotation.speech.whisper_windows import first_window
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
 from deixis_server.storage import transcripts
 from deixis_server.storage.database import Transaction
-from deixis_server.storage.transcripts import Chunk, Revision, Source, Word
+from deixis_server.storage.transcripts import AudioSource, Chunk, Revision, Word
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ def _search(
     recording: Recording,
     transcriber: Transcriber,
     checkpoint: Checkpoint,
-    source: Source,
+    source: AudioSource,
     speaker: str,
     first: int,
     end: int,
@@ -87,14 +88,14 @@ def _search(
     return True
 
 
-def _unheard(recording: Recording) -> Iterator[tuple[Source, str, int, int]]:
+def _unheard(recording: Recording) -> Iterator[tuple[AudioSource, str, int, int]]:
     for stream in audio.audio_streams(recording):
         shortest = _SHORTEST_S * audio.rate_hz(stream)
         for run, first, end, _ in audio.stretches(recording, stream):
             for channel, speaker in enumerate(stream.description.speakers):
                 if speaker is None:
                     continue
-                source = Source(recording.session.id, stream.id, run, channel)
+                source = AudioSource(recording.session.id, stream.id, run, channel)
                 with recording.database.read() as tx:
                     heard = transcripts.heard(tx, source)
                 position = first

@@ -8,12 +8,10 @@ import numpy as np
 
 from deixis.errors import BadInputError, UnavailableError, first_line
 from deixis_server.annotation.speech import glossary, hallucinations
-from deixis_server.annotation.speech.vad import DETECTOR, RATE_HZ, Audio, Detector
+from deixis_server.annotation.speech.vad import RATE_HZ, Audio, VoiceDetector
 from deixis_server.annotation.speech.whisper_models import require_speech_extra, whisper_folder
-from deixis_server.annotation.speech.whisper_windows import Recognition, TimedWord, deal
+from deixis_server.annotation.speech.whisper_windows import Recognition, WhisperWord, deal
 from deixis_server.settings import Settings
-
-__all__ = ["DETECTOR", "RATE_HZ", "Audio", "Transcriber", "to_model_rate"]
 
 # Whisper's own estimate that a window holds no speech.
 _DOUBTFUL_ABOVE = 0.6
@@ -24,7 +22,7 @@ _DOUBTFUL_BELOW = 0.5
 class _Hearing(NamedTuple):
     """One chunk's share of a window. `no_speech` and `looping` are of the whole window."""
 
-    words: list[TimedWord]
+    words: list[WhisperWord]
     probability: float = 0.0
     no_speech: bool = False
     looping: bool = False
@@ -59,7 +57,7 @@ class Transcriber:
 
         self.model_name = settings.whisper_model
         self._settings = settings
-        self._detector = Detector()
+        self._detector = VoiceDetector()
         try:
             self._whisper = WhisperModel(
                 str(folder), "cpu", compute_type="int8", cpu_threads=torch.get_num_threads()
@@ -141,7 +139,7 @@ class Transcriber:
         segment = next(iter(segments), None)
         if segment is None:
             return [_Hearing([], no_speech=True) for _ in chunks]
-        words = [TimedWord(w.word, float(w.start), float(w.end)) for w in segment.words]
+        words = [WhisperWord(w.word, float(w.start), float(w.end)) for w in segment.words]
         probabilities = (float(word.probability) for word in segment.words)
         return [
             _Hearing(

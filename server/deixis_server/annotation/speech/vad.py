@@ -14,7 +14,7 @@ FRAME_S = 0.032
 _LONGEST_CHUNK_S = 12
 
 
-class Detector:
+class VoiceDetector:
     """Takes mono audio at `RATE_HZ`."""
 
     def __init__(self) -> None:

@@ -14,7 +14,7 @@ from deixis_server.storage.transcripts import Kind
 WINDOW_S = 28.0
 
 
-class TimedWord(NamedTuple):
+class WhisperWord(NamedTuple):
     word: str
     start_s: float
     end_s: float
@@ -24,7 +24,7 @@ class TimedWord(NamedTuple):
 class Recognition:
     """Word times count from the start of the chunk."""
 
-    words: tuple[TimedWord, ...]
+    words: tuple[WhisperWord, ...]
     flags: tuple[str, ...] = ()
     # Languages written without spaces must not gain any.
     text: str = ""
@@ -36,10 +36,10 @@ def first_window(durations_s: Sequence[float]) -> int:
     return min(len(durations_s), max(1, bisect_right(list(accumulate(durations_s)), WINDOW_S)))
 
 
-def deal(words: Sequence[TimedWord], durations_s: Sequence[float]) -> list[list[TimedWord]]:
+def deal(words: Sequence[WhisperWord], durations_s: Sequence[float]) -> list[list[WhisperWord]]:
     """Split words timed across chunks laid end to end, each then timed within its own chunk."""
     starts_s = list(accumulate(durations_s[:-1], initial=0.0))
-    dealt: list[list[TimedWord]] = [[] for _ in durations_s]
+    dealt: list[list[WhisperWord]] = [[] for _ in durations_s]
     for word, start_s, end_s in words:
         # Whisper hands a pause to the word after it, so a word's end is the better witness.
         heard_s = max((start_s + end_s) / 2, end_s - 0.15)
@@ -48,5 +48,5 @@ def deal(words: Sequence[TimedWord], durations_s: Sequence[float]) -> list[list[
             min(max(time_s - starts_s[index], 0.0), durations_s[index])
             for time_s in (start_s, end_s)
         )
-        dealt[index].append(TimedWord(word, start_s, end_s))
+        dealt[index].append(WhisperWord(word, start_s, end_s))
     return dealt

@@ -6,10 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import signal
 
-from deixis_server.annotation.speech.missing_times import Times, fill
+from deixis_server.annotation.speech.missing_times import Times
 from deixis_server.annotation.speech.vad import RATE_HZ, Audio
-
-__all__ = ["Times", "fill", "widen"]
 
 # CTC marks a letter in the midst of its sound, so a word is heard late and given up early.
 _LATE_S = 0.05

@@ -12,7 +12,7 @@ from deixis.errors import ConflictError
 from deixis.streams import Samples, StreamDescription
 from deixis_server.session.samples.blocks import rows_of, samples_of, sizes_of
 from deixis_server.session.samples.recording import Block
-from deixis_server.session.sync.clock_segments import Piece
+from deixis_server.session.sync.clock_segments import ClockSegment
 from deixis_server.storage import imported, streams
 from deixis_server.storage.database import Database
 from deixis_server.storage.streams import Batch, BatchInfo
@@ -110,19 +110,19 @@ class PieceWriter:
             self._last_sequence = sequence
             self.count += end - first
 
-    def finish(self, piece: Piece) -> Piece:
+    def finish(self, segment: ClockSegment) -> ClockSegment:
         """The same piece, saying where its samples now are."""
         # With no samples, the range of sequences is empty.
-        marks = self._marks or [(piece.spans[0][0], self._last_sequence + 1, 0)]
+        marks = self._marks or [(segment.spans[0][0], self._last_sequence + 1, 0)]
         counted = {"counted": tuple(count for _, _, count in marks)}
         changes = {
             "run": self._run,
             "epoch": self._attempt.epoch,
             "bookmarks": tuple((at, sequence) for at, sequence, _ in marks),
             "last_sequence": self._last_sequence,
-            "uneven": piece.uneven and piece.uneven.model_copy(update=counted),
+            "uneven": segment.uneven and segment.uneven.model_copy(update=counted),
         }
-        return piece.model_copy(update=changes)
+        return segment.model_copy(update=changes)
 
     def _cuts(self, block: Block) -> Iterator[tuple[int, int]]:
         if not len(block):

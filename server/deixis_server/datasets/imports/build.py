@@ -11,13 +11,13 @@ from deixis_server.datasets.imports import dry_run as rehearsal
 from deixis_server.datasets.imports import plan as planning
 from deixis_server.datasets.imports import report, restore, store
 from deixis_server.datasets.imports import streams as series
-from deixis_server.datasets.imports.plan import Plan
+from deixis_server.datasets.imports.plan import ImportPlan
 from deixis_server.datasets.imports.read_files import read_all
 from deixis_server.datasets.imports.request import FileSummary, NewImport, Summary
 from deixis_server.datasets.imports.timecode_placement import Axis
 from deixis_server.datasets.imports.uploads import path_of
-from deixis_server.formats.session_zip.reader import open_bundle
-from deixis_server.formats.spill_file import Parking
+from deixis_server.formats.session_zip.reader import open_session_zip
+from deixis_server.formats.spill_file import SpillFile
 from deixis_server.jobs.work import Outcome, Progress, Work
 from deixis_server.session.samples.recording import Recording, Recordings
 from deixis_server.storage import imported, streams
@@ -33,7 +33,7 @@ def build(work: Work) -> Outcome:
     elif request.files[0].kind == "zip":
         summary = _restore(work, paths[0])
     else:
-        with closing(Parking(work.folder)) as parking:
+        with closing(SpillFile(work.folder)) as parking:
             summary = _take(work, request, paths, parking)
     for path in paths:
         shutil.rmtree(path.parent)
@@ -43,11 +43,11 @@ def build(work: Work) -> Outcome:
 def dry_run(request: NewImport, paths: Sequence[Path], progress: Progress) -> Summary:
     """For a new session."""
     if request.files[0].kind == "zip":
-        with open_bundle(paths[0]) as bundle:
+        with open_session_zip(paths[0]) as bundle:
             bundle.check(progress)
             return Summary(files=[report.of_zip(bundle, [])])
     rate = _stated_rate(request)
-    with closing(Parking()) as parking:
+    with closing(SpillFile()) as parking:
         sources = read_all(request, paths, rate, parking, progress)
     plan = planning.plan(request, sources, rate)
     rehearsal.check_texts(plan, sources.options, request.new_name, None)
@@ -56,7 +56,7 @@ def dry_run(request: NewImport, paths: Sequence[Path], progress: Progress) -> Su
 
 def _restore(work: Work, path: Path) -> Summary:
     done = restore.restore(work.database, path, work.progress)
-    with open_bundle(path) as bundle:
+    with open_session_zip(path) as bundle:
         files = [report.of_zip(bundle, done["notes"])]
     return Summary(session_id=done["session_id"], name=done["name"], take=done["take"], files=files)
 
@@ -65,7 +65,7 @@ def _stated_rate(request: NewImport) -> TimecodeRate | None:
     return parse_rate(request.timecode_rate) if request.timecode_rate else None
 
 
-def _take(work: Work, request: NewImport, paths: list[Path], parking: Parking) -> Summary:
+def _take(work: Work, request: NewImport, paths: list[Path], parking: SpillFile) -> Summary:
     database, session_id = work.database, work.request["session_id"]
     try:
         before: Recording | None = Recordings(database).open(session_id)
@@ -75,7 +75,7 @@ def _take(work: Work, request: NewImport, paths: list[Path], parking: Parking) -
         before = None
     # A new session that is there already is from the same files, and is planned as it was then.
     target = before if request.session_id is not None else None
-    spans = target.layout.timecodes.spans if target else ()
+    spans = target.timeline.timecodes.spans if target else ()
     rate = _stated_rate(request) or (Axis.of_session(spans, 1).rate if spans else None)
 
     def reading(share: float, detail: str = "", /) -> None:
@@ -87,7 +87,7 @@ def _take(work: Work, request: NewImport, paths: list[Path], parking: Parking) -
     sources = read_all(request, paths, rate, parking, reading)
     with database.read() as tx:
         may_grow = not target or series.can_lengthen(tx, target.session)
-    plan = planning.plan(request, sources, rate, target.layout if target else None, may_grow)
+    plan = planning.plan(request, sources, rate, target.timeline if target else None, may_grow)
     if before:
         _keep_descriptions(before, plan)
     rehearsal.check_texts(plan, sources.options, request.new_name, before)
@@ -107,9 +107,9 @@ def _take(work: Work, request: NewImport, paths: list[Path], parking: Parking) -
     )
 
 
-def _keep_descriptions(recording: Recording, plan: Plan) -> None:
+def _keep_descriptions(recording: Recording, plan: ImportPlan) -> None:
     """A file that is imported again is the same streams, whoever is now said to speak in it."""
-    ids = [stream.id for stream in recording.layout.streams if stream.agent == series.AGENT]
+    ids = [stream.id for stream in recording.timeline.streams if stream.agent == series.AGENT]
     with recording.database.read() as tx:
         known = {s.description.name: s for s in streams.load_streams(tx, ids).values()}
         from_files = imported.parts_of(tx, recording.session.id)
@@ -132,7 +132,7 @@ def _keep_descriptions(recording: Recording, plan: Plan) -> None:
                 )
 
 
-def _summaries(plan: Plan, rate: TimecodeRate | None) -> list[FileSummary]:
+def _summaries(plan: ImportPlan, rate: TimecodeRate | None) -> list[FileSummary]:
     """The transcripts come last."""
     rate = plan.axis.rate if plan.axis else rate
     files = [

@@ -6,27 +6,27 @@ from deixis.clock_fit import ClockMap
 from deixis.clocks import Instant
 from deixis.errors import BadInputError, DeixisError
 from deixis.rig import Rig
-from deixis_server.datasets.imports import transcripts
-from deixis_server.datasets.imports.plan import Plan
+from deixis_server.datasets.imports.plan import ImportPlan
 from deixis_server.datasets.imports.streams import AGENT
 from deixis_server.datasets.imports.transcripts.audio_frames import Anchoring
+from deixis_server.formats.transcripts.models import Options
 from deixis_server.recording.control import NewSession
 from deixis_server.session.samples.recording import Recording
-from deixis_server.session.sync.clock_segments import Piece
-from deixis_server.session.sync.imported_streams import part_layout
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.session.sync.clock_segments import ClockSegment
+from deixis_server.session.sync.imported_streams import part_timeline
+from deixis_server.session.sync.models import StreamTimeline
 from deixis_server.storage.database import Database
 
 
-def check_texts(
-    plan: Plan, options: transcripts.Options, name: str, before: Recording | None
-) -> None:
+def check_texts(plan: ImportPlan, options: Options, name: str, before: Recording | None) -> None:
     """That each speaker has a microphone in the session as it will be."""
-    known = {stream.description.name: stream for stream in before.layout.streams} if before else {}
-    streams = list(before.layout.streams if before else ())
+    known = (
+        {stream.description.name: stream for stream in before.timeline.streams} if before else {}
+    )
+    streams = list(before.timeline.streams if before else ())
     for contents, placement in plan.recordings:
         ends = contents.first_frame, contents.end_frame
-        piece = Piece(
+        segment = ClockSegment(
             run="",
             epoch="",
             map=ClockMap.through(ends, [placement.start_ns, placement.at(contents.duration_ns)]),
@@ -38,18 +38,18 @@ def check_texts(
         )
         for description, _ in contents.series:
             if description.name not in known:
-                own = StreamLayout(
+                own = StreamTimeline(
                     id=description.name,
                     agent=AGENT,
                     description=description,
-                    pieces=(piece,),
+                    clock_segments=(segment,),
                     gaps=(),
                 )
                 streams.append(known.setdefault(description.name, own))
-    layout = part_layout(streams=streams).model_copy(update={"duration_ns": plan.duration_ns})
+    timeline = part_timeline(streams=streams).model_copy(update={"duration_ns": plan.duration_ns})
     session = before.session if before else NewSession(name=name).begin(Rig(), Instant("", 0), 0)
     # Anchoring goes by the layout alone.
-    recording = Recording(cast(Database, None), session, layout)
+    recording = Recording(cast(Database, None), session, timeline)
     for text in plan.texts:
         read, held = text.paced(), known[text.stream].id if text.stream else None
         try:

@@ -17,16 +17,20 @@ from deixis_server.datasets.imports import timecode_placement
 from deixis_server.datasets.imports.read_files import Sources
 from deixis_server.datasets.imports.request import NewImport
 from deixis_server.datasets.imports.streams import AGENT
-from deixis_server.datasets.imports.timecode_placement import Axis, Placement
-from deixis_server.datasets.imports.transcripts import Read
-from deixis_server.formats.recording_file import Contents, Rows, Series, require_at_most_a_day
-from deixis_server.formats.transcripts.models import Said, Span
+from deixis_server.datasets.imports.timecode_placement import Axis, FilePlacement
+from deixis_server.formats.recording_file import (
+    FileStream,
+    RecordingFile,
+    SampleRows,
+    require_at_most_a_day,
+)
+from deixis_server.formats.transcripts.models import FileUtterance, Read, TextInterval
 from deixis_server.session.samples import audio
+from deixis_server.session.sync.models import Timeline
 from deixis_server.session.sync.timecode_axis import ranges_within
-from deixis_server.session.sync.timeline import Layout
 from deixis_server.storage.sessions import Participant
 
-_Timed = TypeVar("_Timed", Said, Span)
+_Timed = TypeVar("_Timed", FileUtterance, TextInterval)
 
 SILENCE = f"{AGENT}/silence"
 
@@ -43,7 +47,7 @@ class Text:
 
     name: str
     read: Read
-    placement: Placement
+    placement: FilePlacement
     stream: str | None = None
 
     def paced(self) -> Read:
@@ -59,12 +63,12 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ImportPlan:
     """`axis` is the session's timecode. `recordings` may end with silence that no file gave."""
 
     duration_ns: int
     axis: Axis | None
-    recordings: list[tuple[Contents, Placement]]
+    recordings: list[tuple[RecordingFile, FilePlacement]]
     texts: list[Text]
 
 
@@ -72,12 +76,12 @@ def plan(
     request: NewImport,
     sources: Sources,
     rate: TimecodeRate | None,
-    layout: Layout | None = None,
+    timeline: Timeline | None = None,
     may_grow: bool = True,
     participants: Sequence[Participant] = (),
-) -> Plan:
+) -> ImportPlan:
     """For the session with that layout, or for a new one."""
-    placer = _Placer(request, sources, rate, layout, may_grow)
+    placer = _Placer(request, sources, rate, timeline, may_grow)
     recordings = [(each, placer.place_recording(each)) for each in sources.recordings]
     sounds = [each for each in recordings if each[0].is_audio]
     texts = [placer.place_text(name, read, sounds) for name, read in sources.texts.items()]
@@ -87,26 +91,26 @@ def plan(
         end_s = max(chunk.end_s for chunk in text.read.chunks) if recordings else text.read.end_s
         extents.append((text.name, text.placement.start_ns, text.placement.at(end_s * SECOND_NS)))
     last_ns = max(end_ns for *_, end_ns in extents)
-    duration_ns = max(layout.duration_ns, last_ns * may_grow) if layout else last_ns
-    _require_one_take(extents, layout)
+    duration_ns = max(timeline.duration_ns, last_ns * may_grow) if timeline else last_ns
+    _require_one_take(extents, timeline)
     require_at_most_a_day("The session", duration_ns)
     for contents, placement in recordings:
         _note_what_is_cut(contents, placement, duration_ns)
     own = tuple(f"{AGENT}/{contents.name}" for contents, _ in sounds)
     microphones = [
         stream
-        for stream in (layout.streams if layout else ())
+        for stream in (timeline.streams if timeline else ())
         if any(stream.description.speakers) and not stream.description.name.startswith(own)
         # With its transcript, audio takes the place of the silence that stood in for it.
         if not (texts and sounds and audio.is_silence(stream))
     ]
     channels = [(c, p, sources.timecode_channels[c.name]) for c, p in sounds]
-    roles = [each.role for each in participants] if layout else request.roles
+    roles = [each.role for each in participants] if timeline else request.roles
     voices.assign(channels, request.speakers, microphones, duration_ns, roles)
     texts = [_held(text, sounds) for text in texts]
     if texts and not sounds and not microphones:
         recordings.append(_silence(texts, duration_ns))
-    return Plan(duration_ns, placer.axis, recordings, texts)
+    return ImportPlan(duration_ns, placer.axis, recordings, texts)
 
 
 class _Placer:
@@ -115,22 +119,22 @@ class _Placer:
         request: NewImport,
         sources: Sources,
         rate: TimecodeRate | None,
-        layout: Layout | None,
+        timeline: Timeline | None,
         may_grow: bool,
     ) -> None:
-        self._request, self._layout, self._by_hand = request, layout, False
+        self._request, self._timeline, self._by_hand = request, timeline, False
         self.axis: Axis | None = None
         timecodes = [each.timecode for each in sources.recordings if each.timecode]
-        if layout and layout.timecodes.spans:
-            until_ns = _HALF_A_DAY_NS if may_grow else layout.duration_ns
-            self.axis = Axis.of_session(layout.timecodes.spans, until_ns)
-        elif not layout and timecodes and request.use_timecode:
+        if timeline and timeline.timecodes.spans:
+            until_ns = _HALF_A_DAY_NS if may_grow else timeline.duration_ns
+            self.axis = Axis.of_session(timeline.timecodes.spans, until_ns)
+        elif not timeline and timecodes and request.use_timecode:
             self.axis = Axis.of_files(timecodes, rate)
         self._alone = len(sources.recordings) < 2
         # The earliest of each session's parts is put last, and so stays.
         self._zeros_ns = dict(sorted(filter(None, (c.part_of for c in sources.recordings)))[::-1])
 
-    def place_recording(self, contents: Contents) -> Placement:
+    def place_recording(self, contents: RecordingFile) -> FilePlacement:
         axis, timecode = self.axis, contents.timecode
         if not (axis and timecode and self._request.use_timecode):
             given = self._without_timecode(contents.name, has_some=timecode is not None)
@@ -139,22 +143,24 @@ class _Placer:
                 by = "its place among the parts of its export"
                 return replace(given, by=by, start_ns=given.start_ns + later_ns)
             return given
-        found, layout = timecode_placement.by_timecode(contents, axis), self._layout
-        if found and not layout and found.start_ns < 0:
+        found, timeline = timecode_placement.by_timecode(contents, axis), self._timeline
+        if found and not timeline and found.start_ns < 0:
             # Only the fit's own error can put a file before the earliest of them.
             return replace(found, start_ns=0, error_ns=(found.error_ns or 0) - found.start_ns)
-        if found and (not layout or found.start_ns < layout.duration_ns):
+        if found and (not timeline or found.start_ns < timeline.duration_ns):
             return found
-        within = ranges_within(layout.timecodes.spans, layout.duration_ns) if layout else []
+        within = ranges_within(timeline.timecodes.spans, timeline.duration_ns) if timeline else []
         ranges = ", and from ".join(f"{each.first} to {each.last}" for each in within[:5])
-        other = f"the session from {ranges}" if layout else "the other files half a day from that"
+        other = f"the session from {ranges}" if timeline else "the other files half a day from that"
         raise ConflictError(
             f"{contents.name} runs from {timecode_placement.show_range(timecode, axis.rate)}, "
             f"and {other}. "
             f"Check that it is of this take. {timecode_placement.BY_HAND}"
         )
 
-    def place_text(self, name: str, read: Read, sounds: list[tuple[Contents, Placement]]) -> Text:
+    def place_text(
+        self, name: str, read: Read, sounds: list[tuple[RecordingFile, FilePlacement]]
+    ) -> Text:
         if not sounds:
             return Text(name, read, self._without_timecode(name, has_some=False))
         stem = PurePath(name).stem.casefold()
@@ -178,14 +184,14 @@ class _Placer:
                 else "With no timecode, all files begin at a new session's zero. Leave out --at."
             )
 
-    def _without_timecode(self, name: str, has_some: bool) -> Placement:
-        if not self._layout and not self.axis:
+    def _without_timecode(self, name: str, has_some: bool) -> FilePlacement:
+        if not self._timeline and not self.axis:
             if self._alone:
-                return Placement("the session's zero", "file", 0, 0)
+                return FilePlacement("the session's zero", "file", 0, 0)
             why = "no file has timecode" if self._request.use_timecode else "timecode is not used"
-            return Placement(f"the session's zero, since {why}", "stated", 0, None)
+            return FilePlacement(f"the session's zero, since {why}", "stated", 0, None)
         if (at := self._request.moment()) is None:
-            why = f"{name} has no timecode" + ", and other files have" * (not self._layout)
+            why = f"{name} has no timecode" + ", and other files have" * (not self._timeline)
             if has_some:
                 why = "Timecode is not used" if self.axis else "The session has no timecode"
             raise BadInputError(
@@ -193,7 +199,7 @@ class _Placer:
                 "second or timecode where it begins: --at 0 for the session's start."
             )
         self._by_hand = True
-        return Placement(
+        return FilePlacement(
             "--at", "stated", self._labelled(at) if isinstance(at, Label) else at, None
         )
 
@@ -215,18 +221,18 @@ def _stem(name: str) -> str:
     return PurePath(name).stem.casefold()
 
 
-def _require_one_take(extents: list[tuple[str, int, int]], layout: Layout | None) -> None:
+def _require_one_take(extents: list[tuple[str, int, int]], timeline: Timeline | None) -> None:
     earlier, reached_ns = "", 0
     for name, start_ns, end_ns in sorted(extents, key=lambda each: each[1]):
         own = f"{name} would run from {start_ns / SECOND_NS:.3f} to {end_ns / SECOND_NS:.3f} s"
-        if layout and (end_ns <= 0 or start_ns >= layout.duration_ns):
+        if timeline and (end_ns <= 0 or start_ns >= timeline.duration_ns):
             raise ConflictError(
-                f"{own}, and the session runs from 0 to {layout.duration_ns / SECOND_NS:.3f} s. "
+                f"{own}, and the session runs from 0 to {timeline.duration_ns / SECOND_NS:.3f} s. "
                 "Check --at."
             )
         if end_ns <= 0:
             raise ConflictError(f"{own}, before the session begins. Check --at.")
-        if not layout and start_ns > reached_ns + _LONGEST_PAUSE_NS:
+        if not timeline and start_ns > reached_ns + _LONGEST_PAUSE_NS:
             raise ConflictError(
                 f"{own}, and {earlier} ends at {reached_ns / SECOND_NS:.3f} s. Import different "
                 "takes one at a time."
@@ -235,7 +241,7 @@ def _require_one_take(extents: list[tuple[str, int, int]], layout: Layout | None
             earlier, reached_ns = name, end_ns
 
 
-def _note_what_is_cut(contents: Contents, placement: Placement, duration_ns: int) -> None:
+def _note_what_is_cut(contents: RecordingFile, placement: FilePlacement, duration_ns: int) -> None:
     cut_ns = {
         "first": -placement.start_ns,
         "last": placement.at(contents.duration_ns) - duration_ns,
@@ -247,7 +253,7 @@ def _note_what_is_cut(contents: Contents, placement: Placement, duration_ns: int
     ]
 
 
-def _held(text: Text, sounds: list[tuple[Contents, Placement]]) -> Text:
+def _held(text: Text, sounds: list[tuple[RecordingFile, FilePlacement]]) -> Text:
     """A backup's transcript goes on the session's own microphones."""
     spoken = [
         c.series[0].description.name for c, _ in sounds if any(c.series[0].description.speakers)
@@ -255,7 +261,7 @@ def _held(text: Text, sounds: list[tuple[Contents, Placement]]) -> Text:
     return text if text.stream in spoken else replace(text, stream=None)
 
 
-def _silence(texts: list[Text], duration_ns: int) -> tuple[Contents, Placement]:
+def _silence(texts: list[Text], duration_ns: int) -> tuple[RecordingFile, FilePlacement]:
     """A transcript is anchored to audio samples, also one that comes with none."""
     speakers = tuple(dict.fromkeys(name for text in texts for name in text.read.speakers))
     description = StreamDescription(
@@ -270,12 +276,12 @@ def _silence(texts: list[Text], duration_ns: int) -> tuple[Contents, Placement]:
     )
     count, step = -(-duration_ns * _SILENCE_HZ // SECOND_NS), 60 * _SILENCE_HZ
 
-    def rows() -> Iterator[Rows]:
+    def rows() -> Iterator[SampleRows]:
         for first in range(0, count, step):
             frames = np.arange(first, min(first + step, count))
-            yield Rows(frames, {"values": np.zeros((len(frames), len(speakers)), np.int16)})
+            yield SampleRows(frames, {"values": np.zeros((len(frames), len(speakers)), np.int16)})
 
-    contents = Contents(
-        SILENCE, "silence", Fraction(_SILENCE_HZ), 0, count, [Series(description, rows)]
+    contents = RecordingFile(
+        SILENCE, "silence", Fraction(_SILENCE_HZ), 0, count, [FileStream(description, rows)]
     )
-    return contents, Placement("the session's zero", "file", 0, 0)
+    return contents, FilePlacement("the session's zero", "file", 0, 0)

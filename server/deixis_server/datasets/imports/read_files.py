@@ -10,13 +10,14 @@ from pydantic import ValidationError
 from deixis.errors import BadInputError, describe_invalid
 from deixis.streams import StreamDescription
 from deixis.timecode import TimecodeRate
-from deixis_server.datasets.imports import transcripts
-from deixis_server.datasets.imports.request import File, NewImport
+from deixis_server.datasets.imports.request import ImportFile, NewImport
 from deixis_server.datasets.imports.streams import AGENT
 from deixis_server.formats.c3d import reader as c3d_reader
 from deixis_server.formats.motive_csv import reader as motive_csv_reader
-from deixis_server.formats.recording_file import Contents
-from deixis_server.formats.spill_file import Parking
+from deixis_server.formats.recording_file import RecordingFile
+from deixis_server.formats.spill_file import SpillFile
+from deixis_server.formats.transcripts.models import Options, Read
+from deixis_server.formats.transcripts.reader import read_transcript
 from deixis_server.formats.wav import reader as wav_reader
 from deixis_server.jobs.work import Progress
 
@@ -25,9 +26,9 @@ from deixis_server.jobs.work import Progress
 class Sources:
     """`timecode_channels` are by the file's name, and count from 0."""
 
-    options: transcripts.Options
-    recordings: list[Contents] = field(default_factory=list)
-    texts: dict[str, transcripts.Read] = field(default_factory=dict)
+    options: Options
+    recordings: list[RecordingFile] = field(default_factory=list)
+    texts: dict[str, Read] = field(default_factory=dict)
     timecode_channels: dict[str, set[int]] = field(default_factory=dict)
 
 
@@ -35,10 +36,10 @@ def read_all(
     request: NewImport,
     paths: Sequence[Path],
     likely_rate: TimecodeRate | None,
-    parking: Parking,
+    parking: SpillFile,
     progress: Progress,
 ) -> Sources:
-    options = transcripts.Options(
+    options = Options(
         speakers=request.labels,
         tiers=request.tiers,
         corrected=request.corrected,
@@ -47,7 +48,7 @@ def read_all(
     sources, done = Sources(options), 0
     total = sum(file.size for file in request.files)
 
-    def report(file: File, share: float) -> None:
+    def report(file: ImportFile, share: float) -> None:
         progress((done + share * file.size) / total, f"Reading {file.name}")
 
     # Transcripts fail soonest, and a recorder's rate settles what Motive leaves open.
@@ -58,7 +59,7 @@ def read_all(
         report(file, 0)
         try:
             if file.kind == "transcript":
-                sources.texts[file.name] = transcripts.read(path, options)
+                sources.texts[file.name] = read_transcript(path, options)
                 continue
             if file.kind == "audio":
                 contents, channels = wav_reader.read(
@@ -83,7 +84,7 @@ def read_all(
     return sources
 
 
-def _named(contents: Contents, name: str) -> Contents:
+def _named(contents: RecordingFile, name: str) -> RecordingFile:
     """Streams are `import/FILE`, and then what the NatNet agent would call them."""
 
     def renamed(description: StreamDescription) -> StreamDescription:

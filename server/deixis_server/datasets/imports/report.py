@@ -5,14 +5,14 @@ from deixis.streams import StreamDescription
 from deixis.timecode import TimecodeRate
 from deixis_server.datasets.imports import timecode_placement
 from deixis_server.datasets.imports.request import FileSummary
-from deixis_server.datasets.imports.timecode_placement import Placement
-from deixis_server.datasets.imports.transcripts import Read
-from deixis_server.formats.recording_file import Contents
-from deixis_server.formats.session_zip.reader import Bundle
+from deixis_server.datasets.imports.timecode_placement import FilePlacement
+from deixis_server.formats.recording_file import RecordingFile
+from deixis_server.formats.session_zip.reader import SessionZip
+from deixis_server.formats.transcripts.models import Read
 
 
 def of_recording(
-    contents: Contents, placement: Placement, rate: TimecodeRate | None
+    contents: RecordingFile, placement: FilePlacement, rate: TimecodeRate | None
 ) -> FileSummary:
     timecode, notes = contents.timecode, list(contents.notes)
     if timecode and not (timecode.rate or rate):
@@ -30,7 +30,7 @@ def of_recording(
     return _placed(summary, placement)
 
 
-def of_text(name: str, read: Read, placement: Placement) -> FileSummary:
+def of_text(name: str, read: Read, placement: FilePlacement) -> FileSummary:
     words = sum(len(chunk.text.split()) for chunk in read.chunks)
     summary = FileSummary(
         name=name,
@@ -42,7 +42,7 @@ def of_text(name: str, read: Read, placement: Placement) -> FileSummary:
     return _placed(summary, placement)
 
 
-def of_zip(bundle: Bundle, notes: list[str]) -> FileSummary:
+def of_zip(bundle: SessionZip, notes: list[str]) -> FileSummary:
     session = bundle.manifest["session"]
     return FileSummary(
         name=bundle.path.name,
@@ -53,7 +53,7 @@ def of_zip(bundle: Bundle, notes: list[str]) -> FileSummary:
     )
 
 
-def _placed(summary: FileSummary, placement: Placement) -> FileSummary:
+def _placed(summary: FileSummary, placement: FilePlacement) -> FileSummary:
     error_ns = placement.error_ns
     return summary.model_copy(
         update={

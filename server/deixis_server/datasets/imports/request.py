@@ -40,7 +40,7 @@ def _plain_name(name: str) -> str:
     return (stem if len(stem) <= _LONGEST_STEM else stem[:half] + stem[-half:]) + path.suffix
 
 
-class File(Frozen):
+class ImportFile(Frozen):
     name: Annotated[str, Field(max_length=1000), AfterValidator(_plain_name)]
     size: int = Field(ge=0, description="In bytes")
 
@@ -52,7 +52,7 @@ class File(Frozen):
 class NewImport(Frozen):
     model_config = ConfigDict(extra="forbid")
 
-    files: tuple[File, ...] = Field(min_length=1, max_length=MAX_FILES)
+    files: tuple[ImportFile, ...] = Field(min_length=1, max_length=MAX_FILES)
     session_id: Label | None = Field(default=None, description="By default, a new session")
     name: Name | None = Field(default=None, description="Of the new one; by default a file's")
     at: Label | float | None = Field(

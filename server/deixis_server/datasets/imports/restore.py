@@ -22,13 +22,13 @@ from deixis_server.datasets.imports.batches import Attempt
 from deixis_server.datasets.imports.restore_samples import store_samples
 from deixis_server.datasets.imports.streams import as_imported, keep_streams
 from deixis_server.datasets.privacy import participants, withdrawn
-from deixis_server.formats.session_zip.reader import Bundle, damaged, newer, open_bundle
+from deixis_server.formats.session_zip.reader import SessionZip, damaged, newer, open_session_zip
 from deixis_server.formats.session_zip.restore_record import RECORD, VERSION, Transfer
 from deixis_server.jobs.work import Progress
 from deixis_server.session.samples.corrections import Corrections
 from deixis_server.session.samples.recording import Recording, Recordings
 from deixis_server.session.sync.imported_streams import RESTORED
-from deixis_server.session.sync.timeline import Layout
+from deixis_server.session.sync.models import Timeline
 from deixis_server.storage import (
     calibrations,
     consents,
@@ -42,8 +42,8 @@ from deixis_server.storage import (
 from deixis_server.storage.consents import Consent
 from deixis_server.storage.database import Database, Transaction
 from deixis_server.storage.findings import Finding, StoredFinding
-from deixis_server.storage.imported import Part
-from deixis_server.storage.sessions import Marker, Session
+from deixis_server.storage.imported import ImportedPart
+from deixis_server.storage.sessions import StoredMarker, StoredSession
 
 _CHECKED, _STORED = 0.1, 0.97
 
@@ -51,7 +51,7 @@ _CHECKED, _STORED = 0.1, 0.97
 def restore(database: Database, path: Path, progress: Progress) -> dict[str, Any]:
     """Gives `session_id`, `name`, `take`, and `notes` on whatever is not as it was."""
     try:
-        with open_bundle(path) as bundle:
+        with open_session_zip(path) as bundle:
             with database.read() as tx:
                 _refuse_if_here(tx, bundle.manifest["session"]["id"])
             bundle.check(lambda share, detail="": progress(share * _CHECKED, detail))
@@ -62,34 +62,36 @@ def restore(database: Database, path: Path, progress: Progress) -> dict[str, Any
         raise damaged(path, f"its files do not fit each other ({first_line(error)})") from error
 
 
-def _restore(database: Database, bundle: Bundle, progress: Progress) -> dict[str, Any]:
+def _restore(database: Database, bundle: SessionZip, progress: Progress) -> dict[str, Any]:
     transfer, notes = _transfer(bundle)
     transcript_size.check_history([str(row["text"]) for row in transfer.rows.get("revisions", ())])
-    session = Session(
+    session = StoredSession(
         **dict(transfer.session), start=Instant("", 0), stop=None, awaiting=frozenset()
     )
     with database.read() as tx:  # Before any of their samples is stored.
         withdrawn.refuse_withdrawn(tx, session.id, _named_in(transfer), session.start_wall_ns)
-    layout, attempt = transfer.layout, Attempt(database, session.id)
+    timeline, attempt = transfer.timeline, Attempt(database, session.id)
     # Its neighbours have batches of the same streams and runs, and so may this hub's own agents.
-    used = transfers.runs_in(transfer.rows) | {p.run for s in layout.streams for p in s.pieces}
+    used = transfers.runs_in(transfer.rows) | {
+        p.run for s in timeline.streams for p in s.clock_segments
+    }
     runs = {run: f"{attempt.epoch[-16:]}{run}" for run in used}
 
     def storing(share: float, detail: str = "") -> None:
         progress(_CHECKED + share * (_STORED - _CHECKED), detail)
 
-    with imported.attempting(database, attempt.epoch, [each.id for each in layout.streams]):
-        came = Recording(database, session, layout)
-        layout = store_samples(bundle, came, transfer.holdings, runs, attempt, storing)
+    with imported.attempting(database, attempt.epoch, [each.id for each in timeline.streams]):
+        came = Recording(database, session, timeline)
+        timeline = store_samples(bundle, came, transfer.holdings, runs, attempt, storing)
         progress(_STORED, "The room, the transcript and the references")
         for file in bundle.files.values():
             if PurePosixPath(file.path).stem == file.sha256:
                 rooms.add_geometry(database, file.sha256, bundle.read(file.path))
-        part = Part(session.id, RESTORED, attempt.epoch, "", layout.model_dump_json())
+        part = ImportedPart(session.id, RESTORED, attempt.epoch, "", timeline.model_dump_json())
         with database.write() as tx:
             withdrawn.refuse_withdrawn(tx, session.id, _named_in(transfer), session.start_wall_ns)
-            session = _add_session(tx, session, layout, notes)
-            keep_streams(tx, session.id, attempt, layout.streams)
+            session = _add_session(tx, session, timeline, notes)
+            keep_streams(tx, session.id, attempt, timeline.streams)
             imported.save_part(tx, part)
             transfers.add_rows(tx, session.id, transfer.rows, runs)
             for room, aliases in transfer.aliases.items():
@@ -101,7 +103,7 @@ def _restore(database: Database, bundle: Bundle, progress: Progress) -> dict[str
     return {"session_id": session.id, "name": session.name, "take": session.take, "notes": notes}
 
 
-def _transfer(bundle: Bundle) -> tuple[Transfer, list[str]]:
+def _transfer(bundle: SessionZip) -> tuple[Transfer, list[str]]:
     if RECORD not in bundle.files:
         raise damaged(bundle.path, f"it has no {RECORD}")
     record = json.loads(bundle.read_json(RECORD))
@@ -116,7 +118,7 @@ def _transfer(bundle: Bundle) -> tuple[Transfer, list[str]]:
 def _named_in(transfer: Transfer) -> set[str]:
     """Everybody in it: by role, by a microphone as it was corrected, or by the transcript."""
     corrected = Corrections.model_validate(transfer.session.corrections).speakers
-    worn = [corrected.get(s.id, [s.description.speakers])[-1] for s in transfer.layout.streams]
+    worn = [corrected.get(s.id, [s.description.speakers])[-1] for s in transfer.timeline.streams]
     return {
         *(each.pseudonym for each in transfer.session.participants),
         *(each.pseudonym for each in transfer.consents),
@@ -134,22 +136,24 @@ def _refuse_if_here(tx: Transaction, session_id: str) -> None:
         )
 
 
-def _add_session(tx: Transaction, session: Session, layout: Layout, notes: list[str]) -> Session:
+def _add_session(
+    tx: Transaction, session: StoredSession, timeline: Timeline, notes: list[str]
+) -> StoredSession:
     transcripts.lock(tx, session.id)
     _refuse_if_here(tx, session.id)
-    session = as_imported(tx, session, layout.duration_ns)
+    session = as_imported(tx, session, timeline.duration_ns)
     if imported.has_take(tx, session.name, session.take):
         was, session = session.take, replace(session, take=sessions.next_take(tx, session.name))
         notes.append(f"This hub has a take {was} of {session.name}, so it is take {session.take}.")
     sessions.save(tx, session)
-    calibrations.replace_refits(tx, session.id, [c for c in layout.calibrations if c.refit])
+    calibrations.replace_refits(tx, session.id, [c for c in timeline.calibrations if c.refit])
 
     def at(time_ns: int) -> Instant:
         return session.start._replace(ns=session.start.ns + time_ns)
 
-    marked = [Marker(new_id(), session.id, *at(m.time_ns), m.label) for m in layout.markers]
+    marked = [StoredMarker(new_id(), session.id, *at(m.time_ns), m.label) for m in timeline.markers]
     sessions.add_markers(tx, marked)
-    for each in layout.findings:
+    for each in timeline.findings:
         until = None if each.end_ns is None else at(each.end_ns)
         finding = Finding(**each.model_dump())
         findings.save(tx, [StoredFinding(new_id(), session.id, finding, at(each.start_ns), until)])

@@ -10,54 +10,54 @@ from typing import IO
 from deixis import codec
 from deixis_server.datasets.imports.batches import Attempt, PieceWriter
 from deixis_server.formats.session_zip import stream_files
-from deixis_server.formats.session_zip.reader import Bundle
-from deixis_server.formats.session_zip.restore_record import MARGINS, Holding, Payload
+from deixis_server.formats.session_zip.reader import SessionZip
+from deixis_server.formats.session_zip.restore_record import MARGINS, Payload, SampleCounts
 from deixis_server.jobs.work import Progress
 from deixis_server.session.samples.blocks import block_of
 from deixis_server.session.samples.recording import Block, Recording
-from deixis_server.session.sync.timeline import Layout, StreamLayout
+from deixis_server.session.sync.models import StreamTimeline, Timeline
 
 
 def store_samples(
-    bundle: Bundle,
+    bundle: SessionZip,
     recording: Recording,
-    holdings: Mapping[str, list[Holding]],
+    holdings: Mapping[str, list[SampleCounts]],
     runs: Mapping[str, str],
     attempt: Attempt,
     progress: Progress,
-) -> Layout:
+) -> Timeline:
     """`recording` has the layout as it came. The one returned says where the samples now are."""
     sizes = dict.fromkeys(holdings, 1)
     for file in (each for each in bundle.files.values() if each.stream_id):
         sizes[file.stream_id or ""] += file.size
     stored, done, total = [], 0, sum(sizes.values())
     with bundle.open(MARGINS) if MARGINS in bundle.files else io.BytesIO() as margins:
-        for stream in recording.layout.streams:
+        for stream in recording.timeline.streams:
             description, own = stream.description, holdings[stream.id]
-            listed, seen, pieces = sum(each.listed for each in own), 0, []
+            listed, seen, segments = sum(each.listed for each in own), 0, []
             with closing(_listed(bundle, recording, stream, listed)) as blocks:
                 taker = stream_files.Taker(blocks)
-                for piece, holding in zip(stream.pieces, own, strict=True):
-                    writer = PieceWriter(attempt, stream.id, description, runs[piece.run])
+                for segment, holding in zip(stream.clock_segments, own, strict=True):
+                    writer = PieceWriter(attempt, stream.id, description, runs[segment.run])
                     for block in chain(
                         _unpacked(stream, margins, holding.before),
                         taker.take(holding.listed),
                         _unpacked(stream, margins, holding.after),
                     ):
-                        position = block.per_sample[piece.by]
-                        block.per_sample["time_ns"] = piece.map(position)
+                        position = block.per_sample[segment.by]
+                        block.per_sample["time_ns"] = segment.map(position)
                         writer.add(block, position)
                         share = min(1, (seen := seen + len(block)) / max(1, listed))
                         progress((done + share * sizes[stream.id]) / total, description.name)
-                    pieces.append(writer.finish(piece))
-            stored.append(stream.model_copy(update={"pieces": tuple(pieces)}))
+                    segments.append(writer.finish(segment))
+            stored.append(stream.model_copy(update={"clock_segments": tuple(segments)}))
             done += sizes[stream.id]
     attempt.flush()
-    return recording.layout.model_copy(update={"streams": tuple(stored)})
+    return recording.timeline.model_copy(update={"streams": tuple(stored)})
 
 
 def _listed(
-    bundle: Bundle, recording: Recording, stream: StreamLayout, count: int
+    bundle: SessionZip, recording: Recording, stream: StreamTimeline, count: int
 ) -> Generator[Block, None, None]:
     is_audio = stream.description.kind == "audio"
     with bundle.unpacked(stream.id, ".wav" if is_audio else ".parquet") as file:
@@ -71,7 +71,7 @@ def _listed(
 
 
 def _unpacked(
-    stream: StreamLayout, margins: IO[bytes], payloads: Iterable[Payload]
+    stream: StreamTimeline, margins: IO[bytes], payloads: Iterable[Payload]
 ) -> Iterator[Block]:
     for count, rows, size in payloads:
         payload = margins.read(size)

@@ -12,9 +12,9 @@ from deixis.errors import BadInputError
 from deixis.fields import Role
 from deixis.streams import Array, StreamDescription
 from deixis_server.annotation.label_studio.transcript_form import UNKNOWN_SPEAKER
-from deixis_server.datasets.imports.timecode_placement import Placement
-from deixis_server.formats.recording_file import Contents, Rows, Series
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.datasets.imports.timecode_placement import FilePlacement
+from deixis_server.formats.recording_file import FileStream, RecordingFile, SampleRows
+from deixis_server.session.sync.models import StreamTimeline
 
 Range = tuple[int, int]
 
@@ -23,9 +23,9 @@ _LEAST_NS = SECOND_NS
 
 
 def assign(
-    files: Sequence[tuple[Contents, Placement, set[int]]],
+    files: Sequence[tuple[RecordingFile, FilePlacement, set[int]]],
     given: Sequence[str | None],
-    microphones: Sequence[StreamLayout],
+    microphones: Sequence[StreamTimeline],
     duration_ns: int,
     roles: Sequence[str] = (),
 ) -> None:
@@ -39,7 +39,7 @@ def assign(
         )
     worn: dict[str, list[Range]] = defaultdict(list)
     for stream in microphones:
-        ranges = [tuple(p.map(span).tolist()) for p in stream.pieces for span in p.spans]
+        ranges = [tuple(p.map(span).tolist()) for p in stream.clock_segments for span in p.spans]
         for wearer in filter(None, stream.description.speakers):
             worn[wearer] += ranges
     recorded, names = bool(worn), iter(given)
@@ -74,7 +74,7 @@ def assign(
         contents.series[0] = whole._replace(description=description)
 
 
-def _lone_speaker(contents: Contents, roles: Sequence[str]) -> str:
+def _lone_speaker(contents: RecordingFile, roles: Sequence[str]) -> str:
     """Of the only channel with speech, which may hold everybody's."""
     if len(roles) > 1:
         contents.notes.append(
@@ -92,7 +92,7 @@ def _lone_speaker(contents: Contents, roles: Sequence[str]) -> str:
 
 
 def _by_default(
-    contents: Contents, count: int, timecode: set[int], free: list[str]
+    contents: RecordingFile, count: int, timecode: set[int], free: list[str]
 ) -> list[str | None]:
     named = contents.series[0].description.speakers
     if any(named) and all(each in free for each in filter(None, named)):
@@ -120,7 +120,7 @@ def _left(extent: Range, taken: list[Range]) -> list[Range]:
 
 
 def _fill_gaps(
-    contents: Contents, placement: Placement, channel: int, speaker: str, gaps: list[Range]
+    contents: RecordingFile, placement: FilePlacement, channel: int, speaker: str, gaps: list[Range]
 ) -> None:
     """A backup is a microphone only where the session's own has nothing."""
     known = f"Channel {channel + 1} is a second microphone of {speaker}, so it is"
@@ -136,10 +136,14 @@ def _fill_gaps(
     # A copy would keep the columns that the description has cached.
     own = {"name": name, "shape": (1,), "channels": (), "speakers": (speaker,)}
     read = partial(_within, whole, channel, edges)
-    contents.series.append(Series(StreamDescription(**whole.description.model_dump() | own), read))
+    contents.series.append(
+        FileStream(StreamDescription(**whole.description.model_dump() | own), read)
+    )
 
 
-def _within(whole: Series, channel: int, edges: Array) -> Iterator[Rows]:
+def _within(whole: FileStream, channel: int, edges: Array) -> Iterator[SampleRows]:
     for frames, arrays, _ in whole.read():
         inside = np.searchsorted(edges, frames, side="right") % 2 == 1
-        yield Rows(frames[inside], {"values": arrays["values"][inside, channel : channel + 1]})
+        yield SampleRows(
+            frames[inside], {"values": arrays["values"][inside, channel : channel + 1]}
+        )

@@ -7,11 +7,13 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from deixis.errors import DeixisError
-from deixis_server.datasets.imports import streams, transcripts
-from deixis_server.datasets.imports.plan import Plan
-from deixis_server.datasets.imports.streams import AGENT, Placing
+from deixis_server.datasets.imports import streams
+from deixis_server.datasets.imports.plan import ImportPlan
+from deixis_server.datasets.imports.streams import AGENT, StreamTiming
+from deixis_server.datasets.imports.transcripts.store import store_transcript
 from deixis_server.datasets.privacy import withdrawn
-from deixis_server.formats.recording_file import Contents, Series
+from deixis_server.formats.recording_file import FileStream, RecordingFile
+from deixis_server.formats.transcripts.models import Options
 from deixis_server.jobs.work import Progress
 from deixis_server.session.samples.recording import Recordings
 from deixis_server.storage import imported
@@ -37,8 +39,8 @@ def store(
     database: Database,
     session_id: str,
     new_name: str | None,
-    plan: Plan,
-    options: transcripts.Options,
+    plan: ImportPlan,
+    options: Options,
     progress: Progress,
 ) -> list[dict[str, Any]]:
     """Makes the session if it has a `new_name`. Gives what became of each transcript."""
@@ -48,10 +50,12 @@ def store(
     with database.read() as tx:
         withdrawn.refuse_withdrawn(tx, session_id, speakers, time.time_ns())
     with ExitStack() as attempts:
-        staged: list[streams.Staged] = []
+        staged: list[streams.StagedStream] = []
         for each, contents, placement in listed:
             blocks = _blocks(each, contents, progress, len(staged), len(listed))
-            placing = Placing(*placement.of_frames(contents), placement.method, placement.error_ns)
+            placing = StreamTiming(
+                *placement.of_frames(contents), placement.method, placement.error_ns
+            )
             staging = streams.staged(
                 database, session_id, plan.duration_ns, each.description, blocks, placing
             )
@@ -69,7 +73,7 @@ def store(
 
 
 def _blocks(
-    each: Series, contents: Contents, progress: Progress, number: int, total: int
+    each: FileStream, contents: RecordingFile, progress: Progress, number: int, total: int
 ) -> Iterator[streams.Frames]:
     length = contents.end_frame - contents.first_frame
     for frames, arrays, counts in each.read():
@@ -79,9 +83,9 @@ def _blocks(
             yield streams.Frames(frames, arrays["values"], arrays, counts)
 
 
-def _make_room(database: Database, session_id: str, new_name: str | None, plan: Plan) -> None:
+def _make_room(database: Database, session_id: str, new_name: str | None, plan: ImportPlan) -> None:
     if new_name is None:
-        if plan.duration_ns > Recordings(database).open(session_id).layout.duration_ns:
+        if plan.duration_ns > Recordings(database).open(session_id).timeline.duration_ns:
             streams.lengthen(database, session_id, plan.duration_ns)
         return
     streams.new_session(database, new_name, plan.duration_ns, session_id=session_id)
@@ -96,13 +100,13 @@ def _make_room(database: Database, session_id: str, new_name: str | None, plan: 
 def _store_texts(
     database: Database,
     session_id: str,
-    plan: Plan,
-    options: transcripts.Options,
+    plan: ImportPlan,
+    options: Options,
     stream_ids: dict[str, str],
 ) -> Iterator[dict[str, Any]]:
     for text in plan.texts:
         recording, held = Recordings(database).open(session_id), stream_ids.get(text.stream or "")
         try:
-            yield transcripts.store(recording, text.paced(), options, text.placement.start_ns, held)
+            yield store_transcript(recording, text.paced(), options, text.placement.start_ns, held)
         except DeixisError as error:
             raise type(error)(f"{text.name}: {error}") from error

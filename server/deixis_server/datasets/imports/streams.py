@@ -24,17 +24,17 @@ from deixis_server.datasets.privacy import withdrawn
 from deixis_server.recording.control import NewSession
 from deixis_server.session.samples.blocks import rows_of
 from deixis_server.session.samples.recording import Block
-from deixis_server.session.sync.clock_segments import Method, Piece
-from deixis_server.session.sync.imported_streams import RESTORED, TIMECODE, part_layout
+from deixis_server.session.sync.clock_segments import ClockSegment, Method
+from deixis_server.session.sync.imported_streams import RESTORED, TIMECODE, part_timeline
+from deixis_server.session.sync.models import StreamTimeline, Timeline
 from deixis_server.session.sync.timecode_axis import TimecodeSpan
 from deixis_server.session.sync.timecode_sync import Timecodes
-from deixis_server.session.sync.timeline import Layout, StreamLayout
 from deixis_server.storage import imported, personal_ranges, sessions, streams
 from deixis_server.storage.database import Database, Transaction
-from deixis_server.storage.imported import Part
+from deixis_server.storage.imported import ImportedPart
 from deixis_server.storage.personal_ranges import Tag
-from deixis_server.storage.sessions import Participant, Session
-from deixis_server.storage.streams import Stream
+from deixis_server.storage.sessions import Participant, StoredSession
+from deixis_server.storage.streams import StoredStream
 
 AGENT = "import"
 _DAY_S = 86_400
@@ -53,7 +53,7 @@ class Frames(NamedTuple):
     counts: Array | None = None
 
 
-class Placing(NamedTuple):
+class StreamTiming(NamedTuple):
     """Frame 0 is at `start_ns`."""
 
     start_ns: int
@@ -62,11 +62,11 @@ class Placing(NamedTuple):
     error_ns: int | None
 
 
-class Staged(NamedTuple):
+class StagedStream(NamedTuple):
     """`digest` is of all its samples, also those outside the session."""
 
     attempt: Attempt
-    stream: StreamLayout
+    stream: StreamTimeline
     digest: str
 
 
@@ -80,7 +80,7 @@ def new_session(
     notes: str = "",
     start_wall_ns: int | None = None,
     session_id: str | None = None,
-) -> Session:
+) -> StoredSession:
     """Complete and empty. If `session_id` is there already, that session is returned as it is."""
     if not 0 < duration_ns <= _DAY_S * SECOND_NS:
         raise BadInputError(
@@ -100,7 +100,7 @@ def new_session(
     return session
 
 
-def as_imported(tx: Transaction, session: Session, duration_ns: int) -> Session:
+def as_imported(tx: Transaction, session: StoredSession, duration_ns: int) -> StoredSession:
     """Its hub times only order it among the others, where a running recording stays the newest."""
     newest_ns = imported.recording_since_hub_ns(tx) or time.time_ns()
     start = Instant(imported.new_epoch(session.id), min(session.start_wall_ns, newest_ns - 1))
@@ -111,7 +111,7 @@ def as_imported(tx: Transaction, session: Session, duration_ns: int) -> Session:
     )
 
 
-def can_lengthen(tx: Transaction, session: Session) -> bool:
+def can_lengthen(tx: Transaction, session: StoredSession) -> bool:
     """Whether it was made for files, and so has no length of its own."""
     return session.imported and RESTORED not in imported.parts_of(tx, session.id)
 
@@ -155,8 +155,8 @@ def add_timecode(
         map=_steady(count, start_ns, measured_fps or rate.fps),
         error_ns=error_ns,
     )
-    content = part_layout(timecodes=Timecodes(anchor=source, spans=(span,))).model_dump_json()
-    part = Part(session_id, f"{TIMECODE} {start_ns}", "", "", content)
+    content = part_timeline(timecodes=Timecodes(anchor=source, spans=(span,))).model_dump_json()
+    part = ImportedPart(session_id, f"{TIMECODE} {start_ns}", "", "", content)
     with database.write() as tx:
         sessions.get(tx, session_id)
         if imported.parts_of(tx, session_id).get(part.name) != part:
@@ -171,12 +171,12 @@ def staged(
     duration_ns: int,
     description: StreamDescription,
     blocks: Iterable[Frames],
-    placing: Placing,
-) -> Iterator[Staged]:
+    placing: StreamTiming,
+) -> Iterator[StagedStream]:
     """Stores the samples within the session, unseen. They go again unless they are published."""
     placed = _steady(0, placing.start_ns, placing.rate_hz)
     within = placed.first_reaching(0), placed.first_reaching(duration_ns)
-    stream = Stream(_hashed(AGENT, description.content_id()), AGENT, description)
+    stream = StoredStream(_hashed(AGENT, description.content_id()), AGENT, description)
     attempt, run = Attempt(database, session_id), _hashed(session_id, stream.id)
     writer, digests = PieceWriter(attempt, stream.id, description, run), _Digests()
     with imported.attempting(database, attempt.epoch, [stream.id]):
@@ -190,7 +190,7 @@ def staged(
             raise ConflictError(
                 f"No sample of {description.name} lies within the session. Check its times."
             )
-        piece = Piece(
+        segment = ClockSegment(
             run=run,
             epoch="",
             map=placed,
@@ -200,9 +200,9 @@ def staged(
             bookmarks=(),
             last_sequence=0,
         )
-        laid = StreamLayout(**stream._asdict(), pieces=(writer.finish(piece),), gaps=())
+        laid = StreamTimeline(**stream._asdict(), clock_segments=(writer.finish(segment),), gaps=())
         attempt.flush()
-        yield Staged(attempt, laid, digests.hex())
+        yield StagedStream(attempt, laid, digests.hex())
 
 
 def extend_spans(spans: list[tuple[int, int]], frames: Array) -> None:
@@ -213,14 +213,16 @@ def extend_spans(spans: list[tuple[int, int]], frames: Array) -> None:
 
 
 def keep_streams(
-    tx: Transaction, session_id: str, attempt: Attempt, stored: Sequence[StreamLayout]
+    tx: Transaction, session_id: str, attempt: Attempt, stored: Sequence[StreamTimeline]
 ) -> None:
-    streams.add_streams(tx, [Stream(each.id, each.agent, each.description) for each in stored])
+    streams.add_streams(
+        tx, [StoredStream(each.id, each.agent, each.description) for each in stored]
+    )
     if imported.keep(tx, session_id, attempt.epoch, [each.id for each in stored]) < attempt.stored:
         raise overtaken()
 
 
-def publish(tx: Transaction, session_id: str, series: Staged) -> None:
+def publish(tx: Transaction, session_id: str, series: StagedStream) -> None:
     """The same samples again change nothing or, if their times differ, move, with any transcript.
 
     Other samples under the same description are refused.
@@ -234,29 +236,29 @@ def publish(tx: Transaction, session_id: str, series: Staged) -> None:
                 f"{session.name} already has other samples as {stream.description.name}. "
                 "Rename the file, and import it again."
             )
-        (earlier,) = Layout.model_validate_json(before.content).streams
+        (earlier,) = Timeline.model_validate_json(before.content).streams
         if _placing(earlier) == _placing(stream):
             return
         if stream.description.kind == "audio":
             _take_tags_along(tx, session_id, earlier)
         imported.give_up(tx, before.epoch, stream.id)
     keep_streams(tx, session_id, attempt, [stream])
-    content = part_layout(streams=(stream,)).model_dump_json()
-    imported.save_part(tx, Part(session_id, stream.id, attempt.epoch, digest, content))
+    content = part_timeline(streams=(stream,)).model_dump_json()
+    imported.save_part(tx, ImportedPart(session_id, stream.id, attempt.epoch, digest, content))
     sessions.raise_revision(tx, session_id)
 
 
-def _take_tags_along(tx: Transaction, session_id: str, stream: StreamLayout) -> None:
+def _take_tags_along(tx: Transaction, session_id: str, stream: StreamTimeline) -> None:
     """What was said in a personal range stays hidden where it moves to."""
-    (piece,) = stream.pieces
+    (segment,) = stream.clock_segments
     for tag in personal_ranges.of_session(tx, session_id):
-        if not tag.stream_id and (spans := piece.spans_within(tag.start, tag.end)):
-            held = spans[0][0], spans[-1][1], tag.author, stream.id, piece.run
+        if not tag.stream_id and (spans := segment.spans_within(tag.start, tag.end)):
+            held = spans[0][0], spans[-1][1], tag.author, stream.id, segment.run
             personal_ranges.add(tx, [Tag(new_id(), session_id, *held)])
 
 
-def _placing(stream: StreamLayout) -> object:
-    return stream.pieces[0].model_dump(include={"map", "method", "error_ns", "spans"})
+def _placing(stream: StreamTimeline) -> object:
+    return stream.clock_segments[0].model_dump(include={"map", "method", "error_ns", "spans"})
 
 
 def _steady(first: int, start_ns: int, rate_hz: Fraction | float) -> ClockMap:

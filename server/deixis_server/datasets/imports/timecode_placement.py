@@ -12,7 +12,12 @@ from deixis.clock_fit import ClockMap, Ints
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.errors import ConflictError
 from deixis.timecode import Label, TimecodeRate
-from deixis_server.formats.recording_file import UNMEASURED_DRIFT, Contents, FileTimecode, Stretch
+from deixis_server.formats.recording_file import (
+    UNMEASURED_DRIFT,
+    FileTimecode,
+    FileTimecodeRange,
+    RecordingFile,
+)
 from deixis_server.session.sync.clock_segments import Method
 from deixis_server.session.sync.timecode_axis import TimecodeSpan
 
@@ -26,7 +31,7 @@ _DRIFT_WANDER = 20e-6
 
 
 @dataclass(frozen=True)
-class Placement:
+class FilePlacement:
     """A file's time t lies at `start_ns` + `pace` * t in the session."""
 
     by: str
@@ -39,14 +44,14 @@ class Placement:
     def at(self, file_ns: float) -> int:
         return self.start_ns + round(self.pace * file_ns)
 
-    def of_frames(self, contents: Contents) -> tuple[int, Fraction]:
+    def of_frames(self, contents: RecordingFile) -> tuple[int, Fraction]:
         """The time of frame 0, which a file need not have, and the frames in a session's second."""
         zero_ns = self.at(float(-contents.first_frame * SECOND_NS / contents.rate_hz))
         # Rounding must not put a file's first frame before the session.
         return zero_ns + 2 * bool(contents.first_frame), contents.rate_hz / Fraction(self.pace)
 
 
-class Run(NamedTuple):
+class TimecodeRun(NamedTuple):
     """The session's timecode from one jump to the next. The map takes the time of day.
 
     It was read within `seen_ns`, and is counted on outside.
@@ -62,7 +67,7 @@ class Run(NamedTuple):
 @dataclass(frozen=True)
 class Axis:
     rate: TimecodeRate | None
-    runs: tuple[Run, ...]
+    runs: tuple[TimecodeRun, ...]
 
     @classmethod
     def of_session(cls, spans: Sequence[TimecodeSpan], until_ns: int) -> Self:
@@ -71,7 +76,7 @@ class Axis:
         spans = [span for span in spans if span.rate == rate]
         edges_ns = [0, *(span.start_ns for span in spans[1:]), until_ns]
         runs = [
-            Run(
+            TimecodeRun(
                 max(0, start_ns),
                 min(end_ns, until_ns),
                 ClockMap.through(
@@ -95,7 +100,7 @@ class Axis:
             since_ns, until_ns = stretch.map([stretch.start_ns, stretch.end_ns]).tolist()
             end_ns = _DAY_NS // 2 if stretch is first.stretches[-1] else at_ns + until_ns - since_ns
             shift = ClockMap.shift(at_ns - since_ns, since_ns)
-            runs.append(Run(at_ns, end_ns, shift, 0, (at_ns, end_ns)))
+            runs.append(TimecodeRun(at_ns, end_ns, shift, 0, (at_ns, end_ns)))
             at_ns = end_ns
         return cls(rate, tuple(runs))
 
@@ -115,13 +120,13 @@ class Axis:
 class _Match(NamedTuple):
     """Instants of a file and of the session that have the same labels."""
 
-    stretch: Stretch
-    run: Run
+    stretch: FileTimecodeRange
+    run: TimecodeRun
     file_ns: Ints
     session_ns: Ints
 
 
-def by_timecode(contents: Contents, axis: Axis) -> Placement | None:
+def by_timecode(contents: RecordingFile, axis: Axis) -> FilePlacement | None:
     """None if the two have no label in common."""
     timecode = contents.timecode
     assert timecode
@@ -179,7 +184,9 @@ def _on_day(day_ns: int, near_ns: int, rate: TimecodeRate | None) -> int:
     return day_ns + round(round((near_ns - day_ns) / length_ns) * length_ns)
 
 
-def _match(stretch: Stretch, run: Run, rate: TimecodeRate | None) -> _Match | None:
+def _match(
+    stretch: FileTimecodeRange, run: TimecodeRun, rate: TimecodeRate | None
+) -> _Match | None:
     own_ns = stretch.map([stretch.start_ns, stretch.end_ns]).tolist()
     its_ns = run.map.inverse()([run.start_ns, run.end_ns]).tolist()
     days_ns = _on_day(sum(own_ns) // 2, sum(its_ns) // 2, rate) - sum(own_ns) // 2
@@ -209,7 +216,7 @@ def _agreeing(matches: list[_Match]) -> list[list[_Match]]:
     return groups
 
 
-def _fit(timecode: FileTimecode, group: list[_Match]) -> Placement:
+def _fit(timecode: FileTimecode, group: list[_Match]) -> FilePlacement:
     file_ns = np.concatenate([match.file_ns for match in group])
     ahead_ns = np.concatenate([match.session_ns for match in group]) - file_ns
     long_enough = bool(np.ptp(file_ns) >= SECOND_NS)
@@ -224,7 +231,7 @@ def _fit(timecode: FileTimecode, group: list[_Match]) -> Placement:
     ]
     error_ns = timecode.error_ns + np.ptp(starts_ns) / 2 + max(each or 0 for each in doubts_ns)
     error_ns += 0 if timecode.measured else UNMEASURED_DRIFT * file_ns.max()
-    return Placement(
+    return FilePlacement(
         by=timecode.by,
         method="timecode",
         start_ns=round((starts_ns.min() + starts_ns.max()) / 2),
@@ -234,7 +241,7 @@ def _fit(timecode: FileTimecode, group: list[_Match]) -> Placement:
     )
 
 
-def _shared_ns(placement: Placement, stretch: Stretch, run: Run) -> int:
+def _shared_ns(placement: FilePlacement, stretch: FileTimecodeRange, run: TimecodeRun) -> int:
     return min(placement.at(stretch.end_ns), run.end_ns) - max(
         placement.at(stretch.start_ns), run.start_ns
     )

@@ -23,12 +23,13 @@ from deixis_server.jobs.work import Progress
 from deixis_server.recording.ingest.retention import WALL_DOUBT_NS
 from deixis_server.session.samples.blocks import block_of
 from deixis_server.session.samples.recording import Recordings
-from deixis_server.session.sync.timeline import Layout, timeline_of
+from deixis_server.session.sync.models import Timeline
+from deixis_server.session.sync.timeline import session_clock_of
 from deixis_server.storage import clocks, erasure, imported, sessions, streams
 from deixis_server.storage.database import Database, Transaction
-from deixis_server.storage.erasure import Stretch
+from deixis_server.storage.erasure import BatchRange
 from deixis_server.storage.sessions import MARGIN_NS
-from deixis_server.storage.streams import Batch, Stream
+from deixis_server.storage.streams import Batch, StoredStream
 from deixis_server.storage.throttle import write_in_turn
 
 _EVER_NS = 2**62
@@ -40,7 +41,7 @@ _BLANKED_AT_ONCE = 20
 
 Window = tuple[int, int]
 # Each with whether its session has stopped.
-Layouts = list[tuple[Layout, bool]]
+Layouts = list[tuple[Timeline, bool]]
 
 
 class Margin(NamedTuple):
@@ -58,15 +59,17 @@ class Margin(NamedTuple):
 
 
 @dataclass
-class Found:
+class SamplesToErase:
     """`streams` go with their descriptions, whose names may be people's."""
 
     streams: set[str]
-    stretches: list[Stretch] = field(default_factory=list)
+    stretches: list[BatchRange] = field(default_factory=list)
     margins: list[Margin] = field(default_factory=list)
 
 
-def find(tx: Transaction, ids: Collection[str], is_withdrawal: bool, named: set[str]) -> Found:
+def find(
+    tx: Transaction, ids: Collection[str], is_withdrawal: bool, named: set[str]
+) -> SamplesToErase:
     """`named` are streams that go too, if no other session has them."""
     members = sessions.memberships_of(tx, list(ids))
     known = streams.load_streams(tx, {each.stream_id for each in members} | named)
@@ -76,13 +79,13 @@ def find(tx: Transaction, ids: Collection[str], is_withdrawal: bool, named: set[
     }
     # Before the other sessions are read: a take that begins meanwhile has only later batches.
     lasts_ns = {pair: erasure.last_host_ns(tx, *pair) for pair in sorted(pairs)}
-    found, window = Found(_own_streams(tx, ids, known)), _windows(tx)
+    found, window = SamplesToErase(_own_streams(tx, ids, known)), _windows(tx)
     unfinished = {each.id for each in sessions.newest_first(tx) if each.state != "complete"}
     for (stream_id, epoch), last_ns in lasts_ns.items():
         if last_ns is None:
             continue
         if stream_id in found.streams or imported.is_imported(epoch):
-            found.stretches.append(Stretch(stream_id, epoch, -_EVER_NS, last_ns, []))
+            found.stretches.append(BatchRange(stream_id, epoch, -_EVER_NS, last_ns, []))
             continue
         holders = erasure.sessions_with(tx, stream_id, epoch)
         others = {o: window(o, epoch, MARGIN_NS) for o in (holders | unfinished) - set(ids)}
@@ -109,7 +112,7 @@ def find(tx: Transaction, ids: Collection[str], is_withdrawal: bool, named: set[
                     _kept_ns(description, is_withdrawal),
                 )
                 found.margins.append(Margin(stream_id, epoch, *blanked))
-            found.stretches.append(Stretch(stream_id, epoch, since_ns, until_ns, spared))
+            found.stretches.append(BatchRange(stream_id, epoch, since_ns, until_ns, spared))
     return found
 
 
@@ -125,7 +128,7 @@ def _kept_ns(description: StreamDescription, is_withdrawal: bool) -> int:
     return period_ns + (250 * MILLISECOND_NS if is_withdrawal else MARGIN_NS)
 
 
-def _own_streams(tx: Transaction, ids: Collection[str], known: dict[str, Stream]) -> set[str]:
+def _own_streams(tx: Transaction, ids: Collection[str], known: dict[str, StoredStream]) -> set[str]:
     """Those that no other session has or awaits, and that no agent is sending."""
     needed = erasure.streams_of_others(tx, ids)
     awaited = {a for s in sessions.newest_first(tx) if s.id not in ids for a in s.awaiting}
@@ -151,13 +154,16 @@ def _with_states_in_force(
 
 def _windows(tx: Transaction) -> Callable[[str, str, int], Window]:
     """A session's interval on the clock of an epoch, with a margin."""
-    timeline = cache(lambda session_id: timeline_of(tx, sessions.get(tx, session_id)))
+    session_clock = cache(lambda session_id: session_clock_of(tx, sessions.get(tx, session_id)))
 
     @cache
     def window(session_id: str, epoch_id: str, margin_ns: int) -> Window:
         if not (epoch := clocks.get_epoch(tx, epoch_id)):
             return -_EVER_NS, _EVER_NS
-        host, duration_ns = timeline(session_id).of_host(epoch), timeline(session_id).duration_ns
+        host, duration_ns = (
+            session_clock(session_id).of_host(epoch),
+            session_clock(session_id).duration_ns,
+        )
         margin_ns += WALL_DOUBT_NS if host.error_ns is None else host.error_ns
         to_host = host.map.inverse()
         until_ns = _EVER_NS if duration_ns is None else to_host.at(duration_ns) + margin_ns
@@ -166,7 +172,7 @@ def _windows(tx: Transaction) -> Callable[[str, str, int], Window]:
     return window
 
 
-def delete(database: Database, stretches: Sequence[Stretch], progress: Progress) -> int:
+def delete(database: Database, stretches: Sequence[BatchRange], progress: Progress) -> int:
     """Gives the number of batches."""
     with database.read() as tx:
         total = sum(erasure.count_batches(tx, each) for each in stretches)
@@ -187,19 +193,19 @@ def blank(database: Database, margins: Sequence[Margin]) -> None:
     recordings = Recordings(database)
 
     @cache
-    def layout_of(session_id: str) -> Layouts:
+    def timeline_of(session_id: str) -> Layouts:
         with suppress(NotFoundError):
             recording = recordings.open_as_recorded(session_id)
-            return [(recording.layout, recording.session.stop is not None)]
+            return [(recording.timeline, recording.session.stop is not None)]
         return []
 
     for margin in margins:
         with database.read() as tx:
             stream = streams.load_streams(tx, [margin.stream_id]).get(margin.stream_id)
-            keys = erasure.batch_keys(tx, Stretch(*margin[:4], []))
+            keys = erasure.batch_keys(tx, BatchRange(*margin[:4], []))
         if not stream:
             continue
-        layouts = [each for session_id in margin.neighbours for each in layout_of(session_id)]
+        layouts = [each for session_id in margin.neighbours for each in timeline_of(session_id)]
         for first in range(0, len(keys), _BLANKED_AT_ONCE):
             some = keys[first : first + _BLANKED_AT_ONCE]
             with database.read() as tx:
@@ -215,7 +221,7 @@ def blank(database: Database, margins: Sequence[Margin]) -> None:
                 streams.add_batches(tx, stored)
 
 
-def _blanked(stream: Stream, batch: Batch, layouts: Layouts, kept_ns: int) -> Batch | None:
+def _blanked(stream: StoredStream, batch: Batch, layouts: Layouts, kept_ns: int) -> Batch | None:
     """Sound becomes silence, measurements unknown, and events empty. None if all is needed."""
     info, description = batch.info, stream.description
     samples = codec.decode(
@@ -237,13 +243,17 @@ def _blanked(stream: Stream, batch: Batch, layouts: Layouts, kept_ns: int) -> Ba
     )
 
 
-def _needed(stream: Stream, run: str, samples: Samples, layouts: Layouts, kept_ns: int) -> Array:
+def _needed(
+    stream: StoredStream, run: str, samples: Samples, layouts: Layouts, kept_ns: int
+) -> Array:
     needed = np.zeros(len(samples), bool)
-    for layout, has_stopped in layouts:
-        pieces = [p for each in layout.streams if each.id == stream.id for p in each.pieces]
-        for piece in (each for each in pieces if each.run == run):
-            slack_ns = kept_ns + (WALL_DOUBT_NS if piece.error_ns is None else piece.error_ns)
-            time_ns = piece.map(block_of(samples).per_sample[piece.by])
-            end_ns = layout.duration_ns if has_stopped else _EVER_NS
+    for timeline, has_stopped in layouts:
+        segments = [
+            p for each in timeline.streams if each.id == stream.id for p in each.clock_segments
+        ]
+        for segment in (each for each in segments if each.run == run):
+            slack_ns = kept_ns + (WALL_DOUBT_NS if segment.error_ns is None else segment.error_ns)
+            time_ns = segment.map(block_of(samples).per_sample[segment.by])
+            end_ns = timeline.duration_ns if has_stopped else _EVER_NS
             needed |= (-slack_ns <= time_ns) & (time_ns <= end_ns + slack_ns)
     return needed

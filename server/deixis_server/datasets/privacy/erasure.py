@@ -21,7 +21,7 @@ from deixis.fields import Frozen, new_id
 from deixis_server.datasets.privacy import erased_samples, participants, withdrawn
 from deixis_server.datasets.privacy.erased_samples import Margin
 from deixis_server.jobs.work import Outcome, Work
-from deixis_server.recording.ingest.state import Ledger
+from deixis_server.recording.ingest.state import IngestState
 from deixis_server.recording.ingest.writer import Writer
 from deixis_server.settings import Settings
 from deixis_server.storage import (
@@ -40,9 +40,9 @@ from deixis_server.storage import (
 )
 from deixis_server.storage.builds import Build
 from deixis_server.storage.database import Database, Transaction, get_property, set_property
-from deixis_server.storage.erasure import Stretch
+from deixis_server.storage.erasure import BatchRange
 from deixis_server.storage.erasure_register import Erased
-from deixis_server.storage.sessions import Session
+from deixis_server.storage.sessions import StoredSession
 
 Discard = Callable[[Collection[str]], None]
 
@@ -98,7 +98,7 @@ def preview_deletion(database: Database, session_id: str) -> Erasure:
         return _lost(tx, [sessions.get(tx, session_id)], "")
 
 
-def _lost(tx: Transaction, gone: list[Session], pseudonym: str) -> Erasure:
+def _lost(tx: Transaction, gone: list[StoredSession], pseudonym: str) -> Erasure:
     held = erasure.releases_holding(tx, pseudonym, [each.id for each in gone])
     lost = [
         LostSession(
@@ -133,18 +133,18 @@ def delete(database: Database, writer: Writer, discard: Discard, session_id: str
 def _erase_on_hub(
     database: Database, writer: Writer, discard: Discard, ids: list[str], pseudonym: str
 ) -> str:
-    def forget(ledger: Ledger, _at: Instant) -> list[Session]:
+    def forget(ingest: IngestState, _at: Instant) -> list[StoredSession]:
         # They may be in the room, and not yet named in the take.
-        if pseudonym and (running := ledger.recording):
+        if pseudonym and (running := ingest.recording):
             raise ConflictError(f"{running.name} is being recorded. Withdraw when it has stopped.")
-        return ledger.forget(ids)
+        return ingest.forget(ids)
 
     # From here on no late batch is stored for them.
     forgotten = writer.perform(forget)
     try:
         return erase(database, discard, ids, bool(pseudonym), pseudonym)
     except Exception:
-        writer.submit(lambda ledger, _at: ledger.remember(forgotten))
+        writer.submit(lambda ingest, _at: ingest.remember(forgotten))
         raise
 
 
@@ -178,7 +178,7 @@ def erase(
     return build.id
 
 
-def sessions_of(tx: Transaction, pseudonym: str) -> list[Session]:
+def sessions_of(tx: Transaction, pseudonym: str) -> list[StoredSession]:
     """Also those that name nobody, but are called after them or are a copy of one of theirs."""
     present = participants.in_sessions(tx, listed := sessions.newest_first(tx))
     own = {each.id for each in listed if pseudonym in present[each.id]}
@@ -233,7 +233,7 @@ def build(work: Work) -> Outcome:
     """With an empty request it only frees the disk."""
     database, request = work.database, work.request
     forget_cached(database, work.settings)
-    stretches = [Stretch(*each) for each in request.get("stretches", ())]
+    stretches = [BatchRange(*each) for each in request.get("stretches", ())]
     done = erased_samples.delete(database, stretches, work.progress)
     erased_samples.blank(database, [Margin(*each) for each in request.get("margins", ())])
     work.progress(1, "Freeing the disk")

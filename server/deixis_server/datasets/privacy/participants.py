@@ -23,7 +23,7 @@ from deixis_server.storage import (
 from deixis_server.storage.consents import Consent
 from deixis_server.storage.database import Database, Transaction
 from deixis_server.storage.edit_conflicts import EDITING, Edit
-from deixis_server.storage.sessions import Session
+from deixis_server.storage.sessions import StoredSession
 
 
 class ConsentEdit(Edit):
@@ -42,7 +42,7 @@ class Permission(ConsentEdit):
     note: Text = Field(default="", description="Such as the form's version. It is never released")
 
 
-class Person(Frozen):
+class ParticipantStatus(Frozen):
     pseudonym: str
     sessions: int
     consent: Permission | None
@@ -51,12 +51,12 @@ class Person(Frozen):
     )
 
 
-def in_session(tx: Transaction, session: Session) -> set[str]:
+def in_session(tx: Transaction, session: StoredSession) -> set[str]:
     """Its participants, and those with no role whom a microphone or the transcript names."""
     return in_sessions(tx, [session])[session.id]
 
 
-def in_sessions(tx: Transaction, listed: Sequence[Session]) -> dict[str, set[str]]:
+def in_sessions(tx: Transaction, listed: Sequence[StoredSession]) -> dict[str, set[str]]:
     """The same by id, in three queries however many there are."""
     corrected = {each.id: Corrections.of(each).speakers for each in listed}
     members = sessions.memberships_of(tx, list(corrected))
@@ -81,13 +81,13 @@ def _spelling(pseudonym: str) -> list[str]:
     return [part.lstrip("0") for part in re.findall(r"\d+|[^\W\d_]+", pseudonym.casefold())]
 
 
-def listed(database: Database) -> list[Person]:
+def listed(database: Database) -> list[ParticipantStatus]:
     with database.read() as tx:
         agreed, unconfirmed = (_permissions(tx, confirmed) for confirmed in (True, False))
         taken = in_sessions(tx, sessions.newest_first(tx)).values()
     counts = Counter(pseudonym for each in taken for pseudonym in each)
     return [
-        Person(
+        ParticipantStatus(
             pseudonym=name,
             sessions=counts[name],
             consent=agreed.get(name),

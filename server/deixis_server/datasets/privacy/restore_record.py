@@ -43,7 +43,7 @@ _WRITTEN = "privacy_record_wall_ns"
 _WRITING = threading.Lock()
 
 
-class Record(Frozen):
+class PrivacyRecord(Frozen):
     """`refusals` has `release` and `audio` of each participant who has refused either."""
 
     wall_ns: int
@@ -147,7 +147,7 @@ def _write(database: Database, data: Path) -> None:
         with database.read() as tx:
             given = [*consents.of(tx).values(), *consents.of(tx, confirmed=False).values()]
             refused = [each for each in given if not (each.release and each.audio)]
-            record = Record(
+            record = PrivacyRecord(
                 wall_ns=max(wall_ns(tx), _written_ns(tx) + 1),
                 erased=erasure_register.listed(tx),
                 refusals={each.pseudonym: (each.release, each.audio) for each in refused},
@@ -171,16 +171,16 @@ def _written_ns(tx: Transaction) -> int:
     return int(get_property(tx, _WRITTEN) or 0)
 
 
-def _save(path: Path, record: Record) -> None:
+def _save(path: Path, record: PrivacyRecord) -> None:
     with written_whole(path) as unfinished, unfinished.open("wb") as file:
         file.write(record.model_dump_json().encode())
         file.flush()
         os.fsync(file.fileno())
 
 
-def _read(path: Path) -> Record | None:
+def _read(path: Path) -> PrivacyRecord | None:
     try:
-        return Record.model_validate_json(path.read_bytes())
+        return PrivacyRecord.model_validate_json(path.read_bytes())
     except FileNotFoundError:
         return None
     except (OSError, ValidationError) as error:

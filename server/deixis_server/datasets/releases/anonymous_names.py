@@ -35,7 +35,7 @@ def room_key(typed: str) -> str:
     return f"FloorPlan{found[1]}" if found else typed
 
 
-class Names:
+class AnonymousNames:
     """Numbers go by first appearance, so they tell nothing of the names that they stand for."""
 
     def __init__(self, keep_room_names: bool = False) -> None:

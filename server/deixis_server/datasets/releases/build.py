@@ -19,23 +19,23 @@ from deixis_server.datasets.releases import (
     warnings,
 )
 from deixis_server.datasets.releases import writer as releases_writer
-from deixis_server.datasets.releases.anonymous_names import Names, room_key
-from deixis_server.datasets.releases.catalogue import Order, Report
-from deixis_server.datasets.releases.contents import Study
+from deixis_server.datasets.releases.anonymous_names import AnonymousNames, room_key
+from deixis_server.datasets.releases.catalogue import ReleaseOrder, ReleaseReport
+from deixis_server.datasets.releases.contents import ReleaseContents
 from deixis_server.datasets.releases.fitness import Fitness
 from deixis_server.datasets.releases.masking import merged, range_ns
 from deixis_server.datasets.releases.recalls import ReleasedTalk
 from deixis_server.datasets.releases.rooms import setting
-from deixis_server.datasets.releases.snapshots import Snapshot
+from deixis_server.datasets.releases.snapshots import LabelSnapshot
 from deixis_server.datasets.releases.streams import Streams, interval, of_consenting
-from deixis_server.datasets.releases.utterances import Talk
+from deixis_server.datasets.releases.utterances import ChosenSpeech
 from deixis_server.datasets.releases.views import Sights
 from deixis_server.jobs.work import Outcome, Work
 from deixis_server.scenes.instant import SceneInstant
 from deixis_server.scenes.rendering import builtin
 from deixis_server.scenes.rendering.blender import Blender
 from deixis_server.scenes.rendering.views import Renderer, View
-from deixis_server.scenes.rooms.assembly import Store
+from deixis_server.scenes.rooms.assembly import GeometryStore
 from deixis_server.session.model import Sessions
 from deixis_server.storage import releases
 
@@ -46,7 +46,7 @@ _CHECKED, _READ, _DRAWN = 0.05, 0.1, 0.85
 
 def build(work: Work) -> Outcome:
     """A correction that comes meanwhile is for the next release. What forbids something is not."""
-    order, folder = Order(**work.request), work.folder / "release"
+    order, folder = ReleaseOrder(**work.request), work.folder / "release"
     archive = work.folder / f"{file_name(order.request.name)}.zip"
     opener = Sessions(work.database, work.settings.data_folder())
     damaged = _find_damage(work, opener, order.session_ids)
@@ -84,23 +84,25 @@ def _find_damage(work: Work, opener: Sessions, session_ids: Sequence[str]) -> di
         known = opener.open(session_id)
         with work.database.read() as tx:
             selection.refuse_unready(tx, [known.details])
-        if (checked := opener.open_checked(session_id)).layout.damage != known.layout.damage:
+        if (checked := opener.open_checked(session_id)).timeline.damage != known.timeline.damage:
             damaged[session_id] = checked.details.revision
     return damaged
 
 
 class _Freezing:
-    def __init__(self, work: Work, order: Order, taken: Sequence[Snapshot], folder: Path) -> None:
+    def __init__(
+        self, work: Work, order: ReleaseOrder, taken: Sequence[LabelSnapshot], folder: Path
+    ) -> None:
         self._work, self._order, self._taken, self._folder = work, order, taken, folder
         self._request, self._notes = order.request, list[str]()
-        self._names = Names(order.request.keep_room_names)
+        self._names = AnonymousNames(order.request.keep_room_names)
         self._splits, note = splits.split(
             list(map(self._split_keys, taken)),
-            [each.session.layout.duration_ns for each in taken],
+            [each.session.timeline.duration_ns for each in taken],
             order.request.split_by,
             order.request.seed,
         )
-        self._study = Study(order.request, note)
+        self._study = ReleaseContents(order.request, note)
         self._talk: dict[str, dict[str, Any]] = {}
 
     def write(self) -> dict[str, Any]:
@@ -119,7 +121,7 @@ class _Freezing:
         if self._request.starter_pack:
             self._work.progress(0.9, "Making the starter pack")
             starter.add(study, self._folder)
-        report = Report(
+        report = ReleaseReport(
             counts=study.counts(),
             left_out=study.omissions(),
             notes=list(warnings.notes(study, self._taken, self._notes)),
@@ -132,23 +134,23 @@ class _Freezing:
         )
         return report.model_dump() | {"talk": self._talk}
 
-    def _split_keys(self, snapshot: Snapshot) -> list[str]:
+    def _split_keys(self, snapshot: LabelSnapshot) -> list[str]:
         if self._request.split_by == "room":
             return [room_key(each).casefold() for each in snapshot.rooms]
         return [each.casefold() for each in selection.pseudonyms([snapshot.session.details])]
 
     def _add(
-        self, snapshot: Snapshot, split: records.Split, progress: Callable[[float, str], None]
+        self, snapshot: LabelSnapshot, split: records.Split, progress: Callable[[float, str], None]
     ) -> None:
         study, names, request = self._study, self._names, self._request
         session, recording_id = snapshot.session, names.numbered("recording", snapshot.session.id)
         consenting = of_consenting(session, snapshot.consenting)
-        others = len(session.layout.streams) - len(consenting.layout.streams)
+        others = len(session.timeline.streams) - len(consenting.timeline.streams)
         study.left_out["streams of bodies of nobody who has consented"] += others
         fitness = Fitness(session, consenting, request.unfit, lambda s: progress(s / 10, "Quality"))
         streams = Streams(fitness, snapshot, names, self._folder, f"recordings/{recording_id}")
         recording = self._recording(snapshot, split, streams)
-        talk = Talk(snapshot, recording, names, request.unverified)
+        talk = ChosenSpeech(snapshot, recording, names, request.unverified)
         draw = partial(self._draw, fitness.scene.library.store)
         sights = Sights(streams, snapshot.labels, names, draw, self._folder)
         drawing = 0.4 if request.streams else 0.9
@@ -168,7 +170,7 @@ class _Freezing:
         # Lips can be read.
         is_whole = any(each.description.kind in ("audio", "face") for each in written)
         self._talk[session.id] = ReleasedTalk(
-            held_ns=[(0, session.layout.duration_ns)]
+            held_ns=[(0, session.timeline.duration_ns)]
             if is_whole
             else merged(map(range_ns, talk.utterances)),
             masked_ns=snapshot.silenced_ns,
@@ -176,27 +178,29 @@ class _Freezing:
         ).model_dump()
 
     def _recording(
-        self, snapshot: Snapshot, split: records.Split, streams: Streams
-    ) -> records.Recording:
-        session, layout, names = snapshot.session.details, snapshot.session.layout, self._names
+        self, snapshot: LabelSnapshot, split: records.Split, streams: Streams
+    ) -> records.ReleaseRecording:
+        session, timeline, names = snapshot.session.details, snapshot.session.timeline, self._names
         allowed = "included" if snapshot.has_audio_consent else "withheld"
-        has_audio = any(map(streams.is_audible, layout.streams))
-        return records.Recording(
+        has_audio = any(map(streams.is_audible, timeline.streams))
+        return records.ReleaseRecording(
             recording_id=names.numbered("recording", session.id),
             split=split,
             rooms=list(dict.fromkeys(map(names.room, snapshot.rooms))),
             scenario=names.scenario(session.scenario),
             participants=[
-                records.Person(participant=names.numbered("person", p.pseudonym), role=p.role)
+                records.ReleasePerson(
+                    participant=names.numbered("person", p.pseudonym), role=p.role
+                )
                 for p in session.participants
             ],
-            duration=round(layout.duration_ns / SECOND_NS, 6),
+            duration=round(timeline.duration_ns / SECOND_NS, 6),
             audio=allowed if self._request.streams and has_audio else "not included",
             personal=[interval(*each) for each in snapshot.silenced_ns],
             quality=streams.quality(streams.fitness.quality),
         )
 
-    def _draw(self, store: Store, instant: SceneInstant, speaker: Role) -> View:
+    def _draw(self, store: GeometryStore, instant: SceneInstant, speaker: Role) -> View:
         order, renderer = self._order, self._request.renderer
         draw: Renderer = (
             builtin.render if renderer == "builtin" else Blender(self._work.settings.blender)

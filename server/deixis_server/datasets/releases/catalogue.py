@@ -29,7 +29,7 @@ _FILTERS = ("sessions", "without", "rooms", "scenarios", "participants")
 BuildOf = Callable[[str], Build]
 
 
-class Order(Frozen):
+class ReleaseOrder(Frozen):
     """All that its build goes by, so that no later session or setting changes it."""
 
     request: ReleaseRequest
@@ -39,7 +39,7 @@ class Order(Frozen):
     fov_deg: float | None
 
 
-class Report(Frozen):
+class ReleaseReport(Frozen):
     counts: dict[str, int] = Field(default={})
     left_out: dict[str, int] = Field(default={})
     notes: list[str] = Field(default=[], description="To be read before publishing")
@@ -49,7 +49,7 @@ class Report(Frozen):
     audio_session_ids: list[str] = Field(default=[], description="Those whose audio it holds")
 
 
-class ReleaseStatus(Report):
+class ReleaseStatus(ReleaseReport):
     name: str
     id: str = Field(description="Of its build")
     state: Literal["queued", "running", "done", "failed", "erased"]
@@ -77,7 +77,7 @@ def begin(database: Database, settings: Settings, request: ReleaseRequest) -> Bu
             chosen, marked = selection.choose(tx, request)
             selection.refuse_unready(tx, chosen)
         ids = [each.id for each in chosen]
-        order = Order(
+        order = ReleaseOrder(
             request=request.model_copy(update=dict.fromkeys(_FILTERS, ())),
             session_ids=ids,
             marked=marked,

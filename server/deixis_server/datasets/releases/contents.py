@@ -8,12 +8,12 @@ from deixis_server.datasets.releases.request import ReleaseRequest
 
 
 @dataclass
-class Study:
+class ReleaseContents:
     request: ReleaseRequest
     split_note: str
-    recordings: list[records.Recording] = field(default_factory=list)
-    settings: dict[str, records.Setting] = field(default_factory=dict)
-    utterances: list[records.Utterance] = field(default_factory=list)
+    recordings: list[records.ReleaseRecording] = field(default_factory=list)
+    settings: dict[str, records.ReleaseSetting] = field(default_factory=dict)
+    utterances: list[records.ReleaseUtterance] = field(default_factory=list)
     annotations: list[records.Annotation] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)
     is_sample: bool = False

@@ -10,10 +10,10 @@ from typing import Any
 
 import deixis
 from deixis_server.datasets.releases.causes import CAUSES
-from deixis_server.datasets.releases.contents import Study
+from deixis_server.datasets.releases.contents import ReleaseContents
 from deixis_server.datasets.releases.datasheet import SECTIONS
 from deixis_server.datasets.releases.licences import Terms
-from deixis_server.datasets.releases.records import Author, Table
+from deixis_server.datasets.releases.records import Author, ReleaseTable
 
 UNANSWERED = "*Not answered by the authors.*"
 
@@ -21,7 +21,10 @@ _SAMPLE = "This is the starter pack: a sample of the release, with no streams. F
 
 
 def readme(
-    study: Study, terms: Terms, tables: Mapping[str, Table], configs: list[dict[str, Any]]
+    study: ReleaseContents,
+    terms: Terms,
+    tables: Mapping[str, ReleaseTable],
+    configs: list[dict[str, Any]],
 ) -> str:
     card = {"pretty_name": _title(study), "license": terms.tag, "configs": configs}
     counted = [
@@ -41,7 +44,7 @@ def readme(
     )
 
 
-def datasheet(study: Study, terms: Terms, tables: Mapping[str, Table]) -> str:
+def datasheet(study: ReleaseContents, terms: Terms, tables: Mapping[str, ReleaseTable]) -> str:
     answers = study.request.datasheet
     facts = {
         "Composition": _composition(study, tables["splits"]),
@@ -66,7 +69,7 @@ def datasheet(study: Study, terms: Terms, tables: Mapping[str, Table]) -> str:
     return _paragraphs(*parts) + "\n"
 
 
-def _composition(study: Study, splits: Table) -> dict[str, str]:
+def _composition(study: ReleaseContents, splits: ReleaseTable) -> dict[str, str]:
     seen = Counter(each.visibility for each in study.annotations)
     several = sum(each.plurality == "multiple" for each in study.annotations)
     flags = [*sorted(seen.items()), ("of all these, with plurality multiple", several)]
@@ -95,7 +98,7 @@ def _composition(study: Study, splits: Table) -> dict[str, str]:
     }
 
 
-def _quality(study: Study) -> str:
+def _quality(study: ReleaseContents) -> str:
     lengths_s: dict[tuple[str, str, str, str], list[float]] = defaultdict(list)
     for each in (segment for one in study.recordings for segment in one.quality):
         samples = "included" if each.included else "none" if each.kind == "missing" else "cut out"
@@ -112,7 +115,7 @@ def _quality(study: Study) -> str:
     )
 
 
-def _unfit(study: Study) -> str:
+def _unfit(study: ReleaseContents) -> str:
     return (
         "**Data that is not fit was let in:** frozen, uncalibrated or loosely timed samples, and "
         f"views of boxes. It may affect {sum(each.unfit for each in study.annotations)} of the "
@@ -120,7 +123,7 @@ def _unfit(study: Study) -> str:
     ) * study.request.unfit
 
 
-def _collection(study: Study) -> dict[str, str]:
+def _collection(study: ReleaseContents) -> dict[str, str]:
     rooms = sorted({room for each in study.recordings for room in each.rooms if room})
     scenarios = sorted({each.scenario for each in study.recordings if each.scenario})
     cameras = [each.camera for each in study.annotations if each.camera]
@@ -160,7 +163,7 @@ def _collection(study: Study) -> dict[str, str]:
     }
 
 
-def _labelling(study: Study) -> dict[str, str]:
+def _labelling(study: ReleaseContents) -> dict[str, str]:
     credited: dict[str, list[Author | None]] = {
         "text": [each.text_by for each in study.utterances],
         "word times": [each.words_by for each in study.utterances],
@@ -186,12 +189,12 @@ def _labelling(study: Study) -> dict[str, str]:
     }
 
 
-def _title(study: Study) -> str:
+def _title(study: ReleaseContents) -> str:
     typed = " ".join(study.request.datasheet.get("title", "Referring expressions in 3D").split())
     return "".join(filter(str.isprintable, typed))
 
 
-def _size(study: Study) -> str:
+def _size(study: ReleaseContents) -> str:
     minutes = sum(each.duration for each in study.recordings) / 60
     counts = ", ".join(
         f"{count} {what[: -1 if count == 1 else None]}" for what, count in study.counts().items()
@@ -199,7 +202,7 @@ def _size(study: Study) -> str:
     return f"Spoken dialogue in 3D rooms, {minutes:.1f} minutes: {counts}."
 
 
-def _checked(study: Study) -> str:
+def _checked(study: ReleaseContents) -> str:
     labels = sum(each.state != "verified" for each in study.annotations)
     texts = sum(each.text_by.kind != "annotator" for each in study.utterances)
     if not (labels or texts):

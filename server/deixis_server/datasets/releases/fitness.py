@@ -13,8 +13,8 @@ from deixis_server.scenes import room_state
 from deixis_server.scenes.recorded_scene import RecordedScene
 from deixis_server.session.model import Session
 from deixis_server.session.samples.recording import Block, Recording, select_samples
-from deixis_server.session.sync.clock_segments import Piece
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.session.sync.clock_segments import ClockSegment
+from deixis_server.session.sync.models import StreamTimeline
 
 _EVER_NS = 2**61
 
@@ -34,7 +34,7 @@ def without(ranges: Sequence[Range], blocks: Iterable[Block]) -> Iterator[Block]
 class _CutRecording(Recording):
     cuts: Mapping[str, Sequence[Range]] = field(default_factory=dict)
 
-    def read_around(self, stream: StreamLayout, start_ns: int, end_ns: int) -> Iterator[Block]:
+    def read_around(self, stream: StreamTimeline, start_ns: int, end_ns: int) -> Iterator[Block]:
         return without(self.cuts.get(stream.id, ()), super().read_around(stream, start_ns, end_ns))
 
 
@@ -54,7 +54,7 @@ class Fitness:
         progress: Callable[[float], None],
     ) -> None:
         self.keeps_unfit, self._session = keep_unfit, session
-        described = {each.id: each.description for each in recording.layout.streams}
+        described = {each.id: each.description for each in recording.timeline.streams}
         # A required stream that never came has no id.
         self.quality = [each for each in session.quality if each.stream_id in ("", *described)]
         frames = {key for key, each in described.items() if room_state.is_frame(each)}
@@ -93,12 +93,12 @@ class Fitness:
     def leaves_out(self, segment: BadSegment) -> bool:
         return not self.keeps_unfit and segment in self._is_unfit
 
-    def pieces(self, stream: StreamLayout) -> tuple[Piece, ...]:
+    def clock_segments(self, stream: StreamTimeline) -> tuple[ClockSegment, ...]:
         """Those of which anything is left within the session, with the bound of what is left."""
-        cuts, duration_ns = self.cuts.get(stream.id, ()), self._session.layout.duration_ns
+        cuts, duration_ns = self.cuts.get(stream.id, ()), self._session.timeline.duration_ns
         return tuple(
             each if self.keeps_unfit else each.model_copy(update={"error_ns": each.usual_error_ns})
-            for each in stream.pieces
+            for each in stream.clock_segments
             for start_ns, end_ns in [each.extent_ns]
             if not any(a <= max(start_ns, 0) and min(end_ns, duration_ns) <= b for a, b in cuts)
         )
@@ -114,7 +114,7 @@ class Fitness:
 
     def _ranges(self, segments: Iterable[BadSegment]) -> dict[str, tuple[Range, ...]]:
         """What reaches an end of the session goes on into its margin."""
-        duration_ns, found = self._session.layout.duration_ns, defaultdict(list)
+        duration_ns, found = self._session.timeline.duration_ns, defaultdict(list)
         for each in segments:
             end_ns = each.end_ns if each.end_ns < duration_ns else _EVER_NS
             found[each.stream_id].append((each.start_ns or -_EVER_NS, end_ns))

@@ -27,11 +27,11 @@ class Aims:
     def window_ns(self, phrase: TimedReference) -> tuple[int, int]:
         start_ns = round((phrase.start - BEFORE_S) * SECOND_NS)
         end_ns = round((phrase.end + AFTER_S) * SECOND_NS)
-        return max(0, start_ns), min(self._scene.recording.layout.duration_ns, end_ns)
+        return max(0, start_ns), min(self._scene.recording.timeline.duration_ns, end_ns)
 
     def around(
         self, speaker: str, phrase: TimedReference, camera: Camera | None
-    ) -> tuple[records.Aim | None, list[records.Aim]]:
+    ) -> tuple[records.ReleaseAim | None, list[records.ReleaseAim]]:
         """Their gaze, and each arm and finger that pointed, the longest first."""
         scene = self._scene
         targets = Targets(scene.history, self._cast, scene.library.store, *self.window_ns(phrase))
@@ -51,14 +51,14 @@ class Aims:
 
     def _aim(
         self, derived: Derived, arrays: dict[str, Array], camera: Camera | None
-    ) -> records.Aim:
+    ) -> records.ReleaseAim:
         names = arrays["target"]
         dwells = Counter(filter(None, names.tolist())).most_common()
         rows = np.flatnonzero(names == (dwells[0][0] if dwells else ""))
         ways = arrays["ray"][rows, 3:].astype(float)
         central = rows[np.linalg.norm(ways - np.median(ways, axis=0), axis=1).argmin()]
         _, steps = np.unique(arrays["time_ns"] // _STEP_NS, return_index=True)
-        return records.Aim(
+        return records.ReleaseAim(
             by=derived.by,
             side=derived.side,
             dwells=[
@@ -69,10 +69,10 @@ class Aims:
             rays=[self._ray(arrays, row, camera) for row in steps],
         )
 
-    def _ray(self, arrays: dict[str, Array], row: int, camera: Camera | None) -> records.Ray:
+    def _ray(self, arrays: dict[str, Array], row: int, camera: Camera | None) -> records.ReleaseRay:
         ray, point = arrays["ray"][row].astype(float), arrays["values"][row].astype(float)
         target = str(arrays["target"][row])
-        return records.Ray(
+        return records.ReleaseRay(
             time=round(int(arrays["time_ns"][row]) / SECOND_NS, 4),
             origin=ray[:3].round(4).tolist(),
             direction=ray[3:].round(5).tolist(),

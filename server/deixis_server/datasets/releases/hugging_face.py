@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from deixis_server.datasets.releases import records
-from deixis_server.datasets.releases.contents import Study
+from deixis_server.datasets.releases.contents import ReleaseContents
 
-_Row = records.Annotation | records.Utterance | records.Recording
+_Row = records.Annotation | records.ReleaseUtterance | records.ReleaseRecording
 
 _PICTURES = {"image": "color", "depth": "depth", "mask": "mask", "instances": "instances"}
 _PICTURE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
@@ -22,7 +22,7 @@ _PLAIN = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_
 _GROUP_ROWS = 100
 
 
-def write(study: Study, folder: Path) -> list[dict[str, Any]]:
+def write(study: ReleaseContents, folder: Path) -> list[dict[str, Any]]:
     """Returns the `configs` of a dataset card. One with no rows would not load, nor a split."""
     kinds: dict[str, Sequence[_Row]] = {
         "references": study.annotations,

@@ -29,7 +29,7 @@ class LikelyName(Frozen):
 def masking(session: Session, tagged: Collection[str] = ()) -> Masking:
     """`tagged` are the names that were tagged in the other sessions of a release."""
     segments = [each for each in session.transcript.segments if each.text.strip()]
-    described = [each.description for each in session.layout.streams]
+    described = [each.description for each in session.timeline.streams]
     told = [
         *(each.pseudonym for each in session.participants),
         *(each.name.rpartition("/")[2] for each in described if each.kind == "skeleton"),

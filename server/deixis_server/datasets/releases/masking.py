@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import NamedTuple, Protocol
 
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
-from deixis_server.annotation.name_finder import NameFinder, Word, is_grammar, words_of
+from deixis_server.annotation.name_finder import NameFinder, WrittenWord, is_grammar, words_of
 from deixis_server.session.personal_ranges import PersonalRange
 
 MASK = "[personal]"
@@ -21,14 +21,14 @@ _EDGE_NS = 50 * MILLISECOND_NS
 _TOKEN, _WORD = re.compile(r"\S+"), re.compile(r"\w+")
 
 
-class Timed(Protocol):
+class TimeSpan(Protocol):
     @property
     def start(self) -> float: ...
     @property
     def end(self) -> float: ...
 
 
-class Spoken(Timed, Protocol):
+class MaskedUtterance(TimeSpan, Protocol):
     @property
     def id(self) -> str: ...
     @property
@@ -36,14 +36,14 @@ class Spoken(Timed, Protocol):
     @property
     def corrected(self) -> bool: ...
     @property
-    def words(self) -> Sequence[Timed]: ...
+    def words(self) -> Sequence[TimeSpan]: ...
 
 
 class Proposal(NamedTuple):
     """A likely name that nobody has tagged. `is_cleared`: somebody said it is not personal."""
 
-    word: Word
-    segment: Spoken
+    word: WrittenWord
+    segment: MaskedUtterance
     start_ns: int
     is_cleared: bool
 
@@ -56,7 +56,7 @@ class Masking:
 
     def __init__(
         self,
-        segments: Sequence[Spoken],
+        segments: Sequence[MaskedUtterance],
         tags: Sequence[PersonalRange],
         cleared: Sequence[PersonalRange] = (),
         known: Collection[str] = (),
@@ -87,7 +87,7 @@ class Masking:
             for since_ns, until_ns in self._tagged_ns
         )
 
-    def silenced_ns(self, duration_ns: int, also: Iterable[Timed] = ()) -> tuple[Range, ...]:
+    def silenced_ns(self, duration_ns: int, also: Iterable[TimeSpan] = ()) -> tuple[Range, ...]:
         """All that was tagged, and the whole of each hidden word, with a margin."""
         ranges = [*self._tagged_ns, *map(range_ns, also)]
         for each in self._segments:
@@ -117,7 +117,7 @@ class Masking:
                 if is_hidden:
                     yield " ".join(token for token, _ in run)
 
-    def _hide_names(self, segment: Spoken) -> None:
+    def _hide_names(self, segment: MaskedUtterance) -> None:
         hidden, spans_ns = self.hidden[segment.id], _tokens_ns(segment)
         tokens, tagged = list(_TOKEN.finditer(segment.text)), list(hidden)
         repeats = set(_repeats(words_of(segment.text), self._phrases))
@@ -134,7 +134,7 @@ class Masking:
                 for row in rows:
                     hidden[row] = True
 
-    def _is_cleared_at(self, segment: Spoken, word: Word, span_ns: Range) -> bool:
+    def _is_cleared_at(self, segment: MaskedUtterance, word: WrittenWord, span_ns: Range) -> bool:
         """By an annotator, who selected this word in the text or on the waveform."""
         is_exact = segment.corrected and len(segment.words) == len(segment.text.split())
         for each in self._cleared:
@@ -149,7 +149,7 @@ class Masking:
         return False
 
 
-def range_ns(timed: Timed) -> Range:
+def range_ns(timed: TimeSpan) -> Range:
     return round(timed.start * SECOND_NS), round(timed.end * SECOND_NS)
 
 
@@ -157,7 +157,7 @@ def _overlap(one: Range, other: Range) -> bool:
     return max(one[0], other[0]) < min(one[1], other[1])
 
 
-def _tokens_ns(segment: Spoken) -> list[Range]:
+def _tokens_ns(segment: MaskedUtterance) -> list[Range]:
     """Without its words' times, each token may be anywhere in the segment."""
     count = len(segment.text.split())
     return list(map(range_ns, segment.words if len(segment.words) == count else [segment] * count))
@@ -170,7 +170,9 @@ def _phrase(text: str) -> tuple[str, ...]:
     return tuple(keys[telling[0] : telling[-1] + 1]) if telling else ()
 
 
-def _repeats(words: Sequence[Word], phrases: Collection[tuple[str, ...]]) -> Iterator[Word]:
+def _repeats(
+    words: Sequence[WrittenWord], phrases: Collection[tuple[str, ...]]
+) -> Iterator[WrittenWord]:
     keys = tuple(word.key for word in words)
     for length in {len(phrase) for phrase in phrases}:
         for first in range(len(keys) - length + 1):

@@ -17,7 +17,7 @@ from deixis_server.storage import personal_ranges as personal
 from deixis_server.storage.consents import Consent
 from deixis_server.storage.database import Database, Transaction
 from deixis_server.storage.releases import Release
-from deixis_server.storage.sessions import Session
+from deixis_server.storage.sessions import StoredSession
 
 _WITHDRAWN = "holds somebody who has withdrawn, or a take that was deleted"
 NO_AUDIO_NOTE = "Somebody withheld their audio, so there is none of"
@@ -71,7 +71,7 @@ def listed(database: Database, among: Collection[Release] | None = None) -> list
 
 
 def _tagged(
-    database: Database, recordings: Recordings, release: Release, held: list[Session]
+    database: Database, recordings: Recordings, release: Release, held: list[StoredSession]
 ) -> Iterator[str]:
     """A tag on what it masked or left out needs no recall."""
     stored = release.content.get("talk", {})
@@ -90,7 +90,7 @@ def _tagged(
 
 
 def _refused(
-    tx: Transaction, release: Release, held: list[Session], refusals: Mapping[str, Consent]
+    tx: Transaction, release: Release, held: list[StoredSession], refusals: Mapping[str, Consent]
 ) -> dict[str, str]:
     """What it holds against each one's will."""
     present = people.in_sessions(tx, held)
@@ -105,7 +105,7 @@ def _refused(
     }
 
 
-def _has_audio(tx: Transaction, release: Release, session: Session) -> bool:
+def _has_audio(tx: Transaction, release: Release, session: StoredSession) -> bool:
     if "audio_session_ids" in release.content:
         return session.id in release.content["audio_session_ids"]
     # The first releases stored only their request and their notes.

@@ -31,21 +31,21 @@ PixelBox = Annotated[
 Span = Annotated[tuple[int, ...], Field(min_length=2, max_length=2)]
 
 
-class Record(BaseModel):
+class ReleaseRecord(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Author(Record):
+class Author(ReleaseRecord):
     kind: AuthorKind
     names: tuple[str, ...] = Field(description="Annotators are numbered within the release")
 
 
-class Interval(Record):
+class Interval(ReleaseRecord):
     start: float
     end: float
 
 
-class BadSegment(Interval):
+class ReleaseBadSegment(Interval):
     """A time in which one stream cannot be trusted. Nothing is known there: it does not mean that
     nothing happened."""
 
@@ -56,34 +56,36 @@ class BadSegment(Interval):
     included: bool = Field(description="Its samples were not cut out")
 
 
-class Word(Interval):
+class ReleaseWord(Interval):
     word: str
     estimated: bool = Field(description="Not heard, but put between its neighbours")
 
 
-class Turn(Interval):
+class ReleaseTurn(Interval):
     segment_id: str = Field(description="Its place among the recording's utterances")
     speaker: str
     text: str
     topic: str = Field(description="Empty if it has none that may be released")
 
 
-class Utterance(Turn):
+class ReleaseUtterance(ReleaseTurn):
     recording_id: str
     split: Split
     participant: str | None
-    words: tuple[Word, ...] = Field(description="One for each token: the text split at spaces")
+    words: tuple[ReleaseWord, ...] = Field(
+        description="One for each token: the text split at spaces"
+    )
     text_by: Author
     words_by: Author | None
     topic_by: Author | None
 
 
-class Context(Record):
-    previous: tuple[Turn, ...] = Field(description="Up to five utterances, the oldest first")
+class ReleaseContext(ReleaseRecord):
+    previous: tuple[ReleaseTurn, ...] = Field(description="Up to five utterances, the oldest first")
     recent_words: str = Field(description="Of all speakers, in the 20 s before the utterance")
 
 
-class ImagePaths(Record):
+class ReleaseImagePaths(ReleaseRecord):
     """From the folder of the file that names them."""
 
     color: str
@@ -93,19 +95,19 @@ class ImagePaths(Record):
     instances: str = Field(description="16-bit ids; 0 for nothing")
 
 
-class Timing(Record):
+class ReleaseTiming(ReleaseRecord):
     """As in MM-Conv's own files, these span the whole utterance. See `phrase_time`."""
 
     phrase_start: float
     phrase_end: float
 
 
-class PhraseTime(Interval):
+class ReleasePhraseTime(Interval):
     midpoint: float = Field(description="The instant of the view")
     estimated: bool
 
 
-class Seen(Record):
+class ReleaseVisibleObject(ReleaseRecord):
     object_id: str
     object_name: str
     instance: int = Field(description="Its id in the instance map")
@@ -114,7 +116,7 @@ class Seen(Record):
     drawn_as_box: bool = Field(description="Its true shape was not recorded")
 
 
-class Referent(Record):
+class ReleaseReferent(ReleaseRecord):
     object_id: str
     object_name: str
     pixels: int | None = Field(description="Null if there is no view")
@@ -122,7 +124,7 @@ class Referent(Record):
     mask: str | None = Field(description="The path of a mask of it alone")
 
 
-class Camera(Record):
+class ReleaseCamera(ReleaseRecord):
     pose: Pose = Field(description="xyz, xyzw. It looks along its -z")
     fov_deg: float = Field(description="Vertical")
     width: int
@@ -131,7 +133,7 @@ class Camera(Record):
     placed_by: Literal["headset", "mocap"]
 
 
-class Ray(Record):
+class ReleaseRay(ReleaseRecord):
     time: float
     origin: Point
     direction: Point
@@ -140,22 +142,24 @@ class Ray(Record):
     pixel: Pixel | None = Field(description="Of `point`. Null outside the picture")
 
 
-class Dwell(Record):
+class Dwell(ReleaseRecord):
     target: str
     share: float = Field(description="Of all the samples at which there was a ray")
 
 
-class Aim(Record):
+class ReleaseAim(ReleaseRecord):
     """From 1 s before the phrase to 0.5 s after it. Nothing here depends on the referent."""
 
     by: Literal["gaze", "arm", "finger"]
     side: Literal["", "left", "right"]
     dwells: tuple[Dwell, ...] = Field(description="The longest first")
-    typical: Ray = Field(description="The most central ray of the longest dwell")
-    rays: tuple[Ray, ...] = Field(description="Ten a second, while tracked and while pointing")
+    typical: ReleaseRay = Field(description="The most central ray of the longest dwell")
+    rays: tuple[ReleaseRay, ...] = Field(
+        description="Ten a second, while tracked and while pointing"
+    )
 
 
-class Annotation(Record):
+class Annotation(ReleaseRecord):
     """MM-Conv's fields come first, up to `timing`."""
 
     recording_id: str
@@ -167,8 +171,8 @@ class Annotation(Record):
     object_id: str = Field(description="Several are joined by commas; see `referents`")
     object_name: str
     topic: str
-    image_paths: ImagePaths | None = Field(description="Never null in annotations.json")
-    timing: Timing
+    image_paths: ReleaseImagePaths | None = Field(description="Never null in annotations.json")
+    timing: ReleaseTiming
 
     id: str
     split: Split
@@ -177,56 +181,56 @@ class Annotation(Record):
     participant: str | None
     tokens: Span = Field(description="Indices into the utterance split at spaces, without the end")
     characters: Span = Field(description="Code points of the utterance, without the end")
-    phrase_time: PhraseTime
+    phrase_time: ReleasePhraseTime
     state: LabelState = Field(description="Only `verified` has an annotator's word")
     labelled_by: Author
     text_by: Author
     topic_by: Author | None
-    context: Context
+    context: ReleaseContext
     visibility: Visibility = Field(description="`partly`: only some of its referents show")
     box: PixelBox | None = Field(description="Of the mask")
-    referents: tuple[Referent, ...]
-    visible_objects: tuple[Seen, ...] = Field(description="The largest first")
-    visible_people: tuple[Seen, ...] = Field(description="Such as main:right_hand")
-    camera: Camera | None
-    gaze: Aim | None = Field(description="The speaker's, as is `pointing`")
-    pointing: tuple[Aim, ...] = Field(description="What pointed for longest comes first")
+    referents: tuple[ReleaseReferent, ...]
+    visible_objects: tuple[ReleaseVisibleObject, ...] = Field(description="The largest first")
+    visible_people: tuple[ReleaseVisibleObject, ...] = Field(description="Such as main:right_hand")
+    camera: ReleaseCamera | None
+    gaze: ReleaseAim | None = Field(description="The speaker's, as is `pointing`")
+    pointing: tuple[ReleaseAim, ...] = Field(description="What pointed for longest comes first")
     no_view_cause: str | None = Field(description="Null if it has a view. See the datasheet")
     unfit: bool = Field(description="Its view or rays may rest on data that is not fit")
-    quality: tuple[BadSegment, ...] = Field(
+    quality: tuple[ReleaseBadSegment, ...] = Field(
         description="The recording's, from 1 s before the phrase to 0.5 s after it"
     )
 
 
-class Person(Record):
+class ReleasePerson(ReleaseRecord):
     participant: str
     role: str
 
 
-class Stream(Record):
+class ReleaseStream(ReleaseRecord):
     path: str
     description: StreamDescription
     error_ms: float | None = Field(description="The bound on its times, if one is known")
     latency_known: bool = Field(description="If not, the device's delay comes on top of that bound")
     gaps: tuple[Interval, ...] = Field(description="Where it is missing, or was cut out")
-    quality: tuple[BadSegment, ...]
+    quality: tuple[ReleaseBadSegment, ...]
 
 
-class Recording(Record):
+class ReleaseRecording(ReleaseRecord):
     recording_id: str
     split: Split
     rooms: tuple[str, ...]
     scenario: str
-    participants: tuple[Person, ...]
+    participants: tuple[ReleasePerson, ...]
     duration: float
     audio: Literal["included", "withheld", "not included"]
     personal: tuple[Interval, ...] = Field(
         description="Silenced: personal words, and speech that is unknown or has no consent"
     )
-    quality: tuple[BadSegment, ...] = Field(default=(), description="In order of time")
+    quality: tuple[ReleaseBadSegment, ...] = Field(default=(), description="In order of time")
 
 
-class SceneObject(ObjectState):
+class ReleaseSceneObject(ObjectState):
     object_id: str
     object_name: str
     kind: str
@@ -235,40 +239,40 @@ class SceneObject(ObjectState):
     drawn_as_box: bool = Field(description="Its true shape was not recorded")
 
 
-class Arrangement(Record):
+class ReleaseArrangement(ReleaseRecord):
     time: float
     changes: dict[str, ObjectState] = Field(description="All that is not as in `objects`")
 
 
-class Room(Interval):
+class ReleaseRoom(Interval):
     room: str
     mocap_origin: Pose | None = Field(description="At `start`. Null if nothing ties the two")
-    objects: tuple[SceneObject, ...] = Field(description="Instance ids count these from 1")
-    arrangements: tuple[Arrangement, ...]
+    objects: tuple[ReleaseSceneObject, ...] = Field(description="Instance ids count these from 1")
+    arrangements: tuple[ReleaseArrangement, ...]
 
 
-class Calibration(Record):
+class ReleaseCalibration(ReleaseRecord):
     wearer: str
     since: float
     until: float | None = Field(description="Null if it has no end. See also `quality`")
     headset_room: Pose = Field(description="xyz, xyzw, in mocap's frame with y up")
 
 
-class Setting(Record):
+class ReleaseSetting(ReleaseRecord):
     """A recording's rooms and streams."""
 
-    rooms: tuple[Room, ...]
-    calibrations: tuple[Calibration, ...]
-    streams: tuple[Stream, ...]
+    rooms: tuple[ReleaseRoom, ...]
+    calibrations: tuple[ReleaseCalibration, ...]
+    streams: tuple[ReleaseStream, ...]
 
 
-class Table(Record):
+class ReleaseTable(ReleaseRecord):
     title: str
     columns: tuple[str, ...]
     rows: tuple[tuple[str | int | float, ...], ...]
 
 
-class Manifest(Record):
+class ReleaseManifest(ReleaseRecord):
     format: Literal["deixis-release"] = "deixis-release"
     format_version: Literal[1] = 1
     deixis_version: str
@@ -282,4 +286,4 @@ class Manifest(Record):
     split_note: str
     counts: dict[str, int]
     left_out: dict[str, int]
-    recordings: tuple[Recording, ...]
+    recordings: tuple[ReleaseRecording, ...]

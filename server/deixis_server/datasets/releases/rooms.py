@@ -5,28 +5,31 @@ from collections.abc import Sequence
 from deixis.clocks import SECOND_NS
 from deixis.scene import RoomDescription
 from deixis_server.datasets.releases import records
-from deixis_server.datasets.releases.anonymous_names import Names
+from deixis_server.datasets.releases.anonymous_names import AnonymousNames
 from deixis_server.datasets.releases.streams import interval
 from deixis_server.scenes.history import Act
 from deixis_server.scenes.recorded_scene import RecordedScene
 
 
 def setting(
-    scene: RecordedScene, labels: dict[str, str], names: Names, streams: Sequence[records.Stream]
-) -> records.Setting:
-    layout = scene.recording.layout
-    return records.Setting(
+    scene: RecordedScene,
+    labels: dict[str, str],
+    names: AnonymousNames,
+    streams: Sequence[records.ReleaseStream],
+) -> records.ReleaseSetting:
+    timeline = scene.recording.timeline
+    return records.ReleaseSetting(
         rooms=[
-            _room(scene, act, labels, names) for act in scene.history.acts(0, layout.duration_ns)
+            _room(scene, act, labels, names) for act in scene.history.acts(0, timeline.duration_ns)
         ],
         calibrations=[
-            records.Calibration(
+            records.ReleaseCalibration(
                 wearer=each.wearer,
                 since=max(0, each.since_ns) / SECOND_NS,
                 until=None if each.until_ns is None else each.until_ns / SECOND_NS,
                 headset_room=each.alignment.room,
             )
-            for each in layout.calibrations
+            for each in timeline.calibrations
         ],
         streams=streams,
     )
@@ -39,15 +42,17 @@ def drawn_as_boxes(scene: RecordedScene, room: RoomDescription) -> set[str]:
     return {*furniture.missing, *(each.name for each, is_box in pairs if is_box)}
 
 
-def _room(scene: RecordedScene, act: Act, labels: dict[str, str], names: Names) -> records.Room:
+def _room(
+    scene: RecordedScene, act: Act, labels: dict[str, str], names: AnonymousNames
+) -> records.ReleaseRoom:
     boxes = drawn_as_boxes(scene, act.room)
-    return records.Room(
+    return records.ReleaseRoom(
         **interval(act.start_ns, act.end_ns).model_dump(),
         room=names.room(act.room.name),
         mocap_origin=scene.graph(act.start_ns / SECOND_NS).mocap_origin,
         objects=[
-            records.SceneObject(
-                **each.model_dump(include=set(records.SceneObject.model_fields)),
+            records.ReleaseSceneObject(
+                **each.model_dump(include=set(records.ReleaseSceneObject.model_fields)),
                 object_id=each.name,
                 object_name=labels.get(each.name, each.name),
                 drawn_as_box=each.name in boxes,
@@ -55,7 +60,7 @@ def _room(scene: RecordedScene, act: Act, labels: dict[str, str], names: Names) 
             for each in act.room.objects
         ],
         arrangements=[
-            records.Arrangement(
+            records.ReleaseArrangement(
                 time=round(max(each.since_ns, act.start_ns) / SECOND_NS, 6), changes=each.changes
             )
             for each in scene.history.during(act)

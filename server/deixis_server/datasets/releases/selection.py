@@ -13,7 +13,7 @@ from deixis_server.datasets.releases.request import ReleaseRequest
 from deixis_server.storage import consents, reference_jobs, sessions, speech_jobs, transcripts
 from deixis_server.storage.consents import Consent
 from deixis_server.storage.database import Transaction
-from deixis_server.storage.sessions import Session
+from deixis_server.storage.sessions import StoredSession
 
 _NAMED = 8
 _ROLES = set(get_args(Role))
@@ -25,15 +25,15 @@ _NAME_THEM = "name them in the session's details, on the dashboard"
 class Chosen(NamedTuple):
     """The oldest first. `marked` counts the sound checks and bad takes that were passed over."""
 
-    sessions: list[Session]
+    sessions: list[StoredSession]
     marked: int
 
 
-def title(session: Session) -> str:
+def title(session: StoredSession) -> str:
     return f"{session.name!r} take {session.take}"
 
 
-def pseudonyms(chosen: Iterable[Session]) -> list[str]:
+def pseudonyms(chosen: Iterable[StoredSession]) -> list[str]:
     return sorted({each.pseudonym for session in chosen for each in session.participants})
 
 
@@ -56,14 +56,14 @@ def choose(tx: Transaction, request: ReleaseRequest) -> Chosen:
     return Chosen(kept, len(found) - len(kept))
 
 
-def _named(among: Sequence[Session], wanted: Sequence[str]) -> list[Session]:
+def _named(among: Sequence[StoredSession], wanted: Sequence[str]) -> list[StoredSession]:
     known = {each.id for each in among} | {each.name for each in among}
     if unknown := [each for each in wanted if each not in known]:
         raise NotFoundError(f"There is no session {unknown[0]!r}. See `deixis sessions`.")
     return [each for each in among if each.id in wanted or each.name in wanted]
 
 
-def _filtered(among: Sequence[Session], request: ReleaseRequest) -> list[Session]:
+def _filtered(among: Sequence[StoredSession], request: ReleaseRequest) -> list[StoredSession]:
     """A value that fits nothing is a slip, and would leave part of a study out unseen."""
     found = list(among)
     rooms = [room_key(each).casefold() for each in request.rooms]
@@ -81,30 +81,32 @@ def _filtered(among: Sequence[Session], request: ReleaseRequest) -> list[Session
     return found
 
 
-def consents_in(tx: Transaction, session: Session) -> dict[str, Consent]:
+def consents_in(tx: Transaction, session: StoredSession) -> dict[str, Consent]:
     """Of its participants, and of its speakers with no role, by the name of their microphone."""
     return consents.of(tx, participants.in_session(tx, session))
 
 
-def consenting(session: Session, given: Mapping[str, Consent]) -> set[str]:
+def consenting(session: StoredSession, given: Mapping[str, Consent]) -> set[str]:
     """The roles and names whose words, voices and bodies may go out."""
     agreed = {name for name, each in given.items() if each.release}
     agreed -= {name for name in agreed if _is_unknown(session, name)}
     return agreed | {each.role for each in session.participants if each.pseudonym in agreed}
 
 
-def _is_unknown(session: Session, speaker: str) -> bool:
+def _is_unknown(session: StoredSession, speaker: str) -> bool:
     """No consent can cover such a name, since it means somebody else in each session."""
     named = {name for each in session.participants for name in (each.pseudonym, each.role)}
     return speaker not in named and _UNKNOWN.fullmatch(speaker) is not None
 
 
-def _speakers(tx: Transaction, session: Session) -> set[str]:
+def _speakers(tx: Transaction, session: StoredSession) -> set[str]:
     said = (each.current for each in transcripts.of_session(tx, session.id))
     return {each.speaker for each in said if not each.deleted}
 
 
-def refuse_unready(tx: Transaction, chosen: Sequence[Session], is_labelled: bool = False) -> None:
+def refuse_unready(
+    tx: Transaction, chosen: Sequence[StoredSession], is_labelled: bool = False
+) -> None:
     """All causes at once, so that they need not be found one run at a time."""
     faults: dict[tuple[str, str], list[str]] = defaultdict(list)
     ids = [each.id for each in chosen]

@@ -16,7 +16,7 @@ _READINGS = 3
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class LabelSnapshot:
     """`said` has every utterance in spoken order, `labels` what each object is called, and
     `consenting` the roles and names that may go out."""
 
@@ -36,7 +36,7 @@ def take(
     session_id: str,
     tagged: Collection[str] = (),
     damaged_revision: int | None = None,
-) -> Snapshot:
+) -> LabelSnapshot:
     """What was read between two sights of one version belongs together.
 
     Damage that the release has found makes the session's jobs due again, but its labels still hold.
@@ -58,7 +58,7 @@ def take(
     raise ConflictError(f"{title} keeps changing. Try again when annotators pause.")
 
 
-def still_holds(opener: Sessions, snapshot: Snapshot) -> bool:
+def still_holds(opener: Sessions, snapshot: LabelSnapshot) -> bool:
     """Whether what may go out of it, whose it is, and its samples' times are as they were."""
     now = opener.open(snapshot.session.id)
     return _permission(now, _consents(now)) == snapshot.permission
@@ -79,7 +79,7 @@ def _permission(session: Session, given: dict[str, Consent]) -> object:
     )
 
 
-def _read(session: Session, tagged: Collection[str]) -> Snapshot:
+def _read(session: Session, tagged: Collection[str]) -> LabelSnapshot:
     given, masking = _consents(session), likely_names.masking(session, tagged)
     consenting = selection.consenting(session.details, given)
     segments = {each.id: each for each in session.transcript.segments}
@@ -91,13 +91,13 @@ def _read(session: Session, tagged: Collection[str]) -> Snapshot:
         or (each.kind == "speech" and not each.text.strip())
     ]
     rooms = [each.name for each in session.scene.rooms]
-    return Snapshot(
+    return LabelSnapshot(
         session=session,
         said=[(segments[u.id], u) for u in session.references.utterances if u.id in segments],
         labels=room_names(session.scene)[0],
         rooms=list(dict.fromkeys(rooms or [session.details.room])),
         masking=masking,
-        silenced_ns=masking.silenced_ns(session.layout.duration_ns, unheard),
+        silenced_ns=masking.silenced_ns(session.timeline.duration_ns, unheard),
         has_audio_consent=all(each.audio for each in given.values()),
         consenting=consenting,
         permission=_permission(session, given),

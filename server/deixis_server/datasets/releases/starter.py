@@ -10,7 +10,7 @@ from pathlib import Path
 from deixis.errors import ConflictError
 from deixis_server.datasets.releases import records
 from deixis_server.datasets.releases import writer as releases_writer
-from deixis_server.datasets.releases.contents import Study
+from deixis_server.datasets.releases.contents import ReleaseContents
 
 NAME = "starter-pack.zip"
 LIMIT_BYTES = 20_000_000
@@ -18,7 +18,7 @@ LIMIT_BYTES = 20_000_000
 _MOST = 200
 
 
-def add(study: Study, folder: Path) -> None:
+def add(study: ReleaseContents, folder: Path) -> None:
     part, mixed = folder.with_name("starter"), _mixed(study)[:_MOST]
     # Each picture is there twice: as a file, and in Parquet.
     sizes = (2 * sum((folder / path).stat().st_size for path in _pictures(each)) for each in mixed)
@@ -36,7 +36,7 @@ def add(study: Study, folder: Path) -> None:
             raise ConflictError("One reference fills a starter pack. Choose a smaller --size.")
 
 
-def _mixed(study: Study) -> list[records.Annotation]:
+def _mixed(study: ReleaseContents) -> list[records.Annotation]:
     """One of each sort, then another of each."""
     sorts: dict[tuple[bool, bool, str, str], list[records.Annotation]] = defaultdict(list)
     for each in study.annotations:
@@ -52,7 +52,7 @@ def _pictures(annotation: records.Annotation) -> Iterator[str]:
     yield from {*paths, *(each.mask for each in annotation.referents if each.mask)}
 
 
-def _sample(study: Study, ids: set[str]) -> Study:
+def _sample(study: ReleaseContents, ids: set[str]) -> ReleaseContents:
     annotations = [each for each in study.annotations if each.id in ids]
     turns = {(a.recording_id, a.segment_id) for a in annotations}
     turns |= {(a.recording_id, t.segment_id) for a in annotations for t in a.context.previous}

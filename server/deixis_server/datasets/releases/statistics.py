@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from deixis.fields import Role, no_formula
-from deixis_server.datasets.releases.contents import Study
-from deixis_server.datasets.releases.records import Plurality, RefType, Split, Table
+from deixis_server.datasets.releases.contents import ReleaseContents
+from deixis_server.datasets.releases.records import Plurality, RefType, ReleaseTable, Split
 
 _ROLES = get_args(Role)
 _STYLE: dict[Any, Any] = {"text.parse_math": False, "font.size": 9}
@@ -27,7 +27,7 @@ _PLOTTED = {
 }
 
 
-def tables(study: Study) -> dict[str, Table]:
+def tables(study: ReleaseContents) -> dict[str, ReleaseTable]:
     return {
         "participants": _by_participant(study),
         "rooms": _by_room(study),
@@ -36,19 +36,19 @@ def tables(study: Study) -> dict[str, Table]:
     }
 
 
-def _by_participant(study: Study) -> Table:
+def _by_participant(study: ReleaseContents) -> ReleaseTable:
     taken = Counter(
         name for one in study.recordings for name in {p.participant for p in one.participants}
     )
     made = Counter((each.participant, each.speaker) for each in study.annotations)
-    return Table(
+    return ReleaseTable(
         title="References by participant",
         columns=("participant", "recordings", *(f"as {role}" for role in _ROLES)),
         rows=[(name, taken[name], *(made[name, r] for r in _ROLES)) for name in sorted(taken)],
     )
 
 
-def _by_room(study: Study) -> Table:
+def _by_room(study: ReleaseContents) -> ReleaseTable:
     rows = []
     rooms = {room for one in study.recordings for room in one.rooms}
     for room in sorted(rooms | {each.room for each in study.annotations}):
@@ -61,14 +61,14 @@ def _by_room(study: Study) -> Table:
         counts = (len(there), len(own), shown, unseen, len(own) - shown - unseen)
         rows.append((room or "none", *counts, round(len(meant) / len(there), 1)))
     columns = ("in view", "out of view", "no object or view", "mean unique objects")
-    return Table(
+    return ReleaseTable(
         title="References by room",
         columns=("room", "recordings", "references", *columns),
         rows=rows,
     )
 
 
-def _by_category(study: Study) -> Table:
+def _by_category(study: ReleaseContents) -> ReleaseTable:
     made = Counter((each.speaker, each.plurality, each.ref_type) for each in study.annotations)
     speakers = [*_ROLES, *sorted({speaker for speaker, *_ in made}.difference(_ROLES))]
     rows = [
@@ -77,14 +77,14 @@ def _by_category(study: Study) -> Table:
         for plurality in get_args(Plurality)
         for counts in [[made[speaker, plurality, kind] for kind in get_args(RefType)]]
     ]
-    return Table(
+    return ReleaseTable(
         title="References by role, plurality and category",
         columns=("role", "plurality", "full", "partitive", "pronominal", "all"),
         rows=rows,
     )
 
 
-def _by_split(study: Study) -> Table:
+def _by_split(study: ReleaseContents) -> ReleaseTable:
     rows = []
     for split in get_args(Split):
         own = [each for each in study.recordings if each.split == split]
@@ -93,21 +93,21 @@ def _by_split(study: Study) -> Table:
         made = sum(each.split == split for each in study.annotations)
         minutes = round(sum(each.duration for each in own) / 60, 1)
         rows.append((split, len(own), len(people), minutes, said, made))
-    return Table(
+    return ReleaseTable(
         title=f"Splits, by {study.request.split_by}",
         columns=("split", "recordings", "participants", "minutes", "utterances", "references"),
         rows=rows,
     )
 
 
-def files(counted: dict[str, Table]) -> Iterator[tuple[str, bytes]]:
+def files(counted: dict[str, ReleaseTable]) -> Iterator[tuple[str, bytes]]:
     for name, table in counted.items():
         yield f"{name}.csv", _csv(table)
         if name in _PLOTTED:
             yield f"{name}.png", _plot(table, *_PLOTTED[name])
 
 
-def _csv(table: Table) -> bytes:
+def _csv(table: ReleaseTable) -> bytes:
     def cell(value: object) -> object:
         return no_formula(value) if isinstance(value, str) else value
 
@@ -115,7 +115,7 @@ def _csv(table: Table) -> bytes:
     return text.getvalue().encode("utf-8-sig")
 
 
-def _plot(table: Table, naming: int, stacked: slice) -> bytes:
+def _plot(table: ReleaseTable, naming: int, stacked: slice) -> bytes:
     names = [", ".join(map(str, row[:naming]))[:40] for row in table.rows]
     counts = np.array([row[stacked] for row in table.rows])
     # The defaults, so that no matplotlibrc changes a release's bytes.

@@ -15,10 +15,10 @@ from deixis.errors import ConflictError
 from deixis.quality import UNKNOWN_TARGET, BadSegment
 from deixis.streams import POSE_CHANNELS, StreamDescription
 from deixis_server.datasets.releases import causes, records
-from deixis_server.datasets.releases.anonymous_names import Names, body_parts
+from deixis_server.datasets.releases.anonymous_names import AnonymousNames, body_parts
 from deixis_server.datasets.releases.fitness import Fitness, is_within, without
 from deixis_server.datasets.releases.masking import merged, range_ns
-from deixis_server.datasets.releases.snapshots import Snapshot
+from deixis_server.datasets.releases.snapshots import LabelSnapshot
 from deixis_server.formats.parquet import selected_parquet
 from deixis_server.formats.wav.writer import container_for
 from deixis_server.scenes.targets.bodies import SIDES
@@ -26,7 +26,7 @@ from deixis_server.session.model import Session
 from deixis_server.session.resampling.selection import Selected, Selection, as_received, select
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Block, Recording
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.session.sync.models import StreamTimeline
 from deixis_server.session.sync_report import placement
 
 # Kinds whose items people name. Those of the others are fixed by their devices.
@@ -43,20 +43,25 @@ _FORM = {"kind", "timing", "dtype", "shape", "ragged", "units", "coordinate_fram
 
 class Streams:
     def __init__(
-        self, fitness: Fitness, snapshot: Snapshot, names: Names, folder: Path, to: str
+        self,
+        fitness: Fitness,
+        snapshot: LabelSnapshot,
+        names: AnonymousNames,
+        folder: Path,
+        to: str,
     ) -> None:
         """`to` is a path within the release's `folder`."""
         self.fitness, self._snapshot, self._session = fitness, snapshot, snapshot.session
         self._names, self._folder, self._to = names, folder, to
-        self._recorded = fitness.scene.recording.layout.streams
+        self._recorded = fitness.scene.recording.timeline.streams
         self._new_names = self._name_all()
         self.left_out = Counter[str]()
 
-    def quality(self, segments: Iterable[BadSegment]) -> list[records.BadSegment]:
+    def quality(self, segments: Iterable[BadSegment]) -> list[records.ReleaseBadSegment]:
         """Those of streams that can go out, in order of time, with no word that a lab typed."""
         named = (each for each in segments if each.stream_id in self._new_names)
         found = [
-            records.BadSegment(
+            records.ReleaseBadSegment(
                 **interval(each.start_ns, each.end_ns).model_dump(),
                 stream=self._new_names[each.stream_id],
                 kind=each.kind,
@@ -68,12 +73,16 @@ class Streams:
         ]
         return sorted(found, key=lambda each: (each.start, each.stream, each.kind, each.end))
 
-    def write(self, progress: Callable[[float], None]) -> list[records.Stream]:
-        jobs: list[Callable[[], Iterable[records.Stream]]] = [
-            *(partial(self._write_recorded, each) for each in self._recorded if each.pieces),
+    def write(self, progress: Callable[[float], None]) -> list[records.ReleaseStream]:
+        jobs: list[Callable[[], Iterable[records.ReleaseStream]]] = [
+            *(
+                partial(self._write_recorded, each)
+                for each in self._recorded
+                if each.clock_segments
+            ),
             *(partial(self._write_derived, each.id) for each in self.fitness.scene.derived()),
         ]
-        written: list[records.Stream] = []
+        written: list[records.ReleaseStream] = []
         for done, job in enumerate(jobs):
             progress(done / len(jobs))
             written += job()
@@ -82,7 +91,7 @@ class Streams:
     def _name_all(self) -> dict[str, str]:
         """By id, those that can go out. They are named for their kind, wearer and side."""
         parts: dict[str, tuple[str | None, ...]] = {"": ("unrecorded",)}
-        for each in sorted(self._recorded, key=lambda each: not each.pieces):
+        for each in sorted(self._recorded, key=lambda each: not each.clock_segments):
             kind, side = each.description.kind, each.description.name.rpartition("/")[2]
             if kind in _NAMED + _FIXED:
                 parts[each.id] = (kind, self._session.wearers[each.id].role, side * (side in SIDES))
@@ -96,7 +105,7 @@ class Streams:
             named[stream_id] = name if taken[name] == 1 else f"{name}-{taken[name]}"
         return named
 
-    def _write_recorded(self, stream: StreamLayout) -> Iterator[records.Stream]:
+    def _write_recorded(self, stream: StreamTimeline) -> Iterator[records.ReleaseStream]:
         kind, recording = stream.description.kind, self._session.recording
         if kind == "audio":
             unknown = set(filter(None, stream.description.speakers)) - self._snapshot.consenting
@@ -105,11 +114,11 @@ class Streams:
                 yield self._microphones(stream)
         elif kind not in _NAMED + _FIXED:
             self.left_out["streams of timecode, names or unknown kinds"] += 1
-        elif self.fitness.pieces(stream):
+        elif self.fitness.clock_segments(stream):
             wearer = self._session.wearers[stream.id].role
             yield self._table(stream.id, as_received(recording, stream), wearer, stream)
 
-    def _write_derived(self, stream_id: str) -> Iterator[records.Stream]:
+    def _write_derived(self, stream_id: str) -> Iterator[records.ReleaseStream]:
         try:
             selected = self.fitness.scene.select(stream_id, Selection())
         except ConflictError:
@@ -117,16 +126,16 @@ class Streams:
         else:
             yield self._table(stream_id, selected, selected.description.wearer)
 
-    def is_audible(self, stream: StreamLayout) -> bool:
-        return bool(microphones(stream, self._snapshot) and self.fitness.pieces(stream))
+    def is_audible(self, stream: StreamTimeline) -> bool:
+        return bool(microphones(stream, self._snapshot) and self.fitness.clock_segments(stream))
 
     def _table(
         self,
         stream_id: str,
         selected: Selected,
         wearer: str | None,
-        stream: StreamLayout | None = None,
-    ) -> records.Stream:
+        stream: StreamTimeline | None = None,
+    ) -> records.ReleaseStream:
         own = selected.description
         fields = own.model_dump(include=_FORM | {"channels", "items", "bone_space"})
         owner = own.name.rpartition("/")[2]
@@ -166,7 +175,7 @@ class Streams:
             per_sample["target"] = np.array(renamed, str)[rows]
         return Block(per_sample, per_row)
 
-    def _microphones(self, stream: StreamLayout) -> records.Stream:
+    def _microphones(self, stream: StreamTimeline) -> records.ReleaseStream:
         """On the session's own grid, so that a word's time is its place in the file. A channel
         with no speaker stays out, as it may carry timecode."""
         own, rate_hz = stream.description, audio.rate_hz(stream)
@@ -182,7 +191,7 @@ class Streams:
             rate_hz=str(rate_hz),
         )
         subtype = {"int16": "PCM_16", "int32": "PCM_24", "float32": "FLOAT"}[own.dtype]
-        size = self._session.layout.duration_ns / SECOND_NS * rate_hz * len(channels) * 3
+        size = self._session.timeline.duration_ns / SECOND_NS * rate_hz * len(channels) * 3
         # libsndfile puts the time of writing into a WAV file of floats, but not into RF64.
         container = "RF64" if subtype == "FLOAT" else container_for(size)
         path = self._path(f"{description.name}.wav")
@@ -206,13 +215,15 @@ class Streams:
         path: Path,
         stream_id: str,
         description: StreamDescription,
-        stream: StreamLayout | None,
-    ) -> records.Stream:
-        kept = stream and stream.model_copy(update={"pieces": self.fitness.pieces(stream)})
-        placed = kept and placement(kept, self._session.layout.duration_ns)
+        stream: StreamTimeline | None,
+    ) -> records.ReleaseStream:
+        kept = stream and stream.model_copy(
+            update={"clock_segments": self.fitness.clock_segments(stream)}
+        )
+        placed = kept and placement(kept, self._session.timeline.duration_ns)
         error_ns = placed.error_without_latency_ns if placed else None
         own = self.quality(each for each in self.fitness.quality if each.stream_id == stream_id)
-        return records.Stream(
+        return records.ReleaseStream(
             path=f"{self._to}/{path.name}",
             description=description,
             error_ms=None if error_ns is None else round(error_ns / MILLISECOND_NS, 3),
@@ -225,7 +236,7 @@ class Streams:
         )
 
 
-def microphones(stream: StreamLayout, snapshot: Snapshot) -> list[int]:
+def microphones(stream: StreamTimeline, snapshot: LabelSnapshot) -> list[int]:
     """The channels that somebody wore who has consented."""
     if audio.is_silence(stream):
         return []
@@ -234,27 +245,27 @@ def microphones(stream: StreamLayout, snapshot: Snapshot) -> list[int]:
 
 def of_consenting(session: Session, consenting: Collection[str]) -> Recording:
     """Without the bodies of anybody else, so that they are also not drawn or hit by a ray."""
-    layout = session.layout
+    timeline = session.timeline
     wearers = {
         each.id: session.wearers[each.id].role
         or ("main" if each.description.kind in _WORN else None)
-        for each in layout.streams
+        for each in timeline.streams
     }
     others = {
         each.id
-        for each in layout.streams
+        for each in timeline.streams
         if each.description.kind in ("skeleton", *_WORN) or wearers[each.id]
         if each.description.kind in _NAMED + _WORN and wearers[each.id] not in consenting
     }
-    if any(each.id in others and each.description.kind == "skeleton" for each in layout.streams):
+    if any(each.id in others and each.description.kind == "skeleton" for each in timeline.streams):
         # Their markers are among those that belong to no one skeleton.
-        loose = (each for each in layout.streams if "marker" in each.description.kind)
+        loose = (each for each in timeline.streams if "marker" in each.description.kind)
         others |= {each.id for each in loose if not wearers[each.id]}
     kept = {
-        "streams": tuple(each for each in layout.streams if each.id not in others),
-        "calibrations": tuple(each for each in layout.calibrations if each.wearer in consenting),
+        "streams": tuple(each for each in timeline.streams if each.id not in others),
+        "calibrations": tuple(each for each in timeline.calibrations if each.wearer in consenting),
     }
-    return replace(session.recording, layout=layout.model_copy(update=kept))
+    return replace(session.recording, timeline=timeline.model_copy(update=kept))
 
 
 def interval(start_ns: int, end_ns: int) -> records.Interval:

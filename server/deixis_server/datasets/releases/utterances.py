@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from deixis.clocks import SECOND_NS
 from deixis_server.datasets.releases import records
-from deixis_server.datasets.releases.anonymous_names import Names
+from deixis_server.datasets.releases.anonymous_names import AnonymousNames
 from deixis_server.datasets.releases.masking import MASK
-from deixis_server.datasets.releases.snapshots import Snapshot
+from deixis_server.datasets.releases.snapshots import LabelSnapshot
 from deixis_server.session.references import TimedReference, TimedUtterance
 from deixis_server.session.transcript import Segment, TimedWord
 
@@ -19,7 +19,7 @@ REF_TYPES = {"full": "exact", "partitive": "part", "pronominal": "pronominal"}
 _TOKEN = re.compile(r"\S+")
 
 
-class Mention(NamedTuple):
+class ChosenReference(NamedTuple):
     """`fields` are those of its annotation that need no view."""
 
     speaker: str
@@ -28,16 +28,20 @@ class Mention(NamedTuple):
     fields: dict[str, Any]
 
 
-class Talk:
+class ChosenSpeech:
     """`left_out` counts by cause, in words that a reader is shown."""
 
     def __init__(
-        self, snapshot: Snapshot, recording: records.Recording, names: Names, unverified: bool
+        self,
+        snapshot: LabelSnapshot,
+        recording: records.ReleaseRecording,
+        names: AnonymousNames,
+        unverified: bool,
     ) -> None:
         self._snapshot, self._recording = snapshot, recording
         self._names, self._unverified = names, unverified
-        self.utterances: list[records.Utterance] = []
-        self.mentions: list[Mention] = []
+        self.utterances: list[records.ReleaseUtterance] = []
+        self.mentions: list[ChosenReference] = []
         self.left_out = Counter[str]()
         for number, (segment, labelled) in enumerate(snapshot.said, start=1):
             if segment.speaker not in snapshot.consenting:
@@ -73,7 +77,9 @@ class Talk:
                     "characters": (first + moved, end + moved),
                     "context": context,
                 }
-                self.mentions.append(Mention(self._role(segment), segment.stream_id, each, fields))
+                self.mentions.append(
+                    ChosenReference(self._role(segment), segment.stream_id, each, fields)
+                )
 
     def _role(self, segment: Segment) -> str:
         """An imported transcript may call a participant by their pseudonym."""
@@ -87,7 +93,7 @@ class Talk:
 
     def _utterance(
         self, segment_id: str, segment: Segment, labelled: TimedUtterance, hidden: Sequence[bool]
-    ) -> records.Utterance:
+    ) -> records.ReleaseUtterance:
         names, topic, hiding = self._names, labelled.topic, iter(hidden)
         text = _TOKEN.sub(lambda token: MASK if next(hiding) else token[0], segment.text)
         has_topic = bool(topic.text) and (topic.author_kind == "annotator" or self._unverified)
@@ -96,7 +102,7 @@ class Talk:
         about = MASK if all(hidden) else self._snapshot.masking.scrub(topic.text)
         people = {each.role: each.participant for each in self._recording.participants}
         speaker = self._role(segment)
-        return records.Utterance(
+        return records.ReleaseUtterance(
             recording_id=self._recording.recording_id,
             segment_id=segment_id,
             split=self._recording.split,
@@ -112,7 +118,9 @@ class Talk:
             topic_by=names.author(topic.author_kind, topic.author) if has_topic else None,
         )
 
-    def _fields(self, utterance: records.Utterance, reference: TimedReference) -> dict[str, Any]:
+    def _fields(
+        self, utterance: records.ReleaseUtterance, reference: TimedReference
+    ) -> dict[str, Any]:
         shared = {"recording_id", "segment_id", "split", "speaker", "participant", "topic"}
         meant = [each.name for each in reference.referents]
         return utterance.model_dump(include=shared | {"text_by", "topic_by"}) | {
@@ -123,24 +131,28 @@ class Talk:
             "object_id": ",".join(meant),
             "object_name": ",".join(self._snapshot.labels.get(name, name) for name in meant),
             "timing": {"phrase_start": utterance.start, "phrase_end": utterance.end},
-            "phrase_time": reference.model_dump(include=set(records.PhraseTime.model_fields)),
+            "phrase_time": reference.model_dump(
+                include=set(records.ReleasePhraseTime.model_fields)
+            ),
             "state": reference.state,
             "labelled_by": self._names.author(reference.author_kind, reference.author),
         }
 
 
-def _words(text: str, timed: Sequence[TimedWord]) -> list[records.Word]:
+def _words(text: str, timed: Sequence[TimedWord]) -> list[records.ReleaseWord]:
     return [
-        records.Word(word=token, start=each.start, end=each.end, estimated=each.estimated)
+        records.ReleaseWord(word=token, start=each.start, end=each.end, estimated=each.estimated)
         for token, each in zip(text.split(), timed, strict=True)
     ]
 
 
-def _context(earlier: Sequence[records.Utterance], now: records.Utterance) -> records.Context:
+def _context(
+    earlier: Sequence[records.ReleaseUtterance], now: records.ReleaseUtterance
+) -> records.ReleaseContext:
     since = now.start - CONTEXT_S
     words = (word for each in earlier if each.end > since for word in each.words)
-    turn = set(records.Turn.model_fields)
-    return records.Context(
+    turn = set(records.ReleaseTurn.model_fields)
+    return records.ReleaseContext(
         previous=[each.model_dump(include=turn) for each in earlier[-CONTEXT_TURNS:]],
         recent_words=" ".join(each.word for each in words if since <= each.start < now.start),
     )

@@ -13,12 +13,12 @@ from deixis.fields import Role
 from deixis.streams import Array
 from deixis_server.annotation.references.masks import mask_of
 from deixis_server.datasets.releases import causes, records
-from deixis_server.datasets.releases.anonymous_names import Names
+from deixis_server.datasets.releases.anonymous_names import AnonymousNames
 from deixis_server.datasets.releases.fitness import overlapping
 from deixis_server.datasets.releases.gaze_and_pointing import Aims
 from deixis_server.datasets.releases.rooms import drawn_as_boxes
 from deixis_server.datasets.releases.streams import Streams
-from deixis_server.datasets.releases.utterances import Mention
+from deixis_server.datasets.releases.utterances import ChosenReference
 from deixis_server.scenes.instant import SceneInstant
 from deixis_server.scenes.rendering.views import View, to_png
 from deixis_server.scenes.targets.participants import Cast
@@ -31,14 +31,19 @@ _MARK, _TINT, _OUTLINE_PX = np.array([255, 0, 170]), 0.35, 2
 
 class Sights:
     def __init__(
-        self, streams: Streams, labels: dict[str, str], names: Names, draw: Drawing, to: Path
+        self,
+        streams: Streams,
+        labels: dict[str, str],
+        names: AnonymousNames,
+        draw: Drawing,
+        to: Path,
     ) -> None:
         self._streams, self._fitness = streams, streams.fitness
         self._scene, self._labels, self._names = streams.fitness.scene, labels, names
         self._draw, self._folder = draw, to
         self._aims = Aims(self._scene, self._renamed)
 
-    def annotation(self, mention: Mention) -> records.Annotation:
+    def annotation(self, mention: ChosenReference) -> records.Annotation:
         fitness, window_ns = self._fitness, self._aims.window_ns(mention.reference)
         meant = [each.name for each in mention.reference.referents]
         untimed = fitness.untimed(mention.microphone_id, *window_ns)
@@ -76,7 +81,7 @@ class Sights:
         )
 
     def _view(
-        self, mention: Mention, instant: SceneInstant, meant: list[str], boxes: set[str]
+        self, mention: ChosenReference, instant: SceneInstant, meant: list[str], boxes: set[str]
     ) -> View | str:
         """Or the cause why there is none."""
         if mention.speaker not in get_args(Role):
@@ -94,7 +99,7 @@ class Sights:
         boxed = sum(count for name, count in shown.items() if name in boxes)
         return not boxes.isdisjoint(meant) or 2 * boxed > sum(shown.values())
 
-    def _cause_of_no_view(self, mention: Mention) -> str:
+    def _cause_of_no_view(self, mention: ChosenReference) -> str:
         """A view goes by the speaker's headset or else their skeleton, as their rays do."""
         people, who = Cast(self._scene.recording), mention.speaker
         heads = {each.id for each in people.worn(who, pose_tracks.is_headset)}
@@ -117,7 +122,7 @@ class Sights:
             return path
 
         mask = mask_of(view, meant)
-        paths = records.ImagePaths(
+        paths = records.ReleaseImagePaths(
             color=save("color", view.rgb),
             depth=save("depth", np.rint(view.depth_m * 1000).clip(0, 2**16 - 1).astype(np.uint16)),
             overlay=save("overlay", _overlay(view.rgb, mask)),
@@ -131,7 +136,7 @@ class Sights:
             referents.append(self._referent(name, own, path))
         ids, camera = view.room.instance_ids(), view.camera
         seen = {
-            name: records.Seen(
+            name: records.ReleaseVisibleObject(
                 object_id=self._renamed(name),
                 object_name=self._labels.get(name) or self._renamed(name),
                 instance=ids[name],
@@ -148,15 +153,15 @@ class Sights:
             "referents": referents,
             "visible_objects": [each for name, each in seen.items() if name in self._labels],
             "visible_people": [each for name, each in seen.items() if name not in self._labels],
-            "camera": records.Camera(
+            "camera": records.ReleaseCamera(
                 **camera.model_dump() | {"pose": np.round(camera.pose, 6).tolist()},
                 focal_px=round(camera.focal_px, 6),
                 placed_by=view.about["placed_by"],
             ),
         }
 
-    def _referent(self, name: str, mask: Array | None, path: str | None) -> records.Referent:
-        return records.Referent(
+    def _referent(self, name: str, mask: Array | None, path: str | None) -> records.ReleaseReferent:
+        return records.ReleaseReferent(
             object_id=name,
             object_name=self._labels.get(name, name),
             pixels=None if mask is None else int(mask.sum()),

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from deixis.clocks import SECOND_NS
 from deixis.quality import BadSegment
 from deixis_server.datasets.releases.causes import CAUSES
-from deixis_server.datasets.releases.contents import Study
+from deixis_server.datasets.releases.contents import ReleaseContents
 from deixis_server.datasets.releases.datasheet import KEYS
 from deixis_server.datasets.releases.fitness import Fitness
 from deixis_server.datasets.releases.masking import merged
 from deixis_server.datasets.releases.recalls import NO_AUDIO_NOTE
 from deixis_server.datasets.releases.selection import some, title
-from deixis_server.datasets.releases.snapshots import Snapshot
-from deixis_server.storage.sessions import Session
+from deixis_server.datasets.releases.snapshots import LabelSnapshot
+from deixis_server.storage.sessions import StoredSession
 
 _MOST_NAMES = 40
 _REFIT = "Press Refit in the session's details, and make another release."
@@ -25,7 +25,7 @@ _CURES = {
 }
 
 
-def on_quality(session: Session, fitness: Fitness) -> Iterator[str]:
+def on_quality(session: StoredSession, fitness: Fitness) -> Iterator[str]:
     """With the hub's own names and causes, which the release does not hold."""
     if absent := [each.stream for each in fitness.quality if not each.stream_id]:
         yield f"Required, but not recorded in {title(session)}: {some(absent)}."
@@ -45,7 +45,9 @@ def on_quality(session: Session, fitness: Fitness) -> Iterator[str]:
         ).strip()
 
 
-def notes(study: Study, snapshots: Sequence[Snapshot], of_quality: Sequence[str]) -> Iterator[str]:
+def notes(
+    study: ReleaseContents, snapshots: Sequence[LabelSnapshot], of_quality: Sequence[str]
+) -> Iterator[str]:
     request = study.request
     likely = (each for one in snapshots for each in one.masking.proposals if not each.is_cleared)
     if masked := sorted({each.word.key: repr(each.word.written) for each in likely}.values()):

@@ -16,21 +16,21 @@ from deixis_server.datasets.releases import (
     statistics,
     unpack,
 )
-from deixis_server.datasets.releases.contents import Study
+from deixis_server.datasets.releases.contents import ReleaseContents
 from deixis_server.formats.zip_stream import drain, stream_zip
 
 _Number = Annotated[str, StringConstraints(pattern=r"^\d+$")]
 _SCHEMAS: dict[str, Any] = {
     "annotations": dict[_Number, records.Annotation],
-    "utterances": list[records.Utterance],
-    "recording": records.Setting,
-    "statistics": dict[str, records.Table],
-    "release": records.Manifest,
+    "utterances": list[records.ReleaseUtterance],
+    "recording": records.ReleaseSetting,
+    "statistics": dict[str, records.ReleaseTable],
+    "release": records.ReleaseManifest,
 }
 _DRAFT = "https://json-schema.org/draft/2020-12/schema"
 
 
-def write(study: Study, folder: Path) -> None:
+def write(study: ReleaseContents, folder: Path) -> None:
     """All but the checksums."""
     request, tables = study.request, statistics.tables(study)
     terms = licences.terms(request.licence, request.licence_text)
@@ -47,7 +47,7 @@ def write(study: Study, folder: Path) -> None:
     save("utterances.json", _listed("[]", map(_json, study.utterances)))
     for name, setting in study.settings.items():
         save(f"recordings/{name}/recording.json", _json(setting))
-    manifest = records.Manifest(
+    manifest = records.ReleaseManifest(
         **request.model_dump(include={"unverified", "unfit", "renderer", "split_by", "seed"}),
         deixis_version=deixis.__version__,
         licence=terms.name,
@@ -72,7 +72,7 @@ def write(study: Study, folder: Path) -> None:
     save("README.md", dataset_card.readme(study, terms, tables, hugging_face.write(study, folder)))
 
 
-def _json(record: records.Record, indent: int | None = None) -> str:
+def _json(record: records.ReleaseRecord, indent: int | None = None) -> str:
     """In ASCII, since readers open a file in whatever encoding their system has."""
     return json.dumps(record.model_dump(mode="json"), indent=indent, allow_nan=False)
 

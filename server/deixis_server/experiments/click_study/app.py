@@ -12,9 +12,9 @@ from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
 
 from deixis.errors import BadInputError, ConflictError, DeixisError, NotFoundError
-from deixis_server.experiments.click_study.attention_checks import Check
+from deixis_server.experiments.click_study.attention_checks import AttentionCheck
 from deixis_server.experiments.click_study.links import Links
-from deixis_server.experiments.click_study.study import Study
+from deixis_server.experiments.click_study.study import ClickStudy
 from deixis_server.experiments.user_files import encoded, read_picture
 from deixis_server.settings import Settings
 
@@ -33,7 +33,7 @@ _HEADERS = {
 _STATUS_CODES = {NotFoundError: 404, ConflictError: 409, BadInputError: 422}
 
 
-def create_app(study: Study, completion_code: str) -> FastAPI:
+def create_app(study: ClickStudy, completion_code: str) -> FastAPI:
     """No route reads a body, so nobody can send a large one."""
     app, links = FastAPI(openapi_url=None, redirect_slashes=False), Links(study.folder)
     own = APIRouter(prefix="/p/{person}/{signature}", dependencies=[Depends(links.check)])
@@ -68,14 +68,14 @@ def create_app(study: Study, completion_code: str) -> FastAPI:
             return {"stage": "welcome", "total": study.most_stimuli}
         if not (shown := sitting.current):
             return {"stage": "done", "code": completion_code}
-        asked = (shown.background if isinstance(shown, Check) else shown).question
+        asked = (shown.background if isinstance(shown, AttentionCheck) else shown).question
         return {
             "stage": "clicking",
             "position": len(sitting.clicks),
             "total": len(sitting.stimuli),
-            "said": shown.said if isinstance(shown, Check) else asked.said,
+            "said": shown.said if isinstance(shown, AttentionCheck) else asked.said,
             "history": ()
-            if isinstance(shown, Check)
+            if isinstance(shown, AttentionCheck)
             else asked.under(sitting.seat.condition).history,
         }
 
@@ -108,11 +108,11 @@ def create_app(study: Study, completion_code: str) -> FastAPI:
             raise NotFoundError("That picture is not the present one. Reload the page.")
         try:
             drawn = read_picture(
-                (shown.background if isinstance(shown, Check) else shown).question.picture
+                (shown.background if isinstance(shown, AttentionCheck) else shown).question.picture
             )
         except DeixisError as error:
             raise DeixisError(error) from error
-        if isinstance(shown, Check):
+        if isinstance(shown, AttentionCheck):
             shown.draw_on(drawn)
         return Response(encoded(drawn), media_type="image/png")
 
@@ -127,7 +127,9 @@ def create_app(study: Study, completion_code: str) -> FastAPI:
     return app
 
 
-def serve(study: Study, completion_code: str, listener: socket.socket, settings: Settings) -> None:
+def serve(
+    study: ClickStudy, completion_code: str, listener: socket.socket, settings: Settings
+) -> None:
     config = uvicorn.Config(
         create_app(study, completion_code),
         ws="none",

@@ -13,14 +13,14 @@ _PLACES = [(x, y) for x in (0.15, 0.35, 0.65, 0.85) for y in (0.2, 0.8)]
 
 
 @dataclass(frozen=True)
-class Check:
+class AttentionCheck:
     """The first circle is the one to click. None lies in the middle, where idle clicks fall."""
 
     background: Item
     circles: tuple[tuple[str, tuple[float, float]], ...]
 
     @classmethod
-    def drawn(cls, background: Item, chance: random.Random) -> "Check":
+    def drawn(cls, background: Item, chance: random.Random) -> "AttentionCheck":
         width, height = background.size
         centres = [(x * width, y * height) for x, y in chance.sample(_PLACES, 3)]
         return cls(background, tuple(zip(chance.sample(_LETTERS, 3), centres, strict=True)))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from deixis_server.experiments.click_study import statistics
-from deixis_server.experiments.click_study.study import Study
+from deixis_server.experiments.click_study.study import ClickStudy
 from deixis_server.experiments.grounding import gallery, published
 from deixis_server.experiments.grounding.benchmark import SUBSETS
 from deixis_server.experiments.grounding.questions import CONDITION_NAMES, Condition
@@ -13,8 +13,8 @@ from deixis_server.experiments.reports import (
     Block,
     Gallery,
     Report,
+    ReportTable,
     Row,
-    Table,
     bars,
     flat,
     number,
@@ -26,13 +26,13 @@ _AGREEMENT += ["Majority agrees", "All agree", "Alpha"]
 _AGREEMENT += ["Near miss", "Agreed alternative", "Scattered"]
 
 
-def describe_people(study: Study) -> str:
+def describe_people(study: ClickStudy) -> str:
     standings = Counter(study.standings().values())
     others = "".join(f", {count} {name}" for name, count in standings.items() if name != "counted")
     return f"{standings['counted']} of {study.people_needed} people count{others}."
 
 
-def agreement_table(found: Iterable[tuple[str, Mapping[str, Figures]]]) -> Table:
+def agreement_table(found: Iterable[tuple[str, Mapping[str, Figures]]]) -> ReportTable:
     shares = ("accuracy", "majority_right", "majority_clustered", "all_clustered")
     rows = [
         Row(
@@ -46,10 +46,10 @@ def agreement_table(found: Iterable[tuple[str, Mapping[str, Figures]]]) -> Table
         for name, groups in found
         for group, own in groups.items()
     ]
-    return Table(_AGREEMENT, rows, naming=2)
+    return ReportTable(_AGREEMENT, rows, naming=2)
 
 
-def add_studies(report: Report, studies: Sequence[Study], failures: int) -> None:
+def add_studies(report: Report, studies: Sequence[ClickStudy], failures: int) -> None:
     if not studies:
         return
     found = [
@@ -69,7 +69,7 @@ def add_studies(report: Report, studies: Sequence[Study], failures: int) -> None
     blocks: list[Block] = [f"{e.folder.resolve().name}: {describe_people(e)}" for e in studies]
     blocks += [
         "Percent of clicks inside the true box. That is easier than matching it with a box.",
-        Table(["People", *shares], accuracy),
+        ReportTable(["People", *shares], accuracy),
         bars("Clicks inside the box, %", {g: shares[g] for g in SUBSETS}),
         f"Agreement, on stimuli that have all their people. Clicks agree within "
         f"{statistics.CLUSTER_PX} px, and Krippendorff's alpha is of hit or miss. The last three "
@@ -87,7 +87,7 @@ def add_studies(report: Report, studies: Sequence[Study], failures: int) -> None
     ]
 
 
-def _missed(study: Study, condition: Condition, name: str, count: int) -> Gallery:
+def _missed(study: ClickStudy, condition: Condition, name: str, count: int) -> Gallery:
     clicks = statistics.counted_clicks(study, condition)
     missed = [
         item

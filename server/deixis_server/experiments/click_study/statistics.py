@@ -10,7 +10,7 @@ from nltk.metrics.agreement import AnnotationTask
 from scipy.cluster.hierarchy import fclusterdata
 
 from deixis_server.experiments.bootstrap import ratio, ratio_interval
-from deixis_server.experiments.click_study.study import Click, Study
+from deixis_server.experiments.click_study.study import Click, ClickStudy
 from deixis_server.experiments.grounding.benchmark import Item
 from deixis_server.experiments.grounding.questions import Condition
 from deixis_server.experiments.grounding.scoring import GROUPS, Figures, in_group
@@ -21,7 +21,7 @@ MISSES = ("near_miss", "agreed_alternative", "scattered")
 Clicked = tuple[Item, Sequence[Click]]
 
 
-def counted_clicks(study: Study, condition: Condition) -> dict[str, list[Click]]:
+def counted_clicks(study: ClickStudy, condition: Condition) -> dict[str, list[Click]]:
     found = defaultdict(list)
     for person, standing in study.standings().items():
         if standing == "counted" and study.sittings[person].seat.condition == condition:
@@ -31,7 +31,7 @@ def counted_clicks(study: Study, condition: Condition) -> dict[str, list[Click]]
     return dict(found)
 
 
-def summary(study: Study) -> dict[Condition, dict[str, Figures]]:
+def summary(study: ClickStudy) -> dict[Condition, dict[str, Figures]]:
     results: dict[Condition, dict[str, Figures]] = {}
     for condition in study.plan.conditions:
         clicks, results[condition] = counted_clicks(study, condition), {}
@@ -97,7 +97,7 @@ def _alpha(whole: Sequence[Clicked]) -> float | None:
     return float(AnnotationTask(judged).alpha()) if len({e[2] for e in judged}) > 1 else None
 
 
-def sheets(study: Study) -> dict[str, list[dict[str, Any]]]:
+def sheets(study: ClickStudy) -> dict[str, list[dict[str, Any]]]:
     """With the people's ids, which a report leaves out."""
     items, standings = {each.key: each for each in study.benchmark.items}, study.standings()
     people, clicks = [], []

@@ -14,9 +14,14 @@ from pydantic import Field
 
 from deixis.errors import ConflictError
 from deixis.fields import Frozen
-from deixis_server.experiments.click_study.attention_checks import Check
+from deixis_server.experiments.click_study.attention_checks import AttentionCheck
 from deixis_server.experiments.click_study.links import make_secret
-from deixis_server.experiments.grounding.benchmark import Benchmark, Item, Sample, Source
+from deixis_server.experiments.grounding.benchmark import (
+    Benchmark,
+    BenchmarkSample,
+    BenchmarkSource,
+    Item,
+)
 from deixis_server.experiments.grounding.questions import Condition
 from deixis_server.experiments.run_folders import Journal, claimed, read_plan
 
@@ -26,14 +31,14 @@ HELD_S = 30 * 60
 _FAILURES_TO_EXCLUDE = 2
 
 
-class StudyPlan(Sample):
+class StudyPlan(BenchmarkSample):
     conditions: tuple[Condition, ...]
     people: int = Field(ge=1)
     per_person: int = Field(ge=1)
     checks: int = Field(ge=0)
 
 
-class Seat(NamedTuple):
+class ListAssignment(NamedTuple):
     list_number: int
     condition: Condition
 
@@ -48,20 +53,20 @@ class Click(Frozen):
     time_ms: int
 
 
-class Event(Frozen):
+class JournalEvent(Frozen):
     """A person's first event is their start, and the others are their clicks."""
 
     person: str
-    seat: Seat
+    seat: ListAssignment
     wall_s: float
     click: Click | None = None
 
 
 @dataclass
-class Sitting:
+class Visit:
     person: str
-    seat: Seat
-    stimuli: list[Item | Check]
+    seat: ListAssignment
+    stimuli: list[Item | AttentionCheck]
     seen_wall_s: float
     clicks: list[Click] = field(default_factory=list)
 
@@ -70,21 +75,23 @@ class Sitting:
         return sum(each.passed is False for each in self.clicks)
 
     @property
-    def current(self) -> Item | Check | None:
+    def current(self) -> Item | AttentionCheck | None:
         return self.stimuli[len(self.clicks)] if len(self.clicks) < len(self.stimuli) else None
 
 
 Standing = Literal["counted", "spare", "excluded", "unfinished"]
 
 
-class Study:
+class ClickStudy:
     def __init__(self, folder: Path, plan: StudyPlan, benchmark: Benchmark) -> None:
         self.folder, self.plan, self.benchmark = folder, plan, benchmark
-        self.sittings: dict[str, Sitting] = {}
+        self.sittings: dict[str, Visit] = {}
         # Dealt in turn, so that one person seldom gets neighbouring utterances as stray context.
         count = math.ceil(len(benchmark.items) / plan.per_person)
         self._lists = [benchmark.items[first::count] for first in range(count)]
-        self._seats = [Seat(n, condition) for n in range(count) for condition in plan.conditions]
+        self._seats = [
+            ListAssignment(n, condition) for n in range(count) for condition in plan.conditions
+        ]
         self._journal, self._lock = _journal(folder), threading.Lock()
         for event in self._journal.read():
             self._apply(event)
@@ -103,7 +110,7 @@ class Study:
                 return
             if not (seat := self._free_seat(wall_s)):
                 raise ConflictError("This study has all the people it needs. Thank you for coming.")
-            self._record(Event(person=person, seat=seat, wall_s=wall_s))
+            self._record(JournalEvent(person=person, seat=seat, wall_s=wall_s))
 
     def click(
         self, person: str, position: int, at: tuple[float, float], time_ms: int, wall_s: float
@@ -113,21 +120,21 @@ class Study:
             sitting = self.sittings.get(person)
             if not (sitting and position == len(sitting.clicks) and (shown := sitting.current)):
                 return
-            width, height = (shown.background if isinstance(shown, Check) else shown).size
+            width, height = (shown.background if isinstance(shown, AttentionCheck) else shown).size
             x_px = min(round(at[0] * width, 2), width - 0.01)
             y_px = min(round(at[1] * height, 2), height - 0.01)
             key, passed = (
                 (None, shown.passed((x_px, y_px)))
-                if isinstance(shown, Check)
+                if isinstance(shown, AttentionCheck)
                 else (shown.key, None)
             )
             click = Click(key=key, passed=passed, x_px=x_px, y_px=y_px, time_ms=time_ms)
-            self._record(Event(person=person, seat=sitting.seat, wall_s=wall_s, click=click))
+            self._record(JournalEvent(person=person, seat=sitting.seat, wall_s=wall_s, click=click))
 
     def standings(self) -> dict[str, Standing]:
         """One who came back after their place was given away is spare, if that one was quicker."""
         found: dict[str, Standing] = {}
-        filled = Counter[Seat]()
+        filled = Counter[ListAssignment]()
         with self._lock:
             for each in sorted(self.sittings.values(), key=lambda each: each.seen_wall_s):
                 if self._is_excluded(each):
@@ -141,10 +148,10 @@ class Study:
                     )
         return found
 
-    def _is_excluded(self, sitting: Sitting) -> bool:
+    def _is_excluded(self, sitting: Visit) -> bool:
         return sitting.failed_checks >= max(1, min(_FAILURES_TO_EXCLUDE, self.plan.checks))
 
-    def _free_seat(self, wall_s: float) -> Seat | None:
+    def _free_seat(self, wall_s: float) -> ListAssignment | None:
         """A list is filled before the next is begun, so a study cut short has whole stimuli."""
         taken = Counter(
             each.seat
@@ -155,41 +162,41 @@ class Study:
         free = (seat for seat in self._seats if taken[seat] < self.plan.people)
         return min(free, key=lambda seat: (seat.list_number, taken[seat]), default=None)
 
-    def _record(self, event: Event) -> None:
+    def _record(self, event: JournalEvent) -> None:
         self._journal.add(event)
         self._apply(event)
 
-    def _apply(self, event: Event) -> None:
+    def _apply(self, event: JournalEvent) -> None:
         if event.person not in self.sittings:
             stimuli = self._stimuli(event.person, self._lists[event.seat.list_number])
-            self.sittings[event.person] = Sitting(event.person, event.seat, stimuli, event.wall_s)
+            self.sittings[event.person] = Visit(event.person, event.seat, stimuli, event.wall_s)
         if event.click:
             self.sittings[event.person].clicks.append(event.click)
             self.sittings[event.person].seen_wall_s = event.wall_s
 
-    def _stimuli(self, person: str, items: list[Item]) -> list[Item | Check]:
+    def _stimuli(self, person: str, items: list[Item]) -> list[Item | AttentionCheck]:
         """In an order of the person's own, with a check in each equal stretch."""
         chance = random.Random(f"{self.plan.selection.seed} {person}")
-        stimuli: list[Item | Check] = list(chance.sample(items, len(items)))
+        stimuli: list[Item | AttentionCheck] = list(chance.sample(items, len(items)))
         for stretch in reversed(range(self.plan.checks)):
             position = math.ceil((stretch + chance.random()) * len(items) / self.plan.checks)
-            stimuli.insert(position, Check.drawn(chance.choice(items), chance))
+            stimuli.insert(position, AttentionCheck.drawn(chance.choice(items), chance))
         return stimuli
 
 
-def _journal(folder: Path) -> Journal[Event]:
-    return Journal(folder / "clicks.jsonl", Event)
+def _journal(folder: Path) -> Journal[JournalEvent]:
+    return Journal(folder / "clicks.jsonl", JournalEvent)
 
 
 @contextmanager
-def held_study(folder: Path, plan: StudyPlan, benchmark: Benchmark) -> Iterator[Study]:
+def held_study(folder: Path, plan: StudyPlan, benchmark: Benchmark) -> Iterator[ClickStudy]:
     benchmark.check_pictures()
     with claimed(folder / PLAN, plan, _journal(folder)):
         make_secret(folder)
-        yield Study(folder, plan, benchmark)
+        yield ClickStudy(folder, plan, benchmark)
 
 
-def open_study(folder: Path, source: Source) -> Study:
+def open_study(folder: Path, source: BenchmarkSource) -> ClickStudy:
     """For reading, also while it is served."""
     plan = read_plan(folder / PLAN, StudyPlan)
-    return Study(folder, plan, source.again(plan, folder))
+    return ClickStudy(folder, plan, source.again(plan, folder))

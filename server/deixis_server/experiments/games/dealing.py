@@ -14,7 +14,14 @@ from deixis_server.experiments.games.material.descriptions import Description
 from deixis_server.experiments.games.material.grids import Folder, Tangrams
 from deixis_server.experiments.games.material.scenes import Scenes
 from deixis_server.experiments.games.material.sets import ImageSet, is_release, sha256
-from deixis_server.experiments.games.models import LIVE, Deal, Role, Round, Setting, View
+from deixis_server.experiments.games.models import (
+    LIVE,
+    BoardPicture,
+    Deal,
+    GameSetting,
+    Role,
+    Round,
+)
 from deixis_server.experiments.games.results import picture_path
 from deixis_server.experiments.parallel import Progress, quietly
 from deixis_server.experiments.run_folders import save
@@ -25,7 +32,7 @@ def open_set(path: Path, progress: Progress = quietly) -> ImageSet:
     return Scenes(path) if is_release(path) else Folder(path, progress)
 
 
-def _sources_of(settings: Sequence[Setting]) -> dict[str, bool]:
+def _sources_of(settings: Sequence[GameSetting]) -> dict[str, bool]:
     """The stored descriptions that they use, and whether they need the hints."""
     return {
         source: any((e.protocol, e.descriptions) == ("PARTIAL", source) for e in settings)
@@ -40,11 +47,11 @@ class Dealer:
     def __init__(
         self,
         plan: SetPlan,
-        settings: Iterable[Setting],
+        settings: Iterable[GameSetting],
         seed: int,
         folder: Path,
         progress: Progress = quietly,
-        beside: Iterable[Setting] = (),
+        beside: Iterable[GameSetting] = (),
     ) -> None:
         """Targets must also be described for the settings `beside`, if the set can serve those."""
         self._plan, self._seed, self._folder = plan, seed, folder
@@ -110,7 +117,7 @@ class Dealer:
         count = self._plan.games or wanted
         return min(count, len(self.pool)) if self._images.is_scene else count
 
-    def deal(self, setting: Setting, number: int, rounds: int, turns: int) -> Deal:
+    def deal(self, setting: GameSetting, number: int, rounds: int, turns: int) -> Deal:
         images, laid = self._rounds(number, rounds)
         said = {}
         if source := self._sources.get(setting.descriptions):
@@ -149,7 +156,7 @@ class Dealer:
                 picture, places = board.draw(role, order)
                 name = hashlib.sha256(png := encoded(picture)).hexdigest()
                 save(picture_path(self._folder, name), png)
-                views[role] = View(picture=name, places=places)
+                views[role] = BoardPicture(picture=name, places=places)
             rounds.append(
                 Round(targets=orders["director"], candidates=orders["matcher"], views=views)
             )

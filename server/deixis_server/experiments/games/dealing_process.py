@@ -10,15 +10,15 @@ from deixis.fields import Frozen
 from deixis_server.experiments.games.erasure import release_digest
 from deixis_server.experiments.games.experiment import SetPlan
 from deixis_server.experiments.games.live_game import DEALT, Dealt
-from deixis_server.experiments.games.models import Setting
+from deixis_server.experiments.games.models import GameSetting
 from deixis_server.experiments.run_folders import save
 from deixis_server.jobs.child_process import run_in_child
 
 
-class Order(Frozen):
+class DealOrder(Frozen):
     plan: SetPlan
-    setting: Setting
-    beside: list[Setting]
+    setting: GameSetting
+    beside: list[GameSetting]
     seed: int
     board: int
     rounds: int
@@ -26,11 +26,11 @@ class Order(Frozen):
     folder: Path
 
 
-def deal(order: Order) -> None:
+def deal(order: DealOrder) -> None:
     run_in_child("Dealing", _deal, order)
 
 
-def _deal(order: Order) -> None:
+def _deal(order: DealOrder) -> None:
     from deixis_server.experiments.games.dealing import Dealer
 
     dealer = Dealer(order.plan, [order.setting], order.seed, order.folder, beside=order.beside)

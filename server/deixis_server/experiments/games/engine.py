@@ -1,4 +1,4 @@
-"""The rules. A player gets only a `Sight`, which has numbers and words and no picture's name."""
+"""The rules. A player gets only a `PlayerView`, which has no picture's name."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -7,14 +7,14 @@ from deixis.errors import BadInputError
 from deixis.fields import Frozen
 from deixis_server.experiments.games.models import (
     LIVE,
+    BoardPicture,
     Choice,
     Deal,
-    Move,
+    GameSelection,
+    PlayerMove,
     Protocol,
-    Revision,
+    RevisedChoice,
     Role,
-    Selection,
-    View,
 )
 
 MAX_CHARACTERS = 2000
@@ -25,26 +25,26 @@ class RuleError(BadInputError):
     """The move is not allowed, and nothing has changed."""
 
 
-class Line(Frozen):
+class DialogueLine(Frozen):
     """With neither text nor choice nor revisions, the move was malformed or is hidden."""
 
     role: Role
     text: str = ""
     choice: Choice | None = None
-    revisions: tuple[Revision, ...] = ()
+    revisions: tuple[RevisedChoice, ...] = ()
 
 
-class Talk(Frozen):
-    lines: tuple[Line, ...]
+class VisibleDialogue(Frozen):
+    lines: tuple[DialogueLine, ...]
     choice: Choice | None
 
 
 class SeenRound(Frozen):
-    view: View
-    talks: tuple[Talk, ...]
+    view: BoardPicture
+    talks: tuple[VisibleDialogue, ...]
 
 
-class Sight(Frozen):
+class PlayerView(Frozen):
     """The last talk of the last round is the present one. `moves` counts those made so far."""
 
     role: Role
@@ -64,16 +64,16 @@ class Dialogue:
 
     round: int
     number: int
-    lines: list[Line] = field(default_factory=list)
+    lines: list[DialogueLine] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)
     questions: int = 0
-    faults: list[tuple[Role, Move]] = field(default_factory=list)
+    faults: list[tuple[Role, PlayerMove]] = field(default_factory=list)
 
 
 class Game:
-    def __init__(self, deal: Deal, moves: Iterable[Move] = ()) -> None:
+    def __init__(self, deal: Deal, moves: Iterable[PlayerMove] = ()) -> None:
         self.deal, self._protocol = deal, deal.setting.protocol
-        self.moves: list[Move] = []
+        self.moves: list[PlayerMove] = []
         self.dialogues: list[Dialogue] = []
         self.awaiting: Role | None = None
         self._targets = len(deal.rounds[0].targets)
@@ -87,7 +87,7 @@ class Game:
         asked = self.dialogues[-1].questions
         return 0 if self._protocol == "STATIC" else self.deal.turns - 1 - asked
 
-    def check(self, move: Move) -> None:
+    def check(self, move: PlayerMove) -> None:
         if not self.awaiting:
             raise RuleError("the game is over")
         if len(move.text) > MAX_CHARACTERS:
@@ -101,7 +101,7 @@ class Game:
         elif self._protocol == "NONE" and move.text not in ("yes", "no"):
             raise RuleError("the answer must be yes or no, and nothing more")
 
-    def _check_matchers(self, move: Move) -> None:
+    def _check_matchers(self, move: PlayerMove) -> None:
         now = self.dialogues[-1]
         if (move.text and move.choice) or not (move.text or move.choice or move.revisions):
             raise RuleError("a move is either a question or a selection")
@@ -118,16 +118,16 @@ class Game:
         if any(len(selected[each].choices) > _MOST_REVISIONS for each in revised):
             raise RuleError(f"a selection can be revised {_MOST_REVISIONS} times")
 
-    def apply(self, move: Move) -> None:
+    def apply(self, move: PlayerMove) -> None:
         self.check(move)
         role, now = self.awaiting, self.dialogues[-1]
         assert role
         self.moves.append(move)
         if move.fault:
             now.faults.append((role, move))
-            move = Move()
+            move = PlayerMove()
         now.lines.append(
-            Line(role=role, text=move.text, choice=move.choice, revisions=move.revisions)
+            DialogueLine(role=role, text=move.text, choice=move.choice, revisions=move.revisions)
         )
         for each in move.revisions:
             earlier = self.dialogues[now.round * self._targets + each.target - 1]
@@ -148,19 +148,21 @@ class Game:
             return
         self.dialogues.append(dialogue := Dialogue(index, number))
         if opening := self.deal.openings.get(self.deal.rounds[index].targets[number]):
-            dialogue.lines.append(Line(role="director", text=opening))
+            dialogue.lines.append(DialogueLine(role="director", text=opening))
         self.awaiting = "director" if self.deal.setting.descriptions == LIVE else "matcher"
 
-    def sight(self, role: Role) -> Sight:
-        def talk(dialogue: Dialogue) -> Talk:
+    def sight(self, role: Role) -> PlayerView:
+        def talk(dialogue: Dialogue) -> VisibleDialogue:
             if role == "matcher":
                 last = dialogue.choices[-1] if dialogue.choices else None
-                return Talk(lines=dialogue.lines, choice=last)
+                return VisibleDialogue(lines=dialogue.lines, choice=last)
             lines = [e for e in dialogue.lines if e.text or e.role == "director"]
-            return Talk(lines=[Line(role=e.role, text=e.text) for e in lines], choice=None)
+            return VisibleDialogue(
+                lines=[DialogueLine(role=e.role, text=e.text) for e in lines], choice=None
+            )
 
         begun = self.deal.rounds[: self.dialogues[-1].round + 1]
-        return Sight(
+        return PlayerView(
             role=role,
             protocol=self._protocol,
             is_scene=self.deal.is_scene,
@@ -178,15 +180,15 @@ class Game:
             moves=len(self.moves),
         )
 
-    def selections(self) -> list[Selection]:
+    def selections(self) -> list[GameSelection]:
         """Of the rounds that are over, since until then any may be revised."""
         over = self.dialogues[-1].round + (not self.awaiting)
         return [self._selection(each) for each in self.dialogues if each.round < over]
 
-    def _selection(self, dialogue: Dialogue) -> Selection:
+    def _selection(self, dialogue: Dialogue) -> GameSelection:
         own = self.deal.rounds[dialogue.round]
         chosen = [own.candidates[each.candidate - 1] for each in dialogue.choices]
-        return Selection(
+        return GameSelection(
             **dict(self.deal.setting),
             game=self.deal.id,
             image=self.deal.images[own.targets[dialogue.number]],

@@ -25,9 +25,9 @@ from deixis_server.experiments.games.models import (
     PERSON,
     PROTOCOLS,
     TURNS,
+    GameSetting,
     Protocol,
     Rounds,
-    Setting,
     TypedProtocol,
 )
 from deixis_server.experiments.user_files import checked
@@ -39,7 +39,7 @@ Several = Annotated[
 ]
 
 
-class _Section(Frozen):
+class _ExperimentSection(Frozen):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
@@ -54,14 +54,14 @@ class Model(Served):
         )
 
 
-class Baseline(_Section):
+class HumanBaseline(_ExperimentSection):
     """People's accuracy in a first round, of `n` selections if that is known."""
 
     accuracy: float = Field(ge=0, le=1)
     n: int | None = Field(default=None, ge=1, le=10**7)
 
 
-class SetPlan(_Section):
+class SetPlan(_ExperimentSection):
     """With no path it is our tangrams. A release has one target a game, and its own distractors."""
 
     path: Path | None = None
@@ -70,7 +70,7 @@ class SetPlan(_Section):
     distractors: int = Field(default=3, ge=0)
     games: int | None = Field(default=None, ge=1, le=MAX_GAMES)
     descriptions: dict[Name, Path] = Field(default={})
-    human: Baseline | None = None
+    human: HumanBaseline | None = None
 
     @model_validator(mode="after")
     def _fits_a_grid(self) -> Self:
@@ -81,7 +81,7 @@ class SetPlan(_Section):
         return self
 
 
-class Experiment(_Section):
+class Experiment(_ExperimentSection):
     seed: int = Field(default=0, ge=0, lt=2**31)
     games: int = Field(default=5, ge=1, le=MAX_GAMES)
     turns: int = Field(default=TURNS, ge=1, le=100)
@@ -103,7 +103,7 @@ class Experiment(_Section):
                 raise ValueError(f"the player {name!r} needs a table [models.{name}]")
         return self
 
-    def settings(self) -> Iterator[Setting]:
+    def settings(self) -> Iterator[GameSetting]:
         """Each once, though a protocol that has no use for a factor would repeat it."""
         if not self.matchers:
             raise BadInputError("The experiment has no matchers. Name some of its models.")
@@ -116,13 +116,13 @@ class Experiment(_Section):
 
 def setting(
     name: str, protocol: Protocol, source: str, matcher: str, effort: str, director: str
-) -> Setting:
+) -> GameSetting:
     if (protocol, source) == ("PARTIAL", LIVE):
         raise BadInputError("PARTIAL needs descriptions that are split. Choose stored ones.")
     has_director = protocol != "STATIC" or source == LIVE
     if has_director and not director:
         raise BadInputError(f"{protocol} needs a Director. Name a model under directors.")
-    return Setting(
+    return GameSetting(
         set=name,
         protocol=protocol,
         descriptions="" if protocol == "NONE" else source,

@@ -13,9 +13,9 @@ from deixis_server.experiments.games import dealing_process, results
 from deixis_server.experiments.games.engine import Game
 from deixis_server.experiments.games.erasure import release_digest
 from deixis_server.experiments.games.experiment import Experiment, Model, read_experiment, setting
-from deixis_server.experiments.games.live_game import DEALT, Table
+from deixis_server.experiments.games.live_game import DEALT, LiveGame
 from deixis_server.experiments.games.material.sets import is_release
-from deixis_server.experiments.games.messages import GameRequest, Offer
+from deixis_server.experiments.games.messages import GameOptions, GameRequest
 from deixis_server.experiments.games.models import DEFAULT_EFFORT, GIVEN, LIVE, PERSON, WITH_CONTEXT
 from deixis_server.settings import Settings
 
@@ -23,7 +23,7 @@ from deixis_server.settings import Settings
 class Host:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._folder = settings, settings.data_folder() / results.GAMES_FOLDER
-        self._tables: dict[str, Table] = {}
+        self._tables: dict[str, LiveGame] = {}
         self._loading, self._dealing = threading.Lock(), threading.Lock()
 
     def _experiment(self) -> Experiment:
@@ -38,12 +38,12 @@ class Host:
             raise BadInputError(f"There is no model {name!r}. Add it to the file DEIXIS_GAMES.")
         return models[name]
 
-    def offer(self) -> Offer:
+    def offer(self) -> GameOptions:
         experiment, sets = self._experiment(), {}
         for name, plan in experiment.sets.items():
             own = [WITH_CONTEXT] if plan.path and is_release(plan.path) else []
             sets[name] = list(dict.fromkeys([GIVEN, *own, *plan.descriptions, LIVE]))
-        return Offer(
+        return GameOptions(
             sets=sets,
             players=[PERSON, *experiment.models],
             protocols=experiment.protocols,
@@ -51,7 +51,9 @@ class Host:
             rounds=max(experiment.rounds),
         )
 
-    def open(self, asked: GameRequest, is_erased: Callable[[str], bool] = lambda _: False) -> Table:
+    def open(
+        self, asked: GameRequest, is_erased: Callable[[str], bool] = lambda _: False
+    ) -> LiveGame:
         """`is_erased` is asked about the digest of a release."""
         experiment = self._experiment()
         if asked.set not in experiment.sets:
@@ -73,7 +75,7 @@ class Host:
             # Not by setting: whoever plays again, in any role, must get a board that is new.
             used = (e.dealt.board for e in self.tables()[0] if e.dealt.deal.setting.set == own.set)
             board, folder = asked.board or 1 + max(used, default=0), self._folder / new_id()
-            order = dealing_process.Order(
+            order = dealing_process.DealOrder(
                 plan=experiment.sets[own.set],
                 setting=own,
                 beside=[e for e in for_people.settings() if e.set == own.set],
@@ -96,17 +98,17 @@ class Host:
                 raise
         return self.table(folder.name)
 
-    def table(self, game_id: str) -> Table:
+    def table(self, game_id: str) -> LiveGame:
         with self._loading:
             folder = self._folder / game_id
             if not (len(game_id) == 16 and game_id.isalnum() and (folder / DEALT).is_file()):
                 self._tables.pop(game_id, None)
                 raise NotFoundError("There is no such game. It may have been deleted.")
             if game_id not in self._tables:
-                self._tables[game_id] = Table(folder, self._model)
+                self._tables[game_id] = LiveGame(folder, self._model)
             return self._tables[game_id]
 
-    def tables(self) -> tuple[list[Table], list[str]]:
+    def tables(self) -> tuple[list[LiveGame], list[str]]:
         """Newest first, and why others cannot be read. Those must not keep anybody from playing."""
         found, faults = [], []
         for path in self._folder.glob(f"*/{DEALT}"):

@@ -14,7 +14,7 @@ from deixis_server.experiments.games import results
 from deixis_server.experiments.games.engine import Game
 from deixis_server.experiments.games.experiment import Model
 from deixis_server.experiments.games.messages import Seat, Standing
-from deixis_server.experiments.games.models import PERSON, ROLES, Deal, Move, Played, Role
+from deixis_server.experiments.games.models import PERSON, ROLES, Deal, Played, PlayerMove, Role
 from deixis_server.experiments.games.players import next_move
 from deixis_server.experiments.run_folders import Journal, read_plan
 
@@ -33,13 +33,13 @@ class Dealt(Frozen):
     release: str = ""
 
 
-class Table:
+class LiveGame:
     """A move is on disk before anybody sees it, so a game outlasts a reload and a restart."""
 
     def __init__(self, folder: Path, find_model: Callable[[str], Model]) -> None:
         self.folder, self._find_model = folder, find_model
         self.dealt = read_plan(folder / DEALT, Dealt)
-        self._journal = Journal(folder / "moves.jsonl", Move)
+        self._journal = Journal(folder / "moves.jsonl", PlayerMove)
         self._game = Game(self.dealt.deal, self._journal.read())
         self._lock = threading.Lock()
         self._is_thinking = self._is_closed = False
@@ -62,7 +62,7 @@ class Table:
             right = None if last is None else sum(each.is_right for each in last)
             return Seat(sight=sight, is_held_up=bool(self._trouble), right=right)
 
-    def play(self, role: Role, after: int, move: Move) -> None:
+    def play(self, role: Role, after: int, move: PlayerMove) -> None:
         """`after` counts the moves that the player has seen, so that a second click is no move."""
         with self._lock:
             if (role, after) != (self._game.awaiting, len(self._game.moves)):
@@ -102,7 +102,7 @@ class Table:
                 raise ConflictError("The model is replying. Close the game's page, and try again.")
             self._is_closed, self._retry_at_s = True, float("inf")
 
-    def _add(self, move: Move) -> None:
+    def _add(self, move: PlayerMove) -> None:
         if self._is_closed:
             raise NotFoundError("This game has been deleted.")
         self._game.check(move)

@@ -5,21 +5,21 @@ from datetime import datetime
 from pydantic import Field
 
 from deixis.fields import Frozen, Name
-from deixis_server.experiments.games.engine import Sight
+from deixis_server.experiments.games.engine import PlayerView
 from deixis_server.experiments.games.models import (
     DEFAULT_EFFORT,
     GIVEN,
     MAX_GAMES,
     PERSON,
+    GameSetting,
     Protocol,
     Role,
     Rounds,
-    Setting,
     TypedProtocol,
 )
 
 
-class Offer(Frozen):
+class GameOptions(Frozen):
     sets: dict[str, list[str]] = Field(description="Each with its sources of descriptions")
     players: list[str]
     protocols: list[Protocol]
@@ -44,14 +44,14 @@ class GameRequest(Frozen):
 
 
 class Seat(Frozen):
-    sight: Sight
+    sight: PlayerView
     is_held_up: bool = Field(description="The other player cannot be reached, and is tried again")
     right: int | None = Field(description="In the last round, once the game is over")
 
 
 class Standing(Frozen):
     id: str
-    setting: Setting
+    setting: GameSetting
     board: int
     made_at: datetime
     awaiting: Role | None

@@ -39,7 +39,7 @@ Rounds = Annotated[int, Field(ge=1, le=MAX_ROUNDS)]
 Number = Annotated[int, BeforeValidator(_no_truth_value)]
 
 
-class Setting(Frozen):
+class GameSetting(Frozen):
     """One cell of an experiment. What a protocol does not use is empty."""
 
     set: str
@@ -50,7 +50,7 @@ class Setting(Frozen):
     director: str
 
 
-class View(Frozen):
+class BoardPicture(Frozen):
     """`picture` is the hash of a PNG. Number 1 is at the first place."""
 
     picture: str
@@ -60,7 +60,7 @@ class View(Frozen):
 class Round(Frozen):
     targets: tuple[str, ...]
     candidates: tuple[str, ...]
-    views: dict[Role, View]
+    views: dict[Role, BoardPicture]
 
 
 class Deal(Frozen):
@@ -70,7 +70,7 @@ class Deal(Frozen):
     """
 
     id: str
-    setting: Setting
+    setting: GameSetting
     is_scene: bool
     turns: int
     rounds: tuple[Round, ...]
@@ -84,16 +84,16 @@ class Choice(Frozen):
     confidence: Confidence
 
 
-class Revision(Choice):
+class RevisedChoice(Choice):
     target: Number
 
 
-class Move(Frozen):
+class PlayerMove(Frozen):
     """`fault` says why a model's second reply could not be used either."""
 
     text: str = ""
     choice: Choice | None = None
-    revisions: tuple[Revision, ...] = ()
+    revisions: tuple[RevisedChoice, ...] = ()
     fault: str = ""
     replies: tuple[str, ...] = ()
     wall_s: float | None = None
@@ -101,10 +101,10 @@ class Move(Frozen):
 
 class Played(Frozen):
     deal: Deal
-    moves: tuple[Move, ...]
+    moves: tuple[PlayerMove, ...]
 
 
-class Selection(Frozen):
+class GameSelection(Frozen):
     """`selected` is None after a malformed reply. `earlier` has what it was revised from."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)

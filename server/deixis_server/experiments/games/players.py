@@ -11,20 +11,26 @@ from deixis_server.annotation.language_models.client import Chat, exchange
 from deixis_server.annotation.language_models.replies import BadReplyError, json_objects
 from deixis_server.experiments.games import prompts
 from deixis_server.experiments.games.engine import Game, RuleError
-from deixis_server.experiments.games.models import Choice, Confidence, Move, Number, Revision
+from deixis_server.experiments.games.models import (
+    Choice,
+    Confidence,
+    Number,
+    PlayerMove,
+    RevisedChoice,
+)
 from deixis_server.experiments.games.results import picture_path
 
 _AROUND = " \n*_`\"'.!\u201c\u201d"
 
 
-class _Said(Frozen):
+class _PlayerReply(Frozen):
     question: str | None = None
     candidate: Number | None = None
     confidence: Confidence | None = None
-    revisions: tuple[Revision, ...] | None = None
+    revisions: tuple[RevisedChoice, ...] | None = None
 
 
-def next_move(game: Game, model: Chat, folder: Path, max_tokens: int) -> Move:
+def next_move(game: Game, model: Chat, folder: Path, max_tokens: int) -> PlayerMove:
     """A reply that breaks the form or a rule is asked for once more, and is then a fault.
 
     A prompt that the endpoint refuses is no fault of the player's, and raises BadReplyError.
@@ -38,7 +44,7 @@ def next_move(game: Game, model: Chat, folder: Path, max_tokens: int) -> Move:
     def png(name: str) -> bytes:
         return picture_path(folder, name).read_bytes()
 
-    def parse(answer: str) -> Move:
+    def parse(answer: str) -> PlayerMove:
         move = _matchers(answer) if sight.role == "matcher" else _directors(answer, game)
         try:
             game.check(move)
@@ -49,23 +55,23 @@ def next_move(game: Game, model: Chat, folder: Path, max_tokens: int) -> Move:
     made = exchange(model, prompts.messages(sight, png), parse, **options)
     if len(made.replies) < len(made.asked):
         raise BadReplyError(made.fault)
-    move = made.parsed or Move(fault=made.fault)
+    move = made.parsed or PlayerMove(fault=made.fault)
     return move.model_copy(update={"replies": tuple(each.text for each in made.replies)})
 
 
-def _directors(answer: str, game: Game) -> Move:
+def _directors(answer: str, game: Game) -> PlayerMove:
     is_binary = game.deal.setting.protocol == "NONE"
-    return Move(text=answer.strip(_AROUND).lower() if is_binary else answer)
+    return PlayerMove(text=answer.strip(_AROUND).lower() if is_binary else answer)
 
 
-def _matchers(answer: str) -> Move:
+def _matchers(answer: str) -> PlayerMove:
     """Of several objects the last counts, since drafts come first."""
     if not (found := [e for e in json_objects(answer) if e.keys() & {"question", "candidate"}]):
         raise BadReplyError('it holds no JSON object with "question" or "candidate"')
     if "target" in found[-1] and '"revisions"' in answer and "revisions" not in found[-1]:
         raise BadReplyError("its JSON is broken")  # That is a revision, inside what did not parse.
     try:
-        said = _Said.model_validate(found[-1])
+        said = _PlayerReply.model_validate(found[-1])
     except ValidationError as error:
         raise BadReplyError(describe_invalid(error.errors()[:3])) from error
     text, choice = (said.question or "").strip(), None
@@ -75,4 +81,4 @@ def _matchers(answer: str) -> Move:
         choice = Choice(candidate=said.candidate, confidence=said.confidence)
     elif not text:
         raise BadReplyError("it has neither a question nor a selection")
-    return Move(text=text, choice=choice, revisions=said.revisions or ())
+    return PlayerMove(text=text, choice=choice, revisions=said.revisions or ())

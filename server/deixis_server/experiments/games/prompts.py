@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from deixis_server.annotation.language_models.client import Message, picture_part
-from deixis_server.experiments.games.engine import Line, Sight
+from deixis_server.experiments.games.engine import DialogueLine, PlayerView
 
 _QUESTIONS = {
     "STATIC": "The Director describes each target once, and no question is allowed.",
@@ -31,7 +31,7 @@ _GRID = {
 }
 
 
-def _rules(sight: Sight) -> str:
+def _rules(sight: PlayerView) -> str:
     rules = [
         f"You are the {sight.role.title()} in a matching game.",
         (_SCENE if sight.is_scene else _GRID)[sight.role],
@@ -54,7 +54,7 @@ def _rules(sight: Sight) -> str:
     return " ".join(rules)
 
 
-def _own(line: Line) -> str:
+def _own(line: DialogueLine) -> str:
     if line.role == "director":
         return line.text or "(no usable reply)"
     said = {"question": line.text} if line.text else dict(line.choice or {})
@@ -62,7 +62,7 @@ def _own(line: Line) -> str:
     return json.dumps(said | revisions, ensure_ascii=False) if said else "(no usable reply)"
 
 
-def _events(sight: Sight, png: Callable[[str], bytes]) -> Iterator[tuple[str, Any]]:
+def _events(sight: PlayerView, png: Callable[[str], bytes]) -> Iterator[tuple[str, Any]]:
     yield "user", _rules(sight)
     for number, seen in enumerate(sight.rounds, 1):
         if number > 1:
@@ -81,7 +81,7 @@ def _events(sight: Sight, png: Callable[[str], bytes]) -> Iterator[tuple[str, An
         yield "user", "Select a candidate now."
 
 
-def messages(sight: Sight, png: Callable[[str], bytes]) -> list[Message]:
+def messages(sight: PlayerView, png: Callable[[str], bytes]) -> list[Message]:
     """Speakers alternate strictly, since some chat templates refuse all else."""
     chat: list[Message] = []
     for speaker, events in groupby(_events(sight, png), lambda event: event[0]):

@@ -7,18 +7,18 @@ from pathlib import Path
 from deixis.errors import BadInputError
 from deixis_server.experiments.games import results, scoring, significance, transcripts
 from deixis_server.experiments.games.engine import Game
-from deixis_server.experiments.games.experiment import Baseline
-from deixis_server.experiments.games.models import PERSON, PROTOCOLS, Selection, Setting
-from deixis_server.experiments.games.runs import Notes, Plan, read_notes
+from deixis_server.experiments.games.experiment import HumanBaseline
+from deixis_server.experiments.games.models import PERSON, PROTOCOLS, GameSelection, GameSetting
+from deixis_server.experiments.games.runs import GamePlan, Notes, read_notes
 from deixis_server.experiments.games.scoring import REPAIRS, Figures, grouped
 from deixis_server.experiments.parallel import Progress
 from deixis_server.experiments.reports import (
     Block,
-    Cell,
     Plot,
     Report,
+    ReportCell,
+    ReportTable,
     Row,
-    Table,
     bars,
     drawing,
     flat,
@@ -27,7 +27,7 @@ from deixis_server.experiments.reports import (
 )
 from deixis_server.experiments.run_folders import read_plan
 
-Cells = Mapping[Setting, Sequence[Selection]]
+Cells = Mapping[GameSetting, Sequence[GameSelection]]
 
 _NAMING = ["Set", "Protocol", "Descriptions", "Matcher", "Director"]
 HEADINGS = ["n", "Accuracy", "Questions", "Confidence", "ECE", "Repairs", "Malformed"]
@@ -36,7 +36,7 @@ _MOST_LINES = 6
 
 def make_report(folders: Sequence[Path], dialogues: int, progress: Progress) -> Report:
     games, repeats = _distinct_games(list(dict.fromkeys(folders)))
-    cells: dict[Setting, list[Selection]] = {}
+    cells: dict[GameSetting, list[GameSelection]] = {}
     for _, game in games:
         if own := game.selections():
             cells.setdefault(game.deal.setting, []).extend(own)
@@ -89,7 +89,7 @@ def _distinct_games(folders: Sequence[Path]) -> tuple[list[tuple[Path, Game]], i
 
     found = [(each, game) for each in folders for game in results.read_games(each)]
     for folder in (each for each in folders if (each / results.PLAN).exists()):
-        for name, model in read_plan(folder / results.PLAN, Plan).models.items():
+        for name, model in read_plan(folder / results.PLAN, GamePlan).models.items():
             settle(f"The player {name}", model, folder)
     distinct = {}
     for folder, game in sorted(found, key=lambda each: len(each[1].selections())):
@@ -100,16 +100,16 @@ def _distinct_games(folders: Sequence[Path]) -> tuple[list[tuple[Path, Game]], i
     return games, len(found) - len(games)
 
 
-def _order(setting: Setting) -> tuple[object, ...]:
+def _order(setting: GameSetting) -> tuple[object, ...]:
     return setting.set, PROTOCOLS.index(setting.protocol), *setting.model_dump().values()
 
 
-def _naming(setting: Setting) -> list[str]:
+def _naming(setting: GameSetting) -> list[str]:
     matcher = f"{setting.matcher}, {setting.effort} effort" if setting.effort else setting.matcher
     return [setting.set, setting.protocol, setting.descriptions, matcher, setting.director]
 
 
-def _players(setting: Setting, among: Sequence[Setting]) -> str:
+def _players(setting: GameSetting, among: Sequence[GameSetting]) -> str:
     """The Matcher, and whatever else tells this setting from the others of its panel."""
     *_, source, matcher, director = _naming(setting)
     has_sources = len({each.descriptions for each in among} - {""}) > 1
@@ -125,25 +125,25 @@ def _tokens(notes: Sequence[Notes]) -> Iterator[Block]:
         for model, own in each.tokens.items()
     ]
     if rows:
-        yield Table(
+        yield ReportTable(
             ["Model", "Replies", "Prompt tokens", "Reply tokens", "Replies with no count"], rows
         )
 
 
-def _baselines(first: Cells, notes: Sequence[Notes]) -> dict[str, Baseline]:
+def _baselines(first: Cells, notes: Sequence[Notes]) -> dict[str, HumanBaseline]:
     """The experiment's own, or else that of people who played each other freely on the set."""
     free = (PERSON, PERSON, "FULL")
     people = (
         e for s, own in first.items() if (s.matcher, s.director, s.protocol) == free for e in own
     )
     found = {
-        name: Baseline(accuracy=scoring.figures(own)["accuracy"], n=len(own))
+        name: HumanBaseline(accuracy=scoring.figures(own)["accuracy"], n=len(own))
         for name, own in grouped(people, lambda each: each.set).items()
     }
     return found | {name: own for each in notes for name, own in each.baselines.items()}
 
 
-def _add_accuracy(report: Report, first: Cells, baselines: Mapping[str, Baseline]) -> None:
+def _add_accuracy(report: Report, first: Cells, baselines: Mapping[str, HumanBaseline]) -> None:
     scores = {setting: scoring.figures(own) for setting, own in first.items()}
     tested = [each for each in first if each.set in baselines and each.matcher != PERSON]
     plain = [significance.against(first[each], baselines[each.set]) for each in tested]
@@ -162,7 +162,7 @@ def _add_accuracy(report: Report, first: Cells, baselines: Mapping[str, Baseline
             f"People on {name}: {own.accuracy:.1%}{f' of {own.n} selections' if own.n else ''}."
             for name, own in baselines.items()
         ),
-        Table([*_NAMING, *HEADINGS, "p against people"], rows, naming=len(_NAMING)),
+        ReportTable([*_NAMING, *HEADINGS, "p against people"], rows, naming=len(_NAMING)),
     ]
     for name in dict.fromkeys(each.set for each in first):
         among = [each for each in first if each.set == name]
@@ -178,7 +178,7 @@ def _add_accuracy(report: Report, first: Cells, baselines: Mapping[str, Baseline
     ]
 
 
-def cells_of(own: Figures) -> list[str | Cell]:
+def cells_of(own: Figures) -> list[str | ReportCell]:
     return [
         str(own["n"]),
         percent(own["accuracy"], own["intervals"]["accuracy"]),
@@ -244,16 +244,16 @@ def _add_rounds(report: Report, cells: Cells) -> None:
     report.sections["Rounds"] = [
         "The same targets again, renumbered, with all that was said before and no feedback.",
         plot,
-        Table([*_NAMING, "Round", *HEADINGS], rows, naming=len(_NAMING)),
+        ReportTable([*_NAMING, "Round", *HEADINGS], rows, naming=len(_NAMING)),
     ]
 
 
-def _add_directors(report: Report, selections: Sequence[Selection]) -> None:
+def _add_directors(report: Report, selections: Sequence[GameSelection]) -> None:
     if found := list(significance.rank_correlations(selections)):
         rows = [Row([*map(str, list(e.values())[:-1]), number(e["spearman"])]) for e in found]
         report.sections["Directors"] = [
             "Whether two Directors put the Matchers in the same order, by first-round accuracy.",
-            Table(
+            ReportTable(
                 [*_NAMING[:3], "Director", "Other", "Matchers", "Spearman's rho"], rows, naming=5
             ),
         ]

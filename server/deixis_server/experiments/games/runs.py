@@ -12,15 +12,15 @@ from deixis_server.annotation.language_models.replies import BadReplyError
 from deixis_server.experiments.games import results
 from deixis_server.experiments.games.dealing import Dealer
 from deixis_server.experiments.games.engine import Game
-from deixis_server.experiments.games.experiment import Baseline, Experiment
-from deixis_server.experiments.games.models import LIVE, MAX_GAMES, Played, Setting
+from deixis_server.experiments.games.experiment import Experiment, HumanBaseline
+from deixis_server.experiments.games.models import LIVE, MAX_GAMES, GameSetting, Played
 from deixis_server.experiments.games.players import next_move
 from deixis_server.experiments.games.results import NOTES, PLAN
 from deixis_server.experiments.parallel import Progress, run_all
 from deixis_server.experiments.run_folders import claimed, read_plan, save, save_json
 
 
-class Plan(Frozen):
+class GamePlan(Frozen):
     """What the games so far depend on. Players, sets, protocols and games may be added."""
 
     seed: int
@@ -33,12 +33,12 @@ class Plan(Frozen):
 class Notes(Frozen):
     """For the report."""
 
-    baselines: dict[str, Baseline]
+    baselines: dict[str, HumanBaseline]
     tokens: dict[str, dict[str, int]]
     unplayed: int
 
 
-class Run:
+class GameRun:
     def __init__(self, experiment: Experiment, folder: Path, progress: Progress) -> None:
         self._experiment, self._folder, self._rounds = experiment, folder, max(experiment.rounds)
         if not (settings := list(experiment.settings())):
@@ -58,7 +58,7 @@ class Run:
         self._journal = results.journal(folder)
         self._digests = {n: d for each in self.dealers.values() for n, d in each.digests().items()}
 
-    def _left(self) -> list[tuple[Setting, int]]:
+    def _left(self) -> list[tuple[GameSetting, int]]:
         done = {(each.deal.setting, each.deal.id) for each in self._journal.read()}
         return [each for each in self._wanted if (each[0], str(each[1])) not in done]
 
@@ -81,7 +81,7 @@ class Run:
         used = {name for each, _ in self._wanted for name in (each.matcher, each.director) if name}
         models = {n: experiment.models[n].connected(n, self._folder / "replies") for n in used}
 
-        def work(step: tuple[Setting, int]) -> None:
+        def work(step: tuple[GameSetting, int]) -> None:
             setting = step[0]
             game = Game(self.dealers[setting.set].deal(*step, self._rounds, experiment.turns))
             while game.awaiting and not stopping.is_set():
@@ -103,7 +103,7 @@ class Run:
                 self._conclude()
         return refusals
 
-    def _plan(self, used: set[str]) -> Plan:
+    def _plan(self, used: set[str]) -> GamePlan:
         experiment = self._experiment
         models = {
             name: f"{own.model}, max_tokens {own.max_tokens}"
@@ -112,10 +112,10 @@ class Run:
         }
         digests = self._digests
         if (self._folder / PLAN).exists() and self._journal.read():
-            before = read_plan(self._folder / PLAN, Plan)
+            before = read_plan(self._folder / PLAN, GamePlan)
             models, digests = before.models | models, before.digests | digests
         sizes = {"seed": experiment.seed, "turns": experiment.turns, "rounds": self._rounds}
-        return Plan(**sizes, models=models, digests=digests)
+        return GamePlan(**sizes, models=models, digests=digests)
 
     def _conclude(self) -> None:
         games = (Game(each.deal, each.moves) for each in self._journal.read())

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from scipy import stats
 
 from deixis.errors import BadInputError
-from deixis_server.experiments.games.models import PROTOCOLS, Selection
+from deixis_server.experiments.games.models import PROTOCOLS, GameSelection
 from deixis_server.experiments.games.results import SELECTIONS
 from deixis_server.experiments.user_files import read_json_lines
 
@@ -27,23 +27,23 @@ class Bin(NamedTuple):
     accuracy: float
 
 
-def read_selections(path: Path) -> list[Selection]:
+def read_selections(path: Path) -> list[GameSelection]:
     path = path / SELECTIONS if path.is_dir() else path
-    if not (selections := read_json_lines(path, Selection)):
+    if not (selections := read_json_lines(path, GameSelection)):
         raise BadInputError(f"{path} has no selections. Give a line of JSON for each.")
     return sorted(selections, key=lambda each: PROTOCOLS.index(each.protocol))
 
 
 def grouped(
-    selections: Iterable[Selection], key: Callable[[Selection], Key]
-) -> dict[Key, list[Selection]]:
+    selections: Iterable[GameSelection], key: Callable[[GameSelection], Key]
+) -> dict[Key, list[GameSelection]]:
     groups = defaultdict(list)
     for each in selections:
         groups[key(each)].append(each)
     return dict(groups)
 
 
-def figures(selections: Sequence[Selection]) -> Figures:
+def figures(selections: Sequence[GameSelection]) -> Figures:
     right, count = sum(each.is_right for each in selections), len(selections)
     bins = calibration(selections)
     rated = sum(each.n for each in bins)
@@ -71,7 +71,7 @@ def figures(selections: Sequence[Selection]) -> Figures:
     }
 
 
-def doubts(selections: Iterable[Selection]) -> Iterator[str]:
+def doubts(selections: Iterable[GameSelection]) -> Iterator[str]:
     for matcher, own in grouped(selections, lambda each: each.matcher or "the Matcher").items():
         if 0 < max(each.confidence or 0 for each in own) <= 1:
             yield (
@@ -80,7 +80,7 @@ def doubts(selections: Iterable[Selection]) -> Iterator[str]:
             )
 
 
-def calibration(selections: Iterable[Selection]) -> list[Bin]:
+def calibration(selections: Iterable[GameSelection]) -> list[Bin]:
     """A bin holds its lower edge, and the last also 100. No confidence is ever made up."""
     bins = defaultdict(list)
     for each in selections:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from deixis_server.experiments.games.experiment import Baseline
-from deixis_server.experiments.games.models import Selection
+from deixis_server.experiments.games.experiment import HumanBaseline
+from deixis_server.experiments.games.models import GameSelection
 from deixis_server.experiments.games.scoring import grouped
 
 
-def against(selections: Sequence[Selection], baseline: Baseline) -> float:
+def against(selections: Sequence[GameSelection], baseline: HumanBaseline) -> float:
     """The two-sided p of Fisher's exact test, or of the binomial if the baseline has no size."""
     right, count = sum(each.is_right for each in selections), len(selections)
     if not baseline.n:
@@ -28,7 +28,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return list(map(float, np.minimum(1, np.maximum.accumulate(scaled))[np.argsort(order)]))
 
 
-def rank_correlations(selections: Sequence[Selection]) -> Iterator[dict[str, Any]]:
+def rank_correlations(selections: Sequence[GameSelection]) -> Iterator[dict[str, Any]]:
     """Spearman's, of the Matchers' accuracies. It is None where a Director has them all equal."""
     for (name, protocol, source), own in grouped(
         selections, lambda each: (each.set, each.protocol, each.descriptions)

@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import ImageDraw
 
 from deixis_server.experiments.games import results
-from deixis_server.experiments.games.engine import Dialogue, Game, Line
+from deixis_server.experiments.games.engine import Dialogue, DialogueLine, Game
 from deixis_server.experiments.games.models import Choice
 from deixis_server.experiments.parallel import Progress
 from deixis_server.experiments.reports import COLOURS, Block, Card, Gallery, picture_url
@@ -75,7 +75,7 @@ def _card(folder: Path, game: Game, dialogue: Dialogue) -> Card:
     return Card(f"{title}: {outcome}", picture_url(picture), lines)
 
 
-def _said(line: Line) -> str:
+def _said(line: DialogueLine) -> str:
     parts = [line.text, line.choice and f"Selects {_choice(line.choice)}."]
     parts += [f"Changes target {each.target} to {_choice(each)}." for each in line.revisions]
     return " ".join(each for each in parts if isinstance(each, str) and each) or "(malformed)"

@@ -16,7 +16,7 @@ from deixis_server.experiments.grounding.grounders import Grounder
 from deixis_server.experiments.grounding.grounders.baselines import Baseline, Cue, scene_objects
 from deixis_server.experiments.grounding.grounders.box_formats import Convention
 from deixis_server.experiments.grounding.grounders.command import Adapter, CommandGrounder
-from deixis_server.experiments.grounding.grounders.detectors import Detector, GroundingDino
+from deixis_server.experiments.grounding.grounders.detectors import GroundingDino, ObjectDetector
 from deixis_server.experiments.grounding.grounders.endpoint import EndpointGrounder
 from deixis_server.experiments.grounding.grounders.local import Florence, Kosmos, LocalGrounder
 from deixis_server.experiments.grounding.local_models import LocalChat
@@ -144,7 +144,7 @@ class Means:
             yield Baseline(method.cues, scene_objects)
         elif method.cues:
             yield Baseline(
-                method.cues, Detector(method.detector, self.device, self.cache).candidates
+                method.cues, ObjectDetector(method.detector, self.device, self.cache).candidates
             )
         elif method.backend in _LOCAL:
             yield _LOCAL[method.backend][0](method.model, self.device, self.cache)

@@ -26,7 +26,7 @@ SUBSETS: tuple[Subset, ...] = get_args(Subset)
 _NO_THING = {"@deictic", "@place", "@room", "@abstract", "@attribute", "@time"}
 
 
-class Selection(Frozen):
+class ReferenceFilter(Frozen):
     split: str | None = None
     speaker: str | None = None
     pronominals: int | None = Field(default=None, ge=0)
@@ -34,10 +34,10 @@ class Selection(Frozen):
     seed: int = Field(default=0, ge=0)
 
 
-class Sample(Frozen):
+class BenchmarkSample(Frozen):
     """What a run or a study stores of its benchmark, to find the same references again."""
 
-    selection: Selection
+    selection: ReferenceFilter
     benchmark_sha256: str
 
 
@@ -61,17 +61,17 @@ class Benchmark:
     items: list[Item]
     left_out: dict[str, int]
     keys: frozenset[str]
-    selection: Selection
+    selection: ReferenceFilter
 
     @property
-    def sample(self) -> Sample:
+    def sample(self) -> BenchmarkSample:
         """The hash is of what results depend on, so a copy of the folder has the same."""
         facts = [
             (each.key, each.box, each.size, each.question.said, each.question.history)
             for each in self.items
         ]
         digest = hashlib.sha256(json.dumps(facts).encode()).hexdigest()
-        return Sample(selection=self.selection, benchmark_sha256=digest)
+        return BenchmarkSample(selection=self.selection, benchmark_sha256=digest)
 
     def check_pictures(self) -> None:
         """Before any work is paid for. Scoring alone reads only the masks."""
@@ -89,7 +89,7 @@ class Benchmark:
                 )
 
 
-class Source:
+class BenchmarkSource:
     """`path` is a release's folder or an annotation file. Images lie under `root`, or beside it."""
 
     def __init__(self, path: Path, root: Path | None = None, progress: Progress = quietly) -> None:
@@ -100,7 +100,7 @@ class Source:
         self._contexts = questions.contexts(self._entries)
         self._masks: dict[Path, tuple[Box | None, Size]] = {}
 
-    def select(self, selection: Selection) -> Benchmark:
+    def select(self, selection: ReferenceFilter) -> Benchmark:
         left_out = Counter[str]()
         entries = {}
         for key, entry in self._entries.items():
@@ -126,7 +126,7 @@ class Source:
             )
         return Benchmark(kept, dict(+left_out), frozenset(self._entries), selection)
 
-    def again(self, sample: Sample, folder: Path) -> Benchmark:
+    def again(self, sample: BenchmarkSample, folder: Path) -> Benchmark:
         benchmark = self.select(sample.selection)
         if benchmark.sample.benchmark_sha256 != sample.benchmark_sha256:
             raise BadInputError(
@@ -174,7 +174,7 @@ def names_no_thing(phrase: str) -> bool:
     )
 
 
-def _cause_to_leave(entry: Entry, selection: Selection) -> str:
+def _cause_to_leave(entry: Entry, selection: ReferenceFilter) -> str:
     if selection.split not in (None, entry.split):
         return "of another split"
     if selection.speaker not in (None, entry.speaker):
@@ -182,7 +182,7 @@ def _cause_to_leave(entry: Entry, selection: Selection) -> str:
     return "of several objects" if entry.plurality == "multiple" else ""
 
 
-def _sampled(items: list[Item], selection: Selection) -> list[Item]:
+def _sampled(items: list[Item], selection: ReferenceFilter) -> list[Item]:
     order = random.Random(selection.seed).sample(items, len(items))
     pronominal = [each.key for each in order if each.subset == "pronominal"]
     spare = set(pronominal) - set(pronominal[: selection.pronominals])

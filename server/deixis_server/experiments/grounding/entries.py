@@ -24,37 +24,37 @@ def _subset(ref_type: Any) -> Any:
 Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
 
 
-class Part(BaseModel):
+class EntryPart(BaseModel):
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
-class ImagePaths(Part):
+class EntryImagePaths(EntryPart):
     mask: str
     color: Text = ""
     instances: Text = ""
 
 
-class Timing(Part):
+class EntryTiming(EntryPart):
     phrase_start: float = 0
     phrase_end: float = 0
 
 
-class PhraseTime(Part):
+class EntryPhraseTime(EntryPart):
     start: float
 
 
-class Turn(Part):
+class EntryTurn(EntryPart):
     text: str
     speaker: str = ""
     topic: str = ""
 
 
-class Context(Part):
-    previous: tuple[Turn, ...]
+class EntryContext(EntryPart):
+    previous: tuple[EntryTurn, ...]
     recent_words: str
 
 
-class Seen(Part):
+class EntryVisibleObject(EntryPart):
     object_name: str
     box: Box
     object_id: str = ""
@@ -62,21 +62,21 @@ class Seen(Part):
     pixels: int = 0
 
 
-class Ray(Part):
+class EntryRay(EntryPart):
     time: float
     pixel: tuple[float, float] | None
 
 
-class Aim(Part):
-    rays: tuple[Ray, ...]
+class EntryAim(EntryPart):
+    rays: tuple[EntryRay, ...]
 
 
-class Camera(Part):
+class EntryCamera(EntryPart):
     focal_px: float
 
 
-class Entry(Part):
-    image_paths: ImagePaths
+class Entry(EntryPart):
+    image_paths: EntryImagePaths
     ref_type: Annotated[Subset, BeforeValidator(_subset)] = "full"
     plurality: Literal["single", "multiple"] = "single"
     recording_id: Text = ""
@@ -86,19 +86,19 @@ class Entry(Part):
     object_id: Text = ""
     object_name: Text = ""
     topic: Text = ""
-    timing: Timing = Timing()
+    timing: EntryTiming = EntryTiming()
 
     split: str = ""
     speaker: str = ""
     state: str = "verified"
     unfit: bool = False
     characters: tuple[int, int] | None = None
-    phrase_time: PhraseTime | None = None
-    context: Context | None = None
-    visible_objects: tuple[Seen, ...] = ()
-    camera: Camera | None = None
-    gaze: Aim | None = None
-    pointing: tuple[Aim, ...] = ()
+    phrase_time: EntryPhraseTime | None = None
+    context: EntryContext | None = None
+    visible_objects: tuple[EntryVisibleObject, ...] = ()
+    camera: EntryCamera | None = None
+    gaze: EntryAim | None = None
+    pointing: tuple[EntryAim, ...] = ()
 
 
 def read_entries(path: Path) -> dict[str, Entry]:

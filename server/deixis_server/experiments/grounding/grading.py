@@ -12,7 +12,7 @@ from deixis_server.annotation.language_models.replies import parse_json
 from deixis_server.experiments.grounding import prompts, scoring
 from deixis_server.experiments.grounding.benchmark import Item
 from deixis_server.experiments.grounding.questions import Condition
-from deixis_server.experiments.grounding.runs import Run
+from deixis_server.experiments.grounding.runs import BenchmarkRun
 from deixis_server.experiments.parallel import Progress, run_all
 from deixis_server.experiments.run_folders import read_plan, save, save_json, to_csv
 from deixis_server.experiments.user_files import checked, read_table
@@ -53,7 +53,7 @@ class Grades(Frozen):
         return f"model-labelled by {self.author}" if by_model else f"from the sheet {self.author}"
 
 
-def _rewrites(run: Run) -> list[tuple[Condition, Item, str]]:
+def _rewrites(run: BenchmarkRun) -> list[tuple[Condition, Item, str]]:
     if not run.plan.method.rewriter:
         raise BadInputError(f"{run.folder} has no rewrites. Grade a run made with --rewriter.")
     return [
@@ -63,11 +63,13 @@ def _rewrites(run: Run) -> list[tuple[Condition, Item, str]]:
     ]
 
 
-def read_grades(run: Run) -> Grades | None:
+def read_grades(run: BenchmarkRun) -> Grades | None:
     return read_plan(run.folder / _GRADES, Grades) if (run.folder / _GRADES).exists() else None
 
 
-def by_model(run: Run, model: Chat, name: str, parallel: int, progress: Progress) -> Grades:
+def by_model(
+    run: BenchmarkRun, model: Chat, name: str, parallel: int, progress: Progress
+) -> Grades:
     """A rewrite that gets two bad replies stays ungraded."""
     rewrites, before = _rewrites(run), read_grades(run)
     if before and before.author_kind == "sheet":
@@ -89,7 +91,7 @@ def by_model(run: Run, model: Chat, name: str, parallel: int, progress: Progress
     return _kept(run, Grades(author_kind="model", author=name, grades=found))
 
 
-def write_sheet(run: Run) -> Path:
+def write_sheet(run: BenchmarkRun) -> Path:
     """It hides the boxes, which would sway a grade. One that is there may hold work, and stays."""
     rows = [
         {
@@ -107,7 +109,7 @@ def write_sheet(run: Run) -> Path:
     return run.folder / _SHEET
 
 
-def from_sheet(run: Run, path: Path) -> Grades:
+def from_sheet(run: BenchmarkRun, path: Path) -> Grades:
     known: dict[tuple[str, str], tuple[Condition | None, str]]
     known = {(item.key, c): (c, phrase) for c, item, phrase in _rewrites(run)}
     found: dict[Condition, dict[str, Grade]] = {condition: {} for condition in run.trials}
@@ -125,12 +127,12 @@ def from_sheet(run: Run, path: Path) -> Grades:
     return _kept(run, Grades(author_kind="sheet", author=path.name, grades=found))
 
 
-def _kept(run: Run, grades: Grades) -> Grades:
+def _kept(run: BenchmarkRun, grades: Grades) -> Grades:
     save_json(run.folder / _GRADES, grades.model_dump(mode="json"))
     return grades
 
 
-def summary(run: Run, grades: Grades, condition: Condition) -> dict[str, Any]:
+def summary(run: BenchmarkRun, grades: Grades, condition: Condition) -> dict[str, Any]:
     own, predictions = grades.grades.get(condition, {}), run.predictions(condition)
     graded = [each for each in run.benchmark.items if each.key in own]
     flagged = {flag: sum(getattr(own[each.key], flag) for each in graded) for flag in FLAGS}

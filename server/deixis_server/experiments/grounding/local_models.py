@@ -12,7 +12,7 @@ from typing import Any
 from deixis.errors import UnavailableError, first_line
 from deixis_server.annotation.language_models.cache import ReplyCache
 from deixis_server.annotation.language_models.client import Message
-from deixis_server.annotation.language_models.replies import Reply
+from deixis_server.annotation.language_models.replies import ModelReply
 
 
 class LocalModel(ABC):
@@ -80,11 +80,11 @@ class LocalChat(LocalModel):
         kind = "Seq2SeqLM" if config.is_encoder_decoder else "CausalLM"
         return f"AutoModelFor{kind}", "AutoTokenizer"
 
-    def complete(self, messages: Sequence[Message], **options: Any) -> Reply:
+    def complete(self, messages: Sequence[Message], **options: Any) -> ModelReply:
         request = {"model": self.name, "messages": list(messages)}
         return self._cache.reply(request, lambda: self._generate(messages))
 
-    def _generate(self, messages: Sequence[Message], max_tokens: int = 48) -> Reply:
+    def _generate(self, messages: Sequence[Message], max_tokens: int = 48) -> ModelReply:
         with self.using() as (model, tokenizer):
             if tokenizer.chat_template:
                 inputs = tokenizer.apply_chat_template(
@@ -97,7 +97,7 @@ class LocalChat(LocalModel):
                 **inputs.to(model.device), max_new_tokens=max_tokens, do_sample=False
             )
             tokens = tokens[1 if model.config.is_encoder_decoder else prompt_tokens :]
-            return Reply(
+            return ModelReply(
                 text=tokenizer.decode(tokens, skip_special_tokens=True),
                 cut_off=len(tokens) == max_tokens,
                 prompt_tokens=prompt_tokens,

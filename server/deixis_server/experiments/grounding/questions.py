@@ -7,7 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
-from deixis_server.experiments.grounding.entries import Aim, Context, Entry, Seen, Turn
+from deixis_server.experiments.grounding.entries import (
+    Entry,
+    EntryAim,
+    EntryContext,
+    EntryTurn,
+    EntryVisibleObject,
+)
 
 Condition = Literal["no_context", "context"]
 
@@ -26,9 +32,9 @@ class Question:
     picture: Path
     said: tuple[str, str, str]
     history: tuple[str, ...] = ()
-    objects: tuple[Seen, ...] = ()
-    gaze: Aim | None = None
-    pointing: tuple[Aim, ...] = ()
+    objects: tuple[EntryVisibleObject, ...] = ()
+    gaze: EntryAim | None = None
+    pointing: tuple[EntryAim, ...] = ()
     start_s: float = 0
     focal_px: float = 0
 
@@ -43,7 +49,7 @@ class Question:
         return replace(self, said=("", phrase, ""), history=())
 
 
-def question(entry: Entry, picture: Path, context: Context) -> Question:
+def question(entry: Entry, picture: Path, context: EntryContext) -> Question:
     return Question(
         picture,
         _said(entry),
@@ -68,7 +74,7 @@ def _said(entry: Entry) -> tuple[str, str, str]:
     return text[: span[0]], text[span[0] : span[1]], text[span[1] :]
 
 
-def _history(context: Context, topic: str) -> tuple[str, ...]:
+def _history(context: EntryContext, topic: str) -> tuple[str, ...]:
     """The topic chooses the turns and is not shown, since it often names the referent."""
     own = topic.casefold().split()
     turns = [each for each in context.previous if own and each.topic.casefold().split() == own]
@@ -79,7 +85,7 @@ def _history(context: Context, topic: str) -> tuple[str, ...]:
     return (context.recent_words,) if context.recent_words else ()
 
 
-def contexts(entries: Mapping[str, Entry]) -> dict[str, Context]:
+def contexts(entries: Mapping[str, Entry]) -> dict[str, EntryContext]:
     """MM-Conv's files have no transcript, so theirs is made of the other entries' utterances."""
     recordings: dict[str, dict[tuple[float, str, str], Entry]] = defaultdict(dict)
     for each in entries.values():
@@ -90,8 +96,10 @@ def contexts(entries: Mapping[str, Entry]) -> dict[str, Context]:
         for key, each in sorted(utterances.items()):
             since_s = each.timing.phrase_start - CONTEXT_S
             recent = (one.utterance for one in earlier if one.timing.phrase_end > since_s)
-            made[name, key] = Context(
-                previous=[Turn(text=e.utterance, topic=e.topic) for e in earlier[-CONTEXT_TURNS:]],
+            made[name, key] = EntryContext(
+                previous=[
+                    EntryTurn(text=e.utterance, topic=e.topic) for e in earlier[-CONTEXT_TURNS:]
+                ],
                 recent_words=" ".join(recent),
             )
             earlier.append(each)

@@ -13,8 +13,8 @@ from deixis_server.experiments.grounding import gallery, grading, published, run
 from deixis_server.experiments.grounding.benchmark import (
     SUBSETS,
     Benchmark,
-    Selection,
-    Source,
+    BenchmarkSource,
+    ReferenceFilter,
     describe_left_out,
 )
 from deixis_server.experiments.grounding.predictions import Predictions, doubts, read_predictions
@@ -22,11 +22,11 @@ from deixis_server.experiments.grounding.questions import CONDITION_NAMES, Condi
 from deixis_server.experiments.parallel import Progress
 from deixis_server.experiments.reports import (
     Block,
-    Cell,
     Gallery,
     Report,
+    ReportCell,
+    ReportTable,
     Row,
-    Table,
     bars,
     flat,
     number,
@@ -53,7 +53,7 @@ class _Result:
     condition: Condition | None
     benchmark: Benchmark
     predictions: Predictions
-    run: runs.Run | None = None
+    run: runs.BenchmarkRun | None = None
     trials: Mapping[str, runs.Trial] = field(default_factory=dict)
 
     @cached_property
@@ -71,7 +71,7 @@ class _Result:
         return _TWO_STAGES if self.run and self.run.plan.method.rewriter else _END_TO_END
 
     @property
-    def naming(self) -> list[str | Cell]:
+    def naming(self) -> list[str | ReportCell]:
         return [self.name, CONDITION_NAMES[self.condition]]
 
     @property
@@ -80,7 +80,11 @@ class _Result:
 
 
 def make_report(
-    source: Source, paths: Sequence[Path], selection: Selection, failures: int, progress: Progress
+    source: BenchmarkSource,
+    paths: Sequence[Path],
+    selection: ReferenceFilter,
+    failures: int,
+    progress: Progress,
 ) -> Report:
     """`selection` is for files of predictions. Runs and studies have their own."""
     paths = list(dict.fromkeys(paths))
@@ -112,7 +116,7 @@ def make_report(
     return report
 
 
-def _results(path: Path, source: Source, selection: Selection) -> Iterator[_Result]:
+def _results(path: Path, source: BenchmarkSource, selection: ReferenceFilter) -> Iterator[_Result]:
     if path.is_dir():
         if not (path / runs.PLAN).exists():
             raise BadInputError(f"{path} is no run and no study. Name a folder given as --out.")
@@ -127,8 +131,8 @@ def _results(path: Path, source: Source, selection: Selection) -> Iterator[_Resu
             yield _Result(path.stem, path, named, source.select(selection), boxes)
 
 
-def _references(source: Source, results: Sequence[_Result]) -> Iterator[Block]:
-    whole = source.select(Selection())
+def _references(source: BenchmarkSource, results: Sequence[_Result]) -> Iterator[Block]:
+    whole = source.select(ReferenceFilter())
     yield (
         f"The benchmark takes the {len(whole.items)} single, visible references. "
         f"{describe_left_out(whole.left_out)} Overall also counts partitives that name a place or "
@@ -149,7 +153,7 @@ def _references(source: Source, results: Sequence[_Result]) -> Iterator[Block]:
         for each in results
     ]
     if rows:
-        yield Table(["Method", "Context", *scoring.GROUPS, "Gave no box"], rows, naming=2)
+        yield ReportTable(["Method", "Context", *scoring.GROUPS, "Gave no box"], rows, naming=2)
     for each in results:
         yield from (f"{each.title}: {doubt}" for doubt in doubts(each.benchmark, each.predictions))
 
@@ -170,23 +174,23 @@ def _matches(section: str, results: Sequence[_Result]) -> Iterator[Block]:
             cells = [number(own.get(column), 1) for column in columns]
             rows.append(Row([model, CONDITION_NAMES[condition], *cells], published=True))
     headings = [f"{group} 0.{name[0]}" for group, name in columns]
-    yield Table(["Method", "Context", *headings], rows, naming=2)
+    yield ReportTable(["Method", "Context", *headings], rows, naming=2)
     panels = {
         str(group): {each.title: share(each, group, "match_50") for each in results}
         for group in SUBSETS
     }
     yield bars(f"{section}: matched at IoU 0.5, %", panels)
     yield "Mean IoU, and below it the mean IoU of the matches at 0.5 and at 0.3."
-    yield Table(
+    yield ReportTable(
         ["Method", "Context", *scoring.GROUPS],
         [Row([*each.naming, *map(_mean_ious, each.scores.values())]) for each in results],
         naming=2,
     )
 
 
-def _mean_ious(figures: scoring.Figures) -> Cell:
+def _mean_ious(figures: scoring.Figures) -> ReportCell:
     matched = " / ".join(number(figures[f"matched_iou_{name}"], 3) for name in ("50", "30"))
-    return Cell(number(figures["mean_iou"], 3), matched)
+    return ReportCell(number(figures["mean_iou"], 3), matched)
 
 
 def _add_grades(report: Report, results: Sequence[_Result]) -> None:
@@ -196,10 +200,12 @@ def _add_grades(report: Report, results: Sequence[_Result]) -> None:
             continue
         found = grading.summary(each.run, grades, each.condition)
         by_grade = found.pop("by_grade")
-        cells = [Cell(percent(own["match_50"]).text, f"of {own['n']}") for own in by_grade.values()]
+        cells = [
+            ReportCell(percent(own["match_50"]).text, f"of {own['n']}") for own in by_grade.values()
+        ]
         counts = [str(found[name]) for name in (*grading.FLAGS, "ungraded")]
         kept = percent(found["kept_referent"])
-        rows.append(Row([Cell(each.title, f"Grades {grades.credit}"), *cells, kept, *counts]))
+        rows.append(Row([ReportCell(each.title, f"Grades {grades.credit}"), *cells, kept, *counts]))
         records += [each.record | found | {"grade": g, **flat(own)} for g, own in by_grade.items()]
     if rows:
         figures = (*published.BY_GRADE, published.KEPT_REFERENT, None, None, None, None)
@@ -209,7 +215,7 @@ def _add_grades(report: Report, results: Sequence[_Result]) -> None:
         report.sections["Rewrites"] = [
             "Percent matched at IoU 0.5 by the rewrite's grade, the percent of rewrites that kept "
             "the referent, and counts of each flag.",
-            Table(["Method", *columns], rows),
+            ReportTable(["Method", *columns], rows),
         ]
         report.sheets["grades"] = records
 

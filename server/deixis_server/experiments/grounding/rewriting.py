@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from deixis_server.annotation.language_models.client import Chat, Exchange, exchange
+from deixis_server.annotation.language_models.client import Chat, ModelExchange, exchange
 from deixis_server.annotation.language_models.replies import BadReplyError
 from deixis_server.experiments.grounding import prompts
 from deixis_server.experiments.grounding.questions import Question
@@ -21,7 +21,7 @@ class Rewrite(NamedTuple):
 
     phrase: str
     note: str
-    made: Exchange[str]
+    made: ModelExchange[str]
 
 
 def rewrite(model: Chat, question: Question) -> Rewrite:

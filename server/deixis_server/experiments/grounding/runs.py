@@ -9,10 +9,15 @@ from typing import Literal
 from deixis.errors import ConflictError
 from deixis.fields import Frozen
 from deixis_server.annotation.language_models.client import Chat
-from deixis_server.annotation.language_models.replies import BadReplyError, Reply
+from deixis_server.annotation.language_models.replies import BadReplyError, ModelReply
 from deixis_server.experiments.grounding import scoring
 from deixis_server.experiments.grounding.backends import Means, Method
-from deixis_server.experiments.grounding.benchmark import Benchmark, Item, Sample, Source
+from deixis_server.experiments.grounding.benchmark import (
+    Benchmark,
+    BenchmarkSample,
+    BenchmarkSource,
+    Item,
+)
 from deixis_server.experiments.grounding.boxes import Box
 from deixis_server.experiments.grounding.grounders import Grounder
 from deixis_server.experiments.grounding.predictions import Predictions
@@ -24,7 +29,7 @@ from deixis_server.experiments.run_folders import Journal, claimed, read_plan, s
 PLAN = "run.json"
 
 
-class RunPlan(Sample):
+class RunPlan(BenchmarkSample):
     method: Method
     conditions: tuple[Condition, ...]
 
@@ -32,7 +37,7 @@ class RunPlan(Sample):
 class Call(Frozen):
     stage: Literal["rewriting", "grounding"]
     prompt: str
-    reply: Reply
+    reply: ModelReply
 
 
 class Trial(Frozen):
@@ -45,7 +50,7 @@ class Trial(Frozen):
 
 
 @dataclass(frozen=True)
-class Run:
+class BenchmarkRun:
     folder: Path
     plan: RunPlan
     benchmark: Benchmark
@@ -74,7 +79,7 @@ def run(
     means: Means,
     parallel: int,
     progress: Progress,
-) -> Run:
+) -> BenchmarkRun:
     method = method.completed()
     benchmark.check_pictures()
     method.check_fits(benchmark)
@@ -119,12 +124,12 @@ def _try(
     return Trial(key=key, condition=condition, box=box, rewrite=phrase, notes=notes, calls=calls)
 
 
-def open_run(folder: Path, source: Source) -> Run:
+def open_run(folder: Path, source: BenchmarkSource) -> BenchmarkRun:
     plan = read_plan(folder / PLAN, RunPlan)
     return _gathered(folder, plan, source.again(plan, folder))
 
 
-def _gathered(folder: Path, plan: RunPlan, benchmark: Benchmark) -> Run:
+def _gathered(folder: Path, plan: RunPlan, benchmark: Benchmark) -> BenchmarkRun:
     """What is not yet run is no miss, so an unfinished run is refused."""
     found = {(each.key, each.condition): each for each in _journal(folder).read()}
     wanted = [(each.key, condition) for each in benchmark.items for condition in plan.conditions]
@@ -134,4 +139,4 @@ def _gathered(folder: Path, plan: RunPlan, benchmark: Benchmark) -> Run:
             "again to resume it."
         )
     trials = {c: {i.key: found[i.key, c] for i in benchmark.items} for c in plan.conditions}
-    return Run(folder, plan, benchmark, trials)
+    return BenchmarkRun(folder, plan, benchmark, trials)

@@ -8,9 +8,9 @@ import numpy as np
 from deixis.clocks import SECOND_NS
 from deixis.streams import Array, StreamDescription
 from deixis_server.formats.motion import poses
-from deixis_server.formats.motion.names import Names, word
-from deixis_server.formats.motion.poses import Placing
-from deixis_server.formats.motion.series import Series
+from deixis_server.formats.motion.names import UniqueNames, word
+from deixis_server.formats.motion.poses import PoseFrame
+from deixis_server.formats.motion.series import JoinedStream
 from deixis_server.scenes.targets.participants import is_gaze
 from deixis_server.session.resampling.coordinate_frames import MOCAP_FRAME
 from deixis_server.session.samples import pose_tracks
@@ -38,7 +38,7 @@ class Channel(NamedTuple):
     description: str
 
 
-class Frame(NamedTuple):
+class CoordinateFrame(NamedTuple):
     level: str
     description: str
     convert: Callable[[Block], Array]
@@ -59,11 +59,11 @@ def is_motion(description: StreamDescription) -> bool:
 
 
 class TrackingSystem:
-    def __init__(self, series: Series) -> None:
+    def __init__(self, series: JoinedStream) -> None:
         self.series = series
-        self.placing = Placing(series)
+        self.placing = PoseFrame(series)
         self.frames = _frames(self.placing)
-        description, names = series.description, Names(joiner="_")
+        description, names = series.description, UniqueNames(joiner="_")
         items = [bone.name for bone in description.bones] or list(description.items)
         if len(description.shape) == 1:
             items = [series.model.rpartition("/")[2]]
@@ -85,7 +85,7 @@ class TrackingSystem:
         """
         series, width = self.series, len(self.channels) - 1
         period_ns = SECOND_NS / (series.measured_rate_hz or float(series.rate_hz))
-        for start_ns in range(0, series.recording.layout.duration_ns, _WINDOW_NS):
+        for start_ns in range(0, series.recording.timeline.duration_ns, _WINDOW_NS):
             end_ns = start_ns + _WINDOW_NS
             block = series.samples(start_ns, end_ns)
             times_ns = [block.per_sample["time_ns"]]
@@ -103,15 +103,15 @@ class TrackingSystem:
             yield time_ns[order], values[order]
 
 
-def _frames(placing: Placing) -> list[Frame]:
+def _frames(placing: PoseFrame) -> list[CoordinateFrame]:
     """What a device measured in its own frame is kept, since a tie to mocap has errors and gaps."""
     description = placing.description
     own = description.coordinate_frame or "Not stated"
     if description.bones and description.bone_space is None:
-        return [Frame("unknown", f"{own}. {poses.UNKNOWN_BONE_SPACE}", placing.own)]
+        return [CoordinateFrame("unknown", f"{own}. {poses.UNKNOWN_BONE_SPACE}", placing.own)]
     frames = []
     if not own.startswith("motive"):
-        frames.append(Frame(word(own.partition(",")[0]).lower(), own, placing.own))
+        frames.append(CoordinateFrame(word(own.partition(",")[0]).lower(), own, placing.own))
     if placing.in_mocap:
-        frames.append(Frame("mocap", MOCAP_FRAME, placing.placed))
+        frames.append(CoordinateFrame("mocap", MOCAP_FRAME, placing.placed))
     return frames

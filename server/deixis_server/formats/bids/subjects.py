@@ -6,8 +6,8 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from deixis.fields import file_name
-from deixis_server.formats.motion.names import Names
-from deixis_server.formats.motion.series import Series
+from deixis_server.formats.motion.names import UniqueNames
+from deixis_server.formats.motion.series import JoinedStream
 from deixis_server.session.model import Session
 
 _LABEL_LENGTH = 30
@@ -18,7 +18,7 @@ class Subject(NamedTuple):
     label: str
     pseudonym: str | None
     roles: list[str]
-    series: list[Series]
+    series: list[JoinedStream]
 
 
 def label(text: str) -> str:
@@ -30,16 +30,16 @@ def label(text: str) -> str:
     return plain
 
 
-def subjects(session: Session, found: list[Series]) -> list[Subject]:
+def subjects(session: Session, found: list[JoinedStream]) -> list[Subject]:
     """Props go with the main speaker. A skeleton with no known wearer is nobody's."""
     pseudonyms: dict[str, str] = {p.role: p.pseudonym for p in session.participants}
     bodies = {(s.streams[0].agent, s.model) for s in found if s.description.kind == "skeleton"}
-    own: dict[tuple[str | None, str], list[tuple[str, Series]]] = defaultdict(list)
+    own: dict[tuple[str | None, str], list[tuple[str, JoinedStream]]] = defaultdict(list)
     for each in found:
         is_prop = (each.streams[0].agent, each.model) not in bodies
         role = each.wearer.role or ("main" if is_prop else _NOBODY)
         own[pseudonyms.get(role), pseudonyms.get(role, role)].append((role, each))
-    labels = Names(joiner="x")
+    labels = UniqueNames(joiner="x")
     return [
         Subject(
             labels.take(label(name)),

@@ -9,8 +9,8 @@ from deixis_server.formats.bids import tsv
 from deixis_server.formats.bids.channels import Channel, TrackingSystem, is_motion
 from deixis_server.formats.bids.subjects import Subject, label, subjects
 from deixis_server.formats.motion import about
-from deixis_server.formats.motion.names import Names
-from deixis_server.formats.motion.series import Series, series_of
+from deixis_server.formats.motion.names import UniqueNames
+from deixis_server.formats.motion.series import JoinedStream, series_of
 from deixis_server.jobs.work import Progress
 from deixis_server.session.model import Session
 from deixis_server.session.samples.recording import Recording
@@ -70,7 +70,7 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
     for subject in people:
         own, stem = folder / f"sub-{subject.label}" / visit, f"sub-{subject.label}_{visit}"
         (own / "motion").mkdir(parents=True)
-        scans, systems = [], Names(joiner="x")
+        scans, systems = [], UniqueNames(joiner="x")
         for series in subject.series:
             entities = (
                 f"task-{label(details.scenario or _TASK)}_tracksys-{systems.take(_label(series))}"
@@ -87,22 +87,22 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
     about.write_about(sources, session, streams=list(map(about.source, found)), left_out=omitted)
 
 
-def _label(series: Series) -> str:
+def _label(series: JoinedStream) -> str:
     """Without the agent's name, and without a skeleton's, since its subject says whose it is."""
     is_skeleton = series.description.kind == "skeleton"
     return label("skeleton" if is_skeleton else series.name.partition("/")[2] or series.name)
 
 
-def _write_system(prefix: Path, series: Series, progress: Callable[[float], None]) -> None:
+def _write_system(prefix: Path, series: JoinedStream, progress: Callable[[float], None]) -> None:
     def path(ending: str) -> Path:
         return prefix.with_name(f"{prefix.name}_{ending}")
 
-    system, layout = TrackingSystem(series), series.recording.layout
+    system, timeline = TrackingSystem(series), series.recording.timeline
     with path("motion.tsv").open("wb") as file:
         for time_ns, values in system.rows():
             if len(time_ns):
                 tsv.append_samples(file, time_ns, values)
-                progress(time_ns[-1] / layout.duration_ns)
+                progress(time_ns[-1] / timeline.duration_ns)
     about.write_json(path("motion.json"), _sidecar(system))
     tsv.write_table(path("channels.tsv"), Channel._fields, system.channels)
     # A room has no front, so SpatialAxes cannot describe it.
@@ -115,7 +115,7 @@ def _write_system(prefix: Path, series: Series, progress: Callable[[float], None
         for frame in system.frames
     }
     about.write_json(path("channels.json"), {"reference_frame": {"Levels": levels}})
-    events = [(marker.time_ns, 0, "marker", marker.label) for marker in layout.markers]
+    events = [(marker.time_ns, 0, "marker", marker.label) for marker in timeline.markers]
     events += [(gap.start_ns, gap.end_ns - gap.start_ns, "gap", gap.cause) for gap in series.gaps]
     events += [
         (each.start_ns, each.end_ns - each.start_ns, each.kind, each.cause)

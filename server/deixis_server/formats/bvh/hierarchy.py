@@ -6,7 +6,7 @@ import numpy as np
 
 from deixis.streams import Array, Bone
 from deixis_server.formats.bvh.euler import ORDER
-from deixis_server.formats.motion.names import Names, word
+from deixis_server.formats.motion.names import UniqueNames, word
 from deixis_server.session.samples.pose_tracks import from_root
 
 _CM_PER_M = 100
@@ -24,7 +24,7 @@ class Hierarchy:
     """
 
     def __init__(self, bones: Sequence[Bone], parents: list[int | None], reach_m: Array) -> None:
-        self._parents, names = parents, Names(joiner="_")
+        self._parents, names = parents, UniqueNames(joiner="_")
         self.names = [names.take(word(bone.name)) for bone in bones]
         self.recorded_names = {n: bone.name for n, bone in zip(self.names, bones, strict=True)}
         roots = self._children(None)

@@ -6,7 +6,7 @@ from deixis import geometry
 from deixis.streams import Array
 
 
-class Holding:
+class LastPoses:
     """Every block of poses is shown to `survey`, and then again to `filled`."""
 
     def __init__(self, bones: int) -> None:

@@ -11,17 +11,17 @@ from deixis.fields import file_name
 from deixis.streams import POSE_CHANNELS
 from deixis_server.formats.bvh.euler import ORDER, euler_deg
 from deixis_server.formats.bvh.hierarchy import Hierarchy
-from deixis_server.formats.bvh.missing_poses import Holding
+from deixis_server.formats.bvh.missing_poses import LastPoses
 from deixis_server.formats.motion import about
-from deixis_server.formats.motion.names import Names
-from deixis_server.formats.motion.poses import UNKNOWN_BONE_SPACE, Placing, has_bones
-from deixis_server.formats.motion.series import Series, frame_count, series_of
+from deixis_server.formats.motion.names import UniqueNames
+from deixis_server.formats.motion.poses import UNKNOWN_BONE_SPACE, PoseFrame, has_bones
+from deixis_server.formats.motion.series import JoinedStream, frame_count, series_of
 from deixis_server.jobs.work import Progress
 from deixis_server.session.model import Session
 
 
 def write(session: Session, folder: Path, progress: Progress) -> None:
-    names = Names()
+    names = UniqueNames()
     found = series_of(session, has_bones)
     files, omitted = [], about.without_samples(session, has_bones)
     for number, series in enumerate(found):
@@ -47,11 +47,11 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
 
 
 def _write(
-    series: Series, folder: Path, names: Names, progress: Callable[[float], None]
+    series: JoinedStream, folder: Path, names: UniqueNames, progress: Callable[[float], None]
 ) -> dict[str, Any] | None:
-    placing, rate_hz = Placing(series), series.rate_hz
+    placing, rate_hz = PoseFrame(series), series.rate_hz
     frames = frame_count(series.recording, rate_hz)
-    holding = Holding(len(placing.parents))
+    holding = LastPoses(len(placing.parents))
     # The header depends on every frame, so they wait on disk.
     with TemporaryFile(dir=folder) as waiting:
         blocks = 0

@@ -56,7 +56,7 @@ def write_c3d(
         "Y_SCREEN": ["+Y"],
     }
     start_ns, end_ns = (round(n * SECOND_NS / rate_hz) for n in (frames.start, frames.stop))
-    spans = recording.layout.timecodes.spans
+    spans = recording.timeline.timecodes.spans
     # As text, since a parameter's numbers have only 16 or 32 bits.
     stated = {
         "SESSION": recording.session.id,
@@ -69,7 +69,7 @@ def write_c3d(
     }
     parameters = {("POINT", name): values for name, values in point.items()}
     parameters |= {("DEIXIS", name): [text] for name, text in stated.items()}
-    markers = [each for each in recording.layout.markers if start_ns <= each.time_ns < end_ns]
+    markers = [each for each in recording.timeline.markers if start_ns <= each.time_ns < end_ns]
     events = [
         (divmod((ns - start_ns) / SECOND_NS, 60), "General", word(label)[:32], _clipped(label))
         for ns, label in ((each.time_ns, each.label) for each in markers[:_MOST_EVENTS])

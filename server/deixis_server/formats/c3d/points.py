@@ -10,8 +10,8 @@ import numpy as np
 from deixis import geometry
 from deixis.streams import POSE_CHANNELS, Array, StreamDescription
 from deixis_server.formats.motion import about, poses
-from deixis_server.formats.motion.poses import Placing
-from deixis_server.formats.motion.series import Convert, Series, series_of
+from deixis_server.formats.motion.poses import PoseFrame
+from deixis_server.formats.motion.series import Convert, JoinedStream, series_of
 from deixis_server.session.model import Session
 from deixis_server.session.samples.recording import Block
 from deixis_server.session.samples.wearers import model_of
@@ -32,8 +32,8 @@ class Point(NamedTuple):
     namesakes_before: int = 0
 
 
-class Source(NamedTuple):
-    series: Series
+class PointSource(NamedTuple):
+    series: JoinedStream
     points: list[Point]
     convert: Convert
 
@@ -50,7 +50,7 @@ class Source(NamedTuple):
             yield values
 
 
-def sources(session: Session) -> tuple[list[Source], list[dict[str, Any]]]:
+def sources(session: Session) -> tuple[list[PointSource], list[dict[str, Any]]]:
     """And what had to be left out."""
     found, omitted = [], about.without_samples(session, _has_points)
     markers = series_of(session, poses.is_marker_set)
@@ -58,7 +58,7 @@ def sources(session: Session) -> tuple[list[Source], list[dict[str, Any]]]:
     markers = markers or series_of(session, _is_labelled)
     others = [series_of(session, wanted) for wanted in (poses.is_rigid_body, poses.has_bones)]
     for series in (*markers, *others[0], *others[1]):
-        description, placing = series.description, Placing(series)
+        description, placing = series.description, PoseFrame(series)
         if placing.why_not:
             omitted.append(about.left_out(series, placing.why_not))
         elif description.bones and description.bone_space is None:
@@ -73,22 +73,24 @@ def _has_points(description: StreamDescription) -> bool:
     return any(is_kind(description) for is_kind in kinds)
 
 
-def _source(series: Series, placing: Placing) -> Source:
+def _source(series: JoinedStream, placing: PoseFrame) -> PointSource:
     description = series.description
     if poses.is_rigid_body(description):
-        return Source(series, _points(series, list(_BODY_POINTS_M), "rigid body"), placing.placed)
+        return PointSource(
+            series, _points(series, list(_BODY_POINTS_M), "rigid body"), placing.placed
+        )
     if _is_labelled(description):
         ids = _model_marker_ids(series)
         points = [Point(series.name, f"model{n >> 16}", str(n & 0xFFFF), "marker") for n in ids]
-        return Source(series, points, partial(_by_id, placing, np.array(ids)))
+        return PointSource(series, points, partial(_by_id, placing, np.array(ids)))
     if description.bones:
         joints = _points(series, [bone.name for bone in description.bones], "joint")
-        return Source(series, joints, lambda block: placing.placed(block)[..., :3])
+        return PointSource(series, joints, lambda block: placing.placed(block)[..., :3])
     names = description.items or [str(row + 1) for row in range(description.shape[0])]
-    return Source(series, _points(series, list(names), "marker"), placing.placed)
+    return PointSource(series, _points(series, list(names), "marker"), placing.placed)
 
 
-def _points(series: Series, names: list[str], kind: str) -> list[Point]:
+def _points(series: JoinedStream, names: list[str], kind: str) -> list[Point]:
     model = series.model + "_hand" * (series.description.kind == "hand")
     recorded = model_of(series.description.name, series.description.kind)
     names = [name.removeprefix(f"{recorded}_").removeprefix(f"{recorded}:") for name in names]
@@ -104,7 +106,7 @@ def _is_labelled(description: StreamDescription) -> bool:
     return has_ids and form == ("labelled_markers", (3,), True)
 
 
-def _model_marker_ids(series: Series) -> list[int]:
+def _model_marker_ids(series: JoinedStream) -> list[int]:
     """Model 0 holds strays, which get a new id whenever they are seen again."""
     ids: set[int] = set()
     for stream in series.streams:
@@ -113,7 +115,7 @@ def _model_marker_ids(series: Series) -> list[int]:
     return sorted(each for each in ids if each >> 16 > 0)
 
 
-def _by_id(placing: Placing, ids: Array, block: Block) -> Array:
+def _by_id(placing: PoseFrame, ids: Array, block: Block) -> Array:
     own = block.per_row["id"]
     seen = np.isin(own, ids) & (block.per_row.get("flags", np.zeros_like(own)) & _OCCLUDED == 0)
     rows = np.repeat(np.arange(len(block)), block.per_sample["counts"])

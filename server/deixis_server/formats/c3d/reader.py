@@ -11,13 +11,13 @@ from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError
 from deixis_server.formats.c3d.frames import C3dFile
 from deixis_server.formats.motion import mocap_streams
-from deixis_server.formats.recording_file import Contents, Rows, Series, rate_of
+from deixis_server.formats.recording_file import FileStream, RecordingFile, SampleRows, rate_of
 
 # Vicon keeps these among the points.
 _DERIVED = ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS")
 
 
-def read(path: Path, up_axis: mocap_streams.UpAxis | None) -> Contents:
+def read(path: Path, up_axis: mocap_streams.UpAxis | None) -> RecordingFile:
     file, notes = C3dFile(path), []
     if not 0.01 < file.rate_hz <= 100_000:
         raise BadInputError(f"{path.name} states a rate of {file.rate_hz:g} Hz. Export it again.")
@@ -30,7 +30,7 @@ def read(path: Path, up_axis: mocap_streams.UpAxis | None) -> Contents:
     if file.has_analogue:
         notes.append("Its analogue channels are left out.")
 
-    def rows(markers: list[int], ragged: bool) -> Iterator[Rows]:
+    def rows(markers: list[int], ragged: bool) -> Iterator[SampleRows]:
         for row, block in file.blocks():
             frames = file.first + row + np.arange(len(block))
             yield mocap_streams.marker_rows(frames, block[:, markers] * scale, ragged)
@@ -44,14 +44,16 @@ def read(path: Path, up_axis: mocap_streams.UpAxis | None) -> Contents:
     if len(kept) < file.points:
         notes.append(f"Its {file.points - len(kept)} angles, forces and the like are left out.")
     series = [
-        Series(
+        FileStream(
             describer.markers(name, list(markers.values())),
             partial(rows, [kept[row] for row in markers], ragged=not name),
         )
         for name, markers in mocap_streams.marker_sets([labels[row] for row in kept]).items()
     ]
     end = file.first + file.count
-    contents = Contents(path.name, "C3D", describer.rate_hz, file.first, end, series, notes=notes)
+    contents = RecordingFile(
+        path.name, "C3D", describer.rate_hz, file.first, end, series, notes=notes
+    )
     if re.fullmatch(r"\d{1,5}\.\d+", start_s := file.text("DEIXIS:START_S"), re.ASCII):
         contents.part_of = file.text("DEIXIS:SESSION"), round(float(start_s) * SECOND_NS)
     return contents

@@ -15,9 +15,9 @@ from deixis_server.formats.c3d.parameters import (
     require_ezc3d,
     write_c3d,
 )
-from deixis_server.formats.c3d.points import Point, Source, sources
+from deixis_server.formats.c3d.points import Point, PointSource, sources
 from deixis_server.formats.motion import about
-from deixis_server.formats.motion.names import Names, word
+from deixis_server.formats.motion.names import UniqueNames, word
 from deixis_server.formats.motion.series import either, frame_count
 from deixis_server.formats.session_zip.writer import session_stem
 from deixis_server.jobs.work import Progress
@@ -69,10 +69,10 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
     )
 
 
-def _labels(found: list[Source]) -> dict[Point, str]:
+def _labels(found: list[PointSource]) -> dict[Point, str]:
     """`model:name`, by which readers tell subjects apart."""
     points = dict.fromkeys(point for source in found for point in source.points)
-    prefixes, names = Names(_MODEL_LENGTH, "_"), Names(LABEL_LENGTH, "_")
+    prefixes, names = UniqueNames(_MODEL_LENGTH, "_"), UniqueNames(LABEL_LENGTH, "_")
     models = {m: prefixes.take(word(m)) for m in dict.fromkeys(point.model for point in points)}
     labels = {}
     for point in points:
@@ -101,7 +101,7 @@ def _part_length(rate_hz: Fraction, points: int) -> int:
     return most // minute * minute or most
 
 
-def _read(found: list[Source], points: list[Point], rate_hz: Fraction, span: range) -> Array:
+def _read(found: list[PointSource], points: list[Point], rate_hz: Fraction, span: range) -> Array:
     columns = {point: column for column, point in enumerate(points)}
     values_m = np.full((len(span), len(points), 3), np.nan)
     for source in found:

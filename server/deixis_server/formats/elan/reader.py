@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from deixis.errors import BadInputError
-from deixis_server.formats.transcripts.models import Options, Read, Span
-from deixis_server.formats.transcripts.speech_tiers import Tier
+from deixis_server.formats.transcripts.models import Options, Read, TextInterval
+from deixis_server.formats.transcripts.speech_tiers import FileTier
 from deixis_server.formats.transcripts.utterances import from_tiers
 
 _SAVE_AGAIN = "Open it in ELAN and save it again."
@@ -40,20 +40,20 @@ def _origin_ms(root: Element) -> int:
     return int(media[0].get("TIME_ORIGIN", 0)) if media else 0
 
 
-def _tiers(root: Element, origin_ms: int) -> list[Tier]:
+def _tiers(root: Element, origin_ms: int) -> list[FileTier]:
     slots_s = {
         slot.attrib["TIME_SLOT_ID"]: (int(ms) + origin_ms) / 1000 if ms else None
         for slot in root.iterfind("TIME_ORDER/TIME_SLOT")
         for ms in [slot.get("TIME_VALUE")]
     }
     elements = root.findall("TIER")
-    spans: dict[str, Span] = {}
+    spans: dict[str, TextInterval] = {}
     guessed: set[str] = set()
     for tier in _parents_first(elements):
         spans |= _aligned(tier, slots_s, guessed)
         spans |= _referring(tier, spans)
     return [
-        Tier(
+        FileTier(
             name=tier.attrib["TIER_ID"],
             spans=[spans[each.attrib["ANNOTATION_ID"]] for each in tier.iterfind("ANNOTATION/*")],
             participant=tier.get("PARTICIPANT", "").strip(),
@@ -76,7 +76,9 @@ def _parents_first(tiers: list[Element]) -> list[Element]:
     return ordered
 
 
-def _aligned(tier: Element, slots_s: dict[str, float | None], guessed: set[str]) -> dict[str, Span]:
+def _aligned(
+    tier: Element, slots_s: dict[str, float | None], guessed: set[str]
+) -> dict[str, TextInterval]:
     """A subdivision's inner slots may have no time. They are given even shares, as ELAN does."""
     annotations = tier.findall("ANNOTATION/ALIGNABLE_ANNOTATION")
     edges = [(a.attrib["TIME_SLOT_REF1"], a.attrib["TIME_SLOT_REF2"]) for a in annotations]
@@ -98,11 +100,11 @@ def _aligned(tier: Element, slots_s: dict[str, float | None], guessed: set[str])
                 f"{text[:40]!r} on the tier {tier.get('TIER_ID')!r} has no time. Align it in ELAN."
             )
         estimated = first in guessed or second in guessed
-        spans[annotation.attrib["ANNOTATION_ID"]] = Span(start_s, end_s, text, estimated)
+        spans[annotation.attrib["ANNOTATION_ID"]] = TextInterval(start_s, end_s, text, estimated)
     return spans
 
 
-def _referring(tier: Element, known: dict[str, Span]) -> dict[str, Span]:
+def _referring(tier: Element, known: dict[str, TextInterval]) -> dict[str, TextInterval]:
     """Those that refer to one parent share its time, in their order."""
     siblings = defaultdict(list)
     for annotation in tier.iterfind("ANNOTATION/REF_ANNOTATION"):
@@ -112,7 +114,7 @@ def _referring(tier: Element, known: dict[str, Span]) -> dict[str, Span]:
         parent = known[parent_id]
         share_s = (parent.end_s - parent.start_s) / len(own)
         for place, annotation in enumerate(own):
-            spans[annotation.attrib["ANNOTATION_ID"]] = Span(
+            spans[annotation.attrib["ANNOTATION_ID"]] = TextInterval(
                 parent.start_s + share_s * place,
                 parent.end_s - share_s * (len(own) - 1 - place),
                 _text(annotation),

@@ -26,7 +26,7 @@ from deixis_server.scenes.history import Act
 from deixis_server.scenes.recorded_scene import RecordedScene
 from deixis_server.scenes.rooms.assembly import Furniture
 from deixis_server.scenes.rooms.room import Surface, box
-from deixis_server.scenes.targets.participants import Cast, Stretch
+from deixis_server.scenes.targets.participants import Cast, SceneWindow
 from deixis_server.session.resampling.grid import grids
 
 # Viewers take z for up.
@@ -37,7 +37,7 @@ _MOST_TRIANGLES = 300_000
 _SEE_THROUGH_M = 3.5
 
 
-class _Tick(NamedTuple):
+class _RoomFrame(NamedTuple):
     """Rows of `poses` are mocap's origin, then the objects."""
 
     time_ns: int
@@ -65,20 +65,22 @@ def staged(scene: RecordedScene, context: Context, notes: dict[str, None]) -> It
         before = tick
 
 
-def _ticks(scene: RecordedScene, notes: dict[str, None]) -> Iterator[_Tick]:
+def _ticks(scene: RecordedScene, notes: dict[str, None]) -> Iterator[_RoomFrame]:
     history, cast, rate_hz = scene.history, Cast(scene.recording), Fraction(DRAWN_HZ)
-    origin, since_ns, end_ns = np.array(geometry.IDENTITY), 0, scene.recording.layout.duration_ns
+    origin, since_ns, end_ns = np.array(geometry.IDENTITY), 0, scene.recording.timeline.duration_ns
     furniture = None
     for act in (*history.acts(0, end_ns), None):
         for time_ns in grids(rate_hz, since_ns, act.start_ns if act else end_ns):
-            yield from (_Tick(ns, None, origin[None], frozenset()) for ns in time_ns.tolist())
+            yield from (_RoomFrame(ns, None, origin[None], frozenset()) for ns in time_ns.tolist())
         if act is None:
             return
         if furniture is None or furniture.description != act.room:
             furniture = scene.library.store.furnish(act.room)
         since_ns, arranged = act.end_ns, None
         for time_ns in grids(rate_hz, act.start_ns, act.end_ns):
-            stretch = Stretch(history, cast, Act(int(time_ns[0]), int(time_ns[-1]) + 1, *act[2:]))
+            stretch = SceneWindow(
+                history, cast, Act(int(time_ns[0]), int(time_ns[-1]) + 1, *act[2:])
+            )
             try:
                 origins = stretch.mocap(time_ns)
             except ConflictError as error:
@@ -95,16 +97,16 @@ def _ticks(scene: RecordedScene, notes: dict[str, None]) -> Iterator[_Tick]:
                 origin = origins[row] if geometry.usable(origins[row]) else origin
                 poses, own = np.vstack([origin, resting]), good & (rows == row)
                 poses[instances[own]] = moved[own]
-                yield _Tick(int(time_ns[row]), furniture, poses, absent)
+                yield _RoomFrame(int(time_ns[row]), furniture, poses, absent)
 
 
-def _moved(tick: _Tick, other: _Tick | None) -> Array:
+def _moved(tick: _RoomFrame, other: _RoomFrame | None) -> Array:
     if other is None or other.furniture is not tick.furniture:
         return np.ones(len(tick.poses), bool)
     return np.asarray((tick.poses != other.poses).any(axis=1))
 
 
-def _transforms(tick: _Tick, due: Array, has_room: bool) -> messages.FrameTransforms:
+def _transforms(tick: _RoomFrame, due: Array, has_room: bool) -> messages.FrameTransforms:
     links = [(WORLD, ROOM if has_room else MOCAP, _UPRIGHT)] * bool(due[0])
     objects = tick.furniture.description.objects if tick.furniture else ()
     for row in np.flatnonzero(due).tolist() if has_room else ():
@@ -124,7 +126,7 @@ def _transforms(tick: _Tick, due: Array, has_room: bool) -> messages.FrameTransf
     )
 
 
-def _drawn(tick: _Tick) -> messages.SceneUpdate:
+def _drawn(tick: _RoomFrame) -> messages.SceneUpdate:
     """With too many triangles in all, the objects that have most are boxes."""
     at, entities = stamp(tick.time_ns), []
     if furniture := tick.furniture:

@@ -21,7 +21,7 @@ from deixis_server.session.quality import is_frozen
 from deixis_server.session.resampling.selection import Selection, select
 from deixis_server.session.samples import audio, pose_tracks
 from deixis_server.session.samples.recording import Block, select_samples
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.session.sync.models import StreamTimeline
 
 _SOUNDS_A_SECOND = 10
 _BONE_COLOUR = messages.Color(r=0.3, g=0.62, b=0.87, a=1)
@@ -34,7 +34,7 @@ _XYZ = [
 
 
 def messages_of(
-    session: Session, stream: StreamLayout, topic: str, context: Context, notes: dict[str, None]
+    session: Session, stream: StreamTimeline, topic: str, context: Context, notes: dict[str, None]
 ) -> list[Iterator[Message]]:
     """Each of them is in order of time."""
     description = fully_named(stream.description)

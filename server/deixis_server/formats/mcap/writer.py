@@ -11,7 +11,7 @@ from foxglove.mcap import MCAPWriteOptions
 from pydantic_core import to_json
 
 from deixis.clocks import SECOND_NS
-from deixis_server.formats.all_streams import EVENT_FIELDS, Event, contents
+from deixis_server.formats.all_streams import EVENT_FIELDS, TextEvent, contents
 from deixis_server.formats.mcap.messages import Message, json_channel, stamp
 from deixis_server.formats.mcap.room import staged
 from deixis_server.formats.mcap.streams import messages_of
@@ -34,7 +34,7 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
             channel.log(message, log_time=time_ns)
             if time_ns >= reported_ns + SECOND_NS:
                 reported_ns = time_ns
-                progress(min(time_ns / recording.layout.duration_ns, 1), "Writing")
+                progress(min(time_ns / recording.timeline.duration_ns, 1), "Writing")
         frames = {
             "units": "metres",
             "frames": "world is right-handed with z up; room and mocap are right-handed with y up",
@@ -42,7 +42,7 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
         file.write_metadata("deixis", held.facts | frames | {"notes": "\n".join(held.notes)})
 
 
-def _told(name: str, events: list[Event], context: foxglove.Context) -> Iterator[Message]:
+def _told(name: str, events: list[TextEvent], context: foxglove.Context) -> Iterator[Message]:
     """As a line for log panels, and as JSON with all that is known of it."""
     fields = EVENT_FIELDS[name]
     types = {field: {"type": "number" if field == "end_s" else "string"} for field in fields}

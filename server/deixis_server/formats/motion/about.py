@@ -9,7 +9,7 @@ from typing import Any
 import deixis
 from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError
-from deixis_server.formats.motion.series import Series, Wanted, series_of
+from deixis_server.formats.motion.series import JoinedStream, Wanted, series_of
 from deixis_server.jobs.work import Progress
 from deixis_server.session.model import Session
 from deixis_server.session.samples.recording import Recording
@@ -23,7 +23,7 @@ def started_at(recording: Recording) -> datetime:
     return datetime.fromtimestamp(0, UTC) + since_epoch
 
 
-def source(series: Series) -> dict[str, Any]:
+def source(series: JoinedStream) -> dict[str, Any]:
     gaps = [
         {"start_s": gap.start_ns / SECOND_NS, "end_s": gap.end_ns / SECOND_NS, "cause": gap.cause}
         for gap in series.gaps
@@ -41,17 +41,17 @@ def source(series: Series) -> dict[str, Any]:
 
 
 def write_about(folder: Path, session: Session, **more: object) -> None:
-    details, layout = session.details, session.layout
-    timecode = ranges_within(layout.timecodes.spans, layout.duration_ns)
+    details, timeline = session.details, session.timeline
+    timecode = ranges_within(timeline.timecodes.spans, timeline.duration_ns)
     common = {
         "software": SOFTWARE,
         "session": {key: getattr(details, key) for key in ("id", "name", "take", "revision")},
         "participants": [each.model_dump() for each in session.participants],
         "time_zero": started_at(session.recording).isoformat(),
-        "duration_s": layout.duration_ns / SECOND_NS,
+        "duration_s": timeline.duration_ns / SECOND_NS,
         "timecode": [each.model_dump() for each in timecode],
-        "markers": [{"time_s": m.time_ns / SECOND_NS, "label": m.label} for m in layout.markers],
-        "findings": [each.model_dump() for each in layout.findings],
+        "markers": [{"time_s": m.time_ns / SECOND_NS, "label": m.label} for m in timeline.markers],
+        "findings": [each.model_dump() for each in timeline.findings],
         "quality": [each.model_dump() for each in session.quality],
     }
     write_json(folder / "about.json", common | more)
@@ -61,13 +61,13 @@ def write_json(path: Path, content: Mapping[str, object]) -> None:
     path.write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8", newline="\n")
 
 
-def left_out(series: Series, reason: str) -> dict[str, Any]:
+def left_out(series: JoinedStream, reason: str) -> dict[str, Any]:
     return {"stream": series.name, "reason": reason}
 
 
 def without_samples(session: Session, wanted: Wanted) -> list[dict[str, Any]]:
     """A device that was silent throughout would otherwise leave no trace."""
-    described = (stream.description for stream in session.layout.streams)
+    described = (stream.description for stream in session.timeline.streams)
     names = {each.name for each in described if each.continuous and wanted(each)}
     names -= {series.description.name for series in series_of(session, wanted)}
     return [{"stream": name, "reason": "It sent no samples."} for name in sorted(names)]

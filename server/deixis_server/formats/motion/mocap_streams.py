@@ -10,7 +10,7 @@ import numpy as np
 from deixis.clock_fit import Ints
 from deixis.errors import BadInputError
 from deixis.streams import POSE_CHANNELS, Array, Bone, Column, StreamDescription
-from deixis_server.formats.recording_file import Rows
+from deixis_server.formats.recording_file import SampleRows
 
 UpAxis = Literal["y", "z"]
 
@@ -96,10 +96,10 @@ class Describer:
         )
 
 
-def marker_rows(frames: Ints, points: Array, ragged: bool) -> Rows:
+def marker_rows(frames: Ints, points: Array, ragged: bool) -> SampleRows:
     """From (frames, markers, 3), with NaN for those unseen, which a ragged series leaves out."""
     values = points.astype(np.float32)
     if not ragged:
-        return Rows(frames, {"values": values})
+        return SampleRows(frames, {"values": values})
     seen = np.isfinite(values).all(axis=2)
-    return Rows(frames, {"values": values[seen]}, seen.sum(axis=1, dtype=np.int32))
+    return SampleRows(frames, {"values": values[seen]}, seen.sum(axis=1, dtype=np.int32))

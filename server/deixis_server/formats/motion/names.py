@@ -5,7 +5,7 @@ from itertools import chain, count
 from deixis.fields import file_name
 
 
-class Names:
+class UniqueNames:
     """Gives out each name once."""
 
     def __init__(self, longest: int = 80, joiner: str = "-") -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from deixis import geometry
 from deixis.errors import BadInputError, ConflictError
 from deixis.streams import Array, StreamDescription
-from deixis_server.formats.motion.series import Series
+from deixis_server.formats.motion.series import JoinedStream
 from deixis_server.session.resampling import coordinate_frames
 from deixis_server.session.samples import pose_tracks
 from deixis_server.session.samples.recording import Block
@@ -42,17 +42,17 @@ def measured(description: StreamDescription, block: Block) -> Array:
     return values
 
 
-class Placing:
+class PoseFrame:
     """Carries a series into the mocap frame, if anything ties it to that, or says `why_not`."""
 
-    def __init__(self, series: Series) -> None:
+    def __init__(self, series: JoinedStream) -> None:
         self.description = series.description
         self._carry: coordinate_frames.Carry | None = None
         self.why_not: str | None = None
         recording = series.recording
         try:
             self._carry = coordinate_frames.to_mocap(
-                recording, series.streams[0], 0, recording.layout.duration_ns
+                recording, series.streams[0], 0, recording.timeline.duration_ns
             )
         except ConflictError as error:
             self.why_not = str(error)

@@ -25,9 +25,8 @@ from deixis_server.session.samples import pose_tracks
 from deixis_server.session.samples.recording import Block, Recording, concatenate
 from deixis_server.session.samples.wearers import Wearer, model_of
 from deixis_server.session.sync.gaps import Gap
-from deixis_server.session.sync.models import shared_gaps
-from deixis_server.session.sync.timeline import StreamLayout
-from deixis_server.session.sync_report import Placement, pieces_in_session, placement
+from deixis_server.session.sync.models import StreamTimeline, shared_gaps
+from deixis_server.session.sync_report import Placement, placement, segments_in_session
 
 Convert = Callable[[Block], Array]
 Wanted = Callable[[StreamDescription], bool]
@@ -37,9 +36,9 @@ _UNKNOWN_RATE_HZ = 60
 
 
 @dataclass(frozen=True)
-class Series:
+class JoinedStream:
     session: Session
-    streams: tuple[StreamLayout, ...]
+    streams: tuple[StreamTimeline, ...]
 
     @property
     def recording(self) -> Recording:
@@ -68,7 +67,7 @@ class Series:
 
     @cached_property
     def placements(self) -> list[Placement]:
-        duration_ns = self.recording.layout.duration_ns
+        duration_ns = self.recording.timeline.duration_ns
         return [placed for each in self.streams if (placed := placement(each, duration_ns))]
 
     @property
@@ -95,7 +94,7 @@ class Series:
     def frozen_ns(self) -> list[tuple[int, int]]:
         return [(each.start_ns, each.end_ns) for each in self.quality if each.kind == "frozen"]
 
-    def _alike(self, stream: StreamLayout, block: Block) -> Block:
+    def _alike(self, stream: StreamTimeline, block: Block) -> Block:
         """In the bone space and axes of the series."""
         own, wanted, values = stream.description, self.description, block.per_row["values"]
         if own.bone_space != wanted.bone_space and len(values):
@@ -137,7 +136,7 @@ class Series:
         from_ns, to_ns = (math.floor(n * SECOND_NS / rate_hz) for n in (frames.start, frames.stop))
         description = self.description.model_copy(update=now)
 
-        def read(stream: StreamLayout, start_ns: int, end_ns: int) -> Block:
+        def read(stream: StreamTimeline, start_ns: int, end_ns: int) -> Block:
             blocks = self.recording.read_around(stream, start_ns, end_ns)
             block = self._measured(self._alike(stream, concatenate(stream, blocks)))
             if convert is None:
@@ -152,7 +151,7 @@ class Series:
                 rate_hz,
                 from_ns,
                 to_ns,
-                self.recording.layout.duration_ns,
+                self.recording.timeline.duration_ns,
             )
             for stream in self.streams
         ]
@@ -160,20 +159,20 @@ class Series:
             yield reduce(either, (block.per_row["values"] for block in blocks))
 
 
-def series_of(session: Session, wanted: Wanted) -> list[Series]:
+def series_of(session: Session, wanted: Wanted) -> list[JoinedStream]:
     """Those with a sample in the session, by name and then by when they began."""
-    recording, duration_ns = session.recording, session.layout.duration_ns
+    recording, duration_ns = session.recording, session.timeline.duration_ns
     began = [
-        (stream.description.name, min(piece.extent_ns[0] for piece in pieces), stream)
-        for stream in recording.layout.streams
+        (stream.description.name, min(segment.extent_ns[0] for segment in segments), stream)
+        for stream in recording.timeline.streams
         if stream.description.continuous and wanted(stream.description)
-        if (pieces := pieces_in_session(stream, duration_ns))
+        if (segments := segments_in_session(stream, duration_ns))
     ]
     alike = defaultdict(list)
     for *_, stream in sorted(began, key=lambda each: each[:2]):
         alike[_form(stream.description), wearer_of(recording, stream.description)].append(stream)
     return [
-        Series(
+        JoinedStream(
             session, tuple(sorted(streams, key=lambda each: pose_tracks.is_z_up(each.description)))
         )
         for streams in alike.values()
@@ -191,7 +190,7 @@ def _form(description: StreamDescription) -> str:
 
 
 def frame_count(recording: Recording, rate_hz: Fraction) -> int:
-    return math.ceil(recording.layout.duration_ns * rate_hz / SECOND_NS)
+    return math.ceil(recording.timeline.duration_ns * rate_hz / SECOND_NS)
 
 
 def either(first: Array, second: Array) -> Array:

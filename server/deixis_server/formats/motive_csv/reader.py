@@ -18,9 +18,9 @@ from deixis.timecode import TimecodeRate
 from deixis_server.formats import file_timecodes
 from deixis_server.formats.motion import mocap_streams
 from deixis_server.formats.motive_csv import bones as motive_bones
-from deixis_server.formats.motive_csv.table import TIME, Cells, Heading, Table, open_table
-from deixis_server.formats.recording_file import Contents, Rows, Series, rate_of
-from deixis_server.formats.spill_file import Parking
+from deixis_server.formats.motive_csv.table import TIME, Cells, Heading, MotiveTable, open_table
+from deixis_server.formats.recording_file import FileStream, RecordingFile, SampleRows, rate_of
+from deixis_server.formats.spill_file import SpillFile
 
 _ORDERS = {"".join(order) for order in permutations("xyz")}
 _LABEL = re.compile(r"\s*(\d\d?):(\d\d):(\d\d)[:;](\d\d)(?:[.:](\d{1,3}))?\s*", re.ASCII)
@@ -28,7 +28,7 @@ _TRACKED = 1
 
 
 @dataclass
-class _Thing:
+class _ColumnGroup:
     """A body, bone or marker, and its columns by quantity and axis."""
 
     heading: Heading
@@ -39,13 +39,13 @@ def read(
     path: Path,
     up_axis: mocap_streams.UpAxis | None,
     likely_rate: TimecodeRate | None,
-    parking: Parking,
+    parking: SpillFile,
     progress: Callable[[float], object],
-) -> Contents:
+) -> RecordingFile:
     table = open_table(path)
-    reader = _Reader(table)
+    reader = _MotiveReader(table)
     groups = reader.groups()
-    kept: dict[tuple[str, str], list[Callable[[], Rows]]] = {key: [] for key in groups}
+    kept: dict[tuple[str, str], list[Callable[[], SampleRows]]] = {key: [] for key in groups}
     counted, labels = [], []
     for cells in table.cells(progress):
         counted.append(reader.count(cells))
@@ -59,7 +59,7 @@ def read(
     frames = np.concatenate(counted)
     describer = mocap_streams.Describer(reader.rate_hz, up_axis or "y")
     first, end = int(frames[0]), int(frames[-1]) + 1
-    contents = Contents(path.name, "Motive CSV", reader.rate_hz, first, end, [])
+    contents = RecordingFile(path.name, "Motive CSV", reader.rate_hz, first, end, [])
     for (kind, name), things in groups.items():
         rows = partial(_taken, kept[kind, name])
         if kind == "bone":
@@ -72,7 +72,7 @@ def read(
                 each.heading.name.rpartition(":")[2][: mocap_streams.NAME_LENGTH] for each in things
             ]
             description = describer.markers(name, names)
-        contents.series.append(Series(description, rows))
+        contents.series.append(FileStream(description, rows))
     stated = table.setting("total exported frames")
     if stated and len(frames) < stated:
         contents.notes.append(
@@ -82,12 +82,12 @@ def read(
     return contents
 
 
-def _taken(parts: list[Callable[[], Rows]]) -> Iterator[Rows]:
+def _taken(parts: list[Callable[[], SampleRows]]) -> Iterator[SampleRows]:
     return (take() for take in parts)
 
 
-class _Reader:
-    def __init__(self, table: Table) -> None:
+class _MotiveReader:
+    def __init__(self, table: MotiveTable) -> None:
         self._table, name = table, table.path.name
         hz = table.setting("export frame rate") or table.setting("capture frame rate") or 0
         if not 0.01 < hz <= 10_000:
@@ -103,16 +103,16 @@ class _Reader:
         self._last_frame = -1
         self._zero: float | None = None
 
-    def groups(self) -> dict[tuple[str, str], list[_Thing]]:
+    def groups(self) -> dict[tuple[str, str], list[_ColumnGroup]]:
         """By kind and stream. A body's or bone's own markers are only where it expects them."""
-        things: dict[str, list[_Thing]] = {"rigid body": [], "bone": [], "marker": []}
+        things: dict[str, list[_ColumnGroup]] = {"rigid body": [], "bone": [], "marker": []}
         for number, heading in enumerate(self._table.headings):
             if (alike := things.get(heading.kind)) is not None:
                 key = heading.quantity, heading.axis
                 if not alike or alike[-1].heading.name != heading.name or key in alike[-1].columns:
-                    alike.append(_Thing(heading))
+                    alike.append(_ColumnGroup(heading))
                 alike[-1].columns[key] = number
-        groups: dict[tuple[str, str], list[_Thing]] = {}
+        groups: dict[tuple[str, str], list[_ColumnGroup]] = {}
         for number, body in enumerate(things["rigid body"], 1):
             name = body.heading.name[: mocap_streams.NAME_LENGTH] or str(number)
             groups[
@@ -161,7 +161,9 @@ class _Reader:
                 raise self._table.refusal(cells.lines[row], f"has {text[:40]!r} for a timecode")
         return labels
 
-    def rows(self, kind: str, name: str, things: list[_Thing], cells: Cells, frames: Ints) -> Rows:
+    def rows(
+        self, kind: str, name: str, things: list[_ColumnGroup], cells: Cells, frames: Ints
+    ) -> SampleRows:
         positions = self._values(things, cells, "position", "xyz") * self._scale
         if kind == "marker":
             return mocap_streams.marker_rows(frames, positions, ragged=not name)
@@ -177,9 +179,11 @@ class _Reader:
             "error": errors,
             "flags": (seen * _TRACKED).astype(np.uint16),
         }
-        return Rows(frames, arrays if kind == "bone" else {k: a[:, 0] for k, a in arrays.items()})
+        return SampleRows(
+            frames, arrays if kind == "bone" else {k: a[:, 0] for k, a in arrays.items()}
+        )
 
-    def _rotations(self, things: list[_Thing], cells: Cells) -> Array:
+    def _rotations(self, things: list[_ColumnGroup], cells: Cells) -> Array:
         if self._order == "quaternion":
             turns = self._values(things, cells, "rotation", "xyzw")
             lengths = np.nan_to_num(np.linalg.norm(turns, axis=2))
@@ -192,7 +196,7 @@ class _Reader:
         turns = Rotation.from_euler(self._order.upper(), flat, degrees=True).as_quat()
         return np.asarray(turns.reshape(*degrees.shape[:2], 4) + 0 * degrees[..., :1])
 
-    def _values(self, things: list[_Thing], cells: Cells, quantity: str, axes: str) -> Array:
+    def _values(self, things: list[_ColumnGroup], cells: Cells, quantity: str, axes: str) -> Array:
         for thing in things:
             if missing := [axis for axis in axes if (quantity, axis) not in thing.columns]:
                 raise BadInputError(
@@ -212,10 +216,10 @@ class _Reader:
 
 
 def _bones(
-    table: Table,
+    table: MotiveTable,
     skeleton: str,
-    things: list[_Thing],
-    parts: Iterator[Rows],
+    things: list[_ColumnGroup],
+    parts: Iterator[SampleRows],
     local: bool,
     notes: list[str],
 ) -> list[Bone]:
@@ -245,7 +249,7 @@ def _bones(
 
 
 def _add_timecode(
-    contents: Contents, frames: Ints, labels: Ints, likely: TimecodeRate | None
+    contents: RecordingFile, frames: Ints, labels: Ints, likely: TimecodeRate | None
 ) -> None:
     # With no source, Motive writes zeros throughout.
     if not (labels[:, :4] > 0).any():

@@ -54,7 +54,7 @@ class Cells(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class MotiveTable:
     path: Path
     settings: dict[str, str]
     headings: list[Heading]
@@ -129,7 +129,7 @@ class Table:
         )
 
 
-def open_table(path: Path) -> Table:
+def open_table(path: Path) -> MotiveTable:
     with _opened(path) as file:
         lines = [file.readline(_LONGEST_LINE) for _ in range(_HEADER_WITHIN_LINES)]
     first, found = next(
@@ -158,7 +158,7 @@ def open_table(path: Path) -> Table:
             "bodies, bones or markers. Export it with them, as format 1.21 or later."
         )
     settings = {key.lower(): value for key, value in zip(stated[::2], stated[1::2], strict=False)}
-    return Table(path, settings, _headings(rows), found[1], first + reader.line_num)
+    return MotiveTable(path, settings, _headings(rows), found[1], first + reader.line_num)
 
 
 def _headings(rows: list[list[str]]) -> list[Heading]:

@@ -15,7 +15,7 @@ from typing import IO, Any
 from deixis.errors import BadInputError, DeixisError, UnavailableError, first_line
 from deixis.fields import count_json_values
 from deixis.scene import MAX_GEOMETRY_BYTES
-from deixis_server.formats.session_zip.writer import ArchivedFile, Manifest, raw_path
+from deixis_server.formats.session_zip.writer import ArchivedFile, ZipManifest, raw_path
 from deixis_server.jobs.work import SPARE_BYTES, Progress
 from deixis_server.scenes.rooms import files
 
@@ -53,7 +53,7 @@ def _unknown_compression(path: Path) -> BadInputError:
     )
 
 
-class Bundle:
+class SessionZip:
     """Files are named as in the manifest, whatever folder they were zipped in."""
 
     def __init__(self, path: Path, archive: zipfile.ZipFile) -> None:
@@ -68,7 +68,7 @@ class Bundle:
             raise _unknown_compression(path)
         self._folder, self.manifest = self._find_manifest()
         self.version = str(self.manifest.get("deixis_version"))
-        if self.manifest["format_version"] > Manifest.model_fields["format_version"].default:
+        if self.manifest["format_version"] > ZipManifest.model_fields["format_version"].default:
             raise newer(path, self.version)
         listed = map(ArchivedFile.model_validate, self.manifest["files"])
         self.files = {each.path: each for each in listed}
@@ -154,7 +154,7 @@ class Bundle:
 
 
 @contextmanager
-def open_bundle(path: Path) -> Iterator[Bundle]:
+def open_session_zip(path: Path) -> Iterator[SessionZip]:
     try:
         file = path.open("rb")
     except OSError as error:
@@ -169,7 +169,7 @@ def open_bundle(path: Path) -> Iterator[Bundle]:
             end = vars(zipfile)["_EndRecData"](file)
             if end[vars(zipfile)["_ECD_SIZE"]] > _LARGEST_DIRECTORY_BYTES:
                 raise _too_large(path, "its list of files is over 4 MiB")
-            bundle = Bundle(path, zipfile.ZipFile(file))
+            bundle = SessionZip(path, zipfile.ZipFile(file))
         yield bundle
 
 

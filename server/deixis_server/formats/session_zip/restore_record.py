@@ -10,15 +10,15 @@ from pydantic import Field
 
 from deixis import codec
 from deixis.columns import holds_json
-from deixis.fields import Frozen, Id, Label, Name, Text
+from deixis.fields import Frozen, Id, Label, Name, Text, stored_as
 from deixis.scene import RoomDescription
 from deixis_server.datasets.privacy import participants as people
 from deixis_server.recording.control import Participants
 from deixis_server.scenes.recorded_scene import RecordedScene
 from deixis_server.session.samples.blocks import rows_of, samples_of, sizes_of
 from deixis_server.session.samples.recording import Block, Recording, Recordings, concatenate
-from deixis_server.session.sync.clock_segments import Piece
-from deixis_server.session.sync.timeline import Layout, StreamLayout
+from deixis_server.session.sync.clock_segments import ClockSegment
+from deixis_server.session.sync.models import StreamTimeline, Timeline
 from deixis_server.storage import consents, transfers
 from deixis_server.storage.consents import Consent
 from deixis_server.storage.rooms import Aliases
@@ -38,7 +38,7 @@ class Payload(NamedTuple):
     size: int
 
 
-class Holding(Frozen):
+class SampleCounts(Frozen):
     """Where a piece's samples are. Payloads follow each other in the file of margins.
 
     Only an earlier Deixis wrote any `after`.
@@ -66,12 +66,12 @@ class Details(Frozen):
 
 
 class Transfer(Frozen):
-    """`layout` is as it was before any correction, without what locates batches in a database."""
+    """`timeline` is as it was before any correction, without the keys of stored batches."""
 
     version: int = VERSION
     session: Details
-    layout: Layout
-    holdings: dict[str, list[Holding]] = Field(description="By stream, one for each piece")
+    timeline: Timeline = stored_as("layout")
+    holdings: dict[str, list[SampleCounts]] = Field(description="By stream, one for each piece")
     aliases: dict[str, Aliases]
     consents: tuple[Consent, ...] = ()
     rows: transfers.Rows
@@ -88,22 +88,26 @@ def transfer_files(scene: RecordedScene) -> Iterator[tuple[str, Iterable[bytes]]
     for sha256 in sorted(_geometry(rooms) - _geometry(shown)):
         if content := scene.library.geometry(sha256):
             yield f"restore/{sha256}.bin", [content]
-    holdings: dict[str, list[Holding]] = {}
+    holdings: dict[str, list[SampleCounts]] = {}
     yield MARGINS, _unlisted(recording, holdings)
-    session, layout = recording.session, recording.layout
+    session, timeline = recording.session, recording.timeline
     with recording.database.read() as tx:
         rows = transfers.rows_of(tx, session.id)
         given = consents.of(tx, people.in_session(tx, session))
-    used = transfers.runs_in(rows) | {p.run for each in layout.streams for p in each.pieces}
+    used = transfers.runs_in(rows) | {
+        p.run for each in timeline.streams for p in each.clock_segments
+    }
     runs = {run: f"{number:06}" for number, run in enumerate(sorted(used))}
     streams = [
-        each.model_copy(update={"pieces": tuple(_portable(p, runs[p.run]) for p in each.pieces)})
-        for each in layout.streams
+        each.model_copy(
+            update={"clock_segments": tuple(_portable(p, runs[p.run]) for p in each.clock_segments)}
+        )
+        for each in timeline.streams
     ]
     names = sorted({room.name for room in rooms})
     transfer = Transfer(
         session=Details(**vars(session)),
-        layout=layout.model_copy(update={"streams": tuple(streams)}),
+        timeline=timeline.model_copy(update={"streams": tuple(streams)}),
         holdings=holdings,
         aliases={name: scene.library.settings(name).aliases for name in names},
         consents=tuple(sorted(given.values())),
@@ -113,45 +117,49 @@ def transfer_files(scene: RecordedScene) -> Iterator[tuple[str, Iterable[bytes]]
 
 
 def _rooms(scene: RecordedScene) -> list[RoomDescription]:
-    return [act.room for act in scene.history.acts(0, scene.recording.layout.duration_ns)]
+    return [act.room for act in scene.history.acts(0, scene.recording.timeline.duration_ns)]
 
 
 def _geometry(rooms: Iterable[RoomDescription]) -> set[str]:
     return {each.geometry for room in rooms for each in room.objects if each.geometry}
 
 
-def _portable(piece: Piece, run: str) -> Piece:
-    uneven = piece.uneven and piece.uneven.model_copy(update={"counted": ()})
+def _portable(segment: ClockSegment, run: str) -> ClockSegment:
+    uneven = segment.uneven and segment.uneven.model_copy(update={"counted": ()})
     changes = {"run": run, "epoch": "", "bookmarks": (), "last_sequence": 0, "uneven": uneven}
-    return piece.model_copy(update=changes)
+    return segment.model_copy(update=changes)
 
 
-def _unlisted(recording: Recording, holdings: dict[str, list[Holding]]) -> Iterator[bytes]:
+def _unlisted(recording: Recording, holdings: dict[str, list[SampleCounts]]) -> Iterator[bytes]:
     """The state in force at Start, and all of a stream that its table does not give exactly.
 
     Nothing else from outside the session: that is other people's talk, or another take.
     """
-    for stream in recording.layout.streams:
+    for stream in recording.timeline.streams:
         description, holdings[stream.id] = stream.description, []
         is_listed = _has_exact_table(recording, stream)
         in_force: dict[int, Block] = {}
-        for number, piece in enumerate(stream.pieces if description.timing == "state" else ()):
-            alone = stream.model_copy(update={"pieces": (piece,)})
+        for number, segment in enumerate(
+            stream.clock_segments if description.timing == "state" else ()
+        ):
+            alone = stream.model_copy(update={"clock_segments": (segment,)})
             for block in recording.read_around(alone, -_EVER_NS, 0):
                 in_force = {number: rows_of(block, len(block) - 1, len(block))}
-        for number, piece in enumerate(stream.pieces):
-            alone = stream.model_copy(update={"pieces": (piece,)})
-            own = recording.read_around(alone, 0, 0 if is_listed else recording.layout.duration_ns)
+        for number, segment in enumerate(stream.clock_segments):
+            alone = stream.model_copy(update={"clock_segments": (segment,)})
+            own = recording.read_around(
+                alone, 0, 0 if is_listed else recording.timeline.duration_ns
+            )
             before = []
             for block in _evened(alone, chain(filter(None, [in_force.get(number)]), own)):
                 samples = samples_of(description, block)
                 yield (payload := codec.encode(samples))
                 before.append(Payload(len(samples), samples.rows, len(payload)))
             listed = _count(recording, alone) if is_listed else 0
-            holdings[stream.id].append(Holding(before=before, listed=listed))
+            holdings[stream.id].append(SampleCounts(before=before, listed=listed))
 
 
-def _has_exact_table(recording: Recording, stream: StreamLayout) -> bool:
+def _has_exact_table(recording: Recording, stream: StreamTimeline) -> bool:
     """JSON is written as text, which has room neither for extras nor for stray bytes."""
     description = stream.description
     if not holds_json(description):
@@ -165,13 +173,13 @@ def _has_exact_table(recording: Recording, stream: StreamLayout) -> bool:
     return plain and all(text.decode(errors="replace").encode() == text for text in texts)
 
 
-def _count(recording: Recording, stream: StreamLayout) -> int:
+def _count(recording: Recording, stream: StreamTimeline) -> int:
     if stream.description.regular:
         return recording.count(stream)
-    return sum(map(len, recording.read_around(stream, 0, recording.layout.duration_ns)))
+    return sum(map(len, recording.read_around(stream, 0, recording.timeline.duration_ns)))
 
 
-def _evened(stream: StreamLayout, blocks: Iterable[Block]) -> Iterator[Block]:
+def _evened(stream: StreamTimeline, blocks: Iterable[Block]) -> Iterator[Block]:
     """Cut by size and at skipped frames, so that the file is the same however they were stored."""
     held: list[Block] = []
     total, last = 0, (-1, 0)

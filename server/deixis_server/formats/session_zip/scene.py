@@ -31,7 +31,7 @@ class RoomRecord(Frozen):
 
 def scene_files(session: Session) -> Iterator[tuple[str, Iterable[bytes]]]:
     history, library = session.scene.history, session.scene.library
-    if not (acts := history.acts(0, session.layout.duration_ns)):
+    if not (acts := history.acts(0, session.timeline.duration_ns)):
         return
     records = [
         RoomRecord(

@@ -14,7 +14,7 @@ from deixis.streams import StreamDescription
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.blocks import rows_of
 from deixis_server.session.samples.recording import Block, Recording
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.session.sync.models import StreamTimeline
 
 STAMPS = ("time_ns", "frame", "host_ns", "device_ns")
 _VALUES_AT_ONCE = 2**19
@@ -55,7 +55,7 @@ def _block(description: StreamDescription, columns: list[Any]) -> Block:
     return Block(per_sample, per_row)
 
 
-def sound_blocks(recording: Recording, stream: StreamLayout, file: IO[bytes]) -> Iterator[Block]:
+def sound_blocks(recording: Recording, stream: StreamTimeline, file: IO[bytes]) -> Iterator[Block]:
     """Without the silence that stands in the file for gaps."""
     size = max(1, _VALUES_AT_ONCE // stream.description.shape[0])
     with soundfile.SoundFile(file) as sound:

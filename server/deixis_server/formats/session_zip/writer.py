@@ -20,7 +20,7 @@ from deixis_server.session.model import Session
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
 from deixis_server.session.summary import SessionSummary, summarise
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.session.sync.models import StreamTimeline
 from deixis_server.session.sync_report import sync_report
 
 
@@ -31,7 +31,7 @@ class ArchivedFile(Frozen):
     sha256: str
 
 
-class Manifest(Frozen):
+class ZipManifest(Frozen):
     format: Literal["deixis-session"] = "deixis-session"
     format_version: int = 1
     deixis_version: str = deixis.__version__
@@ -43,7 +43,7 @@ def session_stem(recording: Recording) -> str:
     return f"{file_name(recording.session.name)}-take{recording.session.take}"
 
 
-def stream_stem(session: Session, stream: StreamLayout) -> str:
+def stream_stem(session: Session, stream: StreamTimeline) -> str:
     return f"{file_name(session.wearers[stream.id].stream)}-{stream.id[:8]}"
 
 
@@ -52,7 +52,7 @@ def raw_path(path: str) -> str:
     return path.replace("/", "/raw/", 1)
 
 
-def _values(recording: Recording, stream: StreamLayout) -> int:
+def _values(recording: Recording, stream: StreamTimeline) -> int:
     return 1 + recording.count(stream) * math.prod(stream.description.shape)
 
 
@@ -82,9 +82,9 @@ def archive(
         if (found := session.references).utterances:
             yield member("references.json", [found.model_dump_json(indent=1).encode()])
         yield member("sync.json", [sync_report(recording).model_dump_json(indent=1).encode()])
-        yield member("sync.svg", [sync_plot(recording.layout)])
-        written = np.cumsum([_values(recording, each) for each in recording.layout.streams])
-        for stream, values in zip(recording.layout.streams, written, strict=True):
+        yield member("sync.svg", [sync_plot(recording.timeline)])
+        written = np.cumsum([_values(recording, each) for each in recording.timeline.streams])
+        for stream, values in zip(recording.timeline.streams, written, strict=True):
             stem = stream_stem(session, stream)
             yield member(f"streams/{stem}.parquet", parquet(recording, stream, scratch), stream.id)
             if stream.description.kind == "audio":
@@ -98,7 +98,7 @@ def archive(
         for path, parts in transfer_files(session.scene):
             yield member(path, parts)
         # Last, because it holds the others' checksums.
-        manifest = Manifest(session=summarise(recording, session.quality), files=files)
+        manifest = ZipManifest(session=summarise(recording, session.quality), files=files)
         yield "manifest.json", [manifest.model_dump_json(indent=1).encode()]
 
     return stream_zip(members())

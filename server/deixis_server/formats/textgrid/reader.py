@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator
 
 from deixis.errors import BadInputError
-from deixis_server.formats.transcripts.models import Options, Read, Span
-from deixis_server.formats.transcripts.speech_tiers import Tier
+from deixis_server.formats.transcripts.models import Options, Read, TextInterval
+from deixis_server.formats.transcripts.speech_tiers import FileTier
 from deixis_server.formats.transcripts.utterances import from_tiers
 
 _TOKEN = re.compile(
@@ -80,11 +80,11 @@ def read(content: bytes, options: Options) -> Read:
     return from_tiers("TextGrid", tiers, options, start_s, end_s)
 
 
-def _tier(tokens: _Tokens) -> Tier:
+def _tier(tokens: _Tokens) -> FileTier:
     points, name = tokens.text() == "TextTier", tokens.text()
     tokens.number(), tokens.number()
     spans = []
     for _ in range(tokens.count()):
         start_s = tokens.number()
-        spans.append(Span(start_s, start_s if points else tokens.number(), tokens.text()))
-    return Tier(name, spans, points=points)
+        spans.append(TextInterval(start_s, start_s if points else tokens.number(), tokens.text()))
+    return FileTier(name, spans, points=points)

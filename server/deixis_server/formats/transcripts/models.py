@@ -35,7 +35,7 @@ class Options(Frozen):
     replace: bool = Field(default=False, description="Supersede the transcript that is there")
 
 
-class Span(NamedTuple):
+class TextInterval(NamedTuple):
     """It is `estimated` if the file gives it a place in an order, but no times."""
 
     start_s: float
@@ -44,7 +44,7 @@ class Span(NamedTuple):
     estimated: bool = False
 
 
-class Said(NamedTuple):
+class FileUtterance(NamedTuple):
     """A chunk. It has a word for each of `text.split()`, or none if the file times none."""
 
     speaker: str
@@ -52,7 +52,7 @@ class Said(NamedTuple):
     end_s: float
     kind: Kind
     text: str
-    words: tuple[Span, ...]
+    words: tuple[TextInterval, ...]
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Read:
 
     format: str
     author_kind: AuthorKind
-    chunks: tuple[Said, ...]
+    chunks: tuple[FileUtterance, ...]
     start_s: float
     end_s: float
     notes: tuple[str, ...]
@@ -123,7 +123,7 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", storable).split())
 
 
-def said(speaker: str, utterance: Span, words: Sequence[Span]) -> Said:
+def said(speaker: str, utterance: TextInterval, words: Sequence[TextInterval]) -> FileUtterance:
     """The text is the utterance's. Its tokens take the times of the words that they match."""
     start_s, end_s, text = utterance.start_s, utterance.end_s, tidy(utterance.text)
     if end_s <= start_s:
@@ -135,10 +135,10 @@ def said(speaker: str, utterance: Span, words: Sequence[Span]) -> Said:
             f"The text at {start_s:g} s has over {_LONGEST_TEXT:,} characters. Split it."
         )
     if kind := _KINDS.get(text.casefold()):
-        return Said(speaker, start_s, end_s, kind, "", ())
+        return FileUtterance(speaker, start_s, end_s, kind, "", ())
     tokens = text.split()
     parts = _joined([part for word in words for part in spread(word)], tokens)
-    matched: list[Span | None] = [None] * len(tokens)
+    matched: list[TextInterval | None] = [None] * len(tokens)
     spelt = [_plain(token) for token in tokens], [_plain(part.text) for part in parts]
     for step in Levenshtein.opcodes(*spelt):
         if step.tag in ("equal", "replace"):
@@ -148,7 +148,7 @@ def said(speaker: str, utterance: Span, words: Sequence[Span]) -> Said:
             ]
     timed = [part for part in matched if part]
     if all(part.estimated for part in timed):
-        return Said(speaker, start_s, end_s, "speech", text, ())
+        return FileUtterance(speaker, start_s, end_s, "speech", text, ())
     start_s = min(start_s, *(part.start_s for part in timed))
     end_s = max(end_s, *(part.end_s for part in timed))
     times: list[Times | None] = [
@@ -156,25 +156,25 @@ def said(speaker: str, utterance: Span, words: Sequence[Span]) -> Said:
     ]
     filled = fill(times, [len(_plain(token)) for token in tokens], end_s - start_s)
     placed = tuple(
-        Span(start_s + first, start_s + max(first, last), token, not part or part.estimated)
+        TextInterval(start_s + first, start_s + max(first, last), token, not part or part.estimated)
         for token, part, (first, last) in zip(tokens, matched, filled, strict=True)
     )
-    return Said(speaker, start_s, end_s, "speech", text, placed)
+    return FileUtterance(speaker, start_s, end_s, "speech", text, placed)
 
 
-def spread(span: Span) -> list[Span]:
+def spread(span: TextInterval) -> list[TextInterval]:
     """Its tokens, which share its time by their lengths."""
     tokens = tidy(span.text).split()
     if len(tokens) < 2:
         return [span._replace(text=token) for token in tokens]
     times = fill([None] * len(tokens), list(map(len, tokens)), span.end_s - span.start_s)
     return [
-        Span(span.start_s + first, span.start_s + last, token, estimated=True)
+        TextInterval(span.start_s + first, span.start_s + last, token, estimated=True)
         for token, (first, last) in zip(tokens, times, strict=True)
     ]
 
 
-def _joined(parts: list[Span], tokens: Sequence[str]) -> list[Span]:
+def _joined(parts: list[TextInterval], tokens: Sequence[str]) -> list[TextInterval]:
     """Aligners time a clitic by itself, and each character of a script without spaces."""
     owners = [part for part in parts for _ in _plain(part.text)]
     letters = "".join(_plain(part.text) for part in parts)
@@ -182,7 +182,7 @@ def _joined(parts: list[Span], tokens: Sequence[str]) -> list[Span]:
         return parts
     edges = accumulate((len(_plain(token)) for token in tokens), initial=0)
     return [
-        Span(first.start_s, last.end_s, token, first.estimated or last.estimated or shared)
+        TextInterval(first.start_s, last.end_s, token, first.estimated or last.estimated or shared)
         for token, (start, end) in zip(tokens, pairwise(edges), strict=True)
         if start < end
         for first, last in [(owners[start], owners[end - 1])]

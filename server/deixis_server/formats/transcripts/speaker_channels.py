@@ -31,12 +31,12 @@ def write_voices(recording: Recording, path: Path, progress: Progress) -> list[s
     speakers = list(dict.fromkeys(name for s in streams for name in s.description.speakers if name))
     rate_hz = max(map(audio.rate_hz, streams))
     width = 2 if all(stream.description.dtype == "int16" for stream in streams) else 3
-    length = recording.layout.duration_ns * rate_hz / SECOND_NS
+    length = recording.timeline.duration_ns * rate_hz / SECOND_NS
     container = container_for(length * len(speakers) * width)
     with soundfile.SoundFile(
         path, "w", rate_hz, len(speakers), f"PCM_{8 * width}", format=container
     ) as file:
-        for start_ns in range(0, recording.layout.duration_ns, _WINDOW_S * SECOND_NS):
+        for start_ns in range(0, recording.timeline.duration_ns, _WINDOW_S * SECOND_NS):
             start_s = start_ns // SECOND_NS
             window = Selection(start_s, start_s + _WINDOW_S, Fraction(rate_hz))
             blocks = [concatenate(s, select(recording, s, window).blocks) for s in streams]

@@ -15,7 +15,7 @@ from deixis_server.formats.transcripts.models import (
     SPEAKER_OPTION,
     TIER_OPTION,
     Options,
-    Span,
+    TextInterval,
     listed,
 )
 
@@ -42,9 +42,9 @@ _PARALLEL_SHARE = 0.8
 
 
 @dataclass(eq=False)
-class Tier:
+class FileTier:
     name: str
-    spans: list[Span]
+    spans: list[TextInterval]
     participant: str = ""
     type: str = ""
     parent: str | None = None
@@ -86,11 +86,11 @@ class Tier:
 @dataclass
 class Voice:
     label: str
-    utterances: list[Tier] = field(default_factory=list)
-    words: list[Tier] = field(default_factory=list)
+    utterances: list[FileTier] = field(default_factory=list)
+    words: list[FileTier] = field(default_factory=list)
 
     @property
-    def tiers(self) -> list[Tier]:
+    def tiers(self) -> list[FileTier]:
         return self.utterances + self.words
 
 
@@ -105,7 +105,7 @@ def _role_of(part: str) -> Role | None:
     return next(fitting, None)
 
 
-def choose(tiers: Sequence[Tier], options: Options) -> list[Voice]:
+def choose(tiers: Sequence[FileTier], options: Options) -> list[Voice]:
     if len(tiers) > _MOST_TIERS:
         raise BadInputError(f"It has over {_MOST_TIERS} tiers. Remove those that hold no speech.")
     names = [tier.name for tier in tiers]
@@ -130,7 +130,7 @@ def choose(tiers: Sequence[Tier], options: Options) -> list[Voice]:
     return _joined(voices, wanted)
 
 
-def _may_be_speech(tier: Tier, tiers: Sequence[Tier]) -> bool:
+def _may_be_speech(tier: FileTier, tiers: Sequence[FileTier]) -> bool:
     if tier.parent is None or tier.role in ("words", "other"):
         return tier.role != "other"
     # Toolbox and FLEx hang the text beneath a tier of sentence numbers.
@@ -140,7 +140,7 @@ def _may_be_speech(tier: Tier, tiers: Sequence[Tier]) -> bool:
     )
 
 
-def _owner(tier: Tier, candidates: Sequence[Tier], options: Options) -> str:
+def _owner(tier: FileTier, candidates: Sequence[FileTier], options: Options) -> str:
     parent = next((each for each in candidates if each.name == tier.parent), None)
     if parent and tier.holds_words:
         return _owner(parent, candidates, options)
@@ -149,10 +149,10 @@ def _owner(tier: Tier, candidates: Sequence[Tier], options: Options) -> str:
     return tier.owner
 
 
-def _voice(label: str, tiers: list[Tier], wanted: Sequence[str]) -> Voice:
+def _voice(label: str, tiers: list[FileTier], wanted: Sequence[str]) -> Voice:
     """Of one owner's tiers, those that the user names come first, then those that name a role."""
 
-    def best(own: list[Tier]) -> list[Tier]:
+    def best(own: list[FileTier]) -> list[FileTier]:
         if named := [tier for tier in own if tier.name in wanted]:
             return named
         own = [tier for tier in own if tier.role] or own
@@ -212,7 +212,7 @@ def _same_text(first: Voice, second: Voice) -> bool:
     return len(own & other) > _PARALLEL_SHARE * len(own | other)
 
 
-def _ambiguous(tiers: Sequence[Tier]) -> BadInputError:
+def _ambiguous(tiers: Sequence[FileTier]) -> BadInputError:
     return BadInputError(
         f"It is not clear which of the tiers {listed(tier.name for tier in tiers)} hold speech. "
         f"Name each that does with {TIER_OPTION} NAME, or with {SPEAKER_OPTION} NAME=SPEAKER."

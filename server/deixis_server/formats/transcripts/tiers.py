@@ -26,12 +26,12 @@ _OF_A_REFERENCE = ("referents", "categories", "reference states")
 _UNWRITABLE = re.compile("[\0-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
 
-class Entry(NamedTuple):
+class TierEntry(NamedTuple):
     start: int
     end: int
     text: str
     attributes: tuple[str, ...] = ()
-    children: tuple[tuple[TierKind, "Entry"], ...] = ()
+    children: tuple[tuple[TierKind, "TierEntry"], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Tier:
 
     name: str
     kind: TierKind
-    entries: Sequence[Entry]
+    entries: Sequence[TierEntry]
     speaker: str = ""
     parent: str | None = None
     attributes: tuple[str, ...] = ()
@@ -50,7 +50,7 @@ class Tiers:
     def __init__(self, session: Session, tick_ns: int, marker_ticks: int) -> None:
         self._session, self._recording = session, session.recording
         self._tick_ns, self._marker_ticks = tick_ns, marker_ticks
-        self.end = max(1, -(-session.layout.duration_ns // tick_ns))
+        self.end = max(1, -(-session.timeline.duration_ns // tick_ns))
 
     def gather(self, progress: Progress) -> list[Tier]:
         tiers = [*self._speech(), *self._targets(progress), *self._markers(), *self._gaps()]
@@ -64,21 +64,21 @@ class Tiers:
     def _speech(self) -> Iterator[Tier]:
         current = [each for each in self._session.references.utterances if not each.outdated]
         referring = {each.id: each.references for each in current}
-        chunks: dict[str, list[Entry]] = {name: [] for name in audio.speakers(self._recording)}
+        chunks: dict[str, list[TierEntry]] = {name: [] for name in audio.speakers(self._recording)}
         for segment in self._session.transcript.segments:
             chunk = self._chunk(segment, referring.get(segment.id, []))
             chunks.setdefault(segment.speaker, []).append(chunk)
         for speaker, own in chunks.items():
             yield from _speakers_tiers(speaker, own)
 
-    def _chunk(self, segment: Segment, found: Sequence[TimedReference]) -> Entry:
+    def _chunk(self, segment: Segment, found: Sequence[TimedReference]) -> TierEntry:
         least = max(1, len(segment.words))
         start, end = _within(*self._ticks(segment.start, segment.end), 0, self.end, least)
-        children: list[tuple[TierKind, Entry]] = []
+        children: list[tuple[TierKind, TierEntry]] = []
         free = start
         for following, word in zip(count(len(segment.words) - 1, -1), segment.words):
             first, free = _within(*self._ticks(word.start, word.end), free, end - following)
-            entry = Entry(first, free, plain(word.word))
+            entry = TierEntry(first, free, plain(word.word))
             children.append(("words", entry))
             if word.estimated:
                 children.append(("estimates", entry))
@@ -89,9 +89,9 @@ class Tiers:
                 plain(f"{each.state} ({each.author_kind}: {each.author})"),
             )
             span = _within(*self._ticks(each.start, each.end), start, end)
-            children.append(("references", Entry(*span, plain(each.phrase), attributes)))
+            children.append(("references", TierEntry(*span, plain(each.phrase), attributes)))
         text = plain(segment.text) or f"[{segment.kind}]"
-        return Entry(start, end, text, children=tuple(children))
+        return TierEntry(start, end, text, children=tuple(children))
 
     def _targets(self, progress: Progress) -> Iterator[Tier]:
         if not self._session.scene.has_room:
@@ -105,14 +105,14 @@ class Tiers:
         length_ns = self._marker_ticks * self._tick_ns
         entries = [
             self._entry(each.time_ns, each.time_ns + length_ns, each.label.strip() or "marker")
-            for each in self._recording.layout.markers
+            for each in self._recording.timeline.markers
         ]
         return _tiers("markers", "markers", entries)
 
     def _gaps(self) -> Iterator[Tier]:
         entries = defaultdict(list)
         if due := " ".join(self._session.unfinished):
-            entries["gaps - labels"].append(Entry(0, self.end, f"unfinished: {due}"))
+            entries["gaps - labels"].append(TierEntry(0, self.end, f"unfinished: {due}"))
         for each in self._session.quality:
             wearer = self._session.wearers.get(each.stream_id)
             name = f"gaps - {plain(wearer.stream if wearer else each.stream)}"
@@ -122,15 +122,15 @@ class Tiers:
         for name, own in sorted(entries.items()):
             yield from _tiers(name, "gaps", own)
 
-    def _entry(self, start_ns: int, end_ns: int, text: str) -> Entry:
+    def _entry(self, start_ns: int, end_ns: int, text: str) -> TierEntry:
         start, end = (round(ns / self._tick_ns) for ns in (start_ns, end_ns))
-        return Entry(*_within(start, end, 0, self.end), plain(text))
+        return TierEntry(*_within(start, end, 0, self.end), plain(text))
 
     def _ticks(self, start_s: float, end_s: float) -> tuple[int, int]:
         return round(start_s * SECOND_NS / self._tick_ns), round(end_s * SECOND_NS / self._tick_ns)
 
 
-def _speakers_tiers(speaker: str, chunks: Sequence[Entry]) -> Iterator[Tier]:
+def _speakers_tiers(speaker: str, chunks: Sequence[TierEntry]) -> Iterator[Tier]:
     numbers = count()
     for number, parent in enumerate(_tiers(f"{speaker} - chunks", "chunks", chunks, speaker)):
         children = defaultdict(list)
@@ -151,15 +151,15 @@ def _speakers_tiers(speaker: str, chunks: Sequence[Entry]) -> Iterator[Tier]:
 
 
 def _tiers(
-    name: str, kind: TierKind, entries: Iterable[Entry], speaker: str = ""
+    name: str, kind: TierKind, entries: Iterable[TierEntry], speaker: str = ""
 ) -> Iterator[Tier]:
     for number, lane in enumerate(_lanes(entries) or [[]]):
         yield Tier(_numbered(name, number), kind, lane, speaker)
 
 
-def _lanes(entries: Iterable[Entry]) -> list[list[Entry]]:
+def _lanes(entries: Iterable[TierEntry]) -> list[list[TierEntry]]:
     """Of two that begin together, the longer takes the first."""
-    lanes: list[list[Entry]] = []
+    lanes: list[list[TierEntry]] = []
     for entry in sorted(entries, key=lambda each: (each.start, -each.end)):
         lane = next((each for each in lanes if each[-1].end <= entry.start), None)
         if lane is None:

@@ -4,17 +4,17 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
 from deixis_server.formats.transcripts.models import (
+    FileUtterance,
     Options,
     Read,
-    Said,
-    Span,
+    TextInterval,
     check_labels,
     check_times,
     listed,
     said,
     speaker_of,
 )
-from deixis_server.formats.transcripts.speech_tiers import Tier, Voice, choose
+from deixis_server.formats.transcripts.speech_tiers import FileTier, Voice, choose
 
 _PAUSE_S = 0.4
 # As the speech detector's chunks, so that four fit a task.
@@ -23,7 +23,7 @@ _LONGEST_CHUNK_S = 12
 
 def from_tiers(
     format_name: str,
-    tiers: Sequence[Tier],
+    tiers: Sequence[FileTier],
     options: Options,
     start_s: float,
     end_s: float,
@@ -33,7 +33,7 @@ def from_tiers(
         check_times(time_s for span in tier.spans for time_s in span[:2])
     voices = choose(tiers, options)
     check_labels(options, [name for voice in voices for name in _names(voice)])
-    chunks: list[Said] = []
+    chunks: list[FileUtterance] = []
     notes, unnamed = list(notes), None
     for voice in voices:
         given = next((options.speakers[n] for n in _names(voice) if n in options.speakers), None)
@@ -74,7 +74,7 @@ def _names(voice: Voice) -> list[str]:
     return list(filter(None, [*(tier.name for tier in voice.tiers), voice.label]))
 
 
-def _mark_estimates(voice: Voice, tiers: Sequence[Tier]) -> None:
+def _mark_estimates(voice: Voice, tiers: Sequence[FileTier]) -> None:
     """Our own exports list the words that nobody timed. One that has since been moved is timed."""
     for words in voice.words:
         name = words.name.replace(" - words", " - estimates")
@@ -83,8 +83,10 @@ def _mark_estimates(voice: Voice, tiers: Sequence[Tier]) -> None:
         words.spans = [s._replace(estimated=True) if s in guessed else s for s in words.spans]
 
 
-def _chunks(voice: Voice, speaker: str) -> Iterator[Said]:
-    inside: dict[Tier, list[list[Span]]] = {t: [[] for _ in t.spans] for t in voice.utterances}
+def _chunks(voice: Voice, speaker: str) -> Iterator[FileUtterance]:
+    inside: dict[FileTier, list[list[TextInterval]]] = {
+        t: [[] for _ in t.spans] for t in voice.utterances
+    }
     loose = []
     for tier in voice.words:
         hosts = sorted(voice.utterances, key=lambda host: host.lane != tier.lane)
@@ -102,13 +104,13 @@ def _chunks(voice: Voice, speaker: str) -> Iterator[Said]:
         for utterance, own in zip(host.spans, words, strict=True):
             yield said(speaker, utterance, sorted(own))
     for run in _runs(sorted(loose)):
-        whole = Span(run[0].start_s, run[-1].end_s, " ".join(word.text for word in run))
+        whole = TextInterval(run[0].start_s, run[-1].end_s, " ".join(word.text for word in run))
         yield said(speaker, whole, run)
 
 
-def _runs(words: list[Span]) -> Iterator[list[Span]]:
+def _runs(words: list[TextInterval]) -> Iterator[list[TextInterval]]:
     """Each ends at a pause, or at its longest gap in the second half if it would be too long."""
-    run: list[Span] = []
+    run: list[TextInterval] = []
     for word in words:
         if run and word.start_s - run[-1].end_s >= _PAUSE_S:
             yield run

@@ -40,13 +40,13 @@ class Slate:
     @staticmethod
     def of(recording: Recording, wave: Wave, has_gaps: bool) -> "Slate":
         of_gaps = f" {_GAPS}" * has_gaps
-        if not (spans := recording.layout.timecodes.spans):
+        if not (spans := recording.timeline.timecodes.spans):
             return Slate(recording, wave, _NO_TIMECODE + of_gaps)
         # One that begins late is counted back to time zero.
         span = [spans[0], *(each for each in spans if each.start_ns <= 0)][-1]
         counts, shares = span.frames_at(np.array([0]))
         samples = _samples_since_midnight(span.rate, float(counts[0] + shares[0]), wave.rate_hz)
-        duration_ns = recording.layout.duration_ns
+        duration_ns = recording.timeline.duration_ns
         jumped = any(
             _jumps(*pair) for pair in pairwise(spans) if 0 < pair[1].start_ns < duration_ns
         )

@@ -8,8 +8,8 @@ from typing import Any
 from deixis.fields import file_name
 from deixis.streams import StreamDescription
 from deixis_server.formats.motion import about
-from deixis_server.formats.motion.names import Names
-from deixis_server.formats.motion.series import Series, frame_count, series_of
+from deixis_server.formats.motion.names import UniqueNames
+from deixis_server.formats.motion.series import JoinedStream, frame_count, series_of
 from deixis_server.formats.wav.bext import Slate
 from deixis_server.formats.wav.riff import Wave
 from deixis_server.jobs.work import Progress
@@ -18,7 +18,7 @@ from deixis_server.session.samples import audio
 
 
 def write(session: Session, folder: Path, progress: Progress) -> None:
-    names = Names()
+    names = UniqueNames()
     omitted = about.without_samples(session, _is_audio)
     found = [s for s in series_of(session, _is_audio) if not audio.is_silence(s.streams[0])]
     if not found:
@@ -38,7 +38,7 @@ def _is_audio(description: StreamDescription) -> bool:
     return description.kind == "audio"
 
 
-def _write(series: Series, path: Path, progress: Callable[[float], None]) -> dict[str, Any]:
+def _write(series: JoinedStream, path: Path, progress: Callable[[float], None]) -> dict[str, Any]:
     recording, description = series.recording, series.description
     rate_hz = Fraction(audio.rate_hz(series.streams[0]))
     frames = frame_count(recording, rate_hz)
@@ -63,7 +63,7 @@ def _write(series: Series, path: Path, progress: Callable[[float], None]) -> dic
     }
 
 
-def _track_names(series: Series) -> list[str]:
+def _track_names(series: JoinedStream) -> list[str]:
     worn: dict[str, str] = {p.role: p.pseudonym for p in series.recording.session.participants}
     return [
         f"{speaker} ({worn[speaker]})" if speaker in worn else speaker or f"channel {number}"

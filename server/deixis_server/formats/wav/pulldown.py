@@ -10,13 +10,15 @@ from pathlib import Path
 import soundfile
 
 from deixis.ltc.decoder import LOWEST_SAMPLE_RATE_HZ, LtcDecoder
-from deixis.ltc.files import Track
+from deixis.ltc.files import LtcFileTrack
 
 _BLOCK_S = 4
 _PULL = 1.001
 
 
-def read_track(path: Path, channel: int | None, progress: Callable[[float], object]) -> Track:
+def read_track(
+    path: Path, channel: int | None, progress: Callable[[float], object]
+) -> LtcFileTrack:
     """It is looked for in the file's first seconds only."""
     with path.open("rb") as raw, soundfile.SoundFile(raw) as file:
         marked_hz, length = file.samplerate, _BLOCK_S * file.samplerate
@@ -29,5 +31,5 @@ def read_track(path: Path, channel: int | None, progress: Callable[[float], obje
                 for block in file.blocks(length, dtype="float32", always_2d=True):
                     frames += decoder.feed(block[:, number - 1])
                     progress(file.tell() / file.frames)
-                return Track(marked_hz, number, frames + decoder.finish())
-    return Track(marked_hz, None, [])
+                return LtcFileTrack(marked_hz, number, frames + decoder.finish())
+    return LtcFileTrack(marked_hz, None, [])

@@ -18,7 +18,7 @@ from deixis.ltc.files import read_track
 from deixis.streams import Dtype, StreamDescription
 from deixis.timecode import RATES, TimecodeRate
 from deixis_server.formats import file_timecodes
-from deixis_server.formats.recording_file import Contents, FileTimecode, Rows, Series
+from deixis_server.formats.recording_file import FileStream, FileTimecode, RecordingFile, SampleRows
 from deixis_server.formats.wav import pulldown
 
 # As the audio agent stores them. libsndfile puts narrower samples in the high bits.
@@ -41,7 +41,7 @@ _MOST_PULL = 0.002
 
 def read(
     path: Path, timecode_channel: int | None, progress: Callable[[float], object]
-) -> tuple[Contents, set[int]]:
+) -> tuple[RecordingFile, set[int]]:
     """Also the channels that carry LTC, counted from 0."""
     info = _info(path)
     dtype, bits = _STORED[info.subtype]
@@ -58,17 +58,21 @@ def read(
 
     block_frames = min(_BLOCK_S * info.samplerate, _MOST_SAMPLES_PER_S // info.channels)
 
-    def rows() -> Iterator[Rows]:
+    def rows() -> Iterator[SampleRows]:
         with path.open("rb") as raw, soundfile.SoundFile(raw) as file:
             for block in file.blocks(block_frames, dtype=dtype, always_2d=True):
-                yield Rows(np.arange(file.tell() - len(block), file.tell()), {"values": block})
+                yield SampleRows(
+                    np.arange(file.tell() - len(block), file.tell()), {"values": block}
+                )
 
-    rate_hz, series = Fraction(info.samplerate), [Series(description, rows)]
-    contents = Contents(path.name, info.format.removesuffix("EX"), rate_hz, 0, info.frames, series)
+    rate_hz, series = Fraction(info.samplerate), [FileStream(description, rows)]
+    contents = RecordingFile(
+        path.name, info.format.removesuffix("EX"), rate_hz, 0, info.frames, series
+    )
     if info.format in ("WAV", "WAVEX", "RF64") and (header := _header(path, contents)):
         contents.timecode = _stamp(header, contents)
         named = description.model_copy(update={"speakers": _roles(header, info.channels)})
-        contents.series = [Series(named, rows)]
+        contents.series = [FileStream(named, rows)]
     if info.samplerate < LOWEST_SAMPLE_RATE_HZ and not timecode_channel:
         return contents, set()
     track = read_track(path, timecode_channel, progress)
@@ -92,7 +96,7 @@ def read(
     # As the audio agent names them, so that the review page plays no LTC.
     names = tuple("timecode" if n in taken else f"channel {n + 1}" for n in range(info.channels))
     (whole,) = contents.series
-    contents.series = [Series(whole.description.model_copy(update={"channels": names}), rows)]
+    contents.series = [FileStream(whole.description.model_copy(update={"channels": names}), rows)]
     return contents, taken
 
 
@@ -129,7 +133,7 @@ def _info(path: Path) -> "soundfile._SoundFileInfo":
     return info
 
 
-def _header(path: Path, contents: Contents) -> WavInfoReader | None:
+def _header(path: Path, contents: RecordingFile) -> WavInfoReader | None:
     try:
         header = WavInfoReader(path, bext_encoding="latin_1")
     except Exception as error:  # Of many kinds, depending on which byte is wrong.
@@ -151,7 +155,7 @@ def _roles(header: WavInfoReader, channels: int) -> tuple[str | None, ...]:
     return tuple(name if name in get_args(Role) else None for name in own)
 
 
-def _stamp(header: WavInfoReader, contents: Contents) -> FileTimecode | None:
+def _stamp(header: WavInfoReader, contents: RecordingFile) -> FileTimecode | None:
     """The time reference counts real samples from midnight's label, whatever the frame rate."""
     if not header.bext:
         return None

@@ -17,7 +17,7 @@ from deixis_server.formats.zip_stream import drain
 from deixis_server.session.resampling.selection import Selected, Selection, select
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.session.sync.models import StreamTimeline
 
 # RIFF counts bytes in 32 bits. RF64 is the standard way past that.
 _RIFF_LIMIT_BYTES = 2**32 - 2**20
@@ -29,7 +29,7 @@ def container_for(size_bytes: float) -> str:
 
 def wav(
     recording: Recording,
-    stream: StreamLayout,
+    stream: StreamTimeline,
     scratch: Path,
     watched: Callable[[Selected], Selected] = lambda selected: selected,
 ) -> Iterator[bytes]:
@@ -40,19 +40,19 @@ def wav(
     rate_hz = audio.rate_hz(stream)
     selected = watched(select(recording, stream, Selection(rate_hz=Fraction(rate_hz))))
     # Its length is known, so it is sent as it is made. An hour takes longer than a client waits.
-    frames = -(-recording.layout.duration_ns * rate_hz // SECOND_NS)
+    frames = -(-recording.timeline.duration_ns * rate_hz // SECOND_NS)
     own = stream.description
     wave = Wave(rate_hz, own.shape[0], frames, own.dtype == "float32", _bits(own))
     return chain([wave.head({})], map(wave.encoded, _sound(selected)), [wave.tail()])
 
 
-def raw_wav(recording: Recording, stream: StreamLayout, scratch: Path) -> Iterator[bytes]:
+def raw_wav(recording: Recording, stream: StreamTimeline, scratch: Path) -> Iterator[bytes]:
     description, rate_hz = stream.description, audio.rate_hz(stream)
     _require_audio(description)
     stretches = audio.stretches(recording, stream)
     length = max([0, *(each.wav_sample + each.end_frame - each.first_frame for each in stretches)])
-    if stream.gaps and stream.gaps[-1].end_ns == recording.layout.duration_ns:
-        length = max(length, recording.layout.duration_ns * rate_hz // SECOND_NS)
+    if stream.gaps and stream.gaps[-1].end_ns == recording.timeline.duration_ns:
+        length = max(length, recording.timeline.duration_ns * rate_hz // SECOND_NS)
 
     def silence(frames: int) -> Iterator[Array]:
         for done in range(0, frames, rate_hz):

@@ -28,7 +28,7 @@ CHANNEL_FORMATS = {
 }
 
 
-class Outlet:
+class XdfStream:
     """One stream of a file. Every sample carries its own time, so that no reader deduces any."""
 
     def __init__(self, file: BinaryIO, number: int, info: Mapping[str, Any]) -> None:

@@ -10,30 +10,30 @@ import numpy as np
 from deixis.clocks import SECOND_NS
 from deixis.columns import fully_named, holds_json, value_names, value_units
 from deixis_server.formats.all_streams import EVENT_FIELDS, contents, json_texts, stream_facts
-from deixis_server.formats.xdf.chunks import CHANNEL_FORMATS, Outlet, begin
+from deixis_server.formats.xdf.chunks import CHANNEL_FORMATS, XdfStream, begin
 from deixis_server.jobs.work import Progress
 from deixis_server.session.model import Session
 from deixis_server.session.samples.recording import Block
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.session.sync.models import StreamTimeline
 
 # As XDF's meta-data pages name them. Other kinds go by their own names.
 _TYPES = {"audio": "Audio", "gaze": "Gaze"} | dict.fromkeys(
     ("skeleton", "rigid_body", "marker_set", "hand", "head_pose"), "MoCap"
 )
 
-Opener = Callable[[Mapping[str, Any]], Outlet]
+Opener = Callable[[Mapping[str, Any]], XdfStream]
 
 
 def write(session: Session, folder: Path, progress: Progress) -> None:
     recording, held = session.recording, contents(session, progress)
-    duration_ns = recording.layout.duration_ns
+    duration_ns = recording.timeline.duration_ns
     with (folder / "session.xdf").open("wb") as file:
         begin(file, {"session": held.facts, "note": list(held.notes)})
         numbers, outlets = count(1), []
 
-        def opened(info: Mapping[str, Any]) -> Outlet:
+        def opened(info: Mapping[str, Any]) -> XdfStream:
             shared = {"created_at": 0, "session_id": recording.session.id}
-            outlets.append(Outlet(file, next(numbers), {**shared, **info}))
+            outlets.append(XdfStream(file, next(numbers), {**shared, **info}))
             return outlets[-1]
 
         writers = {n: _StreamWriter(opened, n, s, session) for n, s in held.streams.items()}
@@ -59,10 +59,10 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
 class _StreamWriter:
     """XDF has one type a stream, so `frame` and the extras go into a second with the same times."""
 
-    def __init__(self, opened: Opener, name: str, stream: StreamLayout, session: Session) -> None:
-        duration_ns = session.layout.duration_ns
+    def __init__(self, opened: Opener, name: str, stream: StreamTimeline, session: Session) -> None:
+        duration_ns = session.timeline.duration_ns
         self._description = description = fully_named(stream.description)
-        self._extras: Outlet | None = None
+        self._extras: XdfStream | None = None
         # A reader that is told a rate may space the samples evenly, right across a gap.
         unbroken = not any(gap.start_ns > 0 and gap.end_ns < duration_ns for gap in stream.gaps)
         steady = description.regular and unbroken and not description.ragged

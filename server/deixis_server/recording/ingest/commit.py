@@ -9,20 +9,20 @@ from deixis_server.storage.calibrations import Made
 from deixis_server.storage.clocks import Epoch
 from deixis_server.storage.database import Database
 from deixis_server.storage.findings import StoredFinding
-from deixis_server.storage.rooms import Staged
-from deixis_server.storage.sessions import Marker, Membership, Session
-from deixis_server.storage.streams import AgentRecord, Batch, GapCause, Stream
+from deixis_server.storage.rooms import StagedScene
+from deixis_server.storage.sessions import Membership, StoredMarker, StoredSession
+from deixis_server.storage.streams import AgentRecord, Batch, GapCause, StoredStream
 
 
 @dataclass
-class Group:
+class Commit:
     """One commit. Writing it twice does no harm, so a failed commit is simply tried again."""
 
-    sessions: dict[str, Session] = field(default_factory=dict)
+    sessions: dict[str, StoredSession] = field(default_factory=dict)
     agents: dict[str, AgentRecord] = field(default_factory=dict)
     memberships: list[Membership] = field(default_factory=list)
-    markers: list[Marker] = field(default_factory=list)
-    streams: list[Stream] = field(default_factory=list)
+    markers: list[StoredMarker] = field(default_factory=list)
+    streams: list[StoredStream] = field(default_factory=list)
     epochs: list[Epoch] = field(default_factory=list)
     probes: list[Probe] = field(default_factory=list)
     gap_causes: list[GapCause] = field(default_factory=list)
@@ -30,8 +30,8 @@ class Group:
     late_batches: dict[tuple[str, ...], list[Batch]] = field(default_factory=dict)
     findings: dict[str, StoredFinding] = field(default_factory=dict)
     calibrations: list[Made] = field(default_factory=list)
-    staged: list[Staged] = field(default_factory=list)
-    amended: list[tuple[Session, Session]] = field(default_factory=list)
+    staged: list[StagedScene] = field(default_factory=list)
+    amended: list[tuple[StoredSession, StoredSession]] = field(default_factory=list)
     has_start: bool = False
 
     def commit(self, database: Database) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from deixis import wire
 from deixis.errors import BadInputError, ConflictError
 from deixis.rig import Rig
-from deixis_server.recording.agent_commands import Simulators
+from deixis_server.recording.agent_commands import AgentCommands
 from deixis_server.recording.ingest import validation
 from deixis_server.recording.ingest.writer import Link, Writer
 from deixis_server.recording.live.monitor import AgentWatch, Monitor
@@ -17,14 +17,14 @@ _TWIN = (
 )
 
 
-class Reception:
+class Receiver:
     """Used from the event loop alone."""
 
     def __init__(self, rig: Rig, writer: Writer, monitor: Monitor) -> None:
         self._rig = rig
         self._writer = writer
         self._monitor = monitor
-        self.simulators = Simulators()
+        self.simulators = AgentCommands()
         self._links: dict[str, Link] = {}
         self._open_streams: dict[str, set[str]] = {}
 
@@ -72,12 +72,12 @@ class Reception:
             raise ConflictError(f"Another agent named {link.agent} has taken this one's place.")
         self._monitor.agents[link.agent].heard_hub_ns = now.ns
         if isinstance(message, bytes):
-            ledger = self._writer.ledger
+            ingest = self._writer.ingest
             sent = wire.Tick.from_bytes(message)
             self._count_streams(link.agent, sent.header)
-            tick, samples = validation.check(sent, link.agent, ledger.catalogue)
+            tick, samples = validation.check(sent, link.agent, ingest.catalogue)
             self._writer.receive(link, tick, len(message))
-            self._monitor.see(link.agent, tick, samples, ledger.catalogue, ledger.recording, now)
+            self._monitor.see(link.agent, tick, samples, ingest.catalogue, ingest.recording, now)
             return None
         match wire.parse_agent_message(message):
             case wire.Ping():

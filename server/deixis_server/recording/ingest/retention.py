@@ -6,14 +6,14 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from deixis.clocks import SECOND_NS, Instant, Probe
-from deixis_server.storage.sessions import MARGIN_NS, Session
+from deixis_server.storage.sessions import MARGIN_NS, StoredSession
 
 _WORST_DRIFT = 500e-6
 # How far the hub's wall clock may have been set between two of its epochs.
 WALL_DOUBT_NS = 30 * SECOND_NS
 
 
-class Verdict(Enum):
+class Retention(Enum):
     STORE = auto()
     DROP = auto()
     HOLD = auto()
@@ -45,8 +45,13 @@ class EpochClock:
         return Estimate(host_ns + probe.offset_ns, error_ns, doubt_ns)
 
     def touching(
-        self, since_ns: int, until_ns: int, sessions: Sequence[Session], *, widely: bool = False
-    ) -> Iterator[Session]:
+        self,
+        since_ns: int,
+        until_ns: int,
+        sessions: Sequence[StoredSession],
+        *,
+        widely: bool = False,
+    ) -> Iterator[StoredSession]:
         """The sessions, given oldest first, that an interval of host time overlaps.
 
         `widely` adds their margins and all doubt.
@@ -69,12 +74,12 @@ class EpochClock:
         return self.locate(host_ns, stop.epoch).hub_ns >= stop.ns + MARGIN_NS
 
     def judge(
-        self, since_ns: int, until_ns: int, sessions: Sequence[Session], now: Instant
-    ) -> Verdict:
+        self, since_ns: int, until_ns: int, sessions: Sequence[StoredSession], now: Instant
+    ) -> Retention:
         if not self.latest_probes or any(self.touching(since_ns, until_ns, sessions, widely=True)):
-            return Verdict.STORE
+            return Retention.STORE
         until = self.locate(until_ns, now.epoch)
         if until.hub_ns - until.error_ns > now.ns + MARGIN_NS:
-            return Verdict.STORE  # From the future, so the clock is not what the probes said.
+            return Retention.STORE  # From the future, so the clock is not what the probes said.
         old = until.hub_ns + until.error_ns < now.ns - MARGIN_NS
-        return Verdict.DROP if old else Verdict.HOLD
+        return Retention.DROP if old else Retention.HOLD

@@ -12,16 +12,16 @@ from deixis.clocks import SECOND_NS, Instant, Probe
 from deixis.errors import ConflictError
 from deixis.fields import Role, new_id
 from deixis.wire import ClockReport
-from deixis_server.recording.ingest.commit import Group as Group
-from deixis_server.recording.ingest.retention import EpochClock, Verdict
+from deixis_server.recording.ingest.commit import Commit
+from deixis_server.recording.ingest.retention import EpochClock, Retention
 from deixis_server.recording.ingest.validation import CheckedTick
 from deixis_server.storage import calibrations, clocks, copies, findings, rooms, sessions, streams
 from deixis_server.storage.calibrations import Made
 from deixis_server.storage.clocks import Epoch
 from deixis_server.storage.database import Database
 from deixis_server.storage.findings import Finding, StoredFinding
-from deixis_server.storage.rooms import Staged
-from deixis_server.storage.sessions import Marker, Membership, Session
+from deixis_server.storage.rooms import StagedScene
+from deixis_server.storage.sessions import Membership, StoredMarker, StoredSession
 from deixis_server.storage.streams import AgentRecord, Batch
 
 AWAITED_IF_SEEN_NS = 60 * SECOND_NS
@@ -46,7 +46,7 @@ def _is_farewell(tick: CheckedTick, live_run: str) -> bool:
     return tick.header.closing and tick.header.run == live_run
 
 
-class Ledger:
+class IngestState:
     def __init__(self, database: Database) -> None:
         self._database = database
         with database.read() as tx:
@@ -61,7 +61,7 @@ class Ledger:
             is_copy = copies.has_inherited_its_takes(tx, database)
         self.calibrations: dict[Role, Made] = {each.calibration.wearer: each for each in made}
         self._standing = {each.finding.key: each for each in noted if each.until is None}
-        self.group = Group()
+        self.group = Commit()
         self._unfinished = {s.id for s in self.sessions if s.state != "complete"}
         # A copy made during a take shows it as unfinished, but the take is the original's.
         self._inherited = set(self._unfinished if is_copy else ())
@@ -78,7 +78,7 @@ class Ledger:
         return max([0, *readings, *((s.stop or s.start).ns for s in self.sessions[-1:])])
 
     @property
-    def recording(self) -> Session | None:
+    def recording(self) -> StoredSession | None:
         return next((s for s in self.sessions[-1:] if s.state == "recording"), None)
 
     def hold_for(self, agent: str) -> str | None:
@@ -89,7 +89,7 @@ class Ledger:
                     return f"{each.name}, take {each.take}"
         return None
 
-    def start(self, session: Session, preflight: Iterable[Finding] = ()) -> Session:
+    def start(self, session: StoredSession, preflight: Iterable[Finding] = ()) -> StoredSession:
         if running := self.recording:
             raise ConflictError(
                 f"{running.name} (session {running.id}) is being recorded. Stop it first."
@@ -140,28 +140,28 @@ class Ledger:
         self.group.calibrations.append(made)
         return made
 
-    def stage(self, staged: Staged) -> None:
+    def stage(self, staged: StagedScene) -> None:
         self.staged = self.staged | {staged.kind: staged}
         self.group.staged.append(staged)
 
-    def stop(self, session_id: str, at: Instant) -> Session:
+    def stop(self, session_id: str, at: Instant) -> StoredSession:
         """Stopping twice changes nothing."""
         return self._change(
             session_id, lambda s: s if s.stop else replace(s, state="draining", stop=at)
         )
 
-    def close(self, session_id: str) -> Session:
+    def close(self, session_id: str) -> StoredSession:
         """Complete a session without the agents that it still awaits."""
 
-        def closed(session: Session) -> Session:
+        def closed(session: StoredSession) -> StoredSession:
             if session.state == "recording":
                 raise ConflictError(f"{session.name} is still being recorded. Stop it first.")
             return replace(session, awaiting=frozenset())
 
         return self._change(session_id, closed)
 
-    def amend(self, session_id: str, changes: dict[str, Any]) -> Session:
-        def amended(session: Session) -> Session:
+    def amend(self, session_id: str, changes: dict[str, Any]) -> StoredSession:
+        def amended(session: StoredSession) -> StoredSession:
             name = changes.get("name", session.name)
             take = session.take if name == session.name else self._next_take(name)
             changed = replace(session, take=take, **changes)
@@ -170,7 +170,7 @@ class Ledger:
 
         return self._change(session_id, amended)
 
-    def forget(self, session_ids: Collection[str]) -> list[Session]:
+    def forget(self, session_ids: Collection[str]) -> list[StoredSession]:
         """Those that are about to be erased."""
         if (running := self.recording) and running.id in session_ids:
             raise ConflictError(f"{running.name} is being recorded. Stop it first.")
@@ -179,23 +179,23 @@ class Ledger:
         self._unfinished -= set(session_ids)
         return gone
 
-    def remember(self, kept: list[Session]) -> None:
+    def remember(self, kept: list[StoredSession]) -> None:
         """Those whose erasure failed."""
         self.sessions = sorted([*self.sessions, *kept], key=lambda each: each.start.ns)
         self._unfinished |= {each.id for each in kept if each.state != "complete"}
 
-    def session(self, session_id: str) -> Session:
+    def session(self, session_id: str) -> StoredSession:
         """With the changes that are not committed yet."""
         return self._change(session_id, lambda s: s)
 
-    def mark(self, session_id: str, at: Instant, label: str, marker_id: str = "") -> Session:
+    def mark(self, session_id: str, at: Instant, label: str, marker_id: str = "") -> StoredSession:
         """`at` is when it was pressed, so it may arrive after Stop. One id is stored once."""
         session = self.session(session_id)
         if session.imported or (session.stop and at.ns > session.stop.ns):
             raise ConflictError(f"{session.name} has stopped. Add a note instead of a marker.")
         if at.ns < session.start.ns:
             raise ConflictError(f"That moment is before {session.name} began. Add a note instead.")
-        self.group.markers.append(Marker(marker_id or new_id(), session_id, *at, label))
+        self.group.markers.append(StoredMarker(marker_id or new_id(), session_id, *at, label))
         return session
 
     def greet(self, agent: str) -> None:
@@ -236,12 +236,12 @@ class Ledger:
         header = tick.header
         clock = self._clock(agent, header.epoch, header.wall_offset_ns)
         verdict = clock.judge(header.since_host_ns, header.host_ns, self.sessions, now)
-        if verdict is Verdict.STORE:
+        if verdict is Retention.STORE:
             self.group.probes += header.probes
             self.group.gap_causes += tick.gap_causes
             for batch in tick.batches:
                 self._store(batch, clock)
-        elif verdict is Verdict.DROP:
+        elif verdict is Retention.DROP:
             self.group.batches += [
                 batch
                 for batch in tick.batches
@@ -251,14 +251,14 @@ class Ledger:
 
         left = _is_farewell(tick, live_run)
 
-        def passed(session: Session) -> Session:
+        def passed(session: StoredSession) -> StoredSession:
             done = left or (session.stop and clock.has_passed(header.host_ns, session.stop))
             return replace(session, awaiting=session.awaiting - {agent}) if done else session
 
         # A held tick counts too: it lies in no session, and all before it are settled.
         for session_id in list(self._unfinished):
             self._change(session_id, passed)
-        return verdict is not Verdict.HOLD
+        return verdict is not Retention.HOLD
 
     def _next_take(self, name: str) -> int:
         takes = [other.take for other in self.sessions if other.name == name]
@@ -281,7 +281,9 @@ class Ledger:
             # An erasure may have deleted the description since the agent declared it.
             self.group.streams += filter(None, [self.catalogue.get(membership.stream_id)])
 
-    def _change(self, session_id: str, change: Callable[[Session], Session]) -> Session:
+    def _change(
+        self, session_id: str, change: Callable[[StoredSession], StoredSession]
+    ) -> StoredSession:
         newest_first = reversed(range(len(self.sessions)))
         index = next((i for i in newest_first if self.sessions[i].id == session_id), None)
         if index is None:
@@ -294,7 +296,9 @@ class Ledger:
             self.sessions[index] = self.group.sessions[session_id] = session
         return session
 
-    def _change_imported(self, session_id: str, change: Callable[[Session], Session]) -> Session:
+    def _change_imported(
+        self, session_id: str, change: Callable[[StoredSession], StoredSession]
+    ) -> StoredSession:
         with self._database.read() as tx:
             before = self.group.sessions.get(session_id) or sessions.get(tx, session_id)
         if (session := change(before)) != before:

@@ -8,7 +8,7 @@ from deixis import codec
 from deixis.errors import BadInputError
 from deixis.streams import Array, Samples
 from deixis.wire import MAX_TICK_DECODED_BYTES, BatchHeader, Tick, TickHeader
-from deixis_server.storage.streams import Batch, BatchInfo, GapCause, Stream
+from deixis_server.storage.streams import Batch, BatchInfo, GapCause, StoredStream
 
 _STAMP_LIMIT = 2**62
 
@@ -21,20 +21,20 @@ class CheckedTick:
     """A refused batch has become a gap, so that it can be acknowledged like any other."""
 
     header: TickHeader
-    streams: list[Stream] = field(default_factory=list)
+    streams: list[StoredStream] = field(default_factory=list)
     batches: list[Batch] = field(default_factory=list)
     gap_causes: list[GapCause] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
 
 
 def check(
-    tick: Tick, agent: str, catalogue: dict[str, Stream]
+    tick: Tick, agent: str, catalogue: dict[str, StoredStream]
 ) -> tuple[CheckedTick, list[Samples]]:
     """Adds the tick's streams to the catalogue. Also returns each accepted batch's samples."""
     header = tick.header
     checked = CheckedTick(header)
     for stream_id, description in header.streams.items():
-        stream = Stream(stream_id, agent, description)
+        stream = StoredStream(stream_id, agent, description)
         known = catalogue.setdefault(stream_id, stream)
         if (known.agent, known.description.content_id()) != (agent, description.content_id()):
             raise BadInputError(
@@ -86,12 +86,12 @@ def check(
     return checked, accepted
 
 
-def _most_bytes(batch: BatchHeader, stream: Stream) -> int:
+def _most_bytes(batch: BatchHeader, stream: StoredStream) -> int:
     row_bytes = sum(column.row_bytes for column in stream.description.columns)
     return batch.rows * row_bytes + batch.count * _STAMP_BYTES
 
 
-def _decode(batch: BatchHeader, payload: bytes, stream: Stream) -> Samples:
+def _decode(batch: BatchHeader, payload: bytes, stream: StoredStream) -> Samples:
     samples = codec.Deferred(stream.description, payload, batch.encoding, batch.count, batch.rows)
     if not batch.count:
         return samples

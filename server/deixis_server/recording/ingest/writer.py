@@ -12,8 +12,9 @@ from typing import TypeVar
 from deixis.clocks import HostClock, Instant
 from deixis.errors import ConflictError, DeixisError, NotFoundError, UnavailableError, first_line
 from deixis.wire import WINDOW_BYTES, Ack, ClockReport, TickHeader, Topic
+from deixis_server.recording.ingest.commit import Commit
 from deixis_server.recording.ingest.hub_clock import HubClock
-from deixis_server.recording.ingest.state import Group, Ledger
+from deixis_server.recording.ingest.state import IngestState
 from deixis_server.recording.ingest.validation import CheckedTick
 from deixis_server.storage.database import Database
 from deixis_server.storage.findings import Finding
@@ -52,8 +53,8 @@ class Writer:
 
     def __init__(self, database: Database, host_clock: HostClock) -> None:
         self._database = database
-        self.ledger = Ledger(database)
-        self.clock = HubClock(host_clock, self.ledger.latest_hub_ns)
+        self.ingest = IngestState(database)
+        self.clock = HubClock(host_clock, self.ingest.latest_hub_ns)
         self.committed_hub_ns: dict[str, int] = {}
         self.failure: str | None = None
         self.cycled_hub_ns = self.clock.now().ns
@@ -73,39 +74,39 @@ class Writer:
         self._thread.join(timeout=5)
 
     def greet(self, link: Link) -> None:
-        self._commands.append(partial(self.ledger.greet, link.agent))
+        self._commands.append(partial(self.ingest.greet, link.agent))
 
     def probe(self, link: Link, report: ClockReport) -> None:
-        self._commands.append(partial(self.ledger.probe, link.agent, report))
+        self._commands.append(partial(self.ingest.probe, link.agent, report))
 
     def note(self, findings: list[Finding], outage_since_ns: int) -> None:
         with self._order:
             now = self.clock.now()
-            self._commands.append(partial(self.ledger.note, findings, now, outage_since_ns))
+            self._commands.append(partial(self.ingest.note, findings, now, outage_since_ns))
 
     def receive(self, link: Link, tick: CheckedTick, size: int) -> None:
         now = self.clock.now()
         link.received_bytes += size
 
         def command() -> None:
-            self.ledger.see(link.agent, link.run, tick, now)
+            self.ingest.see(link.agent, link.run, tick, now)
             link.unsettled.append((tick, size))
             self._links[link] = None
 
         self._commands.append(command)
 
-    def submit(self, change: Callable[[Ledger, Instant], Result]) -> "Future[Result]":
+    def submit(self, change: Callable[[IngestState, Instant], Result]) -> "Future[Result]":
         """Queue a Start, Stop or Close. It takes effect as of now, however late it commits."""
         return self.submit_dated(change)[0]
 
     def submit_dated(
-        self, change: Callable[[Ledger, Instant], Result]
+        self, change: Callable[[IngestState, Instant], Result]
     ) -> "tuple[Future[Result], Instant]":
         answer: Future[Result] = Future()
 
         def command(at: Instant) -> None:
             try:
-                result = change(self.ledger, at)
+                result = change(self.ingest, at)
             except (ConflictError, NotFoundError) as error:
                 answer.set_exception(error)
             else:
@@ -115,7 +116,7 @@ class Writer:
             self._commands.append(partial(command, now := self.clock.now()))
         return answer, now
 
-    def perform(self, change: Callable[[Ledger, Instant], Result]) -> Result:
+    def perform(self, change: Callable[[IngestState, Instant], Result]) -> Result:
         return self.await_answer(self.submit(change))
 
     def await_answer(self, answer: "Future[Result]") -> Result:
@@ -138,7 +139,7 @@ class Writer:
         for link in list(self._links):
             while link.unsettled:
                 tick, size = link.unsettled[0]
-                if not self.ledger.settle(link.agent, link.run, tick, now):
+                if not self.ingest.settle(link.agent, link.run, tick, now):
                     break
                 link.unsettled.popleft()
                 link.settled_bytes += size
@@ -147,15 +148,15 @@ class Writer:
                 del self._links[link]
 
         self._database.confirm_claim()
-        group = self.ledger.group
+        group = self.ingest.group
         group.commit(self._database)
-        self.ledger.group = Group()
+        self.ingest.group = Commit()
         self.cycled_hub_ns = self.clock.now().ns
         for batch in group.batches:
             info = batch.info
             if (
                 info.sample_count
-                or not self.ledger.catalogue[info.stream_id].description.continuous
+                or not self.ingest.catalogue[info.stream_id].description.continuous
             ):
                 self.committed_hub_ns[info.stream_id] = self.cycled_hub_ns
         acks, answers, self._acks, self._answers = self._acks, self._answers, {}, []
@@ -163,7 +164,7 @@ class Writer:
             answer()
         for link, header in acks.items():
             link.acknowledged_bytes = link.settled_bytes
-            hold = self.ledger.hold_for(link.agent)
+            hold = self.ingest.hold_for(link.agent)
             link.acknowledge(Ack(run=header.run, sequence=header.sequence, hold=hold))
 
     def _run(self) -> None:

@@ -5,8 +5,8 @@ from typing import Literal
 from pydantic import Field
 
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
-from deixis.fields import Frozen
-from deixis.rig import Rig, RigStream, Role
+from deixis.fields import Frozen, Role
+from deixis.rig import Rig, RigStream
 from deixis_server.recording.ingest.writer import Writer
 from deixis_server.recording.live.monitor import Monitor, StreamWatch
 from deixis_server.storage.findings import Finding
@@ -72,19 +72,19 @@ class Health:
         self._monitor = monitor
 
     def status(self) -> RigStatus:
-        (epoch, now_ns), ledger = self._writer.clock.now(), self._writer.ledger
-        session = ledger.recording
+        (epoch, now_ns), ingest = self._writer.clock.now(), self._writer.ingest
+        session = ingest.recording
         self._monitor.follow(session)
         expected = self._rig.streams()
         awaited = session.awaiting if session else frozenset()
         present = [
             agent
-            for agent in list(ledger.agents.values())
+            for agent in list(ingest.agents.values())
             if agent.name in awaited or now_ns - agent.seen_hub_ns < _FORGOTTEN_AFTER_NS
         ]
-        watches = [self._monitor.watch(ledger.catalogue[s]) for a in present for s in a.stream_ids]
+        watches = [self._monitor.watch(ingest.catalogue[s]) for a in present for s in a.stream_ids]
         self._monitor.forget_all_but(
-            {s for a in ledger.agents.copy().values() for s in a.stream_ids}
+            {s for a in ingest.agents.copy().values() for s in a.stream_ids}
         )
         streams = [
             self._stream(watch, expected.get(watch.stream.description.name), now_ns)
@@ -134,7 +134,7 @@ class Health:
         return stream.required or bool(stream.id and not self._rig.agents)
 
     def _stream(self, watch: StreamWatch, entry: RigStream | None, now_ns: int) -> StreamStatus:
-        stream, session = watch.stream, self._writer.ledger.recording
+        stream, session = watch.stream, self._writer.ingest.recording
         regular = stream.description.continuous
         fresh_ns = _FRESH_NS if regular else _FRESH_IF_IRREGULAR_NS
         commit_ns = self._writer.committed_hub_ns.get(stream.id, 0)
@@ -188,7 +188,7 @@ class Health:
                 listed = self._rig.agents.get(agent.name)
                 # One that is to be started is expected, unless all its streams are optional.
                 expected = wanted or (listed and listed.type and not listed.streams)
-                if expected or (writer.ledger.recording and any(stream.id for stream in own)):
+                if expected or (writer.ingest.recording and any(stream.id for stream in own)):
                     problems.append(("agent_offline", _NOT_CONNECTED))
             elif failing := [s for s in wanted if s.state in ("silent", "missing", "offline")]:
                 names = [stream.name.partition("/")[2] or stream.name for stream in failing]

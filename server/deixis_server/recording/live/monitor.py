@@ -7,9 +7,9 @@ from itertools import accumulate, takewhile
 from deixis.clocks import SECOND_NS, Instant, Probe
 from deixis.streams import Array, Samples
 from deixis_server.recording.ingest.validation import CheckedTick
-from deixis_server.session.sync.timeline import Layout
-from deixis_server.storage.sessions import Session
-from deixis_server.storage.streams import BatchInfo, Stream
+from deixis_server.session.sync.models import Timeline
+from deixis_server.storage.sessions import StoredSession
+from deixis_server.storage.streams import BatchInfo, StoredStream
 
 _RATE_WINDOW_NS = 10 * SECOND_NS
 _PAUSE_NS = 3 * SECOND_NS // 2
@@ -36,7 +36,7 @@ class Recent:
 class StreamWatch:
     """Times are when the agent had the data, so a backlog never passes for a live stream."""
 
-    stream: Stream
+    stream: StoredStream
     sample_hub_ns: int | None = None
     batch_hub_ns: int = 0
     latest: Samples | None = None
@@ -119,7 +119,7 @@ class Monitor:
         self._counting_for: str | None = None
         self._added_bytes = 0
 
-    def watch(self, stream: Stream) -> StreamWatch:
+    def watch(self, stream: StoredStream) -> StreamWatch:
         if stream.id not in self.streams:
             self.streams[stream.id] = StreamWatch(stream)
         return self.streams[stream.id]
@@ -129,16 +129,16 @@ class Monitor:
         for stream_id in self.streams.keys() - stream_ids:
             self.streams[stream_id].recent.clear()
 
-    def resume(self, recording: Session, layout: Layout) -> None:
+    def resume(self, recording: StoredSession, timeline: Timeline) -> None:
         """Carry on counting the gaps of a session that was begun before the hub restarted."""
         self.follow(recording)
-        for stream in layout.streams:
-            watch = self.watch(Stream(stream.id, stream.agent, stream.description))
+        for stream in timeline.streams:
+            watch = self.watch(StoredStream(stream.id, stream.agent, stream.description))
             # A gap at the very end may be a backlog that is still on its way.
             ended = sum(gap.cause != "agent_lost" for gap in stream.gaps)
             watch.gaps = max(watch.gaps, ended)
 
-    def follow(self, recording: Session | None) -> None:
+    def follow(self, recording: StoredSession | None) -> None:
         """Gaps are counted for one session."""
         if recording and recording.id != self._counting_for:
             self._counting_for = recording.id
@@ -150,8 +150,8 @@ class Monitor:
         agent: str,
         tick: CheckedTick,
         samples: list[Samples],
-        catalogue: dict[str, Stream],
-        recording: Session | None,
+        catalogue: dict[str, StoredStream],
+        recording: StoredSession | None,
         now: Instant,
     ) -> None:
         self.follow(recording)

@@ -11,7 +11,7 @@ from deixis_server.session.samples import pose_tracks
 _FLOOR_DB = -90.0
 
 
-class Figure(Frozen):
+class StickFigure(Frozen):
     """Points are global, in metres, with y up. A rigid body is a figure of one point."""
 
     name: str
@@ -28,7 +28,7 @@ class Level(Frozen):
 
 
 class Preview(Frozen):
-    figures: list[Figure]
+    figures: list[StickFigure]
     levels: list[Level]
 
 
@@ -46,14 +46,14 @@ def preview(monitor: Monitor, stream_ids: list[str]) -> Preview:
     return Preview(figures=figures, levels=levels)
 
 
-def _figure(description: StreamDescription, poses: Array) -> Figure:
+def _figure(description: StreamDescription, poses: Array) -> StickFigure:
     parents = geometry.parent_rows(description.bones) or [None] * len(poses)
     if description.bone_space == "parent":
         poses = geometry.to_global(poses, parents)
     points = np.nan_to_num(poses[:, :3].astype(float), posinf=0, neginf=0)
     if pose_tracks.is_z_up(description):
         points = geometry.from_z_up(points)
-    return Figure(
+    return StickFigure(
         name=description.name,
         points=points.round(3).tolist(),
         parents=parents,

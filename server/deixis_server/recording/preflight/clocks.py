@@ -42,23 +42,25 @@ def _of_agent(agent: AgentWatch) -> str | None:
 
 
 def _of_device(watch: StreamWatch, agent: AgentWatch, placer: LivePlacer) -> str | None:
-    pieces, batches = placer.placed(watch).pieces, [each.info for each in watch.recent]
+    segments, batches = placer.placed(watch).clock_segments, [each.info for each in watch.recent]
     if (
-        not (pieces and agent.probe)
+        not (segments and agent.probe)
         or batches[-1].last_host_ns - batches[0].last_host_ns < SECOND_NS
     ):
         return None
-    if all(piece.method == "arrival" for piece in pieces):
+    if all(segment.method == "arrival" for segment in segments):
         return (
             "The device stamps its samples, but does not answer clock probes on the same clock. "
             "They are dated by arrival, which includes its latency."
         )
-    piece = pieces[-1]
-    own = [batch for batch in batches if batch.sequence >= piece.bookmarks[0][1]]
-    stamps_ns = piece.map([b.last_frame if piece.by == "frame" else b.last_device_ns for b in own])
+    segment = segments[-1]
+    own = [batch for batch in batches if batch.sequence >= segment.bookmarks[0][1]]
+    stamps_ns = segment.map(
+        [b.last_frame if segment.by == "frame" else b.last_device_ns for b in own]
+    )
     arrivals_ns = [batch.last_host_ns + agent.probe.offset_ns for batch in own]
-    delivery_ns = (arrivals_ns - stamps_ns).min() - piece.latency_ns
-    if piece.method == "device_clock" and delivery_ns > _LONGEST_DELIVERY_NS:
+    delivery_ns = (arrivals_ns - stamps_ns).min() - segment.latency_ns
+    if segment.method == "device_clock" and delivery_ns > _LONGEST_DELIVERY_NS:
         return (
             f"By their stamps, its samples all take {delivery_ns / 1e6:.0f} ms or more to arrive. "
             "If they do not, the device stamps them on another clock than it answers probes on."

@@ -35,7 +35,7 @@ class HeadsetStatus(Frozen):
 
 
 @dataclass(frozen=True)
-class Movement:
+class CalibrationMovement:
     """A copy of the last seconds, so that it can be solved away from the event loop."""
 
     wearer: Role
@@ -66,12 +66,12 @@ class Headsets:
         self._watches = {watch.stream.description.name: watch for watch in watches}
         self._placer = placer
 
-    def movement(self, wearer: Role, span_ns: int) -> Movement:
+    def movement(self, wearer: Role, span_ns: int) -> CalibrationMovement:
         worn = [watch for role, watch in self._worn() if role == wearer]
         if len(worn) > 1:
             names = " and ".join(watch.stream.description.name for watch in worn)
             raise ConflictError(f"{names} are both worn by {wearer}. Give one another --wearer.")
-        if not worn or not (pieces := self._placer.placed(worn[0]).pieces):
+        if not worn or not (segments := self._placer.placed(worn[0]).clock_segments):
             raise ConflictError(
                 f"No headset of {wearer} is sending its pose. Start its sender and agent; Steam "
                 "Link alone sends none."
@@ -83,7 +83,7 @@ class Headsets:
         }
         name, track = worn[0].stream.description.name, self._placer.track(worn[0], span_ns)
         errors_ns = {n: self._placer.clock_error_ns(self._watches[n]) for n in (name, *heads)}
-        return Movement(wearer, name, pieces[-1].method, track, heads, errors_ns)
+        return CalibrationMovement(wearer, name, segments[-1].method, track, heads, errors_ns)
 
     def statuses(self, made: dict[Role, Made]) -> list[HeadsetStatus]:
         return [self._status(wearer, watch, made.get(wearer)) for wearer, watch in self._worn()]

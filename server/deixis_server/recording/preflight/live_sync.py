@@ -35,16 +35,18 @@ class LivePlacer:
 
     def clock_error_ns(self, watch: StreamWatch) -> int:
         """How far its latest times may all be off together, because probes take time."""
-        return self._clock_errors_ns[watch.stream.id] if self.placed(watch).pieces else 0
+        return self._clock_errors_ns[watch.stream.id] if self.placed(watch).clock_segments else 0
 
     def track(self, watch: StreamWatch, span_ns: int) -> Track:
         """A head's poses over its last `span_ns`."""
-        description, pieces = watch.stream.description, self.placed(watch).pieces
+        description, segments = watch.stream.description, self.placed(watch).clock_segments
         times, batches = [], []
         for batch in watch.last(span_ns):
-            if piece := next((p for p in pieces if batch.info.sequence <= p.last_sequence), None):
-                column = ("frame", "host_ns", "device_ns").index(piece.by)
-                times.append(piece.map(batch.samples.stamps[:, column]))
+            if segment := next(
+                (p for p in segments if batch.info.sequence <= p.last_sequence), None
+            ):
+                column = ("frame", "host_ns", "device_ns").index(segment.by)
+                times.append(segment.map(batch.samples.stamps[:, column]))
                 batches.append(batch.samples.arrays)
         if not batches:
             return Track(np.zeros(0, np.int64), np.zeros((0, 7)))
@@ -66,8 +68,8 @@ class LivePlacer:
             epoch: fit_probes(list(same)) for epoch, same in groupby(own, lambda p: p.epoch)
         }
         host = HostTime(fit.map, fit.probed_error_ns)
-        placed.pieces = place(stream.description, placed.batches, host, device_fits)
-        stamped = placed.pieces and placed.pieces[-1].method == "device_clock"
+        placed.clock_segments = place(stream.description, placed.batches, host, device_fits)
+        stamped = placed.clock_segments and placed.clock_segments[-1].method == "device_clock"
         epoch = next((b.device_epoch for b in reversed(placed.batches) if b.device_epoch), "")
         fits = [fit, device_fits[epoch]] if stamped and epoch in device_fits else [fit]
         self._clock_errors_ns[stream.id] = sum(each.probed_error_ns for each in fits)

@@ -23,7 +23,7 @@ class Outages:
     def __init__(self, writer: Writer, monitor: Monitor) -> None:
         self._writer = writer
         self._monitor = monitor
-        self._before_start = Instant("", writer.ledger.latest_hub_ns)
+        self._before_start = Instant("", writer.ingest.latest_hub_ns)
         self._looked: Instant | None = None
         self._fault = ""
         self._back_ns = 0
@@ -32,7 +32,7 @@ class Outages:
 
     def look(self, status: RigStatus, now: Instant) -> None:
         """It must be called steadily, since a pause between two calls is taken for an outage."""
-        session = self._writer.ledger.recording
+        session = self._writer.ingest.recording
         last, self._looked = self._looked, now if session else None
         if not session:
             self._excused_until_ns = {}

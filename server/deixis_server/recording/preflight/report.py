@@ -17,7 +17,7 @@ from deixis_server.recording.live.health import Health, RigStatus
 from deixis_server.recording.live.monitor import Monitor, StreamWatch
 from deixis_server.recording.preflight import clocks, disk
 from deixis_server.recording.preflight.disk import DiskStatus
-from deixis_server.recording.preflight.headsets import Headsets, HeadsetStatus, Movement
+from deixis_server.recording.preflight.headsets import CalibrationMovement, Headsets, HeadsetStatus
 from deixis_server.recording.preflight.live_sync import LivePlacer
 from deixis_server.recording.preflight.losses import Losses
 from deixis_server.recording.preflight.outages import Outages
@@ -41,7 +41,7 @@ class RigReport(RigStatus):
 
 
 @dataclass
-class _Look:
+class _RigCheck:
     hub_ns: int = 0
     findings: list[Finding] = field(default_factory=list)
     headsets: list[HeadsetStatus] = field(default_factory=list)
@@ -66,8 +66,8 @@ class Preflight:
         self._lock = TimecodeLock(rig)
         self._outages = Outages(writer, monitor)
         self._timecode_hub_ns = 0
-        self._look = _Look()
-        self._clocks = _Look()
+        self._look = _RigCheck()
+        self._clocks = _RigCheck()
         self._failure = ""
         self._noted: object = None
 
@@ -83,7 +83,7 @@ class Preflight:
                     log.exception("The preflight failed.")
                 self._failure = failure
                 message = f"The preflight failed ({failure}). Recording works, but is not checked."
-                self._look = _Look(now.ns, [Finding(code="preflight_failed", message=message)])
+                self._look = _RigCheck(now.ns, [Finding(code="preflight_failed", message=message)])
         has_source = any(stream.kind == "timecode" for stream in status.streams)
         findings = status.findings + self._look.findings
         if any(stream.id for stream in status.streams):
@@ -121,7 +121,7 @@ class Preflight:
     def running_timecode(self) -> wire.RunningTimecode | None:
         return self._lock.running(self._writer.clock.now())
 
-    def movement(self, wearer: Role, span_ns: int) -> Movement:
+    def movement(self, wearer: Role, span_ns: int) -> CalibrationMovement:
         watches = self._arriving(self.health.status())
         placer = LivePlacer(self._rig, self._monitor)
         return Headsets(self._rig, watches, placer).movement(wearer, span_ns)
@@ -130,7 +130,7 @@ class Preflight:
         arriving = [s.id for s in status.streams if s.id and s.state in ("live", "not_stored")]
         return [self._monitor.streams[stream_id] for stream_id in arriving]
 
-    def _look_at(self, status: RigStatus, now: Instant) -> _Look:
+    def _look_at(self, status: RigStatus, now: Instant) -> _RigCheck:
         watches, placer = self._arriving(status), LivePlacer(self._rig, self._monitor)
         watched_ids = {stream.id for stream in status.streams if self.health.is_watched(stream)}
         watched = [watch for watch in watches if watch.stream.id in watched_ids]
@@ -138,12 +138,14 @@ class Preflight:
             self._lock.look(watches, placer, now)
             self._timecode_hub_ns = now.ns
         headsets = Headsets(self._rig, watches, placer)
-        look = _Look(now.ns, [f for watch in watched for f in self._signals.findings(watch)])
+        look = _RigCheck(now.ns, [f for watch in watched for f in self._signals.findings(watch)])
         look.findings += self._losses.findings(watched, now.ns)
-        look.headsets = headsets.statuses(self._writer.ledger.calibrations)
+        look.headsets = headsets.statuses(self._writer.ingest.calibrations)
         look.findings += headsets.findings(look.headsets)
         if now.ns - self._clocks.hub_ns >= _CLOCKS_INTERVAL_NS:
-            self._clocks = _Look(now.ns, clocks.findings(status, self._monitor, watches, placer))
+            self._clocks = _RigCheck(
+                now.ns, clocks.findings(status, self._monitor, watches, placer)
+            )
         look.disk = disk.measure(*self._disk, watches)
         look.findings += self._clocks.findings
         look.findings += disk.findings(look.disk, self._rig.checks.least_disk_minutes)

@@ -6,7 +6,7 @@ from deixis.streams import Array
 from deixis_server.scenes.rendering.camera import Camera
 from deixis_server.scenes.rendering.views import View
 from deixis_server.scenes.rooms.room import Room, Surface
-from deixis_server.scenes.targets.ray_casting import Caster, Hits
+from deixis_server.scenes.targets.ray_casting import Caster, RayHits
 
 _SKY = (0.86, 0.89, 0.93)
 _LIGHT = np.array([0.35, 0.85, 0.4], np.float32)
@@ -30,7 +30,7 @@ def render(room: Room, camera: Camera) -> View:
     return view
 
 
-def _shade(caster: Caster, hits: Hits, directions: Array) -> Array:
+def _shade(caster: Caster, hits: RayHits, directions: Array) -> Array:
     seen = hits.instance > 0
     colours = np.tile(np.array(_SKY, np.float32), (len(seen), 1))
     for number in np.flatnonzero(np.bincount(hits.surface[seen])):

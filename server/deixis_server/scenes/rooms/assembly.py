@@ -67,7 +67,7 @@ class Furniture:
         return Room(tuple(objects))
 
 
-class Store:
+class GeometryStore:
     """Reads each geometry file once, and keeps those of the last two rooms if they are small."""
 
     def __init__(self, read: Callable[[str], bytes | None]) -> None:

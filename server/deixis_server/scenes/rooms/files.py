@@ -13,7 +13,7 @@ from deixis import geometry, thor
 from deixis.errors import BadInputError, describe_invalid, first_line
 from deixis.scene import MAX_GEOMETRY_BYTES, ObjectDescription, RoomDescription
 from deixis_server.scenes.rooms import gltf_document, gltf_limits
-from deixis_server.scenes.rooms.assembly import Furniture, Store
+from deixis_server.scenes.rooms.assembly import Furniture, GeometryStore
 from deixis_server.scenes.rooms.room import Room
 
 TOO_LARGE = f"it is over {MAX_GEOMETRY_BYTES // 2**20} MiB; make its textures smaller"
@@ -53,7 +53,9 @@ def describe(content: bytes, name: str) -> RoomDescription:
     document, chunks = gltf_document.read(content)
     if not gltf_document.is_gltf(document):
         described = thor.describe_room(document, name)
-        Store(lambda _: None).furnish(described).arranged({})  # It counts boxes within boxes.
+        GeometryStore(lambda _: None).furnish(described).arranged(
+            {}
+        )  # It counts boxes within boxes.
         return described
     gltf_document.check(document)
     gltf_limits.check(document, gltf_document.binary_buffer(chunks))
@@ -79,7 +81,7 @@ def name_of(path: Path) -> str:
 def open_room(path: Path, name: str | None = None) -> Furniture:
     with as_room(path):
         content = read_whole(path)
-        return Store(lambda _: content).furnish(describe(content, name or name_of(path)))
+        return GeometryStore(lambda _: content).furnish(describe(content, name or name_of(path)))
 
 
 def load_room(path: Path) -> Room:

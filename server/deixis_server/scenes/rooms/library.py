@@ -16,7 +16,7 @@ from deixis.scene import RoomDescription, ScenePose
 from deixis_server.jobs.child_process import MAX_CHILD_BYTES, run_in_child
 from deixis_server.scenes.room_state import HUB_FILE
 from deixis_server.scenes.rooms import files
-from deixis_server.scenes.rooms.assembly import Store
+from deixis_server.scenes.rooms.assembly import GeometryStore
 from deixis_server.storage import reference_jobs, rooms
 from deixis_server.storage.database import Database
 from deixis_server.storage.edit_conflicts import EDITING, Edit
@@ -109,7 +109,7 @@ class Library:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._session_id: str | None = None
-        self.store = Store(self.geometry)
+        self.store = GeometryStore(self.geometry)
         self.changes = 0  # Rises after each change of a room's file or settings.
 
     def for_session(self, session_id: str) -> "Library":

@@ -41,7 +41,7 @@ class Arm(NamedTuple):
     others: list[list[int]]
 
 
-class Figure:
+class CapsuleBody:
     """Goes by a skeleton's structure, and by the names of only its head, hands and fingers.
 
     Joints are the bones, then the nodes of each glove, then points that no bone ends at.

@@ -22,11 +22,11 @@ from deixis.rig import Rig
 from deixis.streams import GLOVE_FRAME, HEADSET_FRAME, Array, StreamDescription
 from deixis_server.scenes import room_state
 from deixis_server.scenes.history import Act, History, gaps_in, rows_at
-from deixis_server.scenes.targets.bodies import EYES, SIDES, Figure
+from deixis_server.scenes.targets.bodies import EYES, SIDES, CapsuleBody
 from deixis_server.session.resampling import coordinate_frames
 from deixis_server.session.samples import pose_tracks
 from deixis_server.session.samples.recording import Block, Recording, concatenate
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.session.sync.models import StreamTimeline
 
 _REACH_NS = 100 * MILLISECOND_NS
 # A sample further off than this is from the other side of a gap.
@@ -50,25 +50,25 @@ def gaze_rays(arrays: dict[str, Array]) -> Array:
     return geometry.combined_ray(values, np.broadcast_to(valid, values.shape[:2]))
 
 
-class Person(NamedTuple):
+class TrackedPerson(NamedTuple):
     """`who` is a role, or the skeleton's own name if it has none."""
 
     who: str
-    skeleton: StreamLayout
-    gloves: list[StreamLayout]
-    figure: Figure
+    skeleton: StreamTimeline
+    gloves: list[StreamTimeline]
+    figure: CapsuleBody
 
 
 class Cast:
     """Whose streams are whose."""
 
     def __init__(self, recording: Recording) -> None:
-        self._rig, self._layout = Rig.model_validate(recording.session.rig), recording.layout
-        self._streams = [stream for stream in recording.layout.streams if stream.pieces]
-        self._calibrated = {each.head: each.wearer for each in recording.layout.calibrations}
+        self._rig, self._timeline = Rig.model_validate(recording.session.rig), recording.timeline
+        self._streams = [stream for stream in recording.timeline.streams if stream.clock_segments]
+        self._calibrated = {each.head: each.wearer for each in recording.timeline.calibrations}
         self.people = list(self._people())
 
-    def worn(self, who: str, wanted: Callable[[StreamDescription], bool]) -> list[StreamLayout]:
+    def worn(self, who: str, wanted: Callable[[StreamDescription], bool]) -> list[StreamTimeline]:
         return [
             stream
             for stream in self._streams
@@ -78,7 +78,7 @@ class Cast:
 
     def preferred(
         self, who: str, wanted: Callable[[StreamDescription], bool], source: str
-    ) -> list[StreamLayout]:
+    ) -> list[StreamTimeline]:
         """All of one name. If several agents sent one, the simulator's own is taken."""
         worn = sorted(self.worn(who, wanted), key=lambda stream: stream.agent != source)
         return [each for each in worn if each.description.name == worn[0].description.name]
@@ -91,10 +91,10 @@ class Cast:
             if any(
                 wanted(stream.description) for wanted in (is_gaze, is_body, pose_tracks.is_headset)
             )
-            if (gaps := gaps_in(self._layout.holes(stream), start_ns, end_ns))
+            if (gaps := gaps_in(self._timeline.holes(stream), start_ns, end_ns))
         ]
 
-    def _people(self) -> Iterator[Person]:
+    def _people(self) -> Iterator[TrackedPerson]:
         for stream in (each for each in self._streams if is_body(each.description)):
             name = stream.description.name
             who = self._rig.wearer(stream.description) or self._calibrated.get(name)
@@ -104,9 +104,9 @@ class Cast:
                 if (side := glove.description.name.rpartition("/")[2]) in SIDES
             }
             nodes = {side: glove.description.bones for side, glove in gloves.items()}
-            figure = Figure(stream.description, nodes)
+            figure = CapsuleBody(stream.description, nodes)
             used = [gloves[side] for side in figure.gloved]
-            yield Person(who or name.rpartition("/")[2], stream, used, figure)
+            yield TrackedPerson(who or name.rpartition("/")[2], stream, used, figure)
 
 
 def _is_glove(description: StreamDescription) -> bool:
@@ -114,7 +114,7 @@ def _is_glove(description: StreamDescription) -> bool:
     return form == ("hand", GLOVE_FRAME, "global") and description.shape[1:] == (7,)
 
 
-class Stretch:
+class SceneWindow:
     """Some seconds of one act. Times must rise. What is not known at one of them is NaN."""
 
     def __init__(self, history: History, cast: Cast, act: Act) -> None:
@@ -130,7 +130,7 @@ class Stretch:
         self._blocks: dict[str, Block] = {}
         self._bodies: dict[str, tuple[Ints, Array, Array]] = {}
 
-    def read(self, stream: StreamLayout) -> Block:
+    def read(self, stream: StreamTimeline) -> Block:
         """With some samples beyond each end."""
         if stream.id not in self._blocks:
             blocks = self._recording.read_around(stream, *self._window_ns)
@@ -184,7 +184,7 @@ class Stretch:
         return found
 
     def _is_tied_by_headset(self) -> bool:
-        wearer, calibrations = self._drawn_for, self._recording.layout.calibrations
+        wearer, calibrations = self._drawn_for, self._recording.timeline.calibrations
         calibrated = any(each.wearer == wearer for each in calibrations)
         worn = wearer and self._headset(wearer)
         return bool(worn and (calibrated or self.act.room.mocap_origin is None))
@@ -253,12 +253,12 @@ class Stretch:
         told = (name for name in ("fov_deg", "size_px") if name in block.per_row)
         return {name: np.nan_to_num(block.per_row[name][row]).tolist() for name in told}
 
-    def joints(self, person: Person, time_ns: Ints) -> Array:
+    def joints(self, person: TrackedPerson, time_ns: Ints) -> Array:
         """In mocap, from the nearest frame."""
         times_ns, joints, _ = self._body(person)
         return _nearest(times_ns, joints, time_ns)
 
-    def _body(self, person: Person) -> tuple[Ints, Array, Array]:
+    def _body(self, person: TrackedPerson) -> tuple[Ints, Array, Array]:
         """Each tracked frame's time, joints and head."""
         if person.skeleton.id not in self._bodies:
             block, figure = self.read(person.skeleton), person.figure
@@ -279,7 +279,7 @@ class Stretch:
             self._bodies[person.skeleton.id] = (times_ns, joints, heads)
         return self._bodies[person.skeleton.id]
 
-    def _headset(self, who: str) -> StreamLayout | None:
+    def _headset(self, who: str) -> StreamTimeline | None:
         return next(iter(self._cast.preferred(who, pose_tracks.is_headset, self.act.source)), None)
 
     def _headset_rooms(self, who: str) -> Callable[[Ints], Array]:

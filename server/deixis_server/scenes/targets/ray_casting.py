@@ -13,7 +13,7 @@ _NESTED_BOXES = 4
 _PAST_M = 1e-4
 
 
-class Hits(NamedTuple):
+class RayHits(NamedTuple):
     """A row per ray. Where `instance` is 0 nothing was hit, and the rest means nothing.
 
     `distance` is in lengths of the ray's direction. `surface` counts through all of the room's,
@@ -44,7 +44,7 @@ class Caster:
         holders = sorted((o for o in room.objects if o.holds), key=lambda each: -len(each.holds))
         self._held = [(ids[o.name], self._scene([ids[name] for name in o.holds])) for o in holders]
 
-    def cast(self, origins: Array, directions: Array) -> Hits:
+    def cast(self, origins: Array, directions: Array) -> RayHits:
         """A box is no obstacle from inside: a head can well be within a floor lamp's."""
         directions = np.ascontiguousarray(directions, np.float32)
         origins = np.ascontiguousarray(np.broadcast_to(origins, directions.shape), np.float32)
@@ -61,7 +61,7 @@ class Caster:
             if len(rows := np.flatnonzero(hits.instance == instance)):
                 inner = self._first(scene, origins[rows], directions[rows])
                 found = inner.instance > 0
-                _put(hits, rows[found], Hits(*(column[found] for column in inner)))
+                _put(hits, rows[found], RayHits(*(column[found] for column in inner)))
         return hits
 
     def _scene(self, instances: Sequence[int]) -> tuple[Any, Array]:
@@ -82,7 +82,7 @@ class Caster:
             )
         return scene, numbers
 
-    def _first(self, scene: tuple[Any, Array], origins: Array, directions: Array) -> Hits:
+    def _first(self, scene: tuple[Any, Array], origins: Array, directions: Array) -> RayHits:
         found = scene[0].run(origins, directions, output=1)
         # A miss is geometry -1.
         surface = np.append(scene[1], -1)[found["geomID"]]
@@ -90,9 +90,9 @@ class Caster:
         uv = np.column_stack([found["u"], found["v"]])
         # Embree leaves a miss's normal as it found the memory.
         normal = np.where(instance[:, None] > 0, found["Ng"], 0)
-        return Hits(instance, found["tfar"], surface, found["primID"], uv, normal)
+        return RayHits(instance, found["tfar"], surface, found["primID"], uv, normal)
 
 
-def _put(hits: Hits, rows: Array, new: Hits) -> None:
+def _put(hits: RayHits, rows: Array, new: RayHits) -> None:
     for column, values in zip(hits, new, strict=True):
         column[rows] = values

@@ -11,17 +11,17 @@ from deixis.errors import DeixisError
 from deixis.fields import Role
 from deixis.streams import Array
 from deixis_server.scenes.history import Act, History
-from deixis_server.scenes.rooms.assembly import Store
-from deixis_server.scenes.targets.participants import Cast, Stretch
+from deixis_server.scenes.rooms.assembly import GeometryStore
+from deixis_server.scenes.targets.participants import Cast, SceneWindow
 from deixis_server.scenes.targets.streams import Aimed, Derived, Targets, derived_streams
 
 
 class Motion:
     """What has no place in the room is NaN or left out, and `notes` gathers why."""
 
-    def __init__(self, history: History, cast: Cast, store: Store, act: Act) -> None:
+    def __init__(self, history: History, cast: Cast, store: GeometryStore, act: Act) -> None:
         self._cast = cast
-        self._stretch = Stretch(history, cast, act)
+        self._stretch = SceneWindow(history, cast, act)
         self._targets = Targets(history, cast, store, act.start_ns, act.end_ns)
         self.notes: dict[str, None] = {}
 

@@ -22,7 +22,7 @@ _LONGEST_BLINK_NS = 400 * MILLISECOND_NS
 _UNTRACKED = {"cause": "not_tracked", "detail": "The eyes, head or arm were not tracked."}
 
 
-class Span(Frozen):
+class TargetSpan(Frozen):
     """From the first sample on the target to the last."""
 
     target: str
@@ -36,7 +36,7 @@ class TargetStream(Frozen):
     wearer: Role
     by: str = Field(description="gaze, arm or finger")
     side: str
-    spans: list[Span]
+    spans: list[TargetSpan]
     unknown: list[Gap] = Field(default=[], description="Where there was no ray to follow")
 
     def labelled(self) -> list[tuple[int, int, str]]:
@@ -90,7 +90,7 @@ class Gathering:
                 id=derived.id,
                 **derived._asdict(),
                 spans=[
-                    Span(
+                    TargetSpan(
                         target=name,
                         label=self._labels.get(name, name),
                         start_ns=start_ns,

@@ -18,11 +18,11 @@ from deixis.scene import SCENE_FRAME
 from deixis.streams import Array, Column, StreamDescription
 from deixis_server.scenes.graph import missing_note
 from deixis_server.scenes.history import Act, History
-from deixis_server.scenes.rooms.assembly import Store
+from deixis_server.scenes.rooms.assembly import GeometryStore
 from deixis_server.scenes.targets import pointing
 from deixis_server.scenes.targets.bodies import PARTS, hit_limbs
 from deixis_server.scenes.targets.moving_room import Tracer
-from deixis_server.scenes.targets.participants import Cast, Stretch, gaze_rays, is_gaze
+from deixis_server.scenes.targets.participants import Cast, SceneWindow, gaze_rays, is_gaze
 from deixis_server.session.samples.recording import Block
 from deixis_server.session.sync.gaps import Gap
 
@@ -96,7 +96,7 @@ class Targets:
 
     history: History
     cast: Cast
-    store: Store
+    store: GeometryStore
     start_ns: int
     end_ns: int
     notes: dict[str, None] = field(default_factory=dict)
@@ -117,7 +117,7 @@ class Targets:
         """Raises what would leave all of the window without rays."""
         errors = []
         for act in self._acts:
-            stretch = Stretch(self.history, self.cast, act)
+            stretch = SceneWindow(self.history, self.cast, act)
             try:
                 stretch.check(derived.wearer, derived.by == "gaze")
                 if self.in_mocap:
@@ -139,13 +139,13 @@ class Targets:
             if tracer is None or tracer.furniture.description != act.room:
                 tracer = Tracer(self.store.furnish(act.room))
             doubts = self.history.doubts(act.source, act.start_ns, act.end_ns)
-            doubts += Stretch(self.history, self.cast, act).doubts()
+            doubts += SceneWindow(self.history, self.cast, act).doubts()
             self.notes |= dict.fromkeys([*missing_note(tracer.furniture.missing), *doubts])
             for start_ns in range(act.start_ns, act.end_ns, _STRETCH_NS):
                 part = act._replace(
                     start_ns=start_ns, end_ns=min(start_ns + _STRETCH_NS, act.end_ns)
                 )
-                stretch = Stretch(self.history, self.cast, part)
+                stretch = SceneWindow(self.history, self.cast, part)
                 for derived in wanted:
                     try:
                         aimed = self.aim(derived, stretch)
@@ -164,7 +164,7 @@ class Targets:
                 for start_ns, end_ns in zip(edges_ns[::2], edges_ns[1::2], strict=True)
             ]
             for act in self._acts:
-                used, calibrated = Stretch(self.history, self.cast, act).needs(*derived)
+                used, calibrated = SceneWindow(self.history, self.cast, act).needs(*derived)
                 needed = {"missing": used, "frozen": used, "uncalibrated": calibrated}
                 self.causes[derived] += [
                     Gap(**dict(each) | {"detail": f"{each.stream}: {each.detail}"})
@@ -173,7 +173,7 @@ class Targets:
                     if each.start_ns < act.end_ns and act.start_ns < each.end_ns
                 ]
 
-    def aim(self, derived: Derived, stretch: Stretch) -> Aimed:
+    def aim(self, derived: Derived, stretch: SceneWindow) -> Aimed:
         """A changed description begins another stream, so there may be several."""
         parts = [_NOTHING]
         if derived.by == "gaze":
@@ -201,7 +201,12 @@ class Targets:
         return Aimed(*(column[order] for column in joined))
 
     def _hit(
-        self, derived: Derived, aimed: Aimed, stretch: Stretch, tracer: Tracer, only_active: bool
+        self,
+        derived: Derived,
+        aimed: Aimed,
+        stretch: SceneWindow,
+        tracer: Tracer,
+        only_active: bool,
     ) -> Block:
         has_ray = np.isfinite(aimed.rays).all(axis=1)
         names = np.where(has_ray, "", UNKNOWN_TARGET).astype(self._text)
@@ -232,7 +237,9 @@ class Targets:
             names[rows[nearer]], distances_m[rows[nearer]] = parts[limb[nearer]], away_m[nearer]
         return self._placed(aimed, names, distances_m, stretch)
 
-    def _placed(self, aimed: Aimed, names: Array, distances_m: Array, stretch: Stretch) -> Block:
+    def _placed(
+        self, aimed: Aimed, names: Array, distances_m: Array, stretch: SceneWindow
+    ) -> Block:
         if self.in_mocap:
             back = geometry.invert(stretch.mocap(aimed.time_ns))
             aimed = aimed._replace(rays=geometry.carry_rays(back, aimed.rays))

@@ -15,7 +15,7 @@ from deixis.streams import GLOVE_FRAME, HEADSET_FRAME, HEADSET_ROOM_FRAME, Array
 from deixis_server.session.samples import pose_tracks
 from deixis_server.session.samples.recording import Recording
 from deixis_server.session.sync.gaps import Gap
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.session.sync.models import StreamTimeline
 from deixis_server.storage.calibrations import SessionCalibration
 
 MOCAP_FRAME = "motive, right-handed, y up"
@@ -39,7 +39,7 @@ def read_track(
     """Over all streams of that name, since a changed description begins another."""
     parts = [
         pose_tracks.track(stream.description, block.per_sample["time_ns"], block.per_row, part)
-        for stream in recording.layout.streams
+        for stream in recording.timeline.streams
         if stream.description.name == name
         and (
             pose_tracks.can_be_head(stream.description)
@@ -52,7 +52,7 @@ def read_track(
     return Track(time_ns, poses)[np.argsort(time_ns, kind="stable")]
 
 
-def to_mocap(recording: Recording, stream: StreamLayout, start_ns: int, end_ns: int) -> Carry:
+def to_mocap(recording: Recording, stream: StreamTimeline, start_ns: int, end_ns: int) -> Carry:
     """What cannot be placed is NaN. Bones that are parent-relative stay so."""
     description = stream.description
     frame, width = description.coordinate_frame, description.shape[-1:]
@@ -79,7 +79,7 @@ def headset_of(recording: Recording, description: StreamDescription) -> StreamDe
         return None
     wearer, agent = wearer_of(recording, description), description.name.partition("/")[0]
     headsets = [
-        s.description for s in recording.layout.streams if pose_tracks.is_headset(s.description)
+        s.description for s in recording.timeline.streams if pose_tracks.is_headset(s.description)
     ]
     own = [each for each in headsets if wearer_of(recording, each) == wearer]
     own = [each for each in own if each.name.partition("/")[0] == agent] or own
@@ -92,10 +92,10 @@ def uncalibrated(recording: Recording, headset: StreamDescription) -> list[Gap]:
     found, detail = [], f"The headset of {wearer} was not calibrated."
     ends_ns = [-_EVER_NS, *(_EVER_NS if each.until_ns is None else each.until_ns for each in own)]
     for start_ns, end_ns in zip(ends_ns, [*(each.since_ns for each in own), _EVER_NS], strict=True):
-        if max(start_ns, 0) < min(end_ns, recording.layout.duration_ns) or not own:
+        if max(start_ns, 0) < min(end_ns, recording.timeline.duration_ns) or not own:
             gap = Gap(start_ns=start_ns, end_ns=end_ns, cause="no_calibration", detail=detail)
             found.append(gap)
-    for finding in recording.layout.findings if own and not own[0].refit else ():
+    for finding in recording.timeline.findings if own and not own[0].refit else ():
         if (finding.code, finding.subject) == ("calibration_off", wearer):
             # It may have ended only because mocap lost the head, so it stands until the next.
             later_ns = (each.since_ns for each in own if each.since_ns > finding.start_ns)
@@ -113,7 +113,7 @@ def uncalibrated(recording: Recording, headset: StreamDescription) -> list[Gap]:
 
 def _calibrations(recording: Recording, headset: StreamDescription) -> list[SessionCalibration]:
     own = (wearer_of(recording, headset), headset.name)
-    return [each for each in recording.layout.calibrations if (each.wearer, each.headset) == own]
+    return [each for each in recording.timeline.calibrations if (each.wearer, each.headset) == own]
 
 
 def headset_rooms(
@@ -164,11 +164,11 @@ def _from_headset(
 
 def _from_glove(recording: Recording, description: StreamDescription) -> Carry:
     wearer, side = wearer_of(recording, description), description.name.rpartition("/")[2]
-    rig, layout = Rig.model_validate(recording.session.rig), recording.layout
-    calibrated = {each.head for each in layout.calibrations if each.wearer == wearer}
+    rig, timeline = Rig.model_validate(recording.session.rig), recording.timeline
+    calibrated = {each.head for each in timeline.calibrations if each.wearer == wearer}
     skeletons = [
         each.name
-        for each in (stream.description for stream in layout.streams)
+        for each in (stream.description for stream in timeline.streams)
         if (rig.wearer(each) == wearer or each.name in calibrated)
         and side in pose_tracks.BONE_NAMES
         and pose_tracks.bone_row(each, side) is not None

@@ -20,7 +20,7 @@ from deixis_server.session.resampling.low_pass import low_passed
 from deixis_server.session.samples import pose_tracks
 from deixis_server.session.samples.blocks import rows_of
 from deixis_server.session.samples.recording import Block
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.session.sync.models import StreamTimeline
 
 # Of the samples that one step needs. Its filter reaches further at a lower rate.
 MAX_RESAMPLED_BYTES = 64 * 2**20
@@ -53,7 +53,7 @@ def check_limits(description: StreamDescription, rate_hz: Fraction) -> None:
 
 
 def on_grid(
-    stream: StreamLayout,
+    stream: StreamTimeline,
     read: Read,
     rate_hz: Fraction,
     start_ns: int,
@@ -136,7 +136,7 @@ def _to_the_ends(
 
 
 def _interpolated(
-    stream: StreamLayout, read: Read, rate_hz: Fraction, start_ns: int, end_ns: int
+    stream: StreamTimeline, read: Read, rate_hz: Fraction, start_ns: int, end_ns: int
 ) -> Iterator[Block]:
     reach_ns = _REACH_NS + round(SECOND_NS / (stream.description.nominal_rate_hz or math.inf))
     if stream.description.kind == "audio":
@@ -167,15 +167,15 @@ def _is_filtered(description: StreamDescription) -> bool:
     return is_measured and (has_ids or not description.ragged)
 
 
-def _own_rate_hz(stream: StreamLayout) -> float:
+def _own_rate_hz(stream: StreamTimeline) -> float:
     """Of its longest piece, so that it is the same for every window."""
-    if not stream.pieces:
+    if not stream.clock_segments:
         return 0
-    piece = max(stream.pieces, key=lambda each: each.extent_ns[1] - each.extent_ns[0])
-    if piece.uneven:
-        return min(SECOND_NS / max(piece.uneven.period_ns, 1), _RATE_LIMITS_HZ["other"][1])
-    frames = piece.spans[-1][1] - piece.spans[0][0]
-    return frames * SECOND_NS / max(piece.extent_ns[1] - piece.extent_ns[0], 1)
+    segment = max(stream.clock_segments, key=lambda each: each.extent_ns[1] - each.extent_ns[0])
+    if segment.uneven:
+        return min(SECOND_NS / max(segment.uneven.period_ns, 1), _RATE_LIMITS_HZ["other"][1])
+    frames = segment.spans[-1][1] - segment.spans[0][0]
+    return frames * SECOND_NS / max(segment.extent_ns[1] - segment.extent_ns[0], 1)
 
 
 def grids(rate_hz: Fraction, start_ns: int, end_ns: int, step_ns: int = _STEP_NS) -> Iterator[Ints]:
@@ -227,7 +227,7 @@ def _joined(blocks: Iterable[Block]) -> Block:
     return Block(*({k: np.concatenate([each[k] for each in own]) for k in own[0]} for own in both))
 
 
-def resample(stream: StreamLayout, samples: Block, grid_ns: Ints, rate_hz: Fraction) -> Block:
+def resample(stream: StreamTimeline, samples: Block, grid_ns: Ints, rate_hz: Fraction) -> Block:
     """Where `present` is false, floats are NaN, whole numbers are 0 and `frame` is -1."""
     description = stream.description
     if not len(samples):
@@ -270,7 +270,7 @@ def _placeholder(empty: Block) -> Block:
     return Block(one(empty.per_sample) | {"time_ns": np.array([-(2**61)])}, one(empty.per_row))
 
 
-def _stretches(stream: StreamLayout, samples: Block) -> Ints:
+def _stretches(stream: StreamTimeline, samples: Block) -> Ints:
     """A number for each sample, which rises at every gap."""
     time_ns, description = samples.per_sample["time_ns"], stream.description
     steps_ns = np.diff(time_ns)

@@ -13,8 +13,8 @@ from deixis.streams import Array, StreamDescription
 from deixis_server.session.resampling import coordinate_frames, grid
 from deixis_server.session.resampling.window import Moment, parse_window, timecode_spans, window_ns
 from deixis_server.session.samples.recording import Block, Recording, concatenate, empty_block
+from deixis_server.session.sync.models import StreamTimeline, Timeline
 from deixis_server.session.sync.timecode_axis import labels_at
-from deixis_server.session.sync.timeline import Layout, StreamLayout
 
 BoneSpace = Literal["global", "parent"]
 
@@ -47,18 +47,18 @@ class Selected:
 
 
 def as_received(
-    recording: Recording, stream: StreamLayout, start_ns: int = 0, end_ns: int | None = None
+    recording: Recording, stream: StreamTimeline, start_ns: int = 0, end_ns: int | None = None
 ) -> Selected:
     return Selected(
         stream.description, empty_block(stream), recording.read(stream, start_ns, end_ns)
     )
 
 
-def select(recording: Recording, stream: StreamLayout, selection: Selection) -> Selected:
+def select(recording: Recording, stream: StreamTimeline, selection: Selection) -> Selected:
     """Anything that is wrong with the selection is raised here, before a block is read."""
     description, rate_hz = stream.description, selection.rate_hz
     snap_ns = 0 if description.timing == "samples" or rate_hz else _SNAP_NS
-    start_ns, end_ns = window_ns(recording.layout, selection.start, selection.end, snap_ns)
+    start_ns, end_ns = window_ns(recording.timeline, selection.start, selection.end, snap_ns)
     steps: list[coordinate_frames.Carry] = []
     changes: dict[str, object] = {}
     if selection.space and description.coordinate_frame:
@@ -91,15 +91,17 @@ def select(recording: Recording, stream: StreamLayout, selection: Selection) -> 
     if rate_hz is not None:
         grid.check_rate(description, rate_hz)
         empty = grid.resample(stream, empty, np.zeros(0, np.int64), rate_hz)
-        blocks = grid.on_grid(stream, read, rate_hz, start_ns, end_ns, recording.layout.duration_ns)
+        blocks = grid.on_grid(
+            stream, read, rate_hz, start_ns, end_ns, recording.timeline.duration_ns
+        )
         changes |= {"rate_hz": str(rate_hz), "dtype": empty.per_row["values"].dtype.name}
     fields = description.model_dump() | changes
     selected = Selected(StreamDescription(**fields), empty, blocks)
-    return with_timecode(selected, recording.layout, snap_ns) if selection.timecode else selected
+    return with_timecode(selected, recording.timeline, snap_ns) if selection.timecode else selected
 
 
-def with_timecode(selected: Selected, layout: Layout, snap_ns: int = _SNAP_NS) -> Selected:
-    spans = timecode_spans(layout)
+def with_timecode(selected: Selected, timeline: Timeline, snap_ns: int = _SNAP_NS) -> Selected:
+    spans = timecode_spans(timeline)
 
     def labelled(block: Block) -> Block:
         texts, fractions = labels_at(spans, block.per_sample["time_ns"], snap_ns)

@@ -5,8 +5,8 @@ import math
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError
 from deixis.timecode import Label
+from deixis_server.session.sync.models import Timeline
 from deixis_server.session.sync.timecode_axis import TimecodeSpan, ranges_within, times_of
-from deixis_server.session.sync.timeline import Layout
 
 _FURTHEST_S = 1e9
 
@@ -22,36 +22,36 @@ def parse_window(start: Moment, end: Moment) -> tuple[int | Label | None, int | 
     return ends
 
 
-def window_ns(layout: Layout, start: Moment, end: Moment, snap_ns: int = 0) -> tuple[int, int]:
+def window_ns(timeline: Timeline, start: Moment, end: Moment, snap_ns: int = 0) -> tuple[int, int]:
     """Within the session. A frame of timecode is taken to begin `snap_ns` early."""
     ends = parse_window(start, end)
     first, last = (
-        _labelled_ns(layout, each) - snap_ns if isinstance(each, Label) else each for each in ends
+        _labelled_ns(timeline, each) - snap_ns if isinstance(each, Label) else each for each in ends
     )
-    start_ns, end_ns = first or 0, layout.duration_ns if last is None else last
+    start_ns, end_ns = first or 0, timeline.duration_ns if last is None else last
     if None not in ends and end_ns < start_ns:
         raise BadInputError(f"end ({end}) is before start ({start}). Swap them.")
     labelled = any(isinstance(each, Label) for each in ends)
-    if labelled and (end_ns <= 0 or start_ns >= layout.duration_ns):
-        raise BadInputError(f"That window is outside the session. {_ranges(layout)}")
-    return max(start_ns, 0), min(end_ns, layout.duration_ns)
+    if labelled and (end_ns <= 0 or start_ns >= timeline.duration_ns):
+        raise BadInputError(f"That window is outside the session. {_ranges(timeline)}")
+    return max(start_ns, 0), min(end_ns, timeline.duration_ns)
 
 
-def instant_ns(layout: Layout, at: Moment) -> int:
+def instant_ns(timeline: Timeline, at: Moment) -> int:
     """By default, the start."""
     given = _parse("at", at)
-    time_ns = _labelled_ns(layout, given) if isinstance(given, Label) else given or 0
-    if not 0 <= time_ns <= layout.duration_ns:
-        length = f"It is {layout.duration_ns // 10**6 / 1000} s long."
-        hint = _ranges(layout) if isinstance(given, Label) else length
+    time_ns = _labelled_ns(timeline, given) if isinstance(given, Label) else given or 0
+    if not 0 <= time_ns <= timeline.duration_ns:
+        length = f"It is {timeline.duration_ns // 10**6 / 1000} s long."
+        hint = _ranges(timeline) if isinstance(given, Label) else length
         raise BadInputError(f"{at} is outside the session. {hint}")
     return time_ns
 
 
-def timecode_spans(layout: Layout) -> tuple[TimecodeSpan, ...]:
-    if not layout.timecodes.spans:
+def timecode_spans(timeline: Timeline) -> tuple[TimecodeSpan, ...]:
+    if not timeline.timecodes.spans:
         raise BadInputError("This session has no timecode. Use seconds since its start.")
-    return layout.timecodes.spans
+    return timeline.timecodes.spans
 
 
 def _parse(name: str, given: Moment) -> int | Label | None:
@@ -71,24 +71,24 @@ def _parse(name: str, given: Moment) -> int | Label | None:
     return round(seconds * SECOND_NS)
 
 
-def _labelled_ns(layout: Layout, label: Label) -> int:
-    spans = timecode_spans(layout)
+def _labelled_ns(timeline: Timeline, label: Label) -> int:
+    spans = timecode_spans(timeline)
     text = spans[0].rate.show(label)
     if not any(span.rate.has(label) for span in spans):
         raise BadInputError(f"Timecode at {spans[0].rate} has no frame {text}.")
     found = times_of(spans, label)
-    inside = [ns for ns in found if 0 <= ns <= layout.duration_ns]
+    inside = [ns for ns in found if 0 <= ns <= timeline.duration_ns]
     if len(inside) > 1:
         seconds = " and ".join(f"{ns / SECOND_NS:.3f}" for ns in inside)
         raise BadInputError(
             f"The timecode jumped back, so {text} came at {seconds} s. Use seconds."
         )
     if not found:
-        raise BadInputError(f"The timecode jumped over {text}. {_ranges(layout)}")
+        raise BadInputError(f"The timecode jumped over {text}. {_ranges(timeline)}")
     return (inside or found)[0]
 
 
-def _ranges(layout: Layout) -> str:
-    within = ranges_within(layout.timecodes.spans, layout.duration_ns)
+def _ranges(timeline: Timeline) -> str:
+    within = ranges_within(timeline.timecodes.spans, timeline.duration_ns)
     ranges = [f"{each.first} to {each.last}" for each in within]
     return f"Its timecode runs from {', and from '.join(ranges[:5]) or 'before its start'}."

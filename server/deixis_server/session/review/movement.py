@@ -14,15 +14,15 @@ from deixis.rig import Rig
 from deixis_server.scenes import room_state
 from deixis_server.scenes.graph import label_of
 from deixis_server.scenes.history import Act
-from deixis_server.scenes.live_preview import LiveScene, Look, Point
+from deixis_server.scenes.live_preview import LiveGaze, LiveScene, Point
 from deixis_server.scenes.recorded_scene import RecordedScene
 from deixis_server.scenes.rooms.outline import Outline, outline
-from deixis_server.scenes.targets.participants import Cast, Stretch
+from deixis_server.scenes.targets.participants import Cast, SceneWindow
 from deixis_server.session.resampling.selection import Selection, select
 from deixis_server.session.review.sound import WINDOW_S, numbered_ns
 from deixis_server.session.samples import pose_tracks
 from deixis_server.session.samples.recording import Recording, concatenate
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.session.sync.models import StreamTimeline
 
 RATE_HZ = 25
 
@@ -47,12 +47,12 @@ def movement(scene: RecordedScene, number: int) -> Movement:
     start_ns, end_ns = numbered_ns(recording, number, WINDOW_S)
     grid_ns = np.arange(start_ns, end_ns, SECOND_NS // RATE_HZ)
     scenes: list[LiveScene | None] = [None] * len(grid_ns)
-    for act in scene.history.acts(0, recording.layout.duration_ns):
+    for act in scene.history.acts(0, recording.timeline.duration_ns):
         if len(rows := np.flatnonzero((act.start_ns <= grid_ns) & (grid_ns < act.end_ns))):
             scenes[rows[0] : rows[-1] + 1] = _scenes(scene, act, grid_ns[rows], notes)
     figures = [
         _figure(recording, stream, grid_ns)
-        for stream in recording.layout.streams
+        for stream in recording.timeline.streams
         if stream.description.kind in ("skeleton", "rigid_body")
         and stream.description.shape[-1:] == (7,)
         and stream.description.continuous
@@ -69,7 +69,7 @@ def _window(grid_ns: Ints) -> Selection:
     return Selection(grid_ns[0] / SECOND_NS, (grid_ns[-1] + 1) / SECOND_NS, Fraction(RATE_HZ))
 
 
-def _figure(recording: Recording, stream: StreamLayout, grid_ns: Ints) -> MovingFigure:
+def _figure(recording: Recording, stream: StreamTimeline, grid_ns: Ints) -> MovingFigure:
     about = stream.description
     samples = concatenate(stream, select(recording, stream, _window(grid_ns)).blocks)
     poses = samples.per_row["values"].astype(float).reshape(len(grid_ns), -1, 7)
@@ -95,7 +95,7 @@ def _scenes(
 ) -> list[LiveScene]:
     history, part = scene.history, act._replace(start_ns=grid_ns[0], end_ns=grid_ns[-1] + 1)
     try:
-        origins = Stretch(history, Cast(scene.recording), part).mocap(grid_ns)
+        origins = SceneWindow(history, Cast(scene.recording), part).mocap(grid_ns)
     except DeixisError as error:
         notes[str(error)] = None
         origins = np.full((len(grid_ns), 7), np.nan)
@@ -123,10 +123,10 @@ def _scenes(
 
 def _looks(
     scene: RecordedScene, act: Act, grid_ns: Ints, notes: dict[str, None]
-) -> list[list[Look]]:
+) -> list[list[LiveGaze]]:
     aliases = scene.library.settings(act.room.name).aliases
     labels = {each.name: label_of(each, aliases) for each in act.room.objects}
-    found: list[list[Look]] = [[] for _ in grid_ns]
+    found: list[list[LiveGaze]] = [[] for _ in grid_ns]
     for gaze in (each for each in scene.derived() if each.by == "gaze"):
         try:
             (block,) = scene.select(gaze.id, _window(grid_ns)).blocks
@@ -139,6 +139,8 @@ def _looks(
                 origin, end = np.round([ray[:3].tolist(), point.tolist()], 3).tolist()
                 label = labels.get(target, target.partition(":")[0])
                 looks.append(
-                    Look(wearer=gaze.wearer, origin=origin, target=target, label=label, point=end)
+                    LiveGaze(
+                        wearer=gaze.wearer, origin=origin, target=target, label=label, point=end
+                    )
                 )
     return found

@@ -10,8 +10,8 @@ from deixis_server.scenes.history import was_told_of_a_room
 from deixis_server.session.model import Session
 from deixis_server.session.samples import audio
 from deixis_server.session.summary import SessionHeader
+from deixis_server.session.sync.models import PlacedFinding, PlacedMarker, StreamTimeline
 from deixis_server.session.sync.timecode_axis import TimecodeSpan
-from deixis_server.session.sync.timeline import PlacedFinding, PlacedMarker, StreamLayout
 
 
 class Microphone(Frozen):
@@ -48,7 +48,7 @@ class Opening(SessionHeader):
     timecodes: tuple[TimecodeSpan, ...] = Field(description="Maps take frames since midnight")
 
 
-def heard_channels(stream: StreamLayout) -> list[int]:
+def heard_channels(stream: StreamTimeline) -> list[int]:
     """All but timecode, which is a screech, and the silence under an imported transcript."""
     if audio.is_silence(stream):
         return []
@@ -57,15 +57,15 @@ def heard_channels(stream: StreamLayout) -> list[int]:
 
 
 def opening(session: Session) -> Opening:
-    recording, layout = session.recording, session.layout
+    recording, timeline = session.recording, session.timeline
     sounds = [
         Sound(id=s.id, name=s.description.name, speakers=[n or "" for n in s.description.speakers])
         for s in audio.audio_streams(recording)
     ]
     return Opening.of(
         recording.session,
-        duration_s=layout.duration_ns / SECOND_NS,
-        has_room=was_told_of_a_room(layout),
+        duration_s=timeline.duration_ns / SECOND_NS,
+        has_room=was_told_of_a_room(timeline),
         microphones=[
             Microphone(
                 stream_id=sound.id,
@@ -79,14 +79,14 @@ def opening(session: Session) -> Opening:
         sounds=sounds,
         worn=[
             Worn(id=s.id, name=about.name, kind=about.kind, wearer=session.wearers[s.id].role)
-            for s in layout.streams
+            for s in timeline.streams
             if _is_worn(about := s.description)
         ],
-        markers=layout.markers,
+        markers=timeline.markers,
         gaps=[each for each in session.quality if each.kind == "missing"],
         quality=[each for each in session.quality if each.kind != "missing"],
-        findings=layout.findings,
-        timecodes=layout.timecodes.spans,
+        findings=timeline.findings,
+        timecodes=timeline.timecodes.spans,
     )
 
 

@@ -17,8 +17,8 @@ from deixis_server.session.review.transcript import plain_name, word_span
 from deixis_server.session.summary import SessionHeader
 from deixis_server.storage import rooms, search, sessions
 from deixis_server.storage.database import Database, Transaction
-from deixis_server.storage.search import Said
-from deixis_server.storage.sessions import Session
+from deixis_server.storage.search import SearchRow
+from deixis_server.storage.sessions import StoredSession
 
 Aliases = Mapping[str, tuple[str, ...]]
 
@@ -37,14 +37,14 @@ class Hit(Frozen):
     url: str = Field(description="The review page at that word")
 
 
-class Hits(Frozen):
+class SearchResults(Frozen):
     total: int
     sessions: int = Field(description="How many have a hit")
     hits: list[Hit]
 
 
-class _Found(NamedTuple):
-    said: Said
+class _SearchMatch(NamedTuple):
+    said: SearchRow
     start: int
     end: int
     referents: tuple[str, ...] = ()
@@ -70,10 +70,10 @@ class Search:
     def __init__(self, database: Database) -> None:
         self._database = database
         # A stored reference is mostly its candidates, which are too much to parse for each search.
-        self._kept: dict[tuple[str, int, int | None], list[_Found]] = {}
+        self._kept: dict[tuple[str, int, int | None], list[_SearchMatch]] = {}
         self._reading = threading.Lock()
 
-    def words(self, query: str, limit: int, offset: int) -> Hits:
+    def words(self, query: str, limit: int, offset: int) -> SearchResults:
         pattern = pattern_of(query)
         with self._database.read() as tx:
             parts = re.findall("[a-z0-9]+", _composed(query), re.ASCII | re.IGNORECASE)
@@ -81,10 +81,12 @@ class Search:
             for said in search.containing(tx, parts[:8]):
                 if not said.text.isascii():
                     said = said._replace(text=_composed(said.text))
-                found += [_Found(said, *match.span()) for match in pattern.finditer(said.text)]
+                found += [
+                    _SearchMatch(said, *match.span()) for match in pattern.finditer(said.text)
+                ]
             return _page(tx, sessions.newest_first(tx), found, limit, offset)
 
-    def referents(self, query: str, limit: int, offset: int) -> Hits:
+    def referents(self, query: str, limit: int, offset: int) -> SearchResults:
         pattern = pattern_of(query)
         with self._database.read() as tx:
             listed, aliases_of = sessions.newest_first(tx), _aliases(tx)
@@ -105,7 +107,9 @@ class Search:
             ]
             return _page(tx, listed, found, limit, offset)
 
-    def _references(self, tx: Transaction, listed: list[Session]) -> dict[str, list[_Found]]:
+    def _references(
+        self, tx: Transaction, listed: list[StoredSession]
+    ) -> dict[str, list[_SearchMatch]]:
         with self._reading:
             attempts = search.settled_attempts(tx)
             keys = [(each.id, each.revision, attempts.get(each.id)) for each in listed]
@@ -114,9 +118,9 @@ class Search:
             return found
 
 
-def _read(tx: Transaction, session_id: str) -> list[_Found]:
+def _read(tx: Transaction, session_id: str) -> list[_SearchMatch]:
     return [
-        _Found(said, each["start"], each["end"], tuple(each["referents"]), each["state"])
+        _SearchMatch(said, each["start"], each["end"], tuple(each["referents"]), each["state"])
         for said, utterance in search.referring(tx, session_id)
         for each in utterance["references"]
     ]
@@ -127,8 +131,8 @@ def _aliases(tx: Transaction) -> Callable[[str, str], Aliases]:
 
 
 def _page(
-    tx: Transaction, listed: list[Session], found: list[_Found], limit: int, offset: int
-) -> Hits:
+    tx: Transaction, listed: list[StoredSession], found: list[_SearchMatch], limit: int, offset: int
+) -> SearchResults:
     ranks, aliases_of = {each.id: rank for rank, each in enumerate(listed)}, _aliases(tx)
     found = sorted(
         (each for each in found if each.said.session_id in ranks),
@@ -155,4 +159,6 @@ def _page(
                 url=f"/review?{urlencode(place)}",
             )
         )
-    return Hits(total=len(found), sessions=len({f.said.session_id for f in found}), hits=hits)
+    return SearchResults(
+        total=len(found), sessions=len({f.said.session_id for f in found}), hits=hits
+    )

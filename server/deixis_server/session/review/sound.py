@@ -13,7 +13,7 @@ from deixis_server.session.resampling.selection import Selection, select
 from deixis_server.session.review.overview import heard_channels
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.session.sync.models import StreamTimeline
 
 WINDOW_S, RATE_HZ = 4, 24_000
 TILE_S, PEAKS_HZ = 20, 100
@@ -22,7 +22,7 @@ MAX_MICROPHONES = 128
 
 def numbered_ns(recording: Recording, number: int, length_s: int) -> tuple[int, int]:
     """The ends of one of the equal parts that a session is fetched in. The last is shorter."""
-    duration_ns, length_ns = recording.layout.duration_ns, length_s * SECOND_NS
+    duration_ns, length_ns = recording.timeline.duration_ns, length_s * SECOND_NS
     if not 0 <= number * length_ns < duration_ns:
         last = math.ceil(duration_ns / length_ns) - 1
         raise BadInputError(f"The session's parts of {length_s} s are numbered 0 to {last}.")
@@ -59,7 +59,7 @@ def peaks(session: Session, number: int) -> bytes:
     return session.derived(f"peaks-{number}x{TILE_S}s", session.details.revision, measure)
 
 
-def _peaks(recording: Recording, stream: StreamLayout, start_ns: int, end_ns: int) -> Array:
+def _peaks(recording: Recording, stream: StreamTimeline, start_ns: int, end_ns: int) -> Array:
     channels = heard_channels(stream)
     edges_ns = start_ns + np.arange(TILE_S * PEAKS_HZ) * (SECOND_NS // PEAKS_HZ)
     found = np.zeros((len(channels), len(edges_ns)), np.float32)

@@ -12,7 +12,7 @@ from deixis.fields import Frozen, Name, Role
 from deixis_server.storage import sessions
 from deixis_server.storage.database import Database, Transaction, get_property, set_property
 from deixis_server.storage.edit_conflicts import EDITING, Edit
-from deixis_server.storage.sessions import Session
+from deixis_server.storage.sessions import StoredSession
 
 _PROPERTY = "study_plan"
 _MOST_CELLS = 20_000
@@ -34,7 +34,7 @@ _Listed = Annotated[tuple[Name, ...], Field(max_length=_MOST_CELLS)]
 Names = Annotated[tuple[Name, ...], AfterValidator(_distinct)]
 
 
-class Plan(Frozen):
+class RecordingPlan(Frozen):
     """Every participant is to do every scenario in every room."""
 
     participants: Annotated[tuple[Name, ...], AfterValidator(lambda n: tuple(dict.fromkeys(n)))]
@@ -56,27 +56,27 @@ class NewPlan(Edit):
     role: Role | None = Field(default=None, description="Null for either role")
 
 
-class Take(Frozen):
+class PlannedTake(Frozen):
     id: str
     name: str
     take: int
     mark: str
 
 
-class Cell(Frozen):
+class PlanCell(Frozen):
     participant: str
     room: str
     scenario: str
-    takes: list[Take] = Field(description="Oldest first. Marked ones do not count")
+    takes: list[PlannedTake] = Field(description="Oldest first. Marked ones do not count")
 
 
 class Checklist(Frozen):
-    plan: Plan
+    plan: RecordingPlan
     saved: bool = Field(description="If not, the plan is what unmarked sessions hold")
     recorded: int
     remaining: int
-    cells: list[Cell] = Field(description="Only those that have a take")
-    unplanned: list[Take] = Field(description="Unmarked sessions that fill no cell")
+    cells: list[PlanCell] = Field(description="Only those that have a take")
+    unplanned: list[PlannedTake] = Field(description="Unmarked sessions that fill no cell")
 
 
 def save_plan(database: Database, edit: NewPlan | None) -> None:
@@ -85,7 +85,7 @@ def save_plan(database: Database, edit: NewPlan | None) -> None:
         return
     with EDITING, database.write() as tx:
         edit.check(current := _saved(tx))
-        plan = Plan(**current | edit.given())
+        plan = RecordingPlan(**current | edit.given())
         if not 0 < plan.size <= _MOST_CELLS:
             raise BadInputError(
                 f"The plan's participants by rooms by scenarios must make 1 to {_MOST_CELLS:,} "
@@ -110,11 +110,15 @@ def checklist(database: Database) -> Checklist:
     with database.read() as tx:
         stored = get_property(tx, _PROPERTY)
         stopped = [each for each in reversed(sessions.newest_first(tx)) if each.stop]
-    plan = Plan.model_validate_json(stored) if stored else _held([s for s in stopped if not s.mark])
+    plan = (
+        RecordingPlan.model_validate_json(stored)
+        if stored
+        else _held([s for s in stopped if not s.mark])
+    )
     rooms, scenarios = ({_key(n): n for n in names} for names in (plan.rooms, plan.scenarios))
     cells, unplanned = defaultdict(list), []
     for session in stopped:
-        take = Take(id=session.id, name=session.name, take=session.take, mark=session.mark)
+        take = PlannedTake(id=session.id, name=session.name, take=session.take, mark=session.mark)
         room, scenario = rooms.get(_key(session.room)), scenarios.get(_key(session.scenario))
         people = {p.pseudonym for p in session.participants if plan.role in (None, p.role)}
         planned = sorted(people.intersection(plan.participants)) if room and scenario else []
@@ -128,13 +132,15 @@ def checklist(database: Database) -> Checklist:
         saved=bool(stored),
         recorded=recorded,
         remaining=plan.size - recorded,
-        cells=[Cell(participant=p, room=r, scenario=s, takes=t) for (p, r, s), t in cells.items()],
+        cells=[
+            PlanCell(participant=p, room=r, scenario=s, takes=t) for (p, r, s), t in cells.items()
+        ],
         unplanned=unplanned,
     )
 
 
-def _held(found: list[Session]) -> Plan:
-    return Plan(
+def _held(found: list[StoredSession]) -> RecordingPlan:
+    return RecordingPlan(
         participants=sorted(p.pseudonym for each in found for p in each.participants),
         rooms=sorted(_distinct(each.room for each in found)),
         scenarios=_distinct(each.scenario for each in found),

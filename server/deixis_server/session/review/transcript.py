@@ -17,7 +17,7 @@ from deixis_server.storage import jobs
 from deixis_server.storage.transcripts import Kind
 
 
-class Mention(Frozen):
+class ReviewReference(Frozen):
     words: tuple[int, int] = Field(description="Of its turn's words, without the end")
     phrase: str
     category: Category
@@ -26,7 +26,7 @@ class Mention(Frozen):
     state: LabelState
 
 
-class Turn(Frozen):
+class ReviewUtterance(Frozen):
     id: str
     speaker: str
     kind: Kind
@@ -35,12 +35,12 @@ class Turn(Frozen):
     end: float
     words: list[tuple[str, float, float]] = Field(description="With their start and end")
     timed: bool = Field(description="False while its words only share its time by their lengths")
-    references: list[Mention]
+    references: list[ReviewReference]
 
 
-class Talk(Frozen):
+class ReviewTranscript(Frozen):
     state: jobs.State | None = Field(description="Of recognition; null until it is queued")
-    turns: list[Turn]
+    turns: list[ReviewUtterance]
 
 
 def plain_name(name: str, aliases: Mapping[str, tuple[str, ...]]) -> str:
@@ -53,22 +53,22 @@ def word_span(text: str, start: int, end: int) -> tuple[int, int]:
     return len(text[: start + 1].split()) - 1, len(text[:end].split())
 
 
-def talk(session: Session) -> Talk:
+def talk(session: Session) -> ReviewTranscript:
     aliases = session.scene.library.settings(session.details.room).aliases
     labelled = {each.id: each for each in session.references.utterances}
     turns = [_turn(each, labelled.get(each.id), aliases) for each in session.transcript.segments]
-    return Talk(state=session.transcript.state, turns=turns)
+    return ReviewTranscript(state=session.transcript.state, turns=turns)
 
 
 def _turn(
     said: Segment, utterance: TimedUtterance | None, aliases: Mapping[str, tuple[str, ...]]
-) -> Turn:
+) -> ReviewUtterance:
     words = said.text.split()
     timed = len(said.words) == len(words)
     times = [(each.start, each.end) for each in said.words] if timed else _spread(said)
     # Until a worker has carried them over, a corrected text's references are those of another.
     current = utterance.references if utterance and utterance.text == said.text else []
-    return Turn(
+    return ReviewUtterance(
         **said.model_dump(include={"id", "speaker", "kind", "corrected"}),
         # Rounded as its words are, so that the first does not begin before it.
         start=round(said.start, 3),
@@ -76,7 +76,7 @@ def _turn(
         words=[(w, round(a, 3), round(b, 3)) for w, (a, b) in zip(words, times, strict=True)],
         timed=timed,
         references=[
-            Mention(
+            ReviewReference(
                 words=word_span(said.text, *each.span),
                 phrase=each.phrase,
                 category=each.category,

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.streams import to_full_scale
 from deixis_server.session.samples.recording import Recording
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.session.sync.models import StreamTimeline
 from deixis_server.storage import transcripts
-from deixis_server.storage.transcripts import Source
+from deixis_server.storage.transcripts import AudioSource
 
 _LARGEST_DRIFT_NS = 10 * MILLISECOND_NS
 
 
-class Stretch(NamedTuple):
+class AudioSpan(NamedTuple):
     """Audio without a break, and where it starts in the WAV file of the raw samples."""
 
     run: str
@@ -25,39 +25,39 @@ class Stretch(NamedTuple):
     wav_sample: int
 
 
-def audio_streams(recording: Recording) -> list[StreamLayout]:
-    return [stream for stream in recording.layout.streams if stream.description.kind == "audio"]
+def audio_streams(recording: Recording) -> list[StreamTimeline]:
+    return [stream for stream in recording.timeline.streams if stream.description.kind == "audio"]
 
 
-def is_silence(stream: StreamLayout) -> bool:
+def is_silence(stream: StreamTimeline) -> bool:
     """It only anchors a transcript that was imported without its audio."""
     return stream.description.name.endswith("/silence")
 
 
-def rate_hz(stream: StreamLayout) -> int:
+def rate_hz(stream: StreamTimeline) -> int:
     return max(1, round(stream.description.nominal_rate_hz or 1))
 
 
-def stretches(recording: Recording, stream: StreamLayout) -> list[Stretch]:
+def stretches(recording: Recording, stream: StreamTimeline) -> list[AudioSpan]:
     """In the WAV file each starts at its time, or as soon after as the one before allows."""
-    found: list[Stretch] = []
+    found: list[AudioSpan] = []
     free_sample = 0
-    for piece in stream.pieces:
-        for first, end in piece.spans_within(0, recording.layout.duration_ns):
-            sample = max(free_sample, piece.map.at(first) * rate_hz(stream) // SECOND_NS)
-            if piece.map.at(first - 1) < 0:
+    for segment in stream.clock_segments:
+        for first, end in segment.spans_within(0, recording.timeline.duration_ns):
+            sample = max(free_sample, segment.map.at(first) * rate_hz(stream) // SECOND_NS)
+            if segment.map.at(first - 1) < 0:
                 sample = free_sample
-            found.append(Stretch(piece.run, first, end, sample))
+            found.append(AudioSpan(segment.run, first, end, sample))
             free_sample = sample + end - first
     return found
 
 
-def drifts(recording: Recording, stream: StreamLayout) -> bool:
+def drifts(recording: Recording, stream: StreamTimeline) -> bool:
     """Whether the raw samples, played at their nominal rate, stray from the session's time."""
     for run, first, end, wav_sample in stretches(recording, stream):
         frames = np.linspace(first, end - 1, 64).astype(np.int64)
         played_ns = (frames - first + wav_sample) * (SECOND_NS / rate_hz(stream))
-        if abs(played_ns - stream.piece_near(run, first).map(frames)).max() > _LARGEST_DRIFT_NS:
+        if abs(played_ns - stream.segment_near(run, first).map(frames)).max() > _LARGEST_DRIFT_NS:
             return True
     return False
 
@@ -71,7 +71,7 @@ def speakers(recording: Recording) -> list[str]:
 
 
 def read_channel(
-    recording: Recording, source: Source, first: int, end: int
+    recording: Recording, source: AudioSource, first: int, end: int
 ) -> Iterator[NDArray[np.float32]]:
     """Exactly the frames first <= n < end, in parts, with silence for any that are missing."""
     position = first

@@ -8,10 +8,10 @@ from pydantic import Field
 
 from deixis.fields import Frozen, Role
 from deixis.rig import Rig, RigAgent, RigStream
-from deixis_server.session.sync.timeline import Layout, PlacedFinding, PlacedStaging, StreamLayout
+from deixis_server.session.sync.models import PlacedFinding, PlacedStaging, StreamTimeline, Timeline
 from deixis_server.storage import sessions, speech_jobs, task_removals, timelines, transcripts
 from deixis_server.storage.database import Transaction
-from deixis_server.storage.sessions import Session
+from deixis_server.storage.sessions import StoredSession
 
 Speakers = tuple[str | None, ...]
 
@@ -26,7 +26,7 @@ class Corrections(Frozen):
     room_doubt: str = ""
 
     @classmethod
-    def of(cls, session: Session) -> "Corrections":
+    def of(cls, session: StoredSession) -> "Corrections":
         return cls.model_validate(session.corrections)
 
     def stored(self) -> dict[str, Any]:
@@ -38,16 +38,16 @@ class Corrections(Frozen):
         return (names[-1] if then in names else None) or then
 
 
-def corrected(session: Session, layout: Layout) -> tuple[Session, Layout]:
+def corrected(session: StoredSession, timeline: Timeline) -> tuple[StoredSession, Timeline]:
     if not session.corrections:
-        return session, layout
+        return session, timeline
     made = Corrections.of(session)
     changes: dict[str, Any] = {
-        "streams": tuple(_as_worn(stream, made) for stream in layout.streams),
-        "staged": made.staged or layout.staged,
+        "streams": tuple(_as_worn(stream, made) for stream in timeline.streams),
+        "staged": made.staged or timeline.staged,
         "calibrations": tuple(
             each.model_copy(update={"wearer": made.wearers.get(each.headset, each.wearer)})
-            for each in layout.calibrations
+            for each in timeline.calibrations
         ),
     }
     if made.room_doubt:
@@ -60,12 +60,12 @@ def corrected(session: Session, layout: Layout) -> tuple[Session, Layout]:
             end_ns=None,
             preflight=False,
         )
-        changes["findings"] = (*layout.findings, doubt)
+        changes["findings"] = (*timeline.findings, doubt)
     rig = _with_wearers(session.rig, made.wearers)
-    return replace(session, rig=rig), layout.model_copy(update=changes)
+    return replace(session, rig=rig), timeline.model_copy(update=changes)
 
 
-def _as_worn(stream: StreamLayout, made: Corrections) -> StreamLayout:
+def _as_worn(stream: StreamTimeline, made: Corrections) -> StreamTimeline:
     description = stream.description
     if stream.id in made.speakers:
         description = description.model_copy(update={"speakers": made.speakers[stream.id][-1]})
@@ -89,7 +89,7 @@ def _with_wearers(stored: dict[str, Any], wearers: Mapping[str, Role]) -> dict[s
     return rig.model_copy(update={"agents": agents}).model_dump(mode="json")
 
 
-def follow_up(tx: Transaction, before: Session, after: Session) -> None:
+def follow_up(tx: Transaction, before: StoredSession, after: StoredSession) -> None:
     """Has all that depends on an amendment done again, in the commit that stores it."""
     if after.mark and not before.mark:
         task_removals.order(tx, after.id)

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from deixis.errors import UnavailableError
-from deixis_server.session.sync.clock_segments import Piece
+from deixis_server.session.sync.clock_segments import ClockSegment
 from deixis_server.session.sync.gaps import Gap, explained
-from deixis_server.session.sync.models import Damage, Layout, StreamLayout
+from deixis_server.session.sync.models import Damage, StreamTimeline, Timeline
 from deixis_server.storage import batch_checksums, imported, sessions, streams, timelines
 from deixis_server.storage.database import Database, get_property, set_property
 from deixis_server.storage.streams import Batch, BatchInfo
@@ -70,55 +70,57 @@ def note(database: Database, session_id: str, found: Iterable[Damage]) -> None:
         content, is_current = timelines.load(tx, session_id)
         if not (content and is_current):  # The next read finds it again.
             return
-        stored = Layout.model_validate_json(content)
-        if (layout := with_damage(database, stored, found)) is not stored:
+        stored = Timeline.model_validate_json(content)
+        if (timeline := with_damage(database, stored, found)) is not stored:
             session = sessions.get(tx, session_id)
             sessions.raise_revision(tx, session_id)
-            content = layout.model_dump_json()
-            timelines.save(tx, session_id, session.revision + 1, layout.summary(), content)
+            content = timeline.model_dump_json()
+            timelines.save(tx, session_id, session.revision + 1, timeline.summary(), content)
             log.error(
                 "%s, take %s has damaged samples. Run `deixis verify`.", session.name, session.take
             )
 
 
-def with_damage(database: Database, layout: Layout, found: Iterable[Damage]) -> Layout:
+def with_damage(database: Database, timeline: Timeline, found: Iterable[Damage]) -> Timeline:
     """The very same layout if none of them costs the session anything new."""
-    for damage in (each for each in found if each not in layout.damage):
-        for row, stream in enumerate(layout.streams):
+    for damage in (each for each in found if each not in timeline.damage):
+        for row, stream in enumerate(timeline.streams):
             if stream.id == damage.stream_id:
-                cut = _without(database, stream, damage, layout.duration_ns)
+                cut = _without(database, stream, damage, timeline.duration_ns)
                 if cut is not stream:
-                    changed = (*layout.streams[:row], cut, *layout.streams[row + 1 :])
-                    changes = {"streams": changed, "damage": (*layout.damage, damage)}
-                    layout = layout.model_copy(update=changes)
-    return layout
+                    changed = (*timeline.streams[:row], cut, *timeline.streams[row + 1 :])
+                    changes = {"streams": changed, "damage": (*timeline.damage, damage)}
+                    timeline = timeline.model_copy(update=changes)
+    return timeline
 
 
 def _without(
-    database: Database, stream: StreamLayout, damage: Damage, duration_ns: int
-) -> StreamLayout:
-    pieces, lost_ns = [], []
-    for piece in stream.pieces:
-        own = piece.all_sequences
+    database: Database, stream: StreamTimeline, damage: Damage, duration_ns: int
+) -> StreamTimeline:
+    segments, lost_ns = [], []
+    for segment in stream.clock_segments:
+        own = segment.all_sequences
         if (
-            piece.run != damage.run
+            segment.run != damage.run
             or own.stop <= damage.first_sequence
             or damage.last_sequence < own.start
         ):
-            pieces.append(piece)
+            segments.append(segment)
             continue
-        low, high = _lost_inputs(database, stream, piece, damage)
-        lost = [(max(first, low), min(end, high)) for first, end in piece.spans]
-        own_ns = [(piece.map.at(first), piece.map.at(end)) for first, end in lost if first < end]
+        low, high = _lost_inputs(database, stream, segment, damage)
+        lost = [(max(first, low), min(end, high)) for first, end in segment.spans]
+        own_ns = [
+            (segment.map.at(first), segment.map.at(end)) for first, end in lost if first < end
+        ]
         if own_ns and stream.description.timing == "state":
-            own_ns = _while_in_force(database, stream, piece, damage, *own_ns[0])
+            own_ns = _while_in_force(database, stream, segment, damage, *own_ns[0])
         lost_ns += own_ns
         if own_ns and stream.description.regular:
-            kept = [(first, min(end, low)) for first, end in piece.spans if first < low]
-            kept += [(max(first, high), end) for first, end in piece.spans if end > high]
+            kept = [(first, min(end, low)) for first, end in segment.spans if first < low]
+            kept += [(max(first, high), end) for first, end in segment.spans if end > high]
             # Even with no sample left, its map still dates the transcript.
-            piece = piece.model_copy(update={"spans": tuple(kept or [(low, low)])})
-        pieces.append(piece)
+            segment = segment.model_copy(update={"spans": tuple(kept or [(low, low)])})
+        segments.append(segment)
     new = [
         explained("damaged", max(start_ns, 0), min(end_ns, duration_ns))
         for start_ns, end_ns in lost_ns
@@ -130,24 +132,24 @@ def _without(
     ):
         return stream
     return stream.model_copy(
-        update={"pieces": tuple(pieces), "gaps": _merged([*stream.gaps, *new])}
+        update={"clock_segments": tuple(segments), "gaps": _merged([*stream.gaps, *new])}
     )
 
 
 def _lost_inputs(
-    database: Database, stream: StreamLayout, piece: Piece, damage: Damage
+    database: Database, stream: StreamTimeline, segment: ClockSegment, damage: Damage
 ) -> tuple[int, int]:
     """The inputs of the piece's map that lie between the sound batches on either side."""
-    own, filled = piece.all_sequences, stream.description.continuous
+    own, filled = segment.all_sequences, stream.description.continuous
     before = _nearest(database, damage, range(damage.first_sequence - 1, own.start - 1, -1), filled)
     after = _nearest(database, damage, range(damage.last_sequence + 1, own.stop), filled)
     if filled and before and after and after.first_frame == before.last_frame + 1:
         return 0, 0  # They were empty, and the hub drops those that lie outside every take.
     names = ("until_host_ns", "since_host_ns")
-    last, first = (f"last_{piece.by}", f"first_{piece.by}") if filled else names
+    last, first = (f"last_{segment.by}", f"first_{segment.by}") if filled else names
     return (
-        getattr(before, last) + filled if before else piece.spans[0][0],
-        getattr(after, first) if after else piece.spans[-1][1],
+        getattr(before, last) + filled if before else segment.spans[0][0],
+        getattr(after, first) if after else segment.spans[-1][1],
     )
 
 
@@ -166,25 +168,27 @@ def _nearest(
 
 def _while_in_force(
     database: Database,
-    stream: StreamLayout,
-    piece: Piece,
+    stream: StreamTimeline,
+    segment: ClockSegment,
     damage: Damage,
     start_ns: int,
     end_ns: int,
 ) -> list[tuple[int, int]]:
     """A state that was lost held until the next was told."""
     with database.read() as tx:
-        is_stored = streams.has_any(tx, stream.id, piece.run, damage.sequences)
-    own = piece.all_sequences
+        is_stored = streams.has_any(tx, stream.id, segment.run, damage.sequences)
+    own = segment.all_sequences
     # Between sessions, a state stream's empty batches are not kept.
     if not (is_stored or own[0] in damage.sequences or own[-1] in damage.sequences):
         return [(start_ns, end_ns)]
     told = _nearest(database, damage, range(damage.last_sequence + 1, own.stop), filled=True)
-    later_ns = [each.extent_ns[0] for each in stream.pieces if each.extent_ns[0] > start_ns]
-    return [(start_ns, piece.map.at(told.first_host_ns) if told else min(later_ns, default=2**62))]
+    later_ns = [each.extent_ns[0] for each in stream.clock_segments if each.extent_ns[0] > start_ns]
+    return [
+        (start_ns, segment.map.at(told.first_host_ns) if told else min(later_ns, default=2**62))
+    ]
 
 
-def _is_known(gap: Gap, stream: StreamLayout) -> bool:
+def _is_known(gap: Gap, stream: StreamTimeline) -> bool:
     shared_ns = (
         min(gap.end_ns, g.end_ns) - max(gap.start_ns, g.start_ns)
         for g in stream.gaps

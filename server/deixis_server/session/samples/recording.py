@@ -16,12 +16,12 @@ from deixis.errors import NotFoundError
 from deixis.streams import Array, Samples, StreamDescription
 from deixis_server.session.samples import damage
 from deixis_server.session.samples.corrections import corrected
-from deixis_server.session.sync.clock_segments import Piece
-from deixis_server.session.sync.models import Damage
-from deixis_server.session.sync.timeline import Layout, StreamLayout, lay_out
+from deixis_server.session.sync.clock_segments import ClockSegment
+from deixis_server.session.sync.models import Damage, StreamTimeline, Timeline
+from deixis_server.session.sync.timeline import compute_timeline
 from deixis_server.storage import sessions, streams, timelines
 from deixis_server.storage.database import Database
-from deixis_server.storage.sessions import Session
+from deixis_server.storage.sessions import StoredSession
 from deixis_server.storage.streams import Batch
 
 log = logging.getLogger(__name__)
@@ -44,11 +44,11 @@ class Block:
 @dataclass(frozen=True)
 class Recording:
     database: Database
-    session: Session
-    layout: Layout
+    session: StoredSession
+    timeline: Timeline
 
-    def stream(self, stream_id: str) -> StreamLayout:
-        for stream in self.layout.streams:
+    def stream(self, stream_id: str) -> StreamTimeline:
+        for stream in self.timeline.streams:
             if stream.id == stream_id:
                 return stream
         raise NotFoundError(
@@ -56,27 +56,29 @@ class Recording:
             f"GET /api/v1/sessions/{self.session.id} lists the ids."
         )
 
-    def count(self, stream: StreamLayout) -> int:
+    def count(self, stream: StreamTimeline) -> int:
         # A piece's own counts include the samples that damage has since taken.
         if stream.description.timing == "uneven" and not _damaged_ns(stream):
             return sum(
-                self._count_before(stream, piece, self.layout.duration_ns)
-                - self._count_before(stream, piece, 0)
-                for piece in stream.pieces
+                self._count_before(stream, segment, self.timeline.duration_ns)
+                - self._count_before(stream, segment, 0)
+                for segment in stream.clock_segments
             )
         if not stream.description.regular:
             return sum(map(len, self.read(stream)))
-        spans = [s for p in stream.pieces for s in p.spans_within(0, self.layout.duration_ns)]
+        spans = [
+            s for p in stream.clock_segments for s in p.spans_within(0, self.timeline.duration_ns)
+        ]
         return sum(end - first for first, end in spans)
 
     def read(
-        self, stream: StreamLayout, start_ns: int = 0, end_ns: int | None = None
+        self, stream: StreamTimeline, start_ns: int = 0, end_ns: int | None = None
     ) -> Iterator[Block]:
         """Samples with start <= t < end, within the session.
 
         A state stream opens with the sample that was in force at `start_ns`, dated `start_ns`.
         """
-        duration_ns = self.layout.duration_ns
+        duration_ns = self.timeline.duration_ns
         start_ns, end_ns = (
             max(start_ns, 0),
             min(duration_ns if end_ns is None else end_ns, duration_ns),
@@ -87,62 +89,73 @@ class Recording:
             yield from self._state_at(stream, start_ns)
         yield from self.read_around(stream, start_ns, end_ns)
 
-    def read_frames(self, stream: StreamLayout, run: str, first: int, end: int) -> Iterator[Block]:
+    def read_frames(
+        self, stream: StreamTimeline, run: str, first: int, end: int
+    ) -> Iterator[Block]:
         """The frames of a regular stream that one run of its agent numbered first <= n < end."""
-        for piece in stream.pieces:
-            if piece.run == run and first < piece.spans[-1][1] and piece.spans[0][0] < end:
-                yield from self._read_piece(stream, piece, first, end)
+        for segment in stream.clock_segments:
+            if segment.run == run and first < segment.spans[-1][1] and segment.spans[0][0] < end:
+                yield from self._read_segment(stream, segment, first, end)
 
-    def read_around(self, stream: StreamLayout, start_ns: int, end_ns: int) -> Iterator[Block]:
+    def read_around(self, stream: StreamTimeline, start_ns: int, end_ns: int) -> Iterator[Block]:
         """As `read`, but into the session's margins too, for what needs a sample's neighbours."""
-        for piece in stream.pieces:
-            if spans := piece.spans_within(start_ns, end_ns):
-                yield from self._read_piece(stream, piece, spans[0][0], spans[-1][1])
+        for segment in stream.clock_segments:
+            if spans := segment.spans_within(start_ns, end_ns):
+                yield from self._read_segment(stream, segment, spans[0][0], spans[-1][1])
 
-    def _count_before(self, stream: StreamLayout, piece: Piece, at_ns: int) -> int:
+    def _count_before(self, stream: StreamTimeline, segment: ClockSegment, at_ns: int) -> int:
         # A piece that was cut, where two runs captured at once, keeps the bookmarks of the whole.
-        high = min(max(piece.map.first_reaching(at_ns), piece.spans[0][0]), piece.spans[-1][1])
-        marks = zip(piece.bookmarks, piece.uneven.counted if piece.uneven else (), strict=True)
+        high = min(
+            max(segment.map.first_reaching(at_ns), segment.spans[0][0]), segment.spans[-1][1]
+        )
+        marks = zip(
+            segment.bookmarks, segment.uneven.counted if segment.uneven else (), strict=True
+        )
         for (low, sequence), counted in reversed(list(marks)):
             if low < high:
-                blocks = self._read_piece(stream, piece, low, high, first_sequence=sequence)
+                blocks = self._read_segment(stream, segment, low, high, first_sequence=sequence)
                 return counted + sum(map(len, blocks))
         return 0
 
-    def _state_at(self, stream: StreamLayout, at_ns: int) -> Iterator[Block]:
-        for piece in reversed(stream.pieces):
-            if piece.map.at(piece.spans[0][0]) < at_ns:
-                high = piece.map.first_reaching(at_ns)
-                checked = self.check(stream, piece.run, [piece.sequences(_BEGINNING_NS, high)])
+    def _state_at(self, stream: StreamTimeline, at_ns: int) -> Iterator[Block]:
+        for segment in reversed(stream.clock_segments):
+            if segment.map.at(segment.spans[0][0]) < at_ns:
+                high = segment.map.first_reaching(at_ns)
+                checked = self.check(stream, segment.run, [segment.sequences(_BEGINNING_NS, high)])
                 # The sample before a damaged one was no longer in force.
                 if any(start_ns <= at_ns < end_ns for start_ns, end_ns in _damaged_ns(checked)):
                     return
-                for block in list(self._read_piece(stream, piece, _BEGINNING_NS, high))[-1:]:
+                for block in list(self._read_segment(stream, segment, _BEGINNING_NS, high))[-1:]:
                     latest = select_samples(block, np.arange(len(block)) == len(block) - 1)
                     latest.per_sample["time_ns"][:] = at_ns
                     yield latest
                     return
 
-    def _read_piece(
-        self, stream: StreamLayout, piece: Piece, low: int, high: int, first_sequence: int = 0
+    def _read_segment(
+        self,
+        stream: StreamTimeline,
+        segment: ClockSegment,
+        low: int,
+        high: int,
+        first_sequence: int = 0,
     ) -> Iterator[Block]:
         """`low` and `high` are inputs of the piece's map."""
         description = stream.description
-        sequences = piece.sequences(low, high)
+        sequences = segment.sequences(low, high)
         sequences = range(max(sequences.start, first_sequence), sequences.stop)
-        for batches in self._sound_batches(stream, piece, sequences, low, high):
+        for batches in self._sound_batches(stream, segment, sequences, low, high):
             sizes = accumulate(info.unpacked_bytes(description) for info, _ in batches)
             numbered = zip((size // _DECODED_AT_ONCE_BYTES for size in sizes), batches, strict=True)
             for _, some in groupby(numbered, lambda each: each[0]):
                 decoded = _decode(description, [batch for _, batch in some])
                 block = _join(decoded, stamped=description.timing != "samples")
-                position = block.per_sample[piece.by]
-                block.per_sample["time_ns"] = piece.map(position)
+                position = block.per_sample[segment.by]
+                block.per_sample["time_ns"] = segment.map(position)
                 if len(block := select_samples(block, (low <= position) & (position < high))):
                     yield block
 
     def _sound_batches(
-        self, stream: StreamLayout, piece: Piece, sequences: range, low: int, high: int
+        self, stream: StreamTimeline, segment: ClockSegment, sequences: range, low: int, high: int
     ) -> Iterator[list[Batch]]:
         """Those with samples. One that is damaged or gone becomes a gap of the stored layout."""
         frames = range(low, high) if stream.description.regular else None
@@ -150,44 +163,44 @@ class Recording:
 
         def passed_over(sequence: int, frame: int) -> list[range]:
             # Of a regular stream, only the batches that hold the wanted frames are read.
-            is_due = (max(a, next_frame) < min(b, frame) for a, b in piece.spans)
+            is_due = (max(a, next_frame) < min(b, frame) for a, b in segment.spans)
             is_missed = sequence > next_sequence and (frames is None or any(is_due))
             return [range(next_sequence, sequence)] * is_missed
 
-        for batches in damage.read_sound(self.database, stream.id, piece.run, sequences, frames):
+        for batches in damage.read_sound(self.database, stream.id, segment.run, sequences, frames):
             missed = []
             for info in (i for i, _ in batches if i.sample_count or frames is None):
                 missed += passed_over(info.sequence, info.first_frame)
                 next_sequence, next_frame = info.sequence + 1, info.last_frame + 1
-            self.check(stream, piece.run, missed)
+            self.check(stream, segment.run, missed)
             yield [batch for batch in batches if batch.info.sample_count]
-        self.check(stream, piece.run, passed_over(sequences.stop, high))
+        self.check(stream, segment.run, passed_over(sequences.stop, high))
 
-    def check(self, stream: StreamLayout, run: str, sequences: list[range]) -> StreamLayout:
+    def check(self, stream: StreamTimeline, run: str, sequences: list[range]) -> StreamTimeline:
         """Read these batches against their checksums, and give the stream with any new gaps.
 
         A complete session has those gaps too, from when it is next opened.
         """
         found = [d for each in sequences for d in damage.find(self.database, stream.id, run, each)]
-        if (layout := damage.with_damage(self.database, self.layout, found)) is self.layout:
+        if (timeline := damage.with_damage(self.database, self.timeline, found)) is self.timeline:
             return stream
         if self.session.state == "complete":
             damage.note(self.database, self.session.id, found)
-        return next(each for each in layout.streams if each.id == stream.id)
+        return next(each for each in timeline.streams if each.id == stream.id)
 
 
-def _damaged_ns(stream: StreamLayout) -> list[tuple[int, int]]:
+def _damaged_ns(stream: StreamTimeline) -> list[tuple[int, int]]:
     return [(gap.start_ns, gap.end_ns) for gap in stream.gaps if gap.cause == "damaged"]
 
 
-def empty_block(stream: StreamLayout) -> Block:
+def empty_block(stream: StreamTimeline) -> Block:
     """Has the names, types and shapes of the stream's blocks."""
     description = stream.description
     nothing = codec.decode(description, b"", "raw", 0, 0)
     return _join([nothing], stamped=description.timing != "samples")
 
 
-def concatenate(stream: StreamLayout, blocks: Iterable[Block]) -> Block:
+def concatenate(stream: StreamTimeline, blocks: Iterable[Block]) -> Block:
     parts = list(blocks) or [empty_block(stream)]
 
     def joined(arrays: list[dict[str, Array]]) -> dict[str, Array]:
@@ -236,57 +249,57 @@ class Recordings:
     def __init__(
         self,
         database: Database,
-        elsewhere: Callable[[Database, Session], Layout | None] = lambda *_: None,
+        elsewhere: Callable[[Database, StoredSession], Timeline | None] = lambda *_: None,
     ) -> None:
         """`elsewhere` is offered each session that has to be laid out."""
         self._database = database
         self._elsewhere = elsewhere
-        self._settled_layout = lru_cache(maxsize=8)(self._load_layout)
+        self._settled_timeline = lru_cache(maxsize=8)(self._load_timeline)
         self._laying_out = threading.Lock()
         self._preparing = threading.Lock()
 
     def open(self, session_id: str) -> Recording:
         recorded = self.open_as_recorded(session_id)
-        return Recording(self._database, *corrected(recorded.session, recorded.layout))
+        return Recording(self._database, *corrected(recorded.session, recorded.timeline))
 
     def open_checked(self, session_id: str, stream_id: str | None = None) -> Recording:
         """For a file whose parts must agree: all damage, or one stream's, is found beforehand."""
         recorded, database = self.open_as_recorded(session_id), self._database
         found = [
             each
-            for stream in recorded.layout.streams
+            for stream in recorded.timeline.streams
             if stream_id in (None, stream.id)
-            for piece in stream.pieces
-            for each in damage.find(database, stream.id, piece.run, piece.all_sequences)
+            for segment in stream.clock_segments
+            for each in damage.find(database, stream.id, segment.run, segment.all_sequences)
         ]
-        layout = damage.with_damage(database, recorded.layout, found)
-        if layout is not recorded.layout and recorded.session.state == "complete":
+        timeline = damage.with_damage(database, recorded.timeline, found)
+        if timeline is not recorded.timeline and recorded.session.state == "complete":
             damage.note(database, session_id, found)
             recorded = self.open_as_recorded(session_id)
-            layout = damage.with_damage(database, recorded.layout, found)
-        return Recording(database, *corrected(recorded.session, layout))
+            timeline = damage.with_damage(database, recorded.timeline, found)
+        return Recording(database, *corrected(recorded.session, timeline))
 
     def open_as_recorded(self, session_id: str) -> Recording:
         with self._database.read() as tx:
             session = sessions.get(tx, session_id)
         if session.state != "complete":
             return Recording(self._database, session, self._lay_out(session))
-        layout = self._settled_layout(session.id, session.revision)
-        if self._is_outdated(layout):
+        timeline = self._settled_timeline(session.id, session.revision)
+        if self._is_outdated(timeline):
             with self._database.write() as tx:
                 timelines.renew(tx, session.id, session.revision)
                 session = sessions.get(tx, session_id)
-            layout = self._settled_layout(session.id, session.revision)
-        return Recording(self._database, session, layout)
+            timeline = self._settled_timeline(session.id, session.revision)
+        return Recording(self._database, session, timeline)
 
-    def _is_outdated(self, layout: Layout) -> bool:
+    def _is_outdated(self, timeline: Timeline) -> bool:
         """Whether a gap has closed, or got another cause, though no sample has come."""
-        if layout.lost_agents:
+        if timeline.lost_agents:
             with self._database.read() as tx:
                 now = {name: agent.epoch for name, agent in streams.load_agents(tx).items()}
-            if any(now.get(name, epoch) != epoch for name, epoch in layout.lost_agents.items()):
+            if any(now.get(name, epoch) != epoch for name, epoch in timeline.lost_agents.items()):
                 return True
-        return any(damage.is_mended(self._database, each) for each in layout.damage)
+        return any(damage.is_mended(self._database, each) for each in timeline.damage)
 
     def prepare(self, session_ids: list[str]) -> None:
         """Lay sessions out in the background, unless that is already going on.
@@ -305,12 +318,12 @@ class Recordings:
         if session_ids and self._preparing.acquire(blocking=False):
             threading.Thread(target=work, name="layouts", daemon=True).start()
 
-    def _load_layout(self, session_id: str, _revision: int) -> Layout:
-        if layout := self._stored_layout(session_id):
-            return layout
+    def _load_timeline(self, session_id: str, _revision: int) -> Timeline:
+        if timeline := self._stored_timeline(session_id):
+            return timeline
         with self._laying_out:
-            if layout := self._stored_layout(session_id):  # Another caller was first.
-                return layout
+            if timeline := self._stored_timeline(session_id):  # Another caller was first.
+                return timeline
             database = self._database
             with database.read() as tx:
                 session, (outdated, _) = (
@@ -322,20 +335,20 @@ class Recordings:
             found = (
                 d for k in known for d in damage.find(database, k.stream_id, k.run, k.sequences)
             )
-            layout = damage.with_damage(database, self._lay_out(session), found)
+            timeline = damage.with_damage(database, self._lay_out(session), found)
             with database.write() as tx:
                 timelines.save(
-                    tx, session.id, session.revision, layout.summary(), layout.model_dump_json()
+                    tx, session.id, session.revision, timeline.summary(), timeline.model_dump_json()
                 )
-            return layout
+            return timeline
 
-    def _lay_out(self, session: Session) -> Layout:
-        if layout := self._elsewhere(self._database, session):
-            return layout
+    def _lay_out(self, session: StoredSession) -> Timeline:
+        if timeline := self._elsewhere(self._database, session):
+            return timeline
         with self._database.read() as tx:
-            return lay_out(tx, session)
+            return compute_timeline(tx, session)
 
-    def _stored_layout(self, session_id: str) -> Layout | None:
+    def _stored_timeline(self, session_id: str) -> Timeline | None:
         with self._database.read() as tx:
             stored, is_current = timelines.load(tx, session_id)
-        return Layout.model_validate_json(stored) if stored and is_current else None
+        return Timeline.model_validate_json(stored) if stored and is_current else None

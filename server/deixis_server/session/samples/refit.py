@@ -24,8 +24,8 @@ from deixis_server.session.resampling.coordinate_frames import read_track, weare
 from deixis_server.session.samples import pose_tracks
 from deixis_server.session.samples.headset_matching import best_fit, candidate_heads, tolerance
 from deixis_server.session.samples.recording import Recording
-from deixis_server.session.sync.clock_segments import Piece
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.session.sync.clock_segments import ClockSegment
+from deixis_server.session.sync.models import StreamTimeline
 from deixis_server.storage import calibrations, sessions
 from deixis_server.storage.calibrations import SessionCalibration
 
@@ -45,9 +45,9 @@ def refit(recording: Recording) -> list[SessionCalibration]:
     session = recording.session
     if session.state != "complete":
         raise ConflictError(f"{session.name} can be refitted once it is complete.")
-    headsets: dict[Role, dict[str, StreamLayout]] = defaultdict(dict)
-    for stream in recording.layout.streams:
-        if pose_tracks.is_headset(stream.description) and stream.pieces:
+    headsets: dict[Role, dict[str, StreamTimeline]] = defaultdict(dict)
+    for stream in recording.timeline.streams:
+        if pose_tracks.is_headset(stream.description) and stream.clock_segments:
             headsets[wearer_of(recording, stream.description)][stream.description.name] = stream
     if not headsets:
         raise ConflictError(f"{session.name} has no headset pose, so there is nothing to refit.")
@@ -76,13 +76,13 @@ def undo_refit(recording: Recording) -> None:
             sessions.raise_revision(tx, recording.session.id)
 
 
-def _refit(recording: Recording, wearer: Role, stream: StreamLayout) -> list[SessionCalibration]:
-    layout, name = recording.layout, stream.description.name
-    headset = read_track(recording, name, 0, layout.duration_ns)
+def _refit(recording: Recording, wearer: Role, stream: StreamTimeline) -> list[SessionCalibration]:
+    timeline, name = recording.timeline, stream.description.name
+    headset = read_track(recording, name, 0, timeline.duration_ns)
     # These times already have a latency taken off, so what is solved here comes on top of it.
-    piece = _longest_piece(recording, name)
+    segment = _longest_segment(recording, name)
     rig = Rig.model_validate(recording.session.rig)
-    applied_ns = piece.latency_ns - (rig.latencies_ns(stream.agent, name)[1] or 0)
+    applied_ns = segment.latency_ns - (rig.latencies_ns(stream.agent, name)[1] or 0)
     inherited = False
     try:
         head_name, seed = _seed(recording, rig, wearer, headset)
@@ -90,7 +90,7 @@ def _refit(recording: Recording, wearer: Role, stream: StreamLayout) -> list[Ses
         if not (
             known := [
                 each
-                for each in layout.calibrations
+                for each in timeline.calibrations
                 if (each.wearer, each.headset) == (wearer, name)
             ]
         ):
@@ -100,12 +100,14 @@ def _refit(recording: Recording, wearer: Role, stream: StreamLayout) -> list[Ses
             ) from error
         head_name, seed = known[0].head, known[0].alignment.model_copy(update={"latency_ns": 0})
         inherited = True
-    head = read_track(recording, head_name, -SECOND_NS, layout.duration_ns + SECOND_NS)
+    head = read_track(recording, head_name, -SECOND_NS, timeline.duration_ns + SECOND_NS)
     seen = _seen(headset, head, seed)
     if len(seen) < 2 * _REACHES[-1]:
         raise PoorCalibrationError(f"{head_name} and {name} were hardly tracked together.")
 
-    clocks_ns = {each: _longest_piece(recording, each).clock_error_ns for each in (name, head_name)}
+    clocks_ns = {
+        each: _longest_segment(recording, each).clock_error_ns for each in (name, head_name)
+    }
     solved = [
         (first, end, _solve(seen[first:end], head, seed))
         for first, end in pairwise([0, *_jumps(seen, head, seed), len(seen)])
@@ -131,7 +133,7 @@ def _refit(recording: Recording, wearer: Role, stream: StreamLayout) -> list[Ses
             wearer=wearer,
             headset=name,
             head=head_name,
-            timed_by=piece.method,
+            timed_by=segment.method,
             alignment=alignment.model_copy(update=latency),
             since_ns=seam_ns(first) if first else 0,
             until_ns=seam_ns(end) if end < len(seen) else None,
@@ -141,8 +143,13 @@ def _refit(recording: Recording, wearer: Role, stream: StreamLayout) -> list[Ses
     ]
 
 
-def _longest_piece(recording: Recording, name: str) -> Piece:
-    own = [p for s in recording.layout.streams if s.description.name == name for p in s.pieces]
+def _longest_segment(recording: Recording, name: str) -> ClockSegment:
+    own = [
+        p
+        for s in recording.timeline.streams
+        if s.description.name == name
+        for p in s.clock_segments
+    ]
     return max(own, key=lambda each: each.extent_ns[1] - each.extent_ns[0])
 
 
@@ -181,9 +188,9 @@ def _fits(headset: Track, head: Track, alignment: Alignment) -> bool:
 
 def _seed(recording: Recording, rig: Rig, wearer: Role, headset: Track) -> tuple[str, Alignment]:
     """From the first of the liveliest windows that can be solved, and so holds no jump."""
-    descriptions = [stream.description for stream in recording.layout.streams]
+    descriptions = [stream.description for stream in recording.timeline.streams]
     names = [each.name for each in candidate_heads(descriptions, rig, wearer)]
-    starts_ns = np.arange(0, recording.layout.duration_ns, _WINDOW_NS // 4)
+    starts_ns = np.arange(0, recording.timeline.duration_ns, _WINDOW_NS // 4)
     rows = np.searchsorted(headset.time_ns, starts_ns[:, None] + (0, _WINDOW_NS))
     windows = [headset[first:end] for first, end in rows]
     # The third axis of the rotations' spread is empty unless the head turned about two.

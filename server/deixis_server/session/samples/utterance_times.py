@@ -9,7 +9,7 @@ from deixis_server.storage.transcripts import Chunk
 def chunk_clock(recording: Recording, chunk: Chunk) -> Callable[[int], int]:
     """From frames to nanoseconds, by one map for the whole chunk: it may end where a gap begins."""
     middle = (chunk.current.start_frame + chunk.current.end_frame) // 2
-    return recording.stream(chunk.source.stream_id).piece_near(chunk.source.run, middle).map.at
+    return recording.stream(chunk.source.stream_id).segment_near(chunk.source.run, middle).map.at
 
 
 def spoken_chunks(recording: Recording, chunks: Iterable[Chunk]) -> list[Chunk]:

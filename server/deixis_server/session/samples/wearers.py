@@ -5,7 +5,7 @@ from typing import NamedTuple, get_args
 from deixis.fields import Role
 from deixis.rig import Rig
 from deixis_server.session.samples.recording import Recording
-from deixis_server.session.sync.timeline import StreamLayout
+from deixis_server.session.sync.models import StreamTimeline
 
 
 class Wearer(NamedTuple):
@@ -21,29 +21,29 @@ def model_of(name: str, kind: str) -> str:
     return name.partition(f"{kind}/")[2] or name
 
 
-def _owner(stream: StreamLayout) -> tuple[str, str]:
+def _owner(stream: StreamTimeline) -> tuple[str, str]:
     return stream.agent, model_of(stream.description.name, stream.description.kind)
 
 
 def wearers(recording: Recording) -> dict[str, Wearer]:
     """By the stream's id. A skeleton's markers have the skeleton's wearer."""
-    layout, rig = recording.layout, Rig.model_validate(recording.session.rig)
-    calibrated = {each.head: each.wearer for each in layout.calibrations}
+    timeline, rig = recording.timeline, Rig.model_validate(recording.session.rig)
+    calibrated = {each.head: each.wearer for each in timeline.calibrations}
     pseudonyms: dict[str | None, str] = {
         p.role: p.pseudonym for p in recording.session.participants
     }
     roles = {*get_args(Role), *pseudonyms}
     told = {
         each.id: rig.wearer(each.description) or calibrated.get(each.description.name)
-        for each in layout.streams
+        for each in timeline.streams
     }
     bodies = {
         _owner(each): told[each.id]
-        for each in layout.streams
+        for each in timeline.streams
         if each.description.kind == "skeleton"
     }
     found = {}
-    for each in layout.streams:
+    for each in timeline.streams:
         body = bodies.get(_owner(each))
         role = told[each.id] or body
         parts = each.description.name.split("/")

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from deixis.clock_fit import ClockMap, Ints
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.fields import Frozen
-from deixis_server.storage.streams import BatchInfo, Stream
+from deixis_server.storage.streams import BatchInfo, StoredStream
 
 # The last two are of imported files only: the session is on the file's own clock, or somebody said
 # where the file begins.
@@ -36,7 +36,7 @@ class Uneven(Frozen):
     held_up_ns: int = 0
 
 
-class Piece(Frozen):
+class ClockSegment(Frozen):
     """Batches of one run that a single map places. `by` is what the map takes.
 
     `spans` are the half-open ranges of that input which are present. A bookmark is the input at
@@ -103,9 +103,9 @@ class Piece(Frozen):
 class Placed:
     """A stream while its times are being worked out."""
 
-    stream: Stream
+    stream: StoredStream
     batches: list[BatchInfo]
-    pieces: list[Piece]
+    clock_segments: list[ClockSegment]
 
 
 def frame_spans(batches: Sequence[BatchInfo]) -> tuple[tuple[int, int], ...]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from deixis.clock_fit import ClockMap
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.streams import StreamDescription
-from deixis_server.session.sync.clock_segments import Piece, Placed
+from deixis_server.session.sync.clock_segments import ClockSegment, Placed
 from deixis_server.session.sync.session_clock import HostTime
 
 # Runs that count from zero put one number further apart than this: an agent takes longer to start.
@@ -31,31 +31,35 @@ class _Extent(NamedTuple):
         return overlap_ns >= min(self.end_ns - self.start_ns, _WALL_ERROR_NS)
 
 
-def without_doubles(description: StreamDescription, pieces: Sequence[Piece]) -> list[Piece]:
+def without_doubles(
+    description: StreamDescription, segments: Sequence[ClockSegment]
+) -> list[ClockSegment]:
     """`pieces` are in order of time. What one loses stays in the database.
 
     The earlier run yields: it was cut off, so the later one's samples came first and may have been
     transcribed by now. Of an uneven stream the later run yields, since it has fewer seams to match
     and may show another scene. One that is placed by wall time yields to any other.
     """
-    runs = list(dict.fromkeys(piece.run for piece in pieces))
+    runs = list(dict.fromkeys(segment.run for segment in segments))
     if description.timing == "state" or len(runs) < 2:
-        return list(pieces)
+        return list(segments)
     if description.timing != "uneven":
         runs.reverse()
-    kept: list[Piece] = []
-    for piece in sorted(pieces, key=lambda piece: (piece.error_ns is None, runs.index(piece.run))):
-        parts, twins = [piece], [other for other in kept if _is_double(piece, other)]
+    kept: list[ClockSegment] = []
+    for segment in sorted(
+        segments, key=lambda segment: (segment.error_ns is None, runs.index(segment.run))
+    ):
+        parts, twins = [segment], [other for other in kept if _is_double(segment, other)]
         for other in twins:
             for span in other.spans:
-                low, high = _covered(other, span, piece)
+                low, high = _covered(other, span, segment)
                 parts = [rest for part in parts for rest in _outside(part, low, high)]
         # Pieces are read one after another, so one whose hole is now filled must part there.
         for other in twins:
             kept.remove(other)
             kept += _parted_around(other, parts)
         kept += parts
-    return sorted(kept, key=lambda piece: piece.extent_ns)
+    return sorted(kept, key=lambda segment: segment.extent_ns)
 
 
 def remove_doubled_state(streams: Sequence[Placed], hosts: Mapping[str, HostTime]) -> None:
@@ -64,9 +68,11 @@ def remove_doubled_state(streams: Sequence[Placed], hosts: Mapping[str, HostTime
     If the later run goes on after that, what it had last told comes into force at that instant.
     """
     states = [each for each in streams if each.stream.description.timing == "state"]
-    for placed in (each for each in states if len({piece.run for piece in each.pieces}) > 1):
+    for placed in (
+        each for each in states if len({segment.run for segment in each.clock_segments}) > 1
+    ):
         lives = _lives([s for s in streams if s.stream.agent == placed.stream.agent], hosts)
-        runs = sorted({piece.run for piece in placed.pieces}, key=lives.__getitem__)
+        runs = sorted({segment.run for segment in placed.clock_segments}, key=lives.__getitem__)
         for rank, run in enumerate(runs):
             for earlier in (lives[each] for each in runs[:rank] if lives[run].doubles(lives[each])):
                 _yield_state(placed, run, earlier, goes_on=lives[run].end_ns > earlier.end_ns)
@@ -81,8 +87,8 @@ def _lives(streams: Sequence[Placed], hosts: Mapping[str, HostTime]) -> dict[str
         for (run, epoch), last in {(b.run, b.epoch): b for b in placed.batches}.items():
             edges_ns = hosts[epoch].map([firsts[run, epoch].since_host_ns, last.until_host_ns])
             ticks[run].append(_Extent(hosts[epoch].error_ns is None, *edges_ns.tolist()))
-        for piece in placed.pieces if placed.stream.description.continuous else ():
-            frames_ns[piece.run].append(piece.extent_ns[1])
+        for segment in placed.clock_segments if placed.stream.description.continuous else ():
+            frames_ns[segment.run].append(segment.extent_ns[1])
     return {
         run: _Extent(
             all(each.by_wall_time for each in own),
@@ -94,34 +100,34 @@ def _lives(streams: Sequence[Placed], hosts: Mapping[str, HostTime]) -> dict[str
 
 
 def _yield_state(placed: Placed, run: str, earlier: _Extent, goes_on: bool) -> None:
-    pieces, in_force = [], []
-    for piece in placed.pieces:
-        if piece.run != run:
-            pieces.append(piece)
+    segments, in_force = [], []
+    for segment in placed.clock_segments:
+        if segment.run != run:
+            segments.append(segment)
             continue
-        low, high = (piece.map.first_reaching(ns) for ns in (earlier.start_ns, earlier.end_ns))
-        pieces += _outside(piece, low, high)
-        own = (b for b in placed.batches if (b.run, b.epoch) == (run, piece.epoch))
+        low, high = (segment.map.first_reaching(ns) for ns in (earlier.start_ns, earlier.end_ns))
+        segments += _outside(segment, low, high)
+        own = (b for b in placed.batches if (b.run, b.epoch) == (run, segment.epoch))
         told = [b.last_host_ns for b in own if b.sample_count and low <= b.last_host_ns < high]
         if goes_on and told:
             at = max(told)
             later = {"spans": ((at, at + 1),), "map": ClockMap.shift(earlier.end_ns - at, at)}
-            in_force = [piece.model_copy(update=later)]
-    placed.pieces = sorted(pieces + in_force, key=lambda piece: piece.extent_ns)
+            in_force = [segment.model_copy(update=later)]
+    placed.clock_segments = sorted(segments + in_force, key=lambda segment: segment.extent_ns)
 
 
-def _is_double(piece: Piece, other: Piece) -> bool:
-    if piece.run == other.run:
+def _is_double(segment: ClockSegment, other: ClockSegment) -> bool:
+    if segment.run == other.run:
         return False
-    own, others = (_Extent(each.error_ns is None, *each.extent_ns) for each in (piece, other))
+    own, others = (_Extent(each.error_ns is None, *each.extent_ns) for each in (segment, other))
     overlaps = own.start_ns < others.end_ns and others.start_ns < own.end_ns
-    if piece.by == "host_ns" and not own.by_wall_time:  # A lone event has no length.
-        low, high = _covered(other, (other.spans[0][0], other.spans[-1][1]), piece)
-        return piece.spans[0][0] < high and low < piece.spans[-1][1]
-    return own.doubles(others) or (overlaps and _count_alike(piece, other, piece.spans[0][0]))
+    if segment.by == "host_ns" and not own.by_wall_time:  # A lone event has no length.
+        low, high = _covered(other, (other.spans[0][0], other.spans[-1][1]), segment)
+        return segment.spans[0][0] < high and low < segment.spans[-1][1]
+    return own.doubles(others) or (overlaps and _count_alike(segment, other, segment.spans[0][0]))
 
 
-def _covered(source: Piece, span: tuple[int, int], target: Piece) -> tuple[int, int]:
+def _covered(source: ClockSegment, span: tuple[int, int], target: ClockSegment) -> tuple[int, int]:
     """The target's inputs that the source's span stands for."""
     if source.by == "frame" or _count_alike(source, target, span[0]):
         return _counterpart(source, span[0], target), _counterpart(source, span[1], target)
@@ -136,42 +142,42 @@ def _covered(source: Piece, span: tuple[int, int], target: Piece) -> tuple[int, 
     )
 
 
-def _count_alike(one: Piece, other: Piece, at: int) -> bool:
+def _count_alike(one: ClockSegment, other: ClockSegment, at: int) -> bool:
     """Whether both have the device's own frame numbers, or its own stamps."""
     same_kind = one.by == other.by != "host_ns"
     return same_kind and abs(one.map.at(at) - other.map.at(at)) < _SAME_FRAME_NS
 
 
-def _counterpart(source: Piece, at: int, target: Piece) -> int:
+def _counterpart(source: ClockSegment, at: int, target: ClockSegment) -> int:
     """Else the nearest, since two fits of one frame differ by a little either way."""
     if _count_alike(source, target, at):
         return at
     return target.map.first_reaching((source.map.at(at - 1) + source.map.at(at)) // 2)
 
 
-def _outside(piece: Piece, low: int, high: int) -> list[Piece]:
+def _outside(segment: ClockSegment, low: int, high: int) -> list[ClockSegment]:
     """Two pieces and not one with a hole, since a piece is read from its first span to its last."""
-    if not any(first < high and low < end for first, end in piece.spans):
-        return [piece]
-    return _split(piece, low, high)
+    if not any(first < high and low < end for first, end in segment.spans):
+        return [segment]
+    return _split(segment, low, high)
 
 
-def _parted_around(piece: Piece, fillers: Sequence[Piece]) -> list[Piece]:
-    parts = [piece]
+def _parted_around(segment: ClockSegment, fillers: Sequence[ClockSegment]) -> list[ClockSegment]:
+    parts = [segment]
     for filler in fillers:
-        at = _counterpart(filler, sum(filler.spans[0]) // 2, piece)
+        at = _counterpart(filler, sum(filler.spans[0]) // 2, segment)
         parts = [rest for part in parts for rest in _split(part, at, at)]
     return parts
 
 
-def _split(piece: Piece, low: int, high: int) -> list[Piece]:
-    spans = list(enumerate(piece.spans))
+def _split(segment: ClockSegment, low: int, high: int) -> list[ClockSegment]:
+    spans = list(enumerate(segment.spans))
     before = {row: (first, min(end, low)) for row, (first, end) in spans if first < low}
     after = {row: (max(first, high), end) for row, (first, end) in spans if end > high}
     parts = []
     for part in filter(None, (before, after)):
-        uneven = piece.uneven and piece.uneven.model_copy(
-            update={"frames": tuple(piece.uneven.frames[row] for row in part)}
+        uneven = segment.uneven and segment.uneven.model_copy(
+            update={"frames": tuple(segment.uneven.frames[row] for row in part)}
         )
-        parts.append(piece.model_copy(update={"spans": tuple(part.values()), "uneven": uneven}))
+        parts.append(segment.model_copy(update={"spans": tuple(part.values()), "uneven": uneven}))
     return parts

@@ -13,7 +13,7 @@ from deixis.clock_fit import ClockMap
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.fields import Frozen
 from deixis.wire import PAUSE_NS
-from deixis_server.session.sync.clock_segments import Piece
+from deixis_server.session.sync.clock_segments import ClockSegment
 from deixis_server.storage.streams import AgentRecord, BatchInfo, GapCause
 
 # Reports are stamped on arrival, which trails the samples that they concern.
@@ -56,14 +56,14 @@ class _Cover(NamedTuple):
     period_ns: float = 0
 
 
-class _Timed(NamedTuple):
+class _TimedBatch(NamedTuple):
     start_ns: int
     end_ns: int
     batch: BatchInfo
 
 
 def find_gaps(
-    pieces: Sequence[Piece] | None,
+    segments: Sequence[ClockSegment] | None,
     batches: Sequence[BatchInfo],
     causes: Sequence[GapCause],
     hosts: Mapping[str, ClockMap],
@@ -84,8 +84,8 @@ def find_gaps(
         )
         for cause in causes
     ]
-    covers = sorted(_irregular_covers(timed) if pieces is None else _continuous_covers(pieces))
-    if pieces is not None:
+    covers = sorted(_irregular_covers(timed) if segments is None else _continuous_covers(segments))
+    if segments is not None:
         covers = sorted(covers + _ends_of_silence(timed, covers))
     # The batches that bear on a cause: most are none of these.
     telling = [
@@ -114,7 +114,7 @@ def find_gaps(
             when = {"start_ns": min(start_ns, end_ns), "end_ns": end_ns}
             gaps.append(report.model_copy(update=when) if report else explained(cause, **when))
         before = max(before, cover, key=lambda each: each.end_ns)
-    if pieces is None:
+    if segments is None:
         # No count shows that an event is missing, so here the agent's word is all there is.
         for report in sorted(reports, key=lambda each: each.start_ns):
             start_ns, end_ns = max(report.start_ns, 0), min(report.end_ns, duration_ns)
@@ -125,29 +125,33 @@ def find_gaps(
     return sorted(gaps, key=lambda gap: gap.start_ns)
 
 
-def _timed(batches: Sequence[BatchInfo], hosts: Mapping[str, ClockMap]) -> list[_Timed]:
-    timed: list[_Timed] = []
+def _timed(batches: Sequence[BatchInfo], hosts: Mapping[str, ClockMap]) -> list[_TimedBatch]:
+    timed: list[_TimedBatch] = []
     for epoch, host in hosts.items():
         if own := [batch for batch in batches if batch.epoch == epoch]:
             edges = host([(batch.since_host_ns, batch.until_host_ns) for batch in own]).tolist()
-            timed += [_Timed(a, b, batch) for (a, b), batch in zip(edges, own, strict=True)]
+            timed += [_TimedBatch(a, b, batch) for (a, b), batch in zip(edges, own, strict=True)]
     return sorted(timed, key=lambda each: (each.end_ns, each.batch.sequence))
 
 
-def _continuous_covers(pieces: Sequence[Piece]) -> list[_Cover]:
+def _continuous_covers(segments: Sequence[ClockSegment]) -> list[_Cover]:
     covers = []
-    for piece in pieces:
-        uneven = piece.uneven
+    for segment in segments:
+        uneven = segment.uneven
         for (first, end), (start_ns, end_ns) in zip(
-            uneven.frames if uneven else piece.spans, piece.map(piece.spans).tolist(), strict=True
+            uneven.frames if uneven else segment.spans,
+            segment.map(segment.spans).tolist(),
+            strict=True,
         ):
             period_ns = uneven.period_ns if uneven else (end_ns - start_ns) / (end - first)
             end_ns += round(period_ns) if uneven else 0
-            covers.append(_Cover(start_ns, end_ns, piece.run, piece.epoch, (first, end), period_ns))
+            covers.append(
+                _Cover(start_ns, end_ns, segment.run, segment.epoch, (first, end), period_ns)
+            )
     return covers
 
 
-def _ends_of_silence(timed: Sequence[_Timed], covers: Sequence[_Cover]) -> list[_Cover]:
+def _ends_of_silence(timed: Sequence[_TimedBatch], covers: Sequence[_Cover]) -> list[_Cover]:
     """Where an epoch began or ended while its device was silent, a gap changes its cause."""
     ends = []
     for epoch in {each.batch.epoch for each in timed}:
@@ -163,7 +167,7 @@ def _ends_of_silence(timed: Sequence[_Timed], covers: Sequence[_Cover]) -> list[
     return ends
 
 
-def _irregular_covers(timed: Sequence[_Timed]) -> list[_Cover]:
+def _irregular_covers(timed: Sequence[_TimedBatch]) -> list[_Cover]:
     return [_Cover(each.start_ns, each.end_ns, each.batch.run, each.batch.epoch) for each in timed]
 
 
@@ -183,7 +187,7 @@ def _best_report(reports: Sequence[Gap], start_ns: int, end_ns: int, slack_ns: i
     return max(near, key=overlap_ns, default=None)
 
 
-def _infer(before: _Cover, after: _Cover, telling: Sequence[_Timed]) -> str | None:
+def _infer(before: _Cover, after: _Cover, telling: Sequence[_TimedBatch]) -> str | None:
     """None if the agent's batches stop here."""
     inside = [
         each

@@ -7,12 +7,12 @@ from deixis.rig import Rig
 from deixis_server.session.sync.clock_segments import Placed
 from deixis_server.session.sync.gaps import Gap
 from deixis_server.session.sync.latency import remove_latency
-from deixis_server.session.sync.models import Layout, StreamLayout
+from deixis_server.session.sync.models import StreamTimeline, Timeline
 from deixis_server.session.sync.timecode_axis import TimecodeSpan
 from deixis_server.session.sync.timecode_sync import Timecodes
 from deixis_server.storage.calibrations import SessionCalibration
-from deixis_server.storage.imported import Part
-from deixis_server.storage.streams import Stream
+from deixis_server.storage.imported import ImportedPart
+from deixis_server.storage.streams import StoredStream
 
 # Names of parts: all that another hub's zip held, and the start of each timecode's name.
 # Any other is the id of a stream.
@@ -24,47 +24,56 @@ _WITHIN = {"cause": "frames_lost", "detail": "The file lacks these frames."}
 _AFTER = {"cause": "ended", "detail": "The file had ended."}
 
 
-def part_layout(**content: Any) -> Layout:
+def part_timeline(**content: Any) -> Timeline:
     empty: dict[str, Any] = {"joined_by_wall_time": False, "markers": (), "streams": ()}
-    return Layout(duration_ns=0, **empty | content)
+    return Timeline(duration_ns=0, **empty | content)
 
 
 def with_imported(
-    layout: Layout, parts: Mapping[str, Part], rig: Rig, refits: Sequence[SessionCalibration]
-) -> Layout:
+    timeline: Timeline,
+    parts: Mapping[str, ImportedPart],
+    rig: Rig,
+    refits: Sequence[SessionCalibration],
+) -> Timeline:
     if not parts:
-        return layout
-    given = {name: Layout.model_validate_json(part.content) for name, part in parts.items()}
+        return timeline
+    given = {name: Timeline.model_validate_json(part.content) for name, part in parts.items()}
     if restored := given.pop(RESTORED, None):
-        of_this_hub = {"markers": layout.markers, "damage": (), "lost_agents": {}}
-        layout = _refitted(restored, rig, refits).model_copy(update=of_this_hub)
-    added = [_with_gaps(s, layout.duration_ns) for each in given.values() for s in each.streams]
-    sources = {span.source for span in layout.timecodes.spans}
+        of_this_hub = {"markers": timeline.markers, "damage": (), "lost_agents": {}}
+        timeline = _refitted(restored, rig, refits).model_copy(update=of_this_hub)
+    added = [_with_gaps(s, timeline.duration_ns) for each in given.values() for s in each.streams]
+    sources = {span.source for span in timeline.timecodes.spans}
     if all(
-        p.latency_known for s in layout.streams if s.description.name in sources for p in s.pieces
+        p.latency_known
+        for s in timeline.streams
+        if s.description.name in sources
+        for p in s.clock_segments
     ):
         added = [_without_latency(stream) for stream in added]
-    streams = sorted([*layout.streams, *added], key=lambda stream: stream.description.name)
+    streams = sorted([*timeline.streams, *added], key=lambda stream: stream.description.name)
     spans = [span for each in given.values() for span in each.timecodes.spans]
-    timecodes = layout.timecodes
+    timecodes = timeline.timecodes
     if spans and not timecodes.spans:
-        timecodes = _in_turn(spans, layout.duration_ns)
-    return layout.model_copy(update={"streams": tuple(streams), "timecodes": timecodes})
+        timecodes = _in_turn(spans, timeline.duration_ns)
+    return timeline.model_copy(update={"streams": tuple(streams), "timecodes": timecodes})
 
 
-def _without_latency(stream: StreamLayout) -> StreamLayout:
+def _without_latency(stream: StreamTimeline) -> StreamTimeline:
     """A file that timecode places is as late as the session's source of timecode."""
-    pieces = (p.less_latency(0, "timecode") if p.method == "timecode" else p for p in stream.pieces)
-    return stream.model_copy(update={"pieces": tuple(pieces)})
+    segments = (
+        p.less_latency(0, "timecode") if p.method == "timecode" else p
+        for p in stream.clock_segments
+    )
+    return stream.model_copy(update={"clock_segments": tuple(segments)})
 
 
-def _with_gaps(stream: StreamLayout, duration_ns: int) -> StreamLayout:
+def _with_gaps(stream: StreamTimeline, duration_ns: int) -> StreamTimeline:
     """Found anew each time, since the session may have been lengthened."""
-    (piece,) = stream.pieces
-    low, high = piece.map.first_reaching(0), piece.map.first_reaching(duration_ns)
-    edges = [low, *(frame for span in piece.spans for frame in span), high]
-    edges_ns = [0, *piece.map(edges[1:-1]).tolist(), duration_ns]
-    causes = [_BEFORE, *[_WITHIN] * (len(piece.spans) - 1), _AFTER]
+    (segment,) = stream.clock_segments
+    low, high = segment.map.first_reaching(0), segment.map.first_reaching(duration_ns)
+    edges = [low, *(frame for span in segment.spans for frame in span), high]
+    edges_ns = [0, *segment.map(edges[1:-1]).tolist(), duration_ns]
+    causes = [_BEFORE, *[_WITHIN] * (len(segment.spans) - 1), _AFTER]
     gaps = [
         Gap(start_ns=edges_ns[at], end_ns=edges_ns[at + 1], **cause)
         for at, cause in zip(range(0, len(edges), 2), causes, strict=True)
@@ -91,40 +100,43 @@ def _in_turn(spans: list[TimecodeSpan], duration_ns: int) -> Timecodes:
     return Timecodes(anchor=spans[0].source, spans=tuple(spans))
 
 
-def _refitted(layout: Layout, rig: Rig, refits: Sequence[SessionCalibration]) -> Layout:
+def _refitted(timeline: Timeline, rig: Rig, refits: Sequence[SessionCalibration]) -> Timeline:
     """A refit in this hub exchanges the latency that the other had taken off."""
     refitted = {each.wearer for each in refits}
-    now = (*refits, *(c for c in layout.calibrations if not (c.refit or c.wearer in refitted)))
-    if now == layout.calibrations:
-        return layout
-    streams = tuple(_moved(stream, rig, layout, now) for stream in layout.streams)
-    return layout.model_copy(update={"calibrations": now, "streams": streams})
+    now = (*refits, *(c for c in timeline.calibrations if not (c.refit or c.wearer in refitted)))
+    if now == timeline.calibrations:
+        return timeline
+    streams = tuple(_moved(stream, rig, timeline, now) for stream in timeline.streams)
+    return timeline.model_copy(update={"calibrations": now, "streams": streams})
 
 
 def _moved(
-    stream: StreamLayout, rig: Rig, layout: Layout, now: Sequence[SessionCalibration]
-) -> StreamLayout:
+    stream: StreamTimeline, rig: Rig, timeline: Timeline, now: Sequence[SessionCalibration]
+) -> StreamTimeline:
     def under(calibrations: Sequence[SessionCalibration]) -> Placed:
-        plain = [piece.less_latency(0, None) for piece in stream.pieces]
-        placed = Placed(Stream(stream.id, stream.agent, stream.description), [], plain)
+        plain = [segment.less_latency(0, None) for segment in stream.clock_segments]
+        placed = Placed(StoredStream(stream.id, stream.agent, stream.description), [], plain)
         remove_latency(placed, rig, calibrations)
         return placed
 
-    pieces, earlier_ns = [], 0
-    for piece, old, new in zip(
-        stream.pieces, under(layout.calibrations).pieces, under(now).pieces, strict=True
+    segments, earlier_ns = [], 0
+    for segment, old, new in zip(
+        stream.clock_segments,
+        under(timeline.calibrations).clock_segments,
+        under(now).clock_segments,
+        strict=True,
     ):
         earlier_ns = new.latency_ns - old.latency_ns
         wider_ns = (new.error_ns or 0) - (old.error_ns or 0)
-        moved = piece.widened(wider_ns).less_latency(earlier_ns, new.latency_from)
-        pieces.append(piece if new == old else moved)
+        moved = segment.widened(wider_ns).less_latency(earlier_ns, new.latency_from)
+        segments.append(segment if new == old else moved)
 
     def shifted(time_ns: int) -> int:
-        inside = stream.description.continuous and 0 < time_ns < layout.duration_ns
-        return min(max(time_ns - earlier_ns, 0), layout.duration_ns) if inside else time_ns
+        inside = stream.description.continuous and 0 < time_ns < timeline.duration_ns
+        return min(max(time_ns - earlier_ns, 0), timeline.duration_ns) if inside else time_ns
 
     gaps = [
         gap.model_copy(update={"start_ns": shifted(gap.start_ns), "end_ns": shifted(gap.end_ns)})
         for gap in stream.gaps
     ]
-    return stream.model_copy(update={"pieces": tuple(pieces), "gaps": tuple(gaps)})
+    return stream.model_copy(update={"clock_segments": tuple(segments), "gaps": tuple(gaps)})

@@ -9,7 +9,7 @@ from deixis.clock_fit import ClockMap, Floats, Ints
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis_server.session.sync.clock_segments import (
     BATCHES_PER_BOOKMARK,
-    Piece,
+    ClockSegment,
     Placed,
     frame_spans,
 )
@@ -29,9 +29,9 @@ class Carried:
     samples: Floats
 
     def times_ns(self) -> Ints:
-        return _at(self.audio.pieces[self.row].map, self.samples)
+        return _at(self.audio.clock_segments[self.row].map, self.samples)
 
-    def piece(self, period_ns: float) -> Piece:
+    def segment(self, period_ns: float) -> ClockSegment:
         counts, times_ns = self.counts, self.times_ns()
         if (missing := round(SECOND_NS / period_ns) - int(counts[-1] - counts[0])) > 0:
             counts = np.r_[counts, counts[-1] + missing]
@@ -43,25 +43,25 @@ class Carried:
             "bookmarks": tuple((batch.first_frame, batch.sequence) for batch in marked),
             "last_sequence": self.batches[-1].sequence,
         }
-        return self.audio.pieces[self.row].model_copy(update=changes)
+        return self.audio.clock_segments[self.row].model_copy(update=changes)
 
 
 def find_carried(timecode: Placed, others: list[Placed]) -> list[Carried]:
     """Empty if any of it is without its audio, which leaves the timecode placed by arrival."""
     name = timecode.stream.description.carrier
     cards = [
-        (placed, row, piece)
+        (placed, row, segment)
         for placed in others
         if (placed.stream.description.name, placed.stream.description.kind) == (name, "audio")
-        for row, piece in enumerate(placed.pieces)
+        for row, segment in enumerate(placed.clock_segments)
     ]
     per_ns = [(card.stream.description.nominal_rate_hz or 0) / SECOND_NS for card, _, _ in cards]
 
     def card_of(batch: BatchInfo) -> int | None:
         distances = [
-            (max(piece.spans[0][0] - sample, sample - piece.spans[-1][1]), number)
-            for number, (_, _, piece) in enumerate(cards)
-            if (piece.run, piece.epoch) == (batch.run, batch.epoch)
+            (max(segment.spans[0][0] - sample, sample - segment.spans[-1][1]), number)
+            for number, (_, _, segment) in enumerate(cards)
+            if (segment.run, segment.epoch) == (batch.run, batch.epoch)
             for sample in [batch.last_device_ns * per_ns[number]]
         ]
         return min(distances)[1] if distances and batch.device_epoch else None
@@ -84,8 +84,11 @@ def find_carried(timecode: Placed, others: list[Placed]) -> list[Carried]:
 
 
 def moved(
-    piece: Piece, known: list[tuple[Floats, Ints, int]], source: Piece, rate_hz: float
-) -> Piece:
+    segment: ClockSegment,
+    known: list[tuple[Floats, Ints, int]],
+    source: ClockSegment,
+    rate_hz: float,
+) -> ClockSegment:
     """Audio in which, by `source`, some samples are known to have been dated so much too late.
 
     Each entry is of timecode that ran without a jump. A card's latency is constant, so one that
@@ -95,7 +98,7 @@ def moved(
     levels_ns = np.array([np.median(late_ns) for _, late_ns, _ in known])
     longest = int(np.argmax([np.ptp(at) for at, *_ in known]))
     shifts_ns = np.abs(levels_ns - levels_ns[longest])
-    explained_ns = (piece.error_ns or 0) + MILLISECOND_NS
+    explained_ns = (segment.error_ns or 0) + MILLISECOND_NS
     kept = [
         each[:2] for each, shift_ns in zip(known, shifts_ns, strict=True) if shift_ns < explained_ns
     ]
@@ -103,33 +106,33 @@ def moved(
     samples, late_ns = np.sort(samples), late_ns[np.argsort(samples)]
 
     reach, second = 2 * _KNOT_INTERVAL_S * rate_hz, round(rate_hz)
-    first, end = piece.spans[0][0], piece.spans[-1][1]
+    first, end = segment.spans[0][0], segment.spans[-1][1]
     # Where the timecode was out, and past both ends, arrival shows the way, less the latency.
-    spare = np.array([first, *piece.map.source, end])
+    spare = np.array([first, *segment.map.source, end])
     after = np.searchsorted(samples, spare).clip(0, len(samples) - 1)
     distance = np.minimum(*(np.abs(samples[rows] - spare) for rows in (after, after - 1)))
     ends = (first - second, end + second)
     knots = np.unique(np.r_[np.rint(samples), spare[distance > reach], ends]).astype(np.int64)
-    times_ns = piece.map(knots) - np.rint(np.interp(knots, samples, late_ns)).astype(np.int64)
+    times_ns = segment.map(knots) - np.rint(np.interp(knots, samples, late_ns)).astype(np.int64)
 
     error_ns = None
-    if piece.error_ns is not None and source.error_ns is not None:
+    if segment.error_ns is not None and source.error_ns is not None:
         error_ns = source.error_ns + round(2 * SECOND_NS / rate_hz)
-        error_ns += max(0, int(np.ptp(late_ns)) - piece.error_ns)
+        error_ns += max(0, int(np.ptp(late_ns)) - segment.error_ns)
         # Where the card lost samples without a word, those around the hole lie somewhere in it.
         counted_ns = np.diff(knots) * SECOND_NS / rate_hz
         error_ns += max(0, int((np.abs(np.diff(times_ns) - counted_ns) - counted_ns / 1000).max()))
         error_ns += max(int(shifts_ns.max()) * (len(kept) < len(known)), known[longest][2])
         by_arrival = (distance > reach).any() or max(distance[0], distance[-1]) > 2 * second
-        error_ns += piece.error_ns * (bool(by_arrival) or len(kept) < len(known))
+        error_ns += segment.error_ns * (bool(by_arrival) or len(kept) < len(known))
     changes = {
         "map": ClockMap.through(knots, times_ns),
         "method": "wall_time" if error_ns is None else "timecode",
         "error_ns": error_ns,
-        "latency_ns": piece.latency_ns + round(np.median(late_ns)),
+        "latency_ns": segment.latency_ns + round(np.median(late_ns)),
         "latency_from": "timecode" if source.latency_known else None,
     }
-    return piece.model_copy(update=changes)
+    return segment.model_copy(update=changes)
 
 
 def _at(placed: ClockMap, samples: Floats) -> Ints:

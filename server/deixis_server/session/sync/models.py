@@ -6,9 +6,9 @@ from functools import reduce
 from pydantic import Field
 
 from deixis.clocks import MILLISECOND_NS
-from deixis.fields import Frozen
+from deixis.fields import Frozen, stored_as
 from deixis.streams import StreamDescription
-from deixis_server.session.sync.clock_segments import Piece
+from deixis_server.session.sync.clock_segments import ClockSegment
 from deixis_server.session.sync.gaps import Gap
 from deixis_server.session.sync.timecode_sync import Timecodes
 from deixis_server.storage.calibrations import SessionCalibration
@@ -16,25 +16,25 @@ from deixis_server.storage.findings import Finding
 from deixis_server.storage.timelines import LayoutSummary
 
 
-class StreamLayout(Frozen):
+class StreamTimeline(Frozen):
     id: str
     agent: str
     description: StreamDescription
-    pieces: tuple[Piece, ...]
+    clock_segments: tuple[ClockSegment, ...] = stored_as("pieces")
     gaps: tuple[Gap, ...]
     clock_breaks_ns: tuple[int, ...] = ()
     # Its rate and drift as another hub found them, where a zip gave those without the fits.
     measured: tuple[float | None, float | None] | None = None
 
-    def piece_near(self, run: str, frame: int) -> Piece:
+    def segment_near(self, run: str, frame: int) -> ClockSegment:
         """The piece that holds an audio frame, or lies nearest to it."""
         return min(
-            (piece for piece in self.pieces if piece.run == run),
-            key=lambda piece: max(piece.spans[0][0] - frame, frame + 1 - piece.spans[-1][1]),
+            (segment for segment in self.clock_segments if segment.run == run),
+            key=lambda segment: max(segment.spans[0][0] - frame, frame + 1 - segment.spans[-1][1]),
         )
 
 
-def shared_gaps(streams: Iterable[StreamLayout]) -> list[Gap]:
+def shared_gaps(streams: Iterable[StreamTimeline]) -> list[Gap]:
     """Where none of them has samples."""
     return reduce(_shared, (list(stream.gaps) for stream in streams))
 
@@ -82,13 +82,13 @@ class Damage(Frozen):
         return range(self.first_sequence, self.last_sequence + 1)
 
 
-class Layout(Frozen):
+class Timeline(Frozen):
     """While a session records, `duration_ns` reaches as far as its stored batches."""
 
     duration_ns: int
     joined_by_wall_time: bool
     markers: tuple[PlacedMarker, ...]
-    streams: tuple[StreamLayout, ...]
+    streams: tuple[StreamTimeline, ...]
     timecodes: Timecodes = Timecodes()
     calibrations: tuple[SessionCalibration, ...] = ()
     findings: tuple[PlacedFinding, ...] = ()
@@ -98,7 +98,7 @@ class Layout(Frozen):
     damage: tuple[Damage, ...] = ()
     lost_agents: dict[str, str] = Field(default={}, description="The epoch each was last seen in")
 
-    def holes(self, stream: StreamLayout) -> list[Gap]:
+    def holes(self, stream: StreamTimeline) -> list[Gap]:
         """Its gaps, apart from where it went on under the same name with a changed description."""
         name = stream.description.name
         return shared_gaps(each for each in self.streams if each.description.name == name)

@@ -15,11 +15,11 @@ from deixis.wire import PAUSE_NS
 from deixis_server.session.sync.clock_segments import (
     BATCHES_PER_BOOKMARK,
     BELIEVABLE_LATENCY_NS,
+    ClockSegment,
+    Method,
     frame_spans,
     lasting_lateness_ns,
 )
-from deixis_server.session.sync.clock_segments import Method as Method
-from deixis_server.session.sync.clock_segments import Piece as Piece
 from deixis_server.session.sync.session_clock import HostTime
 from deixis_server.session.sync.uneven_rate import place_uneven
 from deixis_server.storage.streams import BatchInfo
@@ -36,31 +36,31 @@ def place(
     host: HostTime,
     device_fits: Mapping[str, ClockFit],
     added_ns: int = 0,
-) -> list[Piece]:
+) -> list[ClockSegment]:
     """`batches` are one epoch's, in order. Device fits lead to that epoch's host clock.
 
     The caller will add `added_ns` to the error bound, so a shorter hold-up is loosely timed.
     """
     spare_ns = LOOSE_ERROR_NS - (host.error_ns or 0) - description.stamp_error_ns - added_ns
     is_direct = description.kind in STAMPED_WHEN_MADE
-    pieces: list[Piece] = []
+    segments: list[ClockSegment] = []
     for _, same_run in groupby((b for b in batches if b.sample_count), lambda batch: batch.run):
         filled = list(same_run)
         if not description.continuous:
-            pieces.append(_irregular(filled, host))
+            segments.append(_irregular(filled, host))
             continue
         if description.regular:
             chains = _chains(filled, description)
             found = [p for chain in chains for p in _regular(chain, description, host, device_fits)]
         else:
             found = place_uneven(filled, host, device_fits, is_direct, max(spare_ns, 0))
-        for piece in (each.widened(description.stamp_error_ns) for each in found):
-            pieces.append(_after(pieces[-1], piece) if pieces else piece)
-    return pieces
+        for segment in (each.widened(description.stamp_error_ns) for each in found):
+            segments.append(_after(segments[-1], segment) if segments else segment)
+    return segments
 
 
-def _irregular(batches: list[BatchInfo], host: HostTime) -> Piece:
-    return Piece(
+def _irregular(batches: list[BatchInfo], host: HostTime) -> ClockSegment:
+    return ClockSegment(
         run=batches[0].run,
         epoch=batches[0].epoch,
         map=host.map,
@@ -89,7 +89,7 @@ def _regular(
     description: StreamDescription,
     host: HostTime,
     device_fits: Mapping[str, ClockFit],
-) -> list[Piece]:
+) -> list[ClockSegment]:
     frames = np.array([batch.last_frame for batch in chain])
     arrivals_ns = np.array([batch.last_host_ns for batch in chain])
     stamps_ns, stamp_error_ns = _device_stamps(chain, arrivals_ns, device_fits)
@@ -110,7 +110,7 @@ def _regular(
     by_count = description.timing == "samples"
     pauses = _pauses(chain, times_ns, period_ns, _AUDIO_PAUSE_NS if by_count else PAUSE_NS)
 
-    pieces = []
+    segments = []
     for rows in np.split(np.arange(len(chain)), pauses):
         batches = chain[rows[0] : rows[-1] + 1]
         by_device = stamped[rows].any()
@@ -124,8 +124,8 @@ def _regular(
             own_error_ns = lasting_lateness_ns(late_ns)
         method: Method = "device_clock" if by_device else "arrival"
         marked = batches[::BATCHES_PER_BOOKMARK]
-        pieces.append(
-            Piece(
+        segments.append(
+            ClockSegment(
                 run=chain[0].run,
                 epoch=chain[0].epoch,
                 map=fitted,
@@ -137,7 +137,7 @@ def _regular(
                 clock_error_ns=(host.error_ns or 0) + (stamp_error_ns if by_device else 0),
             )
         )
-    return pieces
+    return segments
 
 
 def _device_stamps(
@@ -194,15 +194,15 @@ def _pauses(chain: list[BatchInfo], times_ns: Ints, period_ns: float, pause_ns: 
     return [int(row) + 1 for row in np.flatnonzero(paused | leapt)]
 
 
-def _after(before: Piece, piece: Piece) -> Piece:
+def _after(before: ClockSegment, segment: ClockSegment) -> ClockSegment:
     """Two fits can overlap by their errors. Samples came in order, so the later head yields."""
-    first, free_ns = piece.spans[0][0], before.map.at(before.spans[-1][1] - 1) + 1
-    overlap_ns = free_ns - piece.map.at(first)
-    if overlap_ns <= 0 or piece.run != before.run:
-        return piece
+    first, free_ns = segment.spans[0][0], before.map.at(before.spans[-1][1] - 1) + 1
+    overlap_ns = free_ns - segment.map.at(first)
+    if overlap_ns <= 0 or segment.run != before.run:
+        return segment
     # From this frame on, the fit stands as it was.
-    rejoin = piece.map.first_reaching(free_ns + overlap_ns)
-    kept = [rejoin, *(frame for frame in piece.map.source if frame > rejoin), 2 * rejoin - first]
-    moved = ClockMap.through([first, *kept], [free_ns, *piece.map(kept)])
-    error_ns = None if piece.error_ns is None else piece.error_ns + overlap_ns
-    return piece.model_copy(update={"map": moved, "error_ns": error_ns})
+    rejoin = segment.map.first_reaching(free_ns + overlap_ns)
+    kept = [rejoin, *(frame for frame in segment.map.source if frame > rejoin), 2 * rejoin - first]
+    moved = ClockMap.through([first, *kept], [free_ns, *segment.map(kept)])
+    error_ns = None if segment.error_ns is None else segment.error_ns + overlap_ns
+    return segment.model_copy(update={"map": moved, "error_ns": error_ns})

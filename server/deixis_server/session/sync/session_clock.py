@@ -25,7 +25,7 @@ class HostTime:
     error_ns: int | None
 
 
-class Timeline:
+class SessionClock:
     def __init__(self, start: Instant, stop: Instant | None, probes: Iterable[Probe]) -> None:
         """`probes` compare agent epochs with hub epochs."""
         pairs = defaultdict(list)

@@ -15,7 +15,7 @@ from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.fields import Frozen
 from deixis.streams import Array
 from deixis.timecode import TimecodeRate
-from deixis_server.session.sync.clock_segments import Piece, Placed
+from deixis_server.session.sync.clock_segments import ClockSegment, Placed
 from deixis_server.session.sync.ltc_sync import Carried, find_carried, moved
 from deixis_server.session.sync.timecode_axis import TimecodeSpan
 
@@ -47,7 +47,7 @@ class Timecodes(Frozen):
 
 
 @dataclass
-class _Source:
+class _TimecodeSource:
     placed: Placed
     rate: TimecodeRate
     carried: list[Carried] = field(default_factory=list)
@@ -58,25 +58,27 @@ class _Source:
 
     def follow_audio(self) -> None:
         if self.carried:
-            self.placed.pieces = [each.piece(self.rate.period_ns) for each in self.carried]
+            self.placed.clock_segments = [
+                each.segment(self.rate.period_ns) for each in self.carried
+            ]
 
-    def span(self, piece: Piece, extent_ns: tuple[int, int] | None = None) -> TimecodeSpan:
-        start_ns, end_ns = extent_ns or piece.extent_ns
+    def span(self, segment: ClockSegment, extent_ns: tuple[int, int] | None = None) -> TimecodeSpan:
+        start_ns, end_ns = extent_ns or segment.extent_ns
         return TimecodeSpan(
             source=self.name,
             fps=str(self.rate.fps),
             drop_frame=self.rate.drop_frame,
             start_ns=start_ns,
             end_ns=end_ns,
-            map=piece.map,
-            error_ns=piece.error_ns,
+            map=segment.map,
+            error_ns=segment.error_ns,
         )
 
     def rank(self) -> tuple[bool, bool, bool, int]:
-        pieces = self.placed.pieces
-        longest = max(pieces, key=lambda piece: piece.spans[-1][1] - piece.spans[0][0])
+        segments = self.placed.clock_segments
+        longest = max(segments, key=lambda segment: segment.spans[-1][1] - segment.spans[0][0])
         # In whole minutes, so that the anchor does not change with every frame.
-        minutes = sum(p.extent_ns[1] - p.extent_ns[0] for p in pieces) // (60 * SECOND_NS)
+        minutes = sum(p.extent_ns[1] - p.extent_ns[0] for p in segments) // (60 * SECOND_NS)
         return longest.method == "device_clock", longest.latency_known, bool(self.carried), minutes
 
 
@@ -87,7 +89,7 @@ class _Lateness:
     rows: Ints
     late_ns: Ints
     agrees: Array
-    anchor: Piece
+    anchor: ClockSegment
     # The whole frames of its lateness, which a generator that was jammed wrongly would give too.
     misjam_ns: int
 
@@ -95,15 +97,15 @@ class _Lateness:
 def synchronise(streams: list[Placed]) -> Timecodes:
     """Changes the pieces of LTC streams, and of the audio that carries them."""
     sources = [
-        _Source(placed, rate, find_carried(placed, streams))
+        _TimecodeSource(placed, rate, find_carried(placed, streams))
         for placed in sorted(streams, key=lambda each: each.stream.description.name)
-        if (rate := placed.stream.description.timecode_rate) and placed.pieces
+        if (rate := placed.stream.description.timecode_rate) and placed.clock_segments
     ]
     if not sources:
         return Timecodes()
     for source in sources:
         source.follow_audio()
-    best = max(sources, key=_Source.rank)
+    best = max(sources, key=_TimecodeSource.rank)
     # A source that learns its rate, or changes it, goes on as another stream of the same name.
     anchors = [source for source in sources if source.name == best.name]
     comparisons, agreeing = [], list(anchors)
@@ -111,8 +113,10 @@ def synchronise(streams: list[Placed]) -> Timecodes:
         if source.name == best.name:
             _mark_as_locked(source)
             continue
-        found = [_lateness(source, row, anchors) for row in range(len(source.placed.pieces))]
-        if parts := [part for of_piece in found for part in of_piece]:
+        found = [
+            _lateness(source, row, anchors) for row in range(len(source.placed.clock_segments))
+        ]
+        if parts := [part for of_segment in found for part in of_segment]:
             comparisons.append(_compare(source, best, parts))
         _move_audio(source, found)
         if not parts or comparisons[-1].agrees:
@@ -126,16 +130,16 @@ def synchronise(streams: list[Placed]) -> Timecodes:
     return Timecodes(anchor=best.name, spans=spans, comparisons=tuple(comparisons))
 
 
-def _lateness(source: _Source, row: int, anchors: list[_Source]) -> list[_Lateness]:
-    piece = source.placed.pieces[row]
-    first, last = piece.spans[0][0], piece.spans[-1][1] - 1
-    counts = np.unique(np.clip([first, *piece.map.source, last], first, last))
+def _lateness(source: _TimecodeSource, row: int, anchors: list[_TimecodeSource]) -> list[_Lateness]:
+    segment = source.placed.clock_segments[row]
+    first, last = segment.spans[0][0], segment.spans[-1][1] - 1
+    counts = np.unique(np.clip([first, *segment.map.source, last], first, last))
     counts = source.carried[row].counts if source.carried else counts
-    times_ns, labels = piece.map(counts), source.rate.labels(counts)
+    times_ns, labels = segment.map(counts), source.rate.labels(counts)
     found, unseen = [], np.ones(len(counts), bool)
     # After a jump, the later piece's own time must win over the earlier one's counting on.
     for reach_ns in (0, _COUNTS_ON_NS):
-        for anchor, its in ((a, p) for a in anchors for p in a.placed.pieces):
+        for anchor, its in ((a, p) for a in anchors for p in a.placed.clock_segments):
             start_ns, end_ns = its.extent_ns
             seen = unseen & (start_ns - reach_ns <= times_ns) & (times_ns < end_ns + reach_ns)
             if not seen.any():
@@ -144,11 +148,11 @@ def _lateness(source: _Source, row: int, anchors: list[_Source]) -> list[_Latene
             late_ns = times_ns[seen] - anchor.span(its).times_of(labels[seen], times_ns[seen])
             slack_ns = source.rate.period_ns / 2
             lowest_ns = -slack_ns - LONGEST_LATENCY_NS * (not its.latency_known)
-            if source.carried and its.method == "device_clock" and not piece.latency_known:
+            if source.carried and its.method == "device_clock" and not segment.latency_known:
                 # No card delivers a sample before it has happened.
-                doubt_ns = (its.error_ns or 0) + (piece.error_ns or 0) + MILLISECOND_NS
+                doubt_ns = (its.error_ns or 0) + (segment.error_ns or 0) + MILLISECOND_NS
                 lowest_ns = max(lowest_ns, -doubt_ns)
-            highest_ns = max(slack_ns, LONGEST_LATENCY_NS * (not piece.latency_known))
+            highest_ns = max(slack_ns, LONGEST_LATENCY_NS * (not segment.latency_known))
             agrees = (lowest_ns < late_ns) & (late_ns < highest_ns)
             agrees &= source.rate.labels_per_s == anchor.rate.labels_per_s
             if agrees.any() or not reach_ns:
@@ -157,7 +161,7 @@ def _lateness(source: _Source, row: int, anchors: list[_Source]) -> list[_Latene
     return sorted(found, key=lambda part: int(part.rows[-1]))
 
 
-def _whole_frames_ns(late_ns: Ints, source: _Source, anchor: _Source) -> int:
+def _whole_frames_ns(late_ns: Ints, source: _TimecodeSource, anchor: _TimecodeSource) -> int:
     # Cameras that run free date their timecode late, which hides some of the source's lateness.
     hidden_ns = anchor.placed.stream.description.stamp_error_ns + MILLISECOND_NS
     period_ns = source.rate.period_ns
@@ -165,7 +169,9 @@ def _whole_frames_ns(late_ns: Ints, source: _Source, anchor: _Source) -> int:
     return round(most_ns // period_ns * period_ns)
 
 
-def _compare(source: _Source, anchor: _Source, parts: list[_Lateness]) -> Comparison:
+def _compare(
+    source: _TimecodeSource, anchor: _TimecodeSource, parts: list[_Lateness]
+) -> Comparison:
     late_ns = np.concatenate([part.late_ns for part in parts])
     return Comparison(
         source=source.name,
@@ -179,49 +185,53 @@ def _compare(source: _Source, anchor: _Source, parts: list[_Lateness]) -> Compar
     )
 
 
-def _mark_as_locked(source: _Source) -> None:
+def _mark_as_locked(source: _TimecodeSource) -> None:
     """The anchor's own card has nothing better to move to, and the timecode follows its samples."""
     for each in source.carried:
-        if (piece := each.audio.pieces[each.row]).method == "arrival":
-            each.audio.pieces[each.row] = piece.model_copy(update={"method": "timecode"})
+        if (segment := each.audio.clock_segments[each.row]).method == "arrival":
+            each.audio.clock_segments[each.row] = segment.model_copy(update={"method": "timecode"})
     source.follow_audio()
 
 
-def _move_audio(source: _Source, found: list[list[_Lateness]]) -> None:
+def _move_audio(source: _TimecodeSource, found: list[list[_Lateness]]) -> None:
     known: list[tuple[Carried, Floats, _Lateness]] = [
         (carried, carried.samples[part.rows], part)
         for carried, parts in zip(source.carried, found, strict=False)
         for part in parts
         if part.agrees.any()
     ]
-    for _, of_piece in groupby(known, lambda each: (each[0].audio.stream.id, each[0].row)):
-        (carried, *_), samples, parts = zip(*of_piece, strict=True)
+    for _, of_segment in groupby(known, lambda each: (each[0].audio.stream.id, each[0].row)):
+        (carried, *_), samples, parts = zip(*of_segment, strict=True)
         pairs = [
             (at[p.agrees], p.late_ns[p.agrees], p.misjam_ns)
             for at, p in zip(samples, parts, strict=True)
         ]
         weakest = max((part.anchor for part in parts), key=lambda p: p.error_ns or 2**62)
         audio, rate_hz = carried.audio, carried.audio.stream.description.nominal_rate_hz or 1
-        audio.pieces[carried.row] = moved(audio.pieces[carried.row], pairs, weakest, rate_hz)
+        audio.clock_segments[carried.row] = moved(
+            audio.clock_segments[carried.row], pairs, weakest, rate_hz
+        )
     for audio in {carried.audio.stream.id: carried.audio for carried, _, _ in known}.values():
         # Pieces without timecode take the latency of the others, so that they stay in order.
-        latency_ns = round(np.median([p.latency_ns for p in audio.pieces if p.method != "arrival"]))
-        audio.pieces = [
+        latency_ns = round(
+            np.median([p.latency_ns for p in audio.clock_segments if p.method != "arrival"])
+        )
+        audio.clock_segments = [
             p.less_latency(latency_ns - p.latency_ns, None) if p.method == "arrival" else p
-            for p in audio.pieces
+            for p in audio.clock_segments
         ]
 
 
-def _merge(sources: list[_Source]) -> tuple[TimecodeSpan, ...]:
+def _merge(sources: list[_TimecodeSource]) -> tuple[TimecodeSpan, ...]:
     """Each later source fills only what those before it leave open."""
     spans: list[TimecodeSpan] = []
     for source in sources:
-        for piece in source.placed.pieces:
-            free = [piece.extent_ns]
+        for segment in source.placed.clock_segments:
+            free = [segment.extent_ns]
             for taken in spans:
                 before = [(start, min(end, taken.start_ns)) for start, end in free]
                 after = [(max(start, taken.end_ns), end) for start, end in free]
                 free = [(start, end) for start, end in before + after if start < end]
             least_ns = SECOND_NS if spans and source is not sources[0] else 0
-            spans += [source.span(piece, each) for each in free if each[1] - each[0] > least_ns]
+            spans += [source.span(segment, each) for each in free if each[1] - each[0] > least_ns]
     return tuple(sorted(spans, key=lambda span: span.start_ns))

@@ -13,20 +13,22 @@ from deixis_server.session.sync.deduplicate import remove_doubled_state, without
 from deixis_server.session.sync.gaps import find_gaps
 from deixis_server.session.sync.imported_streams import with_imported
 from deixis_server.session.sync.latency import latency_error_ns, remove_latency
-from deixis_server.session.sync.models import Damage
-from deixis_server.session.sync.models import Layout as Layout
-from deixis_server.session.sync.models import PlacedFinding as PlacedFinding
-from deixis_server.session.sync.models import PlacedMarker as PlacedMarker
-from deixis_server.session.sync.models import PlacedStaging as PlacedStaging
-from deixis_server.session.sync.models import StreamLayout as StreamLayout
+from deixis_server.session.sync.models import (
+    Damage,
+    PlacedFinding,
+    PlacedMarker,
+    PlacedStaging,
+    StreamTimeline,
+    Timeline,
+)
 from deixis_server.session.sync.sample_times import place
-from deixis_server.session.sync.session_clock import HostTime, Timeline
+from deixis_server.session.sync.session_clock import HostTime, SessionClock
 from deixis_server.session.sync.timecode_sync import synchronise
 from deixis_server.storage import calibrations, clocks, findings, imported, rooms, sessions, streams
 from deixis_server.storage.calibrations import SessionCalibration
 from deixis_server.storage.database import Transaction
-from deixis_server.storage.sessions import MARGIN_NS, Session
-from deixis_server.storage.streams import AgentRecord, BatchInfo, GapCause, Stream
+from deixis_server.storage.sessions import MARGIN_NS, StoredSession
+from deixis_server.storage.streams import AgentRecord, BatchInfo, GapCause, StoredStream
 
 # Inside the margin, so that all that is used has arrived by the time a session is complete.
 _USED_MARGIN_NS = MARGIN_NS * 3 // 4
@@ -35,38 +37,40 @@ _PROBED_RECENTLY_NS = 10 * SECOND_NS
 _FOREVER_NS = 2**62 - 1
 
 
-def lay_out(tx: Transaction, session: Session) -> Layout:
+def compute_timeline(tx: Transaction, session: StoredSession) -> Timeline:
     rig, refits = Rig.model_validate(session.rig), calibrations.refits_of(tx, session.id)
     parts = imported.parts_of(tx, session.id)
-    layout = with_imported(_recorded(tx, session, rig), parts, rig, refits)
-    return layout.model_copy(update={"missing": _missing(layout, rig)})
+    timeline = with_imported(_recorded(tx, session, rig), parts, rig, refits)
+    return timeline.model_copy(update={"missing": _missing(timeline, rig)})
 
 
-def _missing(layout: Layout, rig: Rig) -> tuple[str, ...]:
+def _missing(timeline: Timeline, rig: Rig) -> tuple[str, ...]:
     """What the rig requires and the session has nothing of. Without a rig file, that is all."""
     present = {
         stream.description.name
-        for stream in layout.streams
-        if not layout.duration_ns
-        or sum(gap.end_ns - gap.start_ns for gap in stream.gaps) < layout.duration_ns
+        for stream in timeline.streams
+        if not timeline.duration_ns
+        or sum(gap.end_ns - gap.start_ns for gap in stream.gaps) < timeline.duration_ns
     }
     required = {name for name, entry in rig.streams().items() if entry.required}
     if not rig.agents:
-        required = {s.description.name for s in layout.streams if s.description.continuous}
+        required = {s.description.name for s in timeline.streams if s.description.continuous}
     required |= {name for name, agent in rig.agents.items() if agent.type and not agent.streams}
     return tuple(sorted(required - present - {name.partition("/")[0] for name in present}))
 
 
-def _recorded(tx: Transaction, session: Session, rig: Rig) -> Layout:
+def _recorded(tx: Transaction, session: StoredSession, rig: Rig) -> Timeline:
     epochs_of = defaultdict(list)
     for membership in sessions.memberships(tx, session.id):
         if not imported.is_imported(membership.epoch):
             epochs_of[membership.stream_id].append(membership.epoch)
     epoch_ids = {epoch for of_stream in epochs_of.values() for epoch in of_stream}
-    timeline = timeline_of(tx, session)
+    session_clock = session_clock_of(tx, session)
     epochs = [epoch for epoch_id in epoch_ids if (epoch := clocks.get_epoch(tx, epoch_id))]
     sources = {
-        epoch.id: _EpochSource(tx, epoch.id, timeline.of_host(epoch), timeline.duration_ns)
+        epoch.id: _EpochSource(
+            tx, epoch.id, session_clock.of_host(epoch), session_clock.duration_ns
+        )
         for epoch in epochs
     }
     members = sorted(streams.load_streams(tx, epochs_of).values(), key=lambda s: s.description.name)
@@ -81,8 +85,8 @@ def _recorded(tx: Transaction, session: Session, rig: Rig) -> Layout:
         # An agent that restarted is not to answer for the part of the session that it never saw.
         if own := [batches for by_epoch in found.values() if (batches := by_epoch.get(epoch.id))]:
             used_ns = min(b[0].since_host_ns for b in own), max(b[-1].until_host_ns for b in own)
-            sources[epoch.id].host = timeline.of_host(epoch, used_ns)
-    duration_ns = judged_ns = timeline.duration_ns
+            sources[epoch.id].host = session_clock.of_host(epoch, used_ns)
+    duration_ns = judged_ns = session_clock.duration_ns
     if duration_ns is None or judged_ns is None:
         ends_ns = [
             sources[epoch].host.map.at(batches[-1].until_host_ns)
@@ -94,7 +98,7 @@ def _recorded(tx: Transaction, session: Session, rig: Rig) -> Layout:
         # What is still on its way is not missing.
         judged_ns = max(0, duration_ns - _USED_MARGIN_NS)
     headsets = {s.description.name for s in members if is_headset(s.description)}
-    calibrated = [c for c in _calibrations(tx, session, timeline) if c.headset in headsets]
+    calibrated = [c for c in _calibrations(tx, session, session_clock) if c.headset in headsets]
     placed = [_place(stream, by_epoch, sources, calibrated) for stream, by_epoch in found.items()]
     for each in placed:
         remove_latency(each, rig, calibrated)
@@ -107,40 +111,42 @@ def _recorded(tx: Transaction, session: Session, rig: Rig) -> Layout:
         if (one := _lay_out_stream(p, list(found[p.stream]), sources, judged_ns, agents))
     ]
     lost = {s.agent for s in laid_out if any(gap.cause == "agent_lost" for gap in s.gaps)}
-    return Layout(
+    return Timeline(
         duration_ns=duration_ns,
-        joined_by_wall_time=timeline.joined_by_wall_time,
-        markers=_markers(tx, session, timeline),
+        joined_by_wall_time=session_clock.joined_by_wall_time,
+        markers=_markers(tx, session, session_clock),
         streams=tuple(laid_out),
         timecodes=timecodes,
         calibrations=tuple(calibrated),
         findings=tuple(
             PlacedFinding(
                 **each.finding.model_dump(),
-                start_ns=max(timeline.of_hub(each.since), 0),
-                end_ns=timeline.of_hub(each.until) if each.until else None,
+                start_ns=max(session_clock.of_hub(each.since), 0),
+                end_ns=session_clock.of_hub(each.until) if each.until else None,
                 preflight=each.since == session.start,
             )
             for each in findings.of_session(tx, session.id)
         ),
         # What this hub had staged at the time was no part of a session that it did not record.
-        staged=() if session.imported else _staged(tx, session, timeline),
+        staged=() if session.imported else _staged(tx, session, session_clock),
         damage=tuple(each for source in sources.values() for each in source.damage),
         lost_agents={name: agents[name].epoch for name in sorted(lost & agents.keys())},
     )
 
 
-def place_markers(tx: Transaction, session: Session) -> tuple[PlacedMarker, ...]:
+def place_markers(tx: Transaction, session: StoredSession) -> tuple[PlacedMarker, ...]:
     """Far cheaper than a whole layout."""
-    return _markers(tx, session, timeline_of(tx, session))
+    return _markers(tx, session, session_clock_of(tx, session))
 
 
-def _markers(tx: Transaction, session: Session, timeline: Timeline) -> tuple[PlacedMarker, ...]:
+def _markers(
+    tx: Transaction, session: StoredSession, session_clock: SessionClock
+) -> tuple[PlacedMarker, ...]:
     """Within the take, also where a restart of the hub has shifted its clock."""
-    end_ns = _FOREVER_NS if timeline.duration_ns is None else timeline.duration_ns
+    end_ns = _FOREVER_NS if session_clock.duration_ns is None else session_clock.duration_ns
     placed = (
         PlacedMarker(
-            time_ns=min(max(timeline.of_hub(Instant(m.hub_epoch, m.hub_ns)), 0), end_ns),
+            time_ns=min(max(session_clock.of_hub(Instant(m.hub_epoch, m.hub_ns)), 0), end_ns),
             label=m.label,
         )
         for m in sessions.markers_of(tx, session.id)
@@ -149,25 +155,29 @@ def _markers(tx: Transaction, session: Session, timeline: Timeline) -> tuple[Pla
 
 
 def _calibrations(
-    tx: Transaction, session: Session, timeline: Timeline
+    tx: Transaction, session: StoredSession, session_clock: SessionClock
 ) -> list[SessionCalibration]:
     """A wearer's refits take the place of all that was solved live."""
     refits = calibrations.refits_of(tx, session.id)
     stop_ns = session.stop.ns if session.stop else _FOREVER_NS
     return refits + [
         SessionCalibration(
-            **dict(made), since_ns=timeline.of_hub(at) * (at.ns > session.start.ns), refit=False
+            **dict(made),
+            since_ns=session_clock.of_hub(at) * (at.ns > session.start.ns),
+            refit=False,
         )
         for at, made in calibrations.in_force(tx, session.start.ns, stop_ns)
         if all(refit.wearer != made.wearer for refit in refits)
     ]
 
 
-def _staged(tx: Transaction, session: Session, timeline: Timeline) -> tuple[PlacedStaging, ...]:
+def _staged(
+    tx: Transaction, session: StoredSession, session_clock: SessionClock
+) -> tuple[PlacedStaging, ...]:
     start_ns, stop_ns = session.start.ns, session.stop.ns if session.stop else _FOREVER_NS
     return tuple(
         PlacedStaging(
-            time_ns=timeline.of_hub(at) if at.ns > start_ns else at.ns - start_ns,
+            time_ns=session_clock.of_hub(at) if at.ns > start_ns else at.ns - start_ns,
             kind=kind,
             content=content,
         )
@@ -175,13 +185,13 @@ def _staged(tx: Transaction, session: Session, timeline: Timeline) -> tuple[Plac
     )
 
 
-def timeline_of(tx: Transaction, session: Session) -> Timeline:
+def session_clock_of(tx: Transaction, session: StoredSession) -> SessionClock:
     epochs = {membership.epoch for membership in sessions.memberships(tx, session.id)}
     probes = [probe for epoch in epochs for probe in _host_probes(tx, session, epoch)]
-    return Timeline(session.start, session.stop, probes)
+    return SessionClock(session.start, session.stop, probes)
 
 
-def _host_probes(tx: Transaction, session: Session, epoch: str) -> list[Probe]:
+def _host_probes(tx: Transaction, session: StoredSession, epoch: str) -> list[Probe]:
     """Later probes are used only for want of others, so that reading twice gives the same times."""
     stop_ns = session.stop.ns if session.stop else _FOREVER_NS
     probes = clocks.probes_before(tx, epoch, session.start.ns, _NEIGHBOUR_PROBES)
@@ -216,7 +226,7 @@ class _EpochSource:
         self.device_fits: dict[str, ClockFit] = {}
         self.damage: list[Damage] = []
 
-    def batches(self, stream: Stream) -> list[BatchInfo]:
+    def batches(self, stream: StoredStream) -> list[BatchInfo]:
         tx, epoch = self._tx, self._epoch
         batches = streams.batches_beginning_in(tx, stream.id, epoch, self._since_ns, self._until_ns)
         for a, b in pairwise(batches):
@@ -254,21 +264,21 @@ def _carry_state_over(tx: Transaction, by_epoch: dict[str, list[BatchInfo]]) -> 
 
 
 def _place(
-    stream: Stream,
+    stream: StoredStream,
     by_epoch: dict[str, list[BatchInfo]],
     sources: dict[str, _EpochSource],
     calibrated: list[SessionCalibration],
 ) -> Placed:
     added_ns = latency_error_ns(stream, calibrated)
-    pieces = [
-        piece
+    segments = [
+        segment
         for epoch, batches in by_epoch.items()
-        for piece in place(
+        for segment in place(
             stream.description, batches, sources[epoch].host, sources[epoch].device_fits, added_ns
         )
     ]
-    pieces.sort(key=lambda piece: piece.extent_ns)
-    return Placed(stream, [batch for batches in by_epoch.values() for batch in batches], pieces)
+    segments.sort(key=lambda segment: segment.extent_ns)
+    return Placed(stream, [batch for batches in by_epoch.values() for batch in batches], segments)
 
 
 def _lay_out_stream(
@@ -277,17 +287,17 @@ def _lay_out_stream(
     sources: dict[str, _EpochSource],
     judged_ns: int,
     agents: dict[str, AgentRecord],
-) -> StreamLayout | None:
+) -> StreamTimeline | None:
     """None for a stream that had ended before Start."""
     stream, hosts = placed.stream, {epoch: sources[epoch].host.map for epoch in epochs}
     lasts = {batch.epoch: batch for batch in placed.batches}.values()
     ends = [(hosts[batch.epoch].at(batch.until_host_ns), batch.ends_stream) for batch in lasts]
     if ends and max(ends)[1] and max(ends)[0] < 0:
         return None
-    pieces = sorted(placed.pieces, key=lambda piece: piece.extent_ns)
-    pieces = without_doubles(stream.description, pieces)
+    segments = sorted(placed.clock_segments, key=lambda segment: segment.extent_ns)
+    segments = without_doubles(stream.description, segments)
     gaps = find_gaps(
-        pieces if stream.description.continuous else None,
+        segments if stream.description.continuous else None,
         placed.batches,
         [c for epoch in epochs for c in sources[epoch].causes if c.stream_id in ("", stream.id)],
         hosts,
@@ -300,11 +310,11 @@ def _lay_out_stream(
         b for a, b in pairwise(filled) if (a.epoch, a.device_epoch) != (b.epoch, b.device_epoch)
     ]
     starts_ns = sorted(hosts[batch.epoch].at(batch.first_host_ns) for batch in filled[:1] + openers)
-    return StreamLayout(
+    return StreamTimeline(
         id=stream.id,
         agent=stream.agent,
         description=stream.description,
-        pieces=tuple(pieces),
+        clock_segments=tuple(segments),
         gaps=tuple(gaps),
         clock_breaks_ns=tuple(ns for ns in starts_ns[1:] if 0 <= ns < judged_ns),
     )

@@ -11,10 +11,11 @@ from contextvars import ContextVar
 
 from deixis.clocks import SECOND_NS
 from deixis_server.jobs.child_process import run_in_child
-from deixis_server.session.sync.timeline import Layout, lay_out
+from deixis_server.session.sync.models import Timeline
+from deixis_server.session.sync.timeline import compute_timeline
 from deixis_server.storage import sessions
 from deixis_server.storage.database import Database
-from deixis_server.storage.sessions import Session
+from deixis_server.storage.sessions import StoredSession
 
 # Below this, starting the process would take longer than the work.
 _LONG_NS = 600 * SECOND_NS
@@ -22,7 +23,7 @@ _LONG_NS = 600 * SECOND_NS
 ASKED_NS: ContextVar[int] = ContextVar("asked_ns")
 
 
-class SharedLayouts:
+class SharedTimelines:
     """Lays out one session at a time, and gives the result to all who waited for it to begin.
 
     A session that is being recorded is laid out anew for each read, which takes seconds.
@@ -30,27 +31,27 @@ class SharedLayouts:
 
     def __init__(self) -> None:
         self._working = threading.Lock()
-        self._latest: tuple[int, Session, Layout] | None = None
+        self._latest: tuple[int, StoredSession, Timeline] | None = None
 
-    def __call__(self, database: Database, session: Session) -> Layout:
+    def __call__(self, database: Database, session: StoredSession) -> Timeline:
         asked_ns = ASKED_NS.get(time.monotonic_ns())
         with self._working:
             if not (self._latest and self._latest[0] > asked_ns and self._latest[1] == session):
                 began_ns = time.monotonic_ns()
-                if not (layout := lay_out_if_long(database, session)):
+                if not (timeline := lay_out_if_long(database, session)):
                     with database.read() as tx:
-                        layout = lay_out(tx, session)
-                self._latest = began_ns, session, layout
+                        timeline = compute_timeline(tx, session)
+                self._latest = began_ns, session, timeline
             return self._latest[2]
 
 
-def lay_out_if_long(database: Database, session: Session) -> Layout | None:
+def lay_out_if_long(database: Database, session: StoredSession) -> Timeline | None:
     stop_ns = session.stop.ns if session.stop else time.time_ns()
     if session.imported or stop_ns - session.start.ns < _LONG_NS:
         return None
     return run_in_child(f"Timing {session.name}", _lay_out_stored, database.url, session.id)
 
 
-def _lay_out_stored(database_url: str, session_id: str) -> Layout:
+def _lay_out_stored(database_url: str, session_id: str) -> Timeline:
     with closing(Database(database_url)) as database, database.read() as tx:
-        return lay_out(tx, sessions.get(tx, session_id))
+        return compute_timeline(tx, sessions.get(tx, session_id))

@@ -14,8 +14,8 @@ from deixis.wire import UNEVEN_PAUSE_NS
 from deixis_server.session.sync.clock_segments import (
     BATCHES_PER_BOOKMARK,
     BELIEVABLE_LATENCY_NS,
+    ClockSegment,
     Method,
-    Piece,
     Uneven,
     lasting_lateness_ns,
 )
@@ -36,7 +36,7 @@ def place_uneven(
     device_fits: Mapping[str, ClockFit],
     is_direct: bool,
     spare_ns: int,
-) -> list[Piece]:
+) -> list[ClockSegment]:
     """`batches` are one run's, in order, and none is empty. `is_direct`: nothing delivers them.
 
     Samples that may have come over `spare_ns` late count as held up.
@@ -49,27 +49,27 @@ def place_uneven(
         if stepped or batch.device_epoch != before.device_epoch:
             chains.append([])
         chains[-1].append(batch)
-    pieces = [
-        _piece(chain, host, device_fits.get(chain[0].device_epoch or ""), is_direct, spare_ns)
+    segments = [
+        _segment(chain, host, device_fits.get(chain[0].device_epoch or ""), is_direct, spare_ns)
         for chain in chains
     ]
-    for number, (earlier, later) in enumerate(pairwise(pieces)):
+    for number, (earlier, later) in enumerate(pairwise(segments)):
         end = earlier.spans[-1][1]
         step_ns = abs(earlier.map.at(end) - later.map.at(end))
         if earlier.method == later.method == "device_clock" and step_ns < _UNNOTICED_STEP_NS:
-            pieces[number] = pieces[number].widened(step_ns)
+            segments[number] = segments[number].widened(step_ns)
         before, first = chains[number][-1], chains[number + 1][0]
         if first.device_epoch and first.device_epoch == before.device_epoch:
             # Its agent missed this step, so the fit is of the clock as it was before.
             latency_ns = first.first_host_ns - first.first_device_ns
             missed_ns = abs(latency_ns - (before.last_host_ns - before.last_device_ns))
-            pieces[number + 1] = later.widened(missed_ns * (later.method == "device_clock"))
-    return pieces
+            segments[number + 1] = later.widened(missed_ns * (later.method == "device_clock"))
+    return segments
 
 
-def _piece(
+def _segment(
     chain: list[BatchInfo], host: HostTime, fit: ClockFit | None, is_direct: bool, spare_ns: int
-) -> Piece:
+) -> ClockSegment:
     arrivals_ns = np.array([(batch.first_host_ns, batch.last_host_ns) for batch in chain])
     stamps_ns = np.array([(batch.first_device_ns, batch.last_device_ns) for batch in chain])
     method: Method = "arrival"
@@ -111,7 +111,7 @@ def _piece(
     else:  # Most samples stand alone, so what is missing between them must count too.
         period_ns = min(float(np.ptp(edges_ns)) / max(1, counted[-1] - 1), UNEVEN_PAUSE_NS)
     marked = range(0, len(chain), BATCHES_PER_BOOKMARK)
-    return Piece(
+    return ClockSegment(
         run=chain[0].run,
         epoch=chain[0].epoch,
         map=placed,

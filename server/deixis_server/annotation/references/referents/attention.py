@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from deixis.streams import Array
-from deixis_server.annotation.references.referents.candidates import Layout
-from deixis_server.annotation.references.referents.cue_windows import Aim, unit
+from deixis_server.annotation.references.referents.candidates import ObjectLayout
+from deixis_server.annotation.references.referents.cue_windows import CueTrack, unit
 from deixis_server.annotation.references.referents.ray_tracks import STEP_S
 
 _SPACING_DEG, _FEWEST, _MOST, _MOST_IN_ALL = 2.0, 32, 512, 20_000
@@ -39,7 +39,7 @@ class Extents:
     spacing_deg: Array
 
     @classmethod
-    def seen_from(cls, layout: Layout, eyes: Array) -> "Extents":
+    def seen_from(cls, layout: ObjectLayout, eyes: Array) -> "Extents":
         boxes = layout.boxes
         away = boxes[:, 0] - eyes
         sides = np.cross(boxes[:, [1, 2, 3]], boxes[:, [2, 3, 1]])
@@ -70,7 +70,7 @@ class Weighed:
     off_deg: Array
 
 
-def weigh(aim: Aim, extents: Extents, partner: Array, topic: Array) -> Weighed:
+def weigh(aim: CueTrack, extents: Extents, partner: Array, topic: Array) -> Weighed:
     """`partner` has points of the other's body, and `topic` the last referent's chances."""
     habit, starts = aim.habit, np.flatnonzero(np.diff(extents.rows, prepend=-1))
     squares = _squared_deg(aim.rays, extents.points)

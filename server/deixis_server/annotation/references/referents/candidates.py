@@ -17,7 +17,7 @@ from deixis_server.scenes.rooms.room import Surface
 from deixis_server.scenes.targets.moving_room import Tracer
 
 
-class Thing:
+class RoomObject:
     """`names` are terms. `meshes` is empty for a box, whose colour is made up."""
 
     def __init__(
@@ -53,7 +53,7 @@ class Inventory:
             furniture.description.objects, furniture.surfaces, furniture.is_box, strict=True
         )
         self.things = [
-            Thing(each, aliases.get(each.name, ()), () if is_box else surfaces)
+            RoomObject(each, aliases.get(each.name, ()), () if is_box else surfaces)
             for each, surfaces, is_box in listed
         ]
         self.rows = {each.name: row for row, each in enumerate(self.things)}
@@ -66,7 +66,7 @@ class Inventory:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ObjectLayout:
     """One instant. Arrays have a row for each object."""
 
     inventory: Inventory

@@ -9,10 +9,10 @@ from deixis.clocks import SECOND_NS
 from deixis.errors import UnavailableError
 from deixis.fields import Role
 from deixis.streams import Array
-from deixis_server.annotation.references.models import Spoken
+from deixis_server.annotation.references.models import SpokenPhrase
 from deixis_server.annotation.references.referents import attention, cue_windows
-from deixis_server.annotation.references.referents.candidates import Layout, Support
-from deixis_server.annotation.references.referents.cue_windows import Aim, Cue
+from deixis_server.annotation.references.referents.candidates import ObjectLayout, Support
+from deixis_server.annotation.references.referents.cue_windows import Cue, CueTrack
 from deixis_server.annotation.references.referents.ray_tracks import ROLES, Trace
 
 # The chance that a cue has nothing to do with the referent, which keeps it from ruling one out.
@@ -26,8 +26,8 @@ _TRACKED_WITHIN_S = 1
 _NOTED_S, _NOTED_FACTOR = 0.1, 2
 
 
-class Bearing:
-    def __init__(self, trace: Trace, layout: Layout, spoken: Spoken) -> None:
+class CueScores:
+    def __init__(self, trace: Trace, layout: ObjectLayout, spoken: SpokenPhrase) -> None:
         self._trace, self._layout, self._spoken = trace, layout, spoken
         self._since_s = (trace.time_ns - spoken.start_ns) / SECOND_NS
         self._extents: dict[Role, attention.Extents] = {}
@@ -61,7 +61,7 @@ class Bearing:
         return found
 
     def _weigh(
-        self, who: Role, own: list[Aim], topic: Array, unrelated: float, support: Support
+        self, who: Role, own: list[CueTrack], topic: Array, unrelated: float, support: Support
     ) -> None:
         """One person's rays of one cue, such as an arm's and its finger's."""
         if who not in self._extents:

@@ -49,7 +49,7 @@ FINGER = Habit("pointing", "pointed at", 7, (-0.5, 0.3), (0.5, 1.2), 0.95, 0.8)
 
 
 @dataclass(frozen=True)
-class Aim:
+class CueTrack:
     """`spells` has a row for each spell that there may have been, true for the rays within it."""
 
     habit: Habit
@@ -65,7 +65,9 @@ def partner_of(who: Role) -> Role:
     return next(each for each in ROLES if each != who)
 
 
-def aims(trace: Trace, who: Role, speaks: bool, since_s: Array, length_s: float) -> Iterator[Aim]:
+def aims(
+    trace: Trace, who: Role, speaks: bool, since_s: Array, length_s: float
+) -> Iterator[CueTrack]:
     """`since_s` are the trace's times from the start of a phrase of that length."""
     heads, looks = trace.heads[who], None
     # A long phrase's noun comes late in it, and the look may too.
@@ -84,12 +86,12 @@ def aims(trace: Trace, who: Role, speaks: bool, since_s: Array, length_s: float)
     yield from filter(None, found)
 
 
-def _aim(habit: Habit, rays: Array, since_s: Array, later_s: float) -> Aim | None:
+def _aim(habit: Habit, rays: Array, since_s: Array, later_s: float) -> CueTrack | None:
     begins_s = np.linspace(habit.begins_s[0], habit.begins_s[1] + later_s, 17)[:, None, None]
     ends_s = begins_s + np.linspace(*habit.lasts_s, 11)[:, None]
     spells = ((begins_s <= since_s) & (since_s < ends_s)).reshape(-1, len(since_s))
     rows = spells.any(axis=0) & np.isfinite(rays).all(axis=1)
-    return Aim(habit, rays[rows], spells[:, rows]) if rows.any() else None
+    return CueTrack(habit, rays[rows], spells[:, rows]) if rows.any() else None
 
 
 def _held(rays: Array) -> Array:

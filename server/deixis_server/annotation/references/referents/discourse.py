@@ -7,8 +7,8 @@ import numpy as np
 
 from deixis.clocks import SECOND_NS
 from deixis.streams import Array
-from deixis_server.annotation.references.models import Mention, Spoken
-from deixis_server.annotation.references.referents.candidates import Layout, Support
+from deixis_server.annotation.references.models import Mention, SpokenPhrase
+from deixis_server.annotation.references.referents.candidates import ObjectLayout, Support
 from deixis_server.annotation.references.referents.lexicon import LEXICON
 from deixis_server.annotation.references.referents.word_scores import Wording
 
@@ -26,7 +26,7 @@ _CROWDING = 0.9
 _ONE_PHRASE_S = 2
 
 
-class Topic(NamedTuple):
+class EarlierTopic(NamedTuple):
     """`chances` are each object's of having been meant. They add up to 1."""
 
     mention: Mention
@@ -34,18 +34,20 @@ class Topic(NamedTuple):
     chances: Array
 
 
-class Talk:
+class Discourse:
     """Remembers how sure each proposal was, so that one wrong guess does not lead to the next."""
 
     def __init__(self) -> None:
         self._scores: dict[tuple[str, int, frozenset[str]], dict[str, float]] = {}
 
-    def remember(self, spoken: Spoken, referents: Sequence[str], scores: dict[str, float]) -> None:
+    def remember(
+        self, spoken: SpokenPhrase, referents: Sequence[str], scores: dict[str, float]
+    ) -> None:
         self._scores[spoken.speaker, spoken.end_ns, frozenset(referents)] = scores
 
-    def topics(self, layout: Layout, earlier: Sequence[Mention]) -> list[Topic]:
+    def topics(self, layout: ObjectLayout, earlier: Sequence[Mention]) -> list[EarlierTopic]:
         """The latest first. The table of "the cup on the table" comes after the cup."""
-        rows, found = layout.inventory.rows, list[Topic]()
+        rows, found = layout.inventory.rows, list[EarlierTopic]()
         for each in earlier[-4 * _TOPICS :]:
             if not (own := [rows[name] for name in each.referents if name in rows]):
                 continue
@@ -56,11 +58,11 @@ class Talk:
                 scores = {rows[n]: s for n, s in self._scores.get(key, {}).items() if n in rows}
                 chances[list(scores)] = list(scores.values())
             second = bool(found) and _is_support(layout, found[0], each)
-            found.insert(second, Topic(each, own, chances / chances.sum()))
+            found.insert(second, EarlierTopic(each, own, chances / chances.sum()))
         return found[:_TOPICS]
 
 
-def _is_support(layout: Layout, topic: Topic, then: Mention) -> bool:
+def _is_support(layout: ObjectLayout, topic: EarlierTopic, then: Mention) -> bool:
     said = topic.mention
     soon = then.speaker == said.speaker and then.end_ns - said.end_ns < _ONE_PHRASE_S * SECOND_NS
     under = any({*then.referents} & {*layout.states[row].rests_on} for row in topic.rows)
@@ -68,7 +70,11 @@ def _is_support(layout: Layout, topic: Topic, then: Mention) -> bool:
 
 
 def expectation(
-    layout: Layout, spoken: Spoken, wording: Wording, topics: list[Topic], noticeable: Array
+    layout: ObjectLayout,
+    spoken: SpokenPhrase,
+    wording: Wording,
+    topics: list[EarlierTopic],
+    noticeable: Array,
 ) -> Support:
     """Its factors are chances. `noticeable` weighs all but the last topic."""
     inventory, words = layout.inventory, wording.parsed.words

@@ -3,8 +3,8 @@
 import numpy as np
 
 from deixis.streams import Array
-from deixis_server.annotation.references.referents.candidates import Layout
-from deixis_server.annotation.references.referents.discourse import Topic
+from deixis_server.annotation.references.referents.candidates import ObjectLayout
+from deixis_server.annotation.references.referents.discourse import EarlierTopic
 from deixis_server.annotation.references.referents.word_scores import Wording
 
 # Of the best one's fit to the words, and of its being noticeable.
@@ -12,11 +12,11 @@ _AS_GOOD = 0.5
 
 
 def group(
-    layout: Layout,
+    layout: ObjectLayout,
     wording: Wording,
     scores: Array,
     noticeable: Array,
-    topics: list[Topic],
+    topics: list[EarlierTopic],
 ) -> list[int]:
     """Rows, best first."""
     order, parsed = np.argsort(-scores, kind="stable").tolist(), wording.parsed

@@ -11,13 +11,17 @@ from deixis.errors import DeixisError
 from deixis.fields import Frozen, Role
 from deixis.scene import RoomDescription
 from deixis.streams import Array
-from deixis_server.annotation.references.models import Candidate, Mention, Ranking, Spoken
+from deixis_server.annotation.references.models import Candidate, Mention, Ranking, SpokenPhrase
 from deixis_server.annotation.references.referents import discourse, plurals
-from deixis_server.annotation.references.referents.candidates import Inventory, Layout, Support
-from deixis_server.annotation.references.referents.cue_scores import Bearing
+from deixis_server.annotation.references.referents.candidates import (
+    Inventory,
+    ObjectLayout,
+    Support,
+)
+from deixis_server.annotation.references.referents.cue_scores import CueScores
 from deixis_server.annotation.references.referents.cue_windows import Cue
 from deixis_server.annotation.references.referents.ray_tracks import Traces
-from deixis_server.annotation.references.referents.word_scores import Reader
+from deixis_server.annotation.references.referents.word_scores import WordScorer
 from deixis_server.scenes.recorded_scene import RecordedScene
 from deixis_server.scenes.rendering import builtin
 from deixis_server.session.resampling.selection import Selection
@@ -36,7 +40,7 @@ _TRACED_NS = 8 * SECOND_NS
 _GAZE_POINT_NS = 600 * MILLISECOND_NS
 
 
-class Sight(Frozen):
+class VisibleObjects(Frozen):
     """What a speaker had in view."""
 
     pixels: dict[str, int] | None = Field(
@@ -50,37 +54,41 @@ class Ranker:
 
     def __init__(self, scene: RecordedScene, without: Collection[Cue] = ()) -> None:
         self._scene, self._without = scene, without
-        self._traces, self._talk = Traces(scene), discourse.Talk()
+        self._traces, self._talk = Traces(scene), discourse.Discourse()
         self._inventory: Inventory | None = None
 
-    def look(self, speaker: str, time_ns: int) -> Sight:
+    def look(self, speaker: str, time_ns: int) -> VisibleObjects:
         if speaker not in get_args(Role):
-            return Sight(notes=(f"{speaker} is not tracked, so there is no view.",))
+            return VisibleObjects(notes=(f"{speaker} is not tracked, so there is no view.",))
         try:
             instant = self._scene.instant(self._within(time_ns) / SECOND_NS)
             store = self._scene.library.store
             view = instant.view(store, builtin.render, cast(Role, speaker), VIEW_SIZE)
         except DeixisError as error:
-            return Sight(notes=(str(error),))
+            return VisibleObjects(notes=(str(error),))
         names = {each.name for each in instant.description.objects}
         pixels = {name: count for name, count in view.pixels().items() if name in names}
-        return Sight(pixels=pixels, notes=view.notes)
+        return VisibleObjects(pixels=pixels, notes=view.notes)
 
-    def rank(self, spoken: Spoken, sight: Sight, earlier: Sequence[Mention]) -> Ranking:
+    def rank(
+        self, spoken: SpokenPhrase, sight: VisibleObjects, earlier: Sequence[Mention]
+    ) -> Ranking:
         """`earlier` is oldest first. What is missing at that instant is told in the notes."""
         try:
             return self._rank(spoken, sight, earlier)
         except DeixisError as error:
             return Ranking(notes=(str(error),))
 
-    def _rank(self, spoken: Spoken, sight: Sight, earlier: Sequence[Mention]) -> Ranking:
+    def _rank(
+        self, spoken: SpokenPhrase, sight: VisibleObjects, earlier: Sequence[Mention]
+    ) -> Ranking:
         at_ns = self._within(spoken.start_ns)
         staging, room = self._scene.history.at(at_ns)
-        layout = Layout(self._inventory_of(room), staging.changes)
+        layout = ObjectLayout(self._inventory_of(room), staging.changes)
         trace = self._traces.between(at_ns - _TRACED_NS, at_ns + _TRACED_NS)
-        bearing, topics = Bearing(trace, layout, spoken), self._talk.topics(layout, earlier)
+        bearing, topics = CueScores(trace, layout, spoken), self._talk.topics(layout, earlier)
         eyes, things = bearing.eyes(spoken.speaker), layout.inventory.things
-        wording, view = Reader(layout, eyes).read(spoken), _view(layout, sight, eyes)
+        wording, view = WordScorer(layout, eyes).read(spoken), _view(layout, sight, eyes)
         last = topics[0].chances if topics else np.zeros(len(things))
         cues = {
             "words": wording.support,
@@ -127,7 +135,7 @@ class Ranker:
 
     def _within(self, time_ns: int) -> int:
         """A word may begin in the margin before a session, or end after it."""
-        return max(0, min(time_ns, self._scene.recording.layout.duration_ns - 1))
+        return max(0, min(time_ns, self._scene.recording.timeline.duration_ns - 1))
 
     def _inventory_of(self, room: RoomDescription) -> Inventory:
         if self._inventory is None or self._inventory.furniture.description is not room:
@@ -143,7 +151,7 @@ def _candidate(name: str, row: int, score: float, cues: dict[str, Support]) -> C
     return Candidate(name=name, score=np.floor(score * 1e4) / 1e4, evidence=evidence)
 
 
-def _view(layout: Layout, sight: Sight, eyes: Array) -> Support:
+def _view(layout: ObjectLayout, sight: VisibleObjects, eyes: Array) -> Support:
     """How noticeable each object is."""
     away_m = np.nan_to_num(np.linalg.norm(layout.boxes[:, 0] - eyes[:3], axis=1))
     factors = 0.02 + 1 / (1 + (away_m / _FAR_M) ** 6)

@@ -58,7 +58,7 @@ class Traces:
         heads = {who: np.full((len(time_ns), 7), np.nan) for who in ROLES}
         bodies = {who: np.full((len(time_ns), _BODY_POINTS, 3), np.nan) for who in ROLES}
         rays = {each: np.full((len(time_ns), 6), np.nan) for each in self._derived}
-        duration_ns = self._scene.recording.layout.duration_ns
+        duration_ns = self._scene.recording.timeline.duration_ns
         for act in self._scene.history.acts(max(start_ns, 0), min(end_ns, duration_ns)):
             motion = self._scene.motion(act)
             rows = np.flatnonzero((act.start_ns <= time_ns) & (time_ns < act.end_ns))

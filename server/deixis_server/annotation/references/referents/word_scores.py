@@ -7,9 +7,13 @@ import numpy as np
 
 from deixis import geometry
 from deixis.streams import Array
-from deixis_server.annotation.references.models import Spoken
+from deixis_server.annotation.references.models import SpokenPhrase
 from deixis_server.annotation.references.referents import lexicon
-from deixis_server.annotation.references.referents.candidates import Layout, Support, Thing
+from deixis_server.annotation.references.referents.candidates import (
+    ObjectLayout,
+    RoomObject,
+    Support,
+)
 from deixis_server.annotation.references.referents.lexicon import LEXICON, NOUNS, PARTS
 from deixis_server.annotation.references.referents.parsing import Parsed, parse
 
@@ -41,15 +45,15 @@ class Wording:
         return bool(self.parsed.noun) and not self.named.any() and not self.is_part
 
 
-class Reader:
+class WordScorer:
     """`eyes` is the speaker's pose, which says what is left and right, or NaN."""
 
-    def __init__(self, layout: Layout, eyes: Array) -> None:
+    def __init__(self, layout: ObjectLayout, eyes: Array) -> None:
         self._layout, self._eyes = layout, eyes
         self._things = layout.inventory.things
         self._known = NOUNS.union(*(each.names | each.heads for each in self._things))
 
-    def read(self, spoken: Spoken) -> Wording:
+    def read(self, spoken: SpokenPhrase) -> Wording:
         text, phrase = spoken.text, spoken.phrase
         parts = (text[: phrase.start], text[phrase.start : phrase.end], text[phrase.end :])
         before, words, after = (lexicon.words_of(part.lower()) for part in parts)
@@ -178,7 +182,7 @@ class Reader:
         support.add(np.where(cued, 3, 1), {r: f'goes with "{c}"' for r, c in enumerate(cues)}, cued)
 
 
-def noun_fit(parsed: Parsed, thing: Thing, partitive: bool) -> tuple[float, str]:
+def noun_fit(parsed: Parsed, thing: RoomObject, partitive: bool) -> tuple[float, str]:
     said, term, kind = " ".join(parsed.noun), parsed.term, thing.kind
     last = lexicon.singular(parsed.noun[-1])
     ways = (
@@ -193,7 +197,7 @@ def noun_fit(parsed: Parsed, thing: Thing, partitive: bool) -> tuple[float, str]
     return max(fitting, key=lambda each: each[0], default=(0, ""))
 
 
-def _colour_fit(thing: Thing, colours: frozenset[str]) -> float:
+def _colour_fit(thing: RoomObject, colours: frozenset[str]) -> float:
     """People and lighting disagree on colours, so a wrong one rules nothing out."""
     if not thing.colours:
         return 0.4

@@ -8,30 +8,30 @@ from deixis.errors import BadInputError, ConflictError
 from deixis_server.annotation.label_studio.transcript_form import OTHER_SPEAKER
 from deixis_server.formats.transcripts.models import (
     SPEAKER_OPTION,
+    FileUtterance,
     Options,
     Read,
-    Said,
-    Span,
+    TextInterval,
     listed,
     spread,
 )
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
 from deixis_server.storage.alignments import AlignedWord, StoredAlignment
-from deixis_server.storage.transcripts import Revision, Source, Word
+from deixis_server.storage.transcripts import AudioSource, Revision, Word
 
 # The sound of a file's last word outlasts its end mark, and is no new speech.
 _FADING_S = 1
 
 
-class Microphone(NamedTuple):
+class SpeakerChannel(NamedTuple):
     speaker: str
     stream_id: str
     channel: int
 
 
 class Anchored(NamedTuple):
-    source: Source
+    source: AudioSource
     revision: Revision
     alignment: StoredAlignment | None
 
@@ -48,7 +48,7 @@ class Anchoring:
         self._recording, self._read, self._options = recording, read, options
         self._offset_ns = offset_ns
         self._all = [
-            Microphone(speaker, stream.id, channel)
+            SpeakerChannel(speaker, stream.id, channel)
             for stream in audio.audio_streams(recording)
             for channel, speaker in enumerate(stream.description.speakers)
             if speaker and audio.stretches(recording, stream)
@@ -68,28 +68,28 @@ class Anchoring:
         return {name: speaker for name, (speaker, _) in self._seats.items()}
 
     @property
-    def microphones(self) -> list[Microphone]:
+    def microphones(self) -> list[SpeakerChannel]:
         """All that hold the file's speech: also a backup of one that it is put on."""
         worn = {each.speaker for _, own in self._seats.values() for each in own}
         return [each for each in self._all if each.speaker in worn]
 
-    def anchored(self, chunk: Said) -> Anchored | None:
+    def anchored(self, chunk: FileUtterance) -> Anchored | None:
         """None if it lies outside the session."""
         start_ns = max(self._ns(chunk.start_s), 0)
-        end_ns = min(self._ns(chunk.end_s), self._recording.layout.duration_ns)
+        end_ns = min(self._ns(chunk.end_s), self._recording.timeline.duration_ns)
         if start_ns >= end_ns:
             return None
         speaker, microphones = self._seats[chunk.speaker]
         source, middle = self._nearest(microphones, (start_ns + end_ns) // 2)
         stream = self._recording.stream(source.stream_id)
-        frames = stream.piece_near(source.run, middle).map.inverse()
+        frames = stream.segment_near(source.run, middle).map.inverse()
         first = frames.at(start_ns)
         end = max(frames.at(end_ns), first + 1)
         spans = chunk.words
         if not spans and audio.is_silence(stream):
             spans = tuple(
                 each._replace(estimated=True)
-                for each in spread(Span(chunk.start_s, chunk.end_s, chunk.text))
+                for each in spread(TextInterval(chunk.start_s, chunk.end_s, chunk.text))
             )
         edges = frames([self._ns(at_s) for span in spans for at_s in span[:2]]).clip(first, end)
         words = tuple(
@@ -114,24 +114,26 @@ class Anchoring:
     def _ns(self, file_s: float) -> int:
         return self._offset_ns + round(file_s * SECOND_NS)
 
-    def _nearest(self, microphones: Sequence[Microphone], at_ns: int) -> tuple[Source, int]:
+    def _nearest(
+        self, microphones: Sequence[SpeakerChannel], at_ns: int
+    ) -> tuple[AudioSource, int]:
         """Sound before silence, and then the piece that was recording, with its frame."""
         found = [
-            (audio.is_silence(stream), max(0, first_ns - at_ns, at_ns - last_ns), each, piece)
+            (audio.is_silence(stream), max(0, first_ns - at_ns, at_ns - last_ns), each, segment)
             for each in microphones
             for stream in [self._recording.stream(each.stream_id)]
-            for piece in stream.pieces
-            for first, end in piece.spans_within(0, self._recording.layout.duration_ns)
-            for first_ns, last_ns in [piece.map([first, end]).tolist()]
+            for segment in stream.clock_segments
+            for first, end in segment.spans_within(0, self._recording.timeline.duration_ns)
+            for first_ns, last_ns in [segment.map([first, end]).tolist()]
         ]
-        *_, (_, stream_id, channel), piece = min(found, key=lambda each: each[:2])
-        source = Source(self._recording.session.id, stream_id, piece.run, channel)
-        return source, piece.map.inverse().at(at_ns)
+        *_, (_, stream_id, channel), segment = min(found, key=lambda each: each[:2])
+        source = AudioSource(self._recording.session.id, stream_id, segment.run, channel)
+        return source, segment.map.inverse().at(at_ns)
 
 
 def _seats(
-    recording: Recording, read: Read, microphones: list[Microphone]
-) -> dict[str, tuple[str, list[Microphone]]]:
+    recording: Recording, read: Read, microphones: list[SpeakerChannel]
+) -> dict[str, tuple[str, list[SpeakerChannel]]]:
     """For each of the file's speakers, their name in the session and where their speech goes."""
     wearers = list(dict.fromkeys(each.speaker for each in microphones))
     known: dict[str, str] = {p.pseudonym.casefold(): p.role for p in recording.session.participants}

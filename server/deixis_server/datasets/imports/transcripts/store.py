@@ -23,7 +23,7 @@ from deixis_server.session.samples.recording import Recording
 from deixis_server.session.samples.utterance_times import chunk_clock
 from deixis_server.storage import alignments, reference_jobs, tasks, transcripts
 from deixis_server.storage.database import Transaction
-from deixis_server.storage.transcripts import Chunk, Revision, Source
+from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
 
 _NOTES = {
     "outside": "Chunks outside the session, left out: {}.",
@@ -38,7 +38,7 @@ _NOTES = {
 }
 
 
-def store(
+def store_transcript(
     recording: Recording,
     read: Read,
     options: Options,
@@ -54,7 +54,7 @@ def store(
     if not new:
         raise BadInputError(
             f"The transcript's speech begins at {offset_ns / SECOND_NS + read.chunks[0].start_s:g} "
-            f"s, and none lies within the session's {recording.layout.duration_ns / SECOND_NS:g} "
+            f"s, and none lies within the session's {recording.timeline.duration_ns / SECOND_NS:g} "
             "s. Check the session and the offset."
         )
     counts = Counter(dict.fromkeys(["chunks", "words", *_NOTES], 0))
@@ -166,7 +166,7 @@ def _lies_in(chunk: Chunk, new: Anchored) -> bool:
 class _Place(NamedTuple):
     start_ns: int
     end_ns: int
-    source: Source
+    source: AudioSource
     speaker: str
 
     def lies_mostly_in(self, others: Iterable["_Place"]) -> bool:
@@ -204,15 +204,15 @@ def _sparing_corrections(
 def _mark_heard(tx: Transaction, recording: Recording, anchoring: Anchoring) -> None:
     """Ranges never overlap. They span gaps, so that audio which comes late is not heard again."""
     start_ns = max(anchoring.start_ns, 0)
-    end_ns = min(anchoring.end_ns, recording.layout.duration_ns)
+    end_ns = min(anchoring.end_ns, recording.timeline.duration_ns)
     for _, stream_id, channel in anchoring.microphones:
         stream = recording.stream(stream_id)
         within = (
-            (0, recording.layout.duration_ns) if audio.is_silence(stream) else (start_ns, end_ns)
+            (0, recording.timeline.duration_ns) if audio.is_silence(stream) else (start_ns, end_ns)
         )
-        for piece in stream.pieces:
-            if spans := piece.spans_within(*within):
-                source = Source(recording.session.id, stream_id, piece.run, channel)
+        for segment in stream.clock_segments:
+            if spans := segment.spans_within(*within):
+                source = AudioSource(recording.session.id, stream_id, segment.run, channel)
                 position, end = spans[0][0], spans[-1][1]
                 for first, last in [*transcripts.heard(tx, source), (end, end)]:
                     if position < min(first, end):

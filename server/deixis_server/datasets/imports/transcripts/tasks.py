@@ -13,7 +13,7 @@ from deixis_server.session.samples.recording import Recording
 from deixis_server.storage import services, superseded, task_removals, tasks, transcripts
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.tasks import Task
-from deixis_server.storage.transcripts import Chunk, Revision, Source
+from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
 
 # The author who repeats an annotator's deletion, once the task that held it is gone.
 REPLACED = "task replaced"
@@ -90,13 +90,13 @@ def plan_again(tx: Transaction, recording: Recording, changed: Collection[str]) 
     cover_pauses(tx, recording, new_ids)
 
 
-def holds(task: Task, source: Source, said: Revision) -> bool:
+def holds(task: Task, source: AudioSource, said: Revision) -> bool:
     middle = (said.start_frame + said.end_frame) // 2
     return source == task.source and task.start_frame <= middle < task.end_frame
 
 
 def _plan(
-    tx: Transaction, recording: Recording, source: Source, chunks: Sequence[Chunk], shown: bool
+    tx: Transaction, recording: Recording, source: AudioSource, chunks: Sequence[Chunk], shown: bool
 ) -> Iterator[Task]:
     stream = recording.stream(source.stream_id)
     stretches = [each for each in audio.stretches(recording, stream) if each.run == source.run]
@@ -118,7 +118,7 @@ def _plan(
                 start_frame=start,
                 end_frame=end,
                 speaker=stream.description.speakers[source.channel] or own[0].current.speaker,
-                start_ns=stream.piece_near(source.run, start).map.at(start),
+                start_ns=stream.segment_near(source.run, start).map.at(start),
                 state=state,
                 detail=_DETAILS[state],
             )

@@ -77,7 +77,7 @@ def well_matched(dialogues: Sequence[HumanDialogue], least: float) -> list[Human
 
 
 @dataclass
-class Writer:
+class DescriptionWriter:
     """`faults` counts, by cause, what got two bad replies and was left out."""
 
     model: LanguageModel

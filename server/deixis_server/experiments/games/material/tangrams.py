@@ -22,22 +22,22 @@ _SIDE_PX, _SMOOTHING, _TOLERANCE = 224, 3, 1e-6
 _MOST_ALIKE_IOU = 0.8
 
 
-class Figure(NamedTuple):
+class Tangram(NamedTuple):
     """Corners are complex numbers, with the imaginary part upwards."""
 
     pieces: list[Array]
     attributes: tuple[str, ...]
 
 
-def figures(count: int, seed: int) -> list[Figure]:
+def figures(count: int, seed: int) -> list[Tangram]:
     """No two look alike or share a description. A longer list begins with the shorter."""
     return list(islice(_distinct(random.Random(seed)), count))
 
 
-def _distinct(chance: random.Random) -> Iterator[Figure]:
+def _distinct(chance: random.Random) -> Iterator[Tangram]:
     said, silhouettes = set(), np.empty((0, 32, 32), bool)
     while True:
-        figure = Figure(pieces := _laid(chance), _attributes(np.concatenate(pieces)))
+        figure = Tangram(pieces := _laid(chance), _attributes(np.concatenate(pieces)))
         own = np.asarray(drawn(figure, 32).convert("L")) < 128
         alike = (silhouettes & own).sum((1, 2)) > _MOST_ALIKE_IOU * (silhouettes | own).sum((1, 2))
         if figure.attributes not in said and not alike.any():
@@ -92,7 +92,7 @@ def _extreme(side: str, outwards: Array, along: Array, thirds: tuple[str, str, s
     return f"its {side} ends in a point {thirds[third]}"
 
 
-def drawn(figure: Figure, side_px: int = _SIDE_PX) -> Image.Image:
+def drawn(figure: Tangram, side_px: int = _SIDE_PX) -> Image.Image:
     corners, large_px = np.concatenate(figure.pieces), side_px * _SMOOTHING
     x, y = corners.real, corners.imag
     middle = complex(x.min() + x.max(), y.min() + y.max()) / 2
@@ -107,7 +107,7 @@ def drawn(figure: Figure, side_px: int = _SIDE_PX) -> Image.Image:
     return picture.reduce(_SMOOTHING)
 
 
-def described(named: dict[str, Figure]) -> list[Description]:
+def described(named: dict[str, Tangram]) -> list[Description]:
     """The least informative attribute is the one that most figures have."""
     counts = Counter(each for figure in named.values() for each in figure.attributes)
     return [

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from deixis_server.annotation.language_models.replies import Reply
+from deixis_server.annotation.language_models.replies import ModelReply
 from deixis_server.experiments.grounding.boxes import Box
 from deixis_server.experiments.grounding.questions import Question
 
 
 class Grounding(NamedTuple):
     prompt: str
-    reply: Reply
+    reply: ModelReply
     box: Box | None
 
 

@@ -13,15 +13,15 @@ from scipy.special import ndtr
 
 from deixis.scene import ObjectDescription
 from deixis.streams import Array
-from deixis_server.annotation.language_models.replies import Reply
-from deixis_server.annotation.references.referents.candidates import Thing
+from deixis_server.annotation.language_models.replies import ModelReply
+from deixis_server.annotation.references.referents.candidates import RoomObject
 from deixis_server.annotation.references.referents.lexicon import NOUNS, words_of
 from deixis_server.annotation.references.referents.parsing import parse
 from deixis_server.annotation.references.referents.word_scores import noun_fit
 from deixis_server.experiments.grounding import prompts
-from deixis_server.experiments.grounding.entries import Aim
+from deixis_server.experiments.grounding.entries import EntryAim
 from deixis_server.experiments.grounding.grounders import Grounding
-from deixis_server.experiments.grounding.grounders.detectors import Candidate
+from deixis_server.experiments.grounding.grounders.detectors import Detection
 from deixis_server.experiments.grounding.questions import Question
 
 Cue = Literal["words", "gaze", "pointing"]
@@ -34,13 +34,13 @@ _AIMED_ELSEWHERE, _NAMED_OTHERWISE, _NOT_TALKED_OF = 0.05, 0.002, 0.3
 _LONGEST_NAME_WORDS = 2
 
 
-def scene_objects(question: Question) -> list[Candidate]:
+def scene_objects(question: Question) -> list[Detection]:
     """The oracle's: every object in view, with its true name and box."""
-    return [Candidate(each.object_name, each.box) for each in question.objects]
+    return [Detection(each.object_name, each.box) for each in question.objects]
 
 
 class Baseline:
-    def __init__(self, cues: Sequence[Cue], find: Callable[[Question], list[Candidate]]) -> None:
+    def __init__(self, cues: Sequence[Cue], find: Callable[[Question], list[Detection]]) -> None:
         self._cues, self._find = cues, find
 
     def __call__(self, question: Question) -> Grounding:
@@ -59,11 +59,11 @@ class Baseline:
             for row in best
         ]
         prompt = prompts.talk(question) if "words" in self._cues else ""
-        reply = Reply(text=json.dumps(ranked, ensure_ascii=False))
+        reply = ModelReply(text=json.dumps(ranked, ensure_ascii=False))
         return Grounding(prompt, reply, ranked[0]["box"] if ranked else None)
 
 
-def _factors(cue: Cue, question: Question, candidates: list[Candidate]) -> Array | None:
+def _factors(cue: Cue, question: Question, candidates: list[Detection]) -> Array | None:
     if cue == "words":
         return _by_words(question, candidates)
     aims = question.pointing if cue == "pointing" else [question.gaze] if question.gaze else []
@@ -71,7 +71,9 @@ def _factors(cue: Cue, question: Question, candidates: list[Candidate]) -> Array
     return _by_rays(aims, question.start_s, error_px, np.array([each.box for each in candidates]))
 
 
-def _by_rays(aims: Sequence[Aim], start_s: float, error_px: float, boxes: Array) -> Array | None:
+def _by_rays(
+    aims: Sequence[EntryAim], start_s: float, error_px: float, boxes: Array
+) -> Array | None:
     """How likely the rays are, had they been aimed anywhere in each box and missed by the error.
 
     So a ray that lands on the table just beside the keys speaks for the keys.
@@ -89,10 +91,10 @@ def _by_rays(aims: Sequence[Aim], start_s: float, error_px: float, boxes: Array)
     return np.asarray(_AIMED_ELSEWHERE + (1 - _AIMED_ELSEWHERE) * likelihoods / likelihoods.max())
 
 
-def _by_words(question: Question, candidates: list[Candidate]) -> Array | None:
+def _by_words(question: Question, candidates: list[Detection]) -> Array | None:
     """By the phrase's noun or, failing that, by the last thing in view that was named."""
     things = [
-        Thing(ObjectDescription(name="box", pose=(0, 0, 0, 0, 0, 0, 1)), (each.label,), ())
+        RoomObject(ObjectDescription(name="box", pose=(0, 0, 0, 0, 0, 0, 1)), (each.label,), ())
         for each in candidates
     ]
     known = NOUNS.union(*(each.names | each.heads for each in things))

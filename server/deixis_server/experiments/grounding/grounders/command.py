@@ -13,7 +13,7 @@ from typing import IO
 
 from deixis.errors import BadInputError, UnavailableError
 from deixis_server.annotation.language_models.cache import ReplyCache
-from deixis_server.annotation.language_models.replies import Reply
+from deixis_server.annotation.language_models.replies import ModelReply
 from deixis_server.experiments.grounding import prompts
 from deixis_server.experiments.grounding.grounders import Grounding, box_formats
 from deixis_server.experiments.grounding.questions import Question
@@ -31,7 +31,7 @@ class Adapter:
         self._replies = queue.SimpleQueue[str | None]()
         self._lock = threading.Lock()
 
-    def ask(self, request: dict[str, str]) -> Reply:
+    def ask(self, request: dict[str, str]) -> ModelReply:
         with self._lock:
             process = self._process = self._process or self._start()
             assert process.stdin
@@ -54,7 +54,7 @@ class Adapter:
                     f"The command ended without a reply ({last[:200] or 'silently'}). "
                     f"See {self._log}."
                 )
-            return Reply(text=text)
+            return ModelReply(text=text)
 
     def close(self) -> None:
         if process := self._process:

@@ -17,7 +17,7 @@ _LEAST_SCORE = 0.25
 _NAMES_A_PASS, _KEPT = 40, 5
 
 
-class Candidate(NamedTuple):
+class Detection(NamedTuple):
     label: str
     box: Box
     score: float = 1
@@ -68,7 +68,7 @@ class GroundingDino(LocalGrounder):
         }
 
 
-class Detector(LocalVision):
+class ObjectDetector(LocalVision):
     """One that takes text is asked for a fixed list of things in homes, whatever the room."""
 
     def classes(self, config: Any) -> tuple[str, str]:
@@ -76,9 +76,9 @@ class Detector(LocalVision):
             return "AutoModelForZeroShotObjectDetection", "AutoProcessor"
         return "AutoModelForObjectDetection", "AutoImageProcessor"
 
-    def candidates(self, question: Question) -> list[Candidate]:
+    def candidates(self, question: Question) -> list[Detection]:
         found = json.loads(self.reply(question.picture, list(LEXICON.kinds)).text)
-        return [Candidate(label, tuple(box), score) for label, box, score in found]
+        return [Detection(label, tuple(box), score) for label, box, score in found]
 
     def look(self, model: Any, processor: Any, picture: Image.Image, prompt: list[str]) -> Any:
         found: list[tuple[str, Any, float]] = []
@@ -95,7 +95,7 @@ class Detector(LocalVision):
             labels = [model.config.id2label[each] for each in seen["labels"].tolist()]
             found += zip(labels, seen["boxes"].tolist(), seen["scores"].tolist(), strict=True)
         return [
-            Candidate(label, clipped(box, picture.size), round(score, 4))
+            Detection(label, clipped(box, picture.size), round(score, 4))
             for label, box, score in found
             if score >= _LEAST_SCORE
         ]

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from deixis_server.annotation.language_models.cache import ReplyCache
-from deixis_server.annotation.language_models.replies import Reply
+from deixis_server.annotation.language_models.replies import ModelReply
 from deixis_server.experiments.grounding import prompts
 from deixis_server.experiments.grounding.boxes import Box, clipped
 from deixis_server.experiments.grounding.grounders import Grounding
@@ -33,11 +33,11 @@ class LocalVision(LocalModel):
     def look(self, model: Any, processor: Any, picture: Image.Image, prompt: list[str]) -> Any:
         """What goes into the reply."""
 
-    def reply(self, path: Path, prompt: list[str]) -> Reply:
-        def fetch() -> Reply:
+    def reply(self, path: Path, prompt: list[str]) -> ModelReply:
+        def fetch() -> ModelReply:
             with self.using() as (model, processor):
                 found = self.look(model, processor, read_picture(path), prompt)
-            return Reply(text=json.dumps(found, ensure_ascii=False))
+            return ModelReply(text=json.dumps(found, ensure_ascii=False))
 
         digest = hashlib.sha256(path.read_bytes()).hexdigest()
         request = {"model": self.name, "image_sha256": digest, "prompt": prompt}
