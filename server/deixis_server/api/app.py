@@ -49,6 +49,7 @@ from deixis_server.api.hub import Hub
 from deixis_server.api.queues import RouteQueues
 from deixis_server.datasets.privacy import restore_record
 from deixis_server.experiments.games.erasure import forget_releases
+from deixis_server.jobs.child_process import end_children
 from deixis_server.jobs.priority import use_one_heap
 from deixis_server.session.review.precompute import Preparer
 from deixis_server.session.sync.timeline_process import ASKED_NS
@@ -87,6 +88,7 @@ def create_app(hub: Hub) -> FastAPI:
         watching.cancel()
         await asyncio.to_thread(hub.builds.close)
         await asyncio.to_thread(hub.writer.close)
+        end_children()
 
     app = FastAPI(
         title="Deixis",

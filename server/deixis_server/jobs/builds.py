@@ -1,6 +1,7 @@
 """The hub's side of builds: it stores their orders, starts its worker, and serves their files."""
 
 import logging
+import math
 import shutil
 import threading
 import time
@@ -42,7 +43,7 @@ class BuildQueue:
         self._imports: set[str] | None = None
         self._supervisor: threading.Thread | None = None
         self._worker: psutil.Process | None = None
-        self._worker_failure = ""
+        self._worker_failure = "", -math.inf
 
     def start(self) -> None:
         threading.Thread(target=self._serve, name="builds", daemon=True).start()
@@ -79,7 +80,9 @@ class BuildQueue:
         with self._database.read() as tx:
             build = builds.get(tx, build_id)
         if build.state in builds.UNFINISHED:
-            return replace(build, result={}, detail=self._worker_failure or build.detail)
+            failure, at_s = self._worker_failure
+            is_recent = time.monotonic() - at_s < 2 * _RETRY_S
+            return replace(build, result={}, detail=failure if is_recent else build.detail)
         if build.kind == "import":  # Whoever learns that it has ended may press Record at once.
             self._after_import()
         return build
@@ -143,8 +146,12 @@ class BuildQueue:
                 builds.queue_again(tx)
         with self._database.read() as tx:
             expired, due = builds.expired(tx, time.time_ns() - _KEPT_NS), builds.unfinished(tx)
-        if expired:
-            self.discard(expired)
+        for build_id in expired:
+            try:
+                self.discard([build_id])
+            except OSError as error:
+                if not due:  # Or it would be logged twice a second.
+                    log.warning("The file of an expired build cannot be deleted: %s", error)
         imports = {each.id for each in due if each.kind == "import"}
         if (self._imports or set()) - imports:
             self._after_import()
@@ -169,10 +176,11 @@ class BuildQueue:
             run_in_child("The hub's worker", call_by_name, *arguments, on_start=note)
         except Exception as error:
             if not self._closed.is_set():
-                self._worker_failure = f"The hub's worker will start again: {first_line(error)}"
-                log.error("%s", self._worker_failure)
+                failure = f"{first_line(error)} The worker will start again."
+                if failure != self._worker_failure[0]:
+                    log.error("%s", failure)
+                self._worker_failure = failure, time.monotonic()
                 self._closed.wait(_RETRY_S)
-                self._worker_failure = ""
 
 
 def _kill(processes: list[psutil.Process]) -> None:

@@ -1,23 +1,25 @@
 """Runs a function in a child process, so that its memory or its crash cannot harm the caller."""
 
-import atexit
-import gc
+import logging
 import math
 import multiprocessing
 import os
 import pkgutil
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar, cast
 
 import psutil
 
-from deixis.errors import BadInputError, UnavailableError
+from deixis.errors import BadInputError, DeixisError, UnavailableError, first_line
 from deixis_server.jobs.priority import lower_own_priority
+
+log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
@@ -40,22 +42,40 @@ def run_in_child(
     """
     # Otherwise a user's file in the working folder, such as random.py, would replace a module.
     os.environ["PYTHONSAFEPATH"] = "1"
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _begin) as pool:
+    # Not a process pool, whose semaphores stay behind when a child that has children is killed.
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    with ours:
+        with theirs:
+            (process := context.Process(target=_serve, args=(theirs,))).start()
+        assert process.pid
         passed: list[str] = []
         try:
-            on_start(pid := pool.submit(os.getpid).result())
-            with _limited(pid, most_bytes, most_s) as passed:
-                return pool.submit(function, *arguments).result()
-        except BrokenExecutor as error:
+            on_start(process.pid)
+            with _limited(process.pid, most_bytes, most_s) as passed:
+                ours.send((function, arguments))
+                result, error = ours.recv()
+        except (EOFError, ConnectionError):
             if passed:
                 raise BadInputError(
                     f"{task} takes {passed[0]}. Check that the input is not damaged, or make it "
                     "smaller."
-                ) from error
+                ) from None
             raise UnavailableError(
-                f"{task} has failed, because its process died. The hub's log says why, unless the "
-                "PC is out of memory."
-            ) from error
+                f"{task} has failed, because its process died. The PC may be out of memory."
+            ) from None
+        finally:
+            process.kill()
+            process.join()
+    if error:
+        raise error
+    return cast(Result, result)
+
+
+def end_children() -> None:
+    """Python would wait for them at its exit."""
+    for process in multiprocessing.active_children():
+        process.kill()
 
 
 def call_by_name(name: str, *arguments: Any) -> Any:
@@ -92,13 +112,24 @@ def _limited(pid: int, most_bytes: float, most_s: float) -> Iterator[list[str]]:
         is_over.set()
 
 
-def _begin() -> None:
+def _serve(caller: Connection) -> None:
     def end_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
             os._exit(1)
 
     lower_own_priority()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on.
-    atexit.register(gc.freeze)  # The caller waits for this process to end.
+    for number in (signal.SIGINT, signal.SIGTERM):  # The parent gets them too, and decides.
+        signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    try:
+        function, arguments = caller.recv()
+        answer = function(*arguments), None
+    except DeixisError as error:
+        answer = None, error
+    except Exception as error:
+        log.exception("A child process has met an unexpected error.")
+        answer = None, UnavailableError(f"Unexpected: {first_line(error)}. See the hub's log.")
+    sys.stdout.flush()
+    caller.send(answer)

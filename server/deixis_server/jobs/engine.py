@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dbos import DBOS, DBOSConfig
 
 import deixis
+from deixis.errors import UnavailableError, first_line
 from deixis_server.storage.database import Database
 
 
@@ -15,7 +16,7 @@ def launch(database: Database, worker_name: str, queues: Sequence[str]) -> None:
         "system_database_url": database.url if database.is_postgres else f"{database.url}-jobs",
         "application_version": deixis.__version__,
         "executor_id": worker_name,
-        "log_level": "WARNING",
+        "log_level": "ERROR",
     }
     try:
         DBOS(config=config)
@@ -23,7 +24,16 @@ def launch(database: Database, worker_name: str, queues: Sequence[str]) -> None:
         DBOS.launch()
         for queue in queues:
             DBOS.register_queue(queue, worker_concurrency=1, on_conflict="always_update")
-    except Exception:
+    except Exception as error:
         # DBOS counts as launched before it has connected, so a second try would start nothing.
         DBOS.destroy(destroy_registry=True)
-        raise
+        if database.is_postgres:
+            step = "Check that the database's user may create the schema `dbos`."
+        else:
+            step = (
+                f"If {config['system_database_url']} is damaged, stop the hub and its workers, and "
+                "delete that file. It holds only queues."
+            )
+        raise UnavailableError(
+            f"The queues cannot be opened: {first_line(error)}. {step}"
+        ) from error

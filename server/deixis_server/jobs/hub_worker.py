@@ -34,16 +34,17 @@ def run(database_url: str, settings: Settings) -> None:
 
         @DBOS.step(name="build_step")
         def step(build_id: str, queued_wall_ns: int) -> None:
-            with database.read() as tx:
-                due = {(each.id, each.changed_wall_ns): each for each in builds.unfinished(tx)}
-            if build := due.get((build_id, queued_wall_ns)):
-                _attempt(database, settings, build)
+            with suppress(DatabaseAwayError):  # The sweep will queue the build again.
+                with database.read() as tx:
+                    due = {(b.id, b.changed_wall_ns): b for b in builds.unfinished(tx)}
+                if build := due.get((build_id, queued_wall_ns)):
+                    _attempt(database, settings, build)
 
         @DBOS.workflow(name="build")
         def workflow(build_id: str, queued_wall_ns: int) -> None:
             step(build_id, queued_wall_ns)
 
-        engine.launch(database, "hub", _QUEUES)
+        engine.launch(database, "deixis:hub", _QUEUES)
         due: dict[str, Build] = {}
         swept: set[str] = set()
         swept_s = time.monotonic()
@@ -87,12 +88,6 @@ def _attempt(database: Database, settings: Settings, build: Build) -> None:
         ended = run_in_child(f"The {build.kind}", run_build, *arguments, most_bytes=most_bytes)
     except DeixisError as error:
         ended = {"state": "failed", "detail": first_line(error)}
-    except Exception as error:
-        log.exception("The %s %s met an unexpected error.", build.kind, build.id)
-        ended = {
-            "state": "failed",
-            "detail": f"Unexpected: {first_line(error)}. See the hub's log.",
-        }
     if build.kind == "import":
         imported.discard_loose(database)
     if ended["state"] == "failed":

@@ -116,6 +116,15 @@ def test_a_cancelled_build_ends_at_once_and_a_deletion_does_not_wait_for_an_expo
     assert not (hub.folder / "data/builds" / first).exists()
 
 
+def test_a_damaged_file_of_queues_is_named_and_can_be_deleted(stored, sqlite):
+    hub, session_id = stored
+    (queues := sqlite.folder() / "deixis.sqlite-jobs").write_text("Not a database. " * 100)
+    build_id = export(hub, session_id)
+    until(lambda: f"{queues} is damaged" in hub.get(f"/builds/{build_id}")["detail"])
+    queues.unlink()
+    assert ended(hub, build_id)["state"] == "done"
+
+
 def test_what_cannot_be_exported_is_refused_at_once(stored):
     hub, session_id = stored
     for target, name, cause in (

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from deixis.clocks import Instant
 from deixis.errors import (
+    BadInputError,
     ConflictError,
     NotFoundError,
     describe_invalid,
@@ -105,7 +106,9 @@ def _restore(database: Database, bundle: SessionZip, progress: Progress) -> dict
 
 def _transfer(bundle: SessionZip) -> tuple[Transfer, list[str]]:
     if RECORD not in bundle.files:
-        raise damaged(bundle.path, f"it has no {RECORD}")
+        raise BadInputError(
+            f"{bundle.path.name} is too old to restore. Upgrade its hub, and export it again."
+        )
     record = json.loads(bundle.read_json(RECORD))
     if record["version"] > VERSION:
         raise newer(bundle.path, bundle.version)
