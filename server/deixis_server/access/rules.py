@@ -22,7 +22,7 @@ _ROLES: dict[str, tuple[TokenRole, ...]] = {
     "DELETE /sessions/{session_id} | GET /sessions/*/deletion": (),
     "GET /access | GET /rig | GET /services | GET /metrics": get_args(TokenRole),
     "SOCKET /agent | HEAD /geometry/* | PUT /geometry/*": ("agent",),
-    "PUT /services/*": ("worker",),
+    "PUT /services/* | GET /builds/*/input | PUT /builds/*/output/*": ("worker",),
     "GET * | SOCKET /live | POST /sign-out": _PEOPLE,
     # A personal tag only hides more.
     "POST /sessions/*/exports | DELETE /builds/* | POST /sessions/*/personal": _PEOPLE,

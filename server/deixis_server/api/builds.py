@@ -1,20 +1,27 @@
 """Routes that ask for an export, follow any build, and fetch its file."""
 
-from typing import Any, Self
+from contextlib import suppress
+from typing import Annotated, Any, Self
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Header, Path, Request
 from fastapi.responses import FileResponse
 from pydantic import ConfigDict, Field
+from starlette.requests import ClientDisconnect
 
 from deixis.errors import ConflictError
 from deixis.fields import Frozen
+from deixis_server.api.bodies import FILE_BODY
 from deixis_server.api.hub import Hub, HubParam
 from deixis_server.datasets import exports
 from deixis_server.datasets.releases import recalls
+from deixis_server.jobs.build_files import KEY_HEADER
 from deixis_server.storage.builds import Build, Kind
 from deixis_server.storage.jobs import State
 
 router = APIRouter(prefix="/api/v1", tags=["Exports"])
+
+BuildKey = Annotated[str, Header(alias=KEY_HEADER)]
+FileName = Annotated[str, Path(pattern=r"^[^./\\:\x00][^/\\:\x00]*$", max_length=250)]
 
 
 class BuildStatus(Frozen):
@@ -56,6 +63,8 @@ def list_formats() -> list[exports.Format]:
 def export_session(hub: HubParam, session_id: str, request: NewExport) -> BuildStatus:
     """Have a complete session written in a format. The file is kept for a day."""
     order = exports.order(hub.database, session_id, request.format)
+    # So that views are the same whichever worker renders them.
+    order["settings"] = hub.settings.model_dump(include={"view_size", "view_fov_deg"})
     return BuildStatus.of(hub.builds.submit("export", order, [session_id]))
 
 
@@ -81,3 +90,18 @@ def discard_export(hub: HubParam, build_id: str) -> None:
     if (build := hub.builds.get(build_id)).kind != "export":
         raise ConflictError(f"Only an export can be discarded, and this is the {build.kind}.")
     hub.builds.discard([build.id])
+
+
+@router.get("/builds/{build_id}/input", response_class=FileResponse)
+def get_build_input(hub: HubParam, build_id: str, key: BuildKey, path: str) -> FileResponse:
+    """For the worker that runs the build."""
+    return FileResponse(hub.builds.input_file(build_id, key, path))
+
+
+@router.put("/builds/{build_id}/output/{name}", status_code=204, openapi_extra=FILE_BODY)
+async def put_build_output(
+    hub: HubParam, build_id: str, key: BuildKey, name: FileName, sha256: str, request: Request
+) -> None:
+    """From the worker that runs the build."""
+    with suppress(ClientDisconnect):
+        await hub.builds.receive_output(build_id, key, name, sha256, request.stream())

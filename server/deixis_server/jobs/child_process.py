@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
@@ -16,10 +17,8 @@ from typing import Any, TypeVar, cast
 
 import psutil
 
-from deixis.errors import BadInputError, DeixisError, UnavailableError, first_line
+from deixis.errors import BadInputError, DeixisError, UnavailableError
 from deixis_server.jobs.priority import lower_own_priority
-
-log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
@@ -123,13 +122,13 @@ def _serve(caller: Connection) -> None:
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    answer: tuple[Any, Exception | None]
     try:
         function, arguments = caller.recv()
         answer = function(*arguments), None
-    except DeixisError as error:
-        answer = None, error
     except Exception as error:
-        log.exception("A child process has met an unexpected error.")
-        answer = None, UnavailableError(f"Unexpected: {first_line(error)}. See the hub's log.")
+        if not isinstance(error, DeixisError):
+            error.add_note(traceback.format_exc())  # A traceback cannot be pickled.
+        answer = None, error
     sys.stdout.flush()
     caller.send(answer)

@@ -9,8 +9,14 @@ from deixis.errors import UnavailableError, first_line
 from deixis_server.storage.database import Database
 
 
-def launch(database: Database, worker_name: str, queues: Sequence[str]) -> None:
-    """Once in a process, after its workflows are declared. It runs one at a time of each queue."""
+def launch(
+    database: Database, worker_name: str, queues: Sequence[str], one_in_all: Sequence[str] = ()
+) -> None:
+    """Once in a process, after its workflows are declared.
+
+    The process runs one workflow of each queue at a time. Of the queues in `one_in_all`, all
+    workers together run one.
+    """
     config: DBOSConfig = {
         "name": "deixis",
         "system_database_url": database.url if database.is_postgres else f"{database.url}-jobs",
@@ -23,7 +29,10 @@ def launch(database: Database, worker_name: str, queues: Sequence[str]) -> None:
         DBOS.listen_queues(queues)
         DBOS.launch()
         for queue in queues:
-            DBOS.register_queue(queue, worker_concurrency=1, on_conflict="always_update")
+            in_all = 1 if queue in one_in_all else None
+            DBOS.register_queue(
+                queue, global_concurrency=in_all, worker_concurrency=1, on_conflict="always_update"
+            )
     except Exception as error:
         # DBOS counts as launched before it has connected, so a second try would start nothing.
         DBOS.destroy(destroy_registry=True)

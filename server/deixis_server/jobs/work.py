@@ -1,5 +1,6 @@
 """What a build is given and gives back. A build is long work in a process of its own."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -15,6 +16,15 @@ class Progress(Protocol):
     def __call__(self, share: float, detail: str = "", /) -> None: ...
 
 
+class Team(Protocol):
+    """The workers among which a release can share its rendering."""
+
+    def count_workers(self) -> int: ...
+
+    def share(self, session_id: str, requests: Sequence[dict[str, Any]]) -> Iterator[Path]:
+        """Queues a part for each request. The iterator waits for the files that are made."""
+
+
 @dataclass(frozen=True)
 class Work:
     """`folder` may hold an upload, and what an attempt that was cut off has left."""
@@ -25,6 +35,7 @@ class Work:
     request: dict[str, Any]
     folder: Path
     progress: Progress
+    team: Team | None = None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
-"""The worker process. Its two duties fail, retry and report independently of each other."""
+"""The worker process. Its duties fail, retry and report independently of each other."""
 
 import itertools
 import logging
+import os
+import shutil
 import socket
 import threading
 import zlib
@@ -12,14 +14,19 @@ from filelock import FileLock, Timeout
 
 import deixis
 from deixis.errors import DeixisError, UnavailableError, first_line
+from deixis.hub_calls import call
+from deixis_server.annotation.label_studio import links
 from deixis_server.annotation.speech.transcriber import Transcriber
 from deixis_server.datasets.privacy.erasure import forget_cached
+from deixis_server.jobs.build_files import RemoteBuildFiles
+from deixis_server.jobs.child_process import call_by_name, end_children, run_in_child
 from deixis_server.jobs.label_studio_sync import Correction
 from deixis_server.jobs.live_transcription import LiveTranscription
 from deixis_server.jobs.priority import lower_own_priority
 from deixis_server.jobs.references import Referencing
 from deixis_server.jobs.session_jobs import worker_service
 from deixis_server.jobs.transcription import Transcription
+from deixis_server.session.cache import digest
 from deixis_server.settings import Settings
 from deixis_server.storage import services
 from deixis_server.storage.database import Database
@@ -27,6 +34,7 @@ from deixis_server.storage.services import LABEL_STUDIO, SPEECH, Service
 
 log = logging.getLogger(__name__)
 
+_BUILD_WORKER = "deixis_server.jobs.build_worker:run"
 _STEP_S = 1
 _RETRY_S = 5
 _MODEL_RETRY_S = 60
@@ -69,6 +77,7 @@ class _Worker:
         self._database = database
         self._settings = settings
         self._name = name
+        self._builder = services.BUILD_WORKER + name
         self._stopping = stopping
         self._reports: dict[str, Service] = {}
         self._leases: set[str] = set()
@@ -80,6 +89,7 @@ class _Worker:
     def run(self) -> None:
         for service, duty in ((SPEECH, self._transcribe), (LABEL_STUDIO, self._correct)):
             threading.Thread(target=self._repeat, args=(service, duty), daemon=True).start()
+        threading.Thread(target=self._keep_building, daemon=True).start()
         while True:
             try:
                 self._heartbeat()
@@ -87,10 +97,11 @@ class _Worker:
                 self._leases = set()
             if self._stopping.wait(_STEP_S):
                 break
+        end_children()
         if self._transcription:
             self._transcription.close()
         with suppress(UnavailableError), self._database.write() as tx:
-            for name in [*self._reports, worker_service(self._name), *self._leases]:
+            for name in [*self._reports, worker_service(self._name), self._builder, *self._leases]:
                 services.withdraw(tx, name)
 
     def _heartbeat(self) -> None:
@@ -127,6 +138,36 @@ class _Worker:
             level = logging.WARNING if state in ("failed", "absent") else logging.INFO
             log.log(level, "%s: %s", service, message, exc_info=traceback)
         self._reports[service] = report
+
+    def _keep_building(self) -> None:
+        """Without a token, a worker leaves exports, imports and releases to others."""
+        said = ""
+        while self._settings.token and self._database.is_postgres:
+            try:
+                self._build(self._settings.token.get_secret_value())
+                return
+            except Exception as error:
+                if said != (said := first_line(error)) and not self._stopping.is_set():
+                    log.warning("This worker takes no builds for now: %s", said)
+            if self._stopping.wait(_RETRY_S):
+                return
+
+    def _build(self, token: str) -> None:
+        hub_url = os.environ.get("DEIXIS_HUB") or links.hub_url(self._database)
+        # Only its own role says that participants' files may come to this PC.
+        if call(hub_url, token, "GET", "/access")["role"] != "worker":
+            return
+        root = self._settings.data_folder() / "worker-builds" / digest(self._name)
+        files = RemoteBuildFiles(self._builder, root, hub_url, token)
+        log.info("Taking builds of the hub at %s.", hub_url)
+        try:
+            shutil.rmtree(root, ignore_errors=True)
+            arguments = _BUILD_WORKER, self._database.url, self._settings, files
+            run_in_child("Building", call_by_name, *arguments)
+        finally:
+            shutil.rmtree(root, ignore_errors=True)
+            with self._database.write() as tx:
+                services.withdraw(tx, self._builder)
 
     def _transcribe(self) -> None:
         forget_cached(self._database, self._settings)

@@ -1,5 +1,6 @@
 """Exports, releases, imports and withdrawals that were asked for, and how each ended."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -11,9 +12,11 @@ from deixis_server.storage.database import Transaction
 from deixis_server.storage.jobs import State
 from deixis_server.storage.schema import builds
 
-Kind = Literal["export", "release", "import", "withdrawal"]
+Kind = Literal["export", "release", "rendering", "import", "withdrawal"]
+HUB_WORKER = "deixis:hub"
 UNFINISHED = ("queued", "running")
 
+_QUEUED = {"state": "queued", "progress": 0.0, "detail": "", "result": {}}
 _IS_UNFINISHED = builds.c.state.in_(UNFINISHED)
 
 
@@ -21,7 +24,7 @@ _IS_UNFINISHED = builds.c.state.in_(UNFINISHED)
 class Build:
     """`session_ids` are those whose data it holds, so that a withdrawal can find it.
 
-    While it runs, `result` has the id of its process, so that it can be cancelled.
+    While it runs, `result` has its worker, its process and the key to its files.
     """
 
     id: str
@@ -52,22 +55,26 @@ def advance(tx: Transaction, build: Build, **changes: Any) -> bool:
     return tx.execute(own.where(_IS_UNFINISHED).values(changes)).rowcount > 0
 
 
-def begin(tx: Transaction, build: Build, pid: int) -> bool:
-    return advance(tx, build, state="running", progress=0.0, detail="", result={"pid": pid})
+def begin(tx: Transaction, build: Build, worker: str, pid: int, key: str) -> bool:
+    queued = builds.update().filter_by(id=build.id, changed_wall_ns=build.changed_wall_ns)
+    running = {"state": "running", "result": {"worker": worker, "pid": pid, "key": key}}
+    return tx.execute(queued.filter_by(state="queued").values(running)).rowcount > 0
 
 
 def cancel(tx: Transaction, build_ids: Iterable[str]) -> set[int]:
-    """None of them can begin after this. Gives the processes of those that have begun."""
+    """None of them can begin after this. Gives the processes of those that run on the hub's PC."""
     these = builds.update().where(builds.c.id.in_(build_ids), _IS_UNFINISHED)
     cancelled = these.values(state="failed", detail="It was cancelled.").returning(builds.c.result)
-    return {result["pid"] for result in tx.scalars(cancelled) if "pid" in result}
+    return {each["pid"] for each in tx.scalars(cancelled) if each.get("worker") == HUB_WORKER}
 
 
-def queue_again(tx: Transaction) -> None:
-    """Those that were cut off, and failed withdrawals, for which nobody could ask again."""
-    failed = (builds.c.kind == "withdrawal") & (builds.c.state == "failed")
-    again = builds.update().where(failed | (builds.c.state == "running"))
-    tx.execute(again.values(state="queued", progress=0.0, detail="", result={}))
+def queue_again(tx: Transaction, build: Build) -> None:
+    """Its earlier process can then store nothing more."""
+    advance(tx, build, changed_wall_ns=time.time_ns(), **_QUEUED)
+
+
+def retry_withdrawals(tx: Transaction) -> None:
+    tx.execute(builds.update().filter_by(kind="withdrawal", state="failed").values(_QUEUED))
 
 
 def remove(tx: Transaction, build_ids: Iterable[str]) -> None:
@@ -96,3 +103,12 @@ def expired(tx: Transaction, before_wall_ns: int) -> list[str]:
     failed = (builds.c.state == "failed") & (builds.c.kind != "withdrawal")
     old = builds.c.changed_wall_ns < before_wall_ns
     return list(tx.scalars(sa.select(builds.c.id).where(done | failed, old)))
+
+
+def leftovers(tx: Transaction) -> tuple[list[str], list[str]]:
+    """The parts whose release has ended, and the builds that need their folder no more."""
+    due = set(tx.scalars(sa.select(builds.c.id).where(_IS_UNFINISHED)))
+    parts = oldest_first(tx, builds.c.kind == "rendering")
+    is_fileless = (builds.c.state == "failed") | ((builds.c.kind == "import") & ~_IS_UNFINISHED)
+    fileless = tx.scalars(sa.select(builds.c.id).where(is_fileless))
+    return [each.id for each in parts if each.request["parent"] not in due], list(fileless)

@@ -14,7 +14,7 @@ SILENT_AFTER_NS = 30 * SECOND_NS
 SPEECH = "speech"
 LABEL_STUDIO = "label_studio"
 # Before its name, in the report by which a worker shows that it lives.
-WORKER = "worker "
+WORKER, BUILD_WORKER = "worker ", "builds "
 
 
 class Service(Frozen):

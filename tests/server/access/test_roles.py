@@ -18,7 +18,7 @@ ROUTES = {
         POST /participants/x/withdraw, GET S/deletion, DELETE S""",
     "oraw": "GET /access, GET /rig, GET /services",
     "a": "HEAD /geometry/x, PUT /geometry/x",
-    "w": "PUT /services/x",
+    "w": "PUT /services/x, GET /builds/x/input, PUT /builds/x/output/x",
     "r": "POST /releases",
     "o": """
         POST /sessions, PATCH S, POST S/stop, POST S/close, POST S/markers, POST S/transcribe,

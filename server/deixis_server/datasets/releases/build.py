@@ -2,13 +2,12 @@
 
 import shutil
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError
-from deixis.fields import Role, file_name
+from deixis.fields import file_name
 from deixis_server.datasets.releases import (
     likely_names,
     records,
@@ -24,18 +23,14 @@ from deixis_server.datasets.releases.catalogue import ReleaseOrder, ReleaseRepor
 from deixis_server.datasets.releases.contents import ReleaseContents
 from deixis_server.datasets.releases.fitness import Fitness
 from deixis_server.datasets.releases.masking import merged, range_ns
+from deixis_server.datasets.releases.pictures import PictureMaker
 from deixis_server.datasets.releases.recalls import ReleasedTalk
 from deixis_server.datasets.releases.rooms import setting
 from deixis_server.datasets.releases.snapshots import LabelSnapshot
 from deixis_server.datasets.releases.streams import Streams, interval, of_consenting
 from deixis_server.datasets.releases.utterances import ChosenSpeech
-from deixis_server.datasets.releases.views import Sights
+from deixis_server.datasets.releases.views import ReferenceViews, shot_of
 from deixis_server.jobs.work import Outcome, Work
-from deixis_server.scenes.instant import SceneInstant
-from deixis_server.scenes.rendering import builtin
-from deixis_server.scenes.rendering.blender import Blender
-from deixis_server.scenes.rendering.views import Renderer, View
-from deixis_server.scenes.rooms.assembly import GeometryStore
 from deixis_server.session.model import Sessions
 from deixis_server.storage import releases
 
@@ -62,7 +57,7 @@ def build(work: Work) -> Outcome:
             releases.update(tx, work.id, participants=people)
         for stale in (each for each in work.folder.iterdir() if each.is_dir()):
             shutil.rmtree(stale)
-        content = _Freezing(work, order, taken, folder).write()
+        content = _ReleaseWriter(work, order, taken, folder).write()
         releases_writer.seal(
             folder, archive, lambda share: work.progress(0.93 + 0.07 * share, "Packing")
         )
@@ -89,7 +84,7 @@ def _find_damage(work: Work, opener: Sessions, session_ids: Sequence[str]) -> di
     return damaged
 
 
-class _Freezing:
+class _ReleaseWriter:
     def __init__(
         self, work: Work, order: ReleaseOrder, taken: Sequence[LabelSnapshot], folder: Path
     ) -> None:
@@ -151,15 +146,17 @@ class _Freezing:
         streams = Streams(fitness, snapshot, names, self._folder, f"recordings/{recording_id}")
         recording = self._recording(snapshot, split, streams)
         talk = ChosenSpeech(snapshot, recording, names, request.unverified)
-        draw = partial(self._draw, fitness.scene.library.store)
-        sights = Sights(streams, snapshot.labels, names, draw, self._folder)
-        drawing = 0.4 if request.streams else 0.9
-        for done, mention in enumerate(talk.mentions):
-            progress(0.1 + drawing * done / len(talk.mentions), "Views")
-            study.annotations.append(sights.annotation(mention))
+        maker = PictureMaker(self._work, self._order, fitness, snapshot.labels)
+        maker.share(session, list(filter(None, map(shot_of, talk.mentions))), snapshot.consenting)
+        # Other workers render meanwhile.
+        before = 0.6 if request.streams else 0.1
         written = (
-            streams.write(lambda s: progress((1 + s) / 2, "Streams")) if request.streams else []
+            streams.write(lambda s: progress(0.1 + s / 2, "Streams")) if request.streams else []
         )
+        views = ReferenceViews(streams, snapshot.labels, names, maker, self._folder)
+        for done, mention in enumerate(talk.mentions):
+            progress(before + (1 - before) * done / len(talk.mentions), "Views")
+            study.annotations.append(views.annotation(mention))
         study.recordings.append(recording)
         study.utterances += talk.utterances
         study.settings[recording_id] = setting(fitness.scene, snapshot.labels, names, written)
@@ -199,10 +196,3 @@ class _Freezing:
             personal=[interval(*each) for each in snapshot.silenced_ns],
             quality=streams.quality(streams.fitness.quality),
         )
-
-    def _draw(self, store: GeometryStore, instant: SceneInstant, speaker: Role) -> View:
-        order, renderer = self._order, self._request.renderer
-        draw: Renderer = (
-            builtin.render if renderer == "builtin" else Blender(self._work.settings.blender)
-        )
-        return instant.view(store, draw, speaker, order.size_px, order.fov_deg)

@@ -1,0 +1,71 @@
+"""Where a worker keeps a build's files, and how they travel between it and the hub."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from deixis.errors import DeixisError, UnavailableError
+from deixis.hub_calls import Connection
+
+# Only the worker that runs a build knows its key. A worker's token alone thus opens no file.
+KEY_HEADER = "Deixis-Build-Key"
+
+
+class TransferError(UnavailableError):
+    """The build is not at fault, so it is left to another worker."""
+
+
+@dataclass(frozen=True)
+class BuildFiles:
+    """For the hub's own worker, whose `root` is the hub's folder of builds."""
+
+    worker: str
+    root: Path
+
+    def fetch(self, build_id: str, key: str, source: Path) -> Path:
+        """`source` is an input of that build, relative to the hub's folder of builds."""
+        return self.root / source
+
+    def deliver(self, build_id: str, key: str, file: Path) -> str:
+        """Gives the SHA-256 of the build's file, once that is on the hub's disk."""
+        with file.open("r+b") as opened:
+            os.fsync(opened.fileno())
+            return hashlib.file_digest(opened, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class RemoteBuildFiles(BuildFiles):
+    hub_url: str
+    token: str
+
+    def fetch(self, build_id: str, key: str, source: Path) -> Path:
+        path = self.root / build_id / source.relative_to(source.parts[0])
+        path.parent.mkdir(parents=True, exist_ok=True)
+        route, asked = f"/builds/{build_id}/input", {"path": source.as_posix()}
+        with (
+            self._hub() as hub,
+            hub.open("GET", route, asked, headers={KEY_HEADER: key}) as reply,
+            path.open("wb") as file,
+        ):
+            file.writelines(reply.iter_bytes())
+        return path
+
+    def deliver(self, build_id: str, key: str, file: Path) -> str:
+        sha256 = super().deliver(build_id, key, file)
+        route = f"/builds/{build_id}/output/{quote(file.name)}"
+        with self._hub() as hub, file.open("rb") as content:
+            hub.request(
+                "PUT", route, {"sha256": sha256}, content=content, headers={KEY_HEADER: key}
+            )
+        return sha256
+
+    @contextmanager
+    def _hub(self) -> Iterator[Connection]:
+        try:
+            yield Connection(self.hub_url, self.token)
+        except DeixisError as error:
+            raise TransferError(f"A build's file could not be transferred. {error}") from error
