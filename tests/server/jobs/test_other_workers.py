@@ -36,6 +36,9 @@ def lab(postgres, start_shared_hub, tmp_path_factory):
             tx.exec_driver_sql(NOTE_FINISHED_PARTS)
         study = Study(database)
         session_id = study.record(TOUR, *PEOPLE[:2])
+        alone = freeze(study, tmp_path / "alone")
+        with database.write() as tx:
+            builds.remove(tx, [each.id for each in builds.unfinished(tx)])
         hub = start_shared_hub(tmp_path, url, DEIXIS_VIEW_SIZE=SIZE)
         token = issue(hub, "other", "worker")
         worker = processes.fork(
@@ -100,7 +103,7 @@ def test_it_exports_and_imports_while_the_hubs_worker_does_not(lab):
 )
 def test_two_workers_share_a_releases_rendering(lab, is_killed):
     hub, name = lab.hub, f"shared-{is_killed}"
-    before = set((hub.folder / "data/builds").glob("*"))
+    before = set((folder := hub.folder / "data/builds").glob("*"))
     asked = {"name": name, "sessions": [lab.session_id]}
     build_id = hub.http.post("/releases", json=asked).raise_for_status().json()["id"]
     own = psutil.Process(until(lambda: running_on(lab, HUB_WORKER, "rendering")).result["pid"])
@@ -120,17 +123,9 @@ def test_two_workers_share_a_releases_rendering(lab, is_killed):
     assert done_by[others.id] == (HUB_WORKER if is_killed else OTHER)
     assert set(done_by.values()) == {HUB_WORKER, done_by[others.id]}
 
-    shared, alone = (
-        Files.served(hub, name),
-        freeze(lab.study, lab.tmp_path / f"alone-{is_killed}", sessions=[lab.session_id]),
-    )
+    shared, alone = Files.served(hub, name), lab.alone
     compared = [name for name in alone if name.startswith(("images/", "annotations"))]
     assert len(compared) > 10
     assert [shared[name] for name in compared] == [alone[name] for name in compared]
-    until(
-        lambda: (
-            {each.name for each in set((hub.folder / "data/builds").glob("*")) - before}
-            == {build_id}
-        )
-    )
+    until(lambda: set(folder.glob("*")) - before == {folder / build_id})
     assert is_killed or files_of(lab) == []
