@@ -1,4 +1,4 @@
-"""The capture rules of docs/architecture.md. Rule 8 is in test_spool, and rule 4 also there."""
+"""The capture rules of docs/design-rules.md. Rules 4 and 8 are also in test_spool."""
 
 import json
 from contextlib import closing
