@@ -5,13 +5,13 @@ import json
 import os
 import signal
 import socket
-import subprocess
 import sys
 import threading
 import time
 import urllib.request
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -19,33 +19,16 @@ from local_label_studio import ROOT, USERNAME, LocalLabelStudio, Tls, answers, o
 
 from deixis import tls
 from deixis.errors import ConflictError, DeixisError, UnavailableError
+from deixis_agents.cli.supervisor import Process, Supervisor, spawn
 from deixis_server.access.certificate import own_certificate, owners_token
 from deixis_server.settings import Settings, load_settings
 
 DEIXIS = [sys.executable, "-m", "deixis_server.cli"]
 PROGRESS_EVERY_S = 10
-RESTART_AFTER_S = 5
-STOP_WITHIN_S = 10
-Process = subprocess.Popen[bytes]
 
 
 def say(message: str) -> None:
     print(f"\033[1m==> {message}\033[0m" if sys.stdout.isatty() else f"==> {message}", flush=True)
-
-
-def in_background(work: Callable[[], None]) -> None:
-    threading.Thread(target=work, daemon=True).start()
-
-
-def await_group(leader: Process) -> None:
-    """Kills what is left after a while. A process's own children end a moment after it."""
-    deadline_s = time.monotonic() + STOP_WITHIN_S
-    with suppress(ProcessLookupError):
-        while time.monotonic() < deadline_s:
-            leader.poll()
-            os.killpg(leader.pid, 0)
-            time.sleep(0.02)
-        os.killpg(leader.pid, signal.SIGKILL)
 
 
 class Lab:
@@ -77,35 +60,35 @@ class Lab:
             "DEIXIS_DATABASE_URL": settings.store_url(),
         }
         self.stopping = threading.Event()
-        self.children: list[Process] = []
-        self.hub: Process | None = None
+        # The hub has a supervisor of its own, because it must stop after all other parts.
+        self.hub_supervisor, self.parts = Supervisor(), Supervisor()
         self.worker: Process | None = None
-        self.launching = threading.Lock()
         # What the dashboard shows for each part until the worker speaks for it.
         self.reports: dict[str, tuple[str, str]] = {}
 
     def run(self) -> int:
         try:
-            hub = self.launch(self.start_hub)
+            hub = self.hub_supervisor.run_once(self.start_hub)
             while not answers(f"{self.hub_url}/health"):
                 if hub.poll() is not None or self.stopping.wait(0.2):
                     return hub.returncode or 0
             self.show_dashboard_link()
-            in_background(self.add_heavy_parts)
-            in_background(lambda: self.keep_running("hub", hub, self.start_hub))
+            self.hub_supervisor.keep_running("The hub", self.start_hub, hub)
             if self.demo:
-                # Apart from the hub, as real agents are, so that it captures on if the hub dies.
-                rig = self.launch(self.start_rig)
-                in_background(lambda: self.keep_running("simulated rig", rig, self.start_rig))
+                # It is no child of the hub, so that it goes on capturing if the hub dies.
+                self.parts.keep_running("The simulated rig", self.start_rig)
+            threading.Thread(target=self.add_heavy_parts, daemon=True).start()
             while not self.stopping.wait(1):
                 self.publish_reports()
             return 0
         finally:
-            self.stop()
+            say("Stopping")
+            self.stopping.set()
+            self.parts.stop()
+            self.hub_supervisor.stop()  # Last, so that it can take the agents' last samples.
 
     def start_hub(self) -> Process:
-        self.hub = self.deixis("serve", "--no-advice")
-        return self.hub
+        return self.deixis("serve", "--no-advice")
 
     def start_rig(self) -> Process:
         spool = str(self.settings.data_folder() / "demo-spool")
@@ -122,49 +105,7 @@ class Lab:
         say(f"Ready to record: {self.settings.public_url}/{link}   (Ctrl-C stops everything)")
 
     def deixis(self, *arguments: str, **settings: str) -> Process:
-        command = [*DEIXIS, *arguments]
-        return subprocess.Popen(
-            command,
-            env=self.environment | settings,
-            stdin=subprocess.DEVNULL,
-            # Not a session of its own, between which Linux shares the CPU whatever `nice` says.
-            process_group=0,
-        )
-
-    def launch(self, start: Callable[[], Process]) -> Process:
-        with self.launching:
-            if self.stopping.is_set():
-                raise SystemExit
-            self.children.append(start())
-            return self.children[-1]
-
-    def keep_running(self, name: str, process: Process, start: Callable[[], Process]) -> None:
-        while True:
-            code = process.wait()
-            if self.stopping.is_set():
-                return
-            # A worker that is still starting has no handler for the signal that restarts it.
-            has_failed = code not in (0, -signal.SIGTERM)
-            if has_failed:
-                say(f"The {name} ended with status {code}. Starting it again.")
-            self.stopping.wait(RESTART_AFTER_S if has_failed and name != "hub" else 0.5)
-            process = self.launch(start)
-
-    def stop(self) -> None:
-        say("Stopping")
-        with self.launching:
-            self.stopping.set()
-        running = [child for child in self.children if child.poll() is None]
-        # The hub goes last, so that it can take the agents' last samples.
-        for group in (
-            [c for c in running if c is not self.hub],
-            [c for c in running if c is self.hub],
-        ):
-            for child in group:
-                with suppress(ProcessLookupError):
-                    os.killpg(child.pid, signal.SIGTERM)
-            for child in group:
-                await_group(child)
+        return spawn([*DEIXIS, *arguments], self.environment | settings)
 
     def publish_reports(self) -> None:
         for name, (state, message) in list(self.reports.items()):
@@ -192,18 +133,10 @@ class Lab:
     def install(self, service: str, doing: str, function: str) -> None:
         """Run a function of environment.sh, gently: a session may be recording."""
         path = self.logs / "install.log"
-        script = f"set -e; source ops/environment.sh; {function}"
+        command = ["nice", "bash", "-c", f"set -e; source ops/environment.sh; {function}"]
         with path.open("ab") as log:
-            process = self.launch(
-                lambda: subprocess.Popen(
-                    ["nice", "bash", "-c", script],
-                    cwd=ROOT,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    process_group=0,
-                )
-            )
+            start = partial(spawn, command, os.environ, cwd=ROOT, stdout=log, stderr=log)
+            process = self.parts.run_once(start)
         self.wait_showing(service, doing, lambda: process.poll() is not None)
         if process.returncode:
             raise UnavailableError(f"{doing} failed. See {path}, then start ops/run again.")
@@ -213,8 +146,7 @@ class Lab:
         self.attempt("speech", self.add_speech)
         # From here the worker speaks for speech, also to say that it is missing.
         self.reports.pop("speech", None)
-        worker = self.launch(self.start_worker)
-        in_background(lambda: self.keep_running("worker", worker, self.start_worker))
+        self.parts.keep_running("The worker", self.start_worker)
         if self.attempt("label_studio", self.add_label_studio):
             del self.reports["label_studio"]
             if self.worker and not self.settings.label_studio_url:
@@ -251,7 +183,7 @@ class Lab:
             with (self.logs / "label-studio.log").open("ab") as log:
                 return local.start(log)
 
-        process = self.launch(start)
+        process = self.parts.run_once(start)
         self.wait_showing(
             "label_studio",
             "Starting Label Studio",
@@ -259,7 +191,7 @@ class Lab:
         )
         if process.poll() is not None:
             raise UnavailableError(f"Label Studio did not start. See {self.logs}/label-studio.log.")
-        in_background(lambda: self.keep_running("Label Studio", process, start))
+        self.parts.keep_running("Label Studio", start, process)
         self.environment |= {
             "DEIXIS_LABEL_STUDIO_URL": local.url,
             "DEIXIS_LABEL_STUDIO_PUBLIC_URL": self.label_studio_link,

@@ -1,6 +1,5 @@
 """What every side of Deixis shares: clocks, stream descriptions, the wire and the rig file."""
 
-from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from deixis.errors import DeixisError
@@ -18,5 +17,5 @@ else:
         return Client
 
 
-__version__ = version("deixis")
+__version__ = "0.1.0"
 __all__ = ["Client", "DeixisError", "__version__"]

@@ -11,8 +11,7 @@ from pydantic import AfterValidator, Field, SecretStr, StringConstraints, Valida
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from deixis.errors import BadInputError, describe_invalid
-
-DEFAULT_PORT = 8420
+from deixis.settings import DEFAULT_PORT, checked_token
 
 # Whisper writes in the style of its prompt, so this one stumbles as people do.
 VERBATIM_PROMPT = (
@@ -49,15 +48,10 @@ def _size(text: str) -> str:
     return text
 
 
-def _token(token: SecretStr) -> SecretStr:
-    text = token.get_secret_value().strip()
-    if not (text and text.isascii() and text.isprintable()):
-        raise ValueError("must be plain ASCII, since it travels in a header")
-    return SecretStr(text)
-
-
 Url = Annotated[str, AfterValidator(_web_address)]
-Token = Annotated[SecretStr, AfterValidator(_token)]
+Token = Annotated[
+    SecretStr, AfterValidator(lambda token: SecretStr(checked_token(token.get_secret_value())))
+]
 
 
 class Settings(BaseSettings):

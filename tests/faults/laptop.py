@@ -74,15 +74,15 @@ def main(clock_file, *arguments):
 
     # Before Deixis is imported, which binds them.
     time.perf_counter_ns, time.monotonic = counter_ns, lambda: counter_ns() / 1e9
-    from deixis_server.cli import agent_options
+    from deixis_agents.cli import options
     from deixis_server.cli import main as cli
 
     @cli.app.command()
     def card(zero_ns: int, hub: str = "", spool: str = "", spool_gb: float = 20):
         from deixis_agents.audio.device import Microphones
 
-        settings = agent_options.agent_settings("audio", hub, Path(spool), spool_gb)
-        agent_options.run_agent(Microphones(Card(zero_ns, slept_ns), {}), settings)
+        settings = options.agent_settings("audio", hub, Path(spool), spool_gb)
+        options.run_agent(Microphones(Card(zero_ns, slept_ns), {}), settings)
 
     sys.argv = ["deixis", *arguments]
     cli.main()

@@ -74,7 +74,8 @@ def test_one_command_runs_a_pcs_agents_restarts_them_and_stops_them(start_hub, p
         )
 
         def children():
-            return Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split()
+            lists = Path(f"/proc/{launcher.pid}/task").glob("*/children")
+            return [pid for path in lists for pid in path.read_text().split()]
 
         def connected():
             return [agent["name"] for agent in hub.get("/rig")["agents"] if agent["connected"]]
@@ -98,7 +99,7 @@ def test_one_command_runs_a_pcs_agents_restarts_them_and_stops_them(start_hub, p
         hub.await_live("skeleton")
         hub.finish(session_id)
         until(lambda: not motive.recording)
-        restarted = children()
+        assert len(restarted := children()) == 2
         launcher.terminate()
         assert launcher.wait() == 0
     assert not any(Path(f"/proc/{pid}").exists() for pid in restarted)

@@ -1,21 +1,19 @@
 """`deixis backup`, `restore`, `verify` and `doctor`."""
 
-import json
 import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from deixis.errors import DeixisError, UnavailableError
-from deixis_server.cli.connection import Json, showing
+from deixis.errors import DeixisError
+from deixis_agents.cli.doctor import check_sound, print_results
+from deixis_agents.cli.options import Json
+from deixis_server.cli.connection import showing
 from deixis_server.cli.hub import Data, DatabaseUrl
 from deixis_server.jobs.priority import lower_own_priority
 from deixis_server.settings import load_settings
-
-if TYPE_CHECKING:
-    from deixis_server.admin.doctor import Said
 
 app = typer.Typer()
 
@@ -149,24 +147,5 @@ def doctor(
     from deixis_server.admin.doctor import examine
 
     settings = load_settings(data=data, database_url=database_url, rig=rig)
-    checks = []
-    for check in examine(settings, hub, {"Sound": _sound}):
-        checks.append(check)
-        if not as_json:
-            typer.echo(f"{check.state:<8} {check.subject:<13} {check.message}")
-    if as_json:
-        typer.echo(json.dumps([check.model_dump() for check in checks]))
-    if failed := dict.fromkeys(check.subject for check in checks if check.state == "failed"):
-        raise DeixisError(f"Failed: {', '.join(failed)}. See docs/troubleshooting.md.")
-
-
-def _sound() -> "Said":
-    from deixis_agents.audio.portaudio import list_inputs
-
-    try:
-        inputs = list_inputs()
-    except UnavailableError as error:
-        yield "absent", str(error)
-    else:
-        found = f"Inputs: {len(inputs)}. `deixis agent audio --list` names them."
-        yield ("ok", found) if inputs else ("absent", "This PC has no sound input.")
+    results = examine(settings, hub, {"Sound": check_sound})
+    print_results((result.model_dump() for result in results), as_json)

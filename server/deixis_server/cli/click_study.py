@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from deixis_agents.cli.options import Json
 from deixis_server.cli.benchmark_options import (
     CONDITIONS,
     BenchmarkPath,
@@ -18,7 +19,6 @@ from deixis_server.cli.benchmark_options import (
     Split,
     reading,
 )
-from deixis_server.cli.connection import Json
 from deixis_server.cli.session_tables import show_table
 
 app = typer.Typer(help="Let people click on what each phrase refers to.", no_args_is_help=True)

@@ -1,17 +1,12 @@
 """What the commands that talk to a hub share."""
 
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
-from deixis_server.cli.agent_options import hub_token
+from deixis.settings import hub_token
 
 if TYPE_CHECKING:
     from deixis.client import Client, Progress
-
-
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 # The client is imported late, since agents are started through these commands too.

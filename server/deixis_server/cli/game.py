@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from deixis.errors import UnavailableError
+from deixis_agents.cli.options import Json
 from deixis_server.cli import game_material
-from deixis_server.cli.connection import Json, showing
+from deixis_server.cli.connection import showing
 from deixis_server.cli.model_options import Parallel
 from deixis_server.cli.session_tables import show_table
 

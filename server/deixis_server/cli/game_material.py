@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from deixis.errors import BadInputError, ConflictError, UnavailableError
-from deixis_server.cli.connection import Json, showing
+from deixis_agents.cli.options import Json
+from deixis_server.cli.connection import showing
 from deixis_server.cli.model_options import KeyVariable, Parallel, Timeout, Url
 from deixis_server.cli.session_tables import show_table
 

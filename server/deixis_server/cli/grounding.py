@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from pydantic import TypeAdapter
 
+from deixis_agents.cli.options import Json
 from deixis_server.cli import click_study
 from deixis_server.cli.benchmark_options import (
     CONDITIONS,
@@ -22,7 +23,7 @@ from deixis_server.cli.benchmark_options import (
     Split,
     reading,
 )
-from deixis_server.cli.connection import Json, showing
+from deixis_server.cli.connection import showing
 from deixis_server.cli.model_options import KeyVariable, Parallel, Timeout, Url
 from deixis_server.cli.session_tables import show_table
 

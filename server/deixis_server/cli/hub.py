@@ -2,18 +2,18 @@
 
 import os
 import signal
-import subprocess
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
 
 import typer
 
-from deixis_server.settings import DEFAULT_PORT, Settings, load_settings
+from deixis.settings import DEFAULT_PORT
+from deixis_agents.cli.supervisor import Supervisor, spawn
+from deixis_server.settings import load_settings
 
 Data = Annotated[
     Path | None,
@@ -87,22 +87,16 @@ def serve(
         warn_of_open_session()
         stack.callback(warn_of_open_session)
         # The simulated rig stops first, so that the hub can take its last samples.
-        simulation = stack.enter_context(ExitStack())
+        stack.callback((supervisor := Supervisor()).stop)
         if demo:
-            simulation.enter_context(_simulated_rig(settings, hub.token))
+            command = [sys.executable, "-m", "deixis_agents.cli", "simulate"]
+            command += ["--hub", settings.local_url]
+            command += ["--spool", str(settings.data_folder() / "demo-spool")]
+            environment = os.environ | {"DEIXIS_TOKEN": hub.token}
+            supervisor.keep_running("The simulated rig", lambda: spawn(command, environment))
         # Uvicorn raises the signal again once it has stopped, which must unwind this block too.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-        create_server(hub, before_shutdown=simulation.close).run(sockets=[listener])
-
-
-@contextmanager
-def _simulated_rig(settings: Settings, token: str) -> Iterator[None]:
-    """A process of its own, as real agents are. It ends when its standard input closes."""
-    command = [sys.executable, "-m", "deixis_server.cli", "simulate", "--until-stdin-closes"]
-    command += ["--hub", settings.local_url]
-    command += ["--spool", str(settings.data_folder() / "demo-spool")]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | {"DEIXIS_TOKEN": token}):
-        yield
+        create_server(hub, before_shutdown=supervisor.stop).run(sockets=[listener])
 
 
 def worker(data: Data = None, database_url: DatabaseUrl = None) -> None:

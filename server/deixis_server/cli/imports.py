@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from deixis.errors import BadInputError, DeixisError, UnavailableError, describe_invalid
-from deixis_server.cli.agent_options import LOCAL_HUB, Hub
-from deixis_server.cli.connection import Json, connect, showing
+from deixis.settings import LOCAL_HUB
+from deixis_agents.cli.options import Hub, Json
+from deixis_server.cli.connection import connect, showing
 
 if TYPE_CHECKING:
     from deixis.client import Client, Progress

@@ -7,9 +7,10 @@ from urllib.parse import quote
 import typer
 
 from deixis.errors import BadInputError
+from deixis.settings import LOCAL_HUB
+from deixis_agents.cli.options import Hub, Json
 from deixis_server.cli import erasure
-from deixis_server.cli.agent_options import LOCAL_HUB, Hub
-from deixis_server.cli.connection import Json, connect
+from deixis_server.cli.connection import connect
 
 app = typer.Typer(help="Record consent, and withdraw participants.", no_args_is_help=True)
 

@@ -10,9 +10,10 @@ import typer
 from pydantic import ValidationError
 
 from deixis.errors import BadInputError, ConflictError, NotFoundError, describe_invalid
+from deixis.settings import LOCAL_HUB
+from deixis_agents.cli.options import Hub, Json
 from deixis_server.annotation.speech.text_files import read_text
-from deixis_server.cli.agent_options import LOCAL_HUB, Hub
-from deixis_server.cli.connection import Json, connect, showing
+from deixis_server.cli.connection import connect, showing
 from deixis_server.datasets.releases import datasheet as questions
 from deixis_server.datasets.releases import licences
 from deixis_server.datasets.releases.request import ReleaseRequest

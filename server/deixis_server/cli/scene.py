@@ -8,8 +8,9 @@ from urllib.parse import quote
 import typer
 
 from deixis.errors import BadInputError, describe_invalid
-from deixis_server.cli.agent_options import LOCAL_HUB, Hub, hub_token
-from deixis_server.cli.thor import Executable, open_simulator
+from deixis.settings import LOCAL_HUB, hub_token
+from deixis_agents.cli.options import Hub
+from deixis_agents.cli.thor import Executable, open_simulator
 from deixis_server.settings import load_settings
 
 app = typer.Typer(help="Look into a room, or add one to the hub.", no_args_is_help=True)

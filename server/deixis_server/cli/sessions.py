@@ -9,9 +9,10 @@ import typer
 
 from deixis.errors import BadInputError, DeixisError, NotFoundError, UnavailableError
 from deixis.fields import file_name
+from deixis.settings import LOCAL_HUB
+from deixis_agents.cli.options import Hub, Json
 from deixis_server.cli import erasure, session_tables
-from deixis_server.cli.agent_options import LOCAL_HUB, Hub
-from deixis_server.cli.connection import Json, connect
+from deixis_server.cli.connection import connect
 
 if TYPE_CHECKING:
     from deixis.client import Client, Session

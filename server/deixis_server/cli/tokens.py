@@ -6,8 +6,9 @@ from urllib.parse import quote
 
 import typer
 
-from deixis_server.cli.agent_options import LOCAL_HUB, Hub
-from deixis_server.cli.connection import Json, connect
+from deixis.settings import LOCAL_HUB
+from deixis_agents.cli.options import Hub, Json
+from deixis_server.cli.connection import connect
 from deixis_server.settings import load_settings
 
 if TYPE_CHECKING:

@@ -10,15 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from deixis.errors import UnavailableError
-from deixis_server.cli.agent_options import (
-    LOCAL_HUB,
-    Hub,
-    Name,
-    SpoolFolder,
-    SpoolGb,
-    agent_settings,
-    run_agent,
-)
+from deixis.settings import LOCAL_HUB
+from deixis_agents.cli.options import Hub, Name, SpoolFolder, SpoolGb, agent_settings, run_agent
 
 if TYPE_CHECKING:
     from deixis_thor.simulator import Simulator

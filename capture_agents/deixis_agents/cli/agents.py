@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from deixis_server.cli import port_agents, thor
-from deixis_server.cli.agent_options import (
-    LOCAL_HUB,
+from deixis.settings import LOCAL_HUB
+from deixis_agents.cli import port_agents, thor
+from deixis_agents.cli.options import (
     Hub,
     Name,
     SpoolFolder,
@@ -14,8 +14,8 @@ from deixis_server.cli.agent_options import (
     agent_settings,
     ipv4,
     run_agent,
-    stop_when_stdin_closes,
 )
+from deixis_agents.cli.supervisor import stop_with_supervisor
 
 app = typer.Typer(help="Stream a device to the hub.", no_args_is_help=True)
 
@@ -123,15 +123,10 @@ for _command in (port_agents.headset, port_agents.gloves, port_agents.opengloves
 app.command("thor")(thor.agent)
 
 
-def simulate(
-    hub: Hub = LOCAL_HUB,
-    spool: SpoolFolder = None,
-    until_stdin_closes: Annotated[bool, typer.Option(hidden=True)] = False,
-) -> None:
+def simulate(hub: Hub = LOCAL_HUB, spool: SpoolFolder = None) -> None:
     """Run a simulated rig: every device, on two people with synthetic voices."""
     from deixis_agents.simulators.rig import SimulatedRig
 
     rig = SimulatedRig(agent_settings("simulated", hub, spool))
-    if until_stdin_closes:
-        stop_when_stdin_closes(rig.stop)
+    stop_with_supervisor(rig.stop)
     rig.run()

@@ -6,8 +6,8 @@ import typer
 
 from deixis.errors import BadInputError
 from deixis.fields import Role
-from deixis_server.cli.agent_options import (
-    LOCAL_HUB,
+from deixis.settings import LOCAL_HUB
+from deixis_agents.cli.options import (
     Hub,
     Name,
     SpoolFolder,

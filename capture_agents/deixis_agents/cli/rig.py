@@ -1,8 +1,13 @@
 """`deixis rig`: write a rig file, start its agents, calibrate, and run the preflight."""
 
 import json
+import os
 import shlex
+import signal
 import socket
+import sys
+import threading
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,7 +15,9 @@ import typer
 
 from deixis.errors import BadInputError, ConflictError
 from deixis.fields import Role
-from deixis_server.cli.agent_options import LOCAL_HUB, hub_token
+from deixis.settings import LOCAL_HUB, hub_token
+from deixis_agents.cli.options import Json
+from deixis_agents.cli.supervisor import Supervisor, spawn
 
 if TYPE_CHECKING:
     from deixis.rig import Rig
@@ -26,7 +33,6 @@ RigHub = Annotated[
         envvar="DEIXIS_HUB", help="The hub's address.", show_default="the rig file's, or this PC"
     ),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the hub's answer as JSON.")]
 
 
 def _hub(given: str | None, rig: "Rig | None" = None) -> str:
@@ -40,7 +46,7 @@ def _hub(given: str | None, rig: "Rig | None" = None) -> str:
 
 def _load(file: Path, hub: str | None) -> tuple["Rig", dict[str, list[str]]]:
     from deixis.rig import load_rig
-    from deixis_server.cli.launcher import agent_arguments
+    from deixis_agents.cli.rig_arguments import agent_arguments
 
     rig = load_rig(file)
     try:
@@ -76,8 +82,6 @@ def start(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the commands.")] = False,
 ) -> None:
     """Start all of this PC's agents, and keep them running until Ctrl-C."""
-    from deixis_server.cli.launcher import keep_running
-
     rig, commands = _load(file, hub)
     pc = pc or socket.gethostname().partition(".")[0]
     own = {n: c for n, c in commands.items() if (rig.agents[n].pc or pc).lower() == pc.lower()}
@@ -97,14 +101,30 @@ def start(
         typer.echo(shlex.join(["deixis", "agent", *arguments]))
     if not dry_run:
         hub_token()
-        keep_running(own)
+        _supervise(own)
+
+
+def _supervise(agents: dict[str, list[str]]) -> None:
+    """Run each agent in a process of its own, until Ctrl-C or SIGTERM."""
+    supervisor, stopping = Supervisor(), threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    try:
+        for name, arguments in agents.items():
+            command = [sys.executable, "-m", "deixis_agents.cli", "agent", *arguments]
+            supervisor.keep_running(name, partial(spawn, command, os.environ))
+        # Windows delivers Ctrl-C only between waits.
+        while not stopping.wait(0.2):
+            pass
+    finally:
+        supervisor.stop()
 
 
 @app.command()
 def check(
     file: Annotated[Path | None, typer.Argument(help="A rig file to check first.")] = None,
     hub: RigHub = None,
-    as_json: AsJson = False,
+    as_json: Json = False,
 ) -> None:
     """Run the hub's preflight. It exits with 1 if anything is found."""
     from deixis.hub_calls import call
@@ -159,7 +179,7 @@ def calibrate(
     wearer: Annotated[Role, typer.Option()] = "main",
     seconds: Annotated[float, typer.Option(min=3, max=10)] = 8,
     hub: RigHub = None,
-    as_json: AsJson = False,
+    as_json: Json = False,
 ) -> None:
     """Tie a headset to mocap, from the next few seconds of its wearer's head."""
     from deixis.hub_calls import call

@@ -1,0 +1,1 @@
+"""The commands that a capture PC needs. The hub's `deixis` command includes them."""

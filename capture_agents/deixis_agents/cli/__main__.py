@@ -1,0 +1,3 @@
+from deixis_agents.cli.main import main
+
+main()
