@@ -8,7 +8,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 _PACKAGES = {"deixis": "core", "deixis_thor": "unity_bridge"}
 
 
-class IncludeSiblingPackages(BuildHookInterface):  # type: ignore[type-arg]
+class IncludeSiblingPackages(BuildHookInterface):  # type: ignore[misc]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
         for package, folder in _PACKAGES.items():

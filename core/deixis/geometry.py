@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.spatial.transform import Rotation
 
+from deixis.rotation import Rotation
 from deixis.streams import Array, Bone
 
 IDENTITY = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
@@ -28,11 +28,10 @@ def to_global(poses: Array, parents: Sequence[int | None]) -> NDArray[np.float64
     rotations[~np.isfinite(norms) | (norms < 1e-6)] = (0, 0, 0, 1)
     level = [row for row, parent in enumerate(parents) if parent is None]
     while level := [row for row, parent in enumerate(parents) if parent in level]:
-        above = result[:, np.array([parents[row] for row in level])].reshape(-1, 7)
-        own = result[:, level].reshape(-1, 7)
-        turn = Rotation.from_quat(above[:, 3:])
-        placed = [above[:, :3] + turn.apply(own[:, :3]), (turn * Rotation(own[:, 3:])).as_quat()]
-        result[:, level] = np.hstack(placed).reshape(-1, len(level), 7)
+        above, own = result[:, np.array([parents[row] for row in level])], result[:, level]
+        rotation = Rotation(above[..., 3:])
+        result[:, level, :3] = above[..., :3] + rotation.apply(own[..., :3])
+        result[:, level, 3:] = (rotation * Rotation(own[..., 3:])).as_quat()
     return result.reshape(np.shape(poses))
 
 
@@ -48,30 +47,22 @@ def usable(poses: Array) -> NDArray[np.bool_]:
     return np.asarray(finite & (np.abs(poses[..., 3:]) > 1e-6).any(axis=-1))
 
 
-def _turns(poses: Array) -> Rotation:
-    """Flattened, and with no turn standing in for one that is unusable."""
-    return Rotation(np.where(usable(poses)[..., None], poses, IDENTITY)[..., 3:].reshape(-1, 4))
+def _rotations(poses: Array) -> Rotation:
+    """NaN for each pose that is not usable."""
+    return Rotation(np.where(usable(poses)[..., None], poses[..., 3:], np.nan))
 
 
 def turn(poses: ArrayLike, vectors: ArrayLike) -> NDArray[np.float64]:
-    """Vectors from the poses' own axes. Here and below, what has no usable pose is NaN."""
-    given, inner = np.asarray(poses, float), np.asarray(vectors, float)
-    shape = np.broadcast_shapes(given.shape[:-1], inner.shape[:-1])
-    outer = np.broadcast_to(given, (*shape, 7))
-    if not outer.size:
-        return np.zeros((*shape, 3))
-    turned = _turns(outer).apply(np.array(np.broadcast_to(inner, (*shape, 3))).reshape(-1, 3))
-    return np.where(usable(outer)[..., None], turned.reshape(*shape, 3), np.nan)
+    """Rotate vectors by the poses. Here and below, the result for an unusable pose is NaN."""
+    return _rotations(np.asarray(poses, float)).apply(vectors)
 
 
 def compose(outer: ArrayLike, inner: ArrayLike) -> NDArray[np.float64]:
     """`inner` is given in the frame of `outer`. The result is in the frame that `outer` is in."""
-    a, b = np.broadcast_arrays(np.asarray(outer, float), np.asarray(inner, float))
-    if not a.size:
-        return a.copy()
-    rotations = (_turns(a) * _turns(b)).as_quat().reshape(*a.shape[:-1], 4)
-    result = np.concatenate([a[..., :3] + turn(a, b[..., :3]), rotations], axis=-1)
-    return np.where((usable(a) & usable(b))[..., None], result, np.nan)
+    a, b = np.asarray(outer, float), np.asarray(inner, float)
+    rotation = _rotations(a)
+    parts = [a[..., :3] + rotation.apply(b[..., :3]), (rotation * _rotations(b)).as_quat()]
+    return np.where((usable(a) & usable(b))[..., None], np.concatenate(parts, axis=-1), np.nan)
 
 
 def invert(poses: ArrayLike) -> NDArray[np.float64]:

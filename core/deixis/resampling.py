@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import ndimage, sparse, special
 
 from deixis.clock_fit import Floats, Ints
 from deixis.streams import Array
@@ -81,6 +80,8 @@ def low_pass(values: Floats, rows: Ints, shares: Floats, step: float) -> Floats:
     They are taken at `rows + shares`, which lie about `step` samples apart. The filter is
     symmetric, so it shifts nothing in time. Past each end, steady movement is taken to go on.
     """
+    from scipy import sparse, special  # Agents use this module too, and have no SciPy.
+
     reach = math.floor(LOW_PASS_REACH * step)
     padded = np.pad(values, ((reach, reach), (0, 0)), "reflect", reflect_type="odd")
     offsets = np.arange(1 - reach, reach + 1)
@@ -95,6 +96,8 @@ def low_pass(values: Floats, rows: Ints, shares: Floats, step: float) -> Floats:
 
 def sound(audio: Array, positions: Floats, step: float) -> Array:
     """Audio, shaped (samples, channels), at positions that lie about `step` samples apart."""
+    from scipy import ndimage
+
     channels: Iterable[Array] = audio.T
     if step > 1.01:
         from scipy import signal  # It would add a second to every start of the hub.

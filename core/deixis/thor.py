@@ -3,18 +3,17 @@
 THOR is left-handed. Negating x makes it ours, as it does glTF's.
 """
 
-import warnings
 from typing import Annotated, Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
-from scipy.spatial.transform import Rotation
 
 from deixis import geometry
 from deixis.errors import BadInputError, describe_invalid
 from deixis.fields import Label, Name
+from deixis.rotation import Rotation
 from deixis.scene import Box, ObjectDescription, RoomDescription, Trait
 from deixis.streams import Array
 
@@ -73,7 +72,7 @@ class _Object(_Metadata):
 def pose(position: ArrayLike, euler_deg: ArrayLike) -> Array:
     """From THOR's position and its rotation, which turns about z, then x, then y."""
     x_deg, y_deg, z_deg = np.asarray(euler_deg, float)
-    turn = Rotation.from_euler("YXZ", [-y_deg, x_deg, -z_deg], degrees=True)
+    turn = Rotation.from_euler("YXZ", np.radians([-y_deg, x_deg, -z_deg]))
     return np.asarray(np.r_[np.asarray(position) * _MIRROR, turn.as_quat()])
 
 
@@ -84,10 +83,7 @@ def camera_pose(position: ArrayLike, euler_deg: ArrayLike) -> Array:
 def position_and_rotation(of: ArrayLike) -> tuple[Array, Array]:
     """The reverse of `pose`."""
     given = np.asarray(of, float)
-    with warnings.catch_warnings():
-        # Straight up or down, y and z turn about one axis, and any split of the two is right.
-        warnings.filterwarnings("ignore", "Gimbal lock")
-        y_deg, x_deg, z_deg = Rotation(given[3:]).as_euler("YXZ", degrees=True)
+    y_deg, x_deg, z_deg = np.degrees(Rotation(given[3:]).as_euler_yxz())
     return given[:3] * _MIRROR, np.array([x_deg, -y_deg, -z_deg])
 
 

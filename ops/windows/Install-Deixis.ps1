@@ -31,7 +31,7 @@ param(
     [Parameter(ParameterSetName = 'Install')] [string] $Python = 'python',
     # Holds the environment, the spool and the hub's data.
     [string] $Folder = (Join-Path $env:LOCALAPPDATA 'Deixis'),
-    # Takes away the tasks and firewall rules. The folder is kept, since it holds recordings.
+    # Removes the tasks and firewall rules. The folder is kept, since it holds recordings.
     [Parameter(Mandatory, ParameterSetName = 'Uninstall')] [switch] $Uninstall
 )
 
@@ -111,14 +111,16 @@ $ownPython, $deixis = (Join-Path $scripts 'python.exe'), (Join-Path $scripts 'de
 Invoke-Checked 'Deixis needs Python 3.11 or later. Install it from python.org, or name it with -Python.' `
     $Python @('-c', 'import sys; sys.exit(sys.version_info < (3, 11))')
 Invoke-Checked "Python could not make an environment in $environment." $Python @('-m', 'venv', $environment)
-$install = @('-m', 'pip', 'install', '-c', (Join-Path $source 'constraints.txt'), $source)
-$cure = 'Check that this PC reaches the internet.'
+# A capture PC needs only the agents, without the hub's libraries.
+$package = if ($HubAddress) { $source } else { Join-Path $source 'capture_agents' }
+$install = @('-m', 'pip', 'install', '-c', (Join-Path $source 'constraints.txt'), $package)
+$advice = 'Check that this PC reaches the internet.'
 $wheels = Join-Path (Join-Path $source 'offline') 'wheels'
 if (Test-Path -LiteralPath $wheels) {
     $install += '--no-index', '--find-links', $wheels
-    $cure = "Pack again with this PC's version of Python in --windows-python."
+    $advice = "Pack again with this PC's version of Python in --windows-python."
 }
-Invoke-Checked "pip could not install Deixis. $cure" $ownPython $install
+Invoke-Checked "pip could not install Deixis. $advice" $ownPython $install
 
 $agents = @('rig', 'start', $Rig)
 if ($Pc) { $agents += '--pc', $Pc }

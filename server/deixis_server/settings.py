@@ -48,10 +48,12 @@ def _size(text: str) -> str:
     return text
 
 
+def _token(token: SecretStr) -> SecretStr:
+    return SecretStr(checked_token(token.get_secret_value()))
+
+
 Url = Annotated[str, AfterValidator(_web_address)]
-Token = Annotated[
-    SecretStr, AfterValidator(lambda token: SecretStr(checked_token(token.get_secret_value())))
-]
+Token = Annotated[SecretStr, AfterValidator(_token)]
 
 
 class Settings(BaseSettings):

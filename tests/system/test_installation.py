@@ -1,4 +1,4 @@
-"""The ways in: a wheel, a git URL, ops/run and Compose."""
+"""The ways in: a wheel, a git URL, the light installs, ops/run and Compose."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tomllib
 from contextlib import closing
 from pathlib import Path
 
@@ -19,21 +20,84 @@ from tests.support.shared_data import ROOT
 from tests.tiers import long
 
 UV = Path(sys.executable).with_name("uv")
+IMPORT_EVERY_AGENT = """
+import pkgutil, deixis_agents, deixis_thor.settings, deixis.thor, deixis.ltc.files
+for module in pkgutil.walk_packages(deixis_agents.__path__, "deixis_agents."):
+    if not module.name.endswith("__main__"):
+        __import__(module.name)
+"""
+READ_A_SESSION = """
+import deixis
+session = deixis.Client().sessions(state="complete")[0]
+body = session.read("skeleton/main", rate=60, bones="global").to_frame()
+print(body["Head.y"].median() > 1)
+"""
+
+
+def install(folder, project, name, source):
+    """Into an empty environment. Returns the folder of its programs."""
+    if source == "git":
+        package = f"{name} @ git+{ROOT.as_uri()}#subdirectory={project}"
+    else:
+        # Without --wheel, uv makes an sdist and then builds the wheel from that.
+        build = [UV, "build", "--quiet", "--out-dir", folder, ROOT / project]
+        subprocess.run(build + ["--wheel"] * (source == "wheel"), check=True)
+        (package,) = folder.glob("*.whl")
+    scripts = folder / "environment/bin"
+    subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, scripts.parent], check=True)
+    command = [UV, "pip", "install", "--quiet", "--python", scripts / "python", package]
+    subprocess.run([*command, "-c", ROOT / "constraints.txt"], cwd=folder, check=True)
+    return scripts
+
+
+def check_light(scripts, name, most_mb):
+    """Call it before anything has run, and so before there is bytecode."""
+    (packages,) = scripts.parent.glob("lib/*/site-packages")
+    assert sum(path.stat().st_size for path in packages.rglob("*")) < most_mb * 10**6
+    installed = {path.name.partition("-")[0] for path in packages.glob("*.dist-info")}
+    assert {each for each in installed if each.startswith("deixis")} == {name}
+    assert not installed & {"fastapi", "sqlalchemy", "dbos", "scipy", "pyarrow", "matplotlib"}
+
+
+@pytest.mark.parametrize("project", ["core", "capture_agents"])
+def test_the_full_install_has_all_that_a_light_one_asks_for(project):
+    light, full = (
+        set(tomllib.loads((folder / "pyproject.toml").read_text())["project"]["dependencies"])
+        for folder in (ROOT / project, ROOT)
+    )
+    assert light <= full
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("source", ["sdist", long("git")])
+def test_the_light_installs_record_a_session_and_read_it(start_hub, processes, tmp_path, source):
+    agents = install(tmp_path / "agents", "capture_agents", "deixis-agents", source)
+    client = install(tmp_path / "client", "core", "deixis-client", source)
+    check_light(agents, "deixis_agents", 250)
+    check_light(client, "deixis_client", 200)
+    hub = start_hub()
+
+    def run(*command):
+        settings = environment(DEIXIS_HUB=hub.url, PYTHONPATH="")
+        return subprocess.check_output(command, cwd=tmp_path, env=settings, text=True)
+
+    rig = processes.start(
+        agents / "deixis", "simulate", "--hub", hub.url, cwd=tmp_path, PYTHONPATH=""
+    )
+    run(agents / "python", "-c", IMPORT_EVERY_AGENT)
+    hub.await_live("skeleton", "audio")
+    session_id = hub.record()
+    assert f"{hub.url} answers" in run(agents / "deixis", "doctor")
+    until(lambda: stream_of(hub.get(f"/sessions/{session_id}"), "skeleton")["samples"] > 120)
+    hub.finish(session_id)
+    rig.terminate()
+    assert run(client / "python", "-c", READ_A_SESSION).split() == ["True"]
 
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("source", ["wheel", long("git")])
 def test_the_base_install_runs_the_demo_and_says_what_is_missing(start_hub, tmp_path, source):
-    if source == "wheel":
-        subprocess.run([UV, "build", "--quiet", "--wheel", "--out-dir", tmp_path, ROOT], check=True)
-        (package,) = tmp_path.glob("*.whl")
-    else:
-        package = f"deixis @ git+{ROOT.as_uri()}"
-    scripts = tmp_path / "environment/bin"
-    subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, scripts.parent], check=True)
-    install = [UV, "pip", "install", "--quiet", "--python", scripts / "python", package]
-    subprocess.run([*install, "-c", ROOT / "constraints.txt"], cwd=tmp_path, check=True)
-
+    scripts = install(tmp_path, ".", "deixis", source)
     hub = start_hub(None, "--demo", program=scripts / "deixis")
     hub.await_live("skeleton", "audio")
     session_id = hub.record()

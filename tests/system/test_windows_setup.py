@@ -31,7 +31,7 @@ PYTHON = f"""#!/bin/sh
 case "$2" in
 venv) mkdir -p "$3/Scripts"; cp "$0" "$3/Scripts/python.exe"
   cp '{DEIXIS}' "$3/Scripts/deixis.exe" ;;
-pip) test -f "$5" && test -f "$6/pyproject.toml" ;;
+pip) test -f "$5" && test -f "$6/pyproject.toml" && echo "pip installs $6." ;;
 *) exec '{sys.executable}' "$@" ;;
 esac
 """
@@ -73,6 +73,7 @@ def test_it_starts_hub_and_agents_at_log_on_and_opens_the_firewall_to_the_lab(se
     assert flag(calls, "Start-ScheduledTask", "-TaskName") == ["Hub", "Agents"]
     assert flag(calls, "New-NetFirewallRule", "-Protocol") == ["TCP", "UDP"]
     assert flag(calls, "New-NetFirewallRule", "-RemoteAddress") == ["LocalSubnet"] * 2
+    assert f"pip installs {ROOT}." in result.stdout
     assert "test-token" not in str(calls)
     hub, agents = map(shlex.split, flag(calls, "New-ScheduledTaskAction", "-Argument"))
     assert hub[:5] == [
@@ -85,6 +86,12 @@ def test_it_starts_hub_and_agents_at_log_on_and_opens_the_firewall_to_the_lab(se
     started = deixis(*agents, "--dry-run").stdout
     assert "deixis agent audio" in started
     assert "--hub=http://127.0.0.1:8420" in started
+
+
+def test_a_capture_pc_gets_only_the_agents(setup):
+    result, calls = setup("-Rig 'our [lab] rig.toml' -Pc capture")
+    assert f"pip installs {ROOT / 'capture_agents'}." in result.stdout, result.stderr
+    assert flag(calls, "Start-ScheduledTask", "-TaskName") == ["Agents"]
 
 
 @pytest.mark.parametrize(

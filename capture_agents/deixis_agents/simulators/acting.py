@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from deixis import geometry
 from deixis.streams import Array
 from deixis_agents.simulators import body, fingers
 from deixis_agents.simulators.script import Script, ScriptLine
+from deixis_agents.simulators.smoothing import smooth
 
 _STEP_S = 0.42
 _STEP_WHEN_OFF_M = 0.09
@@ -215,4 +215,4 @@ class Actor:
         return np.unwrap(np.arctan2(y, x))
 
     def _smooth(self, values: Array, width_s: float) -> Array:
-        return np.asarray(gaussian_filter1d(values, width_s * self._rate_hz, axis=0, mode="wrap"))
+        return smooth(values, width_s * self._rate_hz)

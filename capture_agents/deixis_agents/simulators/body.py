@@ -6,9 +6,9 @@ At rest it stands in a T, facing +z with its left arm along +x. Arrays have a ro
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from deixis import geometry
+from deixis.rotation import Rotation
 from deixis.streams import Array
 
 SIDES = {"L": 1, "R": -1}
@@ -137,4 +137,4 @@ def _reach(
 
 def aim(rest: tuple[float, float, float], direction: Array) -> Rotation:
     """The shortest turn from one unit vector to another."""
-    return Rotation.from_quat(np.column_stack([np.cross(rest, direction), 1 + direction @ rest]))
+    return Rotation(np.column_stack([np.cross(rest, direction), 1 + direction @ rest]))

@@ -1,9 +1,9 @@
 """A hand, posed from how far each finger is curled. At rest it lies along x, palm down."""
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from deixis import geometry
+from deixis.rotation import Rotation
 from deixis.streams import Array
 from deixis_agents.gloves.hands import FINGERS, NODES
 from deixis_agents.simulators.body import SIDES, Hierarchy
@@ -30,8 +30,7 @@ def _joints(side: str, curls: Array) -> Array:
     poses[:, :, 0, :3] = _KNUCKLES * (x, 1, 1)
     poses[:, :, 1:, 0] = x * _LENGTHS
     angles_deg = -x * curls[..., None] * np.r_[BENDS_DEG, 0]
-    turns = Rotation.from_euler("z", angles_deg.reshape(-1, 1), degrees=True)
-    poses[..., 3:] = turns.as_quat().reshape(*angles_deg.shape, 4)
+    poses[..., 3:] = Rotation.from_euler("Z", np.radians(angles_deg)[..., None]).as_quat()
     return poses
 
 

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from deixis import geometry
 from deixis.streams import Array
@@ -113,7 +112,7 @@ def _markers(skeleton: int, world: Array) -> Array:
     markers = np.zeros((len(world), len(_MARKERS)), MARKER)
     for column, (bone, offset) in enumerate(_MARKERS.values()):
         pose = world[:, list(body.BONES).index(bone)]
-        markers["position"][:, column] = pose[:, :3] + Rotation(pose[:, 3:]).apply(offset)
+        markers["position"][:, column] = pose[:, :3] + geometry.turn(pose, offset)
     noise = np.random.default_rng(skeleton).normal(0, _MARKER_NOISE_M, markers["position"].shape)
     markers["position"] += noise
     markers["id"] = skeleton << 16 | np.arange(1, len(_MARKERS) + 1)

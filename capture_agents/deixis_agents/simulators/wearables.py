@@ -1,24 +1,24 @@
 """What a headset and gloves would send of a person in the demo."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
-from scipy.spatial.transform import Rotation
 
 from deixis import geometry
 from deixis.resampling import Between
+from deixis.rotation import Rotation
 from deixis.streams import Array
 from deixis_agents.headset.faces import META_70
 from deixis_agents.simulators import fingers
 from deixis_agents.simulators.body import EYES_M
 from deixis_agents.simulators.osc_sender import bundle, message
+from deixis_agents.simulators.smoothing import smooth
 from deixis_agents.simulators.stage import RATE_HZ, SimulatedPerson
 
 HEADSET_HZ = 72
 GLOVES_HZ = 60
 
 # Where the headset's room lies in mocap, and where it sits on the head. It looks along its -z.
-ROOM = (0.8, 0.0, -0.5, *Rotation.from_euler("y", 65, degrees=True).as_quat())
-OFFSET = (*EYES_M, *Rotation.from_euler("y", 180, degrees=True).as_quat())
+ROOM = (0.8, 0.0, -0.5, *Rotation.from_euler("Y", np.radians([65])).as_quat())
+OFFSET = (*EYES_M, *Rotation.from_euler("Y", [np.pi]).as_quat())
 
 _EYES = {"left": -0.032, "right": 0.032}
 _BLINK_EVERY_S = 4.2
@@ -44,9 +44,9 @@ class SimulatedHeadset:
         loudness = np.array([part.std() for part in np.array_split(voice.astype(float), count)])
         shapes = {
             "EyesClosed": np.exp(-(((time_s % _BLINK_EVERY_S - 2) / 0.07) ** 2)),
-            "JawDrop": 0.7 * gaussian_filter1d(loudness / loudness.max(), 1.5),
+            "JawDrop": 0.7 * smooth(loudness / loudness.max(), 1.5),
             "LipCornerPuller": 0.25 + 0.2 * np.sin(time_s * 2 * np.pi * 6 / time_s[-1]),
-            "InnerBrowRaiser": 0.6 * gaussian_filter1d(loudness / loudness.max(), 30),
+            "InnerBrowRaiser": 0.6 * smooth(loudness / loudness.max(), 30),
         }
         self._weights = random.uniform(0, 0.02, (count, len(META_70)))
         for stem, curve in shapes.items():
