@@ -1,4 +1,4 @@
-"""The two streams by which any simulator tells of its room."""
+"""The two streams in which a simulator sends its room and the room's arrangement."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,7 @@ from deixis_agents.runtime.collector import Collector, Stream
 
 
 class SceneSender:
-    """`host_ns` defaults to now. Give one frame's samples the same."""
+    """`host_ns` defaults to now. Give all samples of one frame the same `host_ns`."""
 
     def __init__(self, collector: Collector) -> None:
         self._collector = collector
@@ -18,13 +18,16 @@ class SceneSender:
         collector.news.follow("timecode")
 
     def describe(self, room: RoomDescription, host_ns: int | None = None) -> None:
-        """After a load, and when objects were added. It starts from nothing having changed."""
+        """Send the room, after a load or when objects were added. The arrangement is then empty."""
         host_ns = host_ns or self._collector.clock.counter_ns()
         self._add(self._rooms, room, host_ns)
         self.arrange({}, host_ns)
 
     def arrange(self, changes: Mapping[str, ObjectState], host_ns: int | None = None) -> None:
-        """`changes` has every object that is not as described, and not only the latest."""
+        """Send the arrangement.
+
+        `changes` must have every changed object, and not only the latest.
+        """
         host_ns = host_ns or self._collector.clock.counter_ns()
         self._add(self._arrangements, Arrangement(changes=changes), host_ns)
 

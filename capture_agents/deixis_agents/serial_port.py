@@ -1,4 +1,4 @@
-"""Reads a serial port for good: it waits for one that is away, and finds it again."""
+"""Reads a serial port. It waits for a port that is absent, and reopens one that was unplugged."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -35,7 +35,7 @@ class SerialPort:
         self._listener: serial.Serial | None = None
 
     def read(self) -> Iterator[SerialData]:
-        """Until the agent stops."""
+        """Yield what arrives, until the agent stops."""
         collector = self._collector
         heard_ns = collector.clock.counter_ns()
         while not collector.stopping.is_set():
@@ -59,7 +59,10 @@ class SerialPort:
                 collector.stopping.wait(_REOPEN_S)
 
     def answer(self, data: bytes) -> None:
-        """Until the device shows that it does not listen. A failed port shows in `read`."""
+        """Write to the device, unless an earlier write showed that it does not read.
+
+        If the port has failed, `read` reports it.
+        """
         if port := self._listener:
             self._listener = None
             with suppress(OSError):
@@ -74,7 +77,7 @@ class SerialPort:
             if port.serial_number
         }
         twins = [name for name, each in identities.items() if each == self._usb_identity]
-        # Cheap adapters share one number, and the other hand's glove must not be taken.
+        # Cheap adapters share one serial number, so this could be the other hand's glove.
         name = twins[0] if len(twins) == 1 and self.name not in twins else self.name
         port = serial.serial_for_url(
             name, self._baud, timeout=_POLL_S, write_timeout=0.01, exclusive=True

@@ -12,7 +12,7 @@ _JUMP_SHOWN_NS = 10 * SECOND_NS
 
 
 class TimecodeRecorder:
-    """Its frame numbers count from midnight, and on past the next."""
+    """The stream's frame numbers count from midnight, and keep rising past the next midnight."""
 
     def __init__(self, collector: Collector, carrier: str = "", user_bits: bool = False) -> None:
         self._collector = collector
@@ -65,7 +65,7 @@ class TimecodeRecorder:
         )
 
     def is_lost(self, now_ns: int, since_ns: int) -> bool:
-        """Call it now and then. `since_ns` is when the source was first listened to."""
+        """Whether timecode has stopped. Call it regularly. `since_ns` is when listening began."""
         if self._jump_ns is not None and now_ns - self._jump_ns > _JUMP_SHOWN_NS:
             self._jump_ns = None
             self._collector.set_problem("timecode jump", None)
@@ -77,7 +77,7 @@ class TimecodeRecorder:
 
     def _explain_break(self, stream: Stream, rate: TimecodeRate, count: int, host_ns: int) -> None:
         due = (host_ns - self._host_ns) / rate.period_ns
-        # Arrival is rough, so a jump of a frame or two passes for a dropout here.
+        # Arrival times are rough, so a jump of a frame or two counts as a dropout.
         if count > self._count and abs(count - self._count - due) < 3:
             detail = "The timecode could not be read."
             self._collector.report_gap("timecode_lost", detail, self._host_ns, stream)

@@ -1,4 +1,4 @@
-"""What every side of Deixis shares: clocks, stream descriptions, the wire and the rig file."""
+"""The code that agents, hub and client share: clocks, streams, the wire format and the rig file."""
 
 from typing import TYPE_CHECKING
 

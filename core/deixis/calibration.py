@@ -1,4 +1,4 @@
-"""Relates a headset's tracking to the mocap system's, from a head that both of them follow.
+"""Calibrates a headset against the mocap system, from a head that both of them track.
 
 At any time t:  room ∘ headset(t) = head(t - latency) ∘ offset
 """
@@ -34,7 +34,7 @@ _LEAST_SPEED_DEG_S = 10.0
 _WORST_RESIDUAL = (0.025, 3.0)
 _WORST_ERROR = (0.03, 3.0, WORST_LATENCY_ERROR_NS)
 _SLACK_NS = 20 * MILLISECOND_NS
-# A turn of a radian weighs as much as this many metres.
+# In the fit, an error of one radian counts as much as an error of this many metres.
 _LEVER_M = 0.3
 _MOVE = "Turn the head left and right and nod up and down, briskly, while taking a step or two."
 
@@ -45,7 +45,7 @@ class PoorCalibrationError(ConflictError):
 
 @dataclass(frozen=True)
 class Track:
-    """Poses at rising times. Those that were not tracked are left out."""
+    """Poses in order of time. Samples in which tracking was lost are left out."""
 
     time_ns: Ints
     poses: Array
@@ -57,7 +57,7 @@ class Track:
         return Track(self.time_ns[rows], self.poses[rows])
 
     def at(self, time_ns: Ints) -> Array:
-        """NaN where there is no sample close by on both sides."""
+        """Interpolated poses. A pose is NaN unless there is a sample close by on both sides."""
         if not len(self):
             return np.full((len(time_ns), 7), np.nan)
         between = Between.of(self.time_ns, time_ns)
@@ -77,7 +77,7 @@ class Alignment(Frozen):
     residual_deg: float
 
     def misfit(self, headset: Track, head: Track) -> tuple[Array, Array]:
-        """Metres and degrees between the two, at each headset sample that mocap saw too."""
+        """The distance (m) and angle (degrees) between headset and mocap, where both have data."""
         expected = geometry.compose(head.at(headset.time_ns - self.latency_ns), self.offset)
         distance_m, angle_deg = geometry.apart(expected, geometry.compose(self.room, headset.poses))
         return distance_m[np.isfinite(distance_m)], angle_deg[np.isfinite(distance_m)]
@@ -94,7 +94,10 @@ class Alignment(Frozen):
         return measured
 
     def with_clock_errors(self, errors_ns: dict[str, int]) -> "Alignment":
-        """By stream name. A fit cannot tell them from latency, so its bound must include them."""
+        """Add the clocks' errors, given by stream name, to the latency's error bound.
+
+        The fit cannot tell a clock's error from latency.
+        """
         error_ns = sum(errors_ns.values())
         if error_ns > WORST_LATENCY_ERROR_NS:
             raise PoorCalibrationError(
@@ -105,14 +108,14 @@ class Alignment(Frozen):
         return self.model_copy(update={"latency_error_ns": self.latency_error_ns + error_ns})
 
     def with_room_from(self, headset: Track, head: Track) -> "Alignment":
-        """Solve the room alone, which needs no movement. Mocap must have seen every sample."""
+        """Fit only the room's pose, which needs no movement. Mocap must cover every sample."""
         heads = head.at(headset.time_ns - self.latency_ns)
         room = _room(headset.poses, geometry.compose(heads, self.offset))
         return self.model_copy(update={"room": tuple(room.tolist())}).measured_on(headset, head)
 
 
 def calibrate(headset: Track, head: Track) -> Alignment:
-    """Raises PoorCalibrationError, which says what to do, if the movement does not settle it."""
+    """Raises PoorCalibrationError, with advice, if the movement does not determine the fit."""
     from scipy.optimize import least_squares  # Slow to load, and seldom needed.
 
     headset = headset[:: 1 + len(headset) // _MOST_SAMPLES]
@@ -126,7 +129,7 @@ def calibrate(headset: Track, head: Track) -> Alignment:
     room, offset = _rough_poses(headset.poses, head.at(headset.time_ns - latency_ns))
     rough = geometry.compose(head.at(headset.time_ns - latency_ns), offset)
     distance_m, angle_deg = geometry.apart(rough, geometry.compose(room, headset.poses))
-    # Refining the fit to another head altogether would only take time.
+    # Fail early if this is another person's head, since refining that fit only takes time.
     _check_residual(float(np.median(distance_m)), float(np.median(angle_deg)), leeway=3)
 
     def moved(steps: Array) -> tuple[Array, Array, int]:
@@ -186,7 +189,7 @@ def _check_overlap(headset: Track, heads: Array) -> Array:
 
 
 def _speeds(poses: Array, earlier: Array) -> Array:
-    """Degrees turned between two poses, which is the same in whatever frame they are given."""
+    """The degrees turned between two poses. This is the same in every coordinate frame."""
     return geometry.apart(earlier, poses)[1]
 
 
@@ -205,7 +208,7 @@ def _check_movement(headset: Track) -> None:
 
 
 def _rough_latency(headset: Track, head: Track) -> int:
-    """The delay at which the two agree best on how fast the head turns."""
+    """The delay at which headset and mocap agree best on the head's angular speed."""
     step_ns, lag = 5 * MILLISECOND_NS, 20
     reach = LONGEST_LATENCY_NS // step_ns
     first_ns, last_ns = headset.time_ns[[0, -1]].tolist()
@@ -217,7 +220,11 @@ def _rough_latency(headset: Track, head: Track) -> int:
 
 
 def _rough_poses(headsets: Array, heads: Array) -> tuple[Array, Array]:
-    """In closed form: the axes of the same turns, as each sees them, give the offset's rotation."""
+    """A closed-form first guess.
+
+    The offset's rotation is the one that aligns the axes of the head's turns, as headset and mocap
+    each measure them.
+    """
     own, other = Rotation(headsets[:, 3:]), Rotation(heads[:, 3:])
     lag = max(1, len(headsets) // 20)
     axes = [(turns[:-lag].inv() * turns[lag:]).as_rotvec() for turns in (other, own)]
@@ -239,10 +246,13 @@ def _room(headsets: Array, expected: Array) -> Array:
 
 
 def _deviations(jacobian: Array, errors: Array, time_ns: Ints) -> Array:
-    """One for each unknown. Errors that last tell less than their number of samples suggests."""
+    """The standard deviation of each fitted parameter.
+
+    Errors are correlated over time, so the samples count as fewer independent ones.
+    """
     _, starts = np.unique((time_ns - time_ns[0]) // (SECOND_NS // 2), return_index=True)
     lasting = np.sum(np.add.reduceat(errors, starts) ** 2) / errors.size
-    # The fit has soaked up a part of them.
+    # The fit has absorbed a part of the correlated errors, so they are scaled up.
     variance = max(np.mean(errors**2), lasting / max(0.25, 1 - 13 / (6 * len(starts))))
     return np.asarray(np.sqrt(variance * np.diag(np.linalg.pinv(jacobian.T @ jacobian))))
 

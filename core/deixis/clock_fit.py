@@ -1,4 +1,4 @@
-"""Fits that carry one clock's readings, or a device's frame numbers, onto another clock."""
+"""Fits that map one clock's readings, or a device's frame numbers, to another clock."""
 
 import math
 from bisect import bisect_right
@@ -35,7 +35,7 @@ class ClockMap(Frozen):
 
     @classmethod
     def through(cls, source: ArrayLike, target: ArrayLike) -> Self:
-        """Knots in rising source order. Any that would turn time back is nudged forward."""
+        """Make a map from knots in rising source order. A knot that goes back in time is raised."""
         xs, first = np.unique(np.asarray(source, np.int64), return_index=True)
         steps = np.arange(len(xs))
         ys = np.maximum.accumulate(np.asarray(target, np.int64)[first] - steps) + steps
@@ -80,7 +80,7 @@ def _left_of(xs: Sequence[int], x: int) -> int:
 
 
 def _along(xs: Sequence[int], ys: Sequence[int], x: int) -> int:
-    """Rounds at the same steps as a map does for an array, so that the two never differ."""
+    """Map one value. It rounds as `ClockMap` does for an array, so that both results agree."""
     left = _left_of(xs, x)
     slope = float(ys[left + 1] - ys[left]) / float(xs[left + 1] - xs[left])
     return ys[left] + round((x - xs[left]) * slope)
@@ -123,14 +123,15 @@ def fit_probes(probes: Sequence[Probe]) -> ClockFit:
     fitted = _join_lines(local, reference, _PROBES_PER_LINE, line, least_span=SECOND_NS)
     bounds_ns = np.abs(fitted(local) - reference) + doubt_ns
     error_ns = max(np.median(bounds_ns[rows]) for rows in _windows(len(local), _PROBES_PER_LINE))
-    # A slow trip excuses a probe. One that misses by more shows a step that broke no epoch.
+    # A long round trip explains a large miss. Any larger miss is a clock step that the agent did
+    # not notice.
     if (missed := bounds_ns > 2 * doubt_ns + _STEP_NS).sum() > 1:
         error_ns = max(error_ns, 2 * (bounds_ns - doubt_ns)[missed].max())
     return ClockFit(fitted, math.ceil(error_ns), int(local[0]), int(local[-1]))
 
 
 def _in_line(local: Ints, reference: Ints, doubt_ns: Floats) -> NDArray[np.bool_]:
-    """False for a lone probe that its neighbours contradict, however short it says its trip was."""
+    """False for each single probe that its neighbours contradict, however short its round trip."""
     if len(local) < _NEIGHBOURS:
         return np.ones(len(local), bool)
     steps_ns = np.maximum(np.diff(local), 1)
@@ -171,7 +172,7 @@ def _join_lines(
     line: Callable[[Ints, Floats, Floats], tuple[float, float]],
     least_span: int,
 ) -> ClockMap:
-    """Fit a line to each window and join their middles, where each is at its best."""
+    """Fit a line to each window, and join the lines at their middles, where they are most exact."""
     knots = []
     windows = _windows(len(xs), size)
     for number, rows in enumerate(windows):
@@ -184,7 +185,10 @@ def _join_lines(
 
 
 def _lower_hull_slope(x: Floats, y: Floats) -> float:
-    """The hull's edge under the mean of x: of all lines below the points, the closest."""
+    """The slope of the lower convex hull at the mean of x.
+
+    Of all lines below the points, that edge is the closest.
+    """
     hull: list[tuple[float, float]] = []
     for cx, cy in zip(x.tolist(), y.tolist(), strict=True):
         while len(hull) > 1:

@@ -19,7 +19,7 @@ _SLEEP_NS = 500 * MILLISECOND_NS
 
 
 class Instant(NamedTuple):
-    """A reading means something only beside others of the same epoch."""
+    """A clock reading. It can be compared only with readings of the same epoch."""
 
     epoch: str
     ns: int
@@ -59,11 +59,11 @@ class Probe(Frozen):
 
 
 def _sleepless_ns() -> int:
-    """A clock that nobody can set, and that parts from the counter while the machine sleeps."""
+    """A clock that cannot be set, and whose offset to the counter changes while the PC sleeps."""
     if sys.platform == "linux":
         return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
     elif sys.platform == "win32":  # noqa: RET505 (mypy needs the chain to tell platforms apart)
-        # Here it is the counter that runs on, and this clock that pauses.
+        # On Windows the counter runs on during sleep, and this clock pauses.
         ctypes.windll.kernel32.QueryUnbiasedInterruptTime(ctypes.byref(ticks := ctypes.c_uint64()))
         return ticks.value * 100
     else:
@@ -94,7 +94,8 @@ class HostClock:
             before_ns = self.counter_ns()
             sleepless_ns = self._sleepless_ns()
             now_ns = self.counter_ns()
-            # Reading the counter on both sides keeps a descheduled thread from passing for sleep.
+            # The counter is read before and after, so that a delayed thread is not taken for a
+            # sleep.
             earliest_ns, latest_ns = sleepless_ns - now_ns, sleepless_ns - before_ns
             if not earliest_ns - _SLEEP_NS < self._slept_ns < latest_ns + _SLEEP_NS:
                 self._epoch = new_id()

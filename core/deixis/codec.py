@@ -18,18 +18,18 @@ MAX_DECODED_BYTES = 32 * 2**20
 
 _STAMPS = Column(name="stamps", dtype="int64", shape=(3,))
 _COUNTS = Column(name="counts", dtype="int32")
-# A shorter plane does not pay for a Huffman table of its own.
+# A shorter byte plane is not worth a Huffman table of its own.
 _OWN_BLOCK_BYTES = 512
-# So much at once stays in the processor's cache.
+# This many bytes fit in the processor's cache.
 _DECODED_TOGETHER_BYTES = 2**19
-# From this many columns on, adding row to row beats NumPy's running sum down each.
+# From this many columns on, adding whole rows is faster than NumPy's cumsum of each column.
 _WIDE_COLUMNS = 400
 
 _Layout = list[tuple[Column, int]]
 
 
 class _Zstd(threading.local):
-    """Making a context costs as much as using it, and no two threads may share one."""
+    """A zstd context for each thread: making one is costly, and threads must not share one."""
 
     def __init__(self) -> None:
         self.compressor = zstandard.ZstdCompressor(level=1)
@@ -68,7 +68,7 @@ def decode(
 def decode_alike(
     description: StreamDescription, payloads: Sequence[bytes], encoding: str, count: int, rows: int
 ) -> list[Samples]:
-    """A batch is so small that most of the work is NumPy's for each call, which these share."""
+    """Decode batches of one shape together, since NumPy's cost per call outweighs a batch's."""
     layout, size = _layout(description, count, rows)
     step, decoded = max(1, _DECODED_TOGETHER_BYTES // max(size, 1)), []
     for first in range(0, len(payloads), step):
@@ -87,9 +87,9 @@ def decode_alike(
 
 
 class Deferred(Samples):
-    """Refuses all that `decode` does, but keeps the values packed until they are asked for.
+    """A batch that is checked as `decode` does, but whose values are unpacked only on demand.
 
-    Any bytes of the right length are values, so only stamps and counts need be read to tell.
+    Any bytes of the right length are valid values, so the check reads only stamps and counts.
     """
 
     _packed: tuple[StreamDescription, bytes, str, int, int]
@@ -132,7 +132,7 @@ def _layout(description: StreamDescription, count: int, rows: int) -> tuple[_Lay
 def _arrays(
     payloads: Sequence[bytes], compressed: bool, layout: _Layout, size: int
 ) -> dict[str, Array]:
-    """Each has a first axis for the payloads. `layout` may stop short of `size`."""
+    """The arrays, each with a first axis for the payloads. `layout` may omit the last arrays."""
     unpacked = [_decompress(each, size) for each in payloads] if compressed else payloads
     if wrong := {len(data) for data in unpacked} - {size}:
         raise BadInputError(f"it holds {min(wrong)} bytes where its description needs {size}")
@@ -153,7 +153,7 @@ def _checked(counts: Array | None, rows: int) -> Array | None:
 
 def _decompress(payload: bytes, size: int) -> bytes:
     try:
-        # The frame's own claim decides how much is allocated, so it is checked first.
+        # The size in the zstd header decides how much is allocated, so it is checked first.
         claimed = zstandard.frame_content_size(payload)
         if claimed not in (size, -1):
             raise BadInputError(f"it unpacks to {claimed} bytes where its description needs {size}")
@@ -163,7 +163,7 @@ def _decompress(payload: bytes, size: int) -> bytes:
 
 
 def _to_planes(array: Array) -> Array:
-    """Neighbours in time differ little, so the high bytes of their differences are all zero."""
+    """Split the differences between rows into byte planes. The high bytes are mostly zero."""
     width = array.dtype.itemsize
     whole = np.ascontiguousarray(array).reshape(len(array), -1).view(f"<i{width}")
     zigzag = whole.copy()

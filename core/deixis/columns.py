@@ -6,7 +6,7 @@ from deixis.streams import POSE_CHANNELS, RAY_CHANNELS, Column, StreamDescriptio
 
 
 def value_names(description: StreamDescription) -> dict[str, list[str]]:
-    """For each array, its flattened row: such as `Hip.x` for values, `Hip.error` for an extra."""
+    """The names in each array's flattened row, such as `Hip.x`, or `Hip.error` for an extra."""
     found: dict[str, list[str]] = {}
     taken: set[str] = set()
     for column in description.columns:
@@ -18,7 +18,7 @@ def value_names(description: StreamDescription) -> dict[str, list[str]]:
 
 
 def fully_named(description: StreamDescription) -> StreamDescription:
-    """With bones' and speakers' names where its agent gave the axes none."""
+    """The description, with the names of bones or speakers on the axes that have no names."""
     names: dict[str, tuple[str, ...]] = {}
     if description.bones and description.shape == (len(description.bones), 7):
         names = {"items": tuple(b.name for b in description.bones), "channels": POSE_CHANNELS}
@@ -31,12 +31,12 @@ def fully_named(description: StreamDescription) -> StreamDescription:
 
 
 def holds_json(description: StreamDescription) -> bool:
-    """Each sample's rows are then the bytes of one JSON value."""
+    """Whether each sample's rows are the bytes of one JSON value."""
     return description.ragged and (description.units, description.dtype) == ("json", "uint8")
 
 
 def value_units(description: StreamDescription) -> dict[str, str]:
-    """Of each name in `values`. Parts of a quaternion or a direction have the unit `1`."""
+    """The unit of each name in `values`. Parts of a quaternion or direction have the unit `1`."""
     names = value_names(description)["values"]
     if description.kind == "audio":
         return dict.fromkeys(names, "full scale" if "float" in description.dtype else "PCM")

@@ -19,7 +19,7 @@ class NotFoundError(DeixisError):
 
 
 class ConflictError(DeixisError):
-    """The request is sound, but not in the present state."""
+    """The request is valid, but not possible in the present state."""
 
 
 class UnavailableError(DeixisError):
@@ -32,7 +32,7 @@ def describe_invalid(errors: Sequence[Mapping[str, Any]]) -> str:
     for error in errors[:_MOST_FINDINGS]:
         place = ".".join(str(part)[:60] for part in error["loc"])
         message = error["msg"].removeprefix("Value error, ")[:400]
-        if error.get("type") == "model_type":  # pydantic's own words name a class of ours.
+        if error.get("type") == "model_type":  # pydantic's message would name one of our classes.
             message = "Input should be an object with named fields"
         findings.append(f"{place}: {message}" if place else message)
     if len(errors) > _MOST_FINDINGS:
@@ -41,5 +41,5 @@ def describe_invalid(errors: Sequence[Mapping[str, Any]]) -> str:
 
 
 def first_line(error: BaseException) -> str:
-    """The gist of a library's error, for quoting inside one of ours."""
+    """The first line of a library's error, for quoting inside one of our messages."""
     return str(error).strip().partition("\n")[0][:2000] or type(error).__name__

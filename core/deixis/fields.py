@@ -1,4 +1,4 @@
-"""Constrained values. Whatever passes them can be stored in either database."""
+"""Types with constraints. A value that passes them can be stored in SQLite and PostgreSQL."""
 
 import re
 import secrets
@@ -86,11 +86,11 @@ def new_id() -> str:
 
 
 def file_name(text: str) -> str:
-    """Safe on any system and in any header, whatever an operator or Motive called the thing."""
+    """A file name that is safe on any system and in an HTTP header, made from any text."""
     plain = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     return re.sub(r"[^A-Za-z0-9_]+", "-", plain)[:80].strip("-") or "unnamed"
 
 
 def no_formula(text: str) -> str:
-    """For a cell, which a spreadsheet would otherwise run."""
+    """Escape the text of a CSV cell, so that a spreadsheet does not run it as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -79,14 +79,14 @@ def apart(one: ArrayLike, other: ArrayLike) -> tuple[Array, Array]:
 
 
 def from_z_up(values: Array) -> Array:
-    """Points or poses with y up instead. A bone's own axes are renamed in the same way."""
+    """Convert points or poses from z up to y up. A bone's own axes are renamed in the same way."""
     width = values.shape[-1]
     signs = np.array([1, 1, -1, 1, 1, -1, 1], values.dtype)
     return np.asarray(values[..., [0, 2, 1, 3, 5, 4, 6][:width]] * signs[:width])
 
 
 def carry_rays(poses: ArrayLike, rays: Array) -> NDArray[np.float64]:
-    """Rays, as origin and direction, from the poses' own frames."""
+    """Transform rays, as origin and direction, from the poses' frames into their parent frame."""
     origins = np.asarray(poses)[..., :3] + turn(poses, rays[..., :3])
     return np.concatenate([origins, turn(poses, rays[..., 3:])], axis=-1)
 

@@ -1,4 +1,4 @@
-"""Requests to a hub's REST API, with their failures as ours."""
+"""Requests to a hub's REST API. A failure is raised as a `DeixisError`."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,7 @@ from deixis.errors import (
     UnavailableError,
 )
 
-# With a download of samples: the session's revision when its first byte was ready.
+# The header of a download of samples that gives the session's revision at its start.
 REVISION_HEADER = "Deixis-Revision"
 
 _ERRORS: dict[int, type[DeixisError]] = {
@@ -38,7 +38,7 @@ class Connection:
     """`hub` is an address as agents take it, and paths are under /api/v1."""
 
     def __init__(self, hub: str, token: str, timeout_s: float = 60) -> None:
-        # The rest of a sign-in link is a secret.
+        # The query is dropped, because a sign-in link has a token there.
         self.hub = hub = tls.secured(hub.partition("?")[0], token)
         scheme, _, rest = (hub if "://" in hub else f"http://{hub}").partition("://")
         self._api = f"{scheme.replace('ws', 'http')}://{rest.rstrip('/')}/api/v1"
@@ -102,6 +102,6 @@ class Connection:
 
 
 def call(hub: str, token: str, method: str, path: str, body: object = None) -> Any:
-    """One request. Bytes go as a file."""
+    """Make one request. A body of bytes is sent as it is, and any other as JSON."""
     sent: dict[str, Any] = {"content" if isinstance(body, bytes) else "json": body}
     return Connection(hub, token).request(method, path, **sent)

@@ -1,4 +1,4 @@
-"""What the hub can ask of a simulator, and the picture that a replay gives."""
+"""The commands that the hub can send to a simulator, and the picture that a replay returns."""
 
 import base64
 from typing import Annotated, Literal, Self

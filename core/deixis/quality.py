@@ -11,9 +11,9 @@ BadKind = Literal["missing", "frozen", "uncalibrated", "loosely_timed"]
 
 # A quarter of a usual fixation or syllable. With more, gaze may be matched with the wrong word.
 LOOSE_ERROR_NS = 50 * MILLISECOND_NS
-# Motive also repeats a frame or two when it is late with solving the next.
+# Shorter repeats are normal: Motive repeats a frame or two when it solves the next one late.
 LEAST_FROZEN_NS = 50 * MILLISECOND_NS
-# Stands in place of a target where nobody can tell what was looked at or pointed at.
+# The target where it is not known what a participant looked at or pointed at.
 UNKNOWN_TARGET = "[unknown]"
 
 

@@ -1,4 +1,4 @@
-"""Values at times between samples. Callers pass one unbroken stretch, never two across a gap."""
+"""Interpolation between samples. The samples passed must have no gap between them."""
 
 import math
 from collections.abc import Iterable

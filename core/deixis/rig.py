@@ -16,7 +16,7 @@ from deixis.fields import AgentName, Label, Name, Role
 from deixis.streams import StreamDescription
 
 AgentType = Literal["natnet", "audio", "mtc", "headset", "gloves", "opengloves", "thor"]
-# A shifted stream must still be whole within the margin that a session keeps.
+# The limit keeps a shifted stream within the margin that is stored around a session.
 LatencyMs = Annotated[float, Field(ge=-500, le=500, strict=True)]
 Option = bool | int | float | Label
 
@@ -29,7 +29,7 @@ class _Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _has_no_stray_key(cls, given: object) -> object:
-        """A misspelt key that is ignored would turn a check off without a word."""
+        """Refuse unknown keys, since a misspelt key would otherwise turn a check off silently."""
         if isinstance(given, dict) and (stray := given.keys() - cls.model_fields.keys()):
             raise ValueError(f"{min(stray)!r} is not one of {', '.join(cls.model_fields)}")
         return given
@@ -93,7 +93,7 @@ class Rig(_Section):
         return not self.agents or agent in self.agents
 
     def streams(self) -> dict[str, RigStream]:
-        """By full name, `agent/stream`."""
+        """The expected streams by their full name, `agent/stream`."""
         return dict(self._streams)
 
     @cached_property
@@ -105,12 +105,13 @@ class Rig(_Section):
         }
 
     def digest(self) -> str:
-        """Of what the hub goes by. How agents are started is no part of that."""
+        """A hash of the parts that the hub uses. It leaves out how agents are started."""
         unused: dict[str, Any] = {"hub": True, "agents": {"__all__": {"pc", "options"}}}
         return hashlib.sha256(self.model_dump_json(exclude=unused).encode()).hexdigest()[:16]
 
     def wearer(self, description: StreamDescription) -> Role | None:
-        """As listed here, else as its agent says, else the role that Motive names it after."""
+        """The wearer by this file, else by the agent, else the role that a skeleton is named after.
+        """
         listed = self._streams.get(description.name)
         roles: dict[str, Role] = {role: role for role in get_args(Role)}
         model = description.name.rpartition("/")[2].lower()
@@ -118,7 +119,7 @@ class Rig(_Section):
         return (listed.wearer if listed else None) or description.wearer or named
 
     def latencies_ns(self, agent: str, stream: str) -> tuple[int | None, int | None]:
-        """The agent's and the stream's own, by its full name. None where none is set."""
+        """The latencies of the agent and of the stream, given by its full name. None if not set."""
         parts = (self.agents.get(agent), self._streams.get(stream))
         of_agent, own = (
             None if ms is None else round(ms * MILLISECOND_NS)
@@ -148,7 +149,7 @@ def load_rig(path: Path) -> Rig:
 
 
 def toml_hint(text: str, fault: str) -> str:
-    """Word processors and web pages leave characters that look like TOML's own."""
+    """Advice for a TOML error from a backslash, or from a look-alike such as a curly quote."""
     if "\\" in fault or "hex value" in fault:
         return f" {_PATHS}."
     if at := re.search(r"at line (\d+), column (\d+)", fault):

@@ -1,4 +1,4 @@
-"""A scene as every side describes it: a room once, then what has changed in it.
+"""The description of a scene: its room once, and then what has changed in it.
 
 Poses are in the room's own frame, right-handed with y up. docs/wire.md specifies the streams.
 """
@@ -46,7 +46,7 @@ class Box(Frozen):
 
 
 class ObjectState(Frozen):
-    """All of an object that can change."""
+    """The properties of an object that can change."""
 
     pose: ScenePose
     rests_on: tuple[Name, ...] = Field(default=(), description="What it lies on or in")
@@ -89,7 +89,7 @@ class RoomDescription(Frozen):
 
 
 class Arrangement(Frozen):
-    """Every object that is not as its room describes it. One replaces the one before."""
+    """Every object that differs from its room's description. It replaces the last arrangement."""
 
     changes: dict[Name, ObjectState] = Field(default={})
     timecode: Label = ""

@@ -1,4 +1,4 @@
-"""What a stream is, and its samples in memory."""
+"""Stream descriptions, and a batch's samples in memory."""
 
 import hashlib
 import math
@@ -18,7 +18,7 @@ MAX_ROW_VALUES = 65_536
 POSE_CHANNELS = ("x", "y", "z", "qx", "qy", "qz", "qw")
 RAY_CHANNELS = ("x", "y", "z", "dx", "dy", "dz")
 
-# Coordinate frames that can be carried into the mocap system's. See docs/data.md.
+# Coordinate frames that can be transformed into the mocap system's. See docs/data.md.
 HEADSET_ROOM_FRAME = "headset room, right-handed, y up"
 HEADSET_FRAME = "headset, right-handed, y up, -z forward"
 GLOVE_FRAME = "glove, right-handed, y up"
@@ -28,7 +28,7 @@ Dtype = Literal["uint8", "int16", "uint16", "int32", "uint32", "int64", "float32
 Shape = Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(max_length=4)]
 Rate = Annotated[str, StringConstraints(pattern=r"^[1-9]\d{0,8}(/[1-9]\d{0,8})?$")]
 
-# Reads put these beside a stream's own arrays.
+# Reading a stream adds arrays with these names to its own.
 _RESERVED_NAMES = {"time_ns", "frame", "host_ns", "device_ns", "counts"}
 
 
@@ -121,7 +121,7 @@ class StreamDescription(Frozen):
 
     @property
     def continuous(self) -> bool:
-        """Whether silence means that something is wrong."""
+        """Whether samples come all the time, so that a pause is a fault."""
         return self.regular or self.timing == "uneven"
 
     @cached_property
@@ -137,7 +137,7 @@ class StreamDescription(Frozen):
         return None if self.rate_hz is None else float(Fraction(self.rate_hz))
 
     def content_id(self) -> str:
-        """The same for the same description, so that a restarted agent continues its streams."""
+        """A hash of the description, so that a restarted agent continues its streams."""
         return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
 
 

@@ -1,6 +1,6 @@
-"""AI2-THOR's poses and object metadata, in our terms.
+"""Converts AI2-THOR's poses and object metadata to Deixis's.
 
-THOR is left-handed. Negating x makes it ours, as it does glTF's.
+THOR is left-handed. Negating x makes it right-handed, as Unity's glTF exporters do.
 """
 
 from typing import Annotated, Any, get_args
@@ -17,11 +17,11 @@ from deixis.rotation import Rotation
 from deixis.scene import Box, ObjectDescription, RoomDescription, Trait
 from deixis.streams import Array
 
-# THOR's cameras look along their z, and ours against it.
+# THOR's cameras look along +z, and ours along -z.
 ABOUT_TURN = (0, 0, 0, 0, 1, 0, 0)
 
 _MIRROR = np.array([-1, 1, 1])
-# Each is held against every other. A real room has under a hundred.
+# Each box is compared with every other. A real room has under a hundred.
 _MOST_BOXES = 5000
 
 _Number = Annotated[float, Field(ge=-1e5, le=1e5)]
@@ -149,7 +149,7 @@ def _describe(each: _Object, names: dict[str, str]) -> ObjectDescription:
 
 
 def _box_of(each: _Object) -> tuple[Array, Array]:
-    """Only what can move has an oriented box."""
+    """An object's centre and half axes. THOR gives an oriented box only for movable objects."""
     if oriented := each.object_oriented_bounding_box:
         corners = np.array(oriented.corner_points) * _MIRROR
         return corners.mean(axis=0), (corners[[1, 3, 4]] - corners[0]) / 2

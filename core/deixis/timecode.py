@@ -34,7 +34,7 @@ class Label(NamedTuple):
 
 @dataclass(frozen=True)
 class TimecodeRate:
-    """Drop frame is a way of labelling, and says nothing of the speed."""
+    """A frame rate. Drop frame only changes how frames are labelled, and not their speed."""
 
     fps: Fraction
     drop_frame: bool = False
@@ -65,7 +65,7 @@ class TimecodeRate:
         return np.asarray(self.count(Label(*np.moveaxis(np.asarray(labels, np.int64), -1, 0))))
 
     def labels(self, counts: ArrayLike) -> NDArray[np.int64]:
-        """Shaped (..., 4). Counts run on past midnight, and labels begin again."""
+        """The labels of frame counts, shaped (..., 4). At midnight the labels wrap around."""
         count = np.asarray(counts, np.int64) % self.frames_per_day
         if self.drop_frame:
             minute = 60 * self.labels_per_s - _DROPPED

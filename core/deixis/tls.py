@@ -24,7 +24,10 @@ _FINGERPRINT = re.compile(r"_tls_([0-9a-f]{32})$")
 
 
 def fingerprint(certificate_der: bytes) -> str:
-    """Of its RSA key in PKCS#1, which is the form that .NET gives too. Empty for other keys."""
+    """The hash of a certificate's RSA key in PKCS#1, as .NET also gives it.
+
+    Empty for other keys.
+    """
     from cryptography import x509
     from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
     from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
@@ -36,7 +39,7 @@ def fingerprint(certificate_der: bytes) -> str:
 
 
 def with_fingerprint(token: str, hubs_fingerprint: str) -> str:
-    """In place of any that it has. An empty one leaves the secret alone."""
+    """The token with this fingerprint in place of any old one. An empty one only removes it."""
     secret = _FINGERPRINT.sub("", token.strip())
     return f"{secret}_tls_{hubs_fingerprint}" if hubs_fingerprint else secret
 
@@ -53,7 +56,10 @@ def secured(hub: str, token: str) -> str:
 
 
 def trust(token: str = "") -> ssl.SSLContext:
-    """The token's fingerprint, or else the system's authorities, DEIXIS_TLS_CA and _TLS_CERT."""
+    """A context that trusts only the key that the token's fingerprint names.
+
+    Without a fingerprint it trusts the system's authorities, DEIXIS_TLS_CA and DEIXIS_TLS_CERT.
+    """
     if found := _FINGERPRINT.search(token.strip()):
         return _trusting_only(found[1])
     context = ssl.create_default_context()

@@ -18,7 +18,7 @@ PROTOCOL_VERSION = 1
 AGENT_PATH = "/api/v1/agent"
 MAX_MESSAGE_BYTES = 64 * 2**20
 MAX_HEADER_BYTES = 8 * 2**20
-# In a text message or a tick's header. Parsed, each takes many times its bytes.
+# The limit for a text message or a tick's header. A parsed value takes many times its bytes.
 MAX_JSON_VALUES = 250_000
 # Each batch has its own limit, but a small message could hold thousands that reach it.
 MAX_TICK_DECODED_BYTES = 256 * 2**20
@@ -50,7 +50,7 @@ class Welcome(Frozen):
 
 
 class Refusal(Frozen):
-    """The hub's last word on a connection."""
+    """The reason why the hub closes a connection. No message follows it."""
 
     type: Literal["refusal"] = "refusal"
     reason: str
@@ -75,14 +75,14 @@ class ClockReport(Frozen):
 
 
 class Status(Frozen):
-    """What is wrong just now. It replaces the previous status."""
+    """The agent's present problems. It replaces the previous status."""
 
     type: Literal["status"] = "status"
     problems: Annotated[tuple[Text, ...], Field(max_length=100)]
 
 
 class Ack(Frozen):
-    """Covers this tick and every one sent before it on the connection."""
+    """Acknowledges this tick, and every tick sent before it on the connection."""
 
     type: Literal["ack"] = "ack"
     run: Id
@@ -125,7 +125,10 @@ class Take(Frozen):
 
 
 class TakeNews(Frozen):
-    """For a device that can record too. No sample's fate depends on it."""
+    """Tells a device that can also record of the take.
+
+    It does not affect which samples are stored.
+    """
 
     type: Literal["take"] = "take"
     recording: Take | None
@@ -146,7 +149,7 @@ class Command(Frozen):
 
 
 class Reply(Frozen):
-    """Sent once the command is done, or with the reason why it is not."""
+    """Sent when a command is done, or with the reason why it failed."""
 
     type: Literal["reply"] = "reply"
     id: Id

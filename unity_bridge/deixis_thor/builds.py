@@ -1,4 +1,4 @@
-"""Finds the Unity build. Nothing else in this package can reach beyond the machine."""
+"""Finds or downloads the Unity build. No other module of this package uses the internet."""
 
 import os
 import platform

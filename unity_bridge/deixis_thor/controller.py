@@ -49,7 +49,7 @@ class WatchedController(Controller):  # type: ignore[misc]
             self.server.stop()
 
     def prune_releases(self) -> None:
-        """It would delete all but three of the user's builds."""
+        """Does nothing. ai2thor's own would delete all but three of the user's builds."""
 
     def _build_server(self, host: str, port: int, width: int, height: int) -> None:
         if self._settings.cloud_rendering:
@@ -62,7 +62,7 @@ class WatchedController(Controller):  # type: ignore[misc]
     def _start_unity_thread(
         self, env: dict[str, str], width: int, height: int, params: dict[str, str], _: None
     ) -> None:
-        # Taken from CUDA_VISIBLE_DEVICES, it would make every start need vulkaninfo.
+        # A device from CUDA_VISIBLE_DEVICES would make every start need vulkaninfo.
         self.gpu_device = None
         told = {"server_type": "FIFO", "server_side_screenshot": "True", **params}
         env = {name: text for name, text in os.environ.items() if not name.startswith("DEIXIS_")}

@@ -15,15 +15,16 @@ from deixis_thor.simulator import Simulator
 from deixis_thor.unity import Unity
 
 _POLL_S, _MOVING_POLL_S = 0.5, 0.05
-# An arrangement is stored for good, so what never rests is sent only this often.
+# Arrangements are stored permanently, so a room that never comes to rest sends one this often.
 _RESTLESS_S = 2.0
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.5, 30.0
-# A restart can be over before the operator has looked.
+# The alarm stays this long, since a restart can be over before the operator has seen it.
 _SHOWN_S = 10.0
 
 
 class Thor:
-    """`first_room` gives way to what `memory` holds, if that began with the same."""
+    """Restores the room saved in `memory`, unless that run was started with another `first_room`.
+    """
 
     def __init__(self, settings: ThorSettings, memory: Path, first_room: str | None = None) -> None:
         # Finds or fetches the build, so that a bad setting ends the command.
@@ -67,7 +68,7 @@ class _ThorLoop:
             try:
                 self._begin()
             finally:
-                # A room that ends Unity must not keep the operator from loading another.
+                # A room that crashes Unity must not keep the operator from loading another.
                 self._collector.commands.offer(rooms, get_args(Action))
             self._begun = True
         before = simulator.changes

@@ -69,7 +69,7 @@ class EditorServer(Server):  # type: ignore[misc]
             self._connection.close()
 
     def _read(self) -> bytes:
-        """Empty when the connection has changed."""
+        """Read from the Editor. Returns no bytes if the Editor has opened a new connection."""
         sockets = [self._connection, self._listener if self._may_reconnect else None]
         ready = self._watchdog.wait([each.fileno() for each in sockets if each])
         if not self._connection or ready == self._listener.fileno():

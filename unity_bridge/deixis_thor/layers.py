@@ -1,4 +1,4 @@
-"""From THOR's frames to metres and named ids."""
+"""Converts THOR's depth and segmentation frames to metres and named instance ids."""
 
 import hashlib
 import math
@@ -12,21 +12,21 @@ from deixis.streams import Array
 
 UNKNOWN = "unknown"
 
-# What the id pass is cleared to.
+# The background colour of the segmentation frame.
 _BLUE = 0x0000FF
 
 
 def metres(depth: Array, near_m: float, far_m: float) -> Array:
-    """The shader multiplies by far - near where far is right. 0 is nothing."""
+    """Correct THOR's depth, which its shader scales by far - near instead of far. 0 is no hit."""
     depth_m = depth * (far_m / (far_m - near_m))
     return np.where((depth_m > 0) & (depth_m < far_m * 0.9999), depth_m, 0).astype(np.float32)
 
 
 def colour_names(table: Iterable[Mapping[str, Any]], names: Mapping[str, str]) -> dict[int, str]:
-    """From an event's table, and the name for each objectId that its pixels can have.
+    """Each segmentation colour's object name, from an event's table and names by objectId.
 
-    The table also has structure, as in `Wall|0|1.2|3`. It can be stale once objects are placed,
-    so their colours are worked out as Unity does it.
+    The table also lists the room's structure, as in `Wall|0|1.2|3`. It can be stale once objects
+    are placed, so their colours are computed as Unity does it.
     """
     colours = {
         int.from_bytes(hashlib.md5(key.encode(), usedforsecurity=False).digest()[:3]): name
@@ -60,7 +60,7 @@ def instances(
 
 
 def covering_fov_deg(fov_deg: float, size_px: tuple[int, int], window_px: tuple[int, int]) -> float:
-    """With which a window of another shape shows all of the picture."""
+    """The field of view with which a window of another aspect ratio covers the whole picture."""
     wider = max(1, size_px[0] / size_px[1] * window_px[1] / window_px[0])
     return math.degrees(2 * math.atan(math.tan(math.radians(fov_deg) / 2) * wider))
 

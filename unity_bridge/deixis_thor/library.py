@@ -1,4 +1,4 @@
-"""What we use of ai2thor. Where it cannot run, importing this says why."""
+"""The imports from ai2thor. Where ai2thor cannot run, importing this module says why."""
 
 import platform
 import warnings

@@ -1,4 +1,4 @@
-"""The room that is loaded now. What is known of it outlasts the Unity that shows it."""
+"""The room that is loaded now. Its state survives a restart of Unity."""
 
 from typing import Any
 
@@ -63,7 +63,7 @@ class LiveRoom:
             self._read()
 
     def restore(self) -> None:
-        """If Unity was lost, or has shown another room since."""
+        """Load and arrange the room again, if Unity was restarted or has shown another room."""
         if self.room and self._scene is not self._unity.scene:
             self._unity.load(self.room.name)
             self._arrange(self.changes)

@@ -1,4 +1,4 @@
-"""The live room on disk, for the agent's next start."""
+"""Saves the live room and its arrangement, for the agent's next start."""
 
 import os
 from pathlib import Path

@@ -1,6 +1,6 @@
-"""ai2thor's named pipes, under the watchdog.
+"""ai2thor's named pipes, with a watchdog.
 
-As they come, opening one waits for ever for a Unity that has exited, and reading one spins.
+If Unity has exited, ai2thor's own code blocks for ever on opening a pipe, or spins on reading it.
 """
 
 import os

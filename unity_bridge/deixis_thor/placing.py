@@ -18,7 +18,7 @@ _SAME_OPENNESS = 0.01
 
 
 def place_of(pose: ArrayLike) -> dict[str, dict[str, float]]:
-    """As dictionaries: the Controller would take any other rotation for a yaw."""
+    """Position and rotation as dictionaries. The Controller reads any other rotation as a yaw."""
     position, euler_deg = thor.position_and_rotation(pose)
     return {
         "position": dict(zip("xyz", position.tolist(), strict=True)),
@@ -44,7 +44,7 @@ def states_of(room: RoomDescription) -> dict[str, ObjectState]:
 
 
 def displaced(one: States, other: States, limit_m: float, limit_deg: float) -> set[str]:
-    """Among the objects that both have."""
+    """The objects that are in both states, but in different places."""
     if not (names := [name for name in one if name in other]):
         return set()
     poses = ([states[name].pose for name in names] for states in (one, other))
@@ -53,7 +53,7 @@ def displaced(one: States, other: States, limit_m: float, limit_deg: float) -> s
 
 
 def teleport(unity: Unity, name: str, pose: ArrayLike) -> None:
-    """It stays there, whatever it touches or lacks beneath it."""
+    """Move an object. It stays there, even in a collision or in mid-air."""
     unity.step(
         "TeleportObject",
         objectId=unity.objects()[name]["objectId"],
@@ -64,9 +64,9 @@ def teleport(unity: Unity, name: str, pose: ArrayLike) -> None:
 
 
 def switch(unity: Unity, wanted: States) -> None:
-    """Open, shut, and turn on and off, as far as THOR lets us. `unswitched` tells the rest."""
+    """Open, shut, and turn objects on or off where THOR allows it. `unswitched` lists the rest."""
     for name, state in wanted.items():
-        # Only now, since one switch can work several lamps.
+        # The state is read just before each action, since one switch can work several lamps.
         if listed := unity.objects().get(name):
             for action, arguments in _switches(listed, state):
                 with suppress(RefusedError):

@@ -1,4 +1,4 @@
-"""The Unity program as a process that cannot outlive ours."""
+"""Runs the Unity program in a process that ends when the agent's does."""
 
 import os
 import signal
@@ -14,7 +14,8 @@ _QUOTED_BYTES = 200
 class Player:
     def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
-        # Its input closes however we end. It then kills its group: Unity and all that it started.
+        # This shell's input closes however the agent ends. The shell then kills its process group,
+        # which is Unity and all that Unity started.
         self._keeper = subprocess.Popen(
             ["/bin/sh", "-c", "read line; kill -KILL 0"], stdin=subprocess.PIPE, process_group=0
         )
@@ -34,7 +35,7 @@ class Player:
             ) from error
 
     def ending(self) -> str | None:
-        """How it has ended, if it has, with its last words."""
+        """The exit status and the last line of output, or None while Unity runs."""
         if (code := self.process.poll()) is None:
             return None
         how = f"code {code}" if code >= 0 else signal.strsignal(-code) or f"signal {-code}"

@@ -22,7 +22,7 @@ def _listing(what: str, names: Collection[str]) -> list[str]:
 
 
 def _over(loaded: ObjectState, recorded: ObjectState) -> ObjectState:
-    """What a recording does not say must not stay as the last replay left it."""
+    """Fill in the states that a recording lacks, so that none stays from the last replay."""
     usual = {key: value for key, value in loaded.states.items() if key != "openness"}
     if recorded.states.get("open", usual.get("open")) == usual.get("open"):
         usual = loaded.states
@@ -41,9 +41,10 @@ class Replayer:
         self._prepare(order)
         wanted = {n: _over(each, order.objects.get(n, each)) for n, each in self._as_loaded.items()}
         names = self._names_as_loaded | self._names()
-        # First, since a drawer that opens takes its contents along.
+        # Switch first, since a drawer that opens takes its contents along.
         placing.switch(unity, wanted)
-        # What is left out vanishes, and what is fixed is refused. Furniture can carry the rest.
+        # SetObjectPoses removes objects that are left out, and refuses fixed ones. So all movable
+        # objects are listed.
         movable = [each for each in unity.objects().values() if placing.is_movable(each)]
         poses = [
             {"objectName": each["name"], **placing.place_of(wanted[each["name"]].pose)}
@@ -63,7 +64,10 @@ class Replayer:
         return {each["objectId"]: name for name, each in self._unity.objects().items()}
 
     def _prepare(self, order: Replay) -> None:
-        """Only a load brings back what was hidden, or gives depths and ids a new field of view."""
+        """Load the room if needed.
+
+        Only a load restores hidden objects or changes the field of view.
+        """
         unity, size_px = self._unity, (order.width, order.height)
         absent = {name for name, state in order.objects.items() if state.absent}
         needs = (order.room, size_px, order.fov_deg, absent)

@@ -1,4 +1,4 @@
-"""Holds a real build against what the rest of this package takes for granted."""
+"""Checks that a real build behaves as the rest of this package assumes."""
 
 import itertools
 import math
@@ -57,7 +57,7 @@ def _raised(state: ObjectState, height_m: float) -> ObjectState:
 
 
 def _in_camera(each: ObjectDescription, box: Box, camera: Array) -> Array:
-    """The corners of its box, grown by the overhang."""
+    """The corners of an object's box, grown by the overhang, in the camera's frame."""
     half_axes = np.array(box.half_axes)
     lengths_m = np.maximum(np.linalg.norm(half_axes, axis=1, keepdims=True), 1e-9)
     corners = box.centre + _SIGNS @ (half_axes * (1 + _OVERHANG_M / lengths_m))
@@ -136,7 +136,7 @@ class _SelfTest:
         return abs(rise_m - 0.5) < 1e-3, f"Rising 500 mm adds {rise_m * 1e3:.2f} mm of depth."
 
     def masks(self) -> Outcome:
-        """Looking all around, with roll."""
+        """Check the instance masks in every direction, with a rolled camera."""
         inside = []
         described = {each.name: each for each in self.room.objects if each.kind != "Floor"}
         for yaw_deg in range(0, 360, 90):
@@ -167,7 +167,7 @@ class _SelfTest:
         return share < 0.01, f"{share:.2%} of pixels have a colour that names no object."
 
     def replay(self) -> Outcome:
-        """An object in the middle of the picture, then aside, then absent."""
+        """Check an object in the middle of the picture, then moved aside, then removed."""
         each = self._sample()
         camera = thor.camera_pose(self._eye, (90, 0, 0))
         centre = geometry.turn(each.pose, each.box.centre if each.box else (0, 0, 0))

@@ -20,7 +20,7 @@ class ThorSettings:
     display: str | None = None
     cloud_rendering: bool = False
     step_timeout_s: float = 10
-    # For starting, too.
+    # Also the limit for starting Unity.
     load_timeout_s: float = 60
 
     def __post_init__(self) -> None:

@@ -43,7 +43,7 @@ class Simulator:
 
     @property
     def changes(self) -> dict[str, ObjectState]:
-        """Every object that, when last seen, was not as `room` has it."""
+        """Every object whose latest state differs from `room`."""
         return dict(self._live.changes)
 
     def rooms(self) -> list[str]:
@@ -61,12 +61,12 @@ class Simulator:
         return self._live.reset()
 
     def move(self, name: str, pose: ScenePose) -> None:
-        """It stays where it is put. What lay on it falls, as later polls will show."""
+        """Move an object. It stays where it is put, and later polls show what lay on it falling."""
         self._check_owner()
         self._live.move(name, pose)
 
     def poll(self) -> None:
-        """Let a frame pass: Unity stands still between calls."""
+        """Advance Unity by one frame. It does not run between calls."""
         self._check_owner()
         self._live.poll()
 

@@ -1,4 +1,4 @@
-"""One Unity: started by its first use, and again by the first after it was lost."""
+"""One Unity process. It starts when it is first used, and again on the next use after a failure."""
 
 import re
 import threading
@@ -14,12 +14,12 @@ from deixis_thor.library import Event
 from deixis_thor.settings import ThorSettings
 from deixis_thor.watchdog import LostUnityError, Watchdog, player_log
 
-# Nothing stops what has been pushed out of the room.
+# An object that was pushed out of the room falls for ever.
 _FALLEN_M = -50
 
 
 class RefusedError(ConflictError):
-    """Unity has answered that it cannot, and can be asked again."""
+    """Unity refused an action. The connection can still be used."""
 
 
 class Unity:
@@ -31,7 +31,7 @@ class Unity:
         self._controller: WatchedController | None = None
         self.build = builds.build_name(self._executable)
         self.is_editor = self._executable is None
-        # A new object at each load, by which its user can tell that the scene is still theirs.
+        # Each load makes a new object, so that a caller can tell whether its scene is still loaded.
         self.scene: object | None = None
         self.near_m = self.far_m = 0.0
 
@@ -40,12 +40,12 @@ class Unity:
         return self._started().last_event
 
     def objects(self) -> dict[str, dict[str, Any]]:
-        """By name, since an objectId lasts only until objects are next placed."""
+        """The objects by name, since an objectId changes whenever objects are placed."""
         listed = self.event.metadata["objects"]
         return {each["name"]: each for each in listed if each["position"]["y"] > _FALLEN_M}
 
     def rooms(self) -> dict[str, str]:
-        """Unity's name of each, in the order of their numbers."""
+        """Unity's scene name for each room, in the order of the rooms' numbers."""
         scenes = sorted(
             self._started().scenes_in_build - {"Procedural"},
             key=lambda scene: re.sub(r"\d+", lambda number: number[0].zfill(9), scene),
@@ -53,7 +53,7 @@ class Unity:
         return {thor.room_name(scene): scene for scene in scenes}
 
     def load(self, room: str, size_px: tuple[int, int] | None = None) -> None:
-        """With a size, its events have depths and ids too."""
+        """Load a room. If a size is given, events include depths and instance ids."""
         rooms = self.rooms()
         if (scene := rooms.get(thor.room_name(room))) is None:
             raise NotFoundError(
@@ -118,7 +118,10 @@ class Unity:
 
     @contextmanager
     def _talking(self) -> Iterator[None]:
-        """After any failure the two sides may be out of step, so Unity is ended."""
+        """Wraps each exchange.
+
+        After a failure the two sides may be out of step, so Unity is ended.
+        """
         try:
             yield
         except BaseException as error:

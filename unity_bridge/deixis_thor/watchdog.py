@@ -28,7 +28,7 @@ class Watchdog:
         self.allow(0, "idle", "")
 
     def allow(self, limit_s: float, doing: str, advice: str) -> None:
-        """The limit is for all waits until the next call."""
+        """Set one time limit for all waits until the next call."""
         self.doing, self._advice, self._limit_s = doing, advice, limit_s
         self._deadline_s = time.monotonic() + limit_s
 

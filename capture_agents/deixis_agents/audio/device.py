@@ -51,7 +51,7 @@ def parse_speakers(pairs: Sequence[str]) -> dict[int, str]:
 
 @dataclass(frozen=True)
 class Microphones:
-    """The device. With no speakers named, every channel but the timecode's is a speaker."""
+    """The audio device. If no speaker is named, each channel but the timecode's is a speaker."""
 
     card: SoundCard
     speakers: dict[int, str]
@@ -70,7 +70,7 @@ class Microphones:
                 f"Channel {self.timecode_channel} is given to a speaker and to timecode. Keep one."
             )
         if self.timecode_channel:
-            LtcDecoder(self.card.rate_hz)  # It refuses a rate that is too low.
+            LtcDecoder(self.card.rate_hz)  # Raises an error if the sample rate is too low.
 
     def description(self) -> StreamDescription:
         numbers = range(1, self.card.channels + 1)
@@ -102,7 +102,7 @@ class Microphones:
 
 
 class _CardRecorder:
-    """Counts samples across overflows and reopenings, so that frame numbers only ever rise."""
+    """Counts samples across overflows and reopenings, so that frame numbers never go back."""
 
     def __init__(self, microphones: Microphones, collector: Collector) -> None:
         self._card = microphones.card
@@ -122,12 +122,12 @@ class _CardRecorder:
         opening = self._opening = self._opening + 1
 
         def on_block(data: bytes, adc_s: float, overflow: bool) -> None:
-            # An input that was given up for dead may wake, and must not mix with its successor.
+            # A stalled input that was replaced may call back again, and its blocks are dropped.
             if opening != self._opening:
                 return
             try:
                 self._add(data, adc_s, overflow)
-            except Exception as error:  # PortAudio would only print it.
+            except Exception as error:  # PortAudio would only print the error.
                 self._failure = error
 
         source = self._card.open(on_block)

@@ -1,4 +1,4 @@
-"""Reads LTC from one channel of a sound card, and listens for it where it should not be."""
+"""Reads LTC from one channel of a sound card, and warns of LTC on the microphones' channels."""
 
 from collections import deque
 from itertools import groupby
@@ -30,7 +30,7 @@ class LtcTrack:
     """Frames are dated by the card's sample count, which ties them to the microphones exactly."""
 
     def __init__(self, collector: Collector, audio: StreamDescription, channel: int | None) -> None:
-        """`channel` counts from 1, and is None if none is said to carry timecode."""
+        """`channel` counts from 1. It is None if no timecode channel was given."""
         self._collector = collector
         self._audio = audio
         self._channel = channel
@@ -47,11 +47,11 @@ class LtcTrack:
         self._stray_ns: dict[int, int] = {}
 
     def put(self, samples: Array, first: int, host_ns: int) -> None:
-        """Cheap enough for the card's callback."""
+        """Queue a block. This is fast enough for the card's callback."""
         self._waiting.append(_CardBlock(samples, first, host_ns))
 
     def read(self) -> None:
-        """Decode what has been put, on another thread than the callback's."""
+        """Decode the queued blocks. Do not call it on the callback's thread."""
         blocks = [self._waiting.popleft() for _ in range(len(self._waiting))]
         if not blocks or self._rate_hz < LOWEST_SAMPLE_RATE_HZ:
             return
@@ -89,7 +89,7 @@ class LtcTrack:
             self._recorder.add(frame.label, frame.rate, host_ns, on_card, frame.user_bits)
 
     def _search(self, now_ns: int) -> None:
-        """One microphone at a time."""
+        """Look for LTC on the microphones' channels, one channel at a time."""
         self._searched_ns = now_ns
         if spoken := [n for n, speaker in enumerate(self._audio.speakers, start=1) if speaker]:
             self._searched += 1

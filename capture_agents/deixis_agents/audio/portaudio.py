@@ -53,7 +53,7 @@ def _describe(info: dict[str, Any]) -> InputDevice:
 
 
 def _host_api(wanted: str) -> dict[str, Any]:
-    """By a word of its name, as WASAPI for Windows WASAPI."""
+    """Find a host API by a word of its name, such as WASAPI for Windows WASAPI."""
     offered = list(_sounddevice().query_hostapis())
     found: list[dict[str, Any]] = [a for a in offered if wanted.lower() in a["name"].lower()]
     if len(found) != 1:
@@ -70,7 +70,7 @@ def list_inputs(host_api: str | None = None) -> list[InputDevice]:
 
 
 def find_input(wanted: str | None, host_api: str | None = None) -> InputDevice:
-    """By index, by words of its name and host API, or the default."""
+    """Find an input by its index, or by words of its name and host API, or take the default."""
     if host_api:
         return _find_within(wanted, host_api)
     sounddevice = _sounddevice()
@@ -87,7 +87,7 @@ def find_input(wanted: str | None, host_api: str | None = None) -> InputDevice:
 
 
 def _find_within(wanted: str | None, host_api: str) -> InputDevice:
-    """Windows lists each card once for every host API."""
+    """Find an input within one host API, since Windows lists each card once for every host API."""
     inputs = list_inputs(host_api)
     query = (wanted or str(_host_api(host_api)["default_input_device"])).lower()
     found = [each for each in inputs if query in (str(each.index), each.name.lower())]

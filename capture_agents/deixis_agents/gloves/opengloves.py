@@ -38,7 +38,7 @@ class GloveLine(NamedTuple):
 
 
 def parse_line(line: bytes) -> GloveLine:
-    """What the line lacks is NaN. It has no checksum, so anything odd refuses all of it."""
+    """Missing values are NaN. A line has no checksum, so any oddity rejects the whole line."""
     text = line.decode("latin-1").strip()
     found = _FIELD.findall(text)
     fields = dict(found)
@@ -57,7 +57,7 @@ def parse_line(line: bytes) -> GloveLine:
 
 @dataclass(frozen=True)
 class OpenGlove:
-    """The device: one glove. It says neither which hand it is on nor what its full scale is."""
+    """The device for one glove. A glove sends neither its hand nor its full scale."""
 
     port: str
     hand: Literal["left", "right"]
@@ -90,7 +90,7 @@ class OpenGlove:
         with closing(collector.open(self.description())) as stream:
             for data, host_ns, fresh in port.read():
                 if fresh:
-                    # A glove that is already sending is met in the middle of a line.
+                    # If the glove is already sending, the first line is incomplete.
                     rest, heard_ns, partial = b"", host_ns, bool(data)
                 *lines, rest = (rest + data).split(b"\n")
                 if len(rest) > _LONGEST_LINE:

@@ -19,7 +19,7 @@ _SHAPES = {"nodes": (len(NODES), 7), "ergonomics": (len(FINGERS), len(ERGONOMICS
 
 @dataclass(frozen=True)
 class OscGloves:
-    """The device."""
+    """The device for a pair of gloves."""
 
     listener: Listener
     wearer: Role | None = "main"

@@ -19,7 +19,7 @@ _FURTHEST_M = 50
 
 @dataclass(frozen=True)
 class Headset:
-    """The device. `axes` are those of a sender of our schema; Steam Link's are OpenXR's."""
+    """The headset device. `axes` apply to a sender of our schema; Steam Link uses OpenXR's."""
 
     listener: Listener
     wearer: Role | None = "main"
@@ -81,7 +81,11 @@ class _Router:
         return values
 
     def _steam_link(self, path: list[str], message: Message, stamp: Stamp) -> bool:
-        """It has no head pose, so a lab may send that beside it. What both send, ours gives."""
+        """Handle a Steam Link message.
+
+        Steam Link has no head pose, so a lab may run its own sender beside it. If both send the
+        same stream, the sender of our schema is used.
+        """
         match path:
             case ["eyeTrackedGazePoint"] if "gaze" not in self._ours:
                 self._streams.gaze.add(stamp, recorder.GAZE_POINT, message.numbers(3))

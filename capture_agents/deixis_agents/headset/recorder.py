@@ -73,7 +73,7 @@ class HeadsetRecorder:
         self._rays.add(sample.stamp, rays, valid=valid, confidence=rows[:, 1])
 
     def _face(self, sample: Sample) -> None:
-        """A weight that did not come is NaN: an old value would pass for a measurement."""
+        """A weight that did not arrive is NaN, since an old value would look like a measurement."""
         parts = dict(sample.parts)
         confidence = [parts.pop(name, _ABSENT)[0] for name in CONFIDENCES]
         if weights := parts.pop(ALL_WEIGHTS, None):

@@ -6,9 +6,9 @@ from deixis.timecode import RATES, Label, TimecodeRate
 
 _QUARTER_FRAME = 0xF1
 _STATUS = 0x80
-# These may come between any two bytes, and interrupt nothing.
+# Real-time messages may come between any two bytes, and are ignored.
 _REAL_TIME = 0xF8
-# It cannot say 23.976, or 29.97 without drop frame.
+# MTC has no code for 23.976, or for 29.97 without drop frame.
 _RATES = (RATES["24"], RATES["25"], RATES["29.97df"], RATES["30"])
 
 
@@ -19,7 +19,10 @@ class MtcFrame(NamedTuple):
 
 
 class MtcDecoder:
-    """A set counts once a neighbour agrees. A full message only locates, and dates nothing."""
+    """A set of eight quarter frames counts once a neighbouring set agrees with it.
+
+    A full-frame message only moves the position, and is not used for timing.
+    """
 
     def __init__(self) -> None:
         self._in_quarter_frame = False

@@ -14,7 +14,7 @@ MIDI_BAUD = 31_250
 
 @dataclass(frozen=True)
 class Mtc:
-    """The device. `rate` is for the two that MTC has no code for."""
+    """The MTC device. Give `rate` for 23.976 and 29.97, which MTC has no code for."""
 
     port: str
     baud: int = MIDI_BAUD

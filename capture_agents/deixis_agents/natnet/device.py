@@ -1,4 +1,4 @@
-"""The conversation with Motive: connect, keep alive, follow its models, and say what is wrong."""
+"""The connection to Motive: the handshake, keep-alives, model definitions and alarms."""
 
 import struct
 from collections.abc import Hashable
@@ -23,7 +23,7 @@ from deixis_agents.runtime.collector import Collector
 from deixis_agents.runtime.device_clock import ECHO_INTERVAL_NS
 
 _SILENCE_NS = 1500 * MILLISECOND_NS
-# How long frames wait for the names of their models before they go on under bare ids.
+# How long frames wait for their models' names. After that, streams are named by model id.
 _WAIT_FOR_MODELS_NS = 500 * MILLISECOND_NS
 # The frame that announces a change of models can be lost.
 _MODELS_REFRESH_NS = 5 * SECOND_NS
@@ -33,7 +33,7 @@ _CLIENT = packets.Identity("Deixis", (1, 0, 0, 0), packets.NEWEST_VERSION)
 
 @dataclass(frozen=True)
 class NatNet:
-    """The device. With `multicast` None it receives in whichever way Motive sends."""
+    """The NatNet device. If `multicast` is None, it receives in whichever way Motive sends."""
 
     server: str
     command_port: int = packets.COMMAND_PORT
@@ -87,7 +87,7 @@ class _MotiveConnection:
     def run(self) -> None:
         while not self._collector.stopping.is_set():
             self._exchange()
-        # Under bare ids, the frames that wait for their names would be streams of their own.
+        # Wait for the models' names, or the queued frames would open new streams named by id.
         until_ns = self._now_ns() + _WAIT_FOR_MODELS_NS
         while (now_ns := self._now_ns()) < until_ns and self._queue.peek(now_ns):
             self._exchange()
@@ -111,7 +111,7 @@ class _MotiveConnection:
 
     def _send_what_is_due(self) -> None:
         send = self._sockets.send
-        # A restarted Motive has forgotten us, and may speak another version.
+        # A restarted Motive has forgotten this client, and may use another NatNet version.
         if (self._info is None or self._silent) and self._is_due(MessageId.CONNECT, SECOND_NS):
             send(MessageId.CONNECT, _CLIENT.to_bytes())
         if self._info is None:
@@ -129,7 +129,7 @@ class _MotiveConnection:
 
     def _ask_for_models(self, interval_ns: int) -> None:
         if self._is_due(MessageId.REQUEST_MODELS, interval_ns):
-            # The rate goes first so that both answers are in when the models are.
+            # The rate is requested first, so that it is known when the models arrive.
             self._requests.send(self._now_ns(), "FrameRate")
             self._sockets.send(MessageId.REQUEST_MODELS)
 
@@ -155,7 +155,7 @@ class _MotiveConnection:
             elif message in (MessageId.RESPONSE, MessageId.NOT_UNDERSTOOD):
                 self._requests.answered(host_ns)
                 is_number = message == MessageId.RESPONSE and len(payload) == 4
-                # As a float, no command's result code looks like a frame rate.
+                # The range tells a frame rate from the result code of another command.
                 if is_number and 1 <= (rate_hz := struct.unpack("<f", payload)[0]) <= 10_000:
                     self._rate_hz = rate_hz
             elif message == MessageId.ECHO_REPLY:

@@ -10,7 +10,10 @@ class ServerClock:
         self._clock = DeviceClock()
 
     def instant(self, ticks: int, host_ns: int | None = None) -> Instant | None:
-        """Given the frame's arrival too, it notices a step at once and not at the next echo."""
+        """Convert Motive's time.
+
+        The frame's arrival time shows a clock step before any echo does.
+        """
         device_ns = ticks * SECOND_NS // self._ticks_per_s
         if host_ns is not None:
             return self._clock.stamped(device_ns, host_ns)

@@ -10,7 +10,7 @@ from deixis_agents.natnet.frames import Frame
 Key = TypeVar("Key")
 
 _WAIT_FOR_MISSING_NS = 100 * MILLISECOND_NS
-# Any longer, and a short take that Motive plays in a loop would pass for repeats.
+# If it were longer, a short take that Motive plays in a loop would count as duplicates.
 _REMEMBERED_NS = 400 * MILLISECOND_NS
 _LONGEST_HOLE = 100
 
@@ -21,7 +21,7 @@ class Arrival(NamedTuple):
 
 
 class FrameQueue:
-    """A frame that comes after the wait for it has ended stays a gap: order is worth more."""
+    """A frame that comes after the wait for it has ended is dropped, so that order is kept."""
 
     def __init__(self) -> None:
         self._waiting: deque[Arrival] = deque()

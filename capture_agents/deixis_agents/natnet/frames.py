@@ -40,7 +40,7 @@ class Frame:
     skipped: tuple[str, ...] = ()
 
     def layout(self) -> Hashable:
-        """Changes when a model comes, goes or is resized."""
+        """A key that changes when a model is added, removed or resized."""
         return (
             tuple((name, len(points)) for name, points in self.marker_sets),
             self.rigid_bodies["id"].tobytes(),
@@ -117,7 +117,7 @@ def decode_frame(payload: bytes, version: Version) -> Frame:
 
 
 def _bodies_before_3(reader: PacketReader, count: int) -> Array:
-    """These carry their own markers in the middle, which the marker sets repeat."""
+    """Before NatNet 3.0, each rigid body includes its markers. The marker sets repeat them."""
     parts: list[bytes] = []
     for _ in range(count):
         parts += reader.values("32s")

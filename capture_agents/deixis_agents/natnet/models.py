@@ -1,4 +1,4 @@
-"""Decodes NatNet's model definitions, which name what frames only number."""
+"""Decodes NatNet's model definitions, which give names to the ids in frames."""
 
 import math
 from dataclasses import dataclass, field

@@ -59,7 +59,7 @@ def unpack(packet: bytes) -> tuple[int, bytes]:
 
 
 class PacketReader:
-    """Walks a payload and never trusts a count."""
+    """Reads a payload from start to end, and checks every count against the bytes left."""
 
     def __init__(self, data: bytes) -> None:
         self._data = data
@@ -115,7 +115,7 @@ class PacketReader:
 
 @dataclass(frozen=True)
 class Identity:
-    """What connect, discovery and server info all open with."""
+    """The fields with which the connect, discovery and server info packets all begin."""
 
     name: str
     app_version: tuple[int, ...]
@@ -134,7 +134,7 @@ class Identity:
 
 @dataclass(frozen=True)
 class ServerInfo:
-    """Before 3.0 a server tells nothing of its clock or of how it sends."""
+    """Before NatNet 3.0, this has no clock frequency and no transmission settings."""
 
     identity: Identity
     ticks_per_s: int | None = None

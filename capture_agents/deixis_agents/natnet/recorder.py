@@ -35,7 +35,7 @@ class Recorder:
         self._state = collector.open_json("models", "natnet_models", state=True)
 
     def describe(self, server: Identity, models: Models, rate_hz: float | None) -> None:
-        """Take what the server says of itself. Streams that this changes begin anew."""
+        """Take the server's description of itself. Streams whose description changes begin anew."""
         rate = None if rate_hz is None else str(Fraction(rate_hz).limit_denominator(1001))
         if (server, models, rate) == (self._server, self._models, self._rate_hz):
             return
@@ -48,7 +48,7 @@ class Recorder:
 
     @property
     def streams(self) -> list[Stream]:
-        """Those that frames feed."""
+        """The streams that get their samples from frames."""
         return list(self._streams.values())
 
     def close(self) -> None:

@@ -16,7 +16,7 @@ class Requests:
         self._sent_ns: int | None = None
 
     def send(self, now_ns: int, *commands: str) -> None:
-        """Queue these, and send the next if its turn has come."""
+        """Queue these requests, and send the next one unless a response is still awaited."""
         self._waiting.extend(command for command in commands if command not in self._waiting)
         if self._waiting and (self._sent_ns is None or now_ns - self._sent_ns > _UNANSWERED_NS):
             self._sockets.send(MessageId.REQUEST, self._waiting.popleft().encode() + b"\0")

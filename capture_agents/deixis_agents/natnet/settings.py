@@ -1,6 +1,7 @@
-"""Motive's bone space, up axis and scale, which frames do not state. Skeletons show them.
+"""Infers Motive's bone space, up axis and scale from skeletons, since frames do not state them.
 
-Any program on the network can change them in mid-stream, as OptiTrack's plugins do when they start.
+Any program on the network can change these settings in mid-stream. OptiTrack's plugins do so when
+they start.
 """
 
 import math
@@ -35,7 +36,7 @@ _HIGHEST_BED_M = 1.4
 
 
 class Skeleton:
-    """What one skeleton's poses say of the settings. Poses are (bones, 7), as sent."""
+    """What one skeleton's poses show about the settings. Poses are (bones, 7), as sent."""
 
     def __init__(self, key: Hashable, bones: Sequence[Bone]) -> None:
         self.key, self.bones = key, bones
@@ -62,7 +63,7 @@ class Skeleton:
         self.last_places = [math.inf] * 6
 
     def fits(self, poses: Array) -> dict[BoneSpace, tuple[float, float]]:
-        """For each space, how much its bones' lengths scatter, and their scale. Or nothing."""
+        """For each bone space, the scatter and the scale of the bone lengths. Empty if unknown."""
         own, above = poses[self._measured, :3], poses[self._above, :3]
         lengths = np.linalg.norm([own - above, own], axis=2)
         # A bone that has never been tracked is all zeros.
@@ -106,7 +107,7 @@ class MotiveSettings:
         self._looked_ns = self._switched_ns = -_CHANGE_SHOWN_NS
 
     def see(self, skeletons: Sequence[tuple[Skeleton, Array]], host_ns: int) -> None:
-        """Call it for every frame, so that a change is known from its first."""
+        """Inspect a frame. Call it for every frame, so that a change is noticed at once."""
         has_leapt = False
         for skeleton, poses in skeletons:
             places = poses[0, :3].tolist() + poses[skeleton.head, :3].tolist()
@@ -135,10 +136,10 @@ class MotiveSettings:
     def _follow_space(
         self, key: Hashable, fits: dict[BoneSpace, tuple[float, float]], host_ns: int
     ) -> float | None:
-        """Only one space gives the bones their lengths. Returns their scale, if that is sure."""
+        """Detect the bone space from the bone lengths. Returns their scale, if that is certain."""
         if not fits:
             return None
-        # The scatter alone tells at any scale, but a skeleton of very few bones has none.
+        # The scatter decides at any scale. With very few bones there is none, so scale is used too.
         for weight in (0, 1):
             (least, best), (most, _) = sorted(
                 (scatter + weight * abs(math.log(scale)), space)
@@ -160,7 +161,7 @@ class MotiveSettings:
         return fits[best][1]
 
     def _follow_scale(self, people: Iterable[tuple[float, float]]) -> None:
-        """From each one's longest bone as defined, and the scale of their frames to that."""
+        """Detect the scale from each skeleton's longest defined bone, and its frames' scale."""
         scales = [scale * _unit(longest) for longest, scale in people]
         scale, problem = scales[0], None
         if not all(map(math.isfinite, scales)):
@@ -170,7 +171,7 @@ class MotiveSettings:
             )
             scale = 1
         elif max(scales) / min(scales) > 1 + _SAME_SCALE:
-            return  # One of them has an outdated definition.
+            return  # One skeleton has an outdated definition.
         if abs(scale / (power := 10.0 ** round(math.log10(scale))) - 1) < _SAME_SCALE:
             self.scale = power
         elif abs(scale / self.scale - 1) > _SAME_SCALE:
@@ -185,9 +186,10 @@ class MotiveSettings:
     def _follow_axis(
         self, stances: Sequence[tuple[UpAxis | None, UpAxis | None, Array]], host_ns: int
     ) -> None:
-        """Standing along one axis can look like lying along the other, so that is not enough.
+        """Detect the up axis.
 
-        The bones' own axes must agree, or else the hips must be where nobody can lie.
+        Standing along one axis can look like lying along the other. So the bones' own axes must
+        agree too, or else the hips must be where nobody can lie.
         """
         now = self.up_axis
         other: UpAxis = "y" if now == "z" else "z"
@@ -214,13 +216,16 @@ class MotiveSettings:
 
 
 def _axis_of(vector: Array) -> UpAxis | None:
-    """The one that it points along, to within 40 degrees."""
+    """The axis that a vector points along, to within 40 degrees."""
     least = 0.77 * np.linalg.norm(vector)
     return next((axis for axis, index in _AXES.items() if vector[index] > least), None)
 
 
 def _unit(longest: float) -> float:
-    """What a metre is in a person's definition, in case Motive scales those too. Or NaN."""
+    """A metre in the units of a skeleton's definition, which Motive may scale too.
+
+    NaN if unknown.
+    """
     if _HUMAN_M[0] < longest < _HUMAN_M[1]:
         return 1
     power = 10.0 ** round(math.log10(longest / _ADULT_M[0]))

@@ -62,7 +62,7 @@ class Sockets:
         self.membership = (group, port)
 
     def send(self, message: MessageId, payload: bytes = b"") -> None:
-        # A command that cannot leave is as good as lost; the silence that follows is reported.
+        # A failed send is treated as a lost packet. The missing answer raises an alarm.
         with suppress(OSError):
             self._command.sendto(pack(message, payload), self._command_address)
 

@@ -1,4 +1,4 @@
-"""Has Motive record a take of its own for each session, and says when it does not."""
+"""Makes Motive record a take of its own for each session, and raises an alarm if it does not."""
 
 from deixis.clocks import SECOND_NS
 from deixis.fields import file_name

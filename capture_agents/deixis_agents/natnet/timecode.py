@@ -13,7 +13,7 @@ class FrameTimecode:
     def __init__(
         self, collector: Collector, rate: TimecodeRate | None, genlocked: bool = False
     ) -> None:
-        """Without `rate`, it is known once a second has rolled over."""
+        """If `rate` is not given, it is inferred when the timecode's second first changes."""
         self._recorder = TimecodeRecorder(collector)
         self._given = rate
         self._genlocked = genlocked
@@ -30,7 +30,7 @@ class FrameTimecode:
             return
         label, last = (Label(*each.to_bytes(4, "big")) for each in (frame.timecode, last_timecode))
         if not frame.timecode and last[:3] != (23, 59, 59):
-            return  # Zero stands for none.
+            return  # Motive sends zero when it has no timecode.
         if frame.number == last_number + 1:
             self._learn(last, label)
         if (rate := self._given or self._rate(rate_hz)) and rate.has(label):
@@ -45,7 +45,7 @@ class FrameTimecode:
         self._recorder.close()
 
     def _error_ns(self, rate: TimecodeRate, mocap_hz: float | None) -> int:
-        """Cameras that run free first show a label up to a frame of theirs after it began."""
+        """Without genlock, a label first appears up to one camera frame after it began."""
         if mocap_hz and self._genlocked and _is_multiple(mocap_hz, rate.fps):
             return 0
         return round(SECOND_NS / mocap_hz if mocap_hz else rate.period_ns)
@@ -58,7 +58,7 @@ class FrameTimecode:
             self._drop_frame = label.frames == 2
 
     def _rate(self, mocap_hz: float | None) -> TimecodeRate | None:
-        """Cameras that follow 29.97 run at a multiple of it. That is most often drop frame."""
+        """Cameras locked to 29.97 fps run at a multiple of it. That rate is usually drop frame."""
         if not self._labels_per_s:
             return None
         fps = Fraction(self._labels_per_s)

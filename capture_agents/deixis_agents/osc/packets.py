@@ -1,4 +1,4 @@
-"""The messages in an OSC packet. A bundle's time is ignored: nothing waits for it."""
+"""Decodes the messages in an OSC packet. A bundle's time tag is ignored."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple

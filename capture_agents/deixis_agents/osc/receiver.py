@@ -23,7 +23,7 @@ _PACKETS_AT_ONCE = 500
 _BUFFER_BYTES = 4 * 2**20
 _SILENCE_NS = 1500 * MILLISECOND_NS
 _SHOWN_NS = 10 * SECOND_NS
-# So many steps in the time that a problem is shown, and the stamps are not a clock in seconds.
+# With this many clock steps while a problem is shown, the stamps cannot be a clock's seconds.
 _TOO_MANY_STEPS = 8
 _PINGS_AWAITED = 8
 
@@ -67,7 +67,7 @@ class OscReceiver:
         with self._listener.open() as udp:
             while not self._collector.stopping.is_set():
                 select.select([udp], [], [], _POLL_S)
-                # Windows reports here that a ping found nobody.
+                # Windows reports here that an earlier ping went to a closed port.
                 with suppress(BlockingIOError, ConnectionResetError):
                     for _ in range(_PACKETS_AT_ONCE):
                         packet, sender = udp.recvfrom(65_536)
@@ -81,7 +81,7 @@ class OscReceiver:
             assembler.flush(self._now_ns() + SECOND_NS)
 
     def stamp(self, message: Message, host_ns: int) -> Stamp:
-        """Of a message in our schema, which opens with a frame number and the sender's time."""
+        """Read the frame number and the sender's time, with which our schema's messages begin."""
         if message.types[:1] not in ("i", "h") or abs(message.arguments[0]) >= 2**61:
             raise BadInputError(f"{message.address} must begin with its frame number, an integer")
         frame, time_s = message.arguments[:2]
@@ -92,7 +92,7 @@ class OscReceiver:
         return Stamp(host_ns, frame, None if self._stamps_doubted else device_time)
 
     def complain(self, topic: str, message: str) -> None:
-        """It is shown until it has not happened for a while."""
+        """Show a problem, until it has not recurred for a while."""
         if topic not in self._complaints_ns:
             self._collector.set_problem(topic, message)
         self._complaints_ns[topic] = self._now_ns()
@@ -173,7 +173,7 @@ class OscReceiver:
                 del self._complaints_ns[topic]
                 self._collector.set_problem(topic, None)
         self._stamps_doubted = "clock" in self._complaints_ns
-        # What is skipped has arrived, and has its own complaint.
+        # A malformed packet is not silence, and has its own alarm.
         silent = now_ns - max(self._heard_ns, self._complaints_ns.get("packets", 0)) > _SILENCE_NS
         self._collector.set_problem("sender", self._advice() if silent else None)
 

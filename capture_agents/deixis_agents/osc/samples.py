@@ -9,7 +9,7 @@ from deixis.clocks import MILLISECOND_NS, Instant
 # How long a sample waits for a swapped packet once the next has begun, and for any part at all.
 _WAIT_FOR_SWAPPED_NS = 30 * MILLISECOND_NS
 _WAIT_FOR_PARTS_NS = 250 * MILLISECOND_NS
-# A frame number that goes further back, or later than this, is of a sender that has restarted.
+# If a frame number goes back further or later than this, the sender has restarted.
 _STRAGGLER_FRAMES = 50
 _STRAGGLER_NS = 500 * MILLISECOND_NS
 
@@ -22,14 +22,14 @@ class Stamp(NamedTuple):
 
 @dataclass
 class Sample:
-    """It is dated by its first part."""
+    """The parts of one sample. Its time is that of its first part."""
 
     stamp: Stamp
     parts: dict[str, list[float]] = field(default_factory=dict)
 
 
 class Assembler:
-    """By frame number where there is one. Without, a part that comes again begins a sample."""
+    """Groups parts by frame number. If there is none, a repeated part begins a new sample."""
 
     def __init__(self, record: Callable[[Sample], None]) -> None:
         self._record = record
@@ -37,7 +37,8 @@ class Assembler:
         self._recorded: Stamp | None = None
 
     def add(self, stamp: Stamp, part: str, values: list[float], opens: bool = False) -> None:
-        """`opens` marks the part that the sender puts first, in case one before it was lost."""
+        """`opens` marks a sample's first part, which begins a new sample even if parts were lost.
+        """
         same = [sample for sample in self._waiting if sample.stamp.frame == stamp.frame]
         if same and stamp.frame is None:
             joins = not opens and part not in same[-1].parts
@@ -62,7 +63,7 @@ class Assembler:
             self._record(sample)
 
     def _is_straggler(self, stamp: Stamp) -> bool:
-        """A repeat, or too late to be put in order. The frame stays a gap."""
+        """Whether a part is a duplicate, or too late to be put in order. Such a part is dropped."""
         last = self._recorded
         if last is None or last.frame is None or stamp.frame is None:
             return False

@@ -33,7 +33,7 @@ class OscStream:
         self._step = 1
 
     def describe(self, **fields: Any) -> None:
-        """A change begins a new stream."""
+        """Set the stream's description. A changed description begins a new stream."""
         if any(self._fields.get(name) != value for name, value in fields.items()):
             self._fields, self._stream = self._fields | fields, None
 
@@ -47,7 +47,10 @@ class OscStream:
             self._stream.add(values, **stamp._asdict(), **extras)
 
     def _counted(self, frame: int | None) -> int | None:
-        """Numbers that keep another step than one count something else, and show no loss."""
+        """Frame numbers show lost samples only if they rise by one.
+
+        Other steps count something else.
+        """
         if frame is None:
             return None
         self._frames.append(frame)

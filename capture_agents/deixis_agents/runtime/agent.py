@@ -25,7 +25,7 @@ Device = Callable[[Collector], None]
 
 _TICK_S = 0.1
 _RESTART_S = 1.0
-# An idle hub acknowledges a tick only once no Start can claim it, which takes 2 s.
+# An idle hub acknowledges a tick after 2 s, when it can no longer belong to a new session.
 _DRAIN_S = 3.0
 
 

@@ -1,4 +1,4 @@
-"""Where a device puts its samples. Nothing here waits for the network or the disk."""
+"""Collects a device's samples into ticks. Nothing here waits for the network or the disk."""
 
 import json
 import logging
@@ -33,14 +33,14 @@ log = logging.getLogger(__name__)
 MAX_WAITING_BYTES = 24 * 2**20
 _STAMP_BYTES = 24
 _MAX_WAITING_PROBES = 1000
-# Samples that were unread when the PC fell asleep arrive first when it wakes, within this time.
-# Nothing tells them from new ones, and they would be dated a whole sleep too late.
+# Samples that were unread when the PC fell asleep arrive within this time after it wakes. They look
+# like new samples, and would be timed too late by the length of the sleep.
 _WAKING_NS = 400 * MILLISECOND_NS
 
 
 @dataclass
 class _OpenBatch:
-    epochs: tuple[str, str | None]  # The host's and the device's.
+    epochs: tuple[str, str | None]  # Of the host's clock, and of the device's.
     since_host_ns: int
     # Flat, since adding to a list is the cheapest thing to do hundreds of times a second.
     stamps: list[int] = field(default_factory=list)
@@ -106,7 +106,7 @@ class Stream:
         device_epoch, device_ns = device_time or (None, 0)
         last_ns = self._last_host_ns if self._continuous and follows else None
         if last_ns is not None and timing != "samples":
-            # The hub looks for pauses between batches only.
+            # A pause begins a new batch, because the hub looks for pauses only between batches.
             if timing == "uneven":
                 step_ns = device_ns - self._last_device_ns
                 follows = host_ns - last_ns < UNEVEN_PAUSE_NS and 0 <= step_ns < UNEVEN_PAUSE_NS
@@ -118,7 +118,7 @@ class Stream:
                 return
             batches = self._batches
             if not (batches and follows and batches[-1].epochs == (epoch, device_epoch)):
-                # Delivered late, these may still belong to a session that has stopped meanwhile.
+                # Samples that arrive late may still belong to a session that has stopped meanwhile.
                 since_ns = host_ns if last_ns is None else max(last_ns, host_ns - MAX_REACH_NS)
                 batches.append(_OpenBatch((epoch, device_epoch), min(host_ns, since_ns)))
             batches[-1].stamps += (first + count - 1, host_ns, device_ns)
@@ -239,7 +239,7 @@ class Collector:
         )
 
     def repeat_state(self) -> None:
-        """For a database that has not heard it."""
+        """Send the latest sample of each state stream again, for a database that lacks it."""
         with self._lock:
             host_ns = self.clock.counter_ns()
             for stream in self._streams.values():
@@ -250,7 +250,7 @@ class Collector:
     def report_gap(
         self, cause: str, detail: str, since_host_ns: int, stream: Stream | None = None
     ) -> None:
-        """Give the cause of what is missing from `since_host_ns` until now."""
+        """Report the cause of a gap that lasts from `since_host_ns` until now."""
         with self._lock:
             self._note_gap(cause, detail, since_host_ns, stream.id if stream else None)
 
@@ -275,10 +275,10 @@ class Collector:
             return tuple(message for _, message in sorted(self._problems.items()))
 
     def tick(self, *, declare_all: bool = False, closing: bool = False) -> Tick:
-        """Take all that was gathered. One thread calls this."""
+        """Take everything that was collected since the last tick. Only one thread may call this."""
         with self._lock:
             now = self.clock.now()
-            # After a sleep, what came before it goes in a last tick of the epoch that has ended.
+            # After a sleep, the samples from before it go into a last tick of the old epoch.
             epoch, self._epoch = self._epoch, now.epoch
             deferred = None if closing or epoch == now.epoch else now.epoch
             taken = []
@@ -316,7 +316,7 @@ class Collector:
 
     def _admit(self, size: int, host_ns: int) -> bool:
         if self._waiting_bytes + size > MAX_WAITING_BYTES:
-            # Staying full until the next tick keeps a smaller sample from slipping in after this.
+            # The queue counts as full until the next tick, so that no smaller sample gets in.
             self._waiting_bytes = MAX_WAITING_BYTES + 1
             self._note_gap("agent_overrun", "The agent's disk could not keep up.", host_ns, None)
             return False

@@ -1,4 +1,4 @@
-"""Commands from the hub, on their way from the uplink to a device, and its replies."""
+"""Passes the hub's commands from the uplink to a device, and the device's replies back."""
 
 import logging
 import queue
@@ -20,7 +20,7 @@ class Commands:
         self._waiting: queue.Queue[Command] = queue.Queue(_MOST_WAITING)
 
     def offer(self, rooms: Iterable[str], actions: Iterable[Action]) -> None:
-        """The hub sends no command until it has been offered something."""
+        """Tell the hub what this device can do. The hub sends no command before that."""
         self.offered = Offer(rooms=tuple(rooms), actions=tuple(actions))
 
     def hear(self, command: Command) -> None:
@@ -30,7 +30,7 @@ class Commands:
             self.replies.put(Reply(id=command.id, error="It is busy. Try again shortly."))
 
     def serve(self, obey: Callable[[Order], Picture | None], wait_s: float = 0) -> None:
-        """Obey one command, if one comes in time. Whoever gave it is told of any failure."""
+        """Run one command, if one comes in time. A failure is sent back in the reply."""
         try:
             command = self._waiting.get(timeout=wait_s)
         except queue.Empty:

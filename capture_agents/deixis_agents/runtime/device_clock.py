@@ -1,4 +1,4 @@
-"""Follows a device's own clock through its epochs, by its stamps and by echoes."""
+"""Tracks a device's own clock, and begins a new epoch when that clock steps or pauses."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ ECHO_INTERVAL_NS = 250 * MILLISECOND_NS
 _ECHOES_PER_PROBE = 4
 # More than drift or a coarse clock can explain.
 _STEP_NS = 20 * MILLISECOND_NS
-# Packets that UDP swapped go back a little, and a step goes back further.
+# UDP can reorder packets by this much. A time that goes back further is a clock step.
 _SWAPPED_NS = 100 * MILLISECOND_NS
 _WORST_DRIFT = 500e-6
 
@@ -18,11 +18,12 @@ _WORST_DRIFT = 500e-6
 class _ClockReading(NamedTuple):
     device_ns: int
     host_ns: int
-    lead_ns: int  # Device time less arrival, for the quickest delivery of late.
+    lead_ns: int  # Device time minus arrival time, for the fastest recent delivery.
 
 
 class DeviceClock:
-    """A needless epoch costs nothing once it has a probe, and a missed one bends time."""
+    """In doubt it begins a new epoch: an extra one is harmless, and a missed one gives wrong times.
+    """
 
     def __init__(self) -> None:
         self.epoch = new_id()
@@ -38,7 +39,10 @@ class DeviceClock:
         return self.answers and self._probe is None
 
     def stamped(self, device_ns: int, host_ns: int, stream: str = "") -> Instant | None:
-        """Call it in the order of arrival. One stream's stamps may lag another's."""
+        """Put a timestamp into its epoch.
+
+        Call it in order of arrival; streams may lag each other.
+        """
         if not 0 < device_ns < 2**62:
             return None
         best_ns = lead_ns = device_ns - host_ns
@@ -54,7 +58,7 @@ class DeviceClock:
         return Instant(self.epoch, device_ns)
 
     def echoed(self, sent: Instant, device_ns: int, received_ns: int) -> Probe | None:
-        """Returns a probe when one is due: an epoch's first, then the best of every few."""
+        """Take an echo's reply. Returns an epoch's first probe, and later the best of every few."""
         if not 0 < device_ns < 2**62:
             return None
         probe = Probe.from_round_trip(sent, Instant(self.epoch, device_ns), received_ns).inverse()
@@ -74,7 +78,10 @@ class DeviceClock:
         return best
 
     def _vouched(self, lead_ns: int) -> bool:
-        """A backlog that drains also gains on its arrival, but never comes from the future."""
+        """Whether a jump in the lead can be a backlog that drains, and not a clock step.
+
+        A backlog's samples are never from the future, according to the latest probe.
+        """
         if self._probe is None:
             return self.answers
         return lead_ns + self._probe.offset_ns < _STEP_NS + self._probe.round_trip_ns

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 # Longer than any take, and short enough that a database that is gone does not fill the disk.
 HOLD_S = 12 * 3600
-# Copies hold voices, so those that no known take needs are not kept for good.
+# Copies hold voices, so they are deleted after this time unless a known take needs them.
 KEPT_S = 7 * 24 * 3600
 _SYNC_EVERY_TICKS = 50
 # Files in a database's folder: its unfinished take's name, and the Unix time at which copying ends.
@@ -24,7 +24,7 @@ _COPY = ".copy.ticks"
 
 
 class Holds:
-    """The spool calls this under its lock."""
+    """`home` is the spool's folder for the present database. Call it under the spool's lock."""
 
     def __init__(self, home: Path, limit_bytes: int) -> None:
         self._home = home
@@ -36,7 +36,10 @@ class Holds:
         self.problem: str | None = None
 
     def change_home(self, home: Path, *, hold: bool) -> None:
-        """Before the new folder is made. With `hold`, the old one gets copies from now on."""
+        """Call it before the new folder is made.
+
+        With `hold`, the old one gets copies from now on.
+        """
         self.sync()
         if hold:
             _write(self._home / _UNTIL, str(round(time.time()) + HOLD_S))
@@ -49,7 +52,7 @@ class Holds:
                 log.info("%s has samples for another database, and keeps them for it.", folder)
 
     def hear(self, take: str | None) -> None:
-        """The present database's unfinished take, as each acknowledgement names it."""
+        """Note the present database's unfinished take, which each acknowledgement names."""
         if take == self.take:
             return
         self.take = take
@@ -65,7 +68,8 @@ class Holds:
             self._describe()
 
     def open_segments(self) -> None:
-        """Along with the spool's own, so that each copy opens with all descriptions."""
+        """Call it when the spool opens a segment, so that each copy begins with all descriptions.
+        """
         self.sync()
         self._copies = [
             SpoolSegment(folder / f"{next_number(folder):012}{_COPY}", new=True)
@@ -135,7 +139,7 @@ def _read(path: Path) -> str | None:
 
 
 def _write(path: Path, text: str | None) -> None:
-    """None deletes the file. A disk that refuses is reported by the spool's own segment."""
+    """Write the file, or delete it for None. The spool's own segment reports disk errors."""
     with suppress(OSError):
         if text is None:
             path.unlink()

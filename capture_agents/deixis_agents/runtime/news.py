@@ -1,4 +1,4 @@
-"""What the hub tells an agent that asks: the running timecode, and the take being recorded."""
+"""The news that an agent can subscribe to: the running timecode, and the take being recorded."""
 
 from fractions import Fraction
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from deixis.clocks import SECOND_NS, HostClock, Probe
 from deixis.timecode import Label, TimecodeRate
 from deixis.wire import RunningTimecode, TakeNews, Topic
 
-# Two crystals part by a frame in a few minutes.
+# Timecode is extrapolated for at most this long: two crystals drift a frame apart in minutes.
 _COUNTED_ON_NS = 60 * SECOND_NS
 _LOCKED_NS = 2 * SECOND_NS
 
@@ -41,7 +41,7 @@ class News:
             self._timecode = (running, probe.epoch, running.hub_ns - probe.offset_ns)
 
     def timecode(self, host_ns: int | None = None) -> TimecodeReading | None:
-        """At an instant, by default now. The first call asks the hub, and so gives None."""
+        """The timecode at `host_ns`, or now. The first call subscribes, and so returns None."""
         self.follow("timecode")
         now, heard = self._clock.now(), self._timecode
         if heard is None or heard[1] != now.epoch or now.ns - heard[2] > _COUNTED_ON_NS:

@@ -20,7 +20,7 @@ class TornRecordError(DeixisError):
 
 
 class SpoolSegment:
-    """What the disk refuses is held in memory, so that a full disk stops nothing by itself."""
+    """Records that cannot be written stay in memory, so a full disk does not stop the agent."""
 
     def __init__(self, path: Path, *, new: bool) -> None:
         self.path = path
@@ -87,7 +87,8 @@ class SpoolSegment:
                 with self.path.open("r+b") as file:
                     os.fsync(file.fileno())
             if not self._listed and sys.platform != "win32":
-                _sync_folder(self.path.parent)  # Or a power cut can take the file's name.
+                # Otherwise a power cut can lose the new file's entry.
+                _sync_folder(self.path.parent)
             self._listed = True
         except OSError as error:
             self.disk_error = error
@@ -100,7 +101,7 @@ class SpoolSegment:
         """Move to the disk what waits in memory, if it fits."""
         flags = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
         try:
-            # Not appended: a write that failed may have left part of a record.
+            # Write at the known end, because a failed write may have left part of a record.
             with os.fdopen(os.open(self.path, flags, 0o666), "wb") as file:
                 file.seek(self.disk_bytes)
                 file.write(self.memory)

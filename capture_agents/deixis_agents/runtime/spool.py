@@ -30,7 +30,7 @@ _LOSS_SHOWN_TICKS = 100
 
 @dataclass(frozen=True)
 class Position:
-    """Just after one record."""
+    """The place in the spool just after one record."""
 
     segment: SpoolSegment
     offset: int
@@ -161,7 +161,7 @@ class Spool:
             return self._is_empty()
 
     def assign(self, database_id: str) -> bool:
-        """Serve this database's backlog from now on. True if what came before went to another."""
+        """Switch to this database's folder. Returns True if the spool served another one before."""
         with self._lock:
             if database_id == (before := self._home.name):
                 return False
@@ -197,7 +197,7 @@ class Spool:
         self._loss, self._loss_ticks = message, _LOSS_SHOWN_TICKS
 
     def _move_to(self, home: Path) -> None:
-        """Behind what is there already, from a run whose marker was lost."""
+        """Move the segments behind those in the folder, which a run that lost its marker left."""
         with suppress(OSError):
             home.mkdir(exist_ok=True)
         earlier = [SpoolSegment(path, new=False) for path in sorted(home.glob("*.ticks"))]
@@ -242,7 +242,7 @@ class Spool:
         self._unacknowledged_ns = []
 
     def _shed(self) -> None:
-        """Drop from the middle: a session is likeliest at the outage's start or at its end."""
+        """Drop ticks from the middle, since a session is likeliest at an outage's start or end."""
         while True:
             over_disk = sum(segment.size for segment in self._segments) > self._limit_bytes
             over_memory = sum(len(s.memory) for s in self._segments) > _MEMORY_LIMIT_BYTES
@@ -265,7 +265,7 @@ class Spool:
 
 
 def _remains(ticks: list[Tick]) -> list[Tick]:
-    """What stands in for shed ticks: descriptions, state, and a gap for all else."""
+    """The ticks that replace dropped ones. They keep descriptions and state, and report a gap."""
     streams = {key: value for tick in ticks for key, value in tick.header.streams.items()}
     state = {key for key, description in streams.items() if description.timing == "state"}
     remains: list[Tick] = []

@@ -39,7 +39,7 @@ def _epochs(probe: Probe) -> tuple[str, str]:
 
 def socket_url(hub: str) -> str:
     """The agent socket of a hub given as `host:port`, `http://...` or `ws://...`."""
-    hub = hub.partition("?")[0]  # Or a refusal would show a sign-in link's token.
+    hub = hub.partition("?")[0]  # Otherwise an error would show a sign-in link's token.
     schemes = {"http": "ws", "https": "wss", "ws": "ws", "wss": "wss"}
     try:
         parts = urlsplit(hub if "://" in hub else f"http://{hub}")
@@ -54,7 +54,8 @@ def socket_url(hub: str) -> str:
 
 class Uplink:
     def __init__(self, hub: str, token: str, collector: Collector, spool: Spool) -> None:
-        self._hub = hub.partition("?")[0]  # The rest of a sign-in link is a secret.
+        # The query is dropped, because a sign-in link has a token there.
+        self._hub = hub.partition("?")[0]
         self._url = socket_url(tls.secured(hub, token))
         self._token = token
         self._trust = tls.trust(token) if self._url.startswith("wss") else None
@@ -68,10 +69,10 @@ class Uplink:
         self.wake = asyncio.Event()
 
     async def run(self) -> None:
-        """Stay connected.
+        """Connect, and reconnect after every failure.
 
-        A hub that turns the agent away at once ends it, since somebody is there to read why.
-        Later, or with a take unfinished, the agent only spools and tries again.
+        If the hub refuses the first connection, the agent ends, because its user is there to read
+        why. Later, or with an unfinished take, the agent goes on spooling and tries again.
         """
         while True:
             try:
@@ -107,7 +108,7 @@ class Uplink:
             await self._greet(socket)
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._receive(socket))
-                # The hub needs a probe before it can judge a single tick.
+                # The hub needs a clock probe before it can time any tick.
                 await self._report(socket, await self._burst(socket))
                 tasks.create_task(self._probe(socket))
                 tasks.create_task(self._send(socket))
@@ -184,7 +185,7 @@ class Uplink:
             for _ in range(_BURSTS_PER_REPORT):
                 await asyncio.sleep(_BURST_INTERVAL_S)
                 probes += await self._burst(socket)
-                # After a sleep, on either side, nothing can be placed until this is reported.
+                # After agent or hub has slept, the hub can time no sample until it has a new probe.
                 if self._latest_probe and _epochs(probes[-1]) != _epochs(self._latest_probe):
                     break
             await self._report(socket, probes)
@@ -199,7 +200,8 @@ class Uplink:
                 await socket.send(ping)
                 pong, received_ns = await self._pongs.get()
             hub = Instant(pong.hub_epoch, pong.hub_ns)
-            # A trip with a sleep in it looks short, and is off by up to the whole sleep.
+            # A round trip during which the PC slept looks short, but is wrong by up to the whole
+            # sleep.
             if self._collector.clock.now().epoch == sent.epoch:
                 probes.append(Probe.from_round_trip(sent, hub, received_ns))
         return probes
@@ -208,6 +210,7 @@ class Uplink:
         clock = self._collector.clock
         for _, comparable in groupby(probes, _epochs):
             probe = self._latest_probe = min(comparable, key=lambda probe: probe.round_trip_ns)
-            if probe.epoch == clock.now().epoch:  # The wall offset is of no other.
+            # The wall clock's offset is valid only for the present epoch.
+            if probe.epoch == clock.now().epoch:
                 report = wire.ClockReport(probe=probe, wall_offset_ns=clock.wall_offset_ns())
                 await socket.send(report.model_dump_json())

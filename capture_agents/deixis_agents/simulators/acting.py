@@ -119,7 +119,7 @@ class Actor:
         return start_s, start_s + max(1.7, 0.55 * (line.end_s - line.start_s))
 
     def _target(self, line: ScriptLine) -> Array:
-        """Each of its objects in turn."""
+        """The position of each object that the line is about, one after another."""
         places = np.array([self._script.objects[name] for name in line.about])
         changes_s = np.linspace(*self._pointing(line), len(places) + 1)[1:-1]
         target = np.tile(places[0], (len(self._time_s), 1))
@@ -130,7 +130,7 @@ class Actor:
     def _point(
         self, intent: body.Intent, bones: dict[str, Array], target: Array, span: tuple[float, float]
     ) -> body.Intent:
-        """With the arm on the object's side. The wrist turns to bring the finger in line too."""
+        """Point with the arm on the object's side. The wrist turns so that the finger aims too."""
         weight, from_room = self._held(*span, _RAISE_S), geometry.invert(bones["Chest"])
         ways = {s: geometry.turn(from_room, target - bones[f"{s}UArm"][:, :3]) for s in body.SIDES}
         side = "L" if weight @ (ways["L"] + ways["R"])[:, 0] > 0 else "R"
@@ -201,7 +201,7 @@ class Actor:
         return self._smooth(((start_s <= self._time_s) & (self._time_s < end_s)) * 1.0, ease_s)
 
     def _held(self, start_s: float, end_s: float, ease_s: float) -> Array:
-        """Exactly 1 from start to end, since a cup is missed by a few degrees."""
+        """A weight that is exactly 1 from start to end, since a few degrees would miss a cup."""
         inside_s = np.minimum(self._time_s - start_s, end_s - self._time_s)
         share = np.clip(1 + inside_s / ease_s, 0, 1)
         return np.asarray(share**2 * (3 - 2 * share))

@@ -20,7 +20,7 @@ from deixis_agents.simulators import natnet_packets
 TICKS_PER_S = 10_000_000
 _PROCESSING_NS = 4_000_000
 _CLIENT_TIMEOUT_NS = 5 * SECOND_NS
-# On an overloaded machine it loses frames, as cameras would, and not time.
+# On an overloaded PC the simulator skips frames, as cameras would, and does not fall behind.
 _FURTHEST_BEHIND_NS = 2 * SECOND_NS
 
 
@@ -73,7 +73,7 @@ class SimulatedMotive:
         return self.zero_ns + number * SECOND_NS // self._rate_hz
 
     def ticks(self, counter_ns: int) -> int:
-        """Its clock shares nothing with the agent's but the rate, as on another PC."""
+        """Motive's clock. It has the agent's rate but another zero, as on another PC."""
         return (counter_ns - self.zero_ns + 1000 * SECOND_NS) * TICKS_PER_S // SECOND_NS
 
     def run(self) -> None:

@@ -18,7 +18,7 @@ from deixis_agents.osc.receiver import PING, PONG
 Frames = Callable[[int, float], Sequence[bytes]]
 
 _AT_ONCE = struct.pack(">Q", 1)
-# Its clock shares nothing with the agent's but the rate, as on another machine.
+# The sender's clock has the agent's rate but another zero, as on another PC.
 _UPTIME_S = 4321
 
 

@@ -6,7 +6,9 @@ from serial.urlhandler import protocol_socket
 
 
 class Serial(protocol_socket.Serial):
-    """pyserial's own says at most that one byte waits, which has it read byte by byte."""
+    """Reports all waiting bytes. pyserial's socket port reports at most one, which makes reads
+    slow.
+    """
 
     _socket: socket.socket
 

@@ -34,7 +34,7 @@ from deixis_agents.simulators.sound_card import SimulatedCard
 
 log = logging.getLogger(__name__)
 
-# No agent is told of these. Timecode finds the first, and calibration the second.
+# The agents are not told these latencies. Timecode finds the first, and calibration the second.
 CARD_LATENCY_NS = 18 * MILLISECOND_NS
 HEADSET_LATENCY_NS = 25 * MILLISECOND_NS
 
@@ -117,12 +117,12 @@ class SimulatedRig:
             part.result()
 
     def _calibrate(self) -> None:
-        """As the operator would, so that the demo is ready to record."""
+        """Calibrate the headset as the operator would, so that the demo is ready to record."""
         ask = partial(call, self._settings.hub, self._settings.token)
         # The opening of the loop suits a short calibration. Later moves need a long one.
         spans_s = chain([4], repeat(10))
         while not self._stopping.wait(0.25):
-            with suppress(DeixisError):  # The agents tell when the hub is away.
+            with suppress(DeixisError):  # The agents already report an absent hub.
                 for headset in ask("GET", "/rig")["headsets"]:
                     if not headset["stream"].startswith(_HEADSET):
                         continue

@@ -36,7 +36,8 @@ class SimulatedScene:
                 due_ns = self._zero_ns
                 while not (collector.stopping.is_set() or uploading.done()):
                     now_ns = collector.clock.counter_ns()
-                    # It catches up, or a busy machine would seem to have a failing simulator.
+                    # Late frames are caught up, so that a busy PC does not look like a failing
+                    # simulator.
                     due_ns = max(due_ns + _PERIOD_NS, now_ns - SECOND_NS // 4)
                     collector.commands.serve(engine.obey, max(0, due_ns - now_ns) / SECOND_NS)
                     engine.draw(collector.clock.counter_ns())
@@ -102,7 +103,7 @@ class Engine:
         self._drives, self._since_ns, self._last_pose = True, host_ns, self._states[VACUUM].pose
 
     def _drive(self, host_ns: int) -> list[ScenePose]:
-        """Its pose, unless that is where it was arranged."""
+        """Move the vacuum. Returns its pose, unless it is where it was arranged."""
         home = self._states[VACUUM]
         pose = demo_room.vacuum_pose(home.pose, (host_ns - self._since_ns) / SECOND_NS)
         rests, self._last_pose = pose == self._last_pose, pose

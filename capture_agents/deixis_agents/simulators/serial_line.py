@@ -40,7 +40,8 @@ class SerialLine:
             wait_ns = self._zero_ns + number * self._period_ns - time.perf_counter_ns()
             if self.stopping.wait(max(0, wait_ns) / SECOND_NS):
                 return
-            if wait_ns < -SECOND_NS:  # An overloaded machine must lose samples, and not time.
+            # On an overloaded PC the simulator skips samples, and does not fall behind.
+            if wait_ns < -SECOND_NS:
                 number += int(-wait_ns / self._period_ns)
             line.sendall(self._data(number))
             with suppress(BlockingIOError):
@@ -49,7 +50,7 @@ class SerialLine:
 
 
 def quarter_frame(rate: TimecodeRate, start: Label, number: int) -> bytes:
-    """The nth of MIDI timecode, at four a frame."""
+    """The nth quarter-frame message of MIDI timecode."""
     sets, piece = divmod(number, 8)
     hours, minutes, seconds, frames = rate.label(rate.count(start) + 2 * sets)
     code = 2 if rate.drop_frame else {24: 0, 25: 1, 30: 3}[rate.labels_per_s]

@@ -45,7 +45,7 @@ class SimulatedPerson(NamedTuple):
 
 
 class DemoStage:
-    """The main speaker's gloves drive finger bones, which makes 51."""
+    """The main speaker's gloves drive finger bones, so that skeleton has 51 bones."""
 
     def __init__(self, script: Script) -> None:
         lamp = BodyModel("lamp", _LAMP_ID, -1, markers_m=((0.1, 0, 0), (0, 0.1, 0), (0, 0, 0.1)))

@@ -1,4 +1,4 @@
-"""Sees to it that the hub has a geometry file, whichever database it comes back on."""
+"""Uploads a room's geometry file, and uploads it again if the hub's database changes."""
 
 import hashlib
 import threading
@@ -36,7 +36,7 @@ class Uploader:
             if (reply := http.head(self._url)).is_error:
                 reply = http.put(self._url, content=self._content)
         except httpx.TransportError:
-            return False  # The uplink says that the hub is away.
+            return False  # The uplink already reports an absent hub.
         refusal = f"The hub refuses the room's geometry ({reply.status_code} {reply.text[:200]})."
         self._collector.set_problem("geometry", None if reply.is_success else refusal)
         return reply.is_success

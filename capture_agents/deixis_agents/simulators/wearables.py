@@ -53,7 +53,7 @@ class SimulatedHeadset:
             self._weights[:, [name.startswith(stem) for name in META_70]] += 0.98 * curve[:, None]
 
     def frames(self, number: int, time_s: float) -> list[bytes]:
-        """In two bundles, as a sender may that minds its packets' size."""
+        """A frame's packets. It uses two bundles, as a sender that limits its packet size would."""
         row = number % len(self._poses)
         is_open = self._weights[row, META_70.index("EyesClosedL")] < 0.5
         eyes = [
@@ -87,7 +87,7 @@ class SimulatedGloves:
 
 
 def opengloves_line(person: SimulatedPerson, number: int) -> bytes:
-    """Of the right hand, at the gloves' rate."""
+    """One line of the right hand's glove."""
     curls = person.curls["R"]
     counts = (4095 * curls[number * RATE_HZ // GLOVES_HZ % len(curls)].clip(0, 1)).astype(int)
     fields = "".join(f"{key}{count}" for key, count in zip("ABCDE", counts, strict=True))

@@ -1,4 +1,4 @@
-"""Reads LTC as it comes, and passes on only frames that their neighbours vouch for."""
+"""Decodes LTC as the audio arrives. A frame counts only if its neighbours agree with it."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -17,11 +17,12 @@ LOWEST_SAMPLE_RATE_HZ = 16_000
 _FRAMES_TO_LOCK = 4
 _BRIDGED_S = 2
 _MEASURED_S = 5
-# A frame is due to within its neighbour's error, plus what two crystals can differ by.
+# A frame must come within this time of when it is due, plus the drift between two crystals.
 _JITTER_S = 60e-6
 _SPEED_DOUBT = 400e-6
 _TAIL_S = 0.05
-# At a time: enough to be worth a scan's fixed cost, and little enough to stay in the cache.
+# The least and most audio for one scan: enough to be worth its fixed cost, and little enough to
+# stay in the cache.
 _SCANNED_S = (0.24, 4)
 _RATES = {
     (24, False): (RATES["24"], RATES["23.976"]),
@@ -86,7 +87,7 @@ class LtcDecoder:
             self._unscanned += len(self._parts[-1])
             if self._unscanned >= _SCANNED_S[0] * self._rate_hz:
                 audio = np.concatenate(self._parts)
-                # A window is judged once it is whole.
+                # Only whole windows are scanned. The rest waits for more audio.
                 frames += self._scan(audio[: len(audio) - len(audio) % self._window])
                 done = len(audio) - round(_TAIL_S * self._rate_hz)
                 done -= done % self._window
@@ -109,7 +110,7 @@ class LtcDecoder:
     def _judge(self, found: ScannedFrame) -> list[LtcFrame]:
         lock = self._lock
         if lock and self._continues(lock.last, lock.rate, found):
-            # User bits have no order to be checked by, so a change waits for the next frame.
+            # User bits follow no sequence, so a change counts only if the next frame confirms it.
             if found.user_bits == lock.last.user_bits:
                 return self._accept(lock, [found])
             if self._doubted and self._continues(lock.last, lock.rate, self._doubted[-1]):
@@ -141,7 +142,7 @@ class LtcDecoder:
         return rate if sound else None
 
     def _measure(self, first: ScannedFrame, last: ScannedFrame) -> TimecodeRate:
-        """No rate is sent, and only the length of its frames tells 29.97 from 30."""
+        """Measure the rate. LTC does not state it, and only frame length tells 29.97 from 30."""
         rates = _RATES[first.labels_per_s, first.drop_frame]
         passed_ns = (last.position - first.position) * SECOND_NS / self._rate_hz
         steps = _steps(rates[0], first, last)

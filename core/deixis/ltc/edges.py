@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from deixis.streams import Array
 
-# Gives the signal from which the bits are to be read, and the samples at which it has edges.
+# Returns the signal from which to read the bits, and the sample positions of its edges.
 Finder = Callable[[Array, float], tuple[Array, Array]]
 
 # Holds a rise and a fall at any rate, and is too short for hum or speech to move much.
@@ -18,7 +18,8 @@ _PREDICTED_S = 90e-6
 # Keeps the predictor from raising the noise in bands that hold no signal.
 _NOISE_SHARE = 0.003
 _SAG_S = 100e-6
-# Shares of a stretch. Irregular, since a fixed stride can fall on the same place in every bit.
+# Fractions of the audio's length. They are random, because a fixed stride could fall on the same
+# place in every bit.
 _SAMPLED_AT = np.sort(np.random.default_rng(0).random(2000))
 # Below this, a half bit has too few samples to show the shape of a spike.
 _FINE_RATE_HZ = 40_000
@@ -26,12 +27,15 @@ _HALF_BIT_RATES_HZ = np.array([3840, 4000, 4800])
 
 
 def window_samples(rate_hz: float) -> int:
-    """Stretches that start at multiples of this are read alike, however they are cut."""
+    """A window's length.
+
+    Audio that is cut at multiples of it is read the same wherever it is cut.
+    """
     return round(_WINDOW_S * rate_hz)
 
 
 def finders(rate_hz: float) -> tuple[Finder, ...]:
-    """The first serves nearly every signal."""
+    """The edge finders to try, in order. The first works for nearly every signal."""
     coarse = (_upsampled,) if rate_hz < _FINE_RATE_HZ else ()
     return (*PLAIN_FINDERS, *coarse, _equalised, _by_slope, _differentiated, _squared)
 
@@ -70,7 +74,7 @@ def _squared(audio: Array, rate_hz: float) -> tuple[Array, Array]:
 
 
 def _by_slope(audio: Array, rate_hz: float) -> tuple[Array, Array]:
-    """In ringing after a steep high-pass, an edge still shows as a burst of slope."""
+    """Find edges by their slope, which still shows in the ringing after a steep high-pass."""
     flips, rising = _latch(_smooth(np.square(np.gradient(audio)), 80e-6 * rate_hz), rate_hz, 0.25)
     return audio, flips[rising]
 
@@ -110,7 +114,7 @@ def _upsampled(audio: Array, rate_hz: float) -> tuple[Array, Array]:
 
 
 def _extended(signal: Array, before: int, after: int) -> Array:
-    """As np.pad does with "edge", but without its fixed cost, which live audio pays often."""
+    """Pad as np.pad does with "edge", but without its fixed cost, which adds up in live audio."""
     if not (before or after):
         return signal
     return np.concatenate([signal[:1].repeat(before), signal, signal[-1:].repeat(after)])

@@ -27,7 +27,7 @@ class LtcFileTrack:
 
     @property
     def rate(self) -> TimecodeRate:
-        """That of most frames."""
+        """The rate of most frames."""
         return Counter(frame.rate for frame in self.frames).most_common(1)[0][0]
 
     def stretches(self) -> list[tuple[LtcFrame, LtcFrame]]:
@@ -40,10 +40,12 @@ class LtcFileTrack:
         return runs
 
     def start(self) -> tuple[Label, float]:
-        """The frame that sample 0 lies in, and how much of it had passed. Counted back to."""
+        """The frame in which sample 0 lies, and the fraction of it that had passed, by
+        extrapolation.
+        """
         first = self.frames[0]
         period = float(self.sample_rate_hz / first.rate.fps)
-        # A file that was cut at a frame's edge is not to start at the end of the frame before.
+        # If the file was cut at a frame's edge, it must not seem to start in the previous frame.
         back = math.ceil((first.position - 2) / period)
         return first.rate.label(first.rate.count(first.label) - back), max(
             0, back - first.position / period
@@ -53,7 +55,10 @@ class LtcFileTrack:
 def read_track(
     path: Path, channel: int | None = None, on_progress: Callable[[float], object] = lambda _: None
 ) -> LtcFileTrack:
-    """Without a channel, the one on which timecode is first heard, and of several the loudest."""
+    """Read a channel's LTC.
+
+    By default it is the first channel on which LTC begins, or the loudest of several.
+    """
     try:
         with path.open("rb") as raw, soundfile.SoundFile(raw) as file:
             if channel is not None and not 1 <= channel <= file.channels:

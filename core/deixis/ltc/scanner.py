@@ -25,7 +25,7 @@ _SYNC_EDGES = np.flatnonzero(np.stack([np.ones_like(word.SYNC), word.SYNC], axis
 _STEPS = ((0.75, 0), (0.35, 1), (0.15, 0), (0.15, 1))
 _EDGE_S = 42e-6
 _PADDING = 256
-# A chosen finder that reads this many frames a second stays, and others only fill its holes.
+# The chosen finder is kept if it reads this many frames a second. Others only fill its gaps.
 _SERVED_PER_S = 18
 # The widest spike, and the share of the steepest slope's energy that its rise has at least.
 _SPIKE_S, _AS_STEEP = 60e-6, 0.45
@@ -54,7 +54,7 @@ class Scanner:
         self._has_chosen = False
 
     def scan(self, audio: Array) -> list[ScannedFrame]:
-        """The finder that reads the most frames in step dates them. The others fill its holes."""
+        """Frames are timed by the finder that reads the most in sequence. Others fill its gaps."""
         rate_hz, best = self._rate_hz, self._finders[0]
         steady: list[ScannedFrame] = []
         stray: list[ScannedFrame] = []
@@ -98,7 +98,9 @@ class Scanner:
         return np.asarray(starts - places[np.searchsorted(places, starts + near) - 1] > near)
 
     def _filled(self, steady: list[ScannedFrame], more: list[ScannedFrame]) -> list[ScannedFrame]:
-        """Each finder dates an edge a little apart, so what another adds is put in step."""
+        """Add another finder's frames, shifted to match, since each finder times an edge
+        differently.
+        """
         if len(steady) < 2 or not more or len(merged := self._merged(steady, more)) == len(steady):
             return steady or more
         places = np.array([each.position for each in steady])
@@ -123,7 +125,7 @@ class Scanner:
 
 
 def _in_step(found: list[ScannedFrame], rate_hz: float) -> list[ScannedFrame]:
-    """Those that lie one frame from a neighbour, with the label that fits."""
+    """Select the frames that lie one frame from a neighbour, and whose label follows on from it."""
     fits = [False] * len(found)
     for row, (one, other) in enumerate(pairwise(found)):
         late_s = (other.position - one.position) / rate_hz - 1.0005 / one.labels_per_s
@@ -134,7 +136,7 @@ def _in_step(found: list[ScannedFrame], rate_hz: float) -> list[ScannedFrame]:
 
 
 def _syncs(rough: Array, rate_hz: float) -> tuple[Array, Array]:
-    """For each sync word among the edges, about where its frame starts, and its rate."""
+    """For each sync word among the edges, the rough start of its frame, and its rate."""
     rows = np.arange(max(0, len(rough) - len(_SYNC_EDGES) + 1))
     half_bits = (rough[len(_SYNC_EDGES) - 1 :] - rough[: len(rows)]) / _SYNC_EDGES[-1]
     speeds = rate_hz / (_HALF_BITS * half_bits)
@@ -153,7 +155,7 @@ def _syncs(rough: Array, rate_hz: float) -> tuple[Array, Array]:
 
 def _read(audio: Array, starts: Array, labels_per_s: Array, rate_hz: float) -> list[ScannedFrame]:
     half_bit = rate_hz / (_HALF_BITS * labels_per_s)
-    # Before and after the audio it is taken to rest at its mean, so the first edge counts too.
+    # The audio is padded with its mean, so that its first edge is found too.
     padded = np.zeros(len(audio) + 2 * _PADDING, np.float32)
     np.subtract(audio, audio.mean(), out=padded[_PADDING:-_PADDING])
     starts, half_bit, steepest = _place(padded, starts, half_bit, rate_hz)
@@ -205,7 +207,7 @@ def _place(
     energy = np.einsum("fhbl,fhbl->fhl", halves, halves)
     lags = np.arange(energy.shape[2] - 2)
     profiles = energy.sum(axis=1)[:, 1:-1]
-    # All frames choose together, or ringing would have some take one peak and some the next.
+    # One peak is chosen for all frames, because with ringing each might choose another.
     profile = (profiles / (profiles.max(axis=1)[:, None] + 1e-30)).sum(axis=0)
     edge = _first_peak(profile, rate_hz)
     is_near = np.abs(lags - edge) <= (span + 1) // 2
@@ -235,5 +237,5 @@ def _bits(steps: Array) -> tuple[Array, Array]:
     ones = directions[:, :-1] == directions[:, 1:]
     middles = (-directions * steps[:, 1::2])[:, :-1]
     agree = np.where(ones, middles, np.inf).min(1) > np.where(ones, -np.inf, middles).max(1)
-    # The last bit would need the next frame, and is the sync word's.
+    # Reading the last bit would need the next frame. It belongs to the sync word, and is always 1.
     return np.pad(ones, ((0, 0), (0, 1)), constant_values=True).astype(np.int64), agree

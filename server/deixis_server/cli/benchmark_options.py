@@ -37,7 +37,7 @@ CONDITIONS: "dict[Context, tuple[Condition, ...]]" = {
 
 @contextmanager
 def reading(path: Path, images: Path | None) -> Iterator["BenchmarkSource"]:
-    """Masks are read when references are first selected, which belongs inside."""
+    """Open a benchmark. Select references inside the block, since that reads the masks."""
     from deixis_server.experiments.grounding.benchmark import BenchmarkSource
 
     with showing("Reading masks") as progress:

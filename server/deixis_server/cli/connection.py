@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from deixis.client import Client, Progress
 
 
-# The client is imported late, since agents are started through these commands too.
+# The client is imported late, so that commands that do not need it start quickly.
 def connect(hub: str | None) -> "Client":
     from deixis.client import Client
 

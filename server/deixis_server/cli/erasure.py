@@ -22,7 +22,7 @@ def show(erasure: dict[str, Any], err: bool = False) -> None:
 
 
 def follow(client: "Client", erasure: dict[str, Any]) -> dict[str, Any]:
-    """Waits for it. Adds whether it is `vacuumed`, and which tasks are `in_label_studio`."""
+    """Wait for an erasure. Returns it with `vacuumed`, and the sessions still `in_label_studio`."""
     ids = {each["id"] for each in erasure["sessions"]}
     with showing("Erasing") as progress:
         result = client.wait(erasure["build_id"], progress).result

@@ -29,7 +29,7 @@ def _agreed(consent: dict[str, Any] | None) -> str:
 
 @app.command("list")
 def list_participants(hub: Hub = LOCAL_HUB, as_json: Json = False) -> None:
-    """Everybody, with their sessions and consent."""
+    """List all participants, with their sessions and consent."""
     client = connect(hub)
     people = client.request("GET", "/participants")
     if as_json:
@@ -58,7 +58,7 @@ def consent(
     ] = False,
     hub: Hub = LOCAL_HUB,
 ) -> None:
-    """Record what participants have agreed to. What is not given stays, and at first is yes."""
+    """Record participants' consent. An option that is not given keeps its value, at first yes."""
     from deixis_server.datasets.privacy.participants import alike
 
     client = connect(hub)

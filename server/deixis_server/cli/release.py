@@ -218,7 +218,7 @@ def _fetch(client: "Client", name: str, folder: Path) -> dict[str, Any]:
 
     route = f"/releases/{quote(name, safe='')}"
     begun = client.request("GET", route)
-    # By its build, so that it replaces no file of the user's and a second try goes on with it.
+    # The file is named by the job's id, so that it replaces no user's file and a download resumes.
     archive = folder.resolve().parent / f"{name}-{begun['id']}.zip"
     try:
         with showing(name) as progress:

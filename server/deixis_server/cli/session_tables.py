@@ -68,7 +68,7 @@ def _line(session: "Session", duration_ns: int | None) -> tuple[object, ...]:
 
 
 def show_table(headings: Sequence[str], lines: Iterable[Sequence[object]]) -> None:
-    """Never wrapped or cut, so that an id can be copied and a line found with grep."""
+    """Print a table. Lines are never wrapped or cut, so that ids can be copied and grep works."""
     from rich.cells import cell_len
 
     rows = [[_plain(cell) for cell in line] for line in (headings, *lines) if line]

@@ -129,7 +129,7 @@ def export(
     stems = Counter(_stem(each).casefold() for each in found)
     saved, failed = [], 0
     for each in found:
-        # Two names may differ only in what a file's name cannot hold.
+        # Two names can give the same file name, so such sessions get a folder named by their id.
         place = out / each.id if stems[_stem(each).casefold()] > 1 else out
         try:
             path = _save(each, form, place, is_file, stream, reading)
@@ -156,9 +156,12 @@ def delete(
     as_json: Json = False,
     hub: Hub = LOCAL_HUB,
 ) -> None:
-    """Erase one take and all that came of it, and free its disk. There is no undo."""
+    """Erase one session and all that was made from it, and free its disk space.
+
+    There is no undo.
+    """
     client = connect(hub)
-    # The list is asked first: a take that cannot be opened must still be deletable.
+    # The session is looked up in the list, so that one that cannot be opened can be deleted.
     named = [s for s in client.sessions() if session in (s.id, s.name) and take in (None, s.take)]
     found = named[0] if len(named) == 1 else client.session(session, take)
     shown = client.request("GET", f"/sessions/{found.id}/deletion")

@@ -30,7 +30,7 @@ def transcribe(
         bool, typer.Option("--keep-bleed", help="Leave the other channels' voices in each.")
     ] = False,
 ) -> None:
-    """Find the speech in a file and write it down, as for a session."""
+    """Transcribe an audio file in the same way as a session."""
     from rich.console import Console
     from rich.progress import Progress
 

@@ -18,7 +18,7 @@ app = typer.Typer(help="Hand out and revoke tokens.", no_args_is_help=True)
 
 
 def _connect(hub: str) -> "Client":
-    """On the hub's own PC, its token is in its data folder."""
+    """Connect to the hub. On the hub's own PC, the token may come from its data folder."""
     from deixis.client import Client
 
     settings = load_settings()
@@ -41,7 +41,7 @@ def add(
 
 @app.command("list")
 def list_tokens(hub: Hub = LOCAL_HUB, as_json: Json = False) -> None:
-    """Every token that was handed out."""
+    """List every token that was issued."""
     found = _connect(hub).request("GET", "/tokens")
     lines = [
         f"{each['name']:<24} {each['role']:<10} made {each['made_at'][:10]}"
@@ -55,7 +55,7 @@ def list_tokens(hub: Hub = LOCAL_HUB, as_json: Json = False) -> None:
 
 @app.command()
 def revoke(name: str, hub: Hub = LOCAL_HUB) -> None:
-    """End a token at once. An agent that has it keeps its samples for its next token."""
+    """Revoke a token at once. An agent that uses it keeps its samples until it has a new token."""
     _connect(hub).request("DELETE", f"/tokens/{quote(name, safe='')}")
     typer.echo(f"{name} is revoked.")
 

@@ -32,7 +32,7 @@ namespace Deixis
         string runningName;
         (Camera Head, Transform Space) successors;
 
-        /// <summary>Null while it is disabled.</summary>
+        /// <summary>Null while the component is disabled.</summary>
         public Agent Core { get; private set; }
 
         public HeadsetRecorder Headset { get; private set; }

@@ -2,7 +2,9 @@ using UnityEngine;
 
 namespace Deixis
 {
-    /// <summary>Makes one object of this and all below it, or leaves them out.</summary>
+    /// <summary>
+    /// Records this GameObject and its children as one object, or leaves them out.
+    /// </summary>
     [DisallowMultipleComponent]
     public sealed class DeixisObject : MonoBehaviour
     {

@@ -4,7 +4,10 @@ using UnityEngine;
 
 namespace Deixis
 {
-    /// <summary>Stands beside the agent, which gives all its sources one stamp a frame.</summary>
+    /// <summary>
+    /// A component that sends samples. It needs a DeixisAgent on the same object, which gives all
+    /// its sources the same timestamp in each frame.
+    /// </summary>
     [RequireComponent(typeof(DeixisAgent))]
     public abstract class DeixisSource : MonoBehaviour
     {
@@ -19,7 +22,7 @@ namespace Deixis
 
         string Topic => GetType().Name + " component";
 
-        /// <summary>Before the first frame of each run of the agent.</summary>
+        /// <summary>Called before the first frame of each run of the agent.</summary>
         protected virtual void Begin() { }
 
         protected abstract void Record(Instant at);

@@ -24,7 +24,9 @@ namespace Deixis
 
         public MaterialReader(int longestPx) => this.longestPx = Math.Max(1, longestPx);
 
-        /// <summary>The hub draws all as opaque, so clear glass and helper surfaces are left out.</summary>
+        /// <summary>
+        /// The hub draws everything opaque, so clear glass and helper surfaces are left out.
+        /// </summary>
         public static bool IsVisible(Material material) => material != null
             && (material.renderQueue <= (int)RenderQueue.GeometryLast || Tint(material).a >= InvisibleAlpha);
 
@@ -67,7 +69,9 @@ namespace Deixis
             return null;
         }
 
-        /// <summary>Drawing it works for compressed and unreadable textures alike.</summary>
+        /// <summary>
+        /// Copies a texture by drawing it, which also works if it is compressed or unreadable.
+        /// </summary>
         Picture Copy(Texture texture)
         {
             double scale = Math.Min(1, (double)longestPx / Math.Max(texture.width, texture.height));

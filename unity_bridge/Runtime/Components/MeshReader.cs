@@ -9,11 +9,13 @@ using UnityEngine.Rendering;
 
 namespace Deixis
 {
-    /// <summary>A copy of a mesh. Most imported ones are left on the graphics card alone.</summary>
+    /// <summary>
+    /// Copies a mesh, also one that exists only on the graphics card, as most imported ones do.
+    /// </summary>
     sealed class MeshReader
     {
         public readonly Vertices Vertices = new Vertices();
-        /// <summary>By submesh. Lines and points have none.</summary>
+        /// <summary>The triangles of each submesh. Lines and points have none.</summary>
         public readonly int[][] Triangles;
 
         public MeshReader(Mesh mesh)

@@ -19,7 +19,7 @@ namespace Deixis
 
         public void Begin(Camera camera, Transform trackingSpace)
         {
-            // One without a parent still carries the app's fades and menus.
+            // A camera without a parent still carries the app's fades and menus.
             this.trackingSpace = trackingSpace != null || camera == null ? trackingSpace : camera.transform;
             layers = camera != null ? camera.cullingMask : ~0;
             coarser.Clear();
@@ -32,7 +32,9 @@ namespace Deixis
             }
         }
 
-        /// <summary>Null if it is left out.</summary>
+        /// <summary>
+        /// The root of the renderer's object, or null if the renderer is left out.
+        /// </summary>
         public Transform Of(Renderer renderer)
         {
             if (!Parts.IsDrawn(renderer) || Parts.MeshOf(renderer) == null || coarser.Contains(renderer)
@@ -51,7 +53,8 @@ namespace Deixis
                     marked |= component is DeixisObject || ThorObject.Is(component);
                     groups |= component is Rigidbody || component is LODGroup;
                 }
-                // What is picked up is often hung from the hand, and must stay what it was.
+                // An object that is picked up often becomes a child of the hand, and must keep its
+                // identity.
                 if (marked || known.ContainsKey(at) && (groups || at == renderer.transform)) return at;
                 if (at == trackingSpace) return null;
                 if (groups && body == null) body = at;

@@ -6,7 +6,7 @@ using UnityEngine;
 
 namespace Deixis
 {
-    /// <summary>A renderer, as a part of the object at `root`.</summary>
+    /// <summary>Functions on a renderer that is a part of the object at `root`.</summary>
     static class Parts
     {
         static readonly List<Material> Materials = new List<Material>();
@@ -25,8 +25,10 @@ namespace Deixis
             : part is MeshRenderer && part.TryGetComponent(out MeshFilter filter) ? filter.sharedMesh
             : null;
 
-        /// <summary>From its mesh into the object's frame, which has no scale.</summary>
-        /// <remarks>By local values where it can be: the same bytes wherever the object is.</remarks>
+        /// <summary>
+        /// The transform from a part's mesh into the object's frame, which has no scale. It uses
+        /// local values where it can, so that the result is the same wherever the object is.
+        /// </summary>
         public static Affine ToObject(Renderer part, Transform root)
         {
             // A static batch's vertices have been placed already, and only its renderer knows how.
@@ -49,7 +51,7 @@ namespace Deixis
             return new Box(bounds.center.ToVec(), bounds.extents.ToVec()).Corners.Select(toObject.Place);
         }
 
-        /// <summary>Changes with its mesh, its materials and its place within the object.</summary>
+        /// <summary>A hash of a part's mesh, materials and place within the object.</summary>
         public static long Fingerprint(Renderer part, Transform root)
         {
             Affine placed = ToObject(part, root);
@@ -65,7 +67,7 @@ namespace Deixis
             return print;
         }
 
-        /// <summary>Sorts as the hierarchy does.</summary>
+        /// <summary>A key that sorts parts in the order of the hierarchy.</summary>
         public static string Order(Renderer part, Transform root)
         {
             string order = "";

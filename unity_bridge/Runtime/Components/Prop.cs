@@ -18,7 +18,7 @@ namespace Deixis
 
         public Prop(Transform root) => (Root, Thor) = (root, ThorObject.On(root));
 
-        /// <summary>Null until it has joined the room.</summary>
+        /// <summary>Null until the object has been added to the room.</summary>
         public SceneObject Object { get; private set; }
 
         public string Name => marker != null && marker.objectName != "" ? marker.objectName : Root.name;
@@ -29,12 +29,15 @@ namespace Deixis
         public Box Box() => Core.Box.Around(
             Renderers.Where(Parts.IsDrawn).SelectMany(part => Parts.Corners(part, Root)));
 
-        /// <summary>A shape is read again once it has changed and then stayed, as an opened door.</summary>
+        /// <summary>
+        /// Marks the shape to be read again once it has changed and settled, as when a door opens.
+        /// </summary>
         public void Inspect(Owners owners)
         {
             Root.TryGetComponent(out marker);
             Found.RemoveAll(part => part == null);
-            // A hidden object keeps its parts, so that it is back in the frame in which they are.
+            // A hidden object keeps its parts, so that it is back in the very frame in which they
+            // show.
             if (Found.Count == 0)
             {
                 Renderers.RemoveAll(part => Parts.IsDrawn(part) && owners.Of(part) != Root);

@@ -7,7 +7,9 @@ using UnityEngine.SceneManagement;
 
 namespace Deixis
 {
-    /// <summary>Obeys one command at a time, and replies once the streams show it done.</summary>
+    /// <summary>
+    /// Runs the hub's commands one at a time, and replies once the streams show the result.
+    /// </summary>
     sealed class SceneOrders
     {
         const long PatienceNs = 120 * HostClock.SecondNs;

@@ -7,7 +7,7 @@ using UnityEngine;
 
 namespace Deixis
 {
-    /// <summary>Goes round the scene a little each frame, for new objects and changed shapes.</summary>
+    /// <summary>Scans a part of the scene each frame, for new objects and changed shapes.</summary>
     sealed class Survey
     {
         public const string NothingToDraw = "The scene has no mesh that the camera draws, outside "
@@ -35,7 +35,10 @@ namespace Deixis
 
         Problems Problems => agent.Core.Collector.Problems;
 
-        /// <summary>The last room stands, with what is gone as absent, until this one is listed.</summary>
+        /// <summary>
+        /// Begins a new room. Until it is scanned the old one stays, with its removed objects
+        /// absent.
+        /// </summary>
         public void Restart(string room, object mocapOrigin)
         {
             nextRoom = (room, mocapOrigin);
@@ -49,7 +52,7 @@ namespace Deixis
             if (round == null && at.Ns < restUntilNs) return;
             round ??= Round();
             long untilNs = agent.Core.Collector.Clock.Now().Ns + budgetNs;
-            // A round that has thrown is over too.
+            // A scan that has thrown an exception has ended too.
             while (round.MoveNext())
                 if (agent.Core.Collector.Clock.Now().Ns >= untilNs) return;
             (round, restUntilNs) = (null, at.Ns + IntervalNs);
@@ -94,7 +97,9 @@ namespace Deixis
             for (IEnumerator asking = AskReceptacles(); asking.MoveNext();) yield return null;
         }
 
-        /// <summary>All in one frame, since a frame that adds objects sends the whole room.</summary>
+        /// <summary>
+        /// Adds all new objects in one frame, since each frame that adds any sends the whole room.
+        /// </summary>
         void AddNew()
         {
             if (nextRoom != null)

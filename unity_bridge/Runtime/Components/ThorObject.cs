@@ -71,7 +71,10 @@ namespace Deixis
 
         bool Flag(string name) => Member<bool>(name)?.Invoke() ?? false;
 
-        /// <summary>Revisions differ in what is a field and what a property. Null if neither.</summary>
+        /// <summary>
+        /// Reads a field or a property, since THOR's versions differ in that. Null if it is
+        /// neither.
+        /// </summary>
         Func<T> Member<T>(string name)
         {
             MethodInfo getter = sim.GetType().GetProperty(name)?.GetGetMethod();

@@ -8,7 +8,7 @@ namespace Deixis.Core
     public sealed class Agent : IDisposable
     {
         const int TickMs = 100, RetryMs = 1000, StopMs = 10_000;
-        // An idle hub acknowledges a tick only once no Start can claim it, which takes 2 s.
+        // An idle hub acknowledges a tick after 2 s, when it can no longer belong to a new session.
         const int DrainMs = 3000;
         const string Topic = "agent";
 
@@ -39,7 +39,9 @@ namespace Deixis.Core
             lock (opened) return spool.KeepGeometry(glb);
         }
 
-        /// <summary>A paused app may be put to sleep or ended without another word.</summary>
+        /// <summary>
+        /// Call it when the app pauses, since it may then be suspended or ended without notice.
+        /// </summary>
         public void SetPaused(bool now)
         {
             if (now == paused) return;

@@ -31,7 +31,9 @@ namespace Deixis.Core
             (Name, Clock) = (name, clock);
         }
 
-        /// <summary>When it rises, the hub has none of the state that was sent before.</summary>
+        /// <summary>
+        /// Rises when the hub's database changes. The new one lacks all state sent before.
+        /// </summary>
         public int DatabaseChanges => Volatile.Read(ref databaseChanges);
 
         public void NoteDatabaseChange() => Interlocked.Increment(ref databaseChanges);
@@ -48,7 +50,7 @@ namespace Deixis.Core
             }
         }
 
-        /// <summary>Gives the cause of what is missing from then until now.</summary>
+        /// <summary>Reports the cause of a gap that lasts from `sinceHostNs` until now.</summary>
         public void ReportGap(string cause, string detail, long sinceHostNs)
         {
             lock (Gate)
@@ -58,7 +60,9 @@ namespace Deixis.Core
             }
         }
 
-        /// <summary>One thread calls this. It closes only once no earlier epoch is left.</summary>
+        /// <summary>
+        /// Only one thread may call this. A tick is closing only once no earlier epoch has samples.
+        /// </summary>
         public Tick TakeTick(bool declareAll, bool closing = false)
         {
             Tick tick;

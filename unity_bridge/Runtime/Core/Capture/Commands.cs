@@ -17,7 +17,9 @@ namespace Deixis.Core
 
         internal int Answered => replies.Count;
 
-        /// <summary>The hub sends no command until it has been offered something.</summary>
+        /// <summary>
+        /// Tells the hub what this app can do. The hub sends no command before that.
+        /// </summary>
         public void Offer(IEnumerable<string> rooms, params string[] actions) =>
             offered = Messages.Offer(rooms.Take(MostRooms).ToArray(), actions);
 
@@ -32,7 +34,9 @@ namespace Deixis.Core
             else due.Enqueue(Messages.Reply(command.Get<string>("id"), "It is busy. Try again shortly."));
         }
 
-        /// <summary>Whoever gave them has been told that they failed.</summary>
+        /// <summary>
+        /// Drops the pending commands. The hub has already reported them as failed.
+        /// </summary>
         internal void Forget()
         {
             while (waiting.TryDequeue(out _) || due.TryDequeue(out _)) { }

@@ -73,7 +73,7 @@ namespace Deixis.Core
 
         async Task Deliver()
         {
-            // The hub needs a probe before it can judge a single tick.
+            // The hub needs a clock probe before it can time any tick.
             while (reported == null) await wake.WaitAsync(ending.Token);
             await Send(Messages.Subscribe("timecode"));
             JsonObject offer = null;

@@ -35,7 +35,9 @@ namespace Deixis.Core
 
         public string[] Held() => folder.Others().Where(home => RemainingS(home) > 0).ToArray();
 
-        /// <summary>Before the spool leaves its home, which gets copies from then on.</summary>
+        /// <summary>
+        /// Call it before the spool leaves its folder, which gets copies from then on.
+        /// </summary>
         public void Leave(string newHome)
         {
             if (folder.DatabaseId != SpoolFolder.Unassigned) HoldFor(folder.Home, HoldS);
@@ -43,7 +45,9 @@ namespace Deixis.Core
             (homeIsNew, take) = (!Directory.Exists(newHome), Read(newHome, Take));
         }
 
-        /// <summary>The present database's unfinished take, as each acknowledgement names it.</summary>
+        /// <summary>
+        /// Notes the present database's unfinished take, which each acknowledgement names.
+        /// </summary>
         public void Hear(string unfinished)
         {
             if (unfinished == take) return;
@@ -54,7 +58,9 @@ namespace Deixis.Core
             Review();
         }
 
-        /// <summary>Along with the spool's own, so that each copy opens with all descriptions.</summary>
+        /// <summary>
+        /// Call it when the spool opens a segment, so that each copy begins with all descriptions.
+        /// </summary>
         public void OpenSegments()
         {
             Sync();
@@ -117,7 +123,9 @@ namespace Deixis.Core
             return File.Exists(path) ? Fields.Storable(File.ReadAllText(path), 300) : null;
         }
 
-        /// <summary>Null deletes the file. A disk that refuses is reported by the spool's own segment.</summary>
+        /// <summary>
+        /// Writes the file, or deletes it for null. The spool's own segment reports disk errors.
+        /// </summary>
         static void Write(string home, string name, string text)
         {
             try

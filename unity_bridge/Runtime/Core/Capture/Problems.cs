@@ -5,7 +5,9 @@ using System.Linq;
 
 namespace Deixis.Core
 {
-    /// <summary>What is wrong just now, for the dashboard and the console. Any thread.</summary>
+    /// <summary>
+    /// The present problems, for the dashboard and the console. Any thread may call it.
+    /// </summary>
     public sealed class Problems
     {
         const int MostShown = 100, Longest = 2000;

@@ -74,7 +74,7 @@ namespace Deixis.Core
 
         internal Instant? Oldest => waiting.Count > 0 ? waiting.Peek().First : (Instant?)null;
 
-        /// <summary>Under the collector's lock, and so it copies nothing.</summary>
+        /// <summary>Called under the collector's lock, so it copies nothing.</summary>
         internal void Take(Epoch epoch)
         {
             foreach (Batch batch in taken)

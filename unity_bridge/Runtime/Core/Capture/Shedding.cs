@@ -5,7 +5,9 @@ namespace Deixis.Core
 {
     static class Shedding
     {
-        /// <summary>What stands in for shed ticks: descriptions, state, and a gap for all else.</summary>
+        /// <summary>
+        /// The ticks that replace dropped ones. They keep descriptions and state, and report a gap.
+        /// </summary>
         public static IEnumerable<Tick> Remains(List<Tick> ticks)
         {
             var streams = new JsonObject();

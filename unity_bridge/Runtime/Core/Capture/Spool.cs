@@ -42,7 +42,7 @@ namespace Deixis.Core
             }
         }
 
-        /// <summary>Just after one record.</summary>
+        /// <summary>The place in the spool just after one record.</summary>
         public sealed class Position
         {
             internal Segment Segment;
@@ -59,7 +59,9 @@ namespace Deixis.Core
             }
         }
 
-        /// <summary>The maker is told if its tick opens a segment, and so must declare all.</summary>
+        /// <summary>
+        /// `makeTick` is told whether its tick opens a segment, and so must declare all streams.
+        /// </summary>
         public Tick Append(Func<bool, Tick> makeTick)
         {
             lock (gate)
@@ -113,7 +115,9 @@ namespace Deixis.Core
             }
         }
 
-        /// <summary>Reads this database's backlog from its start. True if another's was served.</summary>
+        /// <summary>
+        /// Reads this database's backlog from its start. True if the spool served another before.
+        /// </summary>
         public bool Rewind(string databaseId)
         {
             lock (gate)
@@ -216,7 +220,9 @@ namespace Deixis.Core
             return next == null ? null : new Position { Segment = next, Offset = Segment.FirstOffset };
         }
 
-        /// <summary>From the middle: a session is likeliest at an outage's start or end.</summary>
+        /// <summary>
+        /// Drops ticks from the middle, since a session is likeliest at an outage's start or end.
+        /// </summary>
         void Shed()
         {
             while (true)

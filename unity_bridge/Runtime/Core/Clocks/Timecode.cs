@@ -10,7 +10,7 @@ namespace Deixis.Core
         public readonly int Hours, Minutes, Seconds, Frames;
         public readonly bool DropFrame;
 
-        /// <summary>Counts run on past midnight, and labels begin again.</summary>
+        /// <summary>The label of a frame count. At midnight the labels wrap around.</summary>
         public Timecode(long sinceMidnight, int labelsPerS, bool dropFrame)
         {
             int skipped = dropFrame ? Dropped : 0;

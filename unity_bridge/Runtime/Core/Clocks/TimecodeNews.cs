@@ -3,10 +3,11 @@ using static System.Globalization.CultureInfo;
 
 namespace Deixis.Core
 {
-    /// <summary>The hub's timecode, counted on by the host's clock.</summary>
+    /// <summary>The hub's timecode, extrapolated with the host's clock.</summary>
     public sealed class TimecodeNews
     {
-        // Two crystals part by a frame in a few minutes.
+        // Timecode is extrapolated for at most this long: two crystals drift a frame apart in
+        // minutes.
         const long CountedOnNs = 60 * HostClock.SecondNs;
         volatile Running heard;
 

@@ -6,7 +6,7 @@ namespace Deixis.Core
     /// <summary>Aligned with the axes, which are Unity's.</summary>
     public sealed class Box
     {
-        // A flat thing still needs an inside.
+        // A flat object still needs a volume.
         static readonly Vec LeastHalfM = new Vec(5e-4, 5e-4, 5e-4);
         // Clockwise from outside, over corners whose bits are x, y and z.
         static readonly int[] Triangles =
@@ -22,7 +22,7 @@ namespace Deixis.Core
         public IEnumerable<Vec> Corners => Enumerable.Range(0, 8).Select(bits => centre + new Vec(
             half.X * ((bits >> 1 & 2) - 1), half.Y * ((bits & 2) - 1), half.Z * ((bits << 1 & 2) - 1)));
 
-        /// <summary>Null if there is nothing to hold.</summary>
+        /// <summary>The box around some points, or null if there are none.</summary>
         public static Box Around(IEnumerable<Vec> points)
         {
             Vec[] sane = points.Where(point => point.IsSane).ToArray();

@@ -10,7 +10,7 @@ namespace Deixis.Core
         public long EngineFrame;
     }
 
-    /// <summary>With its pose in the head's frame and Unity's axes.</summary>
+    /// <summary>One eye, with its pose in the head's frame and Unity's axes.</summary>
     public struct Eye
     {
         public Rigid Pose;

@@ -4,13 +4,16 @@ using System.Linq;
 
 namespace Deixis.Core
 {
-    /// <summary>Objects into geometry files. The same objects give the same bytes.</summary>
+    /// <summary>Packs objects into geometry files. The same objects give the same bytes.</summary>
     public static class Packing
     {
         // The hub takes far more, but a headset holds a file in memory several times over.
         public const long UsualBytes = 32 << 20, MostBytes = 256 << 20;
 
-        /// <summary>Each file's hash by object. One too large or with no triangle is left out.</summary>
+        /// <summary>
+        /// Returns the hash of each object's file. An object that is too large or empty is left
+        /// out.
+        /// </summary>
         public static Dictionary<string, string> Pack(
             Dictionary<string, List<Surface>> shapes, Func<byte[], string> keep,
             long usualBytes = UsualBytes, long mostBytes = MostBytes)

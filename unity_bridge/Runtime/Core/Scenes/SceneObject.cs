@@ -34,7 +34,7 @@ namespace Deixis.Core
 
         internal bool IsDisplaced => !absent && !Pose.IsNear(arranged);
 
-        /// <summary>Null if it is removed or not drawn.</summary>
+        /// <summary>Sets the pose. Null means that the object is removed or not drawn.</summary>
         public void Place(Rigid? pose)
         {
             bool gone = !(pose?.IsSane ?? false);
@@ -91,7 +91,7 @@ namespace Deixis.Core
             return whole;
         }
 
-        /// <summary>Its state, or null if that is as described.</summary>
+        /// <summary>The object's state, or null if it is as the room describes it.</summary>
         internal JsonObject Arrange()
         {
             if (switched || slid || IsDisplaced)

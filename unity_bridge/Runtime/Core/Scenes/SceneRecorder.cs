@@ -5,7 +5,9 @@ using System.Threading.Tasks;
 
 namespace Deixis.Core
 {
-    /// <summary>A room once, moves each frame, and an arrangement when things have settled.</summary>
+    /// <summary>
+    /// Sends the room once, moves each frame, and an arrangement when objects have settled.
+    /// </summary>
     public sealed class SceneRecorder
     {
         public const int MostObjects = 60_000;
@@ -41,7 +43,9 @@ namespace Deixis.Core
 
         public bool CanReshape(Instant at) => !IsPacking && at.Ns >= retryHostNs;
 
-        /// <summary>The origin is the load order's, as it came.</summary>
+        /// <summary>
+        /// Begins a room. `mocapOrigin` is passed on unchanged from the load command.
+        /// </summary>
         public void Begin(string name, string build, object mocapOrigin = null)
         {
             name = Fields.Storable(name);
@@ -53,7 +57,10 @@ namespace Deixis.Core
             names.Add("world");
         }
 
-        /// <summary>A second Cup becomes Cup#2. The box stands in until it has been shaped.</summary>
+        /// <summary>
+        /// Adds an object, which is drawn as its box until it has geometry. A second Cup becomes
+        /// Cup#2.
+        /// </summary>
         public SceneObject Add(string name, Box box)
         {
             if (objects.Count == MostObjects)
@@ -86,7 +93,7 @@ namespace Deixis.Core
             if (databaseChanges != (databaseChanges = collector.DatabaseChanges)) StartOver();
             if (objects.Count == 0) return;
             foreach (SceneObject each in objects) arrangementDue |= each.WantsArranging(at.Ns);
-            // What a full queue has refused stays due, and nothing that rests on it is sent.
+            // What a full queue has refused is sent later, and so is everything that depends on it.
             if (roomDue && rooms.Add(at, Room(at))) (roomDue, arrangementDue) = (false, true);
             if (!roomDue && arrangementDue) arrangementDue = !arrangements.Add(at, Arrangement(at));
             if (!IsSent) return;
@@ -134,7 +141,9 @@ namespace Deixis.Core
             }
         }
 
-        /// <summary>Another database has neither the room nor its geometry.</summary>
+        /// <summary>
+        /// Sends the room and its geometry again, for a database that lacks them.
+        /// </summary>
         void StartOver()
         {
             foreach (SceneObject each in objects) (each.Geometry, each.NeedsShape) = (null, true);

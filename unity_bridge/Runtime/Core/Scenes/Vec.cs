@@ -10,7 +10,9 @@ namespace Deixis.Core
 
         public double Length => Math.Sqrt(Dot(this));
 
-        /// <summary>A number, and within the hub's range. Things do fall for ever.</summary>
+        /// <summary>
+        /// Whether it is finite and within the hub's range. Objects can fall for ever.
+        /// </summary>
         public bool IsSane => Length < 1e5;
 
         public static Vec operator +(Vec a, Vec b) => new Vec(a.X + b.X, a.Y + b.Y, a.Z + b.Z);

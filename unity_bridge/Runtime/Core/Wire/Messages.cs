@@ -2,7 +2,7 @@ using System.Collections.Generic;
 
 namespace Deixis.Core
 {
-    /// <summary>The text messages of an agent.</summary>
+    /// <summary>The text messages that an agent sends.</summary>
     public static class Messages
     {
         public static JsonObject Hello(string agent, string run) =>
