@@ -63,7 +63,7 @@ class Lab:
         # The hub has a supervisor of its own, because it must stop after all other parts.
         self.hub_supervisor, self.parts = Supervisor(), Supervisor()
         self.worker: Process | None = None
-        # What the dashboard shows for each part until the worker speaks for it.
+        # What the dashboard shows for each part until the worker reports on it.
         self.reports: dict[str, tuple[str, str]] = {}
 
     def run(self) -> int:
@@ -131,7 +131,7 @@ class Lab:
                 raise SystemExit
 
     def install(self, service: str, doing: str, function: str) -> None:
-        """Run a function of environment.sh, gently: a session may be recording."""
+        """Run a function of environment.sh at low priority, since a session may be recording."""
         path = self.logs / "install.log"
         command = ["nice", "bash", "-c", f"set -e; source ops/environment.sh; {function}"]
         with path.open("ab") as log:
@@ -144,7 +144,7 @@ class Lab:
     def add_heavy_parts(self) -> None:
         self.reports["label_studio"] = ("busy", "Waiting for its turn to be installed")
         self.attempt("speech", self.add_speech)
-        # From here the worker speaks for speech, also to say that it is missing.
+        # From here on, the worker reports the state of speech recognition.
         self.reports.pop("speech", None)
         self.parts.keep_running("The worker", self.start_worker)
         if self.attempt("label_studio", self.add_label_studio):
@@ -172,7 +172,7 @@ class Lab:
         self.install("label_studio", "Installing Label Studio", "install_label_studio")
         local = self.label_studio
         try:
-            # Label Studio would take the next free port without a word.
+            # Label Studio would silently take the next free port.
             socket.create_server((local.bind, local.port)).close()
         except OSError as error:
             raise ConflictError(
@@ -198,7 +198,7 @@ class Lab:
             "DEIXIS_LABEL_STUDIO_TOKEN": local.token,
             "DEIXIS_WEBHOOK_HUB_URL": self.settings.webhook_hub_url or self.hub_url,
         }
-        # As with the sign-in link: whoever sets a token may be keeping this output.
+        # With DEIXIS_TOKEN set this may be a service, whose log must hold no secret.
         password = f"in {local.data / 'password'}" if self.settings.token else local.password
         say(f"Label Studio: {self.label_studio_link}  as {USERNAME}, password {password}")
 

@@ -19,7 +19,7 @@ from deixis_server.settings import Settings, load_settings
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 PIP = [sys.executable, "-m", "pip"]
 UV = str(Path(sys.executable).with_name("uv"))
-# What hatchling asks for, besides, when the install is editable.
+# hatchling also needs this package for an editable install.
 EDITABLE = "editables"
 
 
@@ -41,7 +41,7 @@ def requirements(source: Path, *extras: str) -> list[str]:
 
 
 def resolve(doing: str, wanted: Sequence[str], *flags: str | Path) -> list[str]:
-    """By uv, since pip judges a package's conditions by this machine, whatever it is told."""
+    """Pin with uv, since pip evaluates environment markers only for this machine."""
     command = [UV, "pip", "compile", "-", "--quiet", "--no-header", "--no-annotate"]
     found = step(
         doing, *command, "--python", sys.executable, *flags, given="\n".join(wanted).encode()
@@ -69,7 +69,7 @@ def add_label_studio(wheels: Path, requirement: str) -> None:
 
 
 def add_windows_wheels(pack: Path, wheels: Path, python: str) -> None:
-    """Hub and agents. What is published as source alone was built for Linux, and is pure Python."""
+    """For hub and agents. Packages without wheels are pure Python, so Linux's builds serve."""
     target = ["--python-version", python]
     system = ["--python-platform", "x86_64-pc-windows-msvc", *target]
     doing = f"Listing what Windows needs with Python {python}"
@@ -80,7 +80,7 @@ def add_windows_wheels(pack: Path, wheels: Path, python: str) -> None:
 
 
 def add_models(offline: Path, settings: Settings) -> None:
-    """As caches and under their ids, so that a transcript names its model as it would elsewhere."""
+    """Store the models as caches, so that transcripts name them by id and not by folder."""
     from deixis_server.annotation.speech.ctc_model import LetterModel
     from deixis_server.annotation.speech.whisper_models import require_speech_extra, whisper_folder
 
@@ -104,7 +104,7 @@ def add_models(offline: Path, settings: Settings) -> None:
 
 
 def seal(offline: Path) -> int:
-    """Written last, so that a pack that has this list is whole. Returns the bytes listed."""
+    """Write the checksums, which marks the pack as complete. Returns the bytes listed."""
     files = sorted(path for path in offline.rglob("*") if path.is_file())
     lines = []
     for path in files:

@@ -77,7 +77,7 @@ class SerialPort:
             if port.serial_number
         }
         twins = [name for name, each in identities.items() if each == self._usb_identity]
-        # Cheap adapters share one serial number, so this could be the other hand's glove.
+        # Cheap adapters share one serial number, so a match must be unique and must have moved.
         name = twins[0] if len(twins) == 1 and self.name not in twins else self.name
         port = serial.serial_for_url(
             name, self._baud, timeout=_POLL_S, write_timeout=0.01, exclusive=True

@@ -86,6 +86,7 @@ class TimecodeRecorder:
         detail = f"The timecode jumped from {before} to {after}."
         self._collector.report_gap("timecode_jump", detail, self._host_ns, stream)
         self._collector.set_problem(
-            "timecode jump", f"{detail} Nothing is lost. If it was jammed anew, jam the others too."
+            "timecode jump",
+            f"{detail} Nothing is lost. If the generator was jammed again, jam the others too.",
         )
         self._jump_ns = host_ns

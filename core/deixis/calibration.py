@@ -281,6 +281,6 @@ def _check_result(result: Alignment) -> None:
     errors = (result.offset_error_mm / 1000, result.rotation_error_deg, result.latency_error_ns)
     if any(each > most for each, most in zip(errors, _WORST_ERROR, strict=True)):
         raise PoorCalibrationError(
-            f"The movement settles the fit only to {result.offset_error_mm:.0f} mm, "
+            f"The movement determines the fit only to {result.offset_error_mm:.0f} mm, "
             f"{result.rotation_error_deg:.1f}° and {result.latency_error_ns / 1e6:.0f} ms. {_MOVE}"
         )

@@ -86,7 +86,9 @@ class Connection:
 
     def _refusal(self, reply: httpx.Response) -> DeixisError:
         if reply.status_code == 500:
-            return UnavailableError(f"The hub at {self.hub} failed at this. Its log says why.")
+            return UnavailableError(
+                f"The hub at {self.hub} had an internal error. Its log says why."
+            )
         content = self._parsed(reply)
         if reply.status_code == 401:
             return BadInputError(

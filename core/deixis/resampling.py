@@ -18,7 +18,7 @@ _CUTOFF, _KAISER_BETA = 0.44, 5.65
 
 
 class Between(NamedTuple):
-    """For each time, the samples before and after it, and the share of the way between them."""
+    """For each time, the samples before and after it, and its fraction of the way between."""
 
     before: Ints
     after: Ints
@@ -42,7 +42,7 @@ class Between(NamedTuple):
             return np.asarray(start + share * (end - start))
 
     def slerp(self, quaternions: Array) -> Floats:
-        """The shorter way round, whatever their signs. NaN beside one that is no rotation."""
+        """Interpolate rotations the shorter way round. NaN next to an invalid quaternion."""
         start, end, share = self._ends(quaternions)
         start, end = unit(start), unit(end)
         cosine = np.sum(start * end, axis=-1, keepdims=True)
@@ -69,7 +69,7 @@ def unit(vectors: Floats) -> Floats:
 
 
 def continued(quaternions: Floats) -> Floats:
-    """Each with the sign that lies nearest the one before, so that they can be filtered."""
+    """Give each quaternion the sign nearest to the previous one, so that they can be filtered."""
     flips = np.cumsum(np.sum(quaternions[1:] * quaternions[:-1], axis=-1) < 0, axis=0) % 2
     return np.concatenate([quaternions[:1], quaternions[1:] * (1 - 2 * flips[..., None])])
 

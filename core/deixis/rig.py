@@ -39,8 +39,8 @@ class RigStream(_Section):
     name: Name = Field(description="As the dashboard shows it, without the agent's name")
     required: bool = True
     wearer: Role | None = None
-    latency_ms: LatencyMs | None = Field(default=None, description="On top of its agent's")
-    may_rest: bool = Field(default=False, description="Values that stay the same are no fault")
+    latency_ms: LatencyMs | None = Field(default=None, description="Added to its agent's latency")
+    may_rest: bool = Field(default=False, description="Constant values raise no alarm")
     gloves: bool = Field(default=False, description="Gloves drive this skeleton's fingers")
 
 
@@ -66,18 +66,18 @@ class RigAgent(_Section):
 
 
 class Checks(_Section):
-    timecode: bool = Field(default=True, description="Whether the lab has any")
-    calibration: bool = Field(default=True, description="Whether headsets need one")
+    timecode: bool = Field(default=True, description="Whether the lab has timecode")
+    calibration: bool = Field(default=True, description="Whether headsets need a calibration")
     dead_below_dbfs: float = Field(default=-85, ge=-200, le=0)
     least_disk_minutes: float = Field(default=30, ge=0, le=1e6)
-    database_disk: Label | None = Field(default=None, description="A folder on that disk")
+    database_disk: Label | None = Field(default=None, description="A folder on the database's disk")
 
 
 class Rig(_Section):
     """With no agents listed, any agent is accepted."""
 
     name: Name = "Lab"
-    hub: Label | None = Field(default=None, description="Where the `deixis rig` commands find it")
+    hub: Label | None = Field(default=None, description="The hub's address, for `deixis rig`")
     agents: dict[AgentName, RigAgent] = Field(default={})
     checks: Checks = Checks()
 
@@ -110,8 +110,7 @@ class Rig(_Section):
         return hashlib.sha256(self.model_dump_json(exclude=unused).encode()).hexdigest()[:16]
 
     def wearer(self, description: StreamDescription) -> Role | None:
-        """The wearer by this file, else by the agent, else the role that a skeleton is named after.
-        """
+        """The wearer by this file, else by the agent, else by the name of the skeleton."""
         listed = self._streams.get(description.name)
         roles: dict[str, Role] = {role: role for role in get_args(Role)}
         model = description.name.rpartition("/")[2].lower()

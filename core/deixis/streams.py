@@ -76,7 +76,7 @@ class StreamDescription(Frozen):
         default=(), description="Who speaks into each audio channel; null is never transcribed"
     )
     bits: int | None = Field(default=None, description="Significant high bits of audio samples")
-    wearer: Role | None = Field(default=None, description="As its agent was told")
+    wearer: Role | None = Field(default=None, description="The wearer that its agent was given")
     stamp_error_ns: int = Field(
         default=0, ge=0, lt=10**12, description="How far off its stamps can be by any clock"
     )

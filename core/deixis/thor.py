@@ -1,6 +1,6 @@
 """Converts AI2-THOR's poses and object metadata to Deixis's.
 
-THOR is left-handed. Negating x makes it right-handed, as Unity's glTF exporters do.
+THOR is left-handed. Negating x makes it right-handed, with glTF's axes.
 """
 
 from typing import Annotated, Any, get_args

@@ -13,7 +13,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from deixis.errors import BadInputError, describe_invalid
 from deixis.settings import DEFAULT_PORT, checked_token
 
-# Whisper writes in the style of its prompt, so this one stumbles as people do.
+# Whisper writes in the style of its prompt, so this one has fillers and repetitions.
 VERBATIM_PROMPT = (
     "Um, okay, so, uh, we we moved the, the chair over there, and, um, you know, it's uh, "
     "it's kind of like, hmm, yeah."
@@ -136,7 +136,7 @@ class Settings(BaseSettings):
         return f"sqlite:///{self.data_folder() / 'deixis.sqlite'}"
 
     def admin_token(self) -> str:
-        """A token that the hub makes is kept, so that links and agents outlast a restart."""
+        """A token that the hub makes is saved, so that links and agents work after a restart."""
         if self.token:
             return self.token.get_secret_value()
         path = self.data_folder() / "token"

@@ -39,10 +39,10 @@ class Running:
 @pytest.fixture
 def agent(unity, tmp_path, monkeypatch):
     @contextmanager
-    def start(first_room=None, memory=tmp_path / "room.json"):
+    def start(first_room=None, saved_file=tmp_path / "room.json"):
         running = Running()
         monkeypatch.setattr(SceneSender, "_add", lambda _, __, each, ___: running.sent.append(each))
-        run = device.Thor(unity.settings(), memory, first_room)
+        run = device.Thor(unity.settings(), saved_file, first_room)
         thread = threading.Thread(target=run, args=(running.collector,))
         thread.start()
         try:

@@ -16,7 +16,7 @@ from functools import partial
 import pytest
 
 from deixis.errors import BadInputError, UnavailableError
-from deixis_thor import library
+from deixis_thor import ai2thor_imports
 from deixis_thor.settings import ThorSettings, read_settings
 from deixis_thor.simulator import Simulator
 from tests.support.processes import environment, until
@@ -117,7 +117,7 @@ def test_it_opens_no_socket_prunes_no_build_and_gives_unity_no_token(unity, orde
 
 
 def test_the_release_is_fetched_when_asked_and_then_found(unity, tmp_path, monkeypatch, capfd):
-    name, archive = f"thor-Linux64-{library.COMMIT_ID}", io.BytesIO()
+    name, archive = f"thor-Linux64-{ai2thor_imports.COMMIT_ID}", io.BytesIO()
     with zipfile.ZipFile(archive, "w") as zipped:
         zipped.write(unity.path, name)
     served = tmp_path / "served/builds"
@@ -142,7 +142,7 @@ def test_the_release_is_fetched_when_asked_and_then_found(unity, tmp_path, monke
 
 
 def test_a_mac_application_is_looked_into(unity, tmp_path):
-    contents = tmp_path / f"thor-OSXIntel64-{library.COMMIT_ID}.app/Contents"
+    contents = tmp_path / f"thor-OSXIntel64-{ai2thor_imports.COMMIT_ID}.app/Contents"
     (contents / "MacOS").mkdir(parents=True)
     (contents / "MacOS/AI2-THOR").symlink_to(unity.path)
     (contents / "Info.plist").write_bytes(plistlib.dumps({"CFBundleExecutable": "AI2-THOR"}))

@@ -8,7 +8,7 @@ import pytest
 
 from deixis import geometry, thor
 from deixis.errors import NotFoundError, UnavailableError
-from deixis_thor import layers
+from deixis_thor import depth_and_ids
 from deixis_thor.simulator import Simulator
 from deixis_thor.unity import Unity
 
@@ -97,7 +97,7 @@ def test_walls_are_named_the_sky_is_nothing_and_a_strange_colour_is_kept(unity, 
 
 def test_a_sky_of_another_colour_is_nothing_but_glass_keeps_its_name():
     frame = np.array([[[9, 9, 9], [0, 0, 1], [0, 0, 2]]], np.uint8)
-    ids, names = layers.instances(frame, np.array([[0, 0, 3.0]]), {1: "Window_1", 2: "wall"})
+    ids, names = depth_and_ids.instances(frame, np.array([[0, 0, 3.0]]), {1: "Window_1", 2: "wall"})
     assert (ids.tolist(), names) == ([[0, 1, 2]], ("Window_1", "wall"))
 
 

@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 
 from deixis.errors import BadInputError, UnavailableError, first_line
-from deixis_thor.library import COMMIT_ID, Build, version
+from deixis_thor.ai2thor_imports import COMMIT_ID, Build, version
 from deixis_thor.settings import ThorSettings
 
 
@@ -26,7 +26,7 @@ def find_executable(settings: ThorSettings) -> Path:
             f"{path} is not a file. Give AI2-THOR's program, whose name begins thor-."
         )
     if not os.access(path, os.X_OK):
-        raise BadInputError(f"{path} may not be run. Unzipping loses that right: chmod +x it.")
+        raise BadInputError(f"{path} may not be run. Unzipping loses that permission: chmod +x it.")
     return path
 
 

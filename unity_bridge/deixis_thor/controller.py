@@ -5,11 +5,11 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from deixis_thor.ai2thor_imports import CloudRendering, Controller
 from deixis_thor.editor import EditorServer
-from deixis_thor.library import CloudRendering, Controller
 from deixis_thor.pipes import Pipes
-from deixis_thor.player import Player
 from deixis_thor.settings import ThorSettings
+from deixis_thor.unity_process import UnityProcess
 from deixis_thor.watchdog import Watchdog
 
 WINDOW_PX = (400, 300)
@@ -68,5 +68,5 @@ class WatchedController(Controller):  # type: ignore[misc]
         env = {name: text for name, text in os.environ.items() if not name.startswith("DEIXIS_")}
         env |= {f"AI2THOR_{name.upper()}": text for name, text in told.items()}
         env |= {"DISPLAY": self.x_display} if self.x_display else {}
-        self._watchdog.player = Player(self.unity_command(width, height, headless=False), env)
+        self._watchdog.player = UnityProcess(self.unity_command(width, height, headless=False), env)
         self.server.unity_proc = self._watchdog.player.process

@@ -9,7 +9,7 @@ from deixis.orders import Action, Load, Move, Order, Picture, Replay, Reset
 from deixis.scene import ObjectState, RoomDescription
 from deixis_agents.runtime.collector import Collector
 from deixis_agents.scene import SceneSender
-from deixis_thor.memory import Memory, recall, remember
+from deixis_thor.saved_room import SavedRoom, read_saved_room, save_room
 from deixis_thor.settings import ThorSettings
 from deixis_thor.simulator import Simulator
 from deixis_thor.unity import Unity
@@ -23,25 +23,26 @@ _SHOWN_S = 10.0
 
 
 class Thor:
-    """Restores the room saved in `memory`, unless that run was started with another `first_room`.
-    """
+    """Restores the saved room, unless it was saved by a run with another `first_room`."""
 
-    def __init__(self, settings: ThorSettings, memory: Path, first_room: str | None = None) -> None:
+    def __init__(
+        self, settings: ThorSettings, saved_file: Path, first_room: str | None = None
+    ) -> None:
         # Finds or fetches the build, so that a bad setting ends the command.
         Unity(settings)
-        self._settings, self._memory, self._first_room = settings, memory, first_room
+        self._settings, self._saved_file, self._first_room = settings, saved_file, first_room
 
     def __call__(self, collector: Collector) -> None:
         with Simulator(self._settings, collector.stopping) as simulator:
-            _ThorLoop(simulator, collector, self._memory, self._first_room).run()
+            _ThorLoop(simulator, collector, self._saved_file, self._first_room).run()
 
 
 class _ThorLoop:
     def __init__(
-        self, simulator: Simulator, collector: Collector, memory: Path, first_room: str | None
+        self, simulator: Simulator, collector: Collector, saved_file: Path, first_room: str | None
     ) -> None:
         self._simulator, self._collector = simulator, collector
-        self._memory, self._first_room = memory, first_room
+        self._saved_file, self._first_room = saved_file, first_room
         self._sender = SceneSender(collector)
         self._begun = False
         self._room: RoomDescription | None = None
@@ -85,13 +86,13 @@ class _ThorLoop:
 
     def _begin(self) -> None:
         try:
-            memory = recall(self._memory)
+            saved = read_saved_room(self._saved_file)
         except BadInputError as error:
-            memory = None
+            saved = None
             self._collector.set_problem("room", None if self._first_room else str(error))
         try:
-            if memory and self._first_room in (None, memory.first_room):
-                self._simulator.load(memory.room, memory.mocap_origin, memory.changes)
+            if saved and self._first_room in (None, saved.first_room):
+                self._simulator.load(saved.room, saved.mocap_origin, saved.changes)
             elif self._first_room:
                 self._simulator.load(self._first_room)
         except (BadInputError, NotFoundError) as error:
@@ -133,14 +134,14 @@ class _ThorLoop:
         if room is self._room or changes:
             self._sender.arrange(changes, host_ns)
         self._room, self._changes, self._sent_s = room, changes, time.monotonic()
-        memory = Memory(
+        saved = SavedRoom(
             room=room.name,
             mocap_origin=room.mocap_origin,
             changes=changes,
             first_room=self._first_room,
         )
         try:
-            remember(self._memory, memory)
+            save_room(self._saved_file, saved)
             self._collector.set_problem("saved room", None)
         except DeixisError as error:
             self._collector.set_problem("saved room", str(error))

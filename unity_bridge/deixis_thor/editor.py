@@ -11,7 +11,7 @@ import socket
 from typing import Any
 
 from deixis.errors import UnavailableError
-from deixis_thor.library import Event, MultipartFormParser, Server
+from deixis_thor.ai2thor_imports import Event, MultipartFormParser, Server
 from deixis_thor.watchdog import LostUnityError, Watchdog
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from deixis.errors import BadInputError, ConflictError, NotFoundError
 from deixis.scene import ObjectState, RoomDescription, ScenePose
-from deixis_thor import placing
-from deixis_thor.placing import States
+from deixis_thor import object_states
+from deixis_thor.object_states import States
 from deixis_thor.unity import Unity
 
 # In real events, things at rest creep by up to half a millimetre a step.
@@ -13,7 +13,7 @@ _MOVED_M, _TURNED_DEG = 1e-3, 0.2
 
 
 def _different(one: States, other: States) -> set[str]:
-    return placing.displaced(one, other, _MOVED_M, _TURNED_DEG) | {
+    return object_states.displaced(one, other, _MOVED_M, _TURNED_DEG) | {
         name
         for name, a in one.items()
         if (a.absent, a.states, set(a.rests_on))
@@ -31,7 +31,7 @@ class LiveRoom:
 
     def load(self, name: str, mocap_origin: ScenePose | None, changes: States) -> RoomDescription:
         self._unity.load(name)
-        room = placing.describe(self._unity, name)
+        room = object_states.describe(self._unity, name)
         self._arrange(changes)
         self.room = room.model_copy(update={"mocap_origin": mocap_origin or room.mocap_origin})
         self.changes, self._listed = {}, None
@@ -49,11 +49,11 @@ class LiveRoom:
             alike = [each for each in sorted(self._unity.objects()) if kind in each.lower()]
             advice = f"Try {', '.join(alike[:5])}" if alike else "Use a name from the scene"
             raise NotFoundError(f"{room.name} has no object {name!r}. {advice}.")
-        if not placing.is_movable(listed):
+        if not object_states.is_movable(listed):
             raise BadInputError(
                 f"{name} is fixed in {room.name}. Choose an object that is pickupable or moveable."
             )
-        placing.teleport(self._unity, name, pose)
+        object_states.teleport(self._unity, name, pose)
         self._read()
 
     def poll(self) -> None:
@@ -75,26 +75,26 @@ class LiveRoom:
 
     def _arrange(self, changes: States) -> None:
         # One by one, since SetObjectPoses would take every object out of the physics.
-        placing.switch(self._unity, changes)
+        object_states.switch(self._unity, changes)
         for name, state in changes.items():
             listed = self._unity.objects().get(name)
-            if listed and placing.is_movable(listed) and not state.absent:
-                placing.teleport(self._unity, name, state.pose)
-        placing.hide(self._unity, changes)
+            if listed and object_states.is_movable(listed) and not state.absent:
+                object_states.teleport(self._unity, name, state.pose)
+        object_states.hide(self._unity, changes)
         self._scene = self._unity.scene
 
     def _read(self) -> RoomDescription:
         room = self._loaded()
         if (listed := self._unity.event.metadata["objects"]) == self._listed:
             return room
-        seen = placing.describe(self._unity, room.name)
+        seen = object_states.describe(self._unity, room.name)
         known = {each.name for each in room.objects}
         if added := tuple(each for each in seen.objects if each.name not in known):
             room = room.model_copy(update={"objects": room.objects + added})
-        described = placing.states_of(room)
+        described = object_states.states_of(room)
         before = described | self.changes
         now = {name: state.model_copy(update={"absent": True}) for name, state in before.items()}
-        now |= placing.states_of(seen)
+        now |= object_states.states_of(seen)
         now = before | {name: now[name] for name in _different(now, before)}
         self.changes = {name: now[name] for name in sorted(_different(now, described))}
         self.room, self._listed = room, listed

@@ -6,7 +6,7 @@ If Unity has exited, ai2thor's own code blocks for ever on opening a pipe, or sp
 import os
 from typing import Any
 
-from deixis_thor.library import FifoServer
+from deixis_thor.ai2thor_imports import FifoServer
 from deixis_thor.watchdog import Watchdog
 
 

@@ -8,8 +8,8 @@ from deixis import geometry, thor
 from deixis.errors import UnavailableError
 from deixis.orders import Picture, Replay
 from deixis.scene import ObjectState
-from deixis_thor import layers, placing
-from deixis_thor.placing import States
+from deixis_thor import depth_and_ids, object_states
+from deixis_thor.object_states import States
 from deixis_thor.unity import Unity
 
 _MISPLACED_M, _MISPLACED_DEG = 0.005, 0.5
@@ -42,19 +42,19 @@ class Replayer:
         wanted = {n: _over(each, order.objects.get(n, each)) for n, each in self._as_loaded.items()}
         names = self._names_as_loaded | self._names()
         # Switch first, since a drawer that opens takes its contents along.
-        placing.switch(unity, wanted)
+        object_states.switch(unity, wanted)
         # SetObjectPoses removes objects that are left out, and refuses fixed ones. So all movable
         # objects are listed.
-        movable = [each for each in unity.objects().values() if placing.is_movable(each)]
+        movable = [each for each in unity.objects().values() if object_states.is_movable(each)]
         poses = [
-            {"objectName": each["name"], **placing.place_of(wanted[each["name"]].pose)}
+            {"objectName": each["name"], **object_states.place_of(wanted[each["name"]].pose)}
             for each in sorted(movable, key=lambda each: each["pickupable"])
             if each["name"] in wanted
         ]
         if poses:
             unity.step("SetObjectPoses", objectPoses=poses, placeStationary=True)
-        placing.hide(unity, wanted)
-        camera = placing.place_of(geometry.compose(order.camera, thor.ABOUT_TURN))
+        object_states.hide(unity, wanted)
+        camera = object_states.place_of(geometry.compose(order.camera, thor.ABOUT_TURN))
         unity.step("UpdateThirdPartyCamera", thirdPartyCameraId=0, **camera)
         # The picture can be a step behind.
         unity.step("Pass")
@@ -74,12 +74,12 @@ class Replayer:
         if self._set_up == (unity.scene, needs):
             return
         unity.load(order.room, size_px)
-        self._as_loaded = placing.states_of(placing.describe(unity, order.room))
+        self._as_loaded = object_states.states_of(object_states.describe(unity, order.room))
         self._names_as_loaded = self._names()
         window_px = (unity.event.screen_width, unity.event.screen_height)
-        fov_deg = layers.covering_fov_deg(order.fov_deg, size_px, window_px)
+        fov_deg = depth_and_ids.covering_fov_deg(order.fov_deg, size_px, window_px)
         unity.step(
-            "AddThirdPartyCamera", **placing.place_of(geometry.IDENTITY), fieldOfView=fov_deg
+            "AddThirdPartyCamera", **object_states.place_of(geometry.IDENTITY), fieldOfView=fov_deg
         )
         self._set_up = (unity.scene, needs)
 
@@ -97,13 +97,15 @@ class Replayer:
             )
         # ai2thor squeezes away a side of one pixel.
         shape = (event.screen_height, event.screen_width, -1)
-        rgb, depth, painted = (layers.fit(np.reshape(each[0], shape), size_px) for each in frames)
-        depth_m = layers.metres(depth[..., 0], unity.near_m, unity.far_m)
-        colours = layers.colour_names(event.metadata.get("colors") or (), names)
-        instances, seen = layers.instances(painted, depth_m, colours)
+        rgb, depth, painted = (
+            depth_and_ids.fit(np.reshape(each[0], shape), size_px) for each in frames
+        )
+        depth_m = depth_and_ids.metres(depth[..., 0], unity.near_m, unity.far_m)
+        colours = depth_and_ids.colour_names(event.metadata.get("colors") or (), names)
+        instances, seen = depth_and_ids.instances(painted, depth_m, colours)
         notes = self._notes(order, wanted)
-        if layers.UNKNOWN in seen:
-            count = np.count_nonzero(instances == seen.index(layers.UNKNOWN) + 1)
+        if depth_and_ids.UNKNOWN in seen:
+            count = np.count_nonzero(instances == seen.index(depth_and_ids.UNKNOWN) + 1)
             notes += [f"{count} pixels have a colour that names no object."]
         unmatched = sorted(set(order.objects) - set(wanted))
         return Picture.of(
@@ -112,7 +114,7 @@ class Replayer:
 
     def _notes(self, order: Replay, wanted: States) -> list[str]:
         unity, event = self._unity, self._unity.event
-        now = placing.states_of(placing.describe(unity, order.room))
+        now = object_states.states_of(object_states.describe(unity, order.room))
         recorded = {name: state for name, state in order.objects.items() if name in wanted}
         lost = {name for name, state in wanted.items() if not state.absent} - set(now)
         notes = [
@@ -120,9 +122,11 @@ class Replayer:
             *_listing("Not recorded, so as the build has them", now.keys() - order.objects.keys()),
             *_listing(
                 "Not where they were recorded, since THOR cannot move them",
-                placing.displaced(now, recorded, _MISPLACED_M, _MISPLACED_DEG),
+                object_states.displaced(now, recorded, _MISPLACED_M, _MISPLACED_DEG),
             ),
-            *_listing("Not open, shut, on or off as recorded", placing.unswitched(unity, recorded)),
+            *_listing(
+                "Not open, shut, on or off as recorded", object_states.unswitched(unity, recorded)
+            ),
             *_listing("Gone from the simulator", lost),
         ]
         if (event.screen_width, event.screen_height) != (order.width, order.height):

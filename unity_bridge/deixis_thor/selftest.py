@@ -13,7 +13,7 @@ from deixis.errors import DeixisError, NotFoundError
 from deixis.orders import Picture, Replay
 from deixis.scene import Box, ObjectDescription, ObjectState, RoomDescription
 from deixis.streams import Array
-from deixis_thor import layers, placing
+from deixis_thor import depth_and_ids, object_states
 from deixis_thor.live import LiveRoom
 from deixis_thor.replay import Replayer
 from deixis_thor.settings import ThorSettings
@@ -103,8 +103,11 @@ class _SelfTest:
         )
 
     def reset(self) -> Outcome:
-        before, after = placing.states_of(self.room), placing.states_of(self._live.reset())
-        wrong = placing.displaced(before, after, 0.01, 2) | (before.keys() ^ after.keys())
+        before, after = (
+            object_states.states_of(self.room),
+            object_states.states_of(self._live.reset()),
+        )
+        wrong = object_states.displaced(before, after, 0.01, 2) | (before.keys() ^ after.keys())
         return not wrong, f"{len(wrong)} objects are not as they were first loaded."
 
     def cameras(self) -> Outcome:
@@ -162,7 +165,7 @@ class _SelfTest:
         )
 
     def colours(self) -> Outcome:
-        shares = [self._mask(picture, layers.UNKNOWN).mean() for picture in self._around]
+        shares = [self._mask(picture, depth_and_ids.UNKNOWN).mean() for picture in self._around]
         share = np.mean(shares or [1])
         return share < 0.01, f"{share:.2%} of pixels have a colour that names no object."
 
@@ -191,7 +194,7 @@ class _SelfTest:
             for each in [each for each in self.room.objects if key in each.states][:1]:
                 wanted[each.name] = ObjectState(pose=each.pose, states={key: not each.states[key]})
         self._draw(thor.camera_pose(self._eye, (0, 0, 0)), wanted)
-        wrong = placing.unswitched(self._unity, wanted)
+        wrong = object_states.unswitched(self._unity, wanted)
         return not wrong, f"{len(wanted) - len(wrong)} of {len(wanted)} objects opened or switched."
 
     def beside(self) -> Outcome:
@@ -213,10 +216,10 @@ class _SelfTest:
             raise NotFoundError(f"Nothing in {self._name} can be picked up. Give another --room.")
         return self.room.objects[min(sizes_m, key=lambda row: np.abs(sizes_m[row] - 0.1).max())]
 
-    def _draw(self, camera: Array, changes: placing.States | None = None) -> Picture:
+    def _draw(self, camera: Array, changes: object_states.States | None = None) -> Picture:
         order = Replay(
             room=self._name,
-            objects={**placing.states_of(self.room), **(changes or {})},
+            objects={**object_states.states_of(self.room), **(changes or {})},
             camera=camera.tolist(),
             fov_deg=_FOV_DEG,
             width=_WIDTH,

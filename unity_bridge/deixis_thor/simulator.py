@@ -7,7 +7,7 @@ from deixis.errors import ConflictError
 from deixis.orders import Picture, Replay
 from deixis.scene import ObjectState, RoomDescription, ScenePose
 from deixis_thor.live import LiveRoom
-from deixis_thor.placing import States
+from deixis_thor.object_states import States
 from deixis_thor.replay import Replayer
 from deixis_thor.settings import ThorSettings
 from deixis_thor.unity import Unity

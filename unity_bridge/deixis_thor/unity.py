@@ -9,8 +9,8 @@ from typing import Any
 from deixis import thor
 from deixis.errors import ConflictError, DeixisError, NotFoundError, first_line
 from deixis_thor import builds
+from deixis_thor.ai2thor_imports import Event
 from deixis_thor.controller import WINDOW_PX, WatchedController
-from deixis_thor.library import Event
 from deixis_thor.settings import ThorSettings
 from deixis_thor.watchdog import LostUnityError, Watchdog, player_log
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 
 from deixis.errors import UnavailableError
-from deixis_thor.player import Player
+from deixis_thor.unity_process import UnityProcess
 
 _LOOK_S = 0.1
 
@@ -23,7 +23,7 @@ def player_log() -> str:
 
 class Watchdog:
     def __init__(self, stopping: threading.Event) -> None:
-        self.player: Player | None = None
+        self.player: UnityProcess | None = None
         self._stopping = stopping
         self.allow(0, "idle", "")
 

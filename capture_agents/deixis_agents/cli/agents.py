@@ -37,7 +37,7 @@ def natnet(
     data_port: Annotated[
         int | None, typer.Option(min=1, max=65535, show_default="as Motive says")
     ] = None,
-    up_axis: Annotated[Literal["y", "z"], typer.Option(help="As set in Motive.")] = "y",
+    up_axis: Annotated[Literal["y", "z"], typer.Option(help="Motive's Up Axis setting.")] = "y",
     hub: Hub = LOCAL_HUB,
     name: Name = "natnet",
     spool: SpoolFolder = None,
@@ -81,7 +81,9 @@ def audio(
         int | None,
         typer.Option(min=1, max=64, show_default="up to the last one named, or 2"),
     ] = None,
-    rate: Annotated[int, typer.Option(min=8000, max=192_000, help="Samples a second.")] = 48_000,
+    rate: Annotated[
+        int, typer.Option(min=8000, max=192_000, help="The sample rate in Hz.")
+    ] = 48_000,
     sample_format: Annotated[
         Literal["int16", "int24", "float32"], typer.Option("--format")
     ] = "int24",

@@ -26,7 +26,8 @@ def doctor(
     from deixis.doctor import check_hub, check_rig_file, check_variables, run_checks
 
     checks = {
-        "Settings": lambda: check_variables(["rig"]),
+        # ops/deixis always sets DEIXIS_DATA.
+        "Settings": lambda: check_variables(["rig", "data"]),
         "Rig file": lambda: check_rig_file(rig),
         "Hub": lambda: check_hub(hub, hub_token()),
         "Sound": check_sound,

@@ -20,7 +20,7 @@ SpoolFolder = Annotated[
     Path | None,
     typer.Option(help="Where samples wait for the hub.", show_default="deixis-spool/NAME"),
 ]
-SpoolGb = Annotated[float, typer.Option(min=0.001, max=1e6, help="The most the spool may hold.")]
+SpoolGb = Annotated[float, typer.Option(min=0.001, max=1e6, help="The spool's size limit.")]
 
 
 def ipv4(text: str | None) -> str | None:

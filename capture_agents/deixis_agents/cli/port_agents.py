@@ -21,9 +21,11 @@ UdpPort = Annotated[int, typer.Option(min=1, max=65535, help="The UDP port to li
 Listen = Annotated[str, typer.Option(help="0.0.0.0 for a sender on another machine.")]
 Wearer = Annotated[Role, typer.Option()]
 Axes = Annotated[
-    Literal["openxr", "unity"], typer.Option(help="The sender's. Unity's are left-handed.")
+    Literal["openxr", "unity"], typer.Option(help="The sender's axes. Unity's are left-handed.")
 ]
-SerialName = Annotated[str | None, typer.Option("--port", help="Such as COM3 or /dev/ttyUSB0.")]
+SerialName = Annotated[
+    str | None, typer.Option("--port", help="The serial port, such as COM3 or /dev/ttyUSB0.")
+]
 ListPorts = Annotated[bool, typer.Option("--list", help="List serial ports and exit.")]
 Baud = Annotated[int, typer.Option(min=300, max=4_000_000)]
 
@@ -81,7 +83,9 @@ def opengloves(
     list_ports: ListPorts = False,
     wearer: Wearer = "main",
     baud: Baud = 115_200,
-    full_scale: Annotated[int, typer.Option(min=1, max=65535, help="1023 on some boards.")] = 4095,
+    full_scale: Annotated[
+        int, typer.Option(min=1, max=65535, help="A full curl; 1023 on some boards.")
+    ] = 4095,
     hub: Hub = LOCAL_HUB,
     name: Name = "opengloves",
     spool: SpoolFolder = None,
@@ -104,7 +108,7 @@ def mtc(
     list_ports: ListPorts = False,
     baud: Baud = 31_250,
     timecode_rate: Annotated[
-        str | None, typer.Option(help="For 23.976 or 29.97, which MTC cannot tell.")
+        str | None, typer.Option(help="Give it for 23.976 or 29.97, which MTC has no code for.")
     ] = None,
     hub: Hub = LOCAL_HUB,
     name: Name = "mtc",

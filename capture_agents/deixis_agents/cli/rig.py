@@ -76,7 +76,8 @@ def init(file: Annotated[Path, typer.Argument(help="A new file.")] = _DEFAULT_FI
 def start(
     file: Annotated[Path, typer.Argument(help="The rig file.")] = _DEFAULT_FILE,
     pc: Annotated[
-        str | None, typer.Option(help="As the file names this PC.", show_default="its host name")
+        str | None,
+        typer.Option(help="This PC's name in the rig file.", show_default="its host name"),
     ] = None,
     hub: RigHub = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the commands.")] = False,
@@ -134,7 +135,7 @@ def check(
     findings = report["findings"]
     if rig and rig.digest() != report["digest"]:
         message = (
-            f"The hub does not go by this rig file as it is now. Restart it with --rig {file}."
+            f"The hub is not using this version of the rig file. Restart it with --rig {file}."
         )
         findings.append(
             {"code": "rig_file", "subject": "", "severity": "warning", "message": message}
@@ -181,7 +182,7 @@ def calibrate(
     hub: RigHub = None,
     as_json: Json = False,
 ) -> None:
-    """Tie a headset to mocap, from the next few seconds of its wearer's head."""
+    """Calibrate a headset against mocap, from the next few seconds of head movement."""
     from deixis.hub_calls import call
 
     token = hub_token()

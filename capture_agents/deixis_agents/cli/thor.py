@@ -16,7 +16,7 @@ from deixis_agents.cli.options import Hub, Name, SpoolFolder, SpoolGb, agent_set
 if TYPE_CHECKING:
     from deixis_thor.simulator import Simulator
 
-app = typer.Typer(help="Try a build of AI2-THOR.", no_args_is_help=True)
+app = typer.Typer(help="Test a build of AI2-THOR.", no_args_is_help=True)
 
 Executable = Annotated[
     Path | None,
@@ -51,7 +51,8 @@ def open_simulator(executable: Path | None) -> Iterator["Simulator"]:
 def agent(
     executable: Executable = None,
     room: Annotated[
-        str | None, typer.Option(help="To start with.", show_default="the last, or none")
+        str | None,
+        typer.Option(help="The room to load at the start.", show_default="the last, or none"),
     ] = None,
     download: Download = False,
     editor_port: EditorPort = None,

@@ -18,11 +18,12 @@ app = typer.Typer(help="Read and write linear timecode (LTC) in audio files.", n
 def read(
     file: Annotated[Path, typer.Argument(help="WAV, BWF, FLAC or another audio file.")],
     channel: Annotated[
-        int | None, typer.Option(help="Counted from 1.", show_default="the one with timecode")
+        int | None,
+        typer.Option(help="The channel, counted from 1.", show_default="the one with timecode"),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every frame, as JSON.")] = False,
 ) -> None:
-    """Say which timecode a file holds, and at which samples."""
+    """Print the timecode in an audio file, and the samples at which it starts."""
     from rich.console import Console
     from rich.progress import Progress
 

@@ -37,8 +37,7 @@ class Assembler:
         self._recorded: Stamp | None = None
 
     def add(self, stamp: Stamp, part: str, values: list[float], opens: bool = False) -> None:
-        """`opens` marks a sample's first part, which begins a new sample even if parts were lost.
-        """
+        """`opens` marks a sample's first part. It begins a sample even if parts were lost."""
         same = [sample for sample in self._waiting if sample.stamp.frame == stamp.frame]
         if same and stamp.frame is None:
             joins = not opens and part not in same[-1].parts

@@ -27,7 +27,7 @@ class Commands:
         try:
             self._waiting.put_nowait(command)
         except queue.Full:
-            self.replies.put(Reply(id=command.id, error="It is busy. Try again shortly."))
+            self.replies.put(Reply(id=command.id, error="The agent is busy. Try again shortly."))
 
     def serve(self, obey: Callable[[Order], Picture | None], wait_s: float = 0) -> None:
         """Run one command, if one comes in time. A failure is sent back in the reply."""

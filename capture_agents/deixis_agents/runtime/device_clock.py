@@ -22,8 +22,7 @@ class _ClockReading(NamedTuple):
 
 
 class DeviceClock:
-    """In doubt it begins a new epoch: an extra one is harmless, and a missed one gives wrong times.
-    """
+    """In doubt it begins a new epoch: an extra one is harmless, and a missed one is not."""
 
     def __init__(self) -> None:
         self.epoch = new_id()

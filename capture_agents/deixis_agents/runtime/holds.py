@@ -68,8 +68,7 @@ class Holds:
             self._describe()
 
     def open_segments(self) -> None:
-        """Call it when the spool opens a segment, so that each copy begins with all descriptions.
-        """
+        """Call it when the spool opens a segment, so that each copy begins with descriptions."""
         self.sync()
         self._copies = [
             SpoolSegment(folder / f"{next_number(folder):012}{_COPY}", new=True)

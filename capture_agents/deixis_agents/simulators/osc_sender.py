@@ -61,7 +61,7 @@ class OscSender:
                         self._answer(udp, *udp.recvfrom(1024))
                 if (
                     wait_ns < -2 * SECOND_NS
-                ):  # An overloaded machine must lose samples, and not time.
+                ):  # Skip samples on an overloaded PC, rather than fall behind.
                     number += -wait_ns * self._rate_hz // SECOND_NS
                 elif wait_ns <= 0:
                     for packet in self._frames(number, self._clock_s(due_ns)):

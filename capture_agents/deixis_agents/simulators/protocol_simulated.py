@@ -6,9 +6,7 @@ from serial.urlhandler import protocol_socket
 
 
 class Serial(protocol_socket.Serial):
-    """Reports all waiting bytes. pyserial's socket port reports at most one, which makes reads
-    slow.
-    """
+    """Reports all waiting bytes. pyserial's socket port reports one, so reads are slow."""
 
     _socket: socket.socket
 

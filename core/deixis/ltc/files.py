@@ -40,9 +40,7 @@ class LtcFileTrack:
         return runs
 
     def start(self) -> tuple[Label, float]:
-        """The frame in which sample 0 lies, and the fraction of it that had passed, by
-        extrapolation.
-        """
+        """Extrapolate the frame in which sample 0 lies, and the fraction that had passed."""
         first = self.frames[0]
         period = float(self.sample_rate_hz / first.rate.fps)
         # If the file was cut at a frame's edge, it must not seem to start in the previous frame.

@@ -98,9 +98,7 @@ class Scanner:
         return np.asarray(starts - places[np.searchsorted(places, starts + near) - 1] > near)
 
     def _filled(self, steady: list[ScannedFrame], more: list[ScannedFrame]) -> list[ScannedFrame]:
-        """Add another finder's frames, shifted to match, since each finder times an edge
-        differently.
-        """
+        """Add another finder's frames, shifted to match: finders time an edge differently."""
         if len(steady) < 2 or not more or len(merged := self._merged(steady, more)) == len(steady):
             return steady or more
         places = np.array([each.position for each in steady])

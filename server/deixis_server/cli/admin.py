@@ -18,13 +18,13 @@ from deixis_server.settings import load_settings
 app = typer.Typer()
 
 
-def _give_way() -> None:
-    """A session may be recording on this PC. A command that is told to stop tidies up first."""
+def _run_in_background() -> None:
+    """Lower the priority, since a session may be recording, and clean up on SIGTERM."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     lower_own_priority()
 
 
-def _some(count: int, noun: str) -> str:
+def _plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
@@ -39,7 +39,7 @@ def backup(
     as_json: Json = False,
 ) -> None:
     """Copy the database as it is now, with releases and no secret. The hub may be recording."""
-    _give_way()
+    _run_in_background()
     from deixis_server.admin import backups
 
     settings = load_settings(data=data, database_url=database_url)
@@ -50,7 +50,7 @@ def backup(
     if as_json:
         typer.echo(made.model_dump_json())
         return
-    typer.echo(f"Backed up {_some(made.rows['sessions'], 'session')} to {folder}.")
+    typer.echo(f"Backed up {_plural(made.rows['sessions'], 'session')} to {folder}.")
     if made.recording:
         typer.echo(f"{made.recording} is recording: the backup has it up to {made.made:%X} UTC.")
 
@@ -74,7 +74,7 @@ def restore(
     as_json: Json = False,
 ) -> None:
     """Fill an empty database, SQLite or PostgreSQL, from a backup of either."""
-    _give_way()
+    _run_in_background()
     from deixis_server.admin import backups
 
     settings = load_settings(data=data, database_url=database_url)
@@ -84,7 +84,7 @@ def restore(
         typer.echo(restored.model_dump_json())
         return
     made = restored.backup
-    sessions = _some(made.rows["sessions"], "session")
+    sessions = _plural(made.rows["sessions"], "session")
     typer.echo(f"Restored {sessions}, as of {made.made:%Y-%m-%d %X} UTC.")
     typer.echo(
         "It takes the original's place. Do not start a hub on the original again."
@@ -109,7 +109,7 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Read a whole backup or database, and list what is damaged. Changes nothing."""
-    _give_way()
+    _run_in_background()
     from deixis_server.admin import backups, verification
     from deixis_server.storage import snapshots
 
@@ -125,10 +125,10 @@ def verify(
     elif verdict.damaged:
         typer.echo("\n".join(verdict.damage))
     else:
-        typer.echo(f"No damage in {_some(verdict.sessions, 'session')} ({verdict.rows} rows).")
+        typer.echo(f"No damage in {_plural(verdict.sessions, 'session')} ({verdict.rows} rows).")
     if verdict.damaged:
         cure = "Use another backup." if folder else "Keep it, and restore a backup beside it."
-        places = _some(verdict.damaged, "place")
+        places = _plural(verdict.damaged, "place")
         raise DeixisError(f"{folder or 'The database'} is damaged in {places}. {cure}")
 
 

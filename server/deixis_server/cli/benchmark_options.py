@@ -24,9 +24,9 @@ Images = Annotated[
 ]
 Split = Annotated[str | None, typer.Option(help="Only this split, such as test.")]
 Speaker = Annotated[str | None, typer.Option(help="Only this speaker, such as main.")]
-Pronominals = Annotated[int | None, typer.Option(min=0, help="A sample of so many pronominals.")]
-Limit = Annotated[int | None, typer.Option(min=1, help="A sample of so many references.")]
-Seed = Annotated[int, typer.Option(min=0, help="Of the samples.")]
+Pronominals = Annotated[int | None, typer.Option(min=0, help="Sample this many pronominals.")]
+Limit = Annotated[int | None, typer.Option(min=1, help="Sample this many references.")]
+Seed = Annotated[int, typer.Option(min=0, help="The seed for random sampling.")]
 
 CONDITIONS: "dict[Context, tuple[Condition, ...]]" = {
     "both": ("no_context", "context"),

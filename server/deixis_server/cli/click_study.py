@@ -32,14 +32,18 @@ StudyPath = Annotated[Path, typer.Argument(metavar="STUDY", help="The folder giv
 def serve(
     benchmark: BenchmarkPath,
     out: Annotated[Path, typer.Option(help="The study's folder. The same command resumes it.")],
-    completion_code: Annotated[str, typer.Option(help="Prolific's, shown at the end.")] = "",
+    completion_code: Annotated[
+        str, typer.Option(help="Prolific's code, which is shown at the end.")
+    ] = "",
     context: Annotated[Context, typer.Option(help="Each person gets one condition.")] = "both",
-    people: Annotated[int, typer.Option(min=1, max=100, help="For each stimulus.")] = 3,
-    per_person: Annotated[int, typer.Option(min=1, help="Stimuli, at most.")] = 40,
-    checks: Annotated[int, typer.Option(min=0, max=20, help="Attention checks a person.")] = 3,
+    people: Annotated[int, typer.Option(min=1, max=100, help="People for each stimulus.")] = 3,
+    per_person: Annotated[
+        int, typer.Option(min=1, help="The most stimuli that one person sees.")
+    ] = 40,
+    checks: Annotated[int, typer.Option(min=0, max=20, help="Attention checks per person.")] = 3,
     bind: Annotated[str, typer.Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535)] = _PORT,
-    url: Annotated[str, typer.Option(help="Where participants reach it, for the link.")] = "",
+    url: Annotated[str, typer.Option(help="The study's public address, for the link.")] = "",
     images: Images = None,
     split: Split = None,
     speaker: Speaker = None,
@@ -78,8 +82,10 @@ def serve(
 @app.command()
 def links(
     folder: StudyPath,
-    people: Annotated[list[str], typer.Argument(help="Their ids, such as P01.")],
-    url: Annotated[str, typer.Option(help="Where they reach it.")] = f"http://127.0.0.1:{_PORT}",
+    people: Annotated[list[str], typer.Argument(help="Participants' ids, such as P01.")],
+    url: Annotated[
+        str, typer.Option(help="The address at which participants reach the study.")
+    ] = f"http://127.0.0.1:{_PORT}",
 ) -> None:
     """Print a link for each participant who does not come by way of Prolific."""
     from deixis_server.experiments.click_study.links import Links
@@ -101,7 +107,7 @@ def results(
         study = open_study(folder, source)
     for name, records in statistics.sheets(study).items():
         save(folder / f"{name}.csv", to_csv(records))
-    typer.echo(f"{describe_people(study)} {folder / 'people.csv'} says who.", err=True)
+    typer.echo(f"{describe_people(study)} {folder / 'people.csv'} lists them.", err=True)
     found = statistics.summary(study)
     if as_json:
         typer.echo(json.dumps(found))

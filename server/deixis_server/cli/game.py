@@ -91,7 +91,10 @@ def run(
 @app.command()
 def score(
     selections: Annotated[Path, typer.Argument(help="A line of JSON for each selection.")],
-    by: Annotated[list[Factor] | None, typer.Option(help="By default, the protocol.")] = None,
+    by: Annotated[
+        list[Factor] | None,
+        typer.Option(help="What to group the scores by. By default, the protocol."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Print accuracy, question rate, ECE and self-repairs."""

@@ -21,8 +21,8 @@ app = typer.Typer()
 
 SetPath = Annotated[Path, typer.Argument(metavar="SET", help="A folder of images, or a release.")]
 Out = Annotated[Path, typer.Option(help="A new .csv or .json file of descriptions.")]
-Model = Annotated[str, typer.Option(help="Its name at the endpoint.")]
-MaxTokens = Annotated[int, typer.Option(min=1, help="Of a reply, reasoning included.")]
+Model = Annotated[str, typer.Option(help="The model's name at the endpoint.")]
+MaxTokens = Annotated[int, typer.Option(min=1, help="The limit for a reply, reasoning included.")]
 
 
 @app.command()
@@ -69,11 +69,13 @@ def describe(
 @app.command()
 def extract(
     folder: SetPath,
-    dialogues: Annotated[Path, typer.Argument(help="With pair, image, dialogue and correct.")],
+    dialogues: Annotated[
+        Path, typer.Argument(help="A table with pair, image, dialogue and correct.")
+    ],
     out: Out,
     model: Model,
     min_accuracy: Annotated[
-        float, typer.Option(min=0, max=1, help="Of a pair's first round.")
+        float, typer.Option(min=0, max=1, help="The least accuracy in a pair's first round.")
     ] = 0.8,
     url: Url = None,
     key_variable: KeyVariable = None,
@@ -99,7 +101,9 @@ def split(
     folder: SetPath,
     out: Out,
     model: Model,
-    descriptions: Annotated[Path | None, typer.Option(help="By default the set's own.")] = None,
+    descriptions: Annotated[
+        Path | None, typer.Option(help="A file of descriptions. By default, the set's own.")
+    ] = None,
     url: Url = None,
     key_variable: KeyVariable = None,
     max_tokens: MaxTokens = 4096,

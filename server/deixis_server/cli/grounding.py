@@ -33,13 +33,17 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Score models and people on a release. Needs no hub.", no_args_is_help=True)
 app.add_typer(click_study.app, name="study")
 
-Device = Annotated[str | None, typer.Option(help="As in cpu or cuda:1. By default a GPU, if any.")]
+Device = Annotated[
+    str | None, typer.Option(help="Such as cpu or cuda:1. By default a GPU, if any.")
+]
 
 
 @app.command()
 def score(
     benchmark: BenchmarkPath,
-    predictions: Annotated[Path, typer.Argument(help='As in {"0": [x1, y1, x2, y2]}, in pixels.')],
+    predictions: Annotated[
+        Path, typer.Argument(help='JSON such as {"0": [x1, y1, x2, y2]}, in pixels.')
+    ],
     images: Images = None,
     split: Split = None,
     speaker: Speaker = None,
@@ -90,10 +94,12 @@ def run(
             "or command; or a baseline: gaze, pointing, words, or several joined by +."
         ),
     ],
-    model: Annotated[str, typer.Option(help="Its id or folder, or its name at the endpoint.")] = "",
+    model: Annotated[
+        str, typer.Option(help="The model's id or folder, or its name at the endpoint.")
+    ] = "",
     url: Url = None,
     key_variable: KeyVariable = None,
-    command: Annotated[str, typer.Option(help="Starts the adapter's process.")] = "",
+    command: Annotated[str, typer.Option(help="The command that starts the adapter.")] = "",
     boxes: Annotated[
         str | None,
         typer.Option(
@@ -110,13 +116,15 @@ def run(
     rewriter: Annotated[
         str, typer.Option(help="Rewrite first: a model at the endpoint, or local:MODEL.")
     ] = "",
-    rewriter_url: Annotated[str | None, typer.Option(help="If it has its own endpoint.")] = None,
+    rewriter_url: Annotated[
+        str | None, typer.Option(help="The rewriter's endpoint, if it has its own.")
+    ] = None,
     rewriter_key_variable: KeyVariable = None,
     context: Annotated[
-        Context | None, typer.Option(help="By default both, or with for two stages.")
+        Context | None, typer.Option(help="By default `both`, or `with` if there is a rewriter.")
     ] = None,
     max_tokens: Annotated[
-        int, typer.Option(min=1, help="Of an endpoint's reply with a box.")
+        int, typer.Option(min=1, help="The limit for an endpoint's reply with a box.")
     ] = 256,
     images: Images = None,
     split: Split = None,
@@ -216,7 +224,9 @@ def report(
     benchmark: BenchmarkPath,
     results: Annotated[list[Path], typer.Argument(help="Runs, studies and files of predictions.")],
     out: Annotated[Path, typer.Option(help="The folder for the page and the CSV files.")],
-    failures: Annotated[int, typer.Option(min=0, max=500, help="Pictures for each method.")] = 9,
+    failures: Annotated[
+        int, typer.Option(min=0, max=500, help="Failures to show for each method.")
+    ] = 9,
     images: Images = None,
     split: Split = None,
     speaker: Speaker = None,

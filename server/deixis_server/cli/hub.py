@@ -100,7 +100,7 @@ def serve(
 
 
 def worker(data: Data = None, database_url: DatabaseUrl = None) -> None:
-    """Transcribe sessions, and exchange their chunks with Label Studio."""
+    """Run jobs such as transcription, and exchange tasks with Label Studio."""
     from deixis_server.jobs.worker import run_worker
 
     settings = load_settings(data=data, database_url=database_url)

@@ -37,7 +37,7 @@ def import_files(
     session: Annotated[str | None, _option("Add to this session: its id or name.")] = None,
     take: Annotated[int | None, _option("Which take of that name.")] = None,
     name: Annotated[
-        str | None, _option("Of a new session.", show_default="the first file's")
+        str | None, _option("The name of a new session.", show_default="the first file's")
     ] = None,
     main: Annotated[str | None, _option("The main speaker's pseudonym.")] = None,
     interlocutor: Annotated[str | None, _option("The interlocutor's pseudonym.")] = None,
@@ -46,7 +46,7 @@ def import_files(
     ] = None,
     timecode: Annotated[bool, _option("Place files by their timecode.", "Time")] = True,
     timecode_rate: Annotated[
-        str | None, _option("Of files that state none, such as 25 or 29.97df.", "Time")
+        str | None, _option("The rate for files that state none, such as 25 or 29.97df.", "Time")
     ] = None,
     timecode_channel: Annotated[
         int | None, _option("The channel with LTC.", "Time", show_default="searched for")
@@ -57,17 +57,21 @@ def import_files(
     ] = None,
     up_axis: Annotated[
         Literal["y", "z"] | None,
-        _option("As mocap was exported.", "Recordings", show_default="y, or as a C3D file says"),
+        _option(
+            "The up axis of the mocap export.",
+            "Recordings",
+            show_default="y, or as a C3D file says",
+        ),
     ] = None,
     speaker: Annotated[
-        list[str] | None, _option("LABEL=SPEAKER: whose a tier or label is.", "Transcripts")
+        list[str] | None, _option("LABEL=SPEAKER: the speaker of a tier or label.", "Transcripts")
     ] = None,
     tier: Annotated[list[str] | None, _option("Take only this tier.", "Transcripts")] = None,
     corrected: Annotated[
         bool, _option("A person has checked the text.", "Transcripts", "--corrected")
     ] = False,
     replace: Annotated[
-        bool, _option("Supersede the transcript that is there.", "Transcripts", "--replace")
+        bool, _option("Replace the session's present transcript.", "Transcripts", "--replace")
     ] = False,
     dry_run: Annotated[
         bool, _option("Say where files would go, and store nothing.", None, "--dry-run")
@@ -154,7 +158,9 @@ def _run(client: "Client", request: "NewImport", paths: list[Path]) -> "Summary"
                 parts = _parts(path, request, number, digest.update, progress)
                 received = client.request("PUT", f"{route}/files/{number}", content=parts)
                 if received["sha256"] != digest.hexdigest():
-                    raise UnavailableError(f"{path.name} was damaged on its way. Import it again.")
+                    raise UnavailableError(
+                        f"{path.name} was damaged during the upload. Import it again."
+                    )
         build_id = client.request("POST", f"{route}/start")["id"]
     except BaseException:
         with suppress(DeixisError):

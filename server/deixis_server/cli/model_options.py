@@ -5,6 +5,8 @@ from typing import Annotated
 import typer
 
 Url = Annotated[str | None, typer.Option(help="An OpenAI-compatible endpoint, or DEIXIS_LLM_URL.")]
-KeyVariable = Annotated[str | None, typer.Option(help="The variable that holds that one's key.")]
+KeyVariable = Annotated[
+    str | None, typer.Option(help="The environment variable that holds the endpoint's key.")
+]
 Timeout = Annotated[float, typer.Option(min=0.1, max=86_400, help="Seconds for one reply.")]
-Parallel = Annotated[int, typer.Option(min=1, max=256, help="Requests under way at once.")]
+Parallel = Annotated[int, typer.Option(min=1, max=256, help="The number of parallel requests.")]

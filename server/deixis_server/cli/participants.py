@@ -46,14 +46,14 @@ def list_participants(hub: Hub = LOCAL_HUB, as_json: Json = False) -> None:
 def consent(
     pseudonyms: list[str],
     release: Annotated[bool | None, typer.Option(help="Their sessions may be published.")] = None,
-    audio: Annotated[bool | None, typer.Option(help="With their voices.")] = None,
+    audio: Annotated[bool | None, typer.Option(help="Their voices may be published too.")] = None,
     note: Annotated[
-        str | None, typer.Option(help="Such as the form's version. Never released.")
+        str | None, typer.Option(help="A note, such as the form's version. It is never released.")
     ] = None,
     new: Annotated[
         bool,
         typer.Option(
-            "--new", help="A new person: no slip for a look-alike, or for one who withdrew."
+            "--new", help="Accept a pseudonym that is like another, or that was withdrawn."
         ),
     ] = False,
     hub: Hub = LOCAL_HUB,
@@ -91,18 +91,23 @@ def consent(
 @app.command()
 def withdraw(
     pseudonym: str,
-    confirm: Annotated[str | None, typer.Option(help="The pseudonym again, or be asked.")] = None,
+    confirm: Annotated[
+        str | None, typer.Option(help="Repeat the pseudonym to skip the prompt.")
+    ] = None,
     hub: Hub = LOCAL_HUB,
 ) -> None:
     """Erase every session that a participant is in, here and in Label Studio. There is no undo."""
     client = connect(hub)
     shown = client.request("GET", f"{_path(pseudonym)}/withdrawal")
-    typer.echo(f"This erases {pseudonym}'s consent, and for good:")
+    typer.echo(f"This permanently erases {pseudonym}'s consent, and:")
     erasure.show(shown)
     for other in shown["alike"]:
-        typer.echo(f"{other} stays. If that is the same person, withdraw them too.")
+        typer.echo(f"{other} stays. If that is the same person, withdraw that pseudonym too.")
     if unnamed := shown["unnamed"]:
-        typer.echo(f"These name nobody. If one holds them, name them there: {'; '.join(unnamed)}.")
+        typer.echo(
+            f"These sessions have no participants. If this person is in one, add them to it "
+            f"first: {'; '.join(unnamed)}."
+        )
     if (confirm or typer.prompt("Type the pseudonym to go on")).strip() != pseudonym:
         raise BadInputError(f"Nothing was erased: that is not {pseudonym!r}.")
     ids = [each["id"] for each in shown["sessions"]]

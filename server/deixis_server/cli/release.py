@@ -41,16 +41,18 @@ def _print_template(wanted: bool) -> None:
 @app.command()
 def release(
     context: typer.Context,
-    name: Annotated[str, typer.Argument(help="Used once, as in study-v1.")],
+    name: Annotated[str, typer.Argument(help="A name that no release has yet, such as study-v1.")],
     out: Annotated[Path | None, typer.Option(help="A new folder. By default, NAME.")] = None,
     sessions: Annotated[
-        list[str] | None, _several("--session", "A name or id. By default, all.")
+        list[str] | None, _several("--session", "A session's name or id. By default, all.")
     ] = None,
-    without: Annotated[list[str] | None, _several("--without", "Leave this one out.")] = None,
-    rooms: Annotated[list[str] | None, _several("--room", "Only those there.")] = None,
-    scenarios: Annotated[list[str] | None, _several("--scenario", "Only those of it.")] = None,
+    without: Annotated[list[str] | None, _several("--without", "Leave this session out.")] = None,
+    rooms: Annotated[list[str] | None, _several("--room", "Only sessions in this room.")] = None,
+    scenarios: Annotated[
+        list[str] | None, _several("--scenario", "Only sessions of this scenario.")
+    ] = None,
     participants: Annotated[
-        list[str] | None, _several("--participant", "Only those with this pseudonym.")
+        list[str] | None, _several("--participant", "Only sessions with this participant.")
     ] = None,
     streams: Annotated[bool, _content("--streams", "Also audio, motion, gaze and face.")] = False,
     unverified: Annotated[
@@ -62,21 +64,26 @@ def release(
     ] = False,
     starter_pack: Annotated[bool, _content("--starter-pack", "Add a sample under 20 MB.")] = False,
     split_by: Annotated[
-        Literal["participant", "room"], _content("--split-by", "What no two splits share.")
+        Literal["participant", "room"],
+        _content("--split-by", "Keep each participant, or each room, in one split."),
     ] = "participant",
-    seed: Annotated[int, _content("--seed", "For the splits.")] = 0,
+    seed: Annotated[int, _content("--seed", "The random seed for the splits.")] = 0,
     keep_room_names: Annotated[
         bool, _content("--keep-room-names", "Publish your names of rooms and scenarios.")
     ] = False,
-    size: Annotated[str | None, _content("--size", "Of the views, as in 959x768.")] = None,
-    fov_deg: Annotated[float | None, _content("--fov", "Vertical, in degrees.")] = None,
+    size: Annotated[str | None, _content("--size", "The views' size, such as 959x768.")] = None,
+    fov_deg: Annotated[
+        float | None, _content("--fov", "The vertical field of view, in degrees.")
+    ] = None,
     renderer: Annotated[
         Literal["builtin", "blender"], _content("--renderer", "What draws the views.")
     ] = "builtin",
     licence: Annotated[
-        str, _content("--licence", "A Creative Commons one, or the name of your own.")
+        str, _content("--licence", "A Creative Commons licence, or the name of your own.")
     ] = licences.DEFAULT,
-    licence_file: Annotated[Path | None, _content("--licence-file", "Its text.")] = None,
+    licence_file: Annotated[
+        Path | None, _content("--licence-file", "A file with the licence's text.")
+    ] = None,
     datasheet: Annotated[Path | None, _content("--datasheet", "Your answers, as TOML.")] = None,
     _template: Annotated[
         bool,
@@ -88,11 +95,13 @@ def release(
         ),
     ] = False,
     fetch: Annotated[
-        bool, typer.Option("--fetch", help="Download one that was made, or begun, before.")
+        bool, typer.Option("--fetch", help="Download a release that was made, or begun, earlier.")
     ] = False,
     recalled: Annotated[
         bool,
-        typer.Option("--recalled", help="Say that its copies were recalled. Deletes the hub's."),
+        typer.Option(
+            "--recalled", help="Record that all copies were recalled, and delete the hub's copy."
+        ),
     ] = False,
     hub: Hub = LOCAL_HUB,
     as_json: Json = False,
@@ -114,10 +123,10 @@ def release(
     }
     if fetch and chosen:
         raise BadInputError(
-            "A release never changes, so --fetch takes only --out. Or make another."
+            "A release never changes, so --fetch takes only --out. Or make a new release."
         )
     if licence_file and "licence" not in chosen:
-        raise BadInputError("Say with --licence what the licence in that file is called.")
+        raise BadInputError("Give the name of the licence in that file with --licence.")
     chosen.pop("licence_file", None)
     chosen["licence_text"] = read_text(licence_file) if licence_file else ""
     chosen["datasheet"] = _answers(datasheet) if datasheet else {}
@@ -151,12 +160,14 @@ def releases(hub: Hub = LOCAL_HUB, as_json: Json = False) -> None:
 @app.command()
 def names(
     sessions: Annotated[
-        list[str] | None, typer.Option("--session", help="A name or id. By default, all.")
+        list[str] | None, typer.Option("--session", help="A session's name or id. By default, all.")
     ] = None,
     keep: Annotated[
         list[str] | None, typer.Option(help="This word is not personal. May be repeated.")
     ] = None,
-    mask: Annotated[list[str] | None, typer.Option(help="Take back an earlier --keep.")] = None,
+    mask: Annotated[
+        list[str] | None, typer.Option(help="Undo an earlier --keep of this word.")
+    ] = None,
     hub: Hub = LOCAL_HUB,
     as_json: Json = False,
 ) -> None:
@@ -229,7 +240,10 @@ def _fetch(client: "Client", name: str, folder: Path) -> dict[str, Any]:
             raise
         raise ConflictError(f"{name}{now['detail'].removeprefix('It')} Make another.") from error
     except KeyboardInterrupt:
-        typer.echo(f"The hub goes on. Get it with `deixis release {name} --fetch`.", err=True)
+        typer.echo(
+            f"The hub goes on with the release. Get it with `deixis release {name} --fetch`.",
+            err=True,
+        )
         raise
     archive.unlink()
     told: dict[str, Any] = client.request("GET", route)

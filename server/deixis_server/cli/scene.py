@@ -16,7 +16,7 @@ from deixis_server.settings import load_settings
 app = typer.Typer(help="Look into a room, or add one to the hub.", no_args_is_help=True)
 
 RoomFile = Annotated[Path, typer.Argument(help="AI2-THOR's object metadata as JSON, or glTF.")]
-RoomName = Annotated[str | None, typer.Option(help="The room's.", show_default="the file's")]
+RoomName = Annotated[str | None, typer.Option(help="The room's name.", show_default="the file's")]
 
 
 @app.command()
@@ -25,7 +25,7 @@ def render(
     position: Annotated[str, typer.Option(help="X,Y,Z in metres, on AI2-THOR's axes.")],
     out: Annotated[Path, typer.Option(help="A folder for the four files.")],
     rotation: Annotated[str, typer.Option(help="X,Y,Z: AI2-THOR's Euler degrees.")] = "0,0,0",
-    fov: Annotated[float, typer.Option(help="Vertical, in degrees.")] = 90,
+    fov: Annotated[float, typer.Option(help="The vertical field of view, in degrees.")] = 90,
     size: Annotated[str, typer.Option(help="WIDTHxHEIGHT.")] = "640x480",
     renderer: Annotated[Literal["builtin", "blender", "thor"], typer.Option()] = "builtin",
     name: RoomName = None,

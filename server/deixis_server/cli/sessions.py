@@ -32,8 +32,8 @@ def _reading(text: str, *flags: str) -> Any:
 
 
 Which = Annotated[str | None, typer.Argument(help="A session's id or name.", metavar="[SESSION]")]
-Take = Annotated[int | None, typer.Option(help="If that name has several.")]
-Pattern = Annotated[str | None, _filter("In any case; * stands for any text.")]
+Take = Annotated[int | None, typer.Option(help="The take, if several sessions have that name.")]
+Pattern = Annotated[str | None, _filter("Case is ignored, and * matches any text.")]
 Participant = Annotated[str | None, _filter("A pseudonym.")]
 Mark = Annotated[Literal["none", "sound_check", "bad_take"] | None, _filter("How it is marked.")]
 Since = Annotated[str | None, _filter("Started then or later: 2026-03-31, or 2026-03-31T14:00.")]
@@ -55,7 +55,7 @@ def sessions(
     mark: Mark = None,
     since: Since = None,
     before: Before = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="Only the newest so many.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Only this many of the newest.")] = None,
     as_json: Json = False,
     hub: Hub = LOCAL_HUB,
 ) -> None:
@@ -92,7 +92,9 @@ def export(
     start: Moment = None,
     end: Moment = None,
     rate: Annotated[str | None, _reading("Resample to 60, 29.97 or 30000/1001 Hz.")] = None,
-    space: Annotated[Literal["mocap"] | None, _reading("Carry it into that frame.")] = None,
+    space: Annotated[
+        Literal["mocap"] | None, _reading("Transform it into this coordinate frame.")
+    ] = None,
     bones: Annotated[Literal["global", "parent"] | None, _reading("Relative to what.")] = None,
     timecode: Annotated[bool, _reading("Add each sample's timecode.", "--timecode")] = False,
     everything: Annotated[
@@ -152,7 +154,9 @@ def export(
 def delete(
     session: Annotated[str, typer.Argument(help="A session's id or name.")],
     take: Take = None,
-    confirm: Annotated[str | None, typer.Option(help="Its name or id again, or be asked.")] = None,
+    confirm: Annotated[
+        str | None, typer.Option(help="Repeat its name or id to skip the prompt.")
+    ] = None,
     as_json: Json = False,
     hub: Hub = LOCAL_HUB,
 ) -> None:
@@ -165,7 +169,7 @@ def delete(
     named = [s for s in client.sessions() if session in (s.id, s.name) and take in (None, s.take)]
     found = named[0] if len(named) == 1 else client.session(session, take)
     shown = client.request("GET", f"/sessions/{found.id}/deletion")
-    typer.echo("This erases for good, with its transcript, references and tasks:", err=as_json)
+    typer.echo("This permanently erases, with its transcript, references and tasks:", err=as_json)
     erasure.show(shown, err=as_json)
     typed = confirm or typer.prompt("Type its name to go on", err=as_json)
     if typed.strip() not in (found.name, found.id):

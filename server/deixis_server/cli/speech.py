@@ -13,7 +13,7 @@ def transcribe(
     audio: Annotated[Path, typer.Argument(help="WAV, FLAC, Ogg or MP3.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with word times.")] = False,
     channel: Annotated[
-        int | None, typer.Option(help="Counted from 1.", show_default="each in turn")
+        int | None, typer.Option(help="The channel, counted from 1.", show_default="each in turn")
     ] = None,
     model: Annotated[
         str | None,
@@ -27,7 +27,7 @@ def transcribe(
         Path | None, typer.Option(help="A text file of names and terms to expect, one a line.")
     ] = None,
     keep_bleed: Annotated[
-        bool, typer.Option("--keep-bleed", help="Leave the other channels' voices in each.")
+        bool, typer.Option("--keep-bleed", help="Do not remove bleed between the microphones.")
     ] = False,
 ) -> None:
     """Transcribe an audio file in the same way as a session."""
@@ -70,7 +70,8 @@ def align(
     textfile: Annotated[Path, typer.Argument(help="What is said in it, as plain text.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     channel: Annotated[
-        int | None, typer.Option(help="Counted from 1.", show_default="all that hold speech")
+        int | None,
+        typer.Option(help="The channel, counted from 1.", show_default="all that hold speech"),
     ] = None,
     model: Annotated[
         str | None,

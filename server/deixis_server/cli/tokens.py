@@ -14,7 +14,7 @@ from deixis_server.settings import load_settings
 if TYPE_CHECKING:
     from deixis.client import Client
 
-app = typer.Typer(help="Hand out and revoke tokens.", no_args_is_help=True)
+app = typer.Typer(help="Issue and revoke tokens.", no_args_is_help=True)
 
 
 def _connect(hub: str) -> "Client":
@@ -29,7 +29,7 @@ def _connect(hub: str) -> "Client":
 
 @app.command()
 def add(
-    name: Annotated[str, typer.Argument(help="Whose it is, such as mocap-pc.")],
+    name: Annotated[str, typer.Argument(help="The PC or person, such as mocap-pc.")],
     role: Annotated[Literal["admin", "operator", "researcher", "agent", "worker"], typer.Option()],
     hub: Hub = LOCAL_HUB,
     as_json: Json = False,
@@ -49,7 +49,7 @@ def list_tokens(hub: Hub = LOCAL_HUB, as_json: Json = False) -> None:
         + ", unconfirmed since a restore" * each["unconfirmed"]
         for each in found
     ]
-    nothing = "There is only the hub's own. Make one with `deixis tokens add`."
+    nothing = "There is only the hub's own token. Make one with `deixis tokens add`."
     typer.echo(json.dumps(found) if as_json else "\n".join(lines) or nothing)
 
 
@@ -69,7 +69,7 @@ def confirm(names: list[str], hub: Hub = LOCAL_HUB) -> None:
 
 
 def audit(
-    name: Annotated[str | None, typer.Option(help="Only this token's.")] = None,
+    name: Annotated[str | None, typer.Option(help="Only this token's entries.")] = None,
     action: Literal["export", "review", "delete", "consent", "token"] | None = None,
     limit: Annotated[int, typer.Option(min=1, max=1000)] = 50,
     offset: Annotated[int, typer.Option(min=0, help="Skip this many of the newest.")] = 0,

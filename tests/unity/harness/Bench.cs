@@ -144,7 +144,7 @@ sealed class Bench
     {
         var files = new JsonObject();
         var shapes = call.Get<JsonObject>("cubes").ToDictionary(each => each.Key, each => Cubes((long)each.Value));
-        var hashes = Packing.Pack(
+        var hashes = GeometryPacker.Pack(
             shapes, glb => { files.Add(Keep(glb), Convert.ToBase64String(glb)); return Keep(glb); },
             call.Get<long>("usual"), call.Get<long>("most"));
         return new JsonObject { { "files", files }, { "hashes", hashes.Select(each => new[] { each.Key, each.Value }) } };

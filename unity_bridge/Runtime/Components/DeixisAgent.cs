@@ -13,17 +13,17 @@ namespace Deixis
     {
         public enum Role { Main, Interlocutor }
 
-        [Tooltip("Empty takes DEIXIS_HUB, else this machine.")]
+        [Tooltip("If empty, DEIXIS_HUB is used, or else this PC.")]
         public string hub = "";
-        [Tooltip("Empty takes DEIXIS_TOKEN. One typed here is saved in the scene and the build.")]
+        [Tooltip("If empty, DEIXIS_TOKEN is used. A token typed here is saved in the build.")]
         public string token = "";
         public string agentName = "unity";
         public Role wearer = Role.Main;
-        [Tooltip("Empty takes the main camera.")]
+        [Tooltip("If empty, the main camera is used.")]
         public Camera headCamera;
-        [Tooltip("What the headset's poses are relative to. Empty takes the camera's parent.")]
+        [Tooltip("What the headset's poses are relative to. If empty, the camera's parent.")]
         public Transform trackingSpace;
-        [Tooltip("Empty takes a folder under Application.persistentDataPath.")]
+        [Tooltip("If empty, a folder under Application.persistentDataPath is used.")]
         public string spoolFolder = "";
         public float spoolGb = 2;
 

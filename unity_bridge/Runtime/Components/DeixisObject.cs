@@ -10,12 +10,12 @@ namespace Deixis
     {
         [Tooltip("For avatars, menus and pointers: the hub draws bodies from mocap.")]
         public bool ignore;
-        [Tooltip("Empty takes the GameObject's name.")]
+        [Tooltip("If empty, the GameObject's name is used.")]
         public string objectName = "";
         [Tooltip("Such as Painting.")]
         public string kind = "";
         public bool pickupable;
-        [Tooltip("For your grabbing code to set.")]
+        [Tooltip("Set this from your own code while the object is held.")]
         public bool held;
     }
 }

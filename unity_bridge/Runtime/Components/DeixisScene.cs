@@ -11,20 +11,20 @@ namespace Deixis
         [Tooltip("Larger textures are scaled down to this.")]
         [Range(16, 4096)]
         public int longestTexturePx = 512;
-        [Tooltip("A frame's time for finding objects and reading meshes.")]
+        [Tooltip("The time in each frame that may go to finding objects and reading meshes.")]
         [Range(0.1f, 50)]
         public float budgetMs = 1;
 
         SceneRecorder recorder;
-        Survey survey;
-        SceneOrders orders;
+        SceneScanner scanner;
+        SceneCommands orders;
         Scene? surveyed;
 
         protected override void Begin()
         {
             recorder = new SceneRecorder(Agent.Core.Collector, Agent.Core.KeepGeometry);
-            survey = new Survey(Agent, recorder);
-            orders = new SceneOrders(Agent.Core.Collector.Commands, survey, recorder);
+            scanner = new SceneScanner(Agent, recorder);
+            orders = new SceneCommands(Agent.Core.Collector.Commands, scanner, recorder);
             surveyed = null;
         }
 
@@ -34,18 +34,18 @@ namespace Deixis
             if (surveyed != active)
             {
                 surveyed = active;
-                string room = SceneOrders.RoomName(active.name);
-                survey.Restart(room, orders.MocapOrigin(room));
+                string room = SceneCommands.RoomName(active.name);
+                scanner.Restart(room, orders.MocapOrigin(room));
             }
             try
             {
                 orders.Start(at);
-                survey.Step(at, (long)(budgetMs * HostClock.MillisecondNs), longestTexturePx);
+                scanner.Step(at, (long)(budgetMs * HostClock.MillisecondNs), longestTexturePx);
             }
             finally
             {
                 // A fault in reading meshes must not cost the poses.
-                survey.Sample();
+                scanner.Sample();
                 recorder.Record(at);
                 orders.Finish(at);
             }

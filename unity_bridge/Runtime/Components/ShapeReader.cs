@@ -23,25 +23,25 @@ namespace Deixis
             + $"{firstFault}. Tick Read/Write on their models, and turn off Static Batching.";
 
         /// <summary>Yields after each part. Adds nothing if no part at all can be read.</summary>
-        public IEnumerable Read(Prop prop, List<Surface> surfaces)
+        public IEnumerable Read(TrackedObject item, List<Surface> surfaces)
         {
             var boxes = new List<Surface>();
-            foreach (Renderer part in prop.Renderers.Where(Parts.IsDrawn)
-                .OrderBy(part => Parts.Order(part, prop.Root), StringComparer.Ordinal).ToArray())
+            foreach (Renderer part in item.Renderers.Where(Parts.IsDrawn)
+                .OrderBy(part => Parts.Order(part, item.Root), StringComparer.Ordinal).ToArray())
             {
-                if (part == null || prop.Root == null) continue;
+                if (part == null || item.Root == null) continue;
                 try
                 {
-                    surfaces.AddRange(Surfaces(part, prop.Root).ToArray());
+                    surfaces.AddRange(Surfaces(part, item.Root).ToArray());
                 }
                 catch (Exception error)
                 {
                     if (faults++ == 0)
-                        firstFault = $"{prop.Object.Name} ({DeixisException.FirstLine(error)})";
+                        firstFault = $"{item.Object.Name} ({DeixisException.FirstLine(error)})";
                     Material material = part.sharedMaterials.FirstOrDefault(MaterialReader.IsVisible);
                     var paint = new Paint();
                     if (material != null) paint.Colour = MaterialReader.Colour(material);
-                    if (Box.Around(Parts.Corners(part, prop.Root)) is Box box)
+                    if (Box.Around(Parts.Corners(part, item.Root)) is Box box)
                         boxes.Add(box.ToSurface(paint));
                 }
                 yield return null;

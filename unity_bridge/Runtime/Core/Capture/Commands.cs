@@ -31,7 +31,7 @@ namespace Deixis.Core
         internal void Hear(JsonObject command)
         {
             if (waiting.Count < MostWaiting) waiting.Enqueue(command);
-            else due.Enqueue(Messages.Reply(command.Get<string>("id"), "It is busy. Try again shortly."));
+            else due.Enqueue(Messages.Reply(command.Get<string>("id"), "The agent is busy. Try again shortly."));
         }
 
         /// <summary>

@@ -234,7 +234,7 @@ namespace Deixis.Core
                 if (whole.Length == 0) return;
                 Segment victim = whole[whole.Length / 2];
                 var stub = new Segment(Path.ChangeExtension(victim.Path, ShedEnding), isNew: true);
-                foreach (Tick tick in Shedding.Remains(victim.Messages().Select(Tick.FromBytes).ToList()))
+                foreach (Tick tick in SpoolOverflow.Remains(victim.Messages().Select(Tick.FromBytes).ToList()))
                     stub.Append(tick.ToBytes());
                 stub.Sync();
                 segments[segments.IndexOf(victim)] = stub;

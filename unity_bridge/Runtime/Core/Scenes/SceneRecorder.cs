@@ -110,7 +110,7 @@ namespace Deixis.Core
         {
             try
             {
-                Dictionary<string, string> hashes = Packing.Pack(shapes, keepGeometry);
+                Dictionary<string, string> hashes = GeometryPacker.Pack(shapes, keepGeometry);
                 string boxed = shapes.Keys.FirstOrDefault(name => !hashes.ContainsKey(name));
                 collector.Problems.Set("geometry", boxed == null ? null
                     : $"{boxed} is sent as a box: it has no sound triangle, or takes over 256 MiB. "

@@ -3,7 +3,7 @@ using System.Linq;
 
 namespace Deixis.Core
 {
-    static class Shedding
+    static class SpoolOverflow
     {
         /// <summary>
         /// The ticks that replace dropped ones. They keep descriptions and state, and report a gap.

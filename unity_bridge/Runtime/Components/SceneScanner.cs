@@ -8,7 +8,7 @@ using UnityEngine;
 namespace Deixis
 {
     /// <summary>Scans a part of the scene each frame, for new objects and changed shapes.</summary>
-    sealed class Survey
+    sealed class SceneScanner
     {
         public const string NothingToDraw = "The scene has no mesh that the camera draws, outside "
             + "its tracking space. Load a room, or correct Tracking Space.";
@@ -16,19 +16,20 @@ namespace Deixis
 
         readonly DeixisAgent agent;
         readonly SceneRecorder recorder;
-        readonly Dictionary<Transform, Prop> known = new Dictionary<Transform, Prop>();
-        readonly List<Prop> recorded = new List<Prop>(), visiting = new List<Prop>();
-        readonly Owners owners;
+        readonly Dictionary<Transform, TrackedObject> known = new Dictionary<Transform, TrackedObject>();
+        readonly List<TrackedObject> recorded = new List<TrackedObject>();
+        readonly List<TrackedObject> visiting = new List<TrackedObject>();
+        readonly ObjectGrouping grouping;
         (string Name, object MocapOrigin)? nextRoom;
         IEnumerator round;
         Instant now;
         long restUntilNs;
         int longestTexturePx;
 
-        public Survey(DeixisAgent agent, SceneRecorder recorder)
+        public SceneScanner(DeixisAgent agent, SceneRecorder recorder)
         {
             (this.agent, this.recorder) = (agent, recorder);
-            owners = new Owners(known);
+            grouping = new ObjectGrouping(known);
         }
 
         public bool HasFinishedOnce { get; private set; }
@@ -60,38 +61,40 @@ namespace Deixis
 
         public void Sample()
         {
-            foreach (Prop prop in recorded) prop.Sample();
-            recorded.RemoveAll(prop => prop.Root == null);
+            foreach (TrackedObject item in recorded) item.Sample();
+            recorded.RemoveAll(item => item.Root == null);
         }
 
-        public Prop Find(string name) => recorded.Find(prop => prop.Object.Name == name && prop.IsDrawn)
+        public TrackedObject Find(string name) =>
+            recorded.Find(item => item.Object.Name == name && item.IsDrawn)
             ?? throw new DeixisException(
                 $"The room has no object {name} just now. Reset it, or name another.");
 
         IEnumerator Round()
         {
-            foreach (Prop prop in known.Values) prop.Found.Clear();
-            owners.Begin(agent.HeadCamera, agent.TrackingSpace);
-            foreach (Renderer renderer in Owners.Renderers())
+            foreach (TrackedObject item in known.Values) item.Found.Clear();
+            grouping.Begin(agent.HeadCamera, agent.TrackingSpace);
+            foreach (Renderer renderer in ObjectGrouping.Renderers())
             {
-                if (owners.Of(renderer) is Transform root)
+                if (grouping.Of(renderer) is Transform root)
                 {
-                    if (!known.TryGetValue(root, out Prop prop)) known.Add(root, prop = new Prop(root));
-                    prop.Found.Add(renderer);
+                    if (!known.TryGetValue(root, out TrackedObject item))
+                        known.Add(root, item = new TrackedObject(root));
+                    item.Found.Add(renderer);
                 }
                 yield return null;
             }
             visiting.Clear();
             visiting.AddRange(known.Values);
-            foreach (Prop prop in visiting)
+            foreach (TrackedObject item in visiting)
             {
-                if (prop.Root == null) known.Remove(prop.Root);
-                else prop.Inspect(owners);
+                if (item.Root == null) known.Remove(item.Root);
+                else item.Inspect(grouping);
                 yield return null;
             }
             AddNew();
-            visiting.RemoveAll(prop => prop.Object == null);
-            if (recorder.CanReshape(now) && visiting.Exists(prop => prop.Object.NeedsShape && prop.IsDrawn))
+            visiting.RemoveAll(item => item.Object == null);
+            if (recorder.CanReshape(now) && visiting.Exists(item => item.Object.NeedsShape && item.IsDrawn))
                 for (IEnumerator reading = ReadShapes(); reading.MoveNext();) yield return null;
             HasFinishedOnce = true;
             for (IEnumerator asking = AskReceptacles(); asking.MoveNext();) yield return null;
@@ -112,13 +115,13 @@ namespace Deixis
                 Problems.Set("meshes", null);
             }
             // Unity lists them in any order, and namesakes must be numbered alike at each load.
-            foreach (Prop prop in visiting.Where(prop => prop.Object == null && prop.IsDrawn)
-                .OrderBy(prop => prop.Name, StringComparer.Ordinal).ThenBy(prop => prop.Root.position.x)
-                .ThenBy(prop => prop.Root.position.z).ThenBy(prop => prop.Root.position.y))
+            foreach (TrackedObject item in visiting.Where(item => item.Object == null && item.IsDrawn)
+                .OrderBy(item => item.Name, StringComparer.Ordinal).ThenBy(item => item.Root.position.x)
+                .ThenBy(item => item.Root.position.z).ThenBy(item => item.Root.position.y))
             {
-                prop.Join(recorder);
-                if (prop.Thor != null && prop.Thor.Kind == null) Problems.Set("thor", ThorObject.Stripped);
-                recorded.Add(prop);
+                item.Join(recorder);
+                if (item.Thor != null && item.Thor.Kind == null) Problems.Set("thor", ThorObject.Stripped);
+                recorded.Add(item);
             }
             Problems.Set("room", recorder.Count == 0 ? NothingToDraw : null);
         }
@@ -128,12 +131,12 @@ namespace Deixis
             var reader = new ShapeReader(longestTexturePx);
             var shapes = new List<(SceneObject, Box, List<Surface>)>();
             int databaseChanges = agent.Core.Collector.DatabaseChanges;
-            foreach (Prop prop in visiting.Where(prop => prop.Object.NeedsShape && prop.IsDrawn))
+            foreach (TrackedObject item in visiting.Where(item => item.Object.NeedsShape && item.IsDrawn))
             {
                 var surfaces = new List<Surface>();
-                Box box = prop.Box();
-                foreach (object step in reader.Read(prop, surfaces)) yield return step;
-                shapes.Add((prop.Object, box, surfaces));
+                Box box = item.Box();
+                foreach (object step in reader.Read(item, surfaces)) yield return step;
+                shapes.Add((item.Object, box, surfaces));
             }
             if (databaseChanges != agent.Core.Collector.DatabaseChanges) yield break;
             if (reader.Problem != null) Problems.Set("meshes", reader.Problem);
@@ -142,16 +145,16 @@ namespace Deixis
 
         IEnumerator AskReceptacles()
         {
-            foreach (Prop prop in visiting) prop.Beneath.Clear();
-            foreach (Prop prop in visiting)
+            foreach (TrackedObject item in visiting) item.Beneath.Clear();
+            foreach (TrackedObject item in visiting)
             {
-                if (prop.Thor == null || !prop.IsDrawn) continue;
-                foreach (Component held in prop.Thor.Contents())
-                    if (held != null && known.TryGetValue(held.transform, out Prop above))
-                        above.Beneath.Add(prop.Object.Name);
+                if (item.Thor == null || !item.IsDrawn) continue;
+                foreach (Component held in item.Thor.Contents())
+                    if (held != null && known.TryGetValue(held.transform, out TrackedObject above))
+                        above.Beneath.Add(item.Object.Name);
                 yield return null;
             }
-            foreach (Prop prop in visiting) prop.Object.RestOn(prop.Beneath);
+            foreach (TrackedObject item in visiting) item.Object.RestOn(item.Beneath);
         }
     }
 }

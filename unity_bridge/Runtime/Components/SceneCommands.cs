@@ -10,12 +10,12 @@ namespace Deixis
     /// <summary>
     /// Runs the hub's commands one at a time, and replies once the streams show the result.
     /// </summary>
-    sealed class SceneOrders
+    sealed class SceneCommands
     {
         const long PatienceNs = 120 * HostClock.SecondNs;
 
         readonly Commands commands;
-        readonly Survey survey;
+        readonly SceneScanner scanner;
         readonly SceneRecorder recorder;
         readonly Dictionary<string, int> buildIndices = new Dictionary<string, int>();
         JsonObject command;
@@ -23,9 +23,9 @@ namespace Deixis
         Scene? leaving;
         (string Room, object Pose) origin;
 
-        public SceneOrders(Commands commands, Survey survey, SceneRecorder recorder)
+        public SceneCommands(Commands commands, SceneScanner scanner, SceneRecorder recorder)
         {
-            (this.commands, this.survey, this.recorder) = (commands, survey, recorder);
+            (this.commands, this.scanner, this.recorder) = (commands, scanner, recorder);
             for (int index = 0; index < SceneManager.sceneCountInBuildSettings; index++)
             {
                 string path = SceneUtility.GetScenePathByBuildIndex(index);
@@ -60,8 +60,8 @@ namespace Deixis
         {
             if (command == null) return;
             bool arrived = leaving == null
-                || leaving != SceneManager.GetActiveScene() && survey.HasFinishedOnce && !recorder.IsPacking;
-            if (arrived && recorder.Count == 0) Reply(Survey.NothingToDraw);
+                || leaving != SceneManager.GetActiveScene() && scanner.HasFinishedOnce && !recorder.IsPacking;
+            if (arrived && recorder.Count == 0) Reply(SceneScanner.NothingToDraw);
             else if (arrived && recorder.IsSent) Reply(null);
             else if (at.Ns - startedHostNs > PatienceNs)
                 Reply("Unity has not finished in two minutes. See its log.");
@@ -83,7 +83,7 @@ namespace Deixis
                     break;
                 case "move":
                     Rigid pose = Axes.Scene(Rigid.FromJson(order.Get<List<object>>("pose")));
-                    survey.Find(order.Get<string>("name")).Move(pose);
+                    scanner.Find(order.Get<string>("name")).Move(pose);
                     recorder.ArrangeNow();
                     break;
                 default:

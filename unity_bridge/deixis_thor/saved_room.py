@@ -10,16 +10,16 @@ from deixis.fields import Frozen, Name
 from deixis.scene import ObjectState, ScenePose
 
 
-class Memory(Frozen):
+class SavedRoom(Frozen):
     room: Name
     mocap_origin: ScenePose | None = None
     changes: dict[Name, ObjectState] = Field(default={})
     first_room: str | None = Field(default=None, description="What the agent was started with")
 
 
-def recall(path: Path) -> Memory | None:
+def read_saved_room(path: Path) -> SavedRoom | None:
     try:
-        return Memory.model_validate_json(path.read_bytes())
+        return SavedRoom.model_validate_json(path.read_bytes())
     except FileNotFoundError:
         return None
     except (OSError, ValidationError) as error:
@@ -28,11 +28,11 @@ def recall(path: Path) -> Memory | None:
         ) from error
 
 
-def remember(path: Path, memory: Memory) -> None:
+def save_room(path: Path, saved: SavedRoom) -> None:
     draft = path.with_suffix(".new")
     try:
         with draft.open("wb") as file:
-            file.write(memory.model_dump_json().encode())
+            file.write(saved.model_dump_json().encode())
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

@@ -36,7 +36,7 @@ def describe(unity: Unity, room: str) -> RoomDescription:
     try:
         return thor.describe_room(listed, thor.room_name(room), unity.build)
     except BadInputError as error:
-        raise BadInputError(f"{room} cannot be used: {error}. Mend it in Unity.") from error
+        raise BadInputError(f"{room} cannot be used: {error}. Correct it in Unity.") from error
 
 
 def states_of(room: RoomDescription) -> dict[str, ObjectState]:

@@ -24,7 +24,7 @@ try:
 except ImportError as error:
     raise UnavailableError(
         f"AI2-THOR is not installed ({first_line(error)}). In Deixis's folder, run: "
-        'pip install -c constraints.txt ".[thor]"'
+        'pip install -c constraints.txt ".[thor]", or on a capture PC "./capture_agents[thor]"'
     ) from error
 
 __all__ = [

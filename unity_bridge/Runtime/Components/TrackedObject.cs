@@ -6,7 +6,7 @@ using UnityEngine;
 namespace Deixis
 {
     /// <summary>The Unity side of one object of the room.</summary>
-    sealed class Prop
+    sealed class TrackedObject
     {
         public readonly Transform Root;
         public readonly ThorObject Thor;
@@ -16,7 +16,7 @@ namespace Deixis
         Box firstBox;
         long shapedPrint, lastPrint;
 
-        public Prop(Transform root) => (Root, Thor) = (root, ThorObject.On(root));
+        public TrackedObject(Transform root) => (Root, Thor) = (root, ThorObject.On(root));
 
         /// <summary>Null until the object has been added to the room.</summary>
         public SceneObject Object { get; private set; }
@@ -32,7 +32,7 @@ namespace Deixis
         /// <summary>
         /// Marks the shape to be read again once it has changed and settled, as when a door opens.
         /// </summary>
-        public void Inspect(Owners owners)
+        public void Inspect(ObjectGrouping grouping)
         {
             Root.TryGetComponent(out marker);
             Found.RemoveAll(part => part == null);
@@ -40,7 +40,7 @@ namespace Deixis
             // show.
             if (Found.Count == 0)
             {
-                Renderers.RemoveAll(part => Parts.IsDrawn(part) && owners.Of(part) != Root);
+                Renderers.RemoveAll(part => Parts.IsDrawn(part) && grouping.Of(part) != Root);
                 return;
             }
             Renderers.Clear();

@@ -5,7 +5,7 @@ using System.Linq;
 namespace Deixis.Core
 {
     /// <summary>Packs objects into geometry files. The same objects give the same bytes.</summary>
-    public static class Packing
+    public static class GeometryPacker
     {
         // The hub takes far more, but a headset holds a file in memory several times over.
         public const long UsualBytes = 32 << 20, MostBytes = 256 << 20;

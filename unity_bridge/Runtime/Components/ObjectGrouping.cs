@@ -5,15 +5,15 @@ using UnityEngine.Rendering;
 namespace Deixis
 {
     /// <summary>Decides which object a renderer is a part of.</summary>
-    sealed class Owners
+    sealed class ObjectGrouping
     {
-        readonly Dictionary<Transform, Prop> known;
+        readonly Dictionary<Transform, TrackedObject> known;
         readonly HashSet<Renderer> coarser = new HashSet<Renderer>();
         readonly List<Component> components = new List<Component>();
         Transform trackingSpace;
         int layers;
 
-        public Owners(Dictionary<Transform, Prop> known) => this.known = known;
+        public ObjectGrouping(Dictionary<Transform, TrackedObject> known) => this.known = known;
 
         public static Renderer[] Renderers() => All<Renderer>();
 
