@@ -11,7 +11,7 @@ from deixis.errors import UnavailableError
 _QUOTED_BYTES = 200
 
 
-class Player:
+class UnityProcess:
     def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         # This shell's input closes however the agent ends. The shell then kills its process group,
