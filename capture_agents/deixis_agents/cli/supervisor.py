@@ -77,7 +77,8 @@ class Supervisor:
                 if has_failed:
                     message = "%s has ended with status %s. Starting it again in %g s."
                     log.warning(message, name, process.returncode, wait_s)
-                self._stopped.wait(wait_s)
+                if self._stopped.wait(wait_s):
+                    return
                 process = self.run_once(start)
 
         threading.Thread(target=watch, args=[started or self.run_once(start)], daemon=True).start()
