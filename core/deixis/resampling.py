@@ -1,11 +1,10 @@
-"""Values at times between samples. Callers pass one unbroken stretch, never two across a gap."""
+"""Interpolation between samples. The samples passed must have no gap between them."""
 
 import math
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import ndimage, sparse, special
 
 from deixis.clock_fit import Floats, Ints
 from deixis.streams import Array
@@ -19,7 +18,7 @@ _CUTOFF, _KAISER_BETA = 0.44, 5.65
 
 
 class Between(NamedTuple):
-    """For each time, the samples before and after it, and the share of the way between them."""
+    """For each time, the samples before and after it, and its fraction of the way between."""
 
     before: Ints
     after: Ints
@@ -43,7 +42,7 @@ class Between(NamedTuple):
             return np.asarray(start + share * (end - start))
 
     def slerp(self, quaternions: Array) -> Floats:
-        """The shorter way round, whatever their signs. NaN beside one that is no rotation."""
+        """Interpolate rotations the shorter way round. NaN next to an invalid quaternion."""
         start, end, share = self._ends(quaternions)
         start, end = unit(start), unit(end)
         cosine = np.sum(start * end, axis=-1, keepdims=True)
@@ -70,7 +69,7 @@ def unit(vectors: Floats) -> Floats:
 
 
 def continued(quaternions: Floats) -> Floats:
-    """Each with the sign that lies nearest the one before, so that they can be filtered."""
+    """Give each quaternion the sign nearest to the previous one, so that they can be filtered."""
     flips = np.cumsum(np.sum(quaternions[1:] * quaternions[:-1], axis=-1) < 0, axis=0) % 2
     return np.concatenate([quaternions[:1], quaternions[1:] * (1 - 2 * flips[..., None])])
 
@@ -81,6 +80,8 @@ def low_pass(values: Floats, rows: Ints, shares: Floats, step: float) -> Floats:
     They are taken at `rows + shares`, which lie about `step` samples apart. The filter is
     symmetric, so it shifts nothing in time. Past each end, steady movement is taken to go on.
     """
+    from scipy import sparse, special  # Agents use this module too, and have no SciPy.
+
     reach = math.floor(LOW_PASS_REACH * step)
     padded = np.pad(values, ((reach, reach), (0, 0)), "reflect", reflect_type="odd")
     offsets = np.arange(1 - reach, reach + 1)
@@ -95,6 +96,8 @@ def low_pass(values: Floats, rows: Ints, shares: Floats, step: float) -> Floats:
 
 def sound(audio: Array, positions: Floats, step: float) -> Array:
     """Audio, shaped (samples, channels), at positions that lie about `step` samples apart."""
+    from scipy import ndimage
+
     channels: Iterable[Array] = audio.T
     if step > 1.01:
         from scipy import signal  # It would add a second to every start of the hub.

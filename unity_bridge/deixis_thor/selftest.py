@@ -1,4 +1,4 @@
-"""Holds a real build against what the rest of this package takes for granted."""
+"""Checks that a real build behaves as the rest of this package assumes."""
 
 import itertools
 import math
@@ -13,7 +13,7 @@ from deixis.errors import DeixisError, NotFoundError
 from deixis.orders import Picture, Replay
 from deixis.scene import Box, ObjectDescription, ObjectState, RoomDescription
 from deixis.streams import Array
-from deixis_thor import layers, placing
+from deixis_thor import depth_and_ids, object_states
 from deixis_thor.live import LiveRoom
 from deixis_thor.replay import Replayer
 from deixis_thor.settings import ThorSettings
@@ -57,7 +57,7 @@ def _raised(state: ObjectState, height_m: float) -> ObjectState:
 
 
 def _in_camera(each: ObjectDescription, box: Box, camera: Array) -> Array:
-    """The corners of its box, grown by the overhang."""
+    """The corners of an object's box, grown by the overhang, in the camera's frame."""
     half_axes = np.array(box.half_axes)
     lengths_m = np.maximum(np.linalg.norm(half_axes, axis=1, keepdims=True), 1e-9)
     corners = box.centre + _SIGNS @ (half_axes * (1 + _OVERHANG_M / lengths_m))
@@ -103,8 +103,11 @@ class _SelfTest:
         )
 
     def reset(self) -> Outcome:
-        before, after = placing.states_of(self.room), placing.states_of(self._live.reset())
-        wrong = placing.displaced(before, after, 0.01, 2) | (before.keys() ^ after.keys())
+        before, after = (
+            object_states.states_of(self.room),
+            object_states.states_of(self._live.reset()),
+        )
+        wrong = object_states.displaced(before, after, 0.01, 2) | (before.keys() ^ after.keys())
         return not wrong, f"{len(wrong)} objects are not as they were first loaded."
 
     def cameras(self) -> Outcome:
@@ -136,7 +139,7 @@ class _SelfTest:
         return abs(rise_m - 0.5) < 1e-3, f"Rising 500 mm adds {rise_m * 1e3:.2f} mm of depth."
 
     def masks(self) -> Outcome:
-        """Looking all around, with roll."""
+        """Check the instance masks in every direction, with a rolled camera."""
         inside = []
         described = {each.name: each for each in self.room.objects if each.kind != "Floor"}
         for yaw_deg in range(0, 360, 90):
@@ -162,12 +165,12 @@ class _SelfTest:
         )
 
     def colours(self) -> Outcome:
-        shares = [self._mask(picture, layers.UNKNOWN).mean() for picture in self._around]
+        shares = [self._mask(picture, depth_and_ids.UNKNOWN).mean() for picture in self._around]
         share = np.mean(shares or [1])
         return share < 0.01, f"{share:.2%} of pixels have a colour that names no object."
 
     def replay(self) -> Outcome:
-        """An object in the middle of the picture, then aside, then absent."""
+        """Check an object in the middle of the picture, then moved aside, then removed."""
         each = self._sample()
         camera = thor.camera_pose(self._eye, (90, 0, 0))
         centre = geometry.turn(each.pose, each.box.centre if each.box else (0, 0, 0))
@@ -191,7 +194,7 @@ class _SelfTest:
             for each in [each for each in self.room.objects if key in each.states][:1]:
                 wanted[each.name] = ObjectState(pose=each.pose, states={key: not each.states[key]})
         self._draw(thor.camera_pose(self._eye, (0, 0, 0)), wanted)
-        wrong = placing.unswitched(self._unity, wanted)
+        wrong = object_states.unswitched(self._unity, wanted)
         return not wrong, f"{len(wanted) - len(wrong)} of {len(wanted)} objects opened or switched."
 
     def beside(self) -> Outcome:
@@ -213,10 +216,10 @@ class _SelfTest:
             raise NotFoundError(f"Nothing in {self._name} can be picked up. Give another --room.")
         return self.room.objects[min(sizes_m, key=lambda row: np.abs(sizes_m[row] - 0.1).max())]
 
-    def _draw(self, camera: Array, changes: placing.States | None = None) -> Picture:
+    def _draw(self, camera: Array, changes: object_states.States | None = None) -> Picture:
         order = Replay(
             room=self._name,
-            objects={**placing.states_of(self.room), **(changes or {})},
+            objects={**object_states.states_of(self.room), **(changes or {})},
             camera=camera.tolist(),
             fov_deg=_FOV_DEG,
             width=_WIDTH,

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from deixis import geometry
 from deixis.streams import Array
@@ -46,7 +45,7 @@ class SimulatedPerson(NamedTuple):
 
 
 class DemoStage:
-    """The main speaker's gloves drive finger bones, which makes 51."""
+    """The main speaker's gloves drive finger bones, so that skeleton has 51 bones."""
 
     def __init__(self, script: Script) -> None:
         lamp = BodyModel("lamp", _LAMP_ID, -1, markers_m=((0.1, 0, 0), (0, 0.1, 0), (0, 0, 0.1)))
@@ -113,7 +112,7 @@ def _markers(skeleton: int, world: Array) -> Array:
     markers = np.zeros((len(world), len(_MARKERS)), MARKER)
     for column, (bone, offset) in enumerate(_MARKERS.values()):
         pose = world[:, list(body.BONES).index(bone)]
-        markers["position"][:, column] = pose[:, :3] + Rotation(pose[:, 3:]).apply(offset)
+        markers["position"][:, column] = pose[:, :3] + geometry.turn(pose, offset)
     noise = np.random.default_rng(skeleton).normal(0, _MARKER_NOISE_M, markers["position"].shape)
     markers["position"] += noise
     markers["id"] = skeleton << 16 | np.arange(1, len(_MARKERS) + 1)

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from deixis.errors import UnavailableError
+from deixis_agents.cli.options import Json
 from deixis_server.cli import game_material
-from deixis_server.cli.connection import Json, showing
+from deixis_server.cli.connection import showing
 from deixis_server.cli.model_options import Parallel
 from deixis_server.cli.session_tables import show_table
 
@@ -90,7 +91,10 @@ def run(
 @app.command()
 def score(
     selections: Annotated[Path, typer.Argument(help="A line of JSON for each selection.")],
-    by: Annotated[list[Factor] | None, typer.Option(help="By default, the protocol.")] = None,
+    by: Annotated[
+        list[Factor] | None,
+        typer.Option(help="What to group the scores by. By default, the protocol."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Print accuracy, question rate, ECE and self-repairs."""

@@ -6,18 +6,19 @@ from urllib.parse import quote
 
 import typer
 
-from deixis_server.cli.agent_options import LOCAL_HUB, Hub
-from deixis_server.cli.connection import Json, connect
+from deixis.settings import LOCAL_HUB
+from deixis_agents.cli.options import Hub, Json
+from deixis_server.cli.connection import connect
 from deixis_server.settings import load_settings
 
 if TYPE_CHECKING:
     from deixis.client import Client
 
-app = typer.Typer(help="Hand out and revoke tokens.", no_args_is_help=True)
+app = typer.Typer(help="Issue and revoke tokens.", no_args_is_help=True)
 
 
 def _connect(hub: str) -> "Client":
-    """On the hub's own PC, its token is in its data folder."""
+    """Connect to the hub. On the hub's own PC, the token may come from its data folder."""
     from deixis.client import Client
 
     settings = load_settings()
@@ -28,7 +29,7 @@ def _connect(hub: str) -> "Client":
 
 @app.command()
 def add(
-    name: Annotated[str, typer.Argument(help="Whose it is, such as mocap-pc.")],
+    name: Annotated[str, typer.Argument(help="The PC or person, such as mocap-pc.")],
     role: Annotated[Literal["admin", "operator", "researcher", "agent", "worker"], typer.Option()],
     hub: Hub = LOCAL_HUB,
     as_json: Json = False,
@@ -40,7 +41,7 @@ def add(
 
 @app.command("list")
 def list_tokens(hub: Hub = LOCAL_HUB, as_json: Json = False) -> None:
-    """Every token that was handed out."""
+    """List every token that was issued."""
     found = _connect(hub).request("GET", "/tokens")
     lines = [
         f"{each['name']:<24} {each['role']:<10} made {each['made_at'][:10]}"
@@ -48,13 +49,13 @@ def list_tokens(hub: Hub = LOCAL_HUB, as_json: Json = False) -> None:
         + ", unconfirmed since a restore" * each["unconfirmed"]
         for each in found
     ]
-    nothing = "There is only the hub's own. Make one with `deixis tokens add`."
+    nothing = "There is only the hub's own token. Make one with `deixis tokens add`."
     typer.echo(json.dumps(found) if as_json else "\n".join(lines) or nothing)
 
 
 @app.command()
 def revoke(name: str, hub: Hub = LOCAL_HUB) -> None:
-    """End a token at once. An agent that has it keeps its samples for its next token."""
+    """Revoke a token at once. An agent that uses it keeps its samples until it has a new token."""
     _connect(hub).request("DELETE", f"/tokens/{quote(name, safe='')}")
     typer.echo(f"{name} is revoked.")
 
@@ -68,7 +69,7 @@ def confirm(names: list[str], hub: Hub = LOCAL_HUB) -> None:
 
 
 def audit(
-    name: Annotated[str | None, typer.Option(help="Only this token's.")] = None,
+    name: Annotated[str | None, typer.Option(help="Only this token's entries.")] = None,
     action: Literal["export", "review", "delete", "consent", "token"] | None = None,
     limit: Annotated[int, typer.Option(min=1, max=1000)] = 50,
     offset: Annotated[int, typer.Option(min=0, help="Skip this many of the newest.")] = 0,

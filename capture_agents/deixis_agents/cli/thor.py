@@ -10,20 +10,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from deixis.errors import UnavailableError
-from deixis_server.cli.agent_options import (
-    LOCAL_HUB,
-    Hub,
-    Name,
-    SpoolFolder,
-    SpoolGb,
-    agent_settings,
-    run_agent,
-)
+from deixis.settings import LOCAL_HUB
+from deixis_agents.cli.options import Hub, Name, SpoolFolder, SpoolGb, agent_settings, run_agent
 
 if TYPE_CHECKING:
     from deixis_thor.simulator import Simulator
 
-app = typer.Typer(help="Try a build of AI2-THOR.", no_args_is_help=True)
+app = typer.Typer(help="Test a build of AI2-THOR.", no_args_is_help=True)
 
 Executable = Annotated[
     Path | None,
@@ -58,7 +51,8 @@ def open_simulator(executable: Path | None) -> Iterator["Simulator"]:
 def agent(
     executable: Executable = None,
     room: Annotated[
-        str | None, typer.Option(help="To start with.", show_default="the last, or none")
+        str | None,
+        typer.Option(help="The room to load at the start.", show_default="the last, or none"),
     ] = None,
     download: Download = False,
     editor_port: EditorPort = None,

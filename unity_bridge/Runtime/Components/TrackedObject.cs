@@ -6,7 +6,7 @@ using UnityEngine;
 namespace Deixis
 {
     /// <summary>The Unity side of one object of the room.</summary>
-    sealed class Prop
+    sealed class TrackedObject
     {
         public readonly Transform Root;
         public readonly ThorObject Thor;
@@ -16,9 +16,9 @@ namespace Deixis
         Box firstBox;
         long shapedPrint, lastPrint;
 
-        public Prop(Transform root) => (Root, Thor) = (root, ThorObject.On(root));
+        public TrackedObject(Transform root) => (Root, Thor) = (root, ThorObject.On(root));
 
-        /// <summary>Null until it has joined the room.</summary>
+        /// <summary>Null until the object has been added to the room.</summary>
         public SceneObject Object { get; private set; }
 
         public string Name => marker != null && marker.objectName != "" ? marker.objectName : Root.name;
@@ -29,15 +29,18 @@ namespace Deixis
         public Box Box() => Core.Box.Around(
             Renderers.Where(Parts.IsDrawn).SelectMany(part => Parts.Corners(part, Root)));
 
-        /// <summary>A shape is read again once it has changed and then stayed, as an opened door.</summary>
-        public void Inspect(Owners owners)
+        /// <summary>
+        /// Marks the shape to be read again once it has changed and settled, as when a door opens.
+        /// </summary>
+        public void Inspect(ObjectGrouping grouping)
         {
             Root.TryGetComponent(out marker);
             Found.RemoveAll(part => part == null);
-            // A hidden object keeps its parts, so that it is back in the frame in which they are.
+            // A hidden object keeps its parts, so that it is back in the very frame in which they
+            // show.
             if (Found.Count == 0)
             {
-                Renderers.RemoveAll(part => Parts.IsDrawn(part) && owners.Of(part) != Root);
+                Renderers.RemoveAll(part => Parts.IsDrawn(part) && grouping.Of(part) != Root);
                 return;
             }
             Renderers.Clear();
