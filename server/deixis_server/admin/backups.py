@@ -81,6 +81,8 @@ def back_up(
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise ConflictError(f"{folder} exists, and is never overwritten. Name a new folder.")
         url = existing_store_url(settings)
+        with snapshots.reading(url):
+            pass  # Refuses a missing or foreign database before anything is written to it.
         with _logged(url, folder, allow_unlogged), snapshots.reading(url) as snapshot:
             folder.parent.mkdir(parents=True, exist_ok=True)
             partial = Path(tempfile.mkdtemp(".partial", f"{folder.name}.", folder.parent))
@@ -104,16 +106,13 @@ def back_up(
 
 @contextmanager
 def _logged(url: str, folder: Path, allow_unlogged: bool) -> Iterator[None]:
-    """As an export, before its first byte leaves. The first schemas have no audit log."""
-    with snapshots.reading(url) as snapshot:
-        has_log = "audit" in snapshot.tables
+    """As an export, before its first byte leaves."""
     who = (_account(), "admin", socket.gethostname())
     entry = audit.AuditEntry(time.time_ns(), *who, "export", audit.BACKUP, _printable(folder))
     entry_id, status = None, _FAILED
     try:
-        if has_log:
-            with snapshots.writing(url) as tx:
-                entry_id = audit.add(tx, entry)
+        with snapshots.writing(url) as tx:
+            entry_id = audit.add(tx, entry)
     except UnavailableError as error:
         if not allow_unlogged:
             raise UnavailableError(

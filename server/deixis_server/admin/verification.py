@@ -116,8 +116,7 @@ class _Verification:
             ):
                 yield f"Stream {stream_id} has batches, but no description."
         description = self._descriptions[stream_id]
-        # The first schema lacks the last two fields.
-        info = BatchInfo(*(row[name] for name in BatchInfo._fields if name in row))
+        info = BatchInfo(*(row[name] for name in BatchInfo._fields))
         stored, fault = (row.get("header_crc"), row.get("payload_crc")), None
         if stored != (None, None):
             fault = batch_checksums.fault(info, row["payload"], stored)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import secrets
 import threading
 import time
@@ -13,6 +14,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
 from alembic.util import CommandError
 from sqlalchemy.dialects import postgresql, sqlite
 
@@ -247,10 +249,20 @@ def _create_engine(text: str) -> sa.Engine:
     return engine
 
 
+def refuse_unreleased(revision: str | None, name: str) -> None:
+    if revision and re.fullmatch("000[1-6]", revision):
+        raise ConflictError(
+            f"{name} was written by a Deixis from before the first release (schema {revision}), "
+            "and this Deixis cannot upgrade it. Open it once with the first release, or name "
+            "another database."
+        )
+
+
 def migrate(tx: Transaction, revision: str = "head") -> None:
     if tx.dialect.name == "postgresql":
         # A hub and a worker may start in the same second.
         tx.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+    refuse_unreleased(MigrationContext.configure(tx).get_current_revision(), "The database")
     config = Config(attributes={"connection": tx})
     config.set_main_option("script_location", "deixis_migrations:.")
     try:

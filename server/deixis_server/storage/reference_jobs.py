@@ -25,15 +25,11 @@ def state_of(tx: Transaction, session_id: str) -> State | None:
     """A job that is done counts as queued from the correction that makes it due again."""
     speech_is_due = (speech_jobs.c.revision < sessions.c.revision) | (speech_jobs.c.state != "done")
     query = (
-        sa.select(
-            reference_jobs.c.state, reference_jobs.c.outdated, reference_jobs.c.tally, speech_is_due
-        )
+        sa.select(reference_jobs.c.state, reference_jobs.c.outdated | speech_is_due)
         .select_from(sessions.join(reference_jobs).outerjoin(speech_jobs))
         .where(sessions.c.id == session_id)
     )
-    state, outdated, tally, is_due = tx.execute(query).first() or (None,) * 4
-    # One from an earlier zip has no tally, and is run again only to make its tasks.
-    is_due = is_due or (outdated and tally is not None)
+    state, is_due = tx.execute(query).first() or (None, None)
     return "queued" if state == "done" and is_due else state
 
 

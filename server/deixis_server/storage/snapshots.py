@@ -17,7 +17,13 @@ from alembic.script import ScriptDirectory
 from deixis.errors import BadInputError, ConflictError, NotFoundError, first_line
 from deixis_server.storage import batch_checksums, counts
 from deixis_server.storage.counts import Census
-from deixis_server.storage.database import DatabaseAwayError, Transaction, migrate, parse_url
+from deixis_server.storage.database import (
+    DatabaseAwayError,
+    Transaction,
+    migrate,
+    parse_url,
+    refuse_unreleased,
+)
 
 Row = dict[str, Any]
 # Told a table's name, and how many more of its rows were written.
@@ -45,6 +51,7 @@ class DatabaseSnapshot:
                 f"{name} holds no Deixis data. Give the hub's --data and --database-url."
             )
         self.revision: str = tx.scalar(sa.text("SELECT version_num FROM alembic_version")) or ""
+        refuse_unreleased(self.revision, name)
         if self.revision not in _revisions():
             raise ConflictError(
                 f"{name} was written by a newer Deixis or by another program (schema "
@@ -68,11 +75,8 @@ class DatabaseSnapshot:
         return [each.name for each in self.tables[name].c if isinstance(each.type, sa.JSON)]
 
     def rows(self, table: str, /, *columns: str, **equal: Any) -> Iterator[Row]:
-        """None of a table that this schema lacks."""
-        if table in self.tables:
-            query = self._select(table, columns).filter_by(**equal)
-            for page in self._pages(table, query):
-                yield from page
+        for page in self._pages(table, self._select(table, columns).filter_by(**equal)):
+            yield from page
 
     def pages(self, name: str) -> Iterator[list[Row]]:
         return self._pages(name, self._select(name))

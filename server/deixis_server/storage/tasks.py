@@ -78,10 +78,6 @@ def unsent(tx: Transaction, limit: int) -> list[Task]:
     return _load(tx, wanted, limit, first=[flagged.desc(), HAS_CHUNKS.desc()])
 
 
-def in_label_studio(tx: Transaction) -> list[Task]:
-    return _load(tx, tasks.c.remote_id.is_not(None))
-
-
 def count_states(tx: Transaction, session_ids: list[str]) -> dict[str, Counter[str]]:
     query = (
         sa.select(tasks.c.session_id, tasks.c.state, sa.func.count())

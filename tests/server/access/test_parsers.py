@@ -3,6 +3,7 @@
 NatNet and OSC packets are damaged beside their agents' tests.
 """
 
+import io
 import json
 import re
 import zipfile
@@ -30,14 +31,19 @@ from deixis_server.annotation.language_models.replies import BadReplyError, pars
 from deixis_server.datasets.imports import read_files
 from deixis_server.datasets.imports.request import NewImport
 from deixis_server.datasets.imports.restore import restore
+from deixis_server.formats.session_zip.restore_record import RECORD
+from deixis_server.formats.session_zip.writer import archive
 from deixis_server.formats.spill_file import SpillFile
 from deixis_server.recording.ingest import validation
 from deixis_server.scenes.rooms import files
+from deixis_server.session.model import Session
 from deixis_server.session.resampling.window import parse_window
+from deixis_server.session.samples.recording import Recordings
 from deixis_server.storage import reference_tasks
 from deixis_server.storage.database import Database
 from tests.support.referring import Talk, span
 from tests.support.shared_data import ROOT, real
+from tests.support.studies import SHORT, Study
 
 GOLDEN = ROOT / "tests/golden"
 # What a parser is likeliest to trust.
@@ -160,8 +166,8 @@ def test_an_imported_file(tmp_path, name, data):
 
     def read():
         request = NewImport(files=[{"name": path.name, "size": path.stat().st_size}])
-        with closing(SpillFile()) as parking:
-            found = read_files.read_all(request, [path], None, parking, lambda *_: None)
+        with closing(SpillFile()) as spill_file:
+            found = read_files.read_all(request, [path], None, spill_file, lambda *_: None)
             return [list(each.read()) for file in found.recordings for each in file.series]
 
     in_our_words(read)
@@ -187,15 +193,24 @@ def test_a_room(name, data):
     in_our_words(read)
 
 
+@pytest.fixture(scope="module")
+def session_zip(tmp_path_factory):
+    """The members of a session's zip, by name."""
+    folder = tmp_path_factory.mktemp("session")
+    with closing(Database(f"sqlite:///{folder}/deixis.sqlite")) as database:
+        session = Session(Recordings(database).open(Study(database).record(SHORT, "P01", "P02")))
+        with zipfile.ZipFile(io.BytesIO(b"".join(archive(session, folder)))) as whole:
+            return {name: whole.read(name) for name in whole.namelist()}
+
+
+@pytest.mark.parametrize("name", ["manifest.json", RECORD])
 @settings(with_files, max_examples=15)
 @given(st.data())
-def test_a_sessions_zip(tmp_path, data):
-    with zipfile.ZipFile(GOLDEN / "session-1.zip") as whole:
-        members = {name: whole.read(name) for name in whole.namelist()}
-    members["manifest.json"] = data.draw(damaged(members["manifest.json"], 10**6))
+def test_a_sessions_zip(session_zip, tmp_path, name, data):
+    members = session_zip | {name: data.draw(damaged(session_zip[name], 10**6))}
     with zipfile.ZipFile(path := tmp_path / "session.zip", "w") as zipped:
-        for name, content in members.items():
-            zipped.writestr(name, content)
+        for member, content in members.items():
+            zipped.writestr(member, content)
     with closing(Database(f"sqlite:///{tmp_path}/{id(data)}.sqlite")) as database:
         in_our_words(restore, database, path, lambda *_: None)
 

@@ -1,5 +1,4 @@
 import shutil
-import zipfile
 from contextlib import closing
 
 import pytest
@@ -8,7 +7,6 @@ from deixis_server.admin.checksums import sha256_of
 from deixis_server.settings import Settings
 from deixis_server.storage import builds
 from deixis_server.storage.database import Database
-from tests.support.shared_data import ROOT
 from tests.support.studies import SHORT, Study
 
 
@@ -31,11 +29,3 @@ def original(tmp_path_factory):
 def data(original, tmp_path):
     """A copy, for a test to change."""
     return shutil.copytree(original, tmp_path / "data")
-
-
-@pytest.fixture
-def first_format(tmp_path):
-    """What the first release's hub, worker and agent left on their disks. Never regenerated."""
-    with zipfile.ZipFile(ROOT / "tests/golden/installation-1.zip") as archive:
-        archive.extractall(tmp_path / "first")
-    return tmp_path / "first"

@@ -6,12 +6,13 @@ from contextlib import closing
 
 import psycopg
 import pytest
+import sqlalchemy as sa
 
 from deixis_server.admin import backups
 from deixis_server.admin.doctor import examine
 from deixis_server.settings import Settings
 from deixis_server.storage import schema, services
-from deixis_server.storage.database import Database
+from deixis_server.storage.database import Database, migrate
 from tests.support.processes import TOKEN, deixis, free_port
 
 
@@ -49,12 +50,15 @@ def test_it_passes_a_running_hub_and_fails_a_stopped_one(start_hub, postgres):
     assert result.stderr.splitlines()[-1].startswith("deixis: Failed: Hub.")
 
 
-def test_it_makes_nothing_and_upgrades_nothing(first_format, tmp_path):
+def test_it_makes_nothing_and_upgrades_nothing(tmp_path):
     assert told(tmp_path / "typo").keys() >= {("Data folder", "absent"), ("Database", "absent")}
     assert not (tmp_path / "typo").exists()
-    before = (first_format / "deixis.sqlite").read_bytes()
-    assert "`deixis backup` first" in told(first_format)["Database", "warning"]
-    assert (first_format / "deixis.sqlite").read_bytes() == before
+    file = tmp_path / "deixis.sqlite"
+    with sa.create_engine(f"sqlite:///{file}", poolclass=sa.NullPool).begin() as tx:
+        migrate(tx, "0007")
+    before = file.read_bytes()
+    assert "`deixis backup` first" in told(tmp_path)["Database", "warning"]
+    assert file.read_bytes() == before
 
 
 def test_it_names_each_fault_of_a_neglected_pc(data, tmp_path, monkeypatch):

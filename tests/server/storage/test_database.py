@@ -1,22 +1,13 @@
-import json
-import sqlite3
 from contextlib import closing
 
 import pytest
-import sqlalchemy as sa
-from alembic import command
 from alembic.autogenerate import compare_metadata
-from alembic.config import Config
 from alembic.migration import MigrationContext
 
 from deixis.errors import BadInputError, ConflictError, UnavailableError
-from deixis_server.storage import schema, services
+from deixis_server.storage import schema, services, snapshots
 from deixis_server.storage.database import Database
-from tests.support.bench import Bench
 from tests.support.processes import free_port
-from tests.support.shared_data import ROOT
-
-GOLDEN = ROOT / "tests/golden"
 
 
 def test_the_migrations_build_the_schema_that_the_code_uses(database):
@@ -59,31 +50,12 @@ def test_a_lease_has_one_holder_until_it_lapses(database, monkeypatch):
         assert services.hold_lease(tx, "duty", "b")
 
 
-def test_a_database_of_the_first_schema_opens_whole(database_url):
-    """The golden dump was written by a hub of that schema, and is never regenerated."""
-    expected = json.loads((GOLDEN / "database-0001.json").read_text())
-    engine = sa.create_engine(database_url.replace("postgresql:", "postgresql+psycopg:"))
-    with closing(sqlite3.connect(":memory:")) as dump, engine.begin() as tx:
-        dump.executescript((GOLDEN / "database-0001.sql").read_text())
-        config = Config(attributes={"connection": tx})
-        config.set_main_option("script_location", "deixis_migrations:.")
-        command.upgrade(config, "0001")
-        (old := sa.MetaData()).reflect(tx, only=lambda name, _: name != "alembic_version")
-        source = sa.create_engine("sqlite://", creator=lambda: dump).connect()
-        for table in old.sorted_tables:
-            if rows := source.execute(table.select()).mappings().all():
-                tx.execute(table.insert(), rows)
-        source.close()
-    engine.dispose()
-    with closing(Database(database_url)) as database:
-        bench, session = Bench(database), expected["session"]
-        got = bench.read(session)
-        assert (got["values"].tolist(), got["time_ns"].tolist()) == (
-            expected["values"],
-            expected["time_ns"],
-        )
-        assert [list(gap) for gap in bench.gaps(session)] == expected["gaps"]
-        assert (bench.summary(session).notes, bench.stream(session, "a/counter").wearer) == (
-            "kept",
-            "main",
-        )
+@pytest.mark.parametrize("revision", ["0001", "0006"])
+def test_a_database_from_before_the_first_release_is_refused(database, database_url, revision):
+    with database.write() as tx:
+        tx.exec_driver_sql(f"UPDATE alembic_version SET version_num = '{revision}'")
+    message = f"before the first release .schema {revision}"
+    with pytest.raises(ConflictError, match=message):
+        Database(database_url)
+    with pytest.raises(ConflictError, match=message), snapshots.reading(database_url):
+        pass
