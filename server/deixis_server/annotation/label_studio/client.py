@@ -10,11 +10,7 @@ from urllib.parse import urlsplit
 
 from deixis.errors import UnavailableError, first_line
 from deixis_server.annotation.label_studio import personal_spans, reference_form
-from deixis_server.annotation.label_studio.transcript_form import (
-    LABEL_CONFIG,
-    PREDICTION_VERSION,
-    UPGRADES,
-)
+from deixis_server.annotation.label_studio.transcript_form import LABEL_CONFIG, PREDICTION_VERSION
 
 _TIMEOUT_S = 60
 
@@ -24,18 +20,14 @@ class Project(NamedTuple):
     about: str
     mark: str
     label_config: str
-    upgrades: tuple[tuple[str, str], ...] = ()
 
 
-TRANSCRIPTS = Project(
-    "Deixis transcripts", "Speech to correct", "Deixis database", LABEL_CONFIG, UPGRADES
-)
+TRANSCRIPTS = Project("Deixis transcripts", "Speech to correct", "Deixis database", LABEL_CONFIG)
 REFERENCES = Project(
     "Deixis references",
     "References to verify",
     "References of",
     reference_form.LABEL_CONFIG,
-    reference_form.UPGRADES,
 )
 
 
@@ -87,7 +79,7 @@ class LabelStudio:
                 ).id
             )
             config = self._client.projects.get(int(project_id or 0)).label_config or ""
-            if (newer := personal_spans.upgraded(config, wanted.upgrades)) != config:
+            if (newer := personal_spans.upgraded(config)) != config:
                 self._client.projects.update(int(project_id or 0), label_config=newer)
         return int(project_id or 0)
 

@@ -35,14 +35,11 @@ def labels(over: str) -> str:
     )
 
 
-def upgraded(config: str, upgrades: Iterable[tuple[str, str]]) -> str:
-    """By replacing parts, so that what a lab has changed in its form stays."""
-    if f'name="{CONTROL}"' not in config:
-        for old, new in upgrades:
-            config = config.replace(old, new, 1)
-    if f'value="{_CLEARED}"' not in config:
-        config = _PERSONAL_LABEL.sub(lambda found: found[0] + _CLEARED_LABEL, config, count=1)
-    return config
+def upgraded(config: str) -> str:
+    """Add the label "not personal" to a form of the first release, and keep the lab's changes."""
+    if f'value="{_CLEARED}"' in config:
+        return config
+    return _PERSONAL_LABEL.sub(lambda found: found[0] + _CLEARED_LABEL, config, count=1)
 
 
 def proposed_regions(

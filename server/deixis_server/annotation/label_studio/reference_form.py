@@ -26,24 +26,15 @@ from deixis_server.storage.reference_tasks import ReferenceTask
 # No quoted name has a bracket.
 NO_OBJECT = "(none)"
 
-_PERSONAL = personal_spans.labels("text")
-_ONLY_REFERENCES = 'visibleWhen="region-selected" whenTagName="category"'
-# What a form made before it had personal spans needs changed.
-UPGRADES = (
-    ('<View className="topic">', f'{_PERSONAL}\n    <View className="topic">'),
-    ('value="$objects"', f'{_ONLY_REFERENCES} value="$objects"'),
-    ("the speaker's gaze.", "the speaker's gaze. Select names, places and dates as personal."),
-)
-
-_FIRST_CONFIG = """\
+LABEL_CONFIG = f"""\
 <View>
   <Style>
-    .earlier { opacity: .7; font-size: .9em; }
-    .said .lsf-htx-richtext { font-size: 1.35em; }
-    .objects { max-height: 9em; overflow-y: auto; }
-    .objects sup { display: none; }
-    .row { display: flex; gap: 1.5em; align-items: start; }
-    .topic { flex: 1; display: grid; grid-template-columns: auto 1fr; gap: .6em; }
+    .earlier {{ opacity: .7; font-size: .9em; }}
+    .said .lsf-htx-richtext {{ font-size: 1.35em; }}
+    .objects {{ max-height: 9em; overflow-y: auto; }}
+    .objects sup {{ display: none; }}
+    .row {{ display: flex; gap: 1.5em; align-items: start; }}
+    .topic {{ flex: 1; display: grid; grid-template-columns: auto 1fr; gap: .6em; }}
   </Style>
   <View className="earlier"><Text name="earlier" value="$earlier"/></View>
   <View className="row">
@@ -52,6 +43,7 @@ _FIRST_CONFIG = """\
       <Label value="partitive" background="#f5a000"/>
       <Label value="pronominal" background="#9467bd"/>
     </Labels>
+    {personal_spans.labels("text")}
     <View className="topic">
       <Text name="topic_title" value="Topic"/>
       <TextArea name="topic" toName="text" editable="true" maxSubmissions="1" rows="1"/>
@@ -61,7 +53,7 @@ _FIRST_CONFIG = """\
   <View className="objects">
     <Choices name="referents" toName="text" perRegion="true" choice="multiple" showInline="true"
              required="true" requiredMessage="Click the new span, and tick what it means."
-             value="$objects"/>
+             visibleWhen="region-selected" whenTagName="category" value="$objects"/>
   </View>
   <Text name="proposals" value="$proposals"/>
   <Image name="views" value="$views" maxWidth="100%" maxHeight="none"/>
@@ -70,11 +62,10 @@ _FIRST_CONFIG = """\
 objects, or to delete it. To add one, pick a colour and select the words. Full names a whole \
 object (the couch, a lamp). Partitive is a part, attribute, subset, something depicted or a place \
 (its legs, the yellowish one, there). Pronominal is it, that one, those. Tick several objects for \
-a plural. The cross in a view is the speaker's gaze."/>
+a plural. The cross in a view is the speaker's gaze. Select names, places and dates as personal."/>
   <View style="display: none"><TextArea name="offer" toName="text"/></View>
 </View>
 """
-LABEL_CONFIG = personal_spans.upgraded(_FIRST_CONFIG, UPGRADES)
 
 
 def shown(each: OfferedObject) -> str:

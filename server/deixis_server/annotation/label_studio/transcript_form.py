@@ -19,17 +19,7 @@ OTHER_SPEAKER = "other"
 # Of a microphone that several participants may share.
 UNKNOWN_SPEAKER = "unknown"
 
-_PERSONAL = personal_spans.labels("audio")
-_PERSONAL_HELP = (
-    "Write names, places and dates down too. Then pick personal, hold Shift and drag over them."
-)
-# What a form made before it had personal regions needs changed.
-UPGRADES = (
-    ('<Audio name="audio"', f'{_PERSONAL}\n  <Audio name="audio"'),
-    ("tasks of their own.", f"tasks of their own. {_PERSONAL_HELP}"),
-)
-
-_FIRST_CONFIG = """\
+LABEL_CONFIG = f"""\
 <View>
   <Text name="title" value="$title"/>
   <Labels name="kind" toName="audio">
@@ -37,6 +27,7 @@ _FIRST_CONFIG = """\
     <Label value="laughter" background="#f5a000"/>
     <Label value="noise" background="#d62728"/>
   </Labels>
+  {personal_spans.labels("audio")}
   <Audio name="audio" value="$audio"/>
   <Choices name="speaker" toName="audio" perRegion="true" showInline="true" value="$speakers"/>
   <TextArea name="text" toName="audio" perRegion="true" displayMode="region-list"
@@ -46,10 +37,10 @@ _FIRST_CONFIG = """\
   <Text name="help" value="Write what was said, with every um, repeat and broken-off word. Drag a \
 region's edges to fit the speech. To add a region, pick a colour and drag over the waveform; to \
 split one, shorten it and add another. Mark anything that is not speech as laughter or noise. \
-Leave out the other speaker, who is heard faintly here and has tasks of their own."/>
+Leave out the other speaker, who is heard faintly here and has tasks of their own. Write names, \
+places and dates down too. Then pick personal, hold Shift and drag over them."/>
 </View>
 """
-LABEL_CONFIG = personal_spans.upgraded(_FIRST_CONFIG, UPGRADES)
 
 # A browser's decoder can make a clip a few milliseconds longer than it is.
 _OVERHANG_S = 0.05

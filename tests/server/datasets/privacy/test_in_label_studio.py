@@ -1,5 +1,6 @@
 """Personal tags, marks, corrected microphones and withdrawals, with a real Label Studio."""
 
+import re
 from contextlib import closing
 from dataclasses import replace
 
@@ -116,7 +117,8 @@ def test_a_project_from_before_gains_the_label_and_keeps_what_the_lab_changed(st
         (study.transcripts, TRANSCRIPTS, transcript_form),
         (study.verifying.project, REFERENCES, reference_form),
     ):
-        own = module._FIRST_CONFIG.replace("#f5a000", "#123456")
+        released = re.sub('<Label value="not personal"[^>]*/>', "", module.LABEL_CONFIG)
+        own = released.replace("#f5a000", "#123456")
         http.patch(f"/projects/{project}", json={"label_config": own}).raise_for_status()
         for _ in range(2):
             assert remote.ensure_project(sqlite.id, wanted) == project
