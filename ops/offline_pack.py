@@ -1,7 +1,6 @@
 """Makes a copy of the project whose ops/run and Windows installer need no network."""
 
 import argparse
-import hashlib
 import os
 import platform
 import shutil
@@ -15,6 +14,7 @@ from local_label_studio import ROOT
 
 from deixis.errors import BadInputError, DeixisError, UnavailableError
 from deixis_server.settings import Settings, load_settings
+from deixis_server.storage import sha256sums
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 PIP = [sys.executable, "-m", "pip"]
@@ -105,14 +105,9 @@ def add_models(offline: Path, settings: Settings) -> None:
 
 def seal(offline: Path) -> int:
     """Written last, so that a pack that has this list is whole. Returns the bytes listed."""
-    files = sorted(path for path in offline.rglob("*") if path.is_file())
-    lines = []
-    for path in files:
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-        lines.append(f"{digest}  {path.relative_to(offline).as_posix()}\n")
-    (offline / "SHA256SUMS").write_text("".join(lines))
-    return sum(path.stat().st_size for path in files)
+    size = sum((offline / name).stat().st_size for name in sha256sums.files(offline))
+    sha256sums.write(offline)
+    return size
 
 
 def make(pack: Path, label_studio: str, windows_pythons: Sequence[str]) -> None:

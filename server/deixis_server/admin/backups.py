@@ -24,14 +24,14 @@ from deixis.client.builds import Progress
 from deixis.errors import BadInputError, ConflictError, NotFoundError, UnavailableError
 from deixis_server.access import certificate, token_record
 from deixis_server.access.private_files import write_private
-from deixis_server.admin import checksums, verification
+from deixis_server.admin import verification
 from deixis_server.admin.verification import VerificationResult
 from deixis_server.datasets.privacy import restore_record
 from deixis_server.experiments.games.erasure import forget_releases
 from deixis_server.experiments.games.results import GAMES_FOLDER
 from deixis_server.jobs.work import SPARE_BYTES
 from deixis_server.settings import Settings
-from deixis_server.storage import audit, copies, label_studio_file, snapshots, tokens
+from deixis_server.storage import audit, copies, label_studio_file, sha256sums, snapshots, tokens
 from deixis_server.storage.snapshots import DatabaseSnapshot
 from deixis_server.storage.tokens import StoredToken
 
@@ -93,8 +93,8 @@ def back_up(
                 manifest.missing = _save_files(settings.data, releases, partial, progress)
                 manifest.data_folder = _printable(settings.data.resolve())
                 (partial / _MANIFEST).write_bytes(manifest.model_dump_json(indent=1).encode())
-                checksums.write(partial, progress)
-                for path in (_DATABASE, _MANIFEST, checksums.NAME):
+                sha256sums.write(partial, progress)
+                for path in (_DATABASE, _MANIFEST, sha256sums.NAME):
                     _sync(partial / path)
                 with suppress(FileNotFoundError):
                     folder.rmdir()
@@ -155,7 +155,7 @@ def restore(
         _require_backup(folder)
         data = settings.data_folder()
         with snapshots.filling(settings.store_url()) as fill:
-            if damage := list(checksums.mismatches(folder, progress)):
+            if damage := list(sha256sums.mismatches(folder, progress)):
                 raise BadInputError(
                     f"The backup is damaged: {damage[0]} Nothing was restored. Use another copy."
                 )
@@ -222,7 +222,7 @@ def _notes_on_tokens(old_data: Path | None, restored: list[StoredToken]) -> list
 def verify(folder: Path, progress: Progress) -> VerificationResult:
     with _explaining_files():
         _require_backup(folder)
-        if (verdict := VerificationResult.of(checksums.mismatches(folder, progress))).damaged:
+        if (verdict := VerificationResult.of(sha256sums.mismatches(folder, progress))).damaged:
             return verdict
         _manifest(folder)  # Refuses a newer format.
     with snapshots.reading(folder / _DATABASE) as snapshot:
@@ -313,7 +313,7 @@ def _restore_files(
 ) -> list[str]:
     """Each release, each game and Label Studio's data arrive whole, or not at all."""
     units: dict[Path, list[Path]] = {}
-    for name in checksums.listed(folder):
+    for name in sha256sums.listed(folder):
         top, *rest = Path(name).parts
         if top == _FILES and not _is_secret(path := Path(*rest)):
             depth = {_LABEL_STUDIO: 1, GAMES_FOLDER: 2}.get(path.parts[0])
@@ -365,13 +365,13 @@ def _require_room(folder: Path) -> None:
 
 
 def _require_backup(folder: Path) -> None:
-    if not ((folder / _MANIFEST).is_file() and (folder / checksums.NAME).is_file()):
+    if not ((folder / _MANIFEST).is_file() and (folder / sha256sums.NAME).is_file()):
         raise BadInputError(
-            f"{folder} is not a whole backup: it lacks {_MANIFEST} or {checksums.NAME}. "
+            f"{folder} is not a whole backup: it lacks {_MANIFEST} or {sha256sums.NAME}. "
             "Name a folder that `deixis backup` made."
         )
-    if not {_MANIFEST, _DATABASE} <= checksums.listed(folder).keys():
-        raise BadInputError(f"{folder / checksums.NAME} is cut short. Use another copy.")
+    if not {_MANIFEST, _DATABASE} <= sha256sums.listed(folder).keys():
+        raise BadInputError(f"{folder / sha256sums.NAME} is cut short. Use another copy.")
 
 
 def _manifest(folder: Path) -> BackupManifest:

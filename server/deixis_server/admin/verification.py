@@ -12,10 +12,10 @@ from pydantic import ValidationError
 from deixis.client.builds import Progress
 from deixis.fields import Frozen
 from deixis.streams import StreamDescription
-from deixis_server.admin.checksums import sha256_of
 from deixis_server.session.sync.clock_segments import ClockSegment
 from deixis_server.session.sync.models import Timeline
 from deixis_server.storage import batch_checksums
+from deixis_server.storage.sha256sums import sha256_of
 from deixis_server.storage.snapshots import DatabaseSnapshot, Row, UnreadableError
 from deixis_server.storage.streams import BatchInfo
 

@@ -3,10 +3,10 @@ from contextlib import closing
 
 import pytest
 
-from deixis_server.admin.checksums import sha256_of
 from deixis_server.settings import Settings
 from deixis_server.storage import builds
 from deixis_server.storage.database import Database
+from deixis_server.storage.sha256sums import sha256_of
 from tests.support.studies import SHORT, Study
 
 

@@ -1,6 +1,5 @@
 """A release's list of checksums, and its way from a zip to a folder."""
 
-import hashlib
 import shutil
 import zipfile
 from pathlib import Path
@@ -8,23 +7,7 @@ from pathlib import Path
 from deixis.client.builds import Progress, writing
 from deixis.errors import ConflictError, first_line
 from deixis.fields import new_id
-
-CHECKSUMS = "SHA256SUMS"
-
-
-def files(folder: Path) -> list[str]:
-    found = (each.relative_to(folder) for each in folder.rglob("*") if each.is_file())
-    return sorted(each.as_posix() for each in found)
-
-
-def checksums(folder: Path) -> bytes:
-    """Of all its other files, as `sha256sum` writes them."""
-
-    def line(name: str) -> str:
-        with (folder / name).open("rb") as file:
-            return f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {name}\n"
-
-    return "".join(line(name) for name in files(folder) if name != CHECKSUMS).encode()
+from deixis_server.storage import sha256sums
 
 
 def check_free(folder: Path) -> None:
@@ -48,7 +31,7 @@ def unpack(archive: Path, folder: Path, progress: Progress) -> None:
                     progress(done / len(members), "Unpacking")
                     opened.extract(member, part)
             progress(1, "Checking")
-            if checksums(part) != (part / CHECKSUMS).read_bytes():
+            if sha256sums.compute(part) != (part / sha256sums.NAME).read_bytes():
                 raise zipfile.BadZipFile("its files do not have their checksums")
             if folder.exists():
                 folder.rmdir()

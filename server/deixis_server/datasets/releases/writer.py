@@ -14,10 +14,10 @@ from deixis_server.datasets.releases import (
     licences,
     records,
     statistics,
-    unpack,
 )
 from deixis_server.datasets.releases.contents import ReleaseContents
 from deixis_server.formats.zip_stream import drain, stream_zip
+from deixis_server.storage import sha256sums
 
 _Number = Annotated[str, StringConstraints(pattern=r"^\d+$")]
 _SCHEMAS: dict[str, Any] = {
@@ -83,8 +83,8 @@ def _listed(brackets: str, entries: Iterable[str]) -> str:
 
 
 def seal(folder: Path, archive: Path, progress: Callable[[float], None] = lambda _: None) -> None:
-    (folder / unpack.CHECKSUMS).write_bytes(unpack.checksums(folder))
-    names = unpack.files(folder)
+    sha256sums.write(folder)
+    names = sha256sums.files(folder)
 
     def members() -> Iterator[tuple[str, Iterator[bytes]]]:
         for done, name in enumerate(names):

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deixis.errors import ConflictError, NotFoundError
-from deixis_server.datasets.releases import datasheet, selection, starter, unpack
+from deixis_server.datasets.releases import datasheet, selection, starter
 from deixis_server.datasets.releases.request import ReleaseRequest
 from deixis_server.datasets.releases.splits import split
-from deixis_server.storage import consents, releases, speech_jobs
+from deixis_server.storage import consents, releases, sha256sums, speech_jobs
 from deixis_server.storage.database import Database
 from deixis_server.storage.sessions import Participant
 from tests.support.studies import ANSWERS, PEOPLE, ROOM, Files, freeze, whole_study
@@ -51,7 +51,7 @@ def test_the_command_tells_lists_and_fetches_what_no_correction_changes(publishe
 
     again = published.run("release", "étude-v1", "--fetch", "--out", "copies/2", "--json")
     told, copy = json.loads(again.stdout), published.folder.parent / "copies/2"
-    assert unpack.checksums(copy) == unpack.checksums(published.folder)
+    assert sha256sums.compute(copy) == sha256sums.compute(published.folder)
     assert [each.name for each in copy.parent.iterdir()] == ["2"]
     assert told["key"]["recording001"] == published.study.ids[0]
     assert told["key"]["person002"] == PEOPLE[1]

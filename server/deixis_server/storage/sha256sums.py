@@ -1,4 +1,4 @@
-"""A folder's `SHA256SUMS`, as `sha256sum --check` reads it."""
+"""Writes and checks a folder's `SHA256SUMS` file, in the format of `sha256sum --check`."""
 
 import hashlib
 import re
@@ -21,24 +21,35 @@ def sha256_of(path: Path, has_read: Callable[[int], object] = lambda _: None) ->
     return digest.hexdigest()
 
 
-def write(folder: Path, progress: Progress) -> None:
-    names = sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
-    lines = [f"{digest}  {name}\n" for name, digest in _digests(folder, names, progress)]
-    (folder / NAME).write_bytes("".join(lines).encode())
+def files(folder: Path) -> list[str]:
+    """Return the sorted relative paths of all files in the folder."""
+    return sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
+
+
+def compute(folder: Path, progress: Progress = lambda *_: None) -> bytes:
+    """Return the content that the folder's list must have."""
+    digests = _digests(folder, [name for name in files(folder) if name != NAME], progress)
+    return "".join(f"{digest}  {name}\n" for name, digest in digests).encode()
+
+
+def write(folder: Path, progress: Progress = lambda *_: None) -> None:
+    (folder / NAME).write_bytes(compute(folder, progress))
 
 
 def listed(folder: Path) -> dict[str, str]:
+    """Return the checksum of each file that the list names."""
     sums = {}
     for line in (folder / NAME).read_bytes().decode(errors="replace").splitlines():
         match = re.fullmatch(r"([0-9a-f]{64})  ([^\0]+)", line)
-        # By Windows' rules, under which either slash divides a path.
+        # Paths are checked by Windows' rules, because there both slashes divide a path.
         if not match or (path := PureWindowsPath(match[2])).anchor or ".." in path.parts:
-            raise BadInputError(f"{folder / NAME} is damaged. Use another copy of the backup.")
+            raise BadInputError(f"{folder / NAME} is damaged. Use another copy of the folder.")
         sums[match[2]] = match[1]
     return sums
 
 
 def mismatches(folder: Path, progress: Progress) -> Iterator[str]:
+    """Yield a message for each listed file that is missing or has changed."""
     sums = listed(folder)
     present = [name for name in sums if (folder / name).is_file()]
     yield from (f"{name} is missing." for name in sorted(sums.keys() - set(present)))
