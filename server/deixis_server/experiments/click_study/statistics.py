@@ -6,7 +6,7 @@ from math import hypot
 from typing import Any
 
 import numpy as np
-from nltk.metrics.agreement import AnnotationTask
+from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fclusterdata
 
 from deixis_server.experiments.bootstrap import ratio, ratio_interval
@@ -60,7 +60,7 @@ def figures(clicked: Sequence[Clicked], people: int) -> Figures:
         "majority_right": ratio(whole_hits > people / 2, ones),
         "majority_clustered": ratio(largest > people / 2, ones),
         "all_clustered": ratio(largest == people, ones),
-        "alpha": _alpha(whole),
+        "alpha": _alpha(whole_hits, people),
         "unanimous_misses": misses.total(),
         **{kind: misses[kind] for kind in MISSES},
         "intervals": {"accuracy": ratio_interval(hits, counts)},
@@ -91,10 +91,17 @@ def _kind_of_miss(item: Item, clicks: Sequence[Click]) -> str:
     return "agreed_alternative" if _largest_cluster(clicks) > len(clicks) / 2 else "scattered"
 
 
-def _alpha(whole: Sequence[Clicked]) -> float | None:
-    """Krippendorff's, on hit or miss. It is undefined where every click is the same."""
-    judged = [(n, item.key, is_hit(item, c)) for item, own in whole for n, c in enumerate(own)]
-    return float(AnnotationTask(judged).alpha()) if len({e[2] for e in judged}) > 1 else None
+def _alpha(hits: NDArray[np.int64], people: int) -> float | None:
+    """Krippendorff's alpha of hit or miss, from the number of hits on each stimulus.
+
+    It is undefined if all clicks are hits, or all are misses.
+    """
+    misses = people - hits
+    if not (hits.any() and misses.any()):
+        return None
+    observed = (hits * misses).sum() / (people - 1)
+    expected = hits.sum() * misses.sum() / (people * len(hits) - 1)
+    return float(1 - observed / expected)
 
 
 def sheets(study: ClickStudy) -> dict[str, list[dict[str, Any]]]:
