@@ -1,4 +1,4 @@
-"""Checksums of batches, disputed corrections, and what keeps an erasure or a refusal in force."""
+"""Adds batch checksums, disputed corrections, the erasure register and flags for restored data."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -12,7 +12,8 @@ def upgrade() -> None:
     op.add_column("batches", sa.Column("header_crc", sa.BigInteger))
     op.add_column("batches", sa.Column("payload_crc", sa.BigInteger))
     op.add_column("layouts", sa.Column("missing", sa.JSON))
-    op.execute("DELETE FROM layouts")  # Gaps, refits and error bounds are computed anew.
+    # The hub computes timelines again, with new gaps and error bounds.
+    op.execute("DELETE FROM layouts")
     op.add_column("tasks", sa.Column("answers", sa.JSON))
     op.add_column("tasks", sa.Column("chosen", sa.Text))
     op.add_column("tasks", sa.Column("has_draft", sa.Boolean))

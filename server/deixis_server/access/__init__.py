@@ -1,1 +1,1 @@
-"""Who may do what, and the record of what they took or deleted."""
+"""Access control: tokens, roles, sign-ins, the hub's certificate and the audit log."""

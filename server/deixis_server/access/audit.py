@@ -1,4 +1,4 @@
-"""Records a change before it is made, and an export before its first byte leaves."""
+"""Writes the audit log: a change before it is made, and an export before any data is sent."""
 
 import threading
 from datetime import datetime
@@ -12,20 +12,20 @@ from deixis_server.storage import audit
 from deixis_server.storage.audit import Action, AuditEntry
 from deixis_server.storage.database import Database
 
-# A script that reads a stream in a thousand windows is one export, and must not cost capture a
-# thousand commits.
+# Equal reads within this time are logged once. A script that reads a stream in a thousand windows
+# must not delay recording with a thousand commits.
 _REPEATS_WITHIN_NS = 60 * SECOND_NS
 
 
 class ListedEntry(Frozen):
     at: datetime
-    name: str = Field(description="Of the token")
+    name: str = Field(description="The name of the token")
     role: str
     address: str
     action: Action
     method: str
     path: str
-    status: int | None = Field(description="Of the reply; null if the hub stopped before it")
+    status: int | None = Field(description="The HTTP status; null if the hub never answered")
 
 
 class AuditPage(Frozen):

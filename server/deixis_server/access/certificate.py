@@ -1,7 +1,8 @@
-"""The certificate that a hub with a lab address makes for itself.
+"""Makes and renews the TLS certificate of a hub that has an address on the lab's network.
 
-Tokens name its key, which never changes. Browsers need an authority to install. The authority's
-key signs this one certificate and is never saved, so nobody can use it to pose as another site.
+Tokens carry the fingerprint of the hub's key, which never changes. Browsers need a certificate
+authority that users can install. The authority's key signs only this certificate and is never
+saved, so nobody can use it to imitate another site.
 """
 
 import ipaddress
@@ -35,14 +36,17 @@ class Certificate(NamedTuple):
 
 
 def own_certificate(settings: Settings, now: datetime | None = None) -> Certificate | None:
-    """None if the hub needs none. It is renewed when the address changes or its end is near."""
+    """Return the hub's certificate, or None if it needs none.
+
+    The certificate is renewed when the address changes, or shortly before it expires.
+    """
     if not settings.makes_certificate:
         return None
     now, folder = now or datetime.now(UTC), settings.data_folder() / FOLDER
     chain_file, key_file = folder / "hub.pem", folder / "hub.key"
     try:
         key, name = _key(key_file), _name(settings.address)
-        if not _still_serves(chain_file, key, name, now):
+        if not _is_still_valid(chain_file, key, name, now):
             chain = _issue(key, name, now)
             write_private(chain_file, b"".join(each.public_bytes(Encoding.PEM) for each in chain))
         hubs, authority = x509.load_pem_x509_certificates(chain_file.read_bytes())
@@ -61,7 +65,10 @@ def own_certificate(settings: Settings, now: datetime | None = None) -> Certific
 
 
 def owners_token(settings: Settings, certificate: Certificate | None) -> str:
-    """With the fingerprint, which the file `token` gets too, since people copy it from there."""
+    """Return the hub's own token with the certificate's fingerprint.
+
+    The file `token` gets the fingerprint too, because people copy the token from there.
+    """
     token = tls.with_fingerprint(
         kept := settings.admin_token(), certificate.fingerprint if certificate else ""
     )
@@ -92,7 +99,9 @@ def _name(address: str) -> x509.GeneralName:
         return x509.DNSName(address.encode("idna").decode())
 
 
-def _still_serves(path: Path, key: rsa.RSAPublicKey, name: x509.GeneralName, now: datetime) -> bool:
+def _is_still_valid(
+    path: Path, key: rsa.RSAPublicKey, name: x509.GeneralName, now: datetime
+) -> bool:
     try:
         hubs, _authority = x509.load_pem_x509_certificates(path.read_bytes())
     except (FileNotFoundError, ValueError):
@@ -126,7 +135,7 @@ def _issue(key: rsa.RSAPublicKey, name: x509.GeneralName, now: datetime) -> list
         .add_extension(x509.SubjectAlternativeName([name]), False)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), False)
     )
-    uses = [False] * 5 + [True] + [False] * 3  # The sixth is signing certificates.
+    uses = [False] * 5 + [True] + [False] * 3  # The sixth key usage is signing certificates.
     authority = (
         signed.subject_name(issuer)
         .public_key(signer.public_key())

@@ -1,4 +1,7 @@
-"""The hub's tokens. They are held in memory, so that agents connect while the database is down."""
+"""Issues, checks and revokes the hub's tokens.
+
+Tokens are held in memory, so that agents can connect while the database is down.
+"""
 
 import hashlib
 import hmac
@@ -36,14 +39,18 @@ class SignedIn(Bearer):
 
 
 class Cookies(NamedTuple):
-    """Browsers send cookies to every port of a PC, and so to Label Studio too. `api` is sent only
-    with the API's paths. `pages` is sent with all, and opens only files that hold no data."""
+    """The two cookies of a sign-in.
+
+    Browsers send cookies to every port of a PC, and so to Label Studio too. `api` is sent only to
+    the API's paths. `pages` is sent to all paths, and opens only files that hold no data.
+    """
 
     api: str
     pages: str
 
 
-# It is a setting and not a row, so that an empty or restored database locks nobody out.
+# The hub's own token is a setting and not a row, so that it also works with an empty or restored
+# database.
 OWNER = Bearer(id="", name="hub", role="admin")
 
 
@@ -87,7 +94,8 @@ class Keyring:
         self._sign_ins = SignIns(self._data / "sign-ins", recording)
         self._changing = threading.Lock()
         token_record.forget_move(self._data, database.id)
-        # The database may have been put back by other means than `deixis restore`.
+        # Apply the record's revocations, in case the database was restored without `deixis
+        # restore`.
         self._save(*token_record.read(self._data, database.id) or ())
         for token in self._stored:
             is_admins = token.role == "admin" and token.revoked_wall_ns is None
@@ -117,7 +125,7 @@ class Keyring:
             self._sign_ins.end(bearer.sign_in)
 
     def _sign_in_name(self, pages_cookie: str) -> str:
-        """Signed with the hub's own token, so that changing it signs every browser out."""
+        """The name is signed with the hub's token, so a new hub token signs all browsers out."""
         signed = f"{self._database.id} {pages_cookie}".encode(errors="replace")
         return hmac.new(self._owners_sha256.encode(), signed, hashlib.sha256).hexdigest()
 

@@ -1,4 +1,4 @@
-"""What a server checks before it starts: its certificate and its port."""
+"""Checks a server's TLS certificate and opens its port, before the server starts."""
 
 import socket
 import ssl
@@ -11,7 +11,7 @@ def check_tls(settings: Settings) -> None:
     if not (settings.tls_cert or settings.tls_key):
         return
     try:
-        # With a password given, a locked key fails here and does not wait for a terminal.
+        # With an empty password, an encrypted key fails here instead of prompting for one.
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(settings.tls_cert or "", settings.tls_key, password="")
     except OSError as error:

@@ -1,4 +1,4 @@
-"""A copy of the tokens' table in the data folder, from which a restore learns what has changed."""
+"""Keeps a copy of the token table in the data folder, so that a restore can repeat revocations."""
 
 import logging
 import os
@@ -19,7 +19,7 @@ def _path(data: Path, database_id: str) -> Path:
 
 
 def read(data: Path, database_id: str) -> list[StoredToken] | None:
-    """None if no hub has used this folder with that database, or the file is damaged."""
+    """Return None if no hub has used this folder with that database, or the file is damaged."""
     try:
         return _TOKENS.validate_json(_path(data, database_id).read_bytes())
     except (OSError, ValidationError):
@@ -30,13 +30,14 @@ def write(data: Path, database_id: str, tokens: list[StoredToken]) -> None:
     try:
         write_private(_path(data, database_id), _TOKENS.dump_json(tokens))
     except OSError as error:
-        # A full disk must not stop a revocation, and a restore must not believe an old record.
+        # A full disk must not stop a revocation. The old record is deleted, so that no restore
+        # trusts it.
         _path(data, database_id).unlink(missing_ok=True)
         log.warning("A restore will ask to confirm every token: %s", error)
 
 
 def note_move(old_data: Path, database_id: str, data: Path) -> None:
-    """From now on, the record in the old folder misses what happens in the new one."""
+    """Note in the old data folder where the hub has moved, because its record is now outdated."""
     write_private(_path(old_data, database_id).with_suffix(".moved"), bytes(data))
 
 
@@ -45,7 +46,7 @@ def forget_move(data: Path, database_id: str) -> None:
 
 
 def latest_folder(data: Path, database_id: str) -> Path | None:
-    """This folder, or the one to which its hub has moved. None if that has no record."""
+    """Follow the notes of moves to the hub's latest data folder. None if that has no record."""
     seen = set()
     while (note := _path(data, database_id).with_suffix(".moved")).is_file():
         if data in seen:

@@ -1,1 +1,1 @@
-"""Keeping an installation: backups, checks of what is stored, and what is wrong with it."""
+"""Administration of an installation: backup, restore, verification and `deixis doctor`."""

@@ -1,6 +1,8 @@
-"""A backup is a folder: the database as one SQLite file, and what the data folder alone holds.
+"""Makes, verifies and restores backups.
 
-It holds no secret that works, and a restore takes none from the backups of earlier versions.
+A backup is a folder with the database as one SQLite file, and with the files that only the data
+folder has. It holds no usable secret, and a restore ignores the secrets in backups of the first
+release.
 """
 
 import getpass
@@ -40,7 +42,8 @@ log = logging.getLogger(__name__)
 _MANIFEST, _DATABASE, _FILES = "backup.json", "database.sqlite", "data"
 _LABEL_STUDIO = "label-studio"
 _LABEL_STUDIO_DATABASE = f"{_LABEL_STUDIO}/label_studio.sqlite3"
-# Label Studio's exports hold signed links.
+# Files that no backup may hold. Label Studio's exports are among them, because they hold signed
+# links.
 _SECRETS = (
     "token",
     *(f"{_LABEL_STUDIO}/{name}" for name in ("token", "password", ".env")),
@@ -51,7 +54,11 @@ _FAILED = 500
 
 
 class BackupManifest(BaseModel):
-    """`recording` names the session that was; `missing`, releases not in the data folder."""
+    """The content of `backup.json`.
+
+    `recording` names the session that was being recorded. `missing` lists the releases that were
+    not found in the data folder.
+    """
 
     format: Literal[1] = 1
     deixis: str
@@ -65,7 +72,11 @@ class BackupManifest(BaseModel):
 
 
 class Restored(BaseModel):
-    """`kept` was in the data folder already, and was left as it is. `notes` are for the user."""
+    """The result of a restore.
+
+    `kept` lists the files that the data folder already had, which were not changed. `notes` are
+    messages for the user.
+    """
 
     backup: BackupManifest
     database_id: str
@@ -76,13 +87,13 @@ class Restored(BaseModel):
 def back_up(
     settings: Settings, folder: Path, progress: Progress, allow_unlogged: bool = False
 ) -> BackupManifest:
-    """Until it is whole, it lies under another name."""
+    """Make a backup. The folder has a temporary name until the backup is complete."""
     with _explaining_files():
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise ConflictError(f"{folder} exists, and is never overwritten. Name a new folder.")
         url = existing_store_url(settings)
         with snapshots.reading(url):
-            pass  # Refuses a missing or foreign database before anything is written to it.
+            pass  # This refuses a missing or foreign database before the audit log is written.
         with _logged(url, folder, allow_unlogged), snapshots.reading(url) as snapshot:
             folder.parent.mkdir(parents=True, exist_ok=True)
             partial = Path(tempfile.mkdtemp(".partial", f"{folder.name}.", folder.parent))
@@ -106,7 +117,7 @@ def back_up(
 
 @contextmanager
 def _logged(url: str, folder: Path, allow_unlogged: bool) -> Iterator[None]:
-    """As an export, before its first byte leaves."""
+    """Enter the backup in the audit log as an export, before any data is copied."""
     who = (_account(), "admin", socket.gethostname())
     entry = audit.AuditEntry(time.time_ns(), *who, "export", audit.BACKUP, _printable(folder))
     entry_id, status = None, _FAILED
@@ -150,7 +161,7 @@ def restore(
     move: bool = False,
     old_data: Path | None = None,
 ) -> Restored:
-    """Only a move keeps the database's id, and with it takes the original's place."""
+    """Restore a backup. Only with `move` does it keep its id and replace the original database."""
     with _explaining_files():
         _require_backup(folder)
         data = settings.data_folder()
@@ -169,23 +180,27 @@ def restore(
             if old_data:
                 tokens.merge(tx, token_record.read(old_data, old_id) or [])
             restored_tokens = tokens.oldest_first(tx)
-            told = restore_record.begin_restore(tx, data, old_data, old_id, new_id)
-            # Before the commit, so that a restore which fails here can be run again.
+            erasure_notes = restore_record.begin_restore(tx, data, old_data, old_id, new_id)
+            # Files are restored before the commit, so that a restore that fails here can be run
+            # again.
             kept = _restore_files(folder, data, (old_id, new_id), progress)
             if move and old_data:
                 _carry_over_secrets(old_data, data)
         token_record.write(data, new_id, restored_tokens)
         token_record.forget_move(data, new_id)
         if move and old_data and old_data != data:
-            with suppress(OSError):  # No hub can use a folder that takes no writes.
+            with suppress(OSError):  # If the old folder is read-only, no hub can use it anyway.
                 token_record.note_move(old_data, old_id, data)
-        told += restore_record.finish_restore(settings, forget_releases, progress)
-    notes = _notes_on_tokens(old_data, restored_tokens) + told
+        erasure_notes += restore_record.finish_restore(settings, forget_releases, progress)
+    notes = _notes_on_tokens(old_data, restored_tokens) + erasure_notes
     return Restored(backup=manifest, database_id=new_id, kept=kept, notes=notes)
 
 
 def _old_data_folder(manifest: BackupManifest, data: Path, given: Path | None) -> Path | None:
-    """Where the backup's hub last ran. Only that folder knows what has happened since."""
+    """Find the data folder that the backup's hub last used.
+
+    Only that folder records the revocations and erasures since the backup.
+    """
     if given:
         if token_record.read(given, manifest.database_id) is None:
             raise BadInputError(
@@ -199,7 +214,7 @@ def _old_data_folder(manifest: BackupManifest, data: Path, given: Path | None) -
 
 
 def _carry_over_secrets(old_data: Path, data: Path) -> None:
-    """So that tokens, which name the hub's key, and browsers go on working after a move."""
+    """Copy the hub's token and certificate, so that tokens and browsers work after a move."""
     for source in [*old_data.glob("token"), *old_data.glob(f"{certificate.FOLDER}/hub.*")]:
         if not (target := data / source.relative_to(old_data)).exists():
             write_private(target, source.read_bytes())
@@ -222,15 +237,15 @@ def _notes_on_tokens(old_data: Path | None, restored: list[StoredToken]) -> list
 def verify(folder: Path, progress: Progress) -> VerificationResult:
     with _explaining_files():
         _require_backup(folder)
-        if (verdict := VerificationResult.of(sha256sums.mismatches(folder, progress))).damaged:
-            return verdict
-        _manifest(folder)  # Refuses a newer format.
+        if (result := VerificationResult.of(sha256sums.mismatches(folder, progress))).damaged:
+            return result
+        _manifest(folder)  # This refuses a backup of a newer format.
     with snapshots.reading(folder / _DATABASE) as snapshot:
         return verification.verify(snapshot, folder / _FILES, progress)
 
 
 def existing_store_url(settings: Settings) -> str:
-    """For what only reads, and so must not make a mistyped data folder."""
+    """Return the database's URL without creating the data folder, which may be mistyped."""
     if not (settings.database_url or settings.data.is_dir()):
         raise NotFoundError(
             f"There is no data folder {settings.data}. Give the hub's --data and --database-url."
@@ -255,14 +270,14 @@ def _save_database(snapshot: DatabaseSnapshot, folder: Path, progress: Progress)
     copying, written = _Copying(rows, progress), Counter[str]()
 
     def copied(table: str, count: int) -> None:
-        _require_room(folder)
+        _require_disk_space(folder)
         written[table] += count
         copying(table, count)
 
     snapshots.save(snapshot, folder / _DATABASE, copied)
     if wrong := [name for name in rows if written[name] != rows[name]]:
         raise UnavailableError(
-            f"The {wrong[0]} of {snapshot.name} gave {written[wrong[0]]} of their "
+            f"The table {wrong[0]} of {snapshot.name} gave only {written[wrong[0]]} of its "
             f"{rows[wrong[0]]} rows. Run `deixis verify`."
         )
     recording = snapshot.rows("sessions", "name", "take", state="recording")
@@ -277,7 +292,11 @@ def _save_database(snapshot: DatabaseSnapshot, folder: Path, progress: Progress)
 
 
 def _save_files(data: Path, releases: list[str], folder: Path, progress: Progress) -> list[str]:
-    """After the database, so that Label Studio has every task that it calls sent."""
+    """Copy releases, games and Label Studio's data, and return the releases that are missing.
+
+    This runs after the database is copied, so that Label Studio's copy has every task that the
+    database lists as sent.
+    """
     if not data.is_dir():
         log.warning(
             "There is no data folder %s, so releases, games and Label Studio's data are left "
@@ -311,7 +330,7 @@ def _is_secret(in_data_folder: Path) -> bool:
 def _restore_files(
     folder: Path, data: Path, database_ids: tuple[str, str], progress: Progress
 ) -> list[str]:
-    """Each release, each game and Label Studio's data arrive whole, or not at all."""
+    """Restore each release, each game and Label Studio's data completely or not at all."""
     units: dict[Path, list[Path]] = {}
     for name in sha256sums.listed(folder):
         top, *rest = Path(name).parts
@@ -337,14 +356,14 @@ def _restore_files(
 
 
 def _copy(source: Path, target: Path, progress: Progress) -> None:
-    """For its owner alone, since they hold recordings and a USB stick keeps no permissions."""
+    """Copy a file. Only its owner may read the copy, even if the source has no permissions."""
     size = source.stat().st_size
     with (
         source.open("rb") as reading,
         open(target, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as writing,
     ):
         while block := reading.read(_BLOCK_BYTES):
-            _require_room(target.parent)
+            _require_disk_space(target.parent)
             writing.write(block)
             writing.flush()
             os.fsync(writing.fileno())
@@ -356,11 +375,11 @@ def _sync(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def _require_room(folder: Path) -> None:
+def _require_disk_space(folder: Path) -> None:
     if shutil.disk_usage(folder).free < SPARE_BYTES:
         raise UnavailableError(
             f"The disk of {folder.parent} has under {SPARE_BYTES / 1e9:.0f} GB left, which is "
-            "spared for recording. Free some, or choose another disk."
+            "reserved for recording. Free some space, or choose another disk."
         )
 
 

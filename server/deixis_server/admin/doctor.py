@@ -1,4 +1,4 @@
-"""Looks at what this PC's settings name, and says what is wrong and what to do. Changes nothing."""
+"""`deixis doctor`: checks this PC's installation and says what to repair. It changes nothing."""
 
 import difflib
 import os
@@ -26,14 +26,14 @@ from deixis_server.storage import snapshots
 from deixis_server.storage.counts import Census
 from deixis_server.storage.snapshots import DatabaseSnapshot
 
-# `absent` is a part that this PC does not have, and need not.
+# `absent` means that this PC does not have an optional part.
 State = Literal["ok", "absent", "warning", "failed"]
 Said = Iterator[tuple[State, str]]
 
 _LOW_DISK_BYTES = 20 * 10**9
 _BACKUP_DUE_S = 7 * 24 * 3600
 _HUB_ANSWERS_WITHIN_S = 10
-# Read by agents, clients and scripts, and so not among the server's settings.
+# Agents, clients and scripts read these variables, so they are not among the server's settings.
 _OTHER_VARIABLES = (
     *("HUB", "TLS_CA", "THOR_EXECUTABLE", "THOR_CLOUD_RENDERING", "THOR_LOAD_TIMEOUT_S"),
     *("THOR_STEP_TIMEOUT_S", "UNTIL_STDIN_CLOSES", "CALLER_FOLDER", "TEST_DATA"),
@@ -49,9 +49,9 @@ class Check(Frozen):
 def examine(
     settings: Settings, hub: str | None, more: Mapping[str, Callable[[], Said]]
 ) -> Iterator[Check]:
-    """One look that fails does not keep the others from being taken."""
+    """Run all checks. A check that raises an error does not stop the others."""
     doctor = _Doctor(settings, hub or settings.local_url)
-    looks = {
+    checks = {
         "Settings": doctor.variables,
         "Rig file": doctor.rig_file,
         "Data folder": doctor.data_folder,
@@ -63,9 +63,9 @@ def examine(
         "Label Studio": doctor.label_studio,
         **more,
     }
-    for subject, look in looks.items():
+    for subject, check in checks.items():
         try:
-            for state, message in look():
+            for state, message in check():
                 yield Check(subject=subject, state=state, message=message)
         except DeixisError as error:
             yield Check(subject=subject, state="failed", message=str(error))
@@ -78,18 +78,18 @@ class _Doctor:
     def __init__(self, settings: Settings, hub: str) -> None:
         self._settings = settings
         self._hub = hub
-        self._census: Census | None = None
+        self._counts: Census | None = None
         self._last_session_wall_ns = 0
 
     def variables(self) -> Said:
-        """A misspelt variable is otherwise ignored without a word."""
+        """Warn of misspelt variables, which are otherwise ignored silently."""
         known = [f"DEIXIS_{name.upper()}" for name in (*Settings.model_fields, *_OTHER_VARIABLES)]
         yield "ok", f"Deixis {deixis.__version__} on Python {sys.version.split()[0]}."
         for name in sorted(os.environ):
             if name.upper().startswith("DEIXIS_") and name.upper() not in known:
                 near = difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.8)
-                cure = f"Did you mean {near[0]}?" if near else "See docs/settings.md."
-                yield "warning", f"{name} is no setting, and is ignored. {cure}"
+                advice = f"Did you mean {near[0]}?" if near else "See docs/settings.md."
+                yield "warning", f"{name} is not a setting, and is ignored. {advice}"
 
     def rig_file(self) -> Said:
         if path := self._settings.rig:
@@ -101,12 +101,12 @@ class _Doctor:
             yield "absent", f"There is no {data}. On the hub's PC, give its --data."
             return
         if not (data.is_dir() and os.access(data, os.W_OK | os.X_OK)):
-            yield "failed", f"{data} is no folder that this account may write to."
+            yield "failed", f"{data} is not a folder that this account may write to."
             return
         free = shutil.disk_usage(data).free
         room = f"{data} has {free / 1e9:.1f} GB free."
         if free < _LOW_DISK_BYTES:
-            yield ("failed" if free < SPARE_BYTES else "warning"), f"{room} Free some."
+            yield ("failed" if free < SPARE_BYTES else "warning"), f"{room} Free some disk space."
         else:
             yield "ok", room
         for secret in (data / "token", data / "tls/hub.key"):
@@ -129,24 +129,24 @@ class _Doctor:
             if (encoding := snapshot.server_setting("server_encoding")) != "UTF8":
                 yield "failed", f"It is in {encoding}. Back it up, and restore into one in UTF8."
         if not snapshot.is_current:
-            cure = "The next hub or worker will upgrade it, so run `deixis backup` first."
-            yield "warning", f"Its schema, {snapshot.revision}, is an earlier Deixis's. {cure}"
+            advice = "The next hub or worker will upgrade it, so run `deixis backup` first."
+            yield "warning", f"Its schema, {snapshot.revision}, is outdated. {advice}"
             return
-        self._census = snapshot.census()
+        self._counts = snapshot.state_counts()
         for row in snapshot.rows("sessions", "name", "take", "state", "start_wall_ns"):
             self._last_session_wall_ns = max(self._last_session_wall_ns, row["start_wall_ns"])
             if row["state"] == "draining":
-                cure = "Start that agent, or close the session on the dashboard."
-                yield "warning", f"{row['name']}, take {row['take']}, waits for an agent. {cure}"
+                advice = "Start that agent, or close the session on the dashboard."
+                yield "warning", f"{row['name']}, take {row['take']}, waits for an agent. {advice}"
 
     def backup(self) -> Said:
-        if not (self._census and self._last_session_wall_ns):
+        if not (self._counts and self._last_session_wall_ns):
             return
-        if (made_ns := self._census.backup_wall_ns) is None:
-            yield "warning", "None has been made. Run `deixis backup FOLDER`."
+        if (made_ns := self._counts.backup_wall_ns) is None:
+            yield "warning", "No backup has been made. Run `deixis backup FOLDER`."
             return
         age_s = (time.time_ns() - made_ns) / SECOND_NS
-        last = f"The last was made {age_s / 3600:.0f} hours ago"
+        last = f"The last backup was made {age_s / 3600:.0f} hours ago"
         if made_ns < self._last_session_wall_ns:
             yield "warning", f"{last}, before the latest session. Run `deixis backup FOLDER`."
         elif age_s > _BACKUP_DUE_S:
@@ -168,11 +168,11 @@ class _Doctor:
             yield ("failed" if finding["code"] == "not_stored" else "warning"), finding["message"]
 
     def workers(self) -> Said:
-        if not (counted := self._census):
+        if not (counted := self._counts):
             return
         if not counted.workers:
-            cure = "Start `deixis worker` with the hub's --data and --database-url."
-            yield "warning", f"None is running, so nothing is transcribed. {cure}"
+            advice = "Start `deixis worker` with the hub's --data and --database-url."
+            yield "warning", f"No worker is running, so nothing is transcribed. {advice}"
         for name, version in sorted(counted.workers.items()):
             if version == deixis.__version__:
                 yield "ok", f"{name} is running."
@@ -183,8 +183,8 @@ class _Doctor:
                 yield "failed", f"{progress.TITLES[name]}: {service.message}"
         for kind in ("speech", "references"):
             if failed := counted.jobs[kind]["failed"]:
-                cure = "The dashboard shows why, and can try again."
-                yield "warning", f"Failed {kind} jobs: {failed}. {cure}"
+                advice = "The dashboard shows why, and can try again."
+                yield "warning", f"Failed {kind} jobs: {failed}. {advice}"
 
     def speech(self) -> Said:
         try:
@@ -200,7 +200,7 @@ class _Doctor:
             whisper: Path(whisper).is_dir() or whisper_place(whisper, cache).is_dir(),
             aligner: Path(aligner).is_dir(),
         }
-        with suppress(ValueError):  # It is no id.
+        with suppress(ValueError):  # The name is not a valid model id.
             present[aligner] |= isinstance(
                 try_to_load_from_cache(aligner, "config.json", cache), str
             )
@@ -210,20 +210,23 @@ class _Doctor:
             elif Path(model).is_absolute():
                 yield "failed", f"There is no folder {model}. Name a model's folder, or its id."
             elif constants.HF_HUB_OFFLINE:
-                yield "failed", f"{model} is not on this PC, which is offline. Pack again with it."
+                yield (
+                    "failed",
+                    f"{model} is not on this PC, which is offline. Add it to the offline pack.",
+                )
             else:
-                cure = "A worker fetches it once; without internet, see docs/offline.md."
-                yield "warning", f"{model} is not on this PC. {cure}"
+                advice = "A worker fetches it once; without internet, see docs/offline.md."
+                yield "warning", f"{model} is not on this PC. {advice}"
 
     def label_studio(self) -> Said:
         url, token = self._settings.label_studio_url, self._settings.label_studio_token
         if url and token:
             with closing(LabelStudio(url, token.get_secret_value())) as remote:
                 remote.invitation()
-            yield "ok", f"{url} takes the token."
+            yield "ok", f"{url} accepts the token."
         elif url or token:
             yield "failed", "Set both DEIXIS_LABEL_STUDIO_URL and DEIXIS_LABEL_STUDIO_TOKEN."
-        elif self._census and self._census.services["label_studio"].state == "ready":
+        elif self._counts and self._counts.services["label_studio"].state == "ready":
             yield "ok", "A worker is connected to it."
         else:
             yield "absent", "DEIXIS_LABEL_STUDIO_URL is not set here."

@@ -1,4 +1,4 @@
-"""Reads all that a database holds, and says what of it is damaged."""
+"""`deixis verify`: reads everything in a database, and reports what is damaged."""
 
 import hashlib
 import json
@@ -23,7 +23,7 @@ _LISTED = 100
 
 
 class VerificationResult(Frozen):
-    """`damage` lists the first findings of `damaged`."""
+    """`damaged` is the number of faults that were found, and `damage` lists the first ones."""
 
     sessions: int = 0
     batches: int = 0
@@ -32,9 +32,9 @@ class VerificationResult(Frozen):
     damage: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, findings: Iterator[str], **counts: int) -> "VerificationResult":
+    def of(cls, findings: Iterator[str]) -> "VerificationResult":
         listed = [each for _, each in zip(range(_LISTED), findings, strict=False)]
-        return cls(damaged=len(listed) + sum(1 for _ in findings), damage=tuple(listed), **counts)
+        return cls(damaged=len(listed) + sum(1 for _ in findings), damage=tuple(listed))
 
 
 def release_files(snapshot: DatabaseSnapshot) -> dict[str, str]:
@@ -44,7 +44,7 @@ def release_files(snapshot: DatabaseSnapshot) -> dict[str, str]:
 
 
 def verify(snapshot: DatabaseSnapshot, data: Path, progress: Progress) -> VerificationResult:
-    """Releases are looked for in `data`."""
+    """Verify a database, and the files of its releases in the folder `data`."""
     return _Verification(snapshot, progress).run(data)
 
 
@@ -58,9 +58,9 @@ class _Verification:
         self._held: dict[tuple[str, str], list[tuple[range, str]]] | None = None
 
     def run(self, data: Path) -> VerificationResult:
-        verdict = VerificationResult.of(self._findings(data))
+        result = VerificationResult.of(self._findings(data))
         counts = {name: self._counts.get(name, 0) for name in ("sessions", "batches")}
-        return verdict.model_copy(update=counts | {"rows": sum(self._counts.values())})
+        return result.model_copy(update=counts | {"rows": sum(self._counts.values())})
 
     def _findings(self, data: Path) -> Iterator[str]:
         checks: list[Callable[[], Iterator[str]]] = [self._structure, self._streams]
@@ -71,7 +71,7 @@ class _Verification:
                 yield from check()
             except UnreadableError as error:
                 yield str(error)
-                if self._snapshot.is_postgres:  # Its transaction has ended, and the instant too.
+                if self._snapshot.is_postgres:  # On PostgreSQL, an error ends the snapshot.
                     return
 
     def _structure(self) -> Iterator[str]:
@@ -124,14 +124,14 @@ class _Verification:
             fault = batch_checksums.fault_in_content(info, row["payload"], description)
         if fault:
             name = description.name if description else stream_id
-            takes = self._takes(stream_id, info)
-            yield f"Batch {info.sequence} of {name}, run {info.run}{takes}: {fault}."
+            in_sessions = self._in_sessions(stream_id, info)
+            yield f"Batch {info.sequence} of {name}, run {info.run}{in_sessions}: {fault}."
 
-    def _takes(self, stream_id: str, info: BatchInfo) -> str:
-        """Those that hold a batch, as far as their stored layouts tell."""
+    def _in_sessions(self, stream_id: str, info: BatchInfo) -> str:
+        """Name the sessions that hold a batch according to their stored timelines, for a message."""
         if self._held is None:
             self._held = defaultdict(list)
-            for title, timeline in self._layouts():
+            for title, timeline in self._timelines():
                 for stream in timeline.streams if timeline else ():
                     for segment in stream.clock_segments:
                         self._held[stream.id, segment.run].append((segment.all_sequences, title))
@@ -147,8 +147,8 @@ class _Verification:
             if digest.hexdigest() != sha256:
                 yield f"The geometry {sha256} does not match its checksum."
 
-    def _layouts(self) -> Iterator[tuple[str, Timeline | None]]:
-        """None for one that is not valid."""
+    def _timelines(self) -> Iterator[tuple[str, Timeline | None]]:
+        """Yield each session's title and stored timeline, which is None if it is not valid."""
         for session in list(self._snapshot.rows("sessions", "id", "name", "take", "revision")):
             title = f"{session['name']}, take {session['take']}"
             own = {"session_id": session["id"], "revision": session["revision"]}
@@ -159,12 +159,12 @@ class _Verification:
                     yield title, None
 
     def _sessions(self) -> Iterator[str]:
-        """A stored layout is a record of the frames that a session once had."""
-        for title, timeline in self._layouts():
+        """Find lost samples, by comparing the batches with each session's stored timeline."""
+        for title, timeline in self._timelines():
             self._progress(1, f"Looking for lost frames in {title}")
             if timeline is None:
-                if self._snapshot.is_current:  # Else a migration may be about to drop it.
-                    yield f"The layout of {title} is not valid."
+                if self._snapshot.is_current:  # In an older schema, the migration will delete it.
+                    yield f"The timeline of {title} is not valid."
                 continue
             for stream in timeline.streams:
                 name, segments = (

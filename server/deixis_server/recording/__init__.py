@@ -1,1 +1,1 @@
-"""Recording a take: ingest, Record and Stop, the rig's live state, and the preflight."""
+"""Recording a session: ingest, Record and Stop, the rig's live state, and the preflight."""

@@ -1,4 +1,4 @@
-"""The connected agents that take commands, and the commands that await their replies."""
+"""Sends commands to connected agents, such as "load this room", and waits for their replies."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -8,13 +8,13 @@ from deixis.errors import ConflictError, UnavailableError
 from deixis.fields import new_id
 from deixis.orders import Action, Order
 
-# A simulator finds its own faults sooner. This is for an agent that never answers.
+# A simulator reports its own faults sooner. These limits are for an agent that never answers.
 _TIMEOUT_S: dict[Action, float] = {"load": 180, "reset": 180, "move": 60, "replay": 180}
 
 
 @dataclass
 class CommandChannel:
-    """To one connection of an agent."""
+    """The commands that one connection of an agent must send, and those that await a reply."""
 
     offer: wire.Offer | None = None
     outbox: asyncio.Queue[wire.Command] = field(default_factory=asyncio.Queue)
@@ -31,7 +31,7 @@ class CommandChannel:
 
 
 class AgentCommands:
-    """Used from the event loop alone."""
+    """The command channels of all connected agents. Only the event loop may use it."""
 
     def __init__(self) -> None:
         self.lines: dict[str, CommandChannel] = {}
@@ -45,7 +45,7 @@ class AgentCommands:
             line.hang_up()
 
     def able_to(self, action: Action) -> dict[str, tuple[str, ...]]:
-        """The rooms of each agent that offers it."""
+        """Return the agents that offer an action, each with its rooms."""
         return {
             agent: line.offer.rooms
             for agent, line in sorted(self.lines.items())
@@ -57,7 +57,7 @@ class AgentCommands:
         if agent not in self.lines:
             raise UnavailableError(f"{agent} is not connected. Start it, or load another room.")
         if agent not in self.able_to(action):
-            raise ConflictError(f"{agent} does not offer to {action}. Do it in the simulator.")
+            raise ConflictError(f"{agent} cannot {action} on command. Do it in the simulator.")
         line, command = self.lines[agent], wire.Command(id=new_id(), order=order)
         line.awaited[command.id] = asyncio.get_running_loop().create_future()
         line.outbox.put_nowait(command)
@@ -70,7 +70,7 @@ class AgentCommands:
         finally:
             del line.awaited[command.id]
         if reply is None:
-            raise UnavailableError(f"{agent} was cut off before it had answered. Try again.")
+            raise UnavailableError(f"{agent} disconnected before it answered. Try again.")
         if reply.error is not None:
             raise ConflictError(f"{agent} could not {action}: {reply.error}")
         return reply

@@ -1,4 +1,4 @@
-"""What an operator does to a session."""
+"""The operator's actions on a session: Record, Stop, Close, markers and edits of its details."""
 
 from collections.abc import Iterable
 from concurrent.futures import Future
@@ -29,7 +29,8 @@ from deixis_server.storage.sessions import Mark, Participant, StoredSession
 def _one_a_role(participants: tuple[Participant, ...]) -> tuple[Participant, ...]:
     if len({participant.role for participant in participants}) < len(participants):
         raise ValueError("each role can have one participant only")
-    return tuple(sorted(participants, key=lambda each: each.role, reverse=True))  # As stored.
+    # This is the order in which they are stored.
+    return tuple(sorted(participants, key=lambda each: each.role, reverse=True))
 
 
 Participants = Annotated[
@@ -40,7 +41,7 @@ _LABELS = ("name", "room", "scenario", "notes", "mark")
 
 
 def details_of(session: StoredSession) -> dict[str, Any]:
-    """What an amendment can have seen of it, apart from who wore what."""
+    """Return the details that an edit's `seen` is compared with, except wearers and speakers."""
     return {name: getattr(session, name) for name in _LABELS} | {
         "participants": [each.model_dump() for each in session.participants],
         "pseudonyms": {each.role: each.pseudonym for each in session.participants},
@@ -48,7 +49,7 @@ def details_of(session: StoredSession) -> dict[str, Any]:
 
 
 class Amendment(Edit):
-    """What is left out stays as it is."""
+    """An edit of a session's details. Fields that are left out stay as they are."""
 
     name: Name | None = None
     room: Label | None = None
@@ -57,10 +58,10 @@ class Amendment(Edit):
     pseudonyms: dict[Role, Label] | None = Field(
         default=None,
         max_length=100,
-        description="By role, so that the other participants stay. Empty takes one away",
+        description="By role; other roles stay. An empty pseudonym removes the participant",
     )
     notes: Text | None = None
-    mark: Mark | None = Field(default=None, description="Empty takes the mark away")
+    mark: Mark | None = Field(default=None, description="Empty removes the mark")
     wearers: dict[Name, Role] | None = Field(
         default=None, max_length=1000, description="By the stream's id"
     )
@@ -73,8 +74,9 @@ class Amendment(Edit):
     def apply(
         self, ingest: IngestState, session_id: str, corrections: Corrections | None
     ) -> StoredSession:
-        """Wearers and speakers count only as `corrections`, which have been checked."""
-        # Only the ledger has the edits that a stalled database has yet to store.
+        """Apply the edit. Wearers and speakers come only from the checked `corrections`."""
+        # The session is read from the ingest state, which also has the edits that a stalled
+        # database has not stored yet.
         session = ingest.session(session_id)
         details = details_of(session)
         seen = {name: value for name, value in self.seen.items() if name in details}
@@ -122,13 +124,14 @@ class Control:
     def __init__(
         self, database: Database, writer: Writer, rig: Rig, folder: Path | None = None
     ) -> None:
-        """With a `folder`, a press that the last hub could not commit is made now."""
+        """Repeat the button presses in `folder`'s journal that the last hub could not commit."""
         self._database = database
         self._writer = writer
         self._rig = rig
         self._presses = folder and PressJournal(folder, database.id)
         for press in self._presses.left_over() if self._presses else ():
-            # The writer has not begun, and nobody is to be told that nothing records.
+            # This is applied before the writer starts, so that no client is told that nothing is
+            # being recorded.
             press.redo(writer.ingest)
             self._forget_when_done(press, writer.submit(lambda _ingest, _at: None))
 
@@ -157,7 +160,10 @@ class Control:
             return place_markers(tx, sessions.get(tx, session_id))
 
     def note_imports(self) -> None:
-        """So that no take is numbered twice, though Start never waits to read the database."""
+        """Give the writer the take numbers of imported sessions, so that none is used twice.
+
+        Record cannot read them itself, because it never waits for the database.
+        """
         with self._database.read() as tx:
             takes = sessions.imported_takes(tx)
         self._writer.submit(lambda ingest, _at: ingest.imported_takes.update(takes))

@@ -1,4 +1,4 @@
-"""Record, Stop and markers, kept in files until they are committed, to outlast the hub too."""
+"""A journal of Record, Stop and marker presses, so that they survive a crash before their commit."""
 
 import logging
 import os
@@ -20,7 +20,7 @@ _SPARE_BYTES = 2**18
 
 class NewMarker(Frozen):
     label: Label = ""
-    id: Id = Field(default_factory=new_id, description="Sent again with this, it is stored once")
+    id: Id = Field(default_factory=new_id, description="A marker is stored once for each id")
     ago_s: float = Field(default=0, ge=0, le=86_400, description="Seconds before it arrives")
     at_s: float | None = Field(
         default=None, ge=0, le=10**7, description="Seconds since Record, in place of `ago_s`"
@@ -34,14 +34,15 @@ class NewMarker(Frozen):
         if self.at_s is not None:
             start = ingest.session(session_id).start
             at = Instant(self.hub_epoch or start.epoch, start.ns + round(self.at_s * SECOND_NS))
-        # The sender's clock may run a little fast. Readings of two epochs are too rough to compare.
+        # One second is allowed, since the sender's clock may run fast. Times of different epochs
+        # cannot be compared exactly enough.
         if at.epoch == now.epoch and at.ns > now.ns + SECOND_NS:
-            raise ConflictError(f"The take is not {self.at_s:g} s long. Give an earlier `at_s`.")
+            raise ConflictError(f"The session is not {self.at_s:g} s long. Give an earlier `at_s`.")
         return ingest.mark(session_id, at, self.label, f"{session_id}-{self.id}")
 
 
 class Press(Frozen):
-    """Record if it has `begins`, a marker if it has that, and otherwise Stop."""
+    """A button press: Record if it has `begins`, a marker if it has `marker`, and otherwise Stop."""
 
     at: Instant
     session_id: str
@@ -49,14 +50,14 @@ class Press(Frozen):
     marker: NewMarker | None = None
 
     def redo(self, ingest: IngestState) -> None:
-        """Unless it was committed after all, or would have been refused."""
+        """Apply the press again, unless it was already committed or would have been refused."""
         latest = ingest.sessions[-1] if ingest.sessions else None
         if self.marker:
             with suppress(ConflictError, NotFoundError):
                 self.marker.apply(self.session_id, ingest, self.at)
         elif self.begins:
             if latest is None or (latest.stop and latest.stop.ns <= self.at.ns):
-                log.info("%s records as of when Record was pressed.", self.begins.name)
+                log.info("%s is recording from the time that Record was pressed.", self.begins.name)
                 ingest.start(self.begins)
         elif latest and latest.id == self.session_id:
             ingest.stop(self.session_id, self.at)
@@ -70,7 +71,7 @@ class PressJournal:
         self._set_room_aside()
 
     def keep(self, press: Press) -> bool:
-        """False if the disk refuses it, which must not fail the press itself."""
+        """Write a press to disk. Return False if that fails, which must not fail the press."""
         path, content = self._path(press), press.model_dump_json().encode()
         with suppress(OSError):
             _write(path, "wb", content)
@@ -84,12 +85,12 @@ class PressJournal:
         return False
 
     def forget(self, press: Press) -> None:
-        with suppress(OSError):  # Redoing it is harmless.
+        with suppress(OSError):  # If the file stays, repeating the press is harmless.
             self._path(press).unlink()
         self._set_room_aside()
 
     def left_over(self) -> list[Press]:
-        """Oldest first. Those for another database wait for it."""
+        """Return the uncommitted presses for this database, oldest first."""
         presses = []
         for path in sorted(self._folder.glob(f"press-{self._database_id}-*.json")):
             try:
@@ -99,7 +100,7 @@ class PressJournal:
         return presses
 
     def _set_room_aside(self) -> None:
-        """For a Record and a Stop: a full disk still lets a file be written over."""
+        """Reserve a file for a Record and a Stop. A file can be overwritten on a full disk."""
         for spare in self._spares:
             with suppress(OSError):
                 if not spare.exists() or spare.stat().st_size < _SPARE_BYTES:

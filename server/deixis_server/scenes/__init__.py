@@ -1,1 +1,1 @@
-"""Rooms, and what is seen in them. All is right-handed with y up, in metres, as mocap is."""
+"""Rooms, views and targets. Coordinates are in metres, right-handed with y up, as in mocap."""

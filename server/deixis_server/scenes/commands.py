@@ -1,4 +1,4 @@
-"""What an operator does to the scene: load a room, reset it, and move an object."""
+"""The operator's commands to the scene: load a room, reset it, and move an object."""
 
 import asyncio
 from collections.abc import Mapping
@@ -21,12 +21,15 @@ from deixis_server.scenes.room_state import HUB_FILE, KINDS, Content, SourceChoi
 from deixis_server.scenes.rooms.library import Library
 from deixis_server.storage.rooms import StagedScene
 
-# An agent's samples follow its reply by a tick.
+# An agent's samples arrive one tick after its reply.
 _SAMPLES_WITHIN_S, _POLL_S = 5, 0.05
 
 
 class SceneCommands:
-    """Used from the event loop alone."""
+    """Runs the commands, on a simulator or on the hub's own room.
+
+    Only the event loop may use it.
+    """
 
     def __init__(
         self, library: Library, stage: SceneMonitor, simulators: AgentCommands, writer: Writer
@@ -39,7 +42,10 @@ class SceneCommands:
         self._changing = asyncio.Lock()
 
     def loadable(self) -> dict[str, tuple[str, ...]]:
-        """By agent. One that draws frames comes first, since participants see what it loads."""
+        """Return the rooms that each agent can load.
+
+        Agents that draw frames come first, because participants see the rooms that they load.
+        """
         drawing = self._stage.now.drawing
         offers = self._simulators.able_to("load").items()
         return dict(sorted(offers, key=lambda offer: offer[0] not in drawing))
@@ -72,7 +78,7 @@ class SceneCommands:
                 await self._command(current.source, Reset())
 
     async def move(self, called: str, pose: tuple[float, ...]) -> None:
-        """Given a position alone, it keeps its rotation."""
+        """Move an object. If `pose` is only a position, the object keeps its rotation."""
         self._check_idle()
         async with self._changing:
             current, room = await self.current()
@@ -126,7 +132,7 @@ class SceneCommands:
         return SourceChoice(source=source, over=tuple(sorted(self._stage.now.drawing - {source})))
 
     async def _command(self, agent: str, order: Order) -> None:
-        """Returns when the scene shows it, so that a session begun next is sure to."""
+        """Send a command, and wait until the scene shows it, so that the next session has it."""
         awaited = RoomDescription if isinstance(order, Load) else Arrangement
 
         def latest(now: Now) -> list[int]:
@@ -137,13 +143,13 @@ class SceneCommands:
         before = latest(self._stage.now)
         await self._simulators.command(agent, order)
         if isinstance(order, Load):
-            # A file's room would otherwise come back, unasked, when that agent stops.
+            # The hub's own room is unloaded too, or it would return when that agent stops.
             await self._hold(self._choice(agent), None)
         for _ in range(round(_SAMPLES_WITHIN_S / _POLL_S)):
             if latest(await self._stage.refresh()) != before:
                 return
             await asyncio.sleep(_POLL_S)
-        raise ConflictError(f"{agent} has obeyed, but its scene has not come. See the alarms.")
+        raise ConflictError(f"{agent} ran the command, but sent no new scene. See the alarms.")
 
     async def _hold(self, *contents: Content | None) -> None:
         kinds: dict[type, str] = {model: kind for kind, model in KINDS.items()}

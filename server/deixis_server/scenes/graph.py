@@ -1,4 +1,4 @@
-"""The scene graph at one instant, as the API gives it."""
+"""The scene graph at one instant, as the API returns it."""
 
 import re
 from collections.abc import Mapping
@@ -20,10 +20,10 @@ class SceneGraph(Frozen):
     source: str = Field(description="An agent's name, or `hub file`")
     build: str
     coordinate_frame: str = SCENE_FRAME
-    mocap_origin: ScenePose | None = Field(description="Null if nothing ties mocap to the room")
+    mocap_origin: ScenePose | None = Field(description="Null if mocap is not placed in the room")
     objects: list[GraphObject]
     time_ns: int | None = Field(default=None, description="Since the session's start")
-    timecode: str | None = Field(default=None, description="The session's, at that time")
+    timecode: str | None = Field(default=None, description="The session's timecode at that time")
     notes: tuple[str, ...] = ()
 
 
@@ -43,8 +43,8 @@ def graph_of(
 
 
 def label_of(each: ObjectDescription, aliases: Mapping[str, tuple[str, ...]]) -> str:
-    """What a person would call it."""
-    # THOR's names end in a hash.
+    """Return the name by which a person would call an object."""
+    # AI2-THOR's names end in a hash.
     own = re.sub(r"_[0-9a-f]{8}$", "", each.name)
     return next(iter(aliases.get(each.name, ())), (own != each.name and each.kind) or own)
 

@@ -1,4 +1,4 @@
-"""A session's scene over time: its stagings, and what moved between them frame by frame."""
+"""A session's scene over time: its rooms, their arrangements, and objects' movements."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
@@ -25,13 +25,13 @@ _Kept = TypeVar("_Kept")
 
 
 def was_told_of_a_room(timeline: Timeline) -> bool:
-    """Far cheaper than a history."""
+    """Whether a session has any room. This is much faster than building a `History`."""
     by_agent = any(s.description.kind == ROOM_KIND and s.clock_segments for s in timeline.streams)
     return by_agent or any(each.kind == ROOM_KIND and each.content for each in timeline.staged)
 
 
 def gaps_in(holes: Iterable[Gap], start_ns: int, end_ns: int) -> str:
-    """In words, or empty. Less than a blink is not worth a note."""
+    """Describe the gaps in an interval for a note. Gaps shorter than a blink are left out."""
     gaps = [
         f"from {gap.start_ns / SECOND_NS:.2f} to {gap.end_ns / SECOND_NS:.2f} s"
         for gap in holes
@@ -42,12 +42,12 @@ def gaps_in(holes: Iterable[Gap], start_ns: int, end_ns: int) -> str:
 
 
 def rows_at(block: Block, time_ns: Ints) -> Ints:
-    """The latest sample at each time, or -1."""
+    """Return the row of the latest sample at each time, or -1 if there is none."""
     return np.searchsorted(block.per_sample["time_ns"], time_ns, side="right") - 1
 
 
 class Act(NamedTuple):
-    """A stretch with one room."""
+    """A stretch of a session in which one room is loaded."""
 
     start_ns: int
     end_ns: int
@@ -56,7 +56,7 @@ class Act(NamedTuple):
 
 
 class _Sharing:
-    """Each sample repeats most of the one before. An hour of them need not all be in memory."""
+    """Shares equal objects between messages to save memory, as each repeats most of the last."""
 
     def __init__(self) -> None:
         self._objects: dict[str, ObjectDescription] = {}
@@ -106,7 +106,7 @@ class History:
         return self.stagings[first : last + 1]
 
     def at(self, time_ns: int) -> tuple[Staging, RoomDescription]:
-        """As the latest frame had it. Poses are never blended: nobody saw those between."""
+        """Return the scene of the latest frame. Poses are not interpolated, as nobody saw those."""
         found = self.stagings[self.chosen(np.array([time_ns]))[0]]
         if found.room is None:
             raise self.no_room(f" at {time_ns / SECOND_NS:.3f} s")
@@ -120,11 +120,11 @@ class History:
         return NotFoundError(f"{self.recording.session.name} has no room{when}. {advice}")
 
     def chosen(self, time_ns: Ints) -> Ints:
-        """The staging of each time."""
+        """Return the index of the room state that applies at each time."""
         return np.searchsorted(self.since_ns, time_ns, side="right") - 1
 
     def moves(self, block: Block | None, time_ns: Ints) -> Moves:
-        """`block` has the recent samples of the stream of moves."""
+        """Return the moving objects at each time. `block` is a part of the stream of moves."""
         if not block:
             return NO_MOVES
         rows = rows_at(block, time_ns)
@@ -145,7 +145,7 @@ class History:
     def recent(
         self, source: str, wanted: Callable[[StreamDescription], bool], first_ns: int, last_ns: int
     ) -> Block | None:
-        """The samples that held at those times. Through a gap, that is the one before it."""
+        """Return the samples that applied at these times. In a gap, that is the last one before."""
         if not (stream := self.stream_of(source, wanted)):
             return None
         gaps_ns = [gap.start_ns for gap in stream.gaps if gap.start_ns <= first_ns <= gap.end_ns]
@@ -153,7 +153,7 @@ class History:
         return concatenate(stream, self.recording.read_around(stream, since_ns, last_ns + 1))
 
     def doubts(self, source: str, start_ns: int, end_ns: int) -> list[str]:
-        """Where the scene is only the last that was known."""
+        """Return notes on the gaps in which the scene is only the last known one."""
         stream = self.stream_of(source, room_state.is_moves) or self.stream_of(
             source, room_state.is_told
         )

@@ -1,4 +1,4 @@
-"""One instant of a session: its scene graph, and its room with the people in it, from a camera."""
+"""One instant of a session: its scene graph, and views of the room with the people in it."""
 
 import threading
 from collections.abc import Mapping
@@ -32,7 +32,8 @@ _ONLOOKER_M = 3.2
 _ONLOOKER_RISE_RAD = 0.25
 _OFF_WALLS_M = 0.15
 _LARGE_TRIANGLES = 200_000
-# Large views are drawn one at a time. A million triangles take 150 MB, and a million pixels 20 MB.
+# Large views are drawn one at a time, to limit memory. A million triangles take 150 MB, and a
+# million pixels 20 MB.
 DRAWING_LARGE = threading.RLock()
 
 
@@ -52,9 +53,9 @@ class SceneInstant:
             if np.isfinite(origin := self._stretch.mocap(np.array([time_ns]))[0]).all():
                 self._mocap = origin
             elif cast.people:
-                self._notes.append("Bodies have no place: the headset was not calibrated by then.")
+                self._notes.append("Bodies are left out: the headset was not calibrated yet.")
         except ConflictError as error:
-            self._notes += [f"Bodies have no place. {error}"] * bool(cast.people)
+            self._notes += [f"Bodies are left out. {error}"] * bool(cast.people)
 
     def graph(self, aliases: Mapping[str, tuple[str, ...]]) -> SceneGraph:
         return graph_of(
@@ -75,7 +76,7 @@ class SceneInstant:
         size: tuple[int, int],
         fov_deg: float | None = None,
     ) -> View:
-        """From a participant's eyes, from where an onlooker sees both, or from a camera's pose."""
+        """Draw a view from a participant's eyes, from a third-person camera, or from a pose."""
         furniture = store.furnish(self.description)
         triangles = sum(len(surface.faces) for own in furniture.surfaces for surface in own)
         is_large = triangles > _LARGE_TRIANGLES and draw is builtin.render
@@ -125,7 +126,10 @@ class SceneInstant:
         return replace(view, notes=(*notes, *view.notes), about=about)
 
     def _bodies(self) -> dict[str, tuple[TrackedPerson, Array]]:
-        """Each one's joints in the room. Of a person's several skeletons, one was tracked then."""
+        """Return each person's joints in the room.
+
+        Of several skeletons, the tracked one is used.
+        """
         found: dict[str, tuple[TrackedPerson, Array]] = {}
         for person in sorted(self._cast.people, key=lambda each: each.who):
             joints = self._stretch.joints(person, np.array([self._time_ns]))[0]
@@ -135,7 +139,7 @@ class SceneInstant:
         return found
 
     def _onlooker(self, room: Room, bodies: dict[str, tuple[TrackedPerson, Array]]) -> Array:
-        """As far off as the room allows, and sideways on to the two, so that neither is hidden."""
+        """Place a camera as far away as the room allows, and to the side, so it sees both people."""
         roots = np.array([j[0] for _, j in bodies.values() if np.isfinite(j[0]).all()])
         if len(roots):
             middle = roots.mean(axis=0) + np.array([0, 0.3, 0])

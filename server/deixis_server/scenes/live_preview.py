@@ -1,4 +1,4 @@
-"""The scene as the dashboard shows it: what has moved, and what each wearer is looking at."""
+"""The live scene for the dashboard: which objects have moved, and what each wearer looks at."""
 
 import asyncio
 import logging
@@ -34,7 +34,7 @@ Point = tuple[float, float, float]
 
 
 class LiveGaze(Frozen):
-    """Points are in the room. With nothing hit, `target`, `label` and `point` are null."""
+    """A wearer's gaze in the room. If it hits nothing, `target`, `label` and `point` are null."""
 
     wearer: Role
     origin: Point
@@ -47,7 +47,7 @@ class LiveScene(Frozen):
     room: str
     source: str
     key: str = Field(description="Changes when the outline does")
-    placement: ScenePose | None = Field(description="The room in mocap. Null if they are not tied")
+    placement: ScenePose | None = Field(description="The room's pose in mocap, or null if unknown")
     poses: dict[str, ScenePose] = Field(description="Of objects that are not as in the outline")
     absent: list[str]
     looks: list[LiveGaze]
@@ -62,7 +62,7 @@ class _Latest(NamedTuple):
 
 @dataclass(frozen=True)
 class Glimpse:
-    """The last sample of each stream. It is a copy, so it can be used away from the event loop."""
+    """The last sample of each stream. It is a copy, so that another thread can use it."""
 
     staging: Staging
     latest: list[_Latest]
@@ -83,7 +83,7 @@ class Glimpse:
         return cls(now.moved, latest, calibrations)
 
     def mocap(self) -> Array | None:
-        """Its origin in the room, by the same rules as in a session."""
+        """Return mocap's origin in the room, by the same rules as in a recorded session."""
         for wearer, calibration in self.calibrations.items():
             if (origin := self._origin(wearer)) is not None and self._room_of(wearer) is not None:
                 return geometry.compose(origin, geometry.invert(calibration.alignment.room))
@@ -128,7 +128,7 @@ class Glimpse:
 
 
 class Watcher:
-    """Casts on a thread, and only while a dashboard asks. A viewer never waits for it."""
+    """Casts gaze rays on a thread while a dashboard asks. A viewer never waits for the result."""
 
     def __init__(
         self, library: Library, stage: SceneMonitor, glimpse: Callable[[Now], Glimpse]
@@ -152,7 +152,8 @@ class Watcher:
             now = await self._stage.refresh()
             room, glimpse = now.staging.room, self._glimpse(now)
             self._latest = await asyncio.to_thread(self._look, room, glimpse, now) if room else None
-        except Exception as error:  # The room's own routes give a viewer the same cause.
+        # It is only logged, because the room's routes show a viewer the same error.
+        except Exception as error:
             if self._failure != (failure := str(error)):
                 log.error(
                     "The room cannot be shown: %s",

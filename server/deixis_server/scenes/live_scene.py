@@ -1,4 +1,4 @@
-"""The scene as it is now, from what agents last told and what the hub holds itself."""
+"""Follows the current scene, from agents' latest messages and the room that the hub loaded."""
 
 import asyncio
 from collections.abc import Mapping
@@ -19,13 +19,16 @@ from deixis_server.storage.database import Database
 from deixis_server.storage.findings import Finding
 from deixis_server.storage.streams import BatchInfo
 
-# Geometry follows its room within moments, unless something is wrong.
+# A room's geometry normally arrives within this time after its description.
 _UPLOAD_NS = 5 * SECOND_NS
 
 
 @dataclass(frozen=True)
 class Now:
-    """`moved` has the latest frame's moves too. `watches` are the streams that are arriving."""
+    """The current scene.
+
+    `moved` also has the latest frame's moves. `watches` are the streams that are arriving.
+    """
 
     staging: Staging
     moved: Staging
@@ -36,7 +39,7 @@ class Now:
 
 
 class SceneMonitor:
-    """Used from the event loop alone."""
+    """Keeps the current scene up to date, and finds its faults. Only the event loop may use it."""
 
     def __init__(
         self, database: Database, library: Library, writer: Writer, monitor: Monitor, health: Health
@@ -47,11 +50,12 @@ class SceneMonitor:
         self._monitor = monitor
         self._health = health
         self._lock = asyncio.Lock()
-        # By stream: what marks the sample, and the sample.
+        # For each stream, a key that identifies its last sample, and the parsed sample.
         self._told: dict[str, tuple[object, SceneMessage | None]] = {}
         self._offsets_ns: dict[str, int] = {}
         self._stored: set[str] = set()
-        # What the library was last compared with, and what that showed.
+        # The library's change count and the loaded room at the last comparison, and then its
+        # results.
         self._compared: tuple[int, RoomDescription | None] = (-1, None)
         self._choices, self._is_outdated = Choices(rooms=[]), False
         self.now = Now(Staging(0), Staging(0))
@@ -97,26 +101,28 @@ class SceneMonitor:
         name = current.room.name
         if self._is_outdated:
             message = f"The file or mocap origin of {name} was changed after it was loaded"
-            warn("old_room", name, f"{message}, so takes still get the old one. Press Load.")
+            warn("old_room", name, f"{message}, so sessions still get the old room. Press Load.")
         shown = {
             t.source: t.content.name for t in now.told if isinstance(t.content, RoomDescription)
         }
         for agent in sorted(now.drawing - {current.source}):
             theirs = shown.get(agent, "its own")
             message = f"The room is {name} from {current.source}, but {agent} shows {theirs}."
-            warn("other_room", agent, f"{message} Load that, unless this is meant.")
+            warn("other_room", agent, f"{message} Load that room, unless you intend this.")
         for choice in (each.content for each in now.told if isinstance(each.content, SourceChoice)):
-            # A file's room goes only when the operator unloads it.
+            # A room from a file only disappears when the operator unloads it.
             if current.source in choice.over and choice.source != HUB_FILE:
-                message = f"The room from {choice.source} has gone, so takes are in {name}."
-                warn("other_room", choice.source, f"{message} Load the one that is meant.")
+                message = f"The room from {choice.source} has gone, so sessions are in {name}."
+                warn("other_room", choice.source, f"{message} Load the room that you want.")
         if now.awaited_geometry and self._writer.clock.now().ns - self._room_told_ns() > _UPLOAD_NS:
-            message = f"The geometry of {name} has not all come. Keep {current.source} running."
+            message = (
+                f"The geometry of {name} has not arrived completely. Keep {current.source} running."
+            )
             warn("no_geometry", current.source, message)
         return found
 
     def not_loaded(self, typed: str, offered: Mapping[str, tuple[str, ...]]) -> list[Finding]:
-        """For a take that is to be filed under a known room. It never waits for the database."""
+        """Warn if a new session names a known room that is not loaded. This reads no database."""
         name, room = self._choices.meant_by(typed), self.now.staging.room
         known = {each.name for each in self._choices.rooms}.union(*offered.values())
         if name not in known or (room and room.name == name):
@@ -126,9 +132,10 @@ class SceneMonitor:
         return [Finding(code="room_not_loaded", subject=name, severity="warning", message=message)]
 
     def _compare(self, loaded: RoomDescription | None) -> tuple[Choices, bool]:
-        """The known rooms, and whether loading this file's room again would give another."""
+        """Return the known rooms, and whether the loaded room's file has changed since its load."""
         latest = loaded and self._library.as_loaded(loaded.name)
-        # Stored and read back as the loaded one was, which may round its rotations.
+        # The room is serialised and parsed as the loaded one was, because that can round its
+        # rotations.
         text = latest.model_dump_json(exclude_defaults=True) if latest else ""
         is_outdated = bool(text) and staging.parse(0, HUB_FILE, ROOM_KIND, text).content != loaded
         return self._library.choices({}), is_outdated
@@ -151,7 +158,7 @@ class SceneMonitor:
         seen = (info, samples) if info and samples is not None and info.run == run else None
         mark = (run, seen and seen[0].sequence)
         if self._told.get(stream.id, (None,))[0] != mark:
-            # What an agent told before the hub restarted is in the database alone.
+            # A message from before the hub restarted is only in the database.
             found = seen or await self._stored_sample(watch, run)
             told = await asyncio.to_thread(self._parse, watch, *found) if found else None
             self._told[stream.id] = (mark, told)
@@ -187,7 +194,10 @@ class SceneMonitor:
         return current
 
     def _hub_ns(self, watch: StreamWatch, info: BatchInfo) -> int:
-        """Of its last sample. One offset serves a whole epoch, so that samples keep their order."""
+        """Return the last sample's hub time.
+
+        An epoch keeps one offset, so samples stay in order.
+        """
         agent = self._monitor.agents.get(watch.stream.agent)
         probe = agent.probe if agent and agent.probe and agent.probe.epoch == info.epoch else None
         offset_ns = probe.offset_ns if probe else info.wall_offset_ns

@@ -1,4 +1,4 @@
-"""All that can be asked of a session's scene."""
+"""A recorded session's scene: the entry point for its graphs, views and targets."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -44,7 +44,7 @@ class RecordedScene:
         return Motion(self.history, self._cast, self.library.store, act)
 
     def gaps(self, start_ns: int, end_ns: int) -> list[str]:
-        """In words, those in gaze, headsets and skeletons."""
+        """Describe the gaps in the gaze, headset and skeleton streams."""
         return self._cast.gaps(start_ns, end_ns)
 
     def derived(self) -> list[Derived]:
@@ -60,7 +60,7 @@ class RecordedScene:
         return spans.Gathering(targets, labels)
 
     def select(self, stream_id: str, selection: Selection) -> Selected:
-        """Anything that is wrong with the selection is raised here, before a block is read."""
+        """Select from a target stream. A bad selection raises here, before any block is read."""
         targets = self._targets(selection.start, selection.end)
         derived = next((each for each in self.derived() if each.id == stream_id), None)
         if derived is None:
@@ -95,7 +95,7 @@ class RecordedScene:
 
 
 class RecordedScenes:
-    """A complete session's is read once, and again only if it changes."""
+    """Caches the scenes of the last two complete sessions, until a session changes."""
 
     def __init__(self, recordings: Recordings, library: Library) -> None:
         self._recordings = recordings

@@ -1,4 +1,4 @@
-"""Which room is in force, and how it is arranged, from what simulators and the hub have told."""
+"""Decides which room and arrangement apply, from the messages of simulators and of the hub."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
@@ -22,12 +22,15 @@ from deixis.scene import (
 from deixis.streams import Array, StreamDescription
 from deixis_server.storage.rooms import CHOICE_KIND
 
-# The source of a room that no simulator shows. No agent can have this name.
+# The source of a room that the hub loaded from a file. No agent can have this name.
 HUB_FILE = "hub file"
 
 
 class SourceChoice(Frozen):
-    """The source that an operator last loaded a room with, and the drawing agents passed over."""
+    """The source from which the operator last loaded a room.
+
+    `over` lists the drawing agents that were connected then, and were not chosen.
+    """
 
     source: str
     over: tuple[str, ...] = ()
@@ -42,7 +45,7 @@ KINDS: dict[str, type[Content]] = {
 
 
 class SceneMessage(NamedTuple):
-    """One sample. None takes the source's room away."""
+    """One room, arrangement or choice from a source. A `content` of None unloads its room."""
 
     time_ns: int
     source: str
@@ -52,7 +55,7 @@ class SceneMessage(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Staging:
-    """A scene from `since_ns` on, as its source told it at `told_ns`. It may have no room."""
+    """The room and arrangement from `since_ns` on, which the source sent at `told_ns`."""
 
     since_ns: int
     source: str = ""
@@ -98,7 +101,7 @@ def samples_of(values: Array, counts: Array) -> list[bytes]:
 
 
 def parse(time_ns: int, source: str, kind: str, text: str | bytes) -> SceneMessage:
-    """What cannot be read takes the room away, since the one before it would be wrong."""
+    """Parse a message. An unreadable one unloads the room, since the old room would be wrong."""
     try:
         return SceneMessage(
             time_ns, source, KINDS[kind].model_validate_json(text) if text else None
@@ -111,12 +114,15 @@ def parse(time_ns: int, source: str, kind: str, text: str | bytes) -> SceneMessa
 
 
 def stagings(told: Iterable[SceneMessage], drawing: Collection[str]) -> list[Staging]:
-    """Oldest first, beginning with none. `drawing` are the agents that participants see by."""
+    """Return the room states in time order, beginning with an empty one.
+
+    `drawing` are the agents that draw what participants see.
+    """
     result, choice, before = [Staging(-(2**62))], SourceChoice(source=""), None
     standing: dict[str, Staging] = {}
 
     def rank(source: str) -> tuple[object, ...]:
-        """Never by time: a restart or an added prop sends a room again, and that is no choice."""
+        """Time is not a criterion, because a restart or a new prop also sends a room again."""
         seen = source in drawing and source not in choice.over
         return not seen, source != choice.source, source not in drawing, source != HUB_FILE, source
 

@@ -1,1 +1,1 @@
-"""All SQL. One schema serves PostgreSQL and SQLite."""
+"""The database: its tables and all SQL. One schema serves PostgreSQL and SQLite."""

@@ -1,4 +1,4 @@
-"""Files that a reader finds whole or not at all."""
+"""Writes a file atomically, so that a reader never sees a part of it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from deixis.fields import new_id
 
 @contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
-    """Gives a path to write to, which then takes this one's place."""
+    """Yield a temporary path to write to. It is renamed to `path` when the block ends."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{new_id()}.partial")
     yield partial

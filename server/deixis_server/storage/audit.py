@@ -1,4 +1,4 @@
-"""The audit log. No entry is ever removed."""
+"""Stores and lists the entries of the audit log. No entry is ever removed."""
 
 from typing import Literal, NamedTuple
 
@@ -8,12 +8,16 @@ from deixis_server.storage.database import Transaction
 from deixis_server.storage.schema import audit
 
 Action = Literal["export", "review", "delete", "consent", "token"]
-# The `method` of an export by `deixis backup`, and its `status` once it is whole.
+# The `method` of an entry that `deixis backup` writes, and its `status` when the backup is
+# complete.
 BACKUP, DONE = "BACKUP", 200
 
 
 class AuditEntry(NamedTuple):
-    """`name` and `role` are the token's. `status` is None until the hub has answered."""
+    """One logged request.
+
+    `name` and `role` are those of its token. `status` is None until the hub has answered.
+    """
 
     wall_ns: int
     name: str
@@ -44,7 +48,7 @@ def last_backup_wall_ns(tx: Transaction) -> int | None:
 def newest_first(
     tx: Transaction, limit: int, offset: int, **equal: str | None
 ) -> tuple[list[AuditEntry], int]:
-    """A page, and how many there are in all."""
+    """Return one page of the matching entries, and their total number."""
     tests = [audit.c[name] == value for name, value in equal.items() if value is not None]
     total = tx.execute(sa.select(sa.func.count()).select_from(audit).where(*tests)).scalar_one()
     query = sa.select(*(audit.c[name] for name in AuditEntry._fields)).where(*tests)

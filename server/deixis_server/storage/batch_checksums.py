@@ -1,6 +1,6 @@
-"""Tells a stored batch from a damaged one.
+"""Computes and checks the checksums of stored batches.
 
-Header and payload have a CRC-32 each, because a layout reads headers alone.
+The header and the payload each have a CRC-32, because a timeline is computed from headers alone.
 """
 
 import sqlite3
@@ -30,7 +30,7 @@ def header_crc(info: "BatchInfo") -> int:
 
 
 def fault(info: "BatchInfo", payload: bytes, stored: tuple[int | None, int | None]) -> str | None:
-    """What is wrong with a batch that has checksums."""
+    """Return what is wrong with a batch that has checksums, or None if it is intact."""
     if header_crc(info) != stored[0]:
         return "its header does not match its checksum"
     # SQLite lets a cell hold any type.
@@ -40,7 +40,7 @@ def fault(info: "BatchInfo", payload: bytes, stored: tuple[int | None, int | Non
 
 
 def fault_in_content(info: "BatchInfo", payload: bytes, stream: StreamDescription) -> str | None:
-    """All that can be told of a batch that was stored before there were checksums."""
+    """Check a batch that has no checksums yet: it must decode, and agree with its header."""
     try:
         samples = codec.Deferred(stream, payload, info.encoding, info.sample_count, info.row_count)
     except (BadInputError, TypeError, ValueError) as error:
@@ -48,12 +48,16 @@ def fault_in_content(info: "BatchInfo", payload: bytes, stream: StreamDescriptio
     if not info.sample_count:
         return None
     frames, arrivals_ns, stamps_ns = samples.stamps.T
-    told = (info.first_host_ns, info.last_host_ns)
-    # The header of an uneven stream's batch bounds its arrivals, in whatever order they are.
+    in_header = (info.first_host_ns, info.last_host_ns)
+    # For an uneven stream, the header holds the earliest and the latest arrival time, which need
+    # not be the first and the last.
     if (
         (info.last_frame, info.last_device_ns) != (frames[-1], stamps_ns[-1])
         and stream.timing != "samples"
-    ) or told not in ((arrivals_ns[0], arrivals_ns[-1]), (arrivals_ns.min(), arrivals_ns.max())):
+    ) or in_header not in (
+        (arrivals_ns[0], arrivals_ns[-1]),
+        (arrivals_ns.min(), arrivals_ns.max()),
+    ):
         return "its frames or times are not those of its header"
     if stream.continuous and frames[-1] - frames[0] != len(frames) - 1:
         return "its frames are not consecutive"
@@ -61,7 +65,7 @@ def fault_in_content(info: "BatchInfo", payload: bytes, stream: StreamDescriptio
 
 
 def is_corruption(error: BaseException | None) -> bool:
-    """Whether the database itself cannot read a row, as opposed to being away."""
+    """Whether the error means that a row is corrupt, and not that the database is unreachable."""
     while error is not None:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code == sqlite3.SQLITE_CORRUPT or isinstance(error, UnicodeDecodeError):
@@ -74,7 +78,10 @@ def is_corruption(error: BaseException | None) -> bool:
 
 @contextmanager
 def reading_any_text(tx: Transaction) -> Iterator[None]:
-    """Else one byte that is no longer UTF-8 fails SQLite's whole query, and not one checksum."""
+    """Let SQLite return text that is not valid UTF-8.
+
+    Otherwise one damaged byte would fail the whole query, instead of one batch's checksum.
+    """
     if not isinstance(connection := tx.connection.driver_connection, sqlite3.Connection):
         yield
         return

@@ -1,4 +1,4 @@
-"""Headset calibrations: those made live, which hold until the next, and a session's refits."""
+"""Stores headset calibrations: the live ones, each valid until the next, and sessions' refits."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple, get_args
@@ -14,15 +14,15 @@ from deixis_server.storage.schema import calibrations, refits
 
 class Calibration(Frozen):
     wearer: Role
-    headset: str = Field(description="The stream of its poses")
+    headset: str = Field(description="The stream of the headset's poses")
     head: str = Field(description="The skeleton or rigid body that mocap tracks on the same head")
-    timed_by: str = Field(description="The latency holds for samples placed by this method")
+    timed_by: str = Field(description="The latency applies to samples timed by this method")
     alignment: Alignment
 
 
 class SessionCalibration(Calibration):
-    since_ns: int = Field(description="It holds from then until the wearer's next")
-    until_ns: int | None = Field(default=None, description="Or until then, if that is given")
+    since_ns: int = Field(description="It applies from then until the wearer's next one")
+    until_ns: int | None = Field(default=None, description="If given, it applies only until then")
     refit: bool = Field(description="Solved afterwards, from the session's own movement")
 
 
@@ -40,7 +40,7 @@ def add(tx: Transaction, new: Iterable[Made]) -> None:
 
 
 def in_force(tx: Transaction, since_hub_ns: int, until_hub_ns: int) -> list[Made]:
-    """Oldest first for each wearer: the last one before the interval, and those made in it."""
+    """Return each wearer's last calibration before the interval and those in it, oldest first."""
     rows: list[Any] = []
     for wearer in get_args(Role):
         own, at = (
@@ -66,7 +66,10 @@ def remove_refits(tx: Transaction, session_id: str) -> int:
 
 
 def refits_of(tx: Transaction, session_id: str) -> list[SessionCalibration]:
-    """Earlier releases stored refits beyond a calibration's limits. Those are left out."""
+    """Return a session's refits, without those that are too short or too inexact.
+
+    The first release could store such refits.
+    """
     query = refits.select().where(refits.c.session_id == session_id)
     kept, next_ns = [], dict[Role, int]()
     for row in tx.execute(query.order_by(refits.c.since_ns.desc())):

@@ -1,4 +1,4 @@
-"""Epochs of the agents' host clocks, and probes between clocks."""
+"""Stores the epochs of the agents' clocks, and the probes between clocks."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -11,7 +11,11 @@ from deixis_server.storage.schema import epochs, probes
 
 
 class Epoch(NamedTuple):
-    """`hub_offset_ns` carries host time to hub time by the wall clocks, for want of probes."""
+    """An epoch of an agent's clock.
+
+    If there are no probes, `hub_offset_ns` converts host time to hub time. It comes from the two
+    PCs' wall clocks.
+    """
 
     id: str
     agent: str
@@ -32,7 +36,7 @@ def add_probes(tx: Transaction, new: Iterable[Probe]) -> None:
 
 
 def latest_probes(tx: Transaction, epoch: str) -> list[Probe]:
-    """One for each epoch that this one was compared with."""
+    """Return the latest probe against each epoch that this epoch was compared with."""
     latest = (
         sa.select(probes.c.reference_epoch, sa.func.max(probes.c.local_ns))
         .where(probes.c.epoch == epoch)
@@ -43,7 +47,7 @@ def latest_probes(tx: Transaction, epoch: str) -> list[Probe]:
 
 
 def probes_between(tx: Transaction, epoch: str, since_ns: int, until_ns: int) -> list[Probe]:
-    """Bounds here and below are on the reference clock."""
+    """The times given here and in the next two functions are on the reference clock."""
     within = probes.c.reference_ns.between(since_ns, until_ns)
     return _load(tx, probes.select().where(probes.c.epoch == epoch, within))
 

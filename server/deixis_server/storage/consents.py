@@ -1,4 +1,4 @@
-"""What each participant has agreed to."""
+"""Stores each participant's consent."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from deixis_server.storage.schema import consents
 
 
 class Consent(NamedTuple):
-    """`release`: their sessions may be published. `audio`: with their voice."""
+    """`release` allows publishing the participant's sessions, and `audio` their voice too."""
 
     pseudonym: str
     release: bool
@@ -28,7 +28,11 @@ def remove(tx: Transaction, pseudonym: str) -> None:
 def of(
     tx: Transaction, pseudonyms: Iterable[str] | None = None, *, confirmed: bool = True
 ) -> dict[str, Consent]:
-    """An unconfirmed consent came from a backup, and counts as none until it is saved again."""
+    """Return consents by pseudonym.
+
+    A consent that was restored from a backup is unconfirmed, and counts as no consent until it is
+    saved again.
+    """
     query = consents.select().filter_by(confirmed=confirmed)
     if pseudonyms is not None:
         query = query.where(consents.c.pseudonym.in_(list(pseudonyms)))

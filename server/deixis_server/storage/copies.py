@@ -1,4 +1,4 @@
-"""Gives a copy of a database its own identity, so that it cannot take the original's samples."""
+"""Gives a copy of a database its own id, so that agents do not send it the original's samples."""
 
 import hashlib
 from contextlib import suppress
@@ -15,13 +15,16 @@ from deixis_server.storage.database import (
     set_property,
 )
 
-# Where its hub last found it, and the id by which agents knew it there.
+# Properties: where the hub last found the database, and the id by which agents knew it there.
 _PLACE, _CAPTURE_ID = "place", "capture_id"
 _RECORDED_AS = "recorded_as"
 
 
 def note_restore(tx: Transaction, move: bool) -> str:
-    """Returns its id. Agents and Label Studio's projects know a database by that."""
+    """Give a restored database a new id, unless it is a move, and return the id.
+
+    Agents and Label Studio's projects recognise a database by this id.
+    """
     set_property(tx, _PLACE, "")
     if not move:
         set_property(tx, "copy_of", get_property(tx, "database_id"))
@@ -32,9 +35,11 @@ def note_restore(tx: Transaction, move: bool) -> str:
 
 
 def settle_capture_id(database: Database) -> None:
-    """A database that was copied by hand has the original's id, but agents must tell them apart.
+    """Set `database.capture_id`, the id by which agents know this database.
 
-    Until a take is recorded on it, it counts as moved as soon as the original is gone.
+    A database that was copied by hand has the original's id, so it gets another capture id while
+    the original exists. If the original disappears before the copy has recorded a session, the copy
+    counts as moved and takes the original's capture id.
     """
     here = _place(database)
     with database.read() as tx:
@@ -58,7 +63,7 @@ def has_inherited_its_takes(tx: Transaction, database: Database) -> bool:
 
 
 def _place(database: Database) -> str:
-    """SQLite's file, or the database's name on its server."""
+    """Return the path of the SQLite file, or the database's name on the PostgreSQL server."""
     name = parse_url(database.url).database or ""
     place = name if database.is_postgres else str(Path(name).resolve())
     return place.encode(errors="replace").decode()

@@ -1,4 +1,4 @@
-"""How much work of each kind is in each state, for whoever watches a hub."""
+"""Counts sessions, jobs and tasks by state, for the metrics and for `deixis doctor`."""
 
 from dataclasses import dataclass
 from typing import get_args
@@ -14,7 +14,7 @@ Counts = dict[str, int]
 
 @dataclass(frozen=True)
 class Census:
-    """Counts are by state, and hold every state. `workers` gives each living one's version."""
+    """Counts by state, zeros included. `workers` has the version of each running worker."""
 
     sessions: Counts
     jobs: dict[str, Counts]

@@ -21,26 +21,29 @@ from sqlalchemy.dialects import postgresql, sqlite
 from deixis.errors import BadInputError, ConflictError, UnavailableError, first_line
 from deixis.fields import new_id
 from deixis_server.storage import schema
-from deixis_server.storage.hub_lock import FileClaim, ServerClaim
+from deixis_server.storage.hub_lock import SqliteHubLock, PostgresHubLock
 
 log = logging.getLogger(__name__)
 
 Transaction = sa.Connection
 
 _BUSY_S = 30
-_LOG_WAIT_MS = 50  # The longest that capture waits while the log is emptied.
+# The longest time that recording waits while SQLite's write-ahead log is emptied.
+_LOG_WAIT_MS = 50
 _WRITE_THROUGH_S = 2
 _MIGRATION_LOCK = 0x44454958
 _PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON")
-# A server whose PC loses power closes nothing, and the writer would wait for it for hours.
-_WATCHFUL = {
+# If the server's PC loses power, the connection is not closed. Without these limits, the writer
+# would wait for hours.
+_KEEPALIVES = {
     "connect_timeout": 5,
     "keepalives_idle": 5,
     "keepalives_interval": 2,
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
 }
-# An agent deletes what is acknowledged, so a commit must mean the disk, however the server is set.
+# An agent deletes the ticks that the hub acknowledges, so a commit must reach the disk, whatever
+# the server's own setting is.
 _DURABLE = (
     "SELECT set_config('synchronous_commit', 'on', false) "
     "WHERE current_setting('synchronous_commit') = 'off'"
@@ -48,25 +51,25 @@ _DURABLE = (
 
 
 class DatabaseAwayError(UnavailableError):
-    """Work that meets this is tried again, where any other failure is shown."""
+    """The database cannot be used now. Jobs retry after this error, and fail after any other."""
 
 
 class Database:
     def __init__(self, url: str) -> None:
         self._engine = _create_engine(url)
-        self._claim: FileClaim | ServerClaim | None = None
+        self._hub_lock: SqliteHubLock | PostgresHubLock | None = None
         self._closed = False
         self.after_durable_write: Callable[[], None] = lambda: None
         self.is_postgres = self._engine.dialect.name == "postgresql"
         try:
             with self.write() as tx:
                 migrate(tx)
-                # Both live in the database so that they move with it.
+                # The id and the secret are stored in the database, so that they move with it.
                 made = {"database_id": new_id(), "link_secret": secrets.token_hex(32)}
                 insert_new(
                     tx, schema.properties, [{"name": k, "value": v} for k, v in made.items()]
                 )
-                # Agents know it by `capture_id`, which differs in a copy that was made by hand.
+                # Agents know the database by `capture_id`, which differs in a copy made by hand.
                 self.id = self.capture_id = get_property(tx, "database_id")
                 self.link_secret = get_property(tx, "link_secret")
         except Exception:
@@ -78,43 +81,50 @@ class Database:
         return self._engine.url.render_as_string(hide_password=False)
 
     def folder(self) -> Path | None:
-        """Where its files are, if that is on this machine and the server will say."""
+        """Return the folder of the database's files, or None if it is unknown or on another PC."""
         url = self._engine.url
         if not self.is_postgres:
             return Path(url.database or "").resolve().parent
         with self.read() as tx:
-            # Without the privilege the row is absent, where SHOW would fail.
+            # For a user without the privilege, this query returns no row, whereas SHOW would fail.
             setting = "SELECT setting FROM pg_settings WHERE name = 'data_directory'"
             found: str | None = tx.scalar(sa.text(setting))
         local = url.host in (None, "localhost", "127.0.0.1", "::1")
         return Path(found) if found and local and os.access(found, os.F_OK) else None
 
     def claim_for_hub(self, data_folder: Path) -> None:
-        """Refuses if another hub has it. The caller must hold the lock of its data folder."""
+        """Lock the database for this hub, or raise if another hub has locked it.
+
+        The caller must hold the lock of its data folder.
+        """
         if self.is_postgres:
-            self._claim = ServerClaim(self._engine, data_folder)
+            self._hub_lock = PostgresHubLock(self._engine, data_folder)
         else:
-            self._claim = FileClaim(Path(self._engine.url.database or ""))
+            self._hub_lock = SqliteHubLock(Path(self._engine.url.database or ""))
         with self._explaining_failure():
-            self._claim.take()
+            self._hub_lock.take()
 
     def confirm_claim(self) -> None:
-        """For one thread to call often: a restart of the server ends a claim."""
-        if self._claim:
+        """Check that the hub still has its lock, which a restart of PostgreSQL releases.
+
+        One thread must call this often.
+        """
+        if self._hub_lock:
             with self._explaining_failure():
-                self._claim.confirm()
+                self._hub_lock.confirm()
 
     def close(self) -> None:
         self._closed = True
-        if self._claim:
-            self._claim.release()
+        if self._hub_lock:
+            self._hub_lock.release()
         self._engine.dispose()
 
     def empty_log(self, wait_s: float) -> bool:
-        """Move SQLite's log into the main file. False if a reader, such as a backup, still uses it.
+        """Move SQLite's write-ahead log into the main file, and empty the log.
 
-        A mere checkpoint is not enough: old pages stay in the log, where they hold deleted text,
-        and where they would win over the main file if the log's end were lost.
+        Returns False if a reader, such as a backup, still uses the log. A checkpoint alone leaves
+        old pages in the log. They hold deleted text, and they would override the main file if the
+        end of the log were lost.
         """
         deadline_s = time.monotonic() + wait_s
         while not (self.is_postgres or self._truncate_log()):
@@ -125,7 +135,8 @@ class Database:
 
     def _truncate_log(self) -> bool:
         with self.read() as tx:
-            # PASSIVE copies without the write lock. TRUNCATE holds it while it waits for readers.
+            # PASSIVE copies without the write lock. TRUNCATE holds that lock while it waits for
+            # readers.
             tx.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
             tx.exec_driver_sql(f"PRAGMA busy_timeout = {_LOG_WAIT_MS}").all()
             try:
@@ -159,14 +170,17 @@ class Database:
 
     @contextmanager
     def write_through(self) -> Iterator[Transaction]:
-        """A write for which `make_durable` has been called."""
+        """Begin a write transaction, and call `make_durable` on it."""
         with self.write() as tx:
             make_durable(tx)
             yield tx
 
     @contextmanager
     def maintain(self) -> Iterator[sa.Connection]:
-        """For VACUUM and the like, outside any transaction. Its settings end with it."""
+        """Yield a connection without a transaction, for VACUUM and similar statements.
+
+        The connection is discarded afterwards, so its settings affect nothing else.
+        """
         with self._explaining_failure(), self._engine.connect() as connection:
             try:
                 yield connection.execution_options(isolation_level="AUTOCOMMIT")
@@ -188,9 +202,10 @@ class Database:
 
 
 def make_durable(tx: Transaction) -> None:
-    """For a rare write that must outlast a damaged log: a refusal, a revocation, a personal tag.
+    """Make a write survive even damage to SQLite's write-ahead log.
 
-    It reaches SQLite's main file with its commit or, during a backup, as soon as that has ended.
+    This is for rare writes, such as a consent, a revoked token or a personal range. The write
+    reaches the main file at its commit or, during a backup, as soon as the backup ends.
     """
     tx.execution_options(durable=True)
 
@@ -210,7 +225,7 @@ def parse_url(text: str) -> sa.URL:
 
 
 def _create_engine(text: str) -> sa.Engine:
-    """Errors hide a statement's values, or they would bring participants' words into logs."""
+    """Errors omit a statement's values, which would put participants' words into logs."""
     url = parse_url(text)
     if url.get_backend_name() == "postgresql":
         server = sa.create_engine(
@@ -218,7 +233,7 @@ def _create_engine(text: str) -> sa.Engine:
             pool_pre_ping=True,
             hide_parameters=True,
             max_overflow=40,
-            connect_args={k: v for k, v in _WATCHFUL.items() if k not in url.query},
+            connect_args={k: v for k, v in _KEEPALIVES.items() if k not in url.query},
         )
 
         @sa.event.listens_for(server, "connect")
@@ -228,7 +243,7 @@ def _create_engine(text: str) -> sa.Engine:
 
         @sa.event.listens_for(server, "do_execute")
         def fetch_binary(cursor: Any, statement: str, given: Any, context: Any) -> bool:
-            """For queries with the option `binary`: bytes would otherwise come as hexadecimal."""
+            """Fetch queries with the option `binary` in binary, and not as hexadecimal text."""
             if asked := bool(context and context.execution_options.get("binary")):
                 cursor.execute(statement, given, binary=True)
             return asked
@@ -241,7 +256,7 @@ def _create_engine(text: str) -> sa.Engine:
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _record: Any) -> None:
         if not connection.execute("PRAGMA page_count").fetchone()[0]:
-            # So that the file can shrink while the hub records. Only an empty file takes this.
+            # This lets the file shrink while the hub records. It can only be set on an empty file.
             connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
@@ -296,7 +311,7 @@ def upsert(
 
 
 def get_property(tx: Transaction, name: str) -> str:
-    """Empty if never set."""
+    """Return the value of a property, or an empty string if it was never set."""
     table = schema.properties
     return tx.scalar(sa.select(table.c.value).where(table.c.name == name)) or ""
 
@@ -306,7 +321,7 @@ def set_property(tx: Transaction, name: str, value: str) -> None:
 
 
 def wall_ns(tx: Transaction) -> int:
-    """The database's time: workers on different PCs need one clock to judge each other by."""
+    """Return the database's time, which is the one clock that workers on all PCs share."""
     if tx.dialect.name != "postgresql":
         return time.time_ns()
     seconds = tx.execute(sa.select(sa.extract("epoch", sa.func.clock_timestamp()))).scalar_one()

@@ -1,4 +1,7 @@
-"""Digests of the rows that a session is read from. No writer can forget to change them."""
+"""Hashes the rows that a session is read from, to detect any change.
+
+A hash changes with the rows, so no writer has to remember to raise a version.
+"""
 
 import hashlib
 from collections.abc import Iterable
@@ -11,12 +14,12 @@ from deixis_server.storage.database import Transaction
 
 _OF_CHUNKS = (schema.revisions, schema.alignments)
 _WHOLE = (schema.chunks, schema.utterances, *_OF_CHUNKS)
-# The rest of these rows is bookkeeping, which no reader sees.
+# Of these tables only the state is hashed, because readers of a session see nothing else of them.
 _BY_STATE = (schema.tasks, schema.speech_jobs, schema.reference_jobs)
 
 
 def of_edits(tx: Transaction, session_id: str) -> str:
-    """What people have corrected, imported, answered and tagged."""
+    """Hash the corrections, imported text, answers and personal ranges of a session."""
     revisions, tasks, tags = schema.revisions, schema.reference_tasks, schema.personal
     own_chunks = sa.select(schema.chunks.c.id).filter_by(session_id=session_id)
     by_people = revisions.c.author_kind.in_(["annotator", "import"])
@@ -30,7 +33,7 @@ def of_edits(tx: Transaction, session_id: str) -> str:
 
 
 def of_labels(tx: Transaction, session_id: str) -> str:
-    """All that was said and labelled, and how far the jobs for that have come."""
+    """Hash a session's transcript and references, and the states of their jobs and tasks."""
     own_chunks, queries = sa.select(schema.chunks.c.id).filter_by(session_id=session_id), []
     for table in (*_WHOLE, *_BY_STATE):
         states = (each for each in table.c if each.name in ("state", "outdated"))
@@ -45,7 +48,7 @@ def of_labels(tx: Transaction, session_id: str) -> str:
 
 
 def of_rooms(tx: Transaction, session_id: str, names: set[str], geometry: set[str]) -> str:
-    """The aliases of these rooms' objects, and which of their meshes have come."""
+    """Hash the aliases of these rooms' objects, and which geometry files are stored."""
     rooms, aliases, meshes = schema.rooms, schema.session_aliases, schema.geometry
     has_come = meshes.c.sha256.in_(geometry) & (meshes.c.part == 0)
     queries = [
@@ -59,7 +62,7 @@ def of_rooms(tx: Transaction, session_id: str, names: set[str], geometry: set[st
 def _as_text(
     table: sa.Table, columns: Iterable[sa.ColumnElement[Any]]
 ) -> sa.Select[*tuple[Any, ...]]:
-    """Parsing the JSON would take most of the time."""
+    """Select columns as text, because parsing their JSON would take most of the time."""
     texts: list[Any] = [sa.cast(each, sa.Text) for each in columns]
     return sa.select(*texts).order_by(*table.primary_key)
 

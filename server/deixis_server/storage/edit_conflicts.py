@@ -1,4 +1,4 @@
-"""Refuses an edit of a value that somebody else has changed since the editor saw it."""
+"""Optimistic locking: refuses an edit if somebody else changed the value after it was read."""
 
 import threading
 from collections.abc import Iterator, Mapping
@@ -9,12 +9,13 @@ from pydantic import ConfigDict, Field
 from deixis.errors import BadInputError, ConflictError
 from deixis.fields import Frozen
 
-# Held from reading a value until its edit is committed. A database has only one hub.
+# This lock is held from reading a value until its edit is committed. A lock in the process is
+# enough, because a database has only one hub.
 EDITING = threading.Lock()
 
 
 class StaleEditError(ConflictError):
-    """`current` has the shape of the request's `seen`, with the values that hold now."""
+    """`current` has the same keys as the request's `seen`, with the present values."""
 
     def __init__(self, fields: list[str], current: dict[str, Any]) -> None:
         super().__init__(
@@ -25,7 +26,7 @@ class StaleEditError(ConflictError):
 
 
 class Edit(Frozen):
-    """What is left out stays as it is."""
+    """A request to change some fields. Fields that are left out stay as they are."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -42,7 +43,10 @@ class Edit(Frozen):
         return self.model_dump(mode="json", exclude_unset=True)
 
     def check(self, current: Mapping[str, Any]) -> None:
-        """`current` has JSON values. One that is already as wanted passes, as on a resend."""
+        """Raise if a value in `seen` differs from the `current` JSON value.
+
+        A value that already equals the wanted one passes, so that a request can be sent again.
+        """
         if unknown := sorted(self.seen.keys() - current.keys()):
             raise BadInputError(
                 f"`seen` cannot hold {unknown[0][:50]!r}. Use {', '.join(current)}."

@@ -1,4 +1,4 @@
-"""Deleting sessions, with what only they hold."""
+"""The SQL of an erasure: deletes sessions, their batches and the traces of a pseudonym."""
 
 import json
 import re
@@ -30,12 +30,12 @@ _WITHDRAWN = "(withdrawn)"
 _PARTICIPANT_PATH = re.compile(r"(/api/v1/participants/)(.+)(/[a-z]+)")
 _JUDGED_NAME_PATH = "/api/v1/sessions/{}/names/"
 _EVER_NS = 2**62
-# A transaction each, so that capture never waits long for SQLite's one writer.
+# Each transaction deletes this many, so that recording never waits long for SQLite's write lock.
 _BATCHES_AT_ONCE = 200
 
 
 class BatchRange(NamedTuple):
-    """The batches of a stream that begin in an interval of one epoch, but for the `spared`."""
+    """A stream's batches that begin in an interval of one epoch, except in `spared_host_ns`."""
 
     stream_id: str
     epoch: str
@@ -55,7 +55,7 @@ def sessions_with(tx: Transaction, stream_id: str, epoch: str) -> set[str]:
 
 
 def streams_of_others(tx: Transaction, session_ids: Collection[str]) -> set[str]:
-    """Also those of an import that is under way."""
+    """Return the streams that other sessions or a running import use."""
     others = session_streams.c.session_id.not_in(session_ids)
     held = sa.select(session_streams.c.stream_id).where(others)
     return set(tx.scalars(held.union(sa.select(loose_imports.c.stream_id))))
@@ -72,9 +72,10 @@ def last_host_ns(tx: Transaction, stream_id: str, epoch: str) -> int | None:
 
 
 def remove_sessions(tx: Transaction, ids: Collection[str], stream_ids: Collection[str]) -> None:
-    """Transcripts, tasks, tags and all else that names a session go with it."""
+    """Delete sessions and streams, with all rows that refer to the sessions."""
     _remove_calibrations(tx, ids)
-    for path in map(_JUDGED_NAME_PATH.format, ids):  # It ends with a word that they said.
+    # These audit paths end with a word that a participant said.
+    for path in map(_JUDGED_NAME_PATH.format, ids):
         tx.execute(audit.update().where(audit.c.path.startswith(path)).values(path=path))
     tx.execute(sessions.delete().where(sessions.c.id.in_(ids)))
     tx.execute(streams.delete().where(streams.c.id.in_(stream_ids)))
@@ -84,7 +85,10 @@ def remove_sessions(tx: Transaction, ids: Collection[str], stream_ids: Collectio
 
 
 def _remove_calibrations(tx: Transaction, ids: Collection[str]) -> None:
-    """Those that held for no other session. Each headset's latest holds for the next one."""
+    """Delete the calibrations that applied only to these sessions.
+
+    Each wearer's latest calibration stays, because the next session needs it.
+    """
     own = sessions.c
     spans = tx.execute(sa.select(own.id, own.start_hub_ns, own.stop_hub_ns).where(~own.imported))
     taken = [(each in ids, start, stop or _EVER_NS) for each, start, stop in spans]
@@ -98,14 +102,17 @@ def _remove_calibrations(tx: Transaction, ids: Collection[str]) -> None:
 
 
 def pseudonyms(tx: Transaction) -> set[str]:
-    """All that stand outside sessions: in consents, the study plan, releases and the audit log."""
+    """Return the pseudonyms in consents, the study plan, releases and the audit log."""
     found = {*tx.scalars(sa.select(consents.c.pseudonym)), *_plan(tx).get("participants", ())}
     found |= {name for each in tx.scalars(sa.select(releases.c.participants)) for name in each}
     return found | {path[2] for _, path in _audited(tx)} - {_WITHDRAWN}
 
 
 def audited_withdrawals(tx: Transaction) -> dict[str, int]:
-    """When each pseudonym withdrew that the audit log still shows, as an earlier Deixis left it."""
+    """Return the time of each withdrawal whose pseudonym is still in the audit log.
+
+    The first release left the pseudonyms there.
+    """
     done = ((row, path) for row, path in _audited(tx) if row.status == 202)
     return {p[2]: row.wall_ns for row, p in done if p[3] == "/withdraw" and p[2] != _WITHDRAWN}
 
@@ -134,12 +141,12 @@ def _plan(tx: Transaction) -> dict[str, Any]:
 
 
 def unconfirm_consents(tx: Transaction) -> int:
-    """A refusal needs no confirmation."""
+    """Mark all consents to release as unconfirmed. A refusal needs no confirmation."""
     return tx.execute(consents.update().filter_by(release=True).values(confirmed=False)).rowcount
 
 
 def restrict_consent(tx: Transaction, pseudonym: str, release: bool, audio: bool) -> None:
-    """It takes permissions away, and gives none."""
+    """Remove the permissions that are given as False. This never adds a permission."""
     own = consents.c
     changes: dict[str, Any] = {"release": own.release & release, "audio": own.audio & audio}
     if not release:
@@ -149,7 +156,7 @@ def restrict_consent(tx: Transaction, pseudonym: str, release: bool, audio: bool
 
 
 def tags_of_the_review_page(tx: Transaction) -> list[dict[str, Any]]:
-    """Label Studio keeps the others."""
+    """Return the personal ranges set on the review page. Label Studio keeps the other ones."""
     return [
         dict(row._mapping)
         for row in tx.execute(personal.select().filter_by(task_id="", cleared=False))
@@ -157,7 +164,7 @@ def tags_of_the_review_page(tx: Transaction) -> list[dict[str, Any]]:
 
 
 def add_tags(tx: Transaction, rows: Iterable[dict[str, Any]]) -> None:
-    """Those whose session is here."""
+    """Add personal ranges, except those of sessions that this database does not have."""
     here = set(tx.scalars(sa.select(sessions.c.id)))
     insert_new(tx, personal, [row for row in rows if row["session_id"] in here])
 
@@ -172,34 +179,34 @@ def remove_payload(tx: Transaction, stream_id: str, run: str, sequence: int) -> 
     tx.execute(query.values(payload=b""))
 
 
-def batch_keys(tx: Transaction, stretch: BatchRange) -> list[tuple[str, str, int]]:
-    query = sa.select(*batches.primary_key).where(_within(stretch))
+def batch_keys(tx: Transaction, batch_range: BatchRange) -> list[tuple[str, str, int]]:
+    query = sa.select(*batches.primary_key).where(_within(batch_range))
     with batch_checksums.reading_any_text(tx):
         return [(row.stream_id, row.run, row.sequence) for row in tx.execute(query)]
 
 
-def count_batches(tx: Transaction, stretch: BatchRange) -> int:
-    return tx.execute(sa.select(sa.func.count()).where(_within(stretch))).scalar_one()
+def count_batches(tx: Transaction, batch_range: BatchRange) -> int:
+    return tx.execute(sa.select(sa.func.count()).where(_within(batch_range))).scalar_one()
 
 
-def remove_some_batches(tx: Transaction, stretch: BatchRange) -> int:
-    """How many. 0 once none is left."""
+def remove_some_batches(tx: Transaction, batch_range: BatchRange) -> int:
+    """Delete some of the batches and return their number, which is 0 when none is left."""
     key = (batches.c.run, batches.c.sequence)
-    some = tx.execute(sa.select(*key).where(_within(stretch)).limit(_BATCHES_AT_ONCE)).all()
+    some = tx.execute(sa.select(*key).where(_within(batch_range)).limit(_BATCHES_AT_ONCE)).all()
     for run in {row.run for row in some}:
-        of_run = batches.delete().filter_by(stream_id=stretch.stream_id, run=run)
+        of_run = batches.delete().filter_by(stream_id=batch_range.stream_id, run=run)
         numbers = [row.sequence for row in some if row.run == run]
         tx.execute(of_run.where(batches.c.sequence.in_(numbers)))
     return len(some)
 
 
-def _within(stretch: BatchRange) -> sa.ColumnElement[bool]:
+def _within(batch_range: BatchRange) -> sa.ColumnElement[bool]:
     own = batches.c
     return sa.and_(
-        own.stream_id == stretch.stream_id,
-        own.epoch == stretch.epoch,
-        own.since_host_ns.between(stretch.since_host_ns, stretch.until_host_ns),
-        *((own.until_host_ns < a) | (own.since_host_ns > b) for a, b in stretch.spared_host_ns),
+        own.stream_id == batch_range.stream_id,
+        own.epoch == batch_range.epoch,
+        own.since_host_ns.between(batch_range.since_host_ns, batch_range.until_host_ns),
+        *((own.until_host_ns < a) | (own.since_host_ns > b) for a, b in batch_range.spared_host_ns),
     )
 
 

@@ -10,9 +10,10 @@ Kind = Literal["deleted", "withdrawn", "participant", "release"]
 
 
 class Erased(NamedTuple):
-    """`subject` is the id of a deleted or withdrawn session, and otherwise a digest.
+    """One erasure.
 
-    `revision` is the last that a session had.
+    `subject` is the id of a deleted or withdrawn session, and a hash for the other kinds.
+    `revision` is the last revision that the session had.
     """
 
     subject: str

@@ -1,4 +1,4 @@
-"""What was wrong with the rig at a session's Start, and while it recorded."""
+"""Stores the preflight's findings of each session, from Record until Stop."""
 
 import re
 from collections.abc import Iterable
@@ -17,20 +17,20 @@ HUB_OUTAGE = "hub_outage"
 
 
 class Finding(Frozen):
-    code: str = Field(description="Its kind; docs/recording.md lists them")
+    code: str = Field(description="The kind of finding, as listed in docs/recording.md")
     subject: str = Field(default="", description="The agent, stream or wearer that it is about")
     severity: Literal["alarm", "warning"] = "alarm"
     message: str = Field(description="What is wrong, and what to do")
 
     @property
     def key(self) -> tuple[str, str, str]:
-        """The same for as long as one fault lasts, though the figures in its message change."""
+        """Identifies one fault while it lasts, although the numbers in its message change."""
         return self.code, self.subject, re.sub(r"[-+]?[\d.:;]+", "", self.message)
 
 
 @dataclass(frozen=True)
 class StoredFinding:
-    """Without `until`, it lasted to the session's end."""
+    """A finding of one session. If `until` is None, it lasted until the session's end."""
 
     id: str
     session_id: str

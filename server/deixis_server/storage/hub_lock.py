@@ -1,4 +1,7 @@
-"""One hub to a database: two would each believe that they knew all of its sessions."""
+"""The lock that allows only one hub on a database.
+
+A hub keeps the state of all sessions in memory, so two hubs would contradict each other.
+"""
 
 import json
 import logging
@@ -20,11 +23,11 @@ log = logging.getLogger(__name__)
 _LOCK = 0x44454948
 _PROPERTY = "hub"
 _CONFIRM_EVERY_S = 0.5
-# A running hub takes its lock again within a second of the database's return.
+# A running hub takes its lock again within a second after the database is reachable again.
 _RETURN_S = 3
 _ADVICE = "Stop it, or give this one another --database-url."
-# Without these, the lock of a hub whose PC lost power would stand for two hours.
-_WATCHFUL = {
+# Without these settings, a hub whose PC lost power would keep its lock for two hours.
+_KEEPALIVES = {
     "tcp_keepalives_idle": 5,
     "tcp_keepalives_interval": 2,
     "tcp_keepalives_count": 3,
@@ -37,8 +40,8 @@ _END_HOLDER = sa.text(
 ).bindparams(lock=_LOCK)
 
 
-class FileClaim:
-    """On SQLite."""
+class SqliteHubLock:
+    """The hub's lock on SQLite: a lock file beside the database."""
 
     def __init__(self, database: Path) -> None:
         self._lock = FileLock(f"{database.resolve()}.hub-lock", thread_local=False)
@@ -50,21 +53,22 @@ class FileClaim:
             raise ConflictError(f"Another hub is using this database. {_ADVICE}") from error
 
     def confirm(self) -> None:
-        """Only the end of the process ends a file's lock."""
+        """There is nothing to check, because a file lock lasts until the process ends."""
 
     def release(self) -> None:
         self._lock.release()
 
 
-class ServerClaim:
-    """On PostgreSQL: a lock that ends with its connection, and a note of who last took it.
+class PostgresHubLock:
+    """The hub's lock on PostgreSQL: an advisory lock, and a note of which hub last took it.
 
-    A restart of the server frees the lock. The note then makes a newcomer wait for its holder,
-    and tells a holder that came back too late that its view of the sessions is stale.
+    A restart of the server releases the lock. Because of the note, a new hub then waits for the
+    previous hub to return. If the previous hub returns too late, the note tells it that its state
+    is out of date.
     """
 
     def __init__(self, engine: sa.Engine, folder: Path) -> None:
-        """The caller holds the lock of `folder`, so an earlier hub in that place is dead."""
+        """The caller holds the lock of `folder`, so any earlier hub of that folder has ended."""
         self._engine = engine
         # Containers can share a name and a path, but not a folder's inode.
         self._note = {
@@ -96,7 +100,7 @@ class ServerClaim:
         connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_=row))
 
     def confirm(self) -> None:
-        """Raises unless the lock is held, or can be taken again."""
+        """Raise unless this hub still holds the lock, or can take it again."""
         if self._connection is not None:
             if time.monotonic() - self._confirmed_s < _CONFIRM_EVERY_S:
                 return
@@ -108,7 +112,8 @@ class ServerClaim:
         try:
             connection = self._connect()
             if (holder := _read_note(connection)) == self._note:
-                connection.execute(_END_HOLDER)  # Our own, if only this side saw it break.
+                # End this hub's old connection, which the server may still believe to be open.
+                connection.execute(_END_HOLDER)
                 if not _try_lock(connection):
                     raise ConflictError("The hub is waiting for its lock on the database.")
             else:
@@ -125,19 +130,21 @@ class ServerClaim:
         table = schema.properties
         own = (table.c.name == _PROPERTY) & (table.c.value == json.dumps(self._note))
         if self._connection is not None:
-            with suppress(sa.exc.SQLAlchemyError):  # The next hub then waits a moment.
+            # If the note stays, the next hub only waits a moment.
+            with suppress(sa.exc.SQLAlchemyError):
                 self._connection.execute(table.delete().where(own))
         self._disconnect()
 
     def _connect(self) -> sa.Connection:
         self._connection = self._engine.connect().execution_options(isolation_level="AUTOCOMMIT")
-        for name, value in _WATCHFUL.items():
+        for name, value in _KEEPALIVES.items():
             self._connection.exec_driver_sql(f"SET {name} = {value}")
         return self._connection
 
     def _disconnect(self) -> None:
         if self._connection is not None:
-            self._connection.invalidate()  # In the pool, it would keep the lock.
+            # A connection that returned to the pool would keep the lock.
+            self._connection.invalidate()
             self._connection.close()
         self._connection = None
 

@@ -1,7 +1,7 @@
-"""What came from files: each part's times, which no fit has to find, and its batches.
+"""Stores the imported parts of sessions, and removes the batches of unfinished imports.
 
-An attempt to store a part has an epoch of its own, so that it can be undone without touching any
-other. Until a part names that epoch, its batches cannot be read and are listed as loose.
+Each attempt to store a part has its own epoch, so that it can be undone alone. Until a part refers
+to that epoch, its batches cannot be read and are listed in `loose_imports`.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -22,13 +22,13 @@ from deixis_server.storage.schema import (
 )
 from deixis_server.storage.throttle import write_in_turn
 
-# An agent's epochs are hexadecimal, so none can begin with this.
+# An agent's epoch ids are hexadecimal, so none begins with this prefix.
 _PREFIX = "import-"
 _DELETED_AT_ONCE = 50
 
 
 class ImportedPart(NamedTuple):
-    """`content` is a layout with only this part in it. `digest` is of the samples given."""
+    """`content` is a timeline that holds only this part. `digest` is a hash of its samples."""
 
     session_id: str
     name: str
@@ -81,18 +81,18 @@ def next_sequence(tx: Transaction, stream_id: str, run: str) -> int:
 
 @contextmanager
 def attempting(database: Database, epoch: str, stream_ids: Iterable[str]) -> Iterator[None]:
-    """Batches that are stored under `epoch` within it are deleted, unless `keep` is committed."""
+    """Delete the batches that the block stores under `epoch`, unless it commits `keep`."""
     with database.write() as tx:
         insert_new(tx, loose_imports, [{"epoch": epoch, "stream_id": s} for s in stream_ids])
     try:
         yield
     finally:
-        with suppress(UnavailableError):  # They stay listed.
+        with suppress(UnavailableError):  # The batches stay listed, and are deleted later.
             discard_loose(database)
 
 
 def keep(tx: Transaction, session_id: str, epoch: str, stream_ids: Collection[str]) -> int:
-    """Gives an attempt's batches to a session, and counts them."""
+    """Attach the batches of an import attempt to a session, and return their number."""
     tx.execute(loose_imports.delete().filter_by(epoch=epoch))
     held = [{"session_id": session_id, "stream_id": each, "epoch": epoch} for each in stream_ids]
     insert_new(tx, session_streams, held)
@@ -106,7 +106,10 @@ def give_up(tx: Transaction, epoch: str, stream_id: str) -> None:
 
 
 def discard_loose(database: Database) -> None:
-    """Also those of an import that was killed. No other may be running: a hub has one at a time."""
+    """Delete the batches of all unfinished imports, including imports that were killed.
+
+    No other import may be running. A hub runs one at a time.
+    """
     with database.read() as tx:
         loose = tx.execute(loose_imports.select()).mappings().all()
     for own in loose:

@@ -1,4 +1,4 @@
-"""A table of jobs, one for each session: whether it is queued, and how far it has come."""
+"""The SQL that speech jobs and reference jobs share: one job per session, with its state."""
 
 from typing import Any, Literal, NamedTuple
 
@@ -10,7 +10,7 @@ State = Literal["queued", "running", "done", "failed"]
 
 
 class Job(NamedTuple):
-    """`revision` is the session's. `attempt` rises whenever the job is queued again."""
+    """`revision` is that of the session. `attempt` rises each time the job is queued again."""
 
     session_id: str
     revision: int
@@ -34,20 +34,26 @@ class Jobs:
         self.is_unfinished = table.c.state.in_(["queued", "running"])
 
     def queue(self, tx: Transaction, session_id: str, revision: int) -> None:
-        """Does nothing to a job that is already queued or running."""
+        """Queue a session's job, unless it is already queued or running."""
         table, own = self._table, self._when_queued
         insert_new(tx, table, [Job(session_id, revision, 0, "queued")._asdict() | own])
         ended = (table.c.session_id == session_id) & ~self.is_unfinished
         tx.execute(table.update().where(ended).values(revision=revision, **self._again, **own))
 
     def queue_again(self, tx: Transaction, job: Job) -> bool:
-        """False if the job has ended or been queued again since it was read."""
+        """Begin a new attempt.
+
+        Return False if the job has ended or was queued since it was read.
+        """
         return self.advance(tx, job.session_id, job.attempt, self._again)
 
     def advance(
         self, tx: Transaction, session_id: str, attempt: int, changes: dict[str, Any]
     ) -> bool:
-        """False if the attempt has ended or was replaced. Locks the job until the commit."""
+        """Update a job, and lock it until the commit.
+
+        Returns False if this attempt has ended or was replaced.
+        """
         mine = self._table.update().filter_by(session_id=session_id, attempt=attempt)
         return tx.execute(mine.where(self.is_unfinished).values(changes)).rowcount > 0
 

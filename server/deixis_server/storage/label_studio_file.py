@@ -1,4 +1,4 @@
-"""Changes to Label Studio's SQLite file that its API cannot make."""
+"""Changes Label Studio's SQLite file directly, for backups, restores and erasures."""
 
 import re
 import sqlite3
@@ -9,12 +9,13 @@ from pathlib import Path
 from deixis.errors import first_line
 from deixis_server.storage.database import DatabaseAwayError
 
-# The worker adds its webhook again, and ops/run gives each account a new token.
+# These tables can be emptied: the worker adds its webhook again, and ops/run gives each account a
+# new token.
 _SECRET_TABLES = ("authtoken_token", "django_session", "webhook_action", "webhook")
 _SECRET_COLUMN = re.compile(
     r"(.*_)?(token|password|pass|credentials)|.*secret.*|(api|account)_key|aws_access_key_id"
 )
-# Only salted hashes. Annotators keep their passwords.
+# This table holds only salted hashes. It stays, so that annotators keep their passwords.
 _ACCOUNTS = "htx_user"
 _BUSY_S = 30
 _SIGNATURE = re.compile(r"(?<=[?&]sig=)[\w.-]+")
@@ -32,11 +33,14 @@ def remove_secrets(path: Path) -> None:
             connection.create_function("unsigned", 1, lambda data: _SIGNATURE.sub("", data))
             connection.execute("UPDATE task SET data = unsigned(data)")
         connection.commit()
-        connection.execute("VACUUM")  # Free pages hold what Label Studio itself has deleted.
+        connection.execute("VACUUM")  # Free pages still hold the rows that Label Studio deleted.
 
 
 def hand_over_projects(path: Path, old_database_id: str, new_database_id: str) -> None:
-    """Or a copy would leave them unused, where no withdrawal reaches them."""
+    """Assign Label Studio's projects to the restored database.
+
+    Otherwise the copy would not use them, and a withdrawal would not erase their tasks.
+    """
     with _changing(path) as (connection, tables):
         if "project" in tables:
             connection.execute(
@@ -46,7 +50,7 @@ def hand_over_projects(path: Path, old_database_id: str, new_database_id: str) -
 
 
 def vacuum(path: Path) -> None:
-    """Label Studio leaves deleted rows in the file's free pages. It may be using the file."""
+    """Remove deleted rows from the file's free pages. Label Studio may be using the file."""
     try:
         with closing(sqlite3.connect(path, _BUSY_S)) as connection:
             connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
@@ -59,7 +63,7 @@ def vacuum(path: Path) -> None:
 
 @contextmanager
 def _changing(path: Path) -> Iterator[tuple[sqlite3.Connection, dict[str, list[str]]]]:
-    """A copy, in a backup or a restore, with each table's columns."""
+    """Open a copy of the file in a backup or a restore, and list each table's columns."""
     try:
         with closing(sqlite3.connect(path)) as connection, connection:
             connection.executescript("PRAGMA journal_mode = OFF; PRAGMA secure_delete = ON")

@@ -1,4 +1,4 @@
-"""Stretches of a session that somebody has tagged as personal."""
+"""Stores personal ranges: the stretches of a session that somebody has tagged as personal."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -9,11 +9,12 @@ from deixis_server.storage.schema import personal
 
 
 class Tag(NamedTuple):
-    """`start` and `end` are frames of an audio stream's run or, with none, the session's ns.
+    """A stored personal range.
 
-    `task_id` is the task whose annotation holds it, and `text` the words that were selected.
-    `cleared` says the opposite of a tag: a likely name is not personal, there or, if the range is
-    empty, anywhere in the session.
+    `start` and `end` are frames of an audio stream's run or, without a stream, session times in ns.
+    `task_id` is the task whose answer holds the range, and `text` is the selected words. `cleared`
+    means the opposite: a likely name is not personal in this range or, if the range is empty,
+    anywhere in the session.
     """
 
     id: str
@@ -55,6 +56,6 @@ def replace_of_task(tx: Transaction, task_id: str, tags: Iterable[Tag]) -> None:
 
 
 def is_held_by_a_task(tx: Transaction, tag: Tag) -> bool:
-    """While its task is in Label Studio, the next look at that would bring it back."""
+    """Whether the range's task is in Label Studio, whose next sync would restore the range."""
     seen = (each.REMOTE.last_seen(tx, tag.task_id) for each in (tasks, reference_tasks))
     return any(found and found[0] is not None for found in seen)

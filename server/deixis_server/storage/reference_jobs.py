@@ -1,4 +1,4 @@
-"""Which sessions' word times and references are due, and what annotators have changed in each."""
+"""The jobs that align words and propose references: which are due, and their statistics."""
 
 import sqlalchemy as sa
 
@@ -22,7 +22,7 @@ def sessions_due(tx: Transaction) -> dict[str, int]:
 
 
 def state_of(tx: Transaction, session_id: str) -> State | None:
-    """A job that is done counts as queued from the correction that makes it due again."""
+    """Return the job's state. A finished job counts as queued once a correction makes it due."""
     speech_is_due = (speech_jobs.c.revision < sessions.c.revision) | (speech_jobs.c.state != "done")
     query = (
         sa.select(reference_jobs.c.state, reference_jobs.c.outdated | speech_is_due)

@@ -1,4 +1,4 @@
-"""Reference tasks: what annotators were offered for one chunk, and all that they answered."""
+"""Stores reference tasks: the proposals for one utterance, and the annotators' answers."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -16,11 +16,12 @@ from deixis_server.storage.tasks import HAS_CHUNKS
 
 State = Literal["unsent", "open", "verified", "disputed", "skipped", "invalid"]
 
-# Properties that hold addresses, as annotators reach them.
+# The names of the properties that hold Label Studio's addresses for annotators.
 PROJECT_URL = "label_studio_references_url"
 INVITATION_URL = "label_studio_invitation_url"
 
-# Label Studio hands tasks out as they came. One transcript left open must not hold back the rest.
+# Label Studio hands out tasks in the order of their arrival, so a task waits for earlier
+# utterances. This limit keeps one uncorrected transcript from blocking the rest.
 ORDER_WAIT_NS = 300 * SECOND_NS
 
 REMOTE = RemoteTasks(reference_tasks)
@@ -28,11 +29,12 @@ REMOTE = RemoteTasks(reference_tasks)
 
 @dataclass(frozen=True)
 class ReferenceTask:
-    """A chunk gets another `round` when its text changes under what was verified. Once that is
-    answered, the earlier ones are `withdrawn`.
+    """A task to verify the references of one utterance.
 
-    `offers` and `annotations` only grow. `outdated`: Label Studio has yet to hear of the last
-    offer, or that the task is `withdrawn`. `chosen` is the annotation that settled a dispute.
+    An utterance gets a new `round` when its text changes after it was verified. When the new round
+    is answered, the earlier ones are `withdrawn`. `offers` and `annotations` only grow. `outdated`
+    means that Label Studio does not yet have the last offer, or does not know that the task is
+    withdrawn. `chosen` is the answer that settled a dispute.
     """
 
     id: str
@@ -67,7 +69,10 @@ def get(tx: Transaction, task_id: str) -> ReferenceTask | None:
 
 
 def lock(tx: Transaction, task: ReferenceTask) -> ReferenceTask:
-    """As it is now, and stays until the commit. Its job is locked first, as a job's steps do."""
+    """Read the task again, and keep it from changing until the commit.
+
+    This locks the session's job, which the job's own steps also lock first.
+    """
     jobs = schema.reference_jobs
     tx.execute(jobs.select().filter_by(session_id=task.session_id).with_for_update())
     return get(tx, task.id) or task
@@ -78,7 +83,11 @@ def of_session(tx: Transaction, session_id: str) -> list[ReferenceTask]:
 
 
 def unsent(tx: Transaction, limit: int) -> list[ReferenceTask]:
-    """Those behind which no earlier one can still turn up, and those that have waited enough."""
+    """Return the tasks that are ready to be sent to Label Studio.
+
+    A task is ready when no task for an earlier utterance can still appear, or when it has waited
+    long enough.
+    """
     own, jobs = reference_tasks.c, schema.reference_jobs
     uncorrected = sa.exists().where(
         tasks.c.session_id == own.session_id,
@@ -118,7 +127,7 @@ def count_states(tx: Transaction, session_ids: list[str]) -> dict[str, Counter[s
 def _load(
     tx: Transaction, condition: sa.ColumnElement[bool], limit: int | None = None
 ) -> list[ReferenceTask]:
-    """In spoken order."""
+    """Load the matching tasks, in the order in which they were spoken."""
     own = reference_tasks.c
     query = sa.select(reference_tasks).join_from(reference_tasks, sessions).where(condition)
     rows = tx.execute(query.order_by(sessions.c.start_hub_ns, own.start_ns, own.round).limit(limit))

@@ -1,4 +1,4 @@
-"""Releases by name, with the sessions and people that each holds."""
+"""Stores releases by name, with the sessions and participants in each."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from deixis_server.storage.schema import releases
 
 
 class Release(NamedTuple):
-    """`content` has the key from its names to the hub's, which never leaves the hub."""
+    """`content` maps the release's anonymous names to the hub's names. It never leaves the hub."""
 
     name: str
     build_id: str
@@ -25,14 +25,18 @@ def add(tx: Transaction, release: Release) -> None:
 
 
 def update(tx: Transaction, build_id: str, **changes: Any) -> None:
-    """Does nothing to one that was erased."""
+    """Update a release, unless it was erased."""
     tx.execute(releases.update().filter_by(build_id=build_id, erased=False).values(changes))
 
 
 def erase(
     tx: Transaction, build_ids: Collection[str], pseudonym: str, gone: Collection[str]
 ) -> None:
-    """Who else was in them stays, as their own withdrawal must name the copies to be recalled."""
+    """Erase the content of releases after a participant's withdrawal.
+
+    The other participants stay listed, because their own withdrawal must name the releases to
+    recall.
+    """
     for each in (one for one in by_name(tx).values() if one.build_id in build_ids):
         tx.execute(
             releases.update()
@@ -42,14 +46,14 @@ def erase(
                 participants=[one for one in each.participants if one != pseudonym],
                 content={},
                 erased=True,
-                # One that was never finished has no copies.
+                # A release that was never finished has no copies to recall.
                 recalled=each.recalled or not (each.content or each.erased),
             )
         )
 
 
 def mark_recalled(tx: Transaction, name: str) -> None:
-    """Only its name is kept, so that no other release takes that."""
+    """Forget all of a release except its name, which no other release may take."""
     gone = {"session_ids": [], "participants": [], "content": {}, "erased": True, "recalled": True}
     tx.execute(releases.update().filter_by(name=name).values(gone))
 

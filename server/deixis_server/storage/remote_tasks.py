@@ -1,4 +1,4 @@
-"""Where a table's tasks stand in Label Studio, without the bulk of their content."""
+"""Reads which tasks are in Label Studio, without loading their content."""
 
 import sqlalchemy as sa
 
@@ -10,7 +10,7 @@ class RemoteTasks:
         self._columns = table.c
 
     def last_seen(self, tx: Transaction, task_id: str) -> tuple[int | None, str | None] | None:
-        """Its id there, and when it had last changed. None if it is no task of this table."""
+        """Return the task's id and time of last change in Label Studio, or None if it is unknown."""
         own = self._columns
         row = tx.execute(
             sa.select(own.remote_id, own.remote_updated_at).where(own.id == task_id)

@@ -1,4 +1,4 @@
-"""Geometry by its hash, the lab's rooms by name, and what the hub staged without a simulator."""
+"""Stores rooms: geometry files, the room library, and the rooms that the hub loaded itself."""
 
 from collections.abc import Iterable, Iterator
 from itertools import count
@@ -14,7 +14,7 @@ from deixis_server.storage.database import Database, Transaction, insert_new, up
 from deixis_server.storage.schema import geometry, rooms, session_aliases, stagings
 from deixis_server.storage.throttle import write_in_turn
 
-# A transaction each, so that capture never waits long for SQLite's one writer.
+# Each transaction writes one part, so that recording never waits long for SQLite's write lock.
 _PART_BYTES = 2 * 2**20
 
 CHOICE_KIND = "choice"
@@ -26,12 +26,15 @@ Aliases = Annotated[
 
 
 class RoomSettings(Frozen):
-    aliases: Aliases = Field(default={}, description="Other names, by each object's own")
-    mocap_origin: ScenePose | None = Field(default=None, description="From its next load on")
+    aliases: Aliases = Field(default={}, description="Other names for each object, by its name")
+    mocap_origin: ScenePose | None = Field(default=None, description="Applies from the next load")
 
 
 class StagedScene(NamedTuple):
-    """A sample as a simulator would send it, or an operator's choice. An empty room is none."""
+    """A room or arrangement that the hub loaded without a simulator, or an operator's choice.
+
+    `content` has the form of a simulator's sample. An empty room means that no room is loaded.
+    """
 
     at: Instant
     kind: str
@@ -39,7 +42,7 @@ class StagedScene(NamedTuple):
 
 
 def add_geometry(database: Database, sha256: str, content: bytes) -> None:
-    """Part 0 goes last, and so says that the file is whole."""
+    """Store a file in parts. Part 0 is written last, so it shows that the file is complete."""
     for part, first in reversed(list(enumerate(range(0, len(content), _PART_BYTES)))):
         row = {"sha256": sha256, "part": part, "content": content[first : first + _PART_BYTES]}
         with write_in_turn(database) as tx:
@@ -52,7 +55,7 @@ def stored_geometry(tx: Transaction, among: Iterable[str]) -> set[str]:
 
 
 def read_geometry(database: Database, sha256: str) -> Iterator[bytes]:
-    """Its parts in order, or none if it is not stored whole."""
+    """Yield a geometry file's parts in order, or nothing if the file is not complete."""
     for part in count():
         with database.read() as tx:
             content = tx.scalar(sa.select(geometry.c.content).filter_by(sha256=sha256, part=part))
@@ -80,7 +83,7 @@ def save_settings(tx: Transaction, name: str, settings: RoomSettings) -> None:
 
 
 def settings_of(tx: Transaction, name: str, session_id: str | None = None) -> RoomSettings:
-    """For a session, with any aliases that it brought from another hub."""
+    """Return a room's settings. A session from another hub can have its own aliases."""
     stored = tx.scalar(sa.select(rooms.c.settings).where(rooms.c.name == name)) or {}
     own = sa.select(session_aliases.c.aliases).filter_by(session_id=session_id, room=name)
     aliases = tx.scalar(own) if session_id else None
@@ -93,12 +96,12 @@ def all_settings(tx: Transaction) -> dict[str, RoomSettings]:
 
 
 def save_brought(tx: Transaction, session_id: str, room: str, aliases: Aliases) -> None:
-    """The aliases that a restored session has in place of those of this hub's room of that name."""
+    """Store a restored session's own aliases, which override those of this hub's room."""
     upsert(tx, session_aliases, {"session_id": session_id, "room": room, "aliases": aliases})
 
 
 def brought(tx: Transaction, room: str) -> dict[str, Aliases]:
-    """By session."""
+    """Return the aliases that restored sessions have for this room, by session id."""
     rows = tx.execute(session_aliases.select().filter_by(room=room))
     return {row.session_id: RoomSettings(aliases=row.aliases).aliases for row in rows}
 
@@ -112,7 +115,7 @@ def add_staged(tx: Transaction, new: Iterable[StagedScene]) -> None:
 
 
 def in_force(tx: Transaction, since_hub_ns: int, until_hub_ns: int) -> list[StagedScene]:
-    """The last of each kind before the interval, and all that are in it."""
+    """Return the last entry of each kind before the interval, and all entries in it."""
     at = stagings.c.hub_ns
     before = stagings.select().where(at <= since_hub_ns).order_by(at.desc()).limit(1)
     lasts = [before.where(stagings.c.kind == kind) for kind in _KINDS]

@@ -1,4 +1,4 @@
-"""The tables as the latest migration leaves them."""
+"""The database's tables, as they are after the latest migration."""
 
 from typing import Any
 
@@ -135,7 +135,7 @@ batches = Table(
     _required("payload", LargeBinary),
     Column("first_device_ns", BigInteger, nullable=False, server_default="0"),
     Column("longest_wait_ns", BigInteger, nullable=False, server_default="0"),
-    Column("header_crc", BigInteger),  # Null if it was stored before there were checksums.
+    Column("header_crc", BigInteger),  # Null until a batch of the first release is checked.
     Column("payload_crc", BigInteger),
     Index(None, "stream_id", "epoch", "since_host_ns"),
 )
@@ -145,7 +145,7 @@ gaps = Table(
     metadata,
     _key("epoch"),
     _key("until_host_ns", BigInteger),
-    _key("stream_id"),  # empty for all of the agent's streams
+    _key("stream_id"),  # Empty for all of the agent's streams.
     _key("cause"),
     _required("since_host_ns", BigInteger),
     _required("detail"),
@@ -212,7 +212,7 @@ imported_parts = Table(
     _required("content"),
 )
 
-# Batches that no session holds: their import has yet to finish, or was replaced.
+# Batches that belong to no session, because their import is unfinished or was replaced.
 loose_imports = Table("loose_imports", metadata, _key("epoch"), _key("stream_id"))
 
 session_aliases = Table(
@@ -426,14 +426,15 @@ personal = Table(
     Index(None, "task_id"),
 )
 
-# Sessions whose tasks have yet to leave Label Studio. An erased one has no other row left.
+# Sessions whose tasks must still be removed from Label Studio. It has no foreign key, because the
+# session may be erased.
 evictions = Table("evictions", metadata, _key("session_id"))
 
-# So that old zips and backups cannot bring back what was erased.
+# The erasure register, which keeps old zips and backups from restoring erased data.
 erasures = Table(
     "erasures",
     metadata,
-    _key("subject"),  # A session's id, or the digest of a pseudonym.
+    _key("subject"),  # A session's id, or the hash of a pseudonym.
     _required("kind"),
     _required("wall_ns", BigInteger),
     _required("revision", Integer),

@@ -1,4 +1,4 @@
-"""What a search reads across sessions: chunks as they now stand, and their references."""
+"""The queries of the search across sessions: current utterances and their references."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -37,20 +37,27 @@ _CURRENT = (
 
 
 def containing(tx: Transaction, parts: Iterable[str]) -> list[SearchRow]:
-    """`parts` must be ASCII, since only there do the two databases agree about case."""
+    """Return the utterances that contain all `parts`, in upper or lower case.
+
+    The parts must be ASCII, because SQLite and PostgreSQL treat the case of other letters
+    differently.
+    """
     holds = (revisions.c.text.icontains(part, autoescape=True) for part in parts)
     return list(map(SearchRow._make, tx.execute(_CURRENT.where(*holds))))
 
 
 def referring(tx: Transaction, session_id: str) -> list[tuple[SearchRow, dict[str, Any]]]:
-    """With each one's utterance, unless that was made of an earlier text."""
+    """Return a session's utterances with their references, unless the text has changed since."""
     query = _CURRENT.add_columns(utterances.c.content).join_from(chunks, utterances)
     rows = tx.execute(query.where(chunks.c.session_id == session_id))
     return [(SearchRow(*row[:-1]), row.content) for row in rows if row.content["text"] == row.text]
 
 
 def settled_attempts(tx: Transaction) -> dict[str, int]:
-    """Of sessions whose references are up to date. They stay as they are until this changes."""
+    """Return the job's attempt number for each session whose references are up to date.
+
+    A session's references do not change until this number does.
+    """
     settled = (reference_jobs.c.state == "done") & ~reference_jobs.c.outdated
     query = sa.select(reference_jobs.c.session_id, reference_jobs.c.attempt).where(settled)
     return {row.session_id: row.attempt for row in tx.execute(query)}

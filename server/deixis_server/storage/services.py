@@ -1,4 +1,4 @@
-"""What runs beside the hub and how it is doing, as each last reported."""
+"""Stores the status reports and leases of workers and their services."""
 
 from typing import Literal
 
@@ -13,7 +13,7 @@ SILENT_AFTER_NS = 30 * SECOND_NS
 
 SPEECH = "speech"
 LABEL_STUDIO = "label_studio"
-# Before its name, in the report by which a worker shows that it lives.
+# The prefix of a worker's name in the report that shows that it is running.
 WORKER = "worker "
 
 
@@ -24,7 +24,7 @@ class Service(Frozen):
 
 
 def report(tx: Transaction, service: Service) -> None:
-    """To be repeated every few seconds: a report lapses."""
+    """Store a report. It expires, so it must be repeated every few seconds."""
     upsert(tx, services, service.model_dump() | {"seen_wall_ns": wall_ns(tx)})
 
 
@@ -38,7 +38,7 @@ def current(tx: Transaction) -> dict[str, Service]:
 
 
 def hold_lease(tx: Transaction, name: str, holder: str) -> bool:
-    """Take or renew a duty that one worker at a time performs."""
+    """Take or renew the lease of a duty that only one worker may perform at a time."""
     now_ns = wall_ns(tx)
     row = {"name": name, "state": "ready", "message": holder, "seen_wall_ns": now_ns}
     upsert(tx, services, row, changing=["name"])

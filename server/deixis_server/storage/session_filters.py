@@ -1,4 +1,4 @@
-"""Finds sessions by their details."""
+"""Filters the list of sessions by name, participant, room, state and date."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -11,7 +11,7 @@ from deixis_server.storage.database import Transaction
 from deixis_server.storage.schema import participants, sessions
 from deixis_server.storage.sessions import Mark, State, StoredSession, load
 
-_PATTERN = "In any case; * stands for any text"
+_PATTERN = "Case is ignored; * stands for any text"
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -21,15 +21,15 @@ class SessionFilter(Frozen):
     room: Label | None = Field(default=None, description=_PATTERN)
     scenario: Label | None = Field(default=None, description=_PATTERN)
     state: State | None = None
-    mark: Mark | None = Field(default=None, description="Empty for those that have none")
-    since: datetime | None = Field(default=None, description="Of its start; UTC if it has no zone")
-    before: datetime | None = Field(default=None, description="The same, but not included")
+    mark: Mark | None = Field(default=None, description="Empty for sessions without a mark")
+    since: datetime | None = Field(default=None, description="The earliest start; UTC if no zone")
+    before: datetime | None = Field(default=None, description="Sessions that start before this")
 
 
 def matching(
     tx: Transaction, wanted: SessionFilter, limit: int, offset: int
 ) -> tuple[list[StoredSession], int]:
-    """A page of them, newest first, and how many there are in all."""
+    """Return one page of the matching sessions, newest first, and their total number."""
     tests = _tests(wanted)
     total = tx.execute(sa.select(sa.func.count()).select_from(sessions).where(*tests)).scalar_one()
     query = sessions.select().where(*tests).order_by(sessions.c.start_hub_ns.desc(), sessions.c.id)
@@ -57,5 +57,5 @@ def _tests(wanted: SessionFilter) -> list[sa.ColumnElement[Any]]:
 
 def _wall_ns(moment: datetime) -> int:
     passed = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _UNIX_EPOCH
-    # The year 9999 is a fair way to say never, and is past what the column holds.
+    # A caller may give the year 9999 to mean never, and that does not fit into the column.
     return min(max(passed // timedelta(microseconds=1) * 1000, -(2**63)), 2**63 - 1)

@@ -1,6 +1,6 @@
-"""A database as it stood at one instant, whatever its schema's age, and copies of it.
+"""Reads a consistent snapshot of a database, and copies it for a backup or a restore.
 
-Nothing here migrates what it reads, so a backup can be made before an upgrade.
+A snapshot is read without migrating the database, so a backup can be made before an upgrade.
 """
 
 import sqlite3
@@ -26,12 +26,12 @@ from deixis_server.storage.database import (
 )
 
 Row = dict[str, Any]
-# Told a table's name, and how many more of its rows were written.
+# A callback that gets a table's name and the number of rows that were just written.
 Copied = Callable[[str, int], None]
 
 _PAGE_ROWS = 500
 _PAGE_BYTES = 2 * 2**20
-# Left to pile up, unwritten pages would hold up the hub's next commit on the same disk.
+# If unwritten pages piled up, they would delay the hub's next commit on the same disk.
 _SYNCED_EVERY_BYTES = 16 * 2**20
 
 
@@ -40,7 +40,7 @@ class UnreadableError(DatabaseAwayError):
 
 
 class DatabaseSnapshot:
-    """JSON is given as its text, so that a copy keeps it to the letter."""
+    """A database at one instant. JSON is returned as text, so that a copy keeps it exactly."""
 
     def __init__(self, tx: Transaction, name: str) -> None:
         self._tx = tx
@@ -63,7 +63,7 @@ class DatabaseSnapshot:
         self.id: str = "".join(row["value"] for row in found)
 
     def close(self) -> None:
-        """Lets go of the instant early."""
+        """End the snapshot's transaction early."""
         self._tx.close()
 
     def count(self, name: str) -> int:
@@ -95,7 +95,8 @@ class DatabaseSnapshot:
             "batches", query.where(own.sample_count > 0).order_by(own.sequence)
         ):
             for row in page:
-                if all(isinstance(value, int) for value in row.values()):  # SQLite allows any.
+                # SQLite lets a cell hold any type.
+                if all(isinstance(value, int) for value in row.values()):
                     yield row["last_frame"] + 1 - row["sample_count"], row["last_frame"] + 1
 
     def count_batches(self, stream_id: str, run: str, sequences: range) -> int:
@@ -108,7 +109,7 @@ class DatabaseSnapshot:
             return self._tx.execute(query.where(within)).scalar_one()
 
     def faults(self) -> list[str]:
-        """What SQLite finds wrong with its file. PostgreSQL has no such check built in."""
+        """Run SQLite's integrity checks. PostgreSQL has no such checks built in."""
         if self.is_postgres:
             return []
         with self._reading("pages"):
@@ -119,13 +120,13 @@ class DatabaseSnapshot:
         faults = [" ".join(each.split()) for each in found if each != "ok"]
         return faults + [f"{n} rows of {a} belong to a missing row of {b}" for a, b, n in orphans]
 
-    def census(self) -> Census:
-        """Of a current schema only."""
+    def state_counts(self) -> Census:
+        """Count sessions, jobs and tasks. The schema must be the current one."""
         with self._reading("jobs"):
             return counts.count(self._tx)
 
     def server_setting(self, name: str) -> str:
-        """PostgreSQL's, as it holds for this user and database."""
+        """Return a PostgreSQL setting, as it applies to this user and database."""
         return str(self._tx.execute(sa.select(sa.func.current_setting(name))).scalar_one())
 
     def _select(self, name: str, columns: Sequence[str] = ()) -> sa.Select[Any]:
@@ -140,7 +141,11 @@ class DatabaseSnapshot:
         return query.where(~_is_secret(table)) if name == "properties" else query
 
     def _pages(self, name: str, query: sa.Select[Any]) -> Iterator[list[Row]]:
-        """A page is sized by the one before, since a row may hold ten bytes or ten million."""
+        """Yield rows in pages.
+
+        The size of the last page sets the length of the next, because a row can hold ten bytes or
+        ten million.
+        """
         streamed = query.execution_options(stream_results=True, max_row_buffer=1)
         any_text = (
             batch_checksums.reading_any_text(self._tx) if name == "batches" else nullcontext()
@@ -159,19 +164,19 @@ class DatabaseSnapshot:
         except sa.exc.DBAPIError as error:
             raise UnreadableError(
                 f"The {name} of {self.name} cannot be read: {first_line(error.orig or error)}. "
-                "If the database is running and its disk is sound, restore a backup."
+                "If the database is running and its disk has no fault, restore a backup."
             ) from error
 
 
 def _is_secret(properties: sa.Table) -> sa.ColumnElement[bool]:
-    """No copy holds these. The hub and the worker make them again."""
+    """Select the properties that no copy may hold. The hub and the worker make them again."""
     name = properties.c.name
     return name.endswith("_secret", autoescape=True) | (name == "label_studio_invitation_url")
 
 
 @contextmanager
 def reading(source: str | Path) -> Iterator[DatabaseSnapshot]:
-    """Of a URL or a SQLite file. Takes no lock that a writer waits for."""
+    """Open a snapshot of a database URL or a SQLite file. It does not block writers."""
     is_url = isinstance(source, str)
     url = parse_url(str(source)) if is_url else sa.URL.create("sqlite", database=str(source))
     if url.get_backend_name() == "sqlite" and not Path(_name(url)).is_file():
@@ -189,7 +194,7 @@ def reading(source: str | Path) -> Iterator[DatabaseSnapshot]:
 
 @contextmanager
 def writing(text: str) -> Iterator[Transaction]:
-    """One short transaction, on a database that `reading` has accepted."""
+    """Begin one short write transaction, on a database that `reading` has accepted."""
     with _connected(parse_url(text)) as tx:
         if tx.dialect.name == "postgresql":
             tx.exec_driver_sql("SET LOCAL statement_timeout = '30s'")
@@ -200,7 +205,7 @@ def writing(text: str) -> Iterator[Transaction]:
 
 
 def save(snapshot: DatabaseSnapshot, path: Path, copied: Copied) -> None:
-    """As a new SQLite file of the same schema. One that was cut off is of no use."""
+    """Copy a snapshot to a new SQLite file of the same schema. An interrupted copy is useless."""
     with _connected(sa.URL.create("sqlite", database=str(path))) as tx:
         tx.exec_driver_sql("PRAGMA journal_mode = OFF")
         tx.exec_driver_sql("BEGIN")
@@ -216,7 +221,7 @@ def save(snapshot: DatabaseSnapshot, path: Path, copied: Copied) -> None:
 
 
 def copy_file(source: Path, target: Path) -> None:
-    """Another program's SQLite file, which it may be writing to."""
+    """Copy another program's SQLite file safely, even while that program writes to it."""
     try:
         with closing(sqlite3.connect(source, 30)) as old, closing(sqlite3.connect(target)) as new:
             old.backup(new)
@@ -228,7 +233,11 @@ def copy_file(source: Path, target: Path) -> None:
 
 @contextmanager
 def filling(text: str) -> Iterator[Callable[[DatabaseSnapshot, Copied], Transaction]]:
-    """Refuses a database with any table. All is one transaction, so a failure leaves it empty."""
+    """Yield a function that copies a snapshot into an empty database, and migrates it.
+
+    A database with any table is refused. Everything is one transaction, so a failure leaves the
+    database empty.
+    """
     url = parse_url(text)
     with _connected(url) as tx:
         if tx.dialect.name == "sqlite":
@@ -257,7 +266,7 @@ def filling(text: str) -> Iterator[Callable[[DatabaseSnapshot, Copied], Transact
 def _copy(snapshot: DatabaseSnapshot, tx: Transaction) -> Iterator[tuple[str, list[Row]]]:
     for name, table in snapshot.tables.items():
         as_text = snapshot.json_columns(name)
-        # A value with no type is read by the database as its column demands.
+        # JSON text is passed without a type, so the database converts it to the column's type.
         columns = [sa.column(c.name, None if c.name in as_text else c.type) for c in table.c]
         insert = sa.table(name, *columns).insert()
         for page in snapshot.pages(name):
@@ -272,7 +281,7 @@ def _copy(snapshot: DatabaseSnapshot, tx: Transaction) -> Iterator[tuple[str, li
 
 
 def _advance_sequences(tx: Transaction, snapshot: DatabaseSnapshot) -> None:
-    """Or the next row would be given a key that a copied one has."""
+    """Move PostgreSQL's sequences past the copied keys, so that new rows get unused keys."""
     for name, table in snapshot.tables.items():
         for key in table.primary_key:
             if sequence := tx.scalar(sa.select(sa.func.pg_get_serial_sequence(name, key.name))):
@@ -284,7 +293,8 @@ def _connected(url: sa.URL) -> Iterator[Transaction]:
     if url.get_backend_name() == "postgresql":
         engine = sa.create_engine(url, connect_args={"connect_timeout": 5})
     else:
-        # Transactions are begun by hand: the driver begins none for reading or for a new table.
+        # Transactions are begun explicitly, because the driver begins none for SELECT or CREATE
+        # TABLE.
         engine = sa.create_engine(
             url, creator=lambda: sqlite3.connect(_name(url), timeout=30, isolation_level=None)
         )
@@ -312,7 +322,7 @@ def _size(page: list[Row]) -> int:
 
 @cache
 def _revisions() -> list[str]:
-    """Newest first."""
+    """Return the revisions of all migrations, newest first."""
     config = Config()
     config.set_main_option("script_location", "deixis_migrations:.")
     return [each.revision for each in ScriptDirectory.from_config(config).walk_revisions()]
@@ -320,7 +330,7 @@ def _revisions() -> list[str]:
 
 @cache
 def _tables_at(revision: str) -> dict[str, sa.Table]:
-    """As the migrations make them, each after those that it refers to."""
+    """Return the tables of a schema revision, each after the tables that it refers to."""
     metadata = sa.MetaData()
 
     @sa.event.listens_for(metadata, "column_reflect")

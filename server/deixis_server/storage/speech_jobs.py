@@ -1,4 +1,4 @@
-"""Which sessions are due for transcription, and how far each has come."""
+"""The transcription jobs: which sessions are due, and the progress of each job."""
 
 import sqlalchemy as sa
 
@@ -15,9 +15,9 @@ of_sessions, unfinished = JOBS.of_sessions, JOBS.unfinished
 
 
 def sessions_due(tx: Transaction) -> dict[str, int]:
-    """Complete sessions with no job for their latest data, oldest first, with their revisions.
+    """Return the revision of each complete session that needs transcribing, oldest first.
 
-    One that an import is still filling waits, since a transcript may come with its audio.
+    A session that is still being imported waits, because a transcript may come with its audio.
     """
     importing = sa.select(builds.c.session_ids).where(
         builds.c.kind == "import", builds.c.state.in_(["queued", "running"])
@@ -30,7 +30,8 @@ def sessions_due(tx: Transaction) -> dict[str, int]:
         .order_by(sessions.c.start_hub_ns)
     )
     due = {row.id: row.revision for row in tx.execute(query)}
-    # Read last: PostgreSQL could otherwise show a session, and not yet the import that made it.
+    # Imports are read last. Otherwise PostgreSQL could show a new session without the import that
+    # made it.
     for session_id in (each for ids in tx.scalars(importing) for each in ids):
         due.pop(session_id, None)
     return due

@@ -1,4 +1,4 @@
-"""Streams, their batches, the causes of their gaps, and the agents that send them."""
+"""Stores streams, their batches, the causes of their gaps, and the agents that send them."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -22,7 +22,7 @@ class StoredStream(NamedTuple):
 
 
 class BatchInfo(NamedTuple):
-    """A batch without its payload. Stamps are its first and last samples', and 0 if empty."""
+    """A batch's header. The times of its first and last sample are 0 if the batch is empty."""
 
     stream_id: str
     run: str
@@ -41,11 +41,11 @@ class BatchInfo(NamedTuple):
     ends_stream: bool
     encoding: str
     first_device_ns: int = 0
-    longest_wait_ns: int = 0  # Between two of its samples, if the stream is uneven.
+    longest_wait_ns: int = 0  # The longest time between two samples, for an uneven stream.
 
     @property
     def first_frame(self) -> int:
-        """Of a continuous stream."""
+        """The first frame number. It is only right for a continuous stream."""
         return self.last_frame + 1 - self.sample_count
 
     def unpacked_bytes(self, description: StreamDescription) -> int:
@@ -59,7 +59,7 @@ class Batch(NamedTuple):
 
 
 class GapCause(NamedTuple):
-    """An empty `stream_id` stands for all of the agent's streams."""
+    """Why samples are missing. An empty `stream_id` means all of the agent's streams."""
 
     epoch: str
     until_host_ns: int
@@ -129,7 +129,7 @@ def load_streams(tx: Transaction, ids: Iterable[str] | None = None) -> dict[str,
 
 
 def add_batches(tx: Transaction, new: Iterable[Batch]) -> int:
-    """Returns how many were not stored before."""
+    """Store batches, and return how many of them were new."""
     if tx.dialect.name != "postgresql":
         rows = [{**b.info._asdict(), **_crcs(b), "payload": b.payload} for b in new]
         return insert_new(tx, batches, rows)
@@ -149,7 +149,10 @@ def _crcs(batch: Batch) -> dict[str, int]:
 
 
 def _add_together(tx: Transaction, new: list[Batch]) -> int:
-    """The driver takes longer over a parameter than PostgreSQL over a row, so there are two."""
+    """Insert many batches into PostgreSQL with only two parameters.
+
+    The driver spends more time on a parameter than PostgreSQL spends on a row.
+    """
     ends = accumulate(len(batch.payload) for batch in new)
     infos = [
         (*batch.info, *_crcs(batch).values(), end, len(batch.payload))
@@ -160,12 +163,12 @@ def _add_together(tx: Transaction, new: list[Batch]) -> int:
 
 
 def _plain(number: Any) -> Any:
-    """Imports may give NumPy's."""
+    """Convert a NumPy number, which an import may supply, for JSON."""
     return number.item()
 
 
 def _headers(tx: Transaction, query: sa.Select[Any]) -> list[BatchInfo | None]:
-    """None for each that is damaged."""
+    """Return the selected batch headers, with None in place of each damaged one."""
     with batch_checksums.reading_any_text(tx):
         found = [(BatchInfo._make(row[:-1]), row[-1]) for row in tx.execute(query)]
     return [
@@ -176,14 +179,17 @@ def _headers(tx: Transaction, query: sa.Select[Any]) -> list[BatchInfo | None]:
 def batches_beginning_in(
     tx: Transaction, stream_id: str, epoch: str, since_host_ns: int, until_host_ns: int
 ) -> list[BatchInfo]:
-    """Those whose header is sound."""
+    """Return the intact headers of the batches that begin in an interval."""
     query = _HEADERS.filter_by(stream_id=stream_id, epoch=epoch)
     query = query.where(batches.c.since_host_ns.between(since_host_ns, until_host_ns))
     return sorted(filter(None, _headers(tx, query)))
 
 
 def has_damaged_header(tx: Transaction, before: BatchInfo, after: BatchInfo) -> bool:
-    """Between two batches. It is sought by its key and by its time, since either may be spoilt."""
+    """Whether a damaged header lies between two batches.
+
+    It is searched for both by key and by time, because either of them may be the damaged field.
+    """
     own, at = _HEADERS.filter_by(stream_id=before.stream_id), batches.c
     by_key = (at.run == before.run, at.sequence.between(before.sequence, after.sequence))
     by_time = at.since_host_ns.between(before.since_host_ns, after.since_host_ns)
@@ -200,7 +206,7 @@ def has_any(tx: Transaction, stream_id: str, run: str, sequences: range) -> bool
 def last_filled_batch(
     tx: Transaction, stream_id: str, epoch: str, before_host_ns: int
 ) -> BatchInfo | None:
-    """The latest batch with samples up to an instant, from this epoch or an earlier of its run."""
+    """Return the last batch with samples before a time, in this or an earlier epoch of its run."""
     of_stream = batches.c.stream_id == stream_id
     so_far = (batches.c.epoch == epoch) & (batches.c.since_host_ns < before_host_ns)
     latest = sa.select(batches.c.run, batches.c.sequence).where(of_stream, so_far)
@@ -212,7 +218,10 @@ def last_filled_batch(
 def last_filled_of_run(
     tx: Transaction, stream_id: str, run: str, up_to_sequence: int = 2**31 - 1
 ) -> BatchInfo | None:
-    """None also if that batch is damaged, since an earlier one would tell an outdated state."""
+    """Return a run's last batch with samples.
+
+    If that batch is damaged, return None, because an earlier batch would give an outdated state.
+    """
     query = _HEADERS.filter_by(stream_id=stream_id, run=run)
     query = query.where(batches.c.sequence <= up_to_sequence, batches.c.sample_count != 0)
     return next(iter(_headers(tx, query.order_by(batches.c.sequence.desc()).limit(1))), None)
@@ -226,19 +235,19 @@ def read_batches(
     last_sequence: int,
     frames: range | None = None,
 ) -> list[Batch]:
-    """Those that are sound. With `frames`, only those of a regular stream that hold some."""
+    """Return the intact batches. For a regular stream, `frames` keeps those with such frames."""
     wanted = {"stream_id": stream_id, "run": run, "first": first_sequence, "last": last_sequence}
     if frames is not None:
         wanted |= {"low": int(frames.start), "end": int(frames.stop) - 1}
     with batch_checksums.reading_any_text(tx):
         rows = tx.execute(_READ if frames is None else _READ_FRAMES, wanted).all()
-    return _sound(tx, rows)
+    return _intact(tx, rows)
 
 
-def _sound(tx: Transaction, rows: Sequence[Any]) -> list[Batch]:
+def _intact(tx: Transaction, rows: Sequence[Any]) -> list[Batch]:
     unchecked = {row.stream_id for row in rows if row[-3:-1] == (None, None)}
     described = load_streams(tx, unchecked) if unchecked else {}
-    sound = []
+    intact = []
     for row in rows:
         batch, stored = Batch(BatchInfo._make(row[:-3]), row[-1]), row[-3:-1]
         if stored == (None, None) and (stream := described.get(row.stream_id)):
@@ -246,12 +255,15 @@ def _sound(tx: Transaction, rows: Sequence[Any]) -> list[Batch]:
         else:
             fault = batch_checksums.fault(*batch, stored)
         if not fault:
-            sound.append(batch)
-    return sound
+            intact.append(batch)
+    return intact
 
 
 def add_checksums(tx: Transaction, after: Sequence[Any], count: int) -> list[Any]:
-    """To those of the next batches that have none and seem sound. Gives the last key, if any."""
+    """Add missing checksums to the `count` batches after the key `after`, if they seem intact.
+
+    Returns the last key that was read, or an empty list at the end.
+    """
     query = sa.select(*_KEY).order_by(*_KEY).limit(count)
     later = sa.tuple_(*_KEY) > tuple(after) if after else sa.true()
     with batch_checksums.reading_any_text(tx):
@@ -261,7 +273,7 @@ def add_checksums(tx: Transaction, after: Sequence[Any], count: int) -> list[Any
         rows = tx.execute(_WHOLE.where(*these)).all()
     names = [f"own_{column.name}" for column in _KEY]
     own = [column == sa.bindparam(name) for column, name in zip(_KEY, names, strict=True)]
-    if given := [dict(zip(names, b.info, strict=False)) | _crcs(b) for b in _sound(tx, rows)]:
+    if given := [dict(zip(names, b.info, strict=False)) | _crcs(b) for b in _intact(tx, rows)]:
         tx.execute(batches.update().where(*own), given)
     return list(keys[-1])
 

@@ -1,4 +1,4 @@
-"""Tasks whose chunks an imported transcript has taken over."""
+"""Removes the tasks that an imported transcript has replaced."""
 
 from collections.abc import Iterable
 
@@ -7,11 +7,11 @@ from deixis_server.storage.schema import evictions, tasks
 
 
 def evict(tx: Transaction, session_id: str) -> None:
-    """Also if no task counts as sent: a worker may have read some to send just now."""
+    """Order a removal even if no task counts as sent, since a worker may be sending some now."""
     insert_new(tx, evictions, [{"session_id": session_id}])
 
 
 def remove_tasks(tx: Transaction, task_ids: Iterable[str]) -> None:
-    """Their chunks must have moved to other tasks, or they would go too."""
+    """Delete tasks. Their utterances are deleted too, unless they were moved to other tasks."""
     for task_id in task_ids:
         tx.execute(tasks.delete().filter_by(id=task_id))

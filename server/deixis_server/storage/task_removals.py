@@ -1,4 +1,4 @@
-"""Sessions whose tasks have yet to leave Label Studio."""
+"""The queue of sessions whose tasks must be removed from Label Studio."""
 
 import sqlalchemy as sa
 
@@ -8,7 +8,7 @@ from deixis_server.storage.tasks import PROJECT_URL
 
 
 def order(tx: Transaction, session_id: str) -> bool:
-    """False if none of its tasks is there, or can be on its way."""
+    """Queue the removal of a session's tasks. Return False if none was or is being sent."""
     sent = any(
         tx.execute(
             sa.select(table.c.id)
@@ -23,7 +23,10 @@ def order(tx: Transaction, session_id: str) -> bool:
 
 
 def order_erased(tx: Transaction, session_id: str) -> None:
-    """After a restore, Label Studio can have tasks that the database does not know as sent."""
+    """Queue the removal of an erased session's tasks, even if none counts as sent.
+
+    After a restore, Label Studio can have tasks that the database does not know about.
+    """
     if not order(tx, session_id) and get_property(tx, PROJECT_URL):
         insert_new(tx, evictions, [{"session_id": session_id}])
 

@@ -1,4 +1,4 @@
-"""Correction tasks: a short clip of one microphone, and where it stands in Label Studio."""
+"""Stores transcript tasks: a short clip of one microphone, and its state in Label Studio."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from deixis_server.storage.transcripts import AudioSource
 
 State = Literal["unsent", "open", "corrected", "disputed", "skipped", "invalid"]
 
-# The property that holds the project's address, as annotators reach it.
+# The name of the property that holds the project's address for annotators.
 PROJECT_URL = "label_studio_project_url"
 
 REMOTE = RemoteTasks(tasks)
@@ -23,10 +23,11 @@ HAS_CHUNKS = sa.exists().where(chunks.c.task_id == tasks.c.id)
 
 @dataclass(frozen=True)
 class Task:
-    """`id` travels in the task's data, since Label Studio reuses its own ids.
+    """A task to correct the transcript of one clip.
 
-    An unsent task with a `sent_wall_ns` was offered, and the answer never came. `answers` holds
-    what each annotation says, and `chosen` is the annotation that settled a dispute.
+    `id` is sent in the task's data, because Label Studio reuses its own ids. An unsent task with a
+    `sent_wall_ns` was sent, but Label Studio's reply never came. `answers` holds each annotator's
+    answer, and `chosen` is the answer that settled a dispute.
     """
 
     id: str
@@ -67,7 +68,7 @@ def of_session(tx: Transaction, session_id: str) -> list[Task]:
 
 
 def unsent(tx: Transaction, limit: int) -> list[Task]:
-    """A session's tasks with a flagged chunk come first, and those with no chunk last."""
+    """Return tasks to send. In each session, flagged tasks come first and empty tasks last."""
     flagged = sa.exists().where(
         chunks.c.task_id == tasks.c.id,
         revisions.c.chunk_id == chunks.c.id,
@@ -96,7 +97,7 @@ def _load(
     limit: int | None = None,
     first: Iterable[sa.ColumnElement[bool]] = (),
 ) -> list[Task]:
-    """In spoken order."""
+    """Load the matching tasks, in the order in which they were spoken."""
     query = sa.select(tasks).join_from(tasks, sessions).where(condition)
     query = query.order_by(sessions.c.start_hub_ns, *first, tasks.c.start_ns, tasks.c.id)
     rows = tx.execute(query.limit(limit))

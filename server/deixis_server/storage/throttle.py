@@ -1,4 +1,4 @@
-"""Lets long work write without holding up capture."""
+"""Throttles the writes of long jobs, so that they do not delay recording on SQLite."""
 
 import time
 from collections.abc import Iterator
@@ -6,13 +6,13 @@ from contextlib import contextmanager
 
 from deixis_server.storage.database import Database, Transaction
 
-# SQLite has no queue for writers. One that waits tries again, at most this much later.
+# SQLite has no queue for writers. A waiting writer retries after at most this time.
 _RETRY_S = 0.1
 
 
 @contextmanager
 def write_in_turn(database: Database) -> Iterator[Transaction]:
-    """One of many short transactions. The lock is then left free for as long as it was held."""
+    """Begin one of many short transactions, and then pause for as long as it held the lock."""
     with database.write() as tx:
         began_s = time.monotonic()
         yield tx

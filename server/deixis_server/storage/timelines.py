@@ -1,4 +1,4 @@
-"""Sessions' stored layouts. One holds for the revision that it was made of."""
+"""Stores each session's computed timeline, which is valid for one revision of the session."""
 
 from typing import NamedTuple
 
@@ -22,14 +22,14 @@ def save(
 
 
 def load(tx: Transaction, session_id: str) -> tuple[str | None, bool]:
-    """The content, and whether it is of the session's present revision."""
+    """Return the timeline's JSON, and whether it is of the session's current revision."""
     query = sa.select(layouts.c.content, layouts.c.revision == sessions.c.revision)
     row = tx.execute(query.join_from(layouts, sessions).where(sessions.c.id == session_id)).first()
     return (row[0], bool(row[1])) if row else (None, False)
 
 
 def summaries(tx: Transaction, session_ids: list[str]) -> dict[str, LayoutSummary]:
-    """For the sessions whose stored layout is up to date."""
+    """Return the summaries of the sessions whose stored timeline is up to date."""
     query = (
         sa.select(sessions.c.id, layouts.c.duration_ns, layouts.c.gap_count, layouts.c.missing)
         .join_from(sessions, layouts)
@@ -39,13 +39,13 @@ def summaries(tx: Transaction, session_ids: list[str]) -> dict[str, LayoutSummar
 
 
 def renew(tx: Transaction, session_id: str, revision: int) -> None:
-    """Raises the revision, unless somebody else has done so since."""
+    """Raise the session's revision to outdate its timeline, unless it has already risen."""
     own = sessions.update().filter_by(id=session_id, revision=revision)
     tx.execute(own.values(revision=revision + 1))
 
 
 def missing(tx: Transaction) -> list[tuple[str, int]]:
-    """Ids and revisions of complete sessions with no layout that is up to date, newest first."""
+    """Return the id and revision of complete sessions without a current timeline, newest first."""
     current = (layouts.c.session_id == sessions.c.id) & (layouts.c.revision == sessions.c.revision)
     query = (
         sa.select(sessions.c.id, sessions.c.revision)
@@ -56,7 +56,7 @@ def missing(tx: Transaction) -> list[tuple[str, int]]:
 
 
 def carry_over(tx: Transaction, session_id: str) -> None:
-    """After the revision was raised for something that moves no sample."""
+    """Keep the timeline valid after the revision rose for a change that moves no sample."""
     now = sa.select(sessions.c.revision).filter_by(id=session_id).scalar_subquery()
     own = layouts.update().filter_by(session_id=session_id)
     tx.execute(own.where(layouts.c.revision == now - 1).values(revision=now))

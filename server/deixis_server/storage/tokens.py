@@ -1,4 +1,4 @@
-"""Tokens that were handed out. Only their hashes are kept."""
+"""Stores the access tokens that the hub has issued. Only their hashes are kept."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -24,7 +24,7 @@ def save(tx: Transaction, token: StoredToken) -> None:
 
 
 def merge(tx: Transaction, recorded: Iterable[StoredToken]) -> None:
-    """A token that either side has revoked stays revoked."""
+    """Save tokens, but never undo the revocation of a stored token."""
     revoked = {each.id for each in oldest_first(tx) if each.revoked_wall_ns is not None}
     for token in recorded:
         if token.id not in revoked:

@@ -1,4 +1,4 @@
-"""The rows of a session's transcript, references and tasks, as they go to another hub."""
+"""Reads and inserts the rows of a session's transcript, references and tasks for its zip."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,7 @@ from deixis_server.storage.database import Transaction
 Row = dict[str, Any]
 Rows = dict[str, list[Row]]
 
-# Each after those that it refers to.
+# Each table comes after the tables that it refers to.
 TABLES = (
     schema.speech_jobs,
     schema.reference_jobs,
@@ -24,12 +24,13 @@ TABLES = (
     schema.reference_tasks,
     schema.personal,
 )
-# What is true only of one hub's Label Studio, and its value in a hub that has sent nothing.
+# The columns that describe one hub's Label Studio, with their values for a task that was never
+# sent.
 _UNSENT: Row = {"remote_id": None, "remote_updated_at": None, "sent_wall_ns": 0, "has_draft": None}
 
 
 def rows_of(tx: Transaction, session_id: str) -> Rows:
-    """As of one instant, so call it first in its transaction."""
+    """Read a session's rows from one snapshot. This must be the transaction's first statement."""
     is_postgres = tx.dialect.name == "postgresql"
     tx.exec_driver_sql(
         "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ" if is_postgres else "BEGIN"
@@ -43,7 +44,7 @@ def rows_of(tx: Transaction, session_id: str) -> Rows:
         else:
             own = table.c.chunk_id.in_(own_chunks)
         rows = [dict(row._mapping) for row in tx.execute(sa.select(*columns).where(own))]
-        # Not by the database, since the two kinds order text differently.
+        # Rows are sorted here, because SQLite and PostgreSQL order text differently.
         keys = [column.name for column in table.primary_key if column.name != "session_id"]
         found[table.name] = sorted(rows, key=lambda row: [row[key] for key in keys])
     _reopen(found)
@@ -51,7 +52,7 @@ def rows_of(tx: Transaction, session_id: str) -> Rows:
 
 
 def _reopen(rows: Rows) -> None:
-    """Answers outlive their Label Studio. A task that has none is sent again."""
+    """Mark the tasks without an answer as unsent, so that the next hub sends them again."""
     for task in rows["tasks"]:
         if task["state"] != "corrected" and not task["answers"]:
             task |= {"state": "unsent", "detail": ""}
@@ -62,7 +63,7 @@ def _reopen(rows: Rows) -> None:
 
 
 def add_rows(tx: Transaction, session_id: str, rows: Rows, runs: Mapping[str, str]) -> None:
-    """`runs` has this hub's name for each of the other's."""
+    """Insert a session's rows. `runs` maps the other hub's run ids to this hub's."""
     for table in TABLES:
         here = {k: v for k, v in (_UNSENT | {"session_id": session_id}).items() if k in table.c}
         if own := [renamed(row, runs) | here for row in rows.get(table.name, ())]:

@@ -1,7 +1,7 @@
-"""After an erasure: gives the disk back, and removes the traces of deleted rows.
+"""Frees disk space after an erasure, and removes the traces of deleted rows from the files.
 
-What can be done in short steps is done at once. Rewriting a table locks it, so that waits until
-no take is recorded, and gives way to one that begins.
+Work that can be done in short steps is done at once. Rewriting a table locks it, so a rewrite waits
+until no session is being recorded, and stops when one begins.
 """
 
 import math
@@ -25,13 +25,13 @@ from deixis_server.storage.throttle import write_in_turn
 _WITHOUT_WORDS = ("batches", "geometry", "probes")
 _WORD_TABLES = [name for name in schema.metadata.tables if name not in _WITHOUT_WORDS]
 _PAGES_AT_ONCE = 500
-_LOOK_S = 0.05
-# More than this takes longer to rewrite than a pause between two takes.
+_POLL_S = 0.05
+# Rewriting more than this takes longer than a pause between two sessions.
 _QUICK_BYTES = 10**9
 _LAB_IS_QUIET_NS = 3600 * 10**9
 _ROW_BYTES = 300
-_PATIENCE_S = 2
-# In a process of its own, because SQLite cannot interrupt the second half of a VACUUM.
+_LONGEST_BLOCKING_S = 2
+# This script runs in its own process, because SQLite cannot interrupt the second half of a VACUUM.
 _CONVERT = """
 import os, sqlite3, sys, threading
 threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), daemon=True).start()
@@ -54,7 +54,7 @@ _LONGEST_WAIT_S = """
 
 
 def vacuum(database: Database, data_folder: Path, must_give_way: Callable[[], bool]) -> bool:
-    """False if some of it has to be done later."""
+    """Vacuum the database. Return False if a part of the work must be done later."""
     folder = database.folder() or data_folder
     if database.is_postgres:
         return _vacuum_postgres(database, folder, must_give_way)
@@ -64,7 +64,7 @@ def vacuum(database: Database, data_folder: Path, must_give_way: Callable[[], bo
 
 
 def _may_rewrite(database: Database, folder: Path, size_bytes: int) -> bool:
-    """The new copy and the log each need room beside the old one."""
+    """Whether the lab has the time for a rewrite, and disk space for the new copy and the log."""
     with database.read() as tx:
         last_ns = tx.scalar(sa.select(sa.func.max(schema.sessions.c.stop_hub_ns))) or 0
     is_quiet = time.time_ns() - last_ns > _LAB_IS_QUIET_NS
@@ -76,11 +76,12 @@ def _may_rewrite(database: Database, folder: Path, size_bytes: int) -> bool:
 def _vacuum_sqlite(database: Database, folder: Path, must_give_way: Callable[[], bool]) -> bool:
     def pragma(name: str) -> int:
         with database.read() as tx:
-            tx.exec_driver_sql("SELECT 1 FROM properties").all()  # It reads the header anew.
+            # This makes SQLite read the header again.
+            tx.exec_driver_sql("SELECT 1 FROM properties").all()
             return int(tx.exec_driver_sql(f"PRAGMA {name}").scalar_one())
 
     is_done = _copy_word_tables(database, must_give_way)
-    if not pragma("auto_vacuum"):  # Made by an earlier Deixis, or by a restore.
+    if not pragma("auto_vacuum"):  # The file was made by the first release, or by a restore.
         size_bytes = (pragma("page_count") - pragma("freelist_count")) * pragma("page_size")
         if not (is_done and _may_rewrite(database, folder, size_bytes)):
             return False
@@ -89,17 +90,21 @@ def _vacuum_sqlite(database: Database, folder: Path, must_give_way: Callable[[],
         beside = os.environ | {"SQLITE_TMPDIR": str(folder)}
         with subprocess.Popen(command, stdin=subprocess.PIPE, env=beside) as process:
             while process.poll() is None and not must_give_way():
-                time.sleep(_LOOK_S)
+                time.sleep(_POLL_S)
         return not process.returncode
     for _ in range(0, pragma("freelist_count"), _PAGES_AT_ONCE):
         with write_in_turn(database) as tx, closing(tx.connection.cursor()) as cursor:
-            for _ in range(_PAGES_AT_ONCE):  # Python takes one step of it, which frees one page.
+            # Python runs one step of the pragma, which frees one page.
+            for _ in range(_PAGES_AT_ONCE):
                 cursor.execute("PRAGMA incremental_vacuum(1)")
     return is_done
 
 
 def _copy_word_tables(database: Database, must_give_way: Callable[[], bool]) -> bool:
-    """SQLite overwrites a deleted row, but not the copies that it left when its page was split."""
+    """Rewrite the tables that can hold participants' words.
+
+    SQLite overwrites a deleted row, but not the copies of it that remain from page splits.
+    """
     with database.maintain() as connection:
         run = connection.exec_driver_sql
         run("PRAGMA foreign_keys = OFF")
@@ -114,23 +119,25 @@ def _copy_word_tables(database: Database, must_give_way: Callable[[], bool]) -> 
             run(f'INSERT INTO main."{name}" SELECT * FROM kept')
             run("DROP TABLE kept")
             run("COMMIT")
-            time.sleep(time.monotonic() - began_s)  # The hub's turn to write.
+            time.sleep(time.monotonic() - began_s)  # Let the hub write.
     return True
 
 
 def _vacuum_postgres(database: Database, folder: Path, must_give_way: Callable[[], bool]) -> bool:
     tables = list(schema.metadata.tables)
     with database.maintain() as connection:
-        # Rows that a backup can still see would survive all that follows.
+        # Wait for older transactions, such as a backup's. Rows that they can see would survive the
+        # vacuum.
         since = {"since": connection.scalar(sa.select(sa.func.clock_timestamp()))}
         while connection.scalar(sa.text(_OLDER_SNAPSHOTS), since):
-            time.sleep(_LOOK_S)
+            time.sleep(_POLL_S)
         connection.exec_driver_sql(f"VACUUM (ANALYZE) {', '.join(tables)}")
-        # ANALYZE leaves the statistics of an empty table as they were. This removes them.
+        # ANALYZE keeps the old statistics of an empty table. Setting a column's type removes them.
         stale = connection.execute(sa.text(_STATISTICS_OF_EMPTY_TABLES), {"tables": tables}).all()
         retyping = [f'ALTER TABLE "{a}" ALTER "{b}" TYPE {kind}' for a, b, kind in stale]
-        # Whoever waits for a lock holds up all who ask for it later.
-        connection.exec_driver_sql(f"SET lock_timeout = {_LOOK_S * 1000:.0f}")
+        # The timeout is short, because a statement that waits for a lock blocks all later requests
+        # for it.
+        connection.exec_driver_sql(f"SET lock_timeout = {_POLL_S * 1000:.0f}")
         if not _run_locking(database, connection, retyping, lambda: False) or must_give_way():
             return False
         rewriting = [f"VACUUM FULL {name}" for name in (*_WORD_TABLES, "pg_statistic")]
@@ -146,15 +153,18 @@ def _run_locking(
     statements: list[str],
     must_give_way: Callable[[], bool],
 ) -> bool:
-    """False if it was cancelled: for a take, or because it kept another query waiting."""
+    """Run statements that lock tables.
+
+    Return False if they were cancelled, because a session began or another query waited too long.
+    """
     pid = connection.scalar(sa.select(sa.func.pg_backend_pid()))
     ended, cancelled = threading.Event(), threading.Event()
 
     def watch() -> None:
-        while not ended.wait(_LOOK_S):
+        while not ended.wait(_POLL_S):
             with suppress(UnavailableError), database.read() as tx:
                 waited_s = tx.scalar(sa.text(_LONGEST_WAIT_S), {"pid": pid})
-                if waited_s > _PATIENCE_S or must_give_way():
+                if waited_s > _LONGEST_BLOCKING_S or must_give_way():
                     cancelled.set()
                     tx.execute(sa.select(sa.func.pg_cancel_backend(pid)))
 
@@ -162,7 +172,7 @@ def _run_locking(
         try:
             connection.exec_driver_sql(statement)
         except sa.exc.OperationalError:
-            time.sleep(_LOOK_S)
+            time.sleep(_POLL_S)
             return False
         return True
 

@@ -1,4 +1,4 @@
-"""The transcript project's form, how a task fills it, and how an annotation is read from it."""
+"""Label Studio's form for transcripts: its definition, its prefilled regions and its answers."""
 
 import math
 from collections import defaultdict
@@ -16,7 +16,7 @@ from deixis_server.storage.transcripts import Kind
 # Label Studio shows a prediction only if its version is the project's, so this never changes.
 PREDICTION_VERSION = "deixis"
 OTHER_SPEAKER = "other"
-# Of a microphone that several participants may share.
+# The speaker of a microphone that several participants may share.
 UNKNOWN_SPEAKER = "unknown"
 
 LABEL_CONFIG = f"""\
@@ -48,7 +48,7 @@ _OVERHANG_S = 0.05
 
 @dataclass(frozen=True)
 class Region:
-    """Times are seconds into the task's clip."""
+    """A stretch of a task's clip, with its label. Times are seconds from the clip's start."""
 
     id: str
     start_s: float
@@ -59,7 +59,7 @@ class Region:
 
 
 def to_results(regions: Sequence[Region]) -> list[dict[str, Any]]:
-    """The three parts of a region are linked by its id."""
+    """Convert regions to Label Studio's results. A region has three, which share its id."""
     return [
         {
             "id": region.id,
@@ -100,7 +100,10 @@ _RESULTS: TypeAdapter[list[_TranscriptResult]] = TypeAdapter(
 def read_regions(
     annotation: Mapping[str, Any], clip_s: float, speakers: Collection[str], prefilled: bool = True
 ) -> list[Region]:
-    """In time order. Label Studio stores whatever it is sent, so nothing is taken on trust."""
+    """Return an answer's regions in time order.
+
+    Every value is validated, because Label Studio stores whatever it is sent.
+    """
     try:
         parts = _RESULTS.validate_python(annotation.get("result"))
     except ValidationError as error:

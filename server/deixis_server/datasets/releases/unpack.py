@@ -1,4 +1,4 @@
-"""A release's list of checksums, and its way from a zip to a folder."""
+"""Unpacks a release's zip into a folder, and verifies its checksums."""
 
 import shutil
 import zipfile
@@ -11,18 +11,18 @@ from deixis_server.storage import sha256sums
 
 
 def check_free(folder: Path) -> None:
-    """Before the hub is asked, since that uses up a name."""
+    """Check that the folder can be made. Do this first, since a release uses up its name."""
     with writing(folder):
         if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
             raise ConflictError(f"{folder} is there already. Name a new folder with --out.")
         if folder.resolve() == Path.cwd().resolve():
-            raise ConflictError("That is the present folder. Name a new one with --out.")
+            raise ConflictError("That is the current folder. Name a new one with --out.")
         (trial := folder.with_name(f".{new_id()}")).touch()
         trial.unlink()
 
 
 def unpack(archive: Path, folder: Path, progress: Progress) -> None:
-    """The folder appears only once all of it is there and right."""
+    """Unpack a release. The folder appears only when all files are there and verified."""
     part = archive.with_suffix(".unpacking")
     with writing(folder):
         try:

@@ -1,4 +1,4 @@
-"""What the writer has gathered for its next commit."""
+"""The rows that the writer has gathered for its next commit."""
 
 from dataclasses import dataclass, field
 
@@ -16,7 +16,7 @@ from deixis_server.storage.streams import AgentRecord, Batch, GapCause, StoredSt
 
 @dataclass
 class Commit:
-    """One commit. Writing it twice does no harm, so a failed commit is simply tried again."""
+    """The rows of one commit. Writing them twice is harmless, so a failed commit is retried."""
 
     sessions: dict[str, StoredSession] = field(default_factory=dict)
     agents: dict[str, AgentRecord] = field(default_factory=dict)

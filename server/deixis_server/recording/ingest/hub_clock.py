@@ -1,18 +1,18 @@
-"""The hub's clock: steady within an epoch, and in order across epochs."""
+"""The hub's clock, which is steady within an epoch and never goes back between epochs."""
 
 import threading
 
 from deixis.clocks import SECOND_NS, HostClock, Instant
 
-# The latest stored reading can be a few seconds older than the last one made.
+# The last reading that was stored can be a few seconds older than the last reading that was made.
 _UNSTORED_NS = 10 * SECOND_NS
 
 
 class HubClock:
-    """Each epoch starts at the wall time, and from there follows the performance counter.
+    """Each epoch starts at the wall time, and then follows the performance counter.
 
-    If the wall clock was set back, the epoch starts after the previous one instead: a running
-    session must not find its new samples before its own start.
+    If the wall clock was set back, the epoch starts after the previous epoch instead. Otherwise a
+    running session would get new samples from before its own start.
     """
 
     def __init__(self, host: HostClock, latest_stored_ns: int = 0) -> None:

@@ -1,4 +1,4 @@
-"""The hub's side of the conversation with agents, apart from the socket itself."""
+"""Admits agents and handles their messages. The WebSocket itself is in `api`."""
 
 from collections.abc import Callable
 
@@ -12,13 +12,13 @@ from deixis_server.recording.live.monitor import AgentWatch, Monitor
 
 MAX_AGENTS = 500
 _TWIN = (
-    "A second agent of this name was turned away. If it still runs, it may hold samples: stop the "
+    "A second agent of this name was refused. If it still runs, it may hold samples: stop the "
     "one that was started last."
 )
 
 
 class Receiver:
-    """Used from the event loop alone."""
+    """The hub's side of all agents' connections. Only the event loop may use it."""
 
     def __init__(self, rig: Rig, writer: Writer, monitor: Monitor) -> None:
         self._rig = rig
@@ -101,7 +101,7 @@ class Receiver:
         opened.update(header.streams)
         if len(opened) > wire.MAX_OPEN_STREAMS:
             raise BadInputError(
-                f"{agent} has over {wire.MAX_OPEN_STREAMS} streams open. Put what belongs together "
-                "into one stream, and end those that are over."
+                f"{agent} has over {wire.MAX_OPEN_STREAMS} streams open. Combine related values "
+                "into one stream, and end unused streams."
             )
         opened -= {batch.stream for batch in header.batches if batch.last}

@@ -1,4 +1,4 @@
-"""Decides whether a tick is stored, dropped or held. It errs towards storing."""
+"""Decides whether a tick is stored, dropped or held for later. In doubt, it is stored."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from deixis.clocks import SECOND_NS, Instant, Probe
 from deixis_server.storage.sessions import MARGIN_NS, StoredSession
 
 _WORST_DRIFT = 500e-6
-# How far the hub's wall clock may have been set between two of its epochs.
+# How much the hub's wall clock may have been changed between two of its epochs.
 WALL_DOUBT_NS = 30 * SECOND_NS
 
 
@@ -20,7 +20,7 @@ class Retention(Enum):
 
 
 class Estimate(NamedTuple):
-    """`doubt_ns` comes on top of the error when the answer rests on a wall clock."""
+    """A time on the hub's clock. `doubt_ns` is a further error, if a wall clock was used."""
 
     hub_ns: int
     error_ns: int
@@ -29,7 +29,7 @@ class Estimate(NamedTuple):
 
 @dataclass
 class EpochClock:
-    """A rough map from one agent epoch to hub time. Reads use a far better one."""
+    """A rough conversion from one agent's epoch to hub time. Timelines use a more exact one."""
 
     wall_offset_ns: int
     latest_probes: dict[str, Probe] = field(default_factory=dict)
@@ -52,9 +52,10 @@ class EpochClock:
         *,
         widely: bool = False,
     ) -> Iterator[StoredSession]:
-        """The sessions, given oldest first, that an interval of host time overlaps.
+        """Yield the sessions that an interval of host time overlaps, newest first.
 
-        `widely` adds their margins and all doubt.
+        `sessions` must be oldest first. `widely` adds the sessions' margins and the wall clocks'
+        error.
         """
 
         def slack_ns(estimate: Estimate) -> int:
@@ -70,7 +71,7 @@ class EpochClock:
                 yield session
 
     def has_passed(self, host_ns: int, stop: Instant) -> bool:
-        """Past the margin too, so that a complete session has all that its fits will use."""
+        """Whether a time is past Stop and its margin, whose samples the clock fits also use."""
         return self.locate(host_ns, stop.epoch).hub_ns >= stop.ns + MARGIN_NS
 
     def judge(
@@ -80,6 +81,7 @@ class EpochClock:
             return Retention.STORE
         until = self.locate(until_ns, now.epoch)
         if until.hub_ns - until.error_ns > now.ns + MARGIN_NS:
-            return Retention.STORE  # From the future, so the clock is not what the probes said.
+            # The tick seems to come from the future, so the probes are wrong about its clock.
+            return Retention.STORE
         old = until.hub_ns + until.error_ns < now.ns - MARGIN_NS
         return Retention.DROP if old else Retention.HOLD

@@ -1,6 +1,7 @@
-"""The capture rules: what each Start, Stop, probe and tick adds to the next commit.
+"""The hub's state of sessions and agents, and what Record, Stop, probes and ticks change in it.
 
-Only the writer's thread calls this, so it needs no lock.
+Each change is added to the next commit. Only the writer's thread makes changes, so no lock is
+needed.
 """
 
 from collections import defaultdict, deque
@@ -26,7 +27,7 @@ from deixis_server.storage.streams import AgentRecord, Batch
 
 AWAITED_IF_SEEN_NS = 60 * SECOND_NS
 _AGENTS_SAVED_EVERY_NS = 5 * SECOND_NS
-# Between sessions most probes are never needed. These are enough to fit a drift.
+# Between sessions, only this many probes are kept. They are enough to fit a drift.
 _PROBES_KEPT = 15
 _IDLE_PROBE_INTERVAL_NS = 60 * SECOND_NS
 
@@ -37,12 +38,15 @@ class _ProbeHistory:
     pair: tuple[str, str] = ("", "")
     stored: int = 0
     stored_hub_ns: int = 0
-    # Hub time less the agent's wall time, for placing its epochs that were never probed.
+    # Hub time minus the agent's wall time. It places the agent's epochs that have no probes.
     wall_skew_ns: int = 0
 
 
 def _is_farewell(tick: CheckedTick, live_run: str) -> bool:
-    """An earlier run's last tick says nothing of the backlog that follows it."""
+    """Whether the agent is stopping.
+
+    The last tick of an earlier run does not count, because more ticks follow it.
+    """
     return tick.header.closing and tick.header.run == live_run
 
 
@@ -50,7 +54,7 @@ class IngestState:
     def __init__(self, database: Database) -> None:
         self._database = database
         with database.read() as tx:
-            # Imported ones are windows over no live stream.
+            # Imported sessions take no samples from live streams.
             self.sessions = [s for s in sessions.newest_first(tx)[::-1] if not s.imported]
             self.imported_takes = sessions.imported_takes(tx)
             self.agents = streams.load_agents(tx)
@@ -63,7 +67,8 @@ class IngestState:
         self._standing = {each.finding.key: each for each in noted if each.until is None}
         self.group = Commit()
         self._unfinished = {s.id for s in self.sessions if s.state != "complete"}
-        # A copy made during a take shows it as unfinished, but the take is the original's.
+        # A copy that was made during a recording shows that session as unfinished, but its samples
+        # belong to the original database.
         self._inherited = set(self._unfinished if is_copy else ())
         self._clocks: dict[str, EpochClock] = {}
         self._probes: dict[str, _ProbeHistory] = defaultdict(_ProbeHistory)
@@ -82,7 +87,10 @@ class IngestState:
         return next((s for s in self.sessions[-1:] if s.state == "recording"), None)
 
     def hold_for(self, agent: str) -> str | None:
-        """The take for which the agent must keep its samples, if it meets another database."""
+        """Return the title of the session for which the agent must hold its samples, if any.
+
+        The hold applies when the agent connects to a hub with another database.
+        """
         if own := self._unfinished - self._inherited:
             for each in (session for session in reversed(self.sessions) if session.id in own):
                 if each.state == "recording" or agent in each.awaiting:
@@ -105,7 +113,7 @@ class IngestState:
         self._unfinished.add(session.id)
         self.group.sessions[session.id], self.group.has_start = session, True
         for agent in seen:
-            # If the agent never comes back, its streams must still show, as gaps.
+            # If the agent never returns, the session must still list its streams, as gaps.
             for stream_id in agent.stream_ids:
                 self._join(Membership(session.id, stream_id, agent.epoch))
             self.group.probes += self._probes[agent.name].recent
@@ -114,10 +122,10 @@ class IngestState:
         return session
 
     def note(self, now: Iterable[Finding], at: Instant, outage_since_ns: int = 0) -> None:
-        """Keep with the session being recorded when each finding came and went.
+        """Store when each finding began and ended, with the session that is being recorded.
 
-        An outage of the hub is noticed only when it is over, so it is dated back. While it
-        stands, devices cannot be checked, so their findings do not end.
+        An outage of the hub is noticed only when it is over, so its start is dated back. Devices
+        cannot be checked during an outage, so their findings do not end in it.
         """
         if not (session := self.recording):
             return
@@ -145,7 +153,7 @@ class IngestState:
         self.group.staged.append(staged)
 
     def stop(self, session_id: str, at: Instant) -> StoredSession:
-        """Stopping twice changes nothing."""
+        """Stop a session. Stopping it again changes nothing."""
         return self._change(
             session_id, lambda s: s if s.stop else replace(s, state="draining", stop=at)
         )
@@ -171,7 +179,7 @@ class IngestState:
         return self._change(session_id, amended)
 
     def forget(self, session_ids: Collection[str]) -> list[StoredSession]:
-        """Those that are about to be erased."""
+        """Remove the sessions that are about to be erased, and return them."""
         if (running := self.recording) and running.id in session_ids:
             raise ConflictError(f"{running.name} is being recorded. Stop it first.")
         gone = [each for each in self.sessions if each.id in session_ids]
@@ -180,16 +188,16 @@ class IngestState:
         return gone
 
     def remember(self, kept: list[StoredSession]) -> None:
-        """Those whose erasure failed."""
+        """Put back the sessions whose erasure failed."""
         self.sessions = sorted([*self.sessions, *kept], key=lambda each: each.start.ns)
         self._unfinished |= {each.id for each in kept if each.state != "complete"}
 
     def session(self, session_id: str) -> StoredSession:
-        """With the changes that are not committed yet."""
+        """Return a session, with the changes that are not committed yet."""
         return self._change(session_id, lambda s: s)
 
     def mark(self, session_id: str, at: Instant, label: str, marker_id: str = "") -> StoredSession:
-        """`at` is when it was pressed, so it may arrive after Stop. One id is stored once."""
+        """Add a marker, once per id. `at` is when it was pressed, so it may arrive after Stop."""
         session = self.session(session_id)
         if session.imported or (session.stop and at.ns > session.stop.ns):
             raise ConflictError(f"{session.name} has stopped. Add a note instead of a marker.")
@@ -216,7 +224,7 @@ class IngestState:
             history.stored, history.stored_hub_ns = history.stored + 1, probe.reference_ns
 
     def see(self, agent: str, live_run: str, tick: CheckedTick, now: Instant) -> None:
-        """Note on arrival which streams the agent has open, for a Start that may come next."""
+        """Note which streams an agent has open when its tick arrives, for the next Record."""
         header, known = tick.header, self.agents.get(agent)
         opened = set(known.stream_ids if known and known.run == header.run else ())
         opened |= {batch.info.stream_id for batch in tick.batches}
@@ -232,7 +240,10 @@ class IngestState:
             self.greet(agent)
 
     def settle(self, agent: str, live_run: str, tick: CheckedTick, now: Instant) -> bool:
-        """Store or drop a tick. False if it is too young to drop: a Start may yet claim it."""
+        """Store or drop a tick.
+
+        Return False if it must wait, because a Record may still need it.
+        """
         header = tick.header
         clock = self._clock(agent, header.epoch, header.wall_offset_ns)
         verdict = clock.judge(header.since_host_ns, header.host_ns, self.sessions, now)
@@ -255,7 +266,8 @@ class IngestState:
             done = left or (session.stop and clock.has_passed(header.host_ns, session.stop))
             return replace(session, awaiting=session.awaiting - {agent}) if done else session
 
-        # A held tick counts too: it lies in no session, and all before it are settled.
+        # A waiting tick counts too, because it lies in no session and all earlier ticks are
+        # settled.
         for session_id in list(self._unfinished):
             self._change(session_id, passed)
         return verdict is not Retention.HOLD

@@ -12,13 +12,13 @@ from deixis_server.storage.streams import Batch, BatchInfo, GapCause, StoredStre
 
 _STAMP_LIMIT = 2**62
 
-# Three stamps, and a count of rows.
+# The bytes of one sample's three stamps and its count of rows.
 _STAMP_BYTES = 28
 
 
 @dataclass
 class CheckedTick:
-    """A refused batch has become a gap, so that it can be acknowledged like any other."""
+    """A tick after its check. A refused batch has become a gap, so the tick can be acknowledged."""
 
     header: TickHeader
     streams: list[StoredStream] = field(default_factory=list)
@@ -30,7 +30,7 @@ class CheckedTick:
 def check(
     tick: Tick, agent: str, catalogue: dict[str, StoredStream]
 ) -> tuple[CheckedTick, list[Samples]]:
-    """Adds the tick's streams to the catalogue. Also returns each accepted batch's samples."""
+    """Check a tick, and add its streams to the catalogue. Also return the accepted samples."""
     header = tick.header
     checked = CheckedTick(header)
     for stream_id, description in header.streams.items():
@@ -132,7 +132,7 @@ def _info(tick: TickHeader, batch: BatchHeader, samples: Samples) -> BatchInfo:
 
 
 def _of_uneven(info: BatchInfo, samples: Samples) -> BatchInfo:
-    """Each of its samples is placed by its own stamp, so the header must bound them all."""
+    """Make the header cover all arrival times, because each sample is placed by its own stamp."""
     arrivals_ns, stamps_ns = samples.stamps[:, 1], samples.stamps[:, 2]
     return info._replace(
         first_host_ns=int(arrivals_ns.min()),

@@ -1,4 +1,4 @@
-"""The one thread through which Start, Stop, storing and dropping pass, in order."""
+"""The writer thread, which applies Record, Stop and all ticks in order, and commits them."""
 
 import logging
 import threading
@@ -36,7 +36,8 @@ class Link:
     run: str
     acknowledge: Callable[[Ack], object]
     unsettled: deque[tuple[CheckedTick, int]] = field(default_factory=deque)
-    # Each counter has one writer: the first the event loop, the others the writer's thread.
+    # Only the event loop changes the first counter, and only the writer's thread changes the
+    # others.
     received_bytes: int = 0
     settled_bytes: int = 0
     acknowledged_bytes: int = 0
@@ -44,12 +45,12 @@ class Link:
 
     @property
     def is_overfull(self) -> bool:
-        """True only of an agent that ignores its window."""
+        """Whether the agent has sent far more unacknowledged data than its window allows."""
         return self.received_bytes - self.acknowledged_bytes > 2 * WINDOW_BYTES
 
 
 class Writer:
-    """Other threads queue commands. Answers and acks go out only after the commit."""
+    """Runs the commands that other threads queue. It answers and acknowledges after the commit."""
 
     def __init__(self, database: Database, host_clock: HostClock) -> None:
         self._database = database
@@ -96,7 +97,7 @@ class Writer:
         self._commands.append(command)
 
     def submit(self, change: Callable[[IngestState, Instant], Result]) -> "Future[Result]":
-        """Queue a Start, Stop or Close. It takes effect as of now, however late it commits."""
+        """Queue a change, such as Record or Stop. It is dated now, however late it is committed."""
         return self.submit_dated(change)[0]
 
     def submit_dated(
@@ -129,8 +130,9 @@ class Writer:
             ) from None
 
     def cycle(self) -> None:
-        """Settle what can be settled, and commit it."""
-        # Every Start made before `now` is among these commands, so none is missed by a drop.
+        """Run the queued commands, store or drop the waiting ticks, and commit."""
+        # These commands include every Record from before `now`, so no tick that a session needs is
+        # dropped.
         with self._order:
             now, waiting = self.clock.now(), len(self._commands)
         for _ in range(waiting):

@@ -1,1 +1,1 @@
-"""The rig as it is now, for the dashboard and the preflight."""
+"""The rig's live state, for the dashboard and the preflight."""

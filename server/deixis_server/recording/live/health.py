@@ -1,4 +1,4 @@
-"""Judges the rig from the monitor's and the writer's latest state."""
+"""The status of each agent and stream, with alarms for those that send or store no samples."""
 
 from typing import Literal
 
@@ -22,7 +22,7 @@ _NOT_CONNECTED = (
     "The agent is not connected. Start it, or check its network; if it is running, it keeps its "
     "samples and sends them later."
 )
-_BEHIND = "It is still sending what it kept. If it does not catch up, check its network."
+_BEHIND = "The agent is still sending its spool. If it does not catch up, check its network."
 
 
 class StreamStatus(Frozen):
@@ -53,7 +53,7 @@ class NowRecording(Frozen):
     name: str
     take: int
     elapsed_s: float
-    hub_epoch: str = Field(description="Of the clock that `elapsed_s` was read from")
+    hub_epoch: str = Field(description="The epoch of the clock behind `elapsed_s`")
 
 
 class RigStatus(Frozen):
@@ -130,7 +130,7 @@ class Health:
         )
 
     def is_watched(self, stream: StreamStatus) -> bool:
-        """Whether its faults are findings. Without a rig file, every stream's are."""
+        """Whether the stream's faults are reported. Without a rig file, this is so for all."""
         return stream.required or bool(stream.id and not self._rig.agents)
 
     def _stream(self, watch: StreamWatch, entry: RigStream | None, now_ns: int) -> StreamStatus:
@@ -186,7 +186,8 @@ class Health:
             wanted = [stream for stream in own if self.is_watched(stream)]
             if not agent.connected:
                 listed = self._rig.agents.get(agent.name)
-                # One that is to be started is expected, unless all its streams are optional.
+                # An agent that the rig file starts is expected, unless all its streams are
+                # optional.
                 expected = wanted or (listed and listed.type and not listed.streams)
                 if expected or (writer.ingest.recording and any(stream.id for stream in own)):
                     problems.append(("agent_offline", _NOT_CONNECTED))

@@ -1,4 +1,4 @@
-"""The last few seconds of every agent and stream. Viewers only look, so none can slow it."""
+"""Keeps the last few seconds of every agent and stream. Viewers only read, so none can slow it."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -13,9 +13,9 @@ from deixis_server.storage.streams import BatchInfo, StoredStream
 
 _RATE_WINDOW_NS = 10 * SECOND_NS
 _PAUSE_NS = 3 * SECOND_NS // 2
-# A living agent pings twice a second.
+# A running agent sends a ping twice a second.
 _ALIVE_NS = 3 * SECOND_NS // 2
-# Enough to judge a signal by, and of a head enough to calibrate by.
+# The signal checks need a few seconds of samples. A calibration needs more of the head's poses.
 _RECENT_NS = 4 * SECOND_NS
 _HEAD_RECENT_NS = 12 * SECOND_NS
 # A batch of 1 kB can unpack to 32 MiB. The demo rig holds 5 MB in all.
@@ -24,7 +24,7 @@ _MOST_HELD_BYTES = 128 * 2**20
 
 @dataclass
 class Recent:
-    """A batch. `levels` is for whoever first measures its audio."""
+    """A recent batch. `levels` caches its audio levels, once they were measured."""
 
     info: BatchInfo
     samples: Samples
@@ -34,7 +34,10 @@ class Recent:
 
 @dataclass
 class StreamWatch:
-    """Times are when the agent had the data, so a backlog never passes for a live stream."""
+    """The recent samples of one stream.
+
+    Its times are when the agent got the data, so that a backlog is not mistaken for a live stream.
+    """
 
     stream: StoredStream
     sample_hub_ns: int | None = None
@@ -59,7 +62,7 @@ class StreamWatch:
         return sum(info.unpacked_bytes(self.stream.description) for info in infos)
 
     def last(self, span_ns: int) -> list[Recent]:
-        """The recent batches that reach into the span before the latest sample."""
+        """Return the batches of the last `span_ns` before the latest sample."""
         since_ns = self.recent[-1].info.last_host_ns - span_ns if self.recent else 0
         newest = takewhile(lambda each: each.info.last_host_ns > since_ns, reversed(self.recent))
         return list(newest)[::-1]
@@ -72,7 +75,7 @@ class StreamWatch:
             return
         last = self.latest_info
         if last and last.run == info.run and last.sequence >= info.sequence:
-            return  # Resent after a reconnection.
+            return  # The batch was sent again after a reconnection.
         if last and self.stream.description.continuous:
             broken = info.run != last.run or info.first_frame > last.last_frame + 1
             paused = info.first_host_ns - last.last_host_ns > _PAUSE_NS
@@ -106,12 +109,12 @@ class AgentWatch:
     heard_hub_ns: int = 0
 
     def is_heard(self, now_ns: int) -> bool:
-        """A pulled cable or a sleeping PC closes no socket."""
+        """Whether the agent answers. A pulled cable or a sleeping PC does not close the socket."""
         return self.connected and now_ns - self.heard_hub_ns < _ALIVE_NS
 
 
 class Monitor:
-    """Used from the event loop alone."""
+    """The recent state of all agents and streams. Only the event loop may use it."""
 
     def __init__(self) -> None:
         self.agents: dict[str, AgentWatch] = {}
@@ -125,21 +128,21 @@ class Monitor:
         return self.streams[stream.id]
 
     def forget_all_but(self, stream_ids: set[str]) -> None:
-        """Streams that have ended would hold their last seconds for good."""
+        """Free the samples of streams that have ended, which would otherwise stay in memory."""
         for stream_id in self.streams.keys() - stream_ids:
             self.streams[stream_id].recent.clear()
 
     def resume(self, recording: StoredSession, timeline: Timeline) -> None:
-        """Carry on counting the gaps of a session that was begun before the hub restarted."""
+        """Continue counting the gaps of a session that began before the hub restarted."""
         self.follow(recording)
         for stream in timeline.streams:
             watch = self.watch(StoredStream(stream.id, stream.agent, stream.description))
-            # A gap at the very end may be a backlog that is still on its way.
+            # A gap at the very end is not counted, because its samples may still arrive.
             ended = sum(gap.cause != "agent_lost" for gap in stream.gaps)
             watch.gaps = max(watch.gaps, ended)
 
     def follow(self, recording: StoredSession | None) -> None:
-        """Gaps are counted for one session."""
+        """Reset the counts of gaps when a new session begins."""
         if recording and recording.id != self._counting_for:
             self._counting_for = recording.id
             for watch in self.streams.values():
@@ -171,7 +174,7 @@ class Monitor:
             self._drop_the_largest()
 
     def _drop_the_largest(self) -> None:
-        """Only the live view loses these samples. They are stored like any others."""
+        """Limit the memory. Only the live view loses these samples; they are still stored."""
         held = sorted(self.streams.values(), key=StreamWatch.held_bytes)
         for watch, total in zip(held, accumulate(map(StreamWatch.held_bytes, held)), strict=True):
             if total > _MOST_HELD_BYTES:

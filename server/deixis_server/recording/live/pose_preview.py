@@ -69,5 +69,5 @@ def _levels(description: StreamDescription, values: Array) -> list[Level]:
     return [
         Level(stream=description.name, channel=name, rms_db=rms_db, peak_db=peak_db)
         for name, (rms_db, peak_db) in zip(names, decibels.round(1).tolist(), strict=True)
-        if name != "timecode"  # Its lock says more than its level.
+        if name != "timecode"  # The dashboard shows the timecode's lock instead of its level.
     ]

@@ -16,9 +16,10 @@ from deixis_server.session.samples import pose_tracks
 Point = tuple[float, float, float]
 
 _RAY_M = 1.6
-# The sum over the joints of a finger.
+# The sum of a finger's joint angles in a fist.
 _FIST_DEG = 240
-# Each feature's weights among Meta's and ARKit's. Only the drawing treats them as alike.
+# The blend shapes of each drawn feature, by Meta's and ARKit's names. Only the preview treats the
+# two sets as equal.
 _FEATURES = {
     "left_closed": ("EyesClosedL", "eyeBlinkLeft"),
     "right_closed": ("EyesClosedR", "eyeBlinkRight"),
@@ -36,7 +37,7 @@ class Hand(Frozen):
 
 
 class Face(Frozen):
-    """`look` is to the wearer's right and up, in degrees. `ray` is in mocap, once calibrated."""
+    """`look` is the gaze in degrees, right and up. `ray` is in mocap space, once calibrated."""
 
     wearer: str
     features: dict[str, float] = Field(default={})
@@ -103,10 +104,10 @@ def _gaze(rays: Array, valid: Array, headset: Array | None) -> dict[str, object]
 
 
 def _curls(description: StreamDescription, values: Array) -> dict[str, list[float]]:
-    """From 0, straight, to 1. By side, and in the stream's order of fingers."""
+    """Return each hand's finger curls in the stream's order, from 0 (straight) to 1 (fist)."""
     side = description.name.rpartition("/")[2]
     if description.kind == "finger_curls" and values.shape == (5, 6):
-        # A glove may send only the joints.
+        # A glove may send only its joints' values, without the whole finger's curl.
         counts = np.where(values[:, 0] > 0, values[:, 0], values[:, 2:].max(axis=1))
         return {side: (counts / 2 ** (description.bits or 12)).clip(0, 1).round(2).tolist()}
     if values.shape != (len(description.bones), 7):

@@ -1,1 +1,1 @@
-"""What the rig looks like now, and whether a take recorded now could be trusted."""
+"""The preflight: checks of the rig that tell whether a recording made now could be trusted."""

@@ -1,4 +1,4 @@
-"""Clocks that would leave a take's times rougher than they need be, or wrong."""
+"""Warns of clocks that would make a session's times inexact or wrong."""
 
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis_server.recording.live.health import RigStatus
@@ -13,7 +13,7 @@ _LONGEST_DELIVERY_NS = 100 * MILLISECOND_NS
 def findings(
     status: RigStatus, monitor: Monitor, watches: list[StreamWatch], placer: LivePlacer
 ) -> list[Finding]:
-    # One of a device's streams tells for all.
+    # One stream of each device is checked, because its streams share a clock.
     stamped = {
         watch.stream.agent: watch
         for watch in watches

@@ -1,4 +1,4 @@
-"""How long the disk lasts at the rate at which the rig sends."""
+"""Estimates how long the free disk space lasts at the rig's present data rate."""
 
 import shutil
 from pathlib import Path
@@ -10,7 +10,8 @@ from deixis.fields import Frozen
 from deixis_server.recording.live.monitor import StreamWatch
 from deixis_server.storage.findings import Finding
 
-# A batch's other columns, its index entries and the slack of its page, as measured on SQLite.
+# The bytes that a batch takes beyond its payload: other columns, index entries and unused page
+# space. Measured on SQLite.
 _ROW_BYTES = 600
 _MEASURED_NS = 3 * SECOND_NS
 
@@ -46,12 +47,12 @@ def measure(folder: Path, holds_database: bool, watches: list[StreamWatch]) -> D
 
 def findings(disk: DiskStatus, least_minutes: float) -> list[Finding]:
     if disk.free_bytes is None:
-        message = f"The room left in {disk.folder} cannot be read. Check that the folder exists."
+        message = f"The free space in {disk.folder} cannot be read. Check that the folder exists."
         return [Finding(code="disk", severity="warning", message=message)]
     if disk.minutes_left is None or disk.minutes_left >= least_minutes:
         return []
     message = (
-        f"The disk has room for {disk.minutes_left:.0f} more minutes ({disk.free_bytes / 1e9:.1f} "
-        f"GB). Free some in {disk.folder}."
+        f"The disk has space for {disk.minutes_left:.0f} more minutes ({disk.free_bytes / 1e9:.1f} "
+        f"GB). Free space in {disk.folder}."
     )
     return [Finding(code="disk", message=message)]

@@ -1,4 +1,4 @@
-"""Calibrates headsets from their live movement, and watches whether a calibration still fits."""
+"""Calibrates headsets from their live movement, and checks whether a calibration still fits."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -18,7 +18,7 @@ from deixis_server.session.samples.headset_matching import best_fit, candidate_h
 from deixis_server.storage.calibrations import Calibration, Made
 from deixis_server.storage.findings import Finding
 
-# The median over this much ignores a glitch, and still shows a jump within a second.
+# The median over this time ignores a glitch, and still shows a jump within a second.
 _WATCHED_NS = 1000 * MILLISECOND_NS
 _LEAST_SAMPLES = 10
 
@@ -36,14 +36,15 @@ class HeadsetStatus(Frozen):
 
 @dataclass(frozen=True)
 class CalibrationMovement:
-    """A copy of the last seconds, so that it can be solved away from the event loop."""
+    """A copy of the last seconds of poses, so that another thread can solve the calibration."""
 
     wearer: Role
     headset: str
     timed_by: str
     track: Track
     heads: dict[str, Track]
-    clock_errors_ns: dict[str, int]  # Of the headset and of each head, by stream name.
+    # The clock errors of the headset and of each head, by stream name.
+    clock_errors_ns: dict[str, int]
 
     def solve(self, hub_epoch: str) -> Made:
         head, alignment = best_fit(self.track, self.heads)
@@ -59,7 +60,7 @@ class CalibrationMovement:
 
 
 class Headsets:
-    """Of one look at the rig. `watches` are the streams that are arriving."""
+    """The headsets during one check of the rig. `watches` are the streams that are arriving."""
 
     def __init__(self, rig: Rig, watches: list[StreamWatch], placer: LivePlacer) -> None:
         self._rig = rig
@@ -149,7 +150,7 @@ def _finding(status: HeadsetStatus) -> Finding | None:
         message = (
             f"{headset} is {status.residual_mm:.0f} mm and {status.residual_deg:.1f}° off its "
             "calibration: it was recentred, has slipped, or is on another head. Calibrate again. "
-            "A take that this spoils can be refitted afterwards."
+            "A session that is affected can be refitted afterwards."
         )
         return Finding(code="calibration_off", subject=status.wearer, message=message)
     if status.state == "unchecked" and status.calibration:

@@ -1,4 +1,4 @@
-"""Places the last few seconds on the hub's clock, by the very rules that a session will use."""
+"""Puts the last few seconds of samples on the hub's clock, by the same rules as a timeline."""
 
 from itertools import groupby
 
@@ -19,7 +19,7 @@ _PROBES_LAPSE_NS = 5 * SECOND_NS
 
 
 class LivePlacer:
-    """Good for one look at the rig: it remembers each answer."""
+    """Computes live streams' times. It caches its results, so make a new one for each check."""
 
     def __init__(self, rig: Rig, monitor: Monitor) -> None:
         self._rig = rig
@@ -28,17 +28,17 @@ class LivePlacer:
         self._clock_errors_ns: dict[str, int] = {}
 
     def placed(self, watch: StreamWatch) -> Placed:
-        """It has no pieces while its agent's clock is unknown."""
+        """Return a stream's clock segments. It has none while its agent's clock is unknown."""
         if watch.stream.id not in self._placed:
             self._placed[watch.stream.id] = self._place(watch)
         return self._placed[watch.stream.id]
 
     def clock_error_ns(self, watch: StreamWatch) -> int:
-        """How far its latest times may all be off together, because probes take time."""
+        """Return the error that all its latest times may share, from the probes' round trips."""
         return self._clock_errors_ns[watch.stream.id] if self.placed(watch).clock_segments else 0
 
     def track(self, watch: StreamWatch, span_ns: int) -> Track:
-        """A head's poses over its last `span_ns`."""
+        """Return a head's poses of the last `span_ns`."""
         description, segments = watch.stream.description, self.placed(watch).clock_segments
         times, batches = [], []
         for batch in watch.last(span_ns):
@@ -63,7 +63,7 @@ class LivePlacer:
         fit = fit_probes([p for p in agent.probes if (p.epoch, p.reference_epoch) == pair])
         own = [probe for probe in agent.device_probes if probe.reference_epoch == latest.epoch]
         if own and placed.batches[-1].until_host_ns - own[-1].reference_ns > _PROBES_LAPSE_NS:
-            own = []  # A session that began now would have none either.
+            own = []  # The probes are too old. A session that began now would not use them either.
         device_fits = {
             epoch: fit_probes(list(same)) for epoch, same in groupby(own, lambda p: p.epoch)
         }
@@ -73,7 +73,7 @@ class LivePlacer:
         epoch = next((b.device_epoch for b in reversed(placed.batches) if b.device_epoch), "")
         fits = [fit, device_fits[epoch]] if stamped and epoch in device_fits else [fit]
         self._clock_errors_ns[stream.id] = sum(each.probed_error_ns for each in fits)
-        # A headset's latency is what a calibration is to measure.
+        # A headset's latency is not removed, because the calibration measures it.
         if not pose_tracks.is_headset(stream.description):
             remove_latency(placed, self._rig)
         return placed

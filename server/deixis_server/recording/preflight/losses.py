@@ -1,4 +1,4 @@
-"""Streams that keep arriving, but lose much of themselves on the way."""
+"""Detects streams that still arrive, but lose many samples or have slowed down."""
 
 from collections import defaultdict, deque
 from itertools import pairwise
@@ -10,9 +10,10 @@ from deixis_server.storage.findings import Finding
 _JUDGED_NS = 3 * SECOND_NS // 2
 _USUAL_NS = 60 * SECOND_NS
 _LOST_SHARE = 0.1
-# One hole is a gap, and over. Several are a link that is failing.
+# One hole is only a gap. This many holes mean that the connection is failing.
 _HOLES = 3
-# A headset that cannot keep up halves its rate, and that is no fault of the capture.
+# The limit is below a half, because an overloaded headset halves its rate, which is not a recording
+# fault.
 _SLOW_SHARE = 0.4
 
 
@@ -21,7 +22,7 @@ class Losses:
         self._rates_hz: dict[str, deque[tuple[int, float]]] = defaultdict(deque)
 
     def findings(self, watches: list[StreamWatch], now_ns: int) -> list[Finding]:
-        """One for each agent, since its streams share their link."""
+        """Return at most one finding for each agent, because its streams share one connection."""
         faults = {}
         for watch in watches:
             description = watch.stream.description

@@ -1,4 +1,4 @@
-"""Outages of the hub itself during a take. Until agents have caught up, they only seem to fail."""
+"""Detects outages of the hub during a recording, so that they are not blamed on the agents."""
 
 from deixis.clocks import MILLISECOND_NS, SECOND_NS, Instant
 from deixis_server.recording.ingest.writer import Writer
@@ -6,14 +6,14 @@ from deixis_server.recording.live.health import RigStatus
 from deixis_server.recording.live.monitor import Monitor
 from deixis_server.storage.findings import HUB_OUTAGE, Finding
 
-# After a longer pause between two looks, agents may seem silent.
+# After a longer pause between two checks, agents can seem silent.
 _PAUSE_NS = 1200 * MILLISECOND_NS
 _NOTABLE_PAUSE_NS = 3 * SECOND_NS
-# An agent may wait 5 s on a dead connection before it makes another.
+# An agent may wait 5 s on a dead connection before it reconnects.
 _RECONNECTS_WITHIN_NS = 7 * SECOND_NS
 # Every agent sends a batch each second.
 _CAUGHT_UP_NS = 2 * SECOND_NS
-# The checks need some fresh samples before they find timecode, heads and rooms again.
+# The checks need this much of new samples to find timecode, heads and rooms again.
 _SETTLES_NS = 2 * SECOND_NS
 _OF_ONE_AGENT = ("agent_offline", "no_samples")
 _OF_ANY_AGENT = ("no_agents", "no_timecode", "calibration_unchecked", "no_room", "no_geometry")
@@ -31,7 +31,7 @@ class Outages:
         self.since_ns = 0
 
     def look(self, status: RigStatus, now: Instant) -> None:
-        """It must be called steadily, since a pause between two calls is taken for an outage."""
+        """Check for an outage. Call it regularly, since a pause between calls counts as one."""
         session = self._writer.ingest.recording
         last, self._looked = self._looked, now if session else None
         if not session:
@@ -43,7 +43,7 @@ class Outages:
             self._back_ns, everyone = now.ns, [each.name for each in status.agents]
             self._begin("was stopped, frozen or asleep", last.ns, everyone, now.ns)
         elif any(each.code == "not_stored" for each in status.findings):
-            # An agent stops sending when too much of it is unacknowledged.
+            # An agent stops sending when too much of its data is unacknowledged.
             held_up = [a.name for a in status.agents if a.connected and a.name in behind]
             self._begin("could not store samples", self._writer.cycled_hub_ns, held_up, now.ns)
         behind = self._behind(status, now.ns - _CAUGHT_UP_NS)
@@ -56,10 +56,10 @@ class Outages:
                 del self._excused_until_ns[name]
 
     def explain(self, findings: list[Finding], now: Instant) -> list[Finding]:
-        """The findings, with one that names the hub in place of all that its outage has caused."""
+        """Replace the findings that an outage has caused with one finding about the hub."""
         if not (excused := self._excused_until_ns):
             return findings
-        # The writer has stood still with the rest of the hub, through no fault of the database.
+        # The writer was paused with the rest of the hub, so the database is not at fault.
         waking = now.ns - self._back_ns < _SETTLES_NS and not self._writer.failure
         own = [
             each
@@ -79,7 +79,7 @@ class Outages:
         self._excused_until_ns |= dict.fromkeys(agents, now_ns + _SETTLES_NS)
 
     def _behind(self, status: RigStatus, since_ns: int) -> set[str]:
-        """The agents that have streams open, and have sent nothing that they captured since."""
+        """Return the agents that have open streams, but sent no batch from after `since_ns`."""
         watches = [self._monitor.streams[stream.id] for stream in status.streams if stream.id]
         current = {w.stream.agent for w in watches if w.batch_hub_ns > since_ns}
         return {watch.stream.agent for watch in watches} - current

@@ -1,4 +1,4 @@
-"""The preflight: every check of the rig, run the same way before Record and during it."""
+"""Runs all checks of the rig and combines their findings, before and during a recording."""
 
 import logging
 from collections.abc import Callable
@@ -28,7 +28,8 @@ from deixis_server.storage.findings import Finding
 log = logging.getLogger(__name__)
 
 LOOK_INTERVAL_NS = 250 * MILLISECOND_NS
-# Timecode counts on by itself between looks, and its loss is noticed without one.
+# Timecode is checked less often, because it is extrapolated between checks and its loss is noticed
+# anyway.
 _TIMECODE_INTERVAL_NS = 500 * MILLISECOND_NS
 _CLOCKS_INTERVAL_NS = 2 * SECOND_NS
 
@@ -37,7 +38,7 @@ class RigReport(RigStatus):
     timecode: TimecodeStatus
     headsets: list[HeadsetStatus]
     disk: DiskStatus | None
-    digest: str = Field(description="Of what the hub took from its rig file")
+    digest: str = Field(description="A hash of the rig file as the hub read it")
 
 
 @dataclass
@@ -49,7 +50,7 @@ class _RigCheck:
 
 
 class Preflight:
-    """Used from the event loop alone. Signals are looked at a few times a second, at most."""
+    """Runs the checks at most a few times a second. Only the event loop may use it."""
 
     def __init__(
         self, rig: Rig, writer: Writer, monitor: Monitor, folder: Path, holds_database: bool = True
@@ -78,7 +79,7 @@ class Preflight:
         if now.ns - self._look.hub_ns >= LOOK_INTERVAL_NS:
             try:
                 self._look = self._look_at(status, now)
-            except Exception as error:  # A check that fails must not take Record with it.
+            except Exception as error:  # A failing check must not prevent recording.
                 if self._failure != (failure := first_line(error)):
                     log.exception("The preflight failed.")
                 self._failure = failure
@@ -109,7 +110,7 @@ class Preflight:
         )
 
     def keep_watch(self) -> None:
-        """Store what changes with the session being recorded, though no dashboard is open."""
+        """Store changed findings with the running session, even when no dashboard is open."""
         now, status = self._writer.clock.now(), self.health.status()
         self._outages.look(status, now)
         report = self._report(status, now)

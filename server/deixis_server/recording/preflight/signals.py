@@ -1,4 +1,4 @@
-"""Faults of streams that keep arriving: frozen values, and microphones that clip or are dead."""
+"""Detects bad signals: frozen values, lost tracking, and microphones that clip or are dead."""
 
 from collections.abc import Iterator
 
@@ -14,12 +14,13 @@ from deixis_server.session.samples import pose_tracks
 from deixis_server.storage.findings import Finding
 from deixis_server.storage.streams import BatchInfo
 
-# Short enough for an alarm within 2 s, and far longer than a blink.
+# This is short enough for an alarm within 2 s, and much longer than a blink.
 _FAULT_NS = 1300 * MILLISECOND_NS
 _CLIPPING_SHOWN_NS = 3 * SECOND_NS
 _CLIPPED = 0.999
 _CLIPPED_SAMPLES = 3
-# Rounding moves a finger this much when its global pose is made parent-relative.
+# A finger that moves less than this is still. Converting a global pose to a parent-relative one
+# causes rounding errors of this size.
 _STILL = 2e-5
 _FROZEN_ADVICE = {
     "skeleton": "Check that Motive tracks it, and is not paused.",
@@ -46,7 +47,7 @@ class Signals:
         description = watch.stream.description
         entry = self._expected.get(description.name)
         batches = watch.last(_FAULT_NS)
-        # Only a stream that is older than the span can have been at fault for all of it.
+        # A stream that is younger than the checked time cannot have been faulty for all of it.
         lasting = bool(batches) and batches[0] is not watch.recent[0]
         if description.kind == "audio":
             yield from self._microphones(watch, batches if lasting else [])
@@ -60,7 +61,7 @@ class Signals:
                 yield from self._fingers(watch, batches, bool(entry and entry.gloves))
 
     def _is_lively(self, watch: StreamWatch, batches: list[Recent]) -> bool:
-        """One batch without a fault clears every span that holds it, so few need unpacking."""
+        """Whether a batch is known to be good. One good batch is enough, so few are decoded."""
         known = self._lively.get(watch.stream.id)
         if any(each.info is known for each in batches):
             return True
@@ -89,7 +90,10 @@ class Signals:
     def _fingers(
         self, watch: StreamWatch, batches: list[Recent], gloves: bool
     ) -> Iterator[Finding]:
-        """When a glove drops out, Motive goes on moving the body and holds the fingers."""
+        """Find frozen fingers.
+
+        When a glove drops out, Motive moves the body but not its fingers.
+        """
         description = watch.stream.description
         for side in ("left", "right"):
             wrist = pose_tracks.bone_row(description, side)
@@ -108,7 +112,7 @@ class Signals:
 
 
 def _levels(batch: Recent) -> tuple[Array, Array]:
-    """Each channel's samples at full scale, and its level apart from any offset."""
+    """Return each channel's number of clipped samples, and its level without the DC offset."""
     if batch.levels is None:
         audio = np.ascontiguousarray(to_full_scale(batch.samples.arrays["values"]).T)
         batch.levels = (np.sum(np.abs(audio) >= _CLIPPED, axis=1), audio.std(axis=1))

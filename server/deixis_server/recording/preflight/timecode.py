@@ -1,4 +1,4 @@
-"""The running timecode, and what is wrong with its sources."""
+"""Follows the running timecode, and warns if it is missing or its sources disagree."""
 
 from typing import Literal
 
@@ -22,7 +22,7 @@ LockState = Literal["locked", "disagreeing", "freewheeling", "none"]
 
 
 class TimecodeStatus(Frozen):
-    state: LockState = Field(description="Freewheeling: counting on from a source that has gone")
+    state: LockState = Field(description="Freewheeling: extrapolated after its source was lost")
     label: str | None = None
     rate: str | None = Field(default=None, description="As people write it, such as 29.97 DF")
     source: str | None = None
@@ -44,7 +44,8 @@ class TimecodeLock:
         self._comparisons = timecodes.comparisons
         if now.epoch != self._epoch:
             self._span, self._epoch = None, now.epoch
-        # Sources end a little apart, and the one that labels must not change for that.
+        # All sources that ended recently count as running, so that small differences in their
+        # arrival do not switch the source.
         running = [span for span in timecodes.spans if now.ns - span.end_ns < _LOCKED_NS]
         if running:
             self._span = running[-1]
@@ -105,7 +106,11 @@ class TimecodeLock:
 
     @staticmethod
     def _frame(span: TimecodeSpan, now: Instant) -> tuple[int, int]:
-        """Counted on at the nominal rate: a few seconds tell the true one too roughly."""
+        """Return the current frame and its start.
+
+        It is extrapolated at the nominal rate, because a few seconds are too short to measure the
+        true rate.
+        """
         last = int(span.frames_at(np.array([span.end_ns]))[0][0])
         last_ns = span.map.at(last)
         passed = int((now.ns - last_ns) // span.rate.period_ns)
@@ -118,7 +123,7 @@ def _disagreement(comparison: Comparison) -> Finding:
     fault = f"is {size} {'behind' if late_ms > 0 else 'ahead of'}"
     advice = "Jam the generators again, and check that Motive is live."
     if not comparison.same_rate:
-        fault, advice = "has another frame rate than", "Set all generators to the same."
+        fault, advice = "has another frame rate than", "Set all generators to the same rate."
     elif abs(late_ms) < 500:
         advice += " If that is a device's latency, give it as latency_ms in the rig file."
     return Finding(

@@ -1,4 +1,4 @@
-"""Renders with AI2-THOR, which is told where every object was."""
+"""Renders a view with AI2-THOR, by sending it the recorded state of every object."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from deixis_server.scenes.rooms.room import Room, SceneObject
 
 @dataclass(frozen=True)
 class ThorReplay:
-    """A renderer. THOR cannot draw bodies or a lab's own props, so those are put in by depth."""
+    """A renderer. AI2-THOR cannot draw bodies or a lab's props, so they are merged in by depth."""
 
     replay: Callable[[Replay], Picture]
     description: RoomDescription
@@ -33,7 +33,7 @@ class ThorReplay:
             Replay(room=self.description.name, objects=states, camera=camera.pose, **optics)
         )
         rgb, depth_m, instances = picture.arrays(camera.width, camera.height)
-        # What only THOR knows of, such as walls, gets ids after all others.
+        # Objects that only AI2-THOR knows, such as walls, get the ids after all others.
         more = [name for name in dict.fromkeys(picture.names) if name not in room.instance_ids()]
         nowhere = np.array(geometry.IDENTITY)
         whole = Room((*room.objects, *(SceneObject(name, "", nowhere, ()) for name in more)))

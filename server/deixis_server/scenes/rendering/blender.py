@@ -1,4 +1,4 @@
-"""Renders with Blender's Cycles. It runs as a program of its own, and is never imported."""
+"""Renders a view with Blender's Cycles. Blender runs as a separate program, and is not imported."""
 
 import json
 import os
@@ -25,7 +25,7 @@ _SMALLEST_PX = 4
 
 @dataclass(frozen=True)
 class Blender:
-    """A renderer. `samples` are for the colours; depths and ids take one at each pixel's centre."""
+    """A renderer. `samples` is per pixel, for colours. Depths and ids use the pixel's centre."""
 
     program: str = "blender"
     samples: int = 32
@@ -36,7 +36,7 @@ class Blender:
                 f"Blender ({self.program}) was not found. Install it, or name it in DEIXIS_BLENDER."
             )
         if min(camera.width, camera.height) < _SMALLEST_PX:
-            raise BadInputError(f"Blender draws nothing under {_SMALLEST_PX} pixels a side.")
+            raise BadInputError(f"Blender needs at least {_SMALLEST_PX} pixels a side.")
         layers = _layers(room, camera)
         with TemporaryDirectory(prefix="deixis-blender-") as name:
             folder = Path(name)
@@ -63,7 +63,7 @@ class Blender:
 
 
 def _layers(room: Room, camera: Camera) -> list[list[int]]:
-    """The instances of each pass: all, then those that a box holds, then those that they hold."""
+    """Return the instances of each pass: all, then those inside a box, then those inside these."""
     ids, layers = room.instance_ids(), []
     shown = [each for each in room.objects if not _encloses(each, camera)]
     while shown:
@@ -74,7 +74,7 @@ def _layers(room: Room, camera: Camera) -> list[list[int]]:
 
 
 def _encloses(each: SceneObject, camera: Camera) -> bool:
-    """A box is no obstacle from inside."""
+    """Whether the camera is inside the object's box, which then must not block the view."""
     if not each.is_box:
         return False
     (surface,) = each.surfaces
@@ -83,7 +83,7 @@ def _encloses(each: SceneObject, camera: Camera) -> bool:
 
 
 def _describe(surface: Surface, of: SceneObject, instance: int, stem: Path) -> dict[str, Any]:
-    """Arrays go into files, because as JSON they would take the hub ten times their size."""
+    """Describe a surface for the script. Arrays go into files, as JSON is ten times larger."""
 
     def written(name: str, array: Array, dtype: str = "f4") -> str:
         array.astype(dtype).tofile(path := f"{stem}-{name}")
@@ -104,7 +104,7 @@ def _describe(surface: Surface, of: SceneObject, instance: int, stem: Path) -> d
 def _run(program: str, folder: Path) -> None:
     command = [program, "--background", "--factory-startup", "--python-exit-code", "1"]
     command += ["--python", str(_SCRIPT), "--", str(folder)]
-    # A Blender that uses the system's Python would take this environment's for it.
+    # A Blender that uses the system's Python would otherwise pick up this Python environment.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTHON")}
     environment["PATH"] = os.pathsep.join([os.defpath, environment.get("PATH", "")])
     try:
@@ -124,7 +124,7 @@ def _run(program: str, folder: Path) -> None:
 
 
 def _read(folder: Path, layer: int, camera: Camera) -> tuple[Array, Array, Array]:
-    # Blender keeps its bottom row first.
+    # Blender stores the bottom row first.
     data = np.fromfile(folder / f"data-{layer}", np.float32).reshape(camera.height, -1, 4)[::-1]
     with Image.open(folder / f"colour-{layer}.png") as picture:
         rgb = np.array(picture.convert("RGB"))

@@ -1,4 +1,4 @@
-"""Runs inside Blender, which has none of Deixis. Renders the job in the folder that it is given."""
+"""The script that runs inside Blender and renders the job in a folder. It cannot import Deixis."""
 
 import json
 import math
@@ -15,7 +15,7 @@ _AMBIENT = 0.25
 
 
 def _material(shader: str) -> tuple[Any, Any]:
-    """An empty material, and the node that shades it."""
+    """Return a new material and its shader node."""
     material = bpy.data.materials.new(shader)
     material.use_nodes = True
     tree = material.node_tree
@@ -38,7 +38,7 @@ def _paint(texture: str | None) -> Any:
         link(image.outputs["Color"], product.inputs[1])
         source = product.outputs[0]
     link(source, diffuse.inputs["Color"])
-    # A glow of its own stands in for bounced light, which would speckle.
+    # A little emission replaces indirect light, which would add noise.
     glow, both = nodes.new("ShaderNodeEmission"), nodes.new("ShaderNodeAddShader")
     link(source, glow.inputs["Color"])
     seen, share = nodes.new("ShaderNodeLightPath"), nodes.new("ShaderNodeMath")
@@ -52,9 +52,9 @@ def _paint(texture: str | None) -> Any:
 
 
 def _data_material() -> Any:
-    """It shines with the instance id as red and the planar depth as green.
+    """Return a material that emits the instance id as red, and the planar depth as green.
 
-    Blender's own passes for these are saved in a way that changes with its version.
+    Blender has its own passes for these, but their file format changes between versions.
     """
     material, emission = _material("ShaderNodeEmission")
     nodes, link = material.node_tree.nodes, material.node_tree.links.new
@@ -83,7 +83,7 @@ def _add(scene: Any, surface: dict[str, Any], plain: Any) -> Any:
         mesh.uv_layers.new().data.foreach_set("uv", _numbers(surface["uv"]))
     mesh.materials.append(_paint(surface["texture"]) if "texture" in surface else plain)
     added = bpy.data.objects.new("surface", mesh)
-    # The object's pass index has only 15 bits.
+    # The id is put into the alpha channel, because an object's pass index has only 15 bits.
     added.color = (1, 1, 1, surface["instance"])
     scene.collection.objects.link(added)
     return added
@@ -93,8 +93,8 @@ def _set_up(scene: Any, camera: dict[str, Any]) -> None:
     lens = bpy.data.cameras.new("camera")
     lens.sensor_fit, lens.clip_start, lens.clip_end = "VERTICAL", 1e-3, 1e4
     lens.angle_y = math.radians(camera["fov_deg"])
-    # A light at the camera reaches into a room that has walls and a ceiling. It does not fade, so
-    # near things are not burnt out.
+    # The light is at the camera, so that it is inside a room with walls and a ceiling. It has no
+    # falloff, so near objects are not overexposed.
     lamp = bpy.data.lights.new("lamp", "POINT")
     lamp.energy, lamp.shadow_soft_size, lamp.use_nodes = 1, 0.1, True
     nodes = lamp.node_tree.nodes

@@ -1,4 +1,4 @@
-"""The built-in renderer: a ray for each pixel, lit from above and from the camera."""
+"""The built-in renderer. It casts one ray per pixel, with light from above and from the camera."""
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def _shade(caster: Caster, hits: RayHits, directions: Array) -> Array:
 
 
 def paint(surface: Surface, faces: Array, uv: Array) -> Array:
-    """Its colour at one point on each face, given by the weights of two of the corners."""
+    """Return a surface's colour at one point of each face. `uv` are barycentric coordinates."""
 
     def blended(per_vertex: Array) -> Array:
         first, second, third = per_vertex[surface.faces[faces].T]

@@ -1,4 +1,4 @@
-"""A pinhole camera. It looks along its -z with x to the right, as a headset does."""
+"""A pinhole camera. Like a headset, it looks along its -z axis, with x to the right."""
 
 import math
 
@@ -27,7 +27,7 @@ class Camera(Frozen):
         return self.height / 2 / math.tan(math.radians(self.fov_deg) / 2)
 
     def directions(self, rows: range) -> Array:
-        """Through each pixel of these rows, and of such a length that one of them is 1 m deep."""
+        """Return a ray direction for each pixel of these rows, scaled to a planar depth of 1 m."""
         across = (np.arange(self.width) + 0.5 - self.width / 2) / self.focal_px
         up = (self.height / 2 - np.array(rows) - 0.5) / self.focal_px
         x, y, z = geometry.turn(self.pose, np.eye(3)).astype(np.float32)
@@ -35,7 +35,7 @@ class Camera(Frozen):
         return np.asarray((parts[0] + parts[1]).reshape(-1, 3))
 
     def project(self, points: Array) -> Array:
-        """Their places in the picture, and their planar depths."""
+        """Return the points' pixel coordinates and planar depths."""
         x, y, z = place(geometry.invert(self.pose), points).T
         scale = self.focal_px / -z
         return np.column_stack([self.width / 2 + x * scale, self.height / 2 - y * scale, -z])

@@ -1,4 +1,4 @@
-"""A camera's options as people type them, on the command line or in a query."""
+"""Parses a camera's position, rotation and size from the command line or from a URL's query."""
 
 import math
 import re
@@ -13,7 +13,7 @@ RendererName = Literal["builtin", "blender", "thor"]
 
 
 def camera_pose(position: str, rotation: str, dashes: str = "") -> Array:
-    """On AI2-THOR's axes, and in its Euler degrees."""
+    """Parse a pose that is given on AI2-THOR's axes, with its Euler angles in degrees."""
     return thor.camera_pose(
         _three(f"{dashes}position", position), _three(f"{dashes}rotation", rotation)
     )

@@ -1,4 +1,4 @@
-"""A view: what one camera sees of a room, whichever renderer drew it."""
+"""A view: the colours, depths and object ids that one camera sees, and their files."""
 
 import io
 import json
@@ -20,7 +20,7 @@ from deixis_server.scenes.rooms.room import Room
 
 @dataclass(frozen=True)
 class View:
-    """Arrays are top row first. Depth is planar, in metres. It and the id are 0 for nothing."""
+    """Arrays have the top row first. Depth is planar, in metres. Depth and id 0 mean no object."""
 
     room: Room
     camera: Camera
@@ -31,8 +31,8 @@ class View:
     about: dict[str, Any] = field(default_factory=dict)
 
     def pixels(self) -> dict[str, int]:
-        """How much of each object is in view. Those of which nothing is are left out."""
-        # In bands, because `bincount` copies its input at four times the size.
+        """Return the number of pixels of each visible object."""
+        # Pixels are counted in bands, because `bincount` makes a copy of four times the size.
         bands = (band.ravel() for band in np.array_split(self.instances, 16))
         length = len(self.room.objects) + 1
         counts = np.sum([np.bincount(b, minlength=length)[:length] for b in bands], 0).tolist()

@@ -1,1 +1,1 @@
-"""Rooms and their objects: their files, their geometry, and the lab's library of them."""
+"""Rooms and their objects: their files, their geometry, and the lab's room library."""

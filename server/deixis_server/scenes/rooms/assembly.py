@@ -1,4 +1,4 @@
-"""Puts a described room together: each object with its surfaces, where it is at one instant."""
+"""Builds a room from its description and geometry files, and places its objects."""
 
 import gc
 import threading
@@ -19,15 +19,15 @@ from deixis_server.scenes.rooms.room import Room, SceneObject, Surface
 if TYPE_CHECKING:
     from deixis_server.scenes.rooms.gltf import GltfFile
 
-# No more of a room's files are loaded beyond this. Each file has limits of its own.
+# A room's files are loaded only up to this total. Each file has its own limits too.
 MAX_ROOM_BYTES = 400 * 10**6
-# Earlier rooms that take more are let go before another file is loaded.
+# Cached rooms that take more than this are freed before another file is loaded.
 _KEPT_BYTES = 100 * 10**6
 
 
 @dataclass(frozen=True, eq=False)
 class Furniture:
-    """What never changes in a room. `missing` names the objects whose geometry is not loaded."""
+    """The geometry of a room's objects. `missing` names those whose geometry is not loaded."""
 
     description: RoomDescription
     surfaces: tuple[tuple[Surface, ...], ...]
@@ -47,7 +47,7 @@ class Furniture:
         )
 
     def arranged(self, changes: Mapping[str, ObjectState]) -> Room:
-        """An absent object keeps its instance id, and has no surfaces."""
+        """Place the objects. An absent object keeps its instance id, but has no surfaces."""
         listed = self.description.objects
         states = [changes.get(each.name, each) for each in listed]
         poses = np.array([state.pose for state in states])
@@ -68,7 +68,7 @@ class Furniture:
 
 
 class GeometryStore:
-    """Reads each geometry file once, and keeps those of the last two rooms if they are small."""
+    """Loads geometry files, and caches those of the last two rooms if they are small."""
 
     def __init__(self, read: Callable[[str], bytes | None]) -> None:
         self._read = read
@@ -106,11 +106,11 @@ class GeometryStore:
 
     def _file(self, sha256: str, wanted: set[str]) -> "GltfFile | None":
         if (meshes := self._files.get(sha256)) is None and (content := self._read(sha256)):
-            from deixis_server.scenes.rooms.gltf import GltfFile  # trimesh takes a while to load.
+            from deixis_server.scenes.rooms.gltf import GltfFile  # trimesh is slow to import.
 
             if self._kept_bytes() > _KEPT_BYTES:
                 needed = {k: f for kept in self._kept for k, f in kept.items() if k in wanted}
                 self._kept = deque([needed], maxlen=2)
-                gc.collect()  # trimesh's objects refer to each other.
+                gc.collect()  # trimesh's objects have reference cycles.
             meshes = self._files[sha256] = GltfFile(content)
         return meshes

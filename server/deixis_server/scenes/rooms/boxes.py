@@ -1,4 +1,4 @@
-"""Objects that are known only by a box, and what can be seen inside one."""
+"""Objects that have only a bounding box, and which objects inside a box stay visible."""
 
 import colorsys
 import zlib
@@ -12,35 +12,36 @@ from deixis.scene import Box, ObjectDescription, ObjectState
 from deixis.streams import Array
 from deixis_server.scenes.rooms.room import CORNER_SIGNS, Surface, box
 
-# Gives a flat object an inside, and lets what rests against a side count as within.
+# This margin gives a flat box a volume, and lets an object that touches a side count as inside.
 _SLACK_M = 1e-3
-# What a box holds is a ray caster's scene of its own. A real room has under 200 such pairs.
+# The limit of pairs of a box and an object inside it, because each box's contents need their own
+# ray-casting scene. A real room has under 200.
 _MOST_HELD = 10_000
 
 
 def surface_of(bounds: Box, kind: str) -> Surface:
-    """A box comes with no colour. These only tell kinds apart."""
+    """Return a box's surface. A box has no colour, so each kind of object gets an invented one."""
     made_up = colorsys.hsv_to_rgb(zlib.crc32(kind.encode()) / 2**32, 0.5, 0.9)
     colour = (0.72, 0.68, 0.62) if kind == "Floor" else made_up
     return box(np.array(bounds.centre), np.array(bounds.half_axes), colour)
 
 
 def around(surfaces: Sequence[Surface]) -> Array:
-    """A centre and three half axes, as four rows."""
+    """Return the surfaces' bounding box as four rows: the centre and three half axes."""
     points = np.concatenate([np.zeros((0, 3)), *(each.vertices for each in surfaces)])
     low, high = (points.min(axis=0), points.max(axis=0)) if len(points) else np.zeros((2, 3))
     return np.vstack([(low + high) / 2, np.diag((high - low) / 2)])
 
 
 def placed(poses: Array, bounds: Array) -> Array:
-    """Boxes shaped (n, 4, 3), from their objects' own frames."""
+    """Transform boxes of shape (n, 4, 3) from their objects' frames into the room."""
     turned = geometry.turn(poses[:, None], bounds)
     turned[:, 0] += poses[:, :3]
     return turned
 
 
 def contains(bounds: Array, points: Array) -> Array:
-    """Boxes (..., 4, 3) against points (..., 3)."""
+    """Test whether boxes of shape (..., 4, 3) contain points of shape (..., 3)."""
     lengths = np.linalg.norm(bounds[..., 1:, :], axis=-1)
     along = np.einsum("...ij,...j->...i", bounds[..., 1:, :], points - bounds[..., 0, :])
     return np.asarray((np.abs(along) / np.maximum(lengths, 1e-9) <= lengths + _SLACK_M).all(-1))
@@ -53,11 +54,15 @@ def is_shut(described: ObjectDescription, state: ObjectState) -> bool:
 def held(
     listed: Sequence[ObjectDescription], bounds: Array, is_box: Sequence[bool], shut: Sequence[bool]
 ) -> list[tuple[str, ...]]:
-    """A sofa's box is mostly air, and would hide what lies on the sofa. A shut drawer does hide."""
+    """Return, for each box, the objects inside it that stay visible.
+
+    A sofa's box is mostly air, and must not hide a pillow on the sofa. A closed drawer does hide
+    its contents.
+    """
     centres, volumes = bounds[:, 0], np.abs(np.linalg.det(bounds[:, 1:]))
     corners = centres[:, None] + CORNER_SIGNS @ bounds[:, 1:]
     small = np.array(["pickupable" in each.traits for each in listed], bool)
-    # Drawers and shelves are parts of what they are in.
+    # Drawers and shelves are hidden, because they are parts of the furniture around them.
     hidden = np.array(
         ["receptacle" in o.traits and not {"pickupable", "moveable"} & {*o.traits} for o in listed],
         bool,

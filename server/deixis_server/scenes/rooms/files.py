@@ -1,4 +1,4 @@
-"""Room files of either kind: AI2-THOR's metadata, and glTF."""
+"""Reads a room file, which is either AI2-THOR's metadata or glTF."""
 
 import base64
 import hashlib
@@ -21,7 +21,7 @@ TOO_LARGE = f"it is over {MAX_GEOMETRY_BYTES // 2**20} MiB; make its textures sm
 
 @contextmanager
 def as_room(called: object) -> Iterator[None]:
-    """Whatever is wrong with the file becomes one error that names it."""
+    """Turn any fault of a room file into one error that names the file."""
     try:
         yield
     except OSError as error:
@@ -29,13 +29,13 @@ def as_room(called: object) -> Iterator[None]:
     except (BadInputError, ValueError, RecursionError) as error:
         invalid = isinstance(error, ValidationError) and describe_invalid(error.errors()[:1])
         cause = invalid or first_line(error)
-        # A cause that has its own next step gives it after a semicolon.
+        # If the cause has a semicolon, it already tells the user what to do.
         step = "" if "; " in cause else " Give AI2-THOR's metadata as JSON, or a glTF file."
         raise BadInputError(f"{called} cannot be a room: {cause}.{step}") from error
 
 
 def read_whole(path: Path) -> bytes:
-    """With the files that a glTF file names put into it, so that it can be stored alone."""
+    """Read a room file. The files that a glTF file refers to are embedded in the result."""
     if path.stat().st_size > MAX_GEOMETRY_BYTES:
         raise BadInputError(TOO_LARGE)
     content = path.read_bytes()
@@ -49,18 +49,18 @@ def read_whole(path: Path) -> bytes:
 
 
 def describe(content: bytes, name: str) -> RoomDescription:
-    """Refuses a file that is over a limit before it loads it."""
+    """Return a room file's description. A file over a limit is refused before it is loaded."""
     document, chunks = gltf_document.read(content)
     if not gltf_document.is_gltf(document):
         described = thor.describe_room(document, name)
         GeometryStore(lambda _: None).furnish(described).arranged(
             {}
-        )  # It counts boxes within boxes.
+        )  # This checks the limit on nested boxes.
         return described
     gltf_document.check(document)
     gltf_limits.check(document, gltf_document.binary_buffer(chunks))
-    del document  # Loading parses it again.
-    from deixis_server.scenes.rooms import gltf  # trimesh takes a while to load.
+    del document  # This frees memory. Loading parses the document again.
+    from deixis_server.scenes.rooms import gltf  # trimesh is slow to import.
 
     sha256 = hashlib.sha256(content).hexdigest()
     objects = [

@@ -1,4 +1,4 @@
-"""A glTF file as a room: a node is an object, with all that hangs from it."""
+"""Loads a glTF file as a room. Each object is a node with all its descendants."""
 
 import io
 import json
@@ -21,14 +21,18 @@ from deixis_server.scenes.rooms import gltf_document
 from deixis_server.scenes.rooms.room import Room, SceneObject, Surface, place
 
 _UNPAINTED = (0.8, 0.8, 0.8)
-# No piece of furniture is this long and this wide, and half of the room's both ways.
+# A node that is longer and wider than this, and than half of the room, is a group of objects. No
+# furniture is that large.
 _GROUP_M = 3
-# A file's textures are scaled down to this many pixels together. A view has 0.3 million.
+# A file's textures are scaled down to this total of pixels. A usual view has 0.3 million.
 HELD_TEXTURE_PIXELS = 2 * 4096**2
 
 
 class GltfFile:
-    """One that needs no other. Names may be missing or repeated, so nodes go by their numbers."""
+    """A self-contained glTF file.
+
+    Nodes are identified by number, as names may be missing or equal.
+    """
 
     def __init__(self, content: bytes) -> None:
         self._textures: dict[int, Array] = {}
@@ -38,13 +42,13 @@ class GltfFile:
             self._load(*gltf_document.read(content))
         except BadInputError:
             raise
-        except Exception as error:  # trimesh has no error of its own for a broken file.
+        except Exception as error:  # trimesh raises all kinds of errors for a broken file.
             raise BadInputError(f"it is not readable as glTF ({first_line(error)})") from error
         meshes = [mesh for root in self._roots for mesh, _ in self._parts(root)]
         images = {id(image): image for image in map(_texture_of, meshes) if image is not None}
         pixels = sum(image.width * image.height for image in images.values())
         self._texture_scale = min(1, math.sqrt(HELD_TEXTURE_PIXELS / max(pixels, 1)))
-        # An estimate, which includes one ray caster.
+        # An estimate of the memory used, including one ray caster.
         self.held_bytes = len(content) + 3 * min(pixels, HELD_TEXTURE_PIXELS)
         self.held_bytes += sum(100 * len(mesh.vertices) + 120 * len(mesh.faces) for mesh in meshes)
 
@@ -52,7 +56,11 @@ class GltfFile:
         return Room(tuple(sorted(map(self._object, self._object_nodes), key=lambda o: o.name)))
 
     def surfaces(self, name: str) -> tuple[Surface, ...]:
-        """Other nodes give none, or each level of a group could copy all meshes below it."""
+        """Return the surfaces of a root or object node.
+
+        Other nodes have none, because otherwise each level of a group could copy all meshes below
+        it.
+        """
         node = self._nodes.get(name, -1)
         return (
             self._object(node).surfaces if node in self._roots or node in self._object_nodes else ()
@@ -60,7 +68,7 @@ class GltfFile:
 
     @cached_property
     def _object_nodes(self) -> set[int]:
-        """The top-level nodes, and the children of those that only group others."""
+        """The nodes that are objects: the top-level nodes, with groups replaced by their children."""
         level = [node for node in self._roots if self._parts(node)]
         whole_m = self._extent_m(level)
         while groups := {
@@ -80,10 +88,10 @@ class GltfFile:
         self._roots = set(waiting)
         self._nodes: dict[str, int] = {}
         self._names: dict[int, str] = {}
-        # Level by level, so that of two with one name the higher keeps it.
+        # The search is breadth first, so of two nodes with the same name, the higher one keeps it.
         for number in waiting:
             if number in self._names:
-                raise BadInputError("one of its nodes hangs from two others")
+                raise BadInputError("one of its nodes has two parents")
             waiting += self._children[number]
             name = stem = str(nodes[number].get("name") or "").strip()[:200] or f"Node {number}"
             if name in self._nodes:
@@ -99,11 +107,12 @@ class GltfFile:
             if moved := texture.get("extensions", {}).get("KHR_texture_transform"):
                 self._transforms[f"{number}"] = _uv_transform(moved)
 
-        # Given as a view in a file of its own, the buffer is not copied three times over.
+        # The buffer is passed as a memory view of a separate file, so that trimesh does not copy it
+        # three times.
         binary = gltf_document.binary_buffer(chunks)
         beside: dict[str, bytes | memoryview] = {"binary": binary}
         for number, image in enumerate(document.get("images", ())):
-            # trimesh takes a picture only as bytes.
+            # trimesh accepts an image only as bytes.
             beside[f"{number}"] = gltf_document.image_content(image, document, binary)
             image.pop("bufferView", None)
             image["uri"] = f"{number}"
@@ -114,7 +123,7 @@ class GltfFile:
         graph = self._scene.graph
         for part in graph.nodes_geometry:
             if isinstance(self._scene.geometry[graph[part][1]], trimesh.Trimesh):
-                # A mesh of several materials becomes as many children of its node.
+                # trimesh turns a mesh with several materials into one child node per material.
                 node = part if part.isdigit() else graph.transforms.parents[part]
                 self._meshes[int(node)].append(part)
 
@@ -124,12 +133,12 @@ class GltfFile:
             yield number
 
     def _parts(self, node: int) -> list[tuple[Any, Array]]:
-        """Each mesh at or below it, and its matrix."""
+        """Return each mesh at or below a node, with its matrix."""
         placed = (self._scene.graph[part] for n in self._below(node) for part in self._meshes[n])
         return [(self._scene.geometry[name], matrix) for matrix, name in placed]
 
     def _extent_m(self, nodes: list[int]) -> Array:
-        """Along the floor."""
+        """Return the size of the nodes' bounding box along the two axes of the floor."""
         corners = [
             trimesh.transform_points(trimesh.bounds.corners(bounds), matrix)
             for node in nodes
@@ -172,14 +181,14 @@ class GltfFile:
         return Surface(vertices, faces, colours, uv, self._texture(image))
 
     def _texture(self, image: Any) -> Array:
-        """Many meshes may share one."""
+        """Return a scaled texture. It is cached, because many meshes may share it."""
         if id(image) not in self._textures:
             try:
                 size = [math.ceil(side * self._texture_scale) for side in image.size]
-                with closing(image):  # It would keep its own copy of the pixels.
+                with closing(image):  # An open image keeps its own copy of the pixels.
                     scaled = image.resize(size, Image.Resampling.NEAREST)
                 self._textures[id(image)] = np.asarray(scaled.convert("RGB"))
-            except (OSError, SyntaxError) as error:  # Pillow has both for a damaged file.
+            except (OSError, SyntaxError) as error:  # Pillow raises either for a damaged file.
                 raise BadInputError(f"one of its textures is broken ({error})") from error
         return self._textures[id(image)]
 
@@ -189,13 +198,13 @@ def read_room(content: bytes) -> Room:
 
 
 def _texture_of(mesh: Any) -> Any:
-    """Pillow's image, of which only the header has been read, or None."""
+    """Return a mesh's texture as a Pillow image that is not decoded yet, or None."""
     image = getattr(getattr(mesh.visual, "material", None), "baseColorTexture", None)
     return None if image is None or mesh.visual.uv is None else image
 
 
 def _uv_transform(given: dict[str, Any]) -> Array:
-    """glTF counts v from the top, and trimesh from the bottom."""
+    """Return a texture transform's matrix. glTF counts v from the top, trimesh from the bottom."""
     (du, dv), (su, sv) = given.get("offset", (0, 0)), given.get("scale", (1, 1))
     cos, sin = np.cos(given.get("rotation", 0)), np.sin(given.get("rotation", 0))
     flip = np.array([[1, 0, 0], [0, -1, 1], [0, 0, 1]])
@@ -205,12 +214,12 @@ def _uv_transform(given: dict[str, Any]) -> Array:
 
 
 def _rigid_part(matrix: Array) -> Array:
-    """Scale and mirroring stay in the vertices."""
+    """Return a matrix's position and rotation. Scale and mirroring stay in the vertices."""
     left, _, right = np.linalg.svd(matrix[:3, :3])
     left[:, 2] *= np.linalg.det(left @ right)
     return np.asarray(np.r_[matrix[:3, 3], Rotation.from_matrix(left @ right).as_quat()])
 
 
 def _to_srgb(linear_bytes: Array) -> Array:
-    """glTF's factors and vertex colours are linear, and its textures sRGB."""
+    """Convert glTF's linear colour factors and vertex colours to sRGB, which textures use."""
     return np.asarray(trimesh.visual.color.linear_to_srgb(np.asarray(linear_bytes) / 255))

@@ -1,4 +1,4 @@
-"""The JSON of a glTF file, binary or not: reading it, and writing a changed one back."""
+"""Reads and writes the JSON document of a .gltf or .glb file."""
 
 import base64
 import json
@@ -16,7 +16,7 @@ _UNDERSTOOD = ("KHR_materials_", "KHR_lights_", "KHR_texture_transform", "EXT_te
 
 
 def read(content: bytes) -> tuple[Any, memoryview]:
-    """Any JSON, and the chunks that follow it in a binary file."""
+    """Return a file's JSON, which need not be glTF, and the binary chunks of a .glb file."""
     if not content.startswith(GLB_MAGIC):
         return _parsed(content), memoryview(b"")
     _, _, length, size, _ = _HEADER.unpack(content[: _HEADER.size].ljust(_HEADER.size, b"\0"))
@@ -32,7 +32,7 @@ def _parsed(text: bytes) -> Any:
 
 
 def binary_buffer(chunks: memoryview) -> memoryview:
-    """The first chunk's content, after its length and type."""
+    """Return the first chunk's content, without its length and type."""
     return chunks[8 : 8 + int.from_bytes(chunks[:4], "little")]
 
 
@@ -61,7 +61,7 @@ def is_gltf(document: Any) -> bool:
 
 
 def outside(document: Any) -> list[dict[str, str]]:
-    """The buffers and images that are files of their own."""
+    """Return the buffers and images that are separate files."""
     return [
         part
         for parts in (document.get(key) for key in ("buffers", "images"))

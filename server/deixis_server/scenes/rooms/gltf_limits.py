@@ -1,4 +1,4 @@
-"""Counts what a glTF file would take when it is loaded, which its size does not tell."""
+"""Refuses a glTF file that would take too much memory, which its size on disk does not show."""
 
 import io
 import warnings
@@ -41,7 +41,7 @@ def _check_nodes(document: Any) -> None:
     children = Counter(child for node in nodes for child in node.get("children", ()))
     level = document["scenes"][document.get("scene", 0)].get("nodes", ())
     if max((children + Counter(level)).values(), default=0) > 1:
-        raise BadInputError("one of its nodes hangs from two others")
+        raise BadInputError("one of its nodes has two parents")
     for _ in range(MAX_DEPTH):
         level = [child for number in level for child in nodes[number].get("children", ())]
     if level:
@@ -49,7 +49,7 @@ def _check_nodes(document: Any) -> None:
 
 
 def _check_meshes(document: Any) -> None:
-    """A mesh is copied for each node that places it, and is loaded even if none does."""
+    """Check the meshes' totals. A mesh counts once per node that uses it, and at least once."""
     numbers = [abs(each["count"]) * _WIDTHS[each["type"]] for each in document.get("accessors", ())]
     placed = Counter(node.get("mesh") for node in document.get("nodes", ()))
     parts = triangles = vertices = 0
@@ -77,7 +77,7 @@ def _check_textures(document: Any, binary: memoryview) -> None:
 
 
 def _size_px(content: bytes) -> tuple[int, int]:
-    """From its header. One that cannot be read is never loaded either."""
+    """Read an image's size from its header. An unreadable image counts as 0, and is not loaded."""
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(content)) as opened:
             return opened.size

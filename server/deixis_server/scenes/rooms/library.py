@@ -1,4 +1,4 @@
-"""The rooms that a lab can choose from, and what it has set for each."""
+"""The lab's room library: the rooms that can be loaded, with their files, aliases and origins."""
 
 import copy
 import hashlib
@@ -24,19 +24,19 @@ from deixis_server.storage.rooms import Aliases, RoomSettings
 
 _ADDING = threading.Lock()
 MAX_READING_S = 120
-# Of all rooms together, because the list of rooms holds them all.
+# The limit is for all rooms together, because the list of rooms includes all aliases.
 MAX_ALIASES = 50_000
 
 
 class Scenario(Frozen):
-    """With the part that each participant plays."""
+    """A scenario, with the part that each participant plays in it."""
 
     name: str
     main: str
     interlocutor: str
 
 
-# Those of MM-Conv.
+# The rooms and scenarios of the MM-Conv dataset.
 PRESET_ROOMS = tuple(f"FloorPlan{number}" for number in (209, 210, 211, 222, 227))
 PRESET_SCENARIOS = (
     Scenario(name="Showing a new apartment", main="owner", interlocutor="friend"),
@@ -56,7 +56,10 @@ class Choices(Frozen):
     scenarios: tuple[Scenario, ...] = PRESET_SCENARIOS
 
     def meant_by(self, typed: str) -> str:
-        """Case and spaces matter only where they tell two rooms apart."""
+        """Return the room that a typed name means.
+
+        Case and spaces only matter if it is ambiguous.
+        """
         alike = [each.name for each in self.rooms if _plain(each.name) == _plain(typed)]
         return alike[0] if len(alike) == 1 else typed
 
@@ -66,10 +69,12 @@ def _plain(name: str) -> str:
 
 
 class RoomAmendment(Edit):
-    """What is left out stays as it is."""
+    """An edit of a room's settings. Fields that are left out stay as they are."""
 
-    aliases: Aliases = Field(default={}, description="An empty list takes an object's away")
-    mocap_origin: ScenePose | None = Field(default=None, description="Null for the room's own")
+    aliases: Aliases = Field(default={}, description="An empty list removes an object's aliases")
+    mocap_origin: ScenePose | None = Field(
+        default=None, description="Null uses the origin in the file"
+    )
 
     def applied_to(self, aliases: Aliases) -> Aliases:
         merged = (aliases | self.aliases).items()
@@ -78,13 +83,13 @@ class RoomAmendment(Edit):
 
 class AmendedRoom(RoomSettings):
     unmatched: list[str] = Field(
-        description="Names with aliases that are no object of its file, or of it as it is loaded. "
+        description="Names that have aliases, but are not objects of the file or the loaded room. "
         "They are kept, since past sessions may have them"
     )
 
 
 def _describe(file: bytes | Path, name: str) -> RoomDescription:
-    """A path is an upload. It is counted and tried in a child, where it cannot harm the hub."""
+    """Describe a room file. An upload is a path, and is read in a child process for safety."""
     if isinstance(file, Path):
         return run_in_child(
             "Reading the room",
@@ -110,16 +115,16 @@ class Library:
         self._database = database
         self._session_id: str | None = None
         self.store = GeometryStore(self.geometry)
-        self.changes = 0  # Rises after each change of a room's file or settings.
+        self.changes = 0  # This rises with each change of a room's file or settings.
 
     def for_session(self, session_id: str) -> "Library":
-        """With the aliases that it brought from another hub, if any."""
+        """Return a library that uses the aliases that a session brought from another hub."""
         own = copy.copy(self)
         own._session_id = session_id
         return own
 
     def choices(self, offered: Mapping[str, tuple[str, ...]]) -> Choices:
-        """Presets first, then the lab's files, then all else that a simulator offers."""
+        """List the rooms: presets first, then the lab's files, then those of simulators."""
         with self._database.read() as tx:
             filed, settings = rooms.described(tx), rooms.all_settings(tx)
         sources: dict[str, list[str]] = {name: [] for name in (*PRESET_ROOMS, *sorted(filed))}
@@ -135,7 +140,7 @@ class Library:
         )
 
     def add(self, name: str, file: bytes | Path) -> RoomDescription:
-        """It replaces one of that name. Sessions keep the room that they had."""
+        """Add a room, or replace the one with that name. Recorded sessions keep their room."""
         with _ADDING:
             with files.as_room("That file"):
                 description = _describe(file, name)
@@ -158,7 +163,7 @@ class Library:
             return rooms.description_of(tx, name)
 
     def as_loaded(self, name: str) -> RoomDescription | None:
-        """Its file, with mocap's origin where the lab has set it."""
+        """Return a room file's description, with the mocap origin that the lab has set."""
         if (filed := self.description(name)) is None:
             return None
         origin = self.settings(name).mocap_origin or filed.mocap_origin
@@ -195,7 +200,9 @@ class Library:
     def add_geometry(self, sha256: str, file: bytes | Path) -> None:
         with _ADDING:
             if (actual := hashlib.sha256(_content(file)).hexdigest()) != sha256:
-                raise BadInputError(f"The file's SHA-256 is {actual}. Send it again, under that.")
+                raise BadInputError(
+                    f"The file's SHA-256 is {actual}. Upload it again under that hash."
+                )
             with files.as_room("That geometry"):
                 if _describe(file, "geometry").objects[0].geometry is None:
                     raise BadInputError("it is not glTF")
@@ -206,7 +213,7 @@ class Library:
             return rooms.stored_geometry(tx, among)
 
     def geometry(self, sha256: str) -> bytes | None:
-        content = io.BytesIO()  # `join` would hold it twice.
+        content = io.BytesIO()  # `join` would hold the file in memory twice.
         content.writelines(self.geometry_parts(sha256))
         return content.getvalue() or None
 

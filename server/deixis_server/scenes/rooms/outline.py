@@ -1,4 +1,4 @@
-"""A room as a few coloured boxes an object, which a browser can draw at little cost."""
+"""Simplifies a room to a few coloured boxes per object, which a browser can draw quickly."""
 
 from collections.abc import Mapping
 
@@ -52,7 +52,8 @@ def outline(furniture: Furniture, aliases: Mapping[str, tuple[str, ...]]) -> Out
 def _box(bounds: Array, surface: Surface) -> ColouredBox:
     colour = surface.colours.mean(axis=0)
     if surface.texture is not None:
-        # By its own part of the texture, which a whole room may share.
+        # Only the surface's own part of the texture is sampled, because a whole room may share one
+        # texture.
         faces = np.linspace(0, len(surface.faces) - 1, len(_ON_A_FACE)).round().astype(int)
         colour = paint(surface, faces, _ON_A_FACE).mean(axis=0)
     centre, *half_axes = bounds.round(4).tolist()

@@ -12,20 +12,21 @@ from scipy.spatial.transform import Rotation
 from deixis.errors import BadInputError, NotFoundError
 from deixis.streams import Array
 
-# An instance map has 16 bits, and 0 stands for nothing.
+# An instance map has 16 bits, and 0 means no object.
 MAX_OBJECTS = 2**16 - 1
 
 CORNER_SIGNS = np.array(list(product((-1, 1), repeat=3)))
-# Anticlockwise from outside, over corners in the order above.
+# The faces are anticlockwise when seen from outside. The numbers are rows of `CORNER_SIGNS`.
 _BOX_QUADS = ((0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3))
 _BOX_FACES = np.array([face for a, b, c, d in _BOX_QUADS for face in ((a, b, c), (a, c, d))])
 
 
 @dataclass(frozen=True)
 class Surface:
-    """Triangles. Colours are sRGB from 0 to 1, a row per vertex, and multiply the texture's.
+    """A triangle mesh.
 
-    A texture is bytes shaped (rows, columns, 3), top row first. `uv` (0, 0) is its bottom left.
+    `colours` has a row of sRGB values from 0 to 1 per vertex, and multiplies the texture. `texture`
+    is bytes of shape (rows, columns, 3), top row first. `uv` (0, 0) is its bottom left.
     """
 
     vertices: Array
@@ -37,7 +38,7 @@ class Surface:
 
 @dataclass(frozen=True)
 class SceneObject:
-    """`holds` names what lies within its box and is seen all the same, as a pillow on a sofa."""
+    """`holds` names the objects that are visible inside its box, such as a pillow on a sofa."""
 
     name: str
     kind: str
@@ -49,7 +50,7 @@ class SceneObject:
 
 @dataclass(frozen=True)
 class Room:
-    """An object's instance id is its place in `objects`, counted from 1."""
+    """An object's instance id is its position in `objects`, counted from 1."""
 
     objects: tuple[SceneObject, ...]
 
@@ -58,13 +59,15 @@ class Room:
             raise BadInputError(f"it has {len(self.objects)} objects, and needs 1 to {MAX_OBJECTS}")
         ((name, count),) = Counter(each.name for each in self.objects).most_common(1)
         if count > 1:
-            raise BadInputError(f"{count} of its objects are named {name!r}, and names are keys")
+            raise BadInputError(
+                f"{count} of its objects are named {name!r}, but names must be unique"
+            )
 
     def instance_ids(self) -> dict[str, int]:
         return {each.name: number for number, each in enumerate(self.objects, start=1)}
 
     def moved(self, poses: Mapping[str, ArrayLike]) -> "Room":
-        """Instance ids stay as they are."""
+        """Return the room with new poses for some objects. Instance ids stay the same."""
         if unknown := poses.keys() - self.instance_ids().keys():
             raise NotFoundError(f"The room has no object {min(unknown)!r}.")
         return Room(
@@ -73,12 +76,12 @@ class Room:
 
 
 def box(centre: Array, half_axes: Array, colour: ArrayLike) -> Surface:
-    """`half_axes` has a row for each of the three, from the centre to the middle of a side."""
+    """Return a box. Each row of `half_axes` goes from the centre to the middle of a side."""
     faces = _BOX_FACES if np.linalg.det(half_axes) >= 0 else _BOX_FACES[:, ::-1]
     return Surface(centre + CORNER_SIGNS @ half_axes, faces, np.tile(colour, (8, 1)))
 
 
 def place(pose: ArrayLike, points: Array) -> Array:
-    """Points from a pose's own frame."""
+    """Transform points from a pose's local frame into the outer frame."""
     given = np.array(pose, float)
     return np.asarray(given[:3] + points @ Rotation(given[3:]).as_matrix().T)

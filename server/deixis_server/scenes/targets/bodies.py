@@ -1,4 +1,4 @@
-"""A skeleton as a body of capsules, which views draw and rays can hit."""
+"""Turns a skeleton into a body of capsules, which views can draw and rays can hit."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from deixis_server.session.samples import pose_tracks
 
 SIDES = ("left", "right")
 PARTS = ("body", "head", "left_hand", "right_hand")
-# Between the eyes of Motive's head bone, which faces its +z.
+# The pose between the eyes, relative to Motive's head bone, which faces its +z.
 EYES = (0, 0.08, 0.1, 0, 1, 0, 0)
 
 _SKIN = (0.87, 0.69, 0.57)
@@ -23,7 +23,7 @@ _AROUND, _RINGS = 14, 8
 
 
 class Limb(NamedTuple):
-    """From one joint to another."""
+    """A capsule from one joint to another."""
 
     start: int
     end: int
@@ -32,7 +32,7 @@ class Limb(NamedTuple):
 
 
 class Arm(NamedTuple):
-    """Joints. Each finger's are from the hand outwards."""
+    """The joint indices of an arm. Each finger's joints go from the hand to the tip."""
 
     shoulder: int
     elbow: int
@@ -42,9 +42,10 @@ class Arm(NamedTuple):
 
 
 class CapsuleBody:
-    """Goes by a skeleton's structure, and by the names of only its head, hands and fingers.
+    """A body, built from a skeleton's structure. Only head, hands and fingers are found by name.
 
-    Joints are the bones, then the nodes of each glove, then points that no bone ends at.
+    Its joints are, in order: the bones, the nodes of each glove, and extra points such as
+    fingertips.
     """
 
     def __init__(
@@ -60,14 +61,15 @@ class CapsuleBody:
         for side, wrist in wrists.items():
             if wrist is not None and wrist not in self._parents and side in (gloves or {}):
                 self._wear(side, wrist, (gloves or {})[side])
-        # Each goes on from a joint by a share of the bone before it, or by a vector of its own.
+        # Each extra point extends a joint, by a share of the previous bone or by its own vector.
         self._ends: list[tuple[int, float, tuple[float, float, float]]] = []
         self.limbs: list[Limb] = []
         drawn = {
             row for side, at in wrists.items() if at is not None for row in self._hand(side, at)
         }
         self._trunk(drawn)
-        # Fingers are finer than any gaze, and would be most of the work.
+        # Ray casting leaves out the fingers. They are thinner than gaze is accurate, and would take
+        # most of the time.
         self.coarse_limbs = [limb for limb in self.limbs if limb.radius_m > _PALM_M] + [
             Limb(arm.wrist, arm.forefinger[0], 0.05, f"{side}_hand")
             for side, arm in self.arms.items()
@@ -75,7 +77,7 @@ class CapsuleBody:
         ] or self.limbs
 
     def joints(self, poses: Array) -> Array:
-        """From global poses of the bones and the gloves' nodes, shaped (n, joints, 7)."""
+        """Return all joints' positions, from global poses of shape (n, bones and glove nodes, 7)."""
         points = [poses[..., :3]]
         for row, share, own in self._ends:
             offset: Array = np.array(own)
@@ -86,19 +88,19 @@ class CapsuleBody:
         return np.concatenate(points, axis=1)
 
     def global_poses(self, values: Array) -> Array:
-        """Of the skeleton's samples, with y up."""
+        """Convert the skeleton's samples to global poses with y up."""
         poses = values.astype(float)
         if self._skeleton.bone_space == "parent":
             poses = geometry.to_global(poses, self._parents[: len(self._skeleton.bones)])
         return geometry.from_z_up(poses) if pose_tracks.is_z_up(self._skeleton) else poses
 
     def has_eyes_at(self, joints: Array, points: Array) -> Array:
-        """A skeleton that nobody is said to wear may well be the viewer's own."""
+        """Whether the points are in its head. A skeleton without a wearer may be the viewer's."""
         away = joints[..., self.head or 0, :] - points
         return np.asarray((np.linalg.norm(away, axis=-1) < _HEAD_M) & (self.head is not None))
 
     def objects(self, who: str, joints: Array, without_head: bool = False) -> list[SceneObject]:
-        """Every part is listed, seen or not, so that its instance id stays."""
+        """Return the body parts as objects. Hidden parts are listed too, to keep their ids."""
         found = []
         for part in PARTS:
             colour = _CLOTHES.get(who, (0.6, 0.6, 0.66)) if part == "body" else _SKIN
@@ -113,7 +115,7 @@ class CapsuleBody:
         return found
 
     def _wear(self, side: str, wrist: int, nodes: tuple[Bone, ...]) -> None:
-        """The glove's own wrist is left out, and the skeleton's takes its place."""
+        """Attach a glove's nodes to the skeleton's wrist, which replaces the glove's own wrist."""
         first = len(self._parents) - 1
         self._parents += [first + up if up else wrist for up in geometry.parent_rows(nodes)[1:]]
         self._names += [node.name.lower() for node in nodes[1:]]
@@ -124,7 +126,7 @@ class CapsuleBody:
         return len(self._parents) + len(self._ends) - 1
 
     def _hand(self, side: str, wrist: int) -> list[int]:
-        """Returns the joints that it has drawn."""
+        """Add the limbs of a hand, and return the joints that they cover."""
         part, parents = f"{side}_hand", self._parents
         chains = pose_tracks.chains_from(parents, wrist)
         for chain in chains:
@@ -153,7 +155,7 @@ class CapsuleBody:
             if row == self.head:
                 self.limbs.append(Limb(parent, row, 0.05, "head"))
             elif self.head is not None and row == self._parents[self.head]:
-                # Short of the neck, or the chest would swallow the chin.
+                # The chest ends below the neck, so that it does not cover the chin.
                 self.limbs.append(Limb(parent, self._end(parent, 0.55), 0.135, "body"))
             else:
                 below = len(pose_tracks.from_root(self._parents, row))
@@ -181,7 +183,10 @@ def _capsule(start: Array, end: Array, radius_m: float, colour: tuple[float, ...
 
 
 def hit_limbs(limbs: list[Limb], joints: Array, rays: Array) -> tuple[Array, Array]:
-    """Each unit ray's nearest limb, and its distance or inf. `joints` has a row per ray."""
+    """Return the nearest limb that each unit ray hits, and its distance, which is inf for a miss.
+
+    `joints` has one row per ray.
+    """
     starts, ends, radii_m, _ = map(np.array, zip(*limbs, strict=True))
     way, to_start = rays[:, None, 3:], joints[:, starts] - rays[:, None, :3]
     bones = joints[:, ends] - joints[:, starts]

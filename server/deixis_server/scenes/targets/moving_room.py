@@ -1,6 +1,7 @@
-"""Casts rays that each have an instant of their own, into a room in which things move.
+"""Casts rays into a room with moving objects. Each ray has its own time.
 
-What stands still is one Embree scene. Each mover has its own, and rays are carried into it.
+All still objects form one Embree scene. Each moving object has its own scene, and rays are
+transformed into that object's frame.
 """
 
 from collections.abc import Mapping, Sequence
@@ -23,7 +24,7 @@ Changes = Mapping[str, ObjectState]
 
 
 class Moves(NamedTuple):
-    """A row for each ray and object that was not where it was arranged, in the rays' order."""
+    """One row for each ray and object that was away from its arranged pose, ordered by ray."""
 
     ray: Array
     instance: Array
@@ -36,18 +37,19 @@ NO_MOVES = Moves(np.zeros(0, int), np.zeros(0, int), np.zeros((0, 7)))
 class _Still(NamedTuple):
     key: object
     caster: Caster
-    # By instance, the box that a mover can be seen in, or NaN.
+    # For each instance, its box if a moving object inside it is visible, and otherwise NaN.
     open_boxes: Array
 
 
 class Tracer:
-    """For one thread at a time."""
+    """Casts rays into one room. Only one thread at a time may use it."""
 
     def __init__(self, furniture: Furniture) -> None:
         self.furniture = furniture
         self._objects = furniture.description.objects
         self._rows = {each.name: row for row, each in enumerate(self._objects)}
-        # Each newcomer means building the room again, so the likely ones are in from the start.
+        # Each new moving object forces a rebuild of the still scene, so objects that can be picked
+        # up count as moving from the start.
         self._meshes_moved = {
             row
             for row, each in enumerate(self._objects)
@@ -59,15 +61,16 @@ class Tracer:
     def cast(
         self, rays: Array, arrangements: Sequence[Changes], chosen: Array, moves: Moves = NO_MOVES
     ) -> tuple[Array, Array]:
-        """Instances, 0 for none, and distances, for rays of unit length.
+        """Return the instance that each unit ray hits, or 0, and its distance.
 
-        `chosen` rises, and gives each ray's arrangement.
+        `chosen` has the index of each ray's arrangement, and must not decrease.
         """
         good = geometry.usable(moves.pose) & (moves.instance > 0)
         moves = Moves(*(each[good & (moves.instance <= len(self._objects))] for each in moves))
         moving = set((np.unique(moves.instance) - 1).tolist())
         changed = {self._rows[n] for changes in arrangements for n in changes if n in self._rows}
-        # A box at rest stays with the room, where it holds and is held as in a view.
+        # A box at rest stays in the still scene, so that objects inside boxes are treated as in a
+        # view.
         self._meshes_moved |= {row for row in moving | changed if not self.furniture.is_box[row]}
         movers = sorted(row for row in self._meshes_moved | moving if self.furniture.surfaces[row])
         poses = np.array([self._poses(changes, movers) for changes in arrangements])
@@ -101,7 +104,7 @@ class Tracer:
         }
 
     def _box_changes(self, arrangements: Sequence[Changes], chosen: Array) -> list[int]:
-        """The rays from which on the boxes stand otherwise."""
+        """Return the indices of the rays at which the arrangement of the boxes changes."""
         return [
             row
             for row in (np.flatnonzero(np.diff(chosen)) + 1).tolist()

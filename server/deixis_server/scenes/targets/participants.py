@@ -1,7 +1,8 @@
-"""Where a session's people are in its room: their heads, their gaze and their bodies.
+"""Places a session's participants in its room: their heads, their gaze and their bodies.
 
-A headset that a simulator draws for is in the room by that simulator's word, frame by frame. Mocap
-is tied to it by the calibration or, failing that, stands where the room says.
+If a simulator draws for a headset, it reports that headset's origin in the room for each frame. The
+calibration then places mocap relative to the headset. Without a calibration, mocap is at the room's
+`mocap_origin`.
 """
 
 from collections.abc import Callable, Iterator
@@ -29,7 +30,7 @@ from deixis_server.session.samples.recording import Block, Recording, concatenat
 from deixis_server.session.sync.models import StreamTimeline
 
 _REACH_NS = 100 * MILLISECOND_NS
-# A sample further off than this is from the other side of a gap.
+# A sample that is further away in time than this lies on the other side of a gap.
 _NEAR_NS = 30 * MILLISECOND_NS
 
 
@@ -44,14 +45,14 @@ def is_body(description: StreamDescription) -> bool:
 
 
 def gaze_rays(arrays: dict[str, Array]) -> Array:
-    """One for both eyes, in the headset's frame."""
+    """Return one ray for both eyes, in the headset's frame."""
     values = arrays["values"]
     valid = arrays["valid"].reshape(len(values), -1) if "valid" in arrays else np.ones(1)
     return geometry.combined_ray(values, np.broadcast_to(valid, values.shape[:2]))
 
 
 class TrackedPerson(NamedTuple):
-    """`who` is a role, or the skeleton's own name if it has none."""
+    """A skeleton with its gloves. `who` is its wearer, or its own name if it has no wearer."""
 
     who: str
     skeleton: StreamTimeline
@@ -60,7 +61,7 @@ class TrackedPerson(NamedTuple):
 
 
 class Cast:
-    """Whose streams are whose."""
+    """Finds the streams that belong to each participant."""
 
     def __init__(self, recording: Recording) -> None:
         self._rig, self._timeline = Rig.model_validate(recording.session.rig), recording.timeline
@@ -79,12 +80,12 @@ class Cast:
     def preferred(
         self, who: str, wanted: Callable[[StreamDescription], bool], source: str
     ) -> list[StreamTimeline]:
-        """All of one name. If several agents sent one, the simulator's own is taken."""
+        """Return a wearer's streams of one name, preferring those that the simulator sent."""
         worn = sorted(self.worn(who, wanted), key=lambda stream: stream.agent != source)
         return [each for each in worn if each.description.name == worn[0].description.name]
 
     def gaps(self, start_ns: int, end_ns: int) -> list[str]:
-        """Or it would seem that nobody looked or pointed."""
+        """Describe the streams' gaps, so that a gap is not mistaken for not looking or pointing."""
         return [
             f"{stream.description.name} has no samples {gaps}."
             for stream in self._streams
@@ -115,7 +116,7 @@ def _is_glove(description: StreamDescription) -> bool:
 
 
 class SceneWindow:
-    """Some seconds of one act. Times must rise. What is not known at one of them is NaN."""
+    """The participants during some seconds in one room. Times must rise. Unknown values are NaN."""
 
     def __init__(self, history: History, cast: Cast, act: Act) -> None:
         self._history = history
@@ -131,7 +132,7 @@ class SceneWindow:
         self._bodies: dict[str, tuple[Ints, Array, Array]] = {}
 
     def read(self, stream: StreamTimeline) -> Block:
-        """With some samples beyond each end."""
+        """Read a stream's samples in the window, and a few beyond each end."""
         if stream.id not in self._blocks:
             blocks = self._recording.read_around(stream, *self._window_ns)
             self._blocks[stream.id] = concatenate(stream, blocks)
@@ -142,18 +143,18 @@ class SceneWindow:
         return self._history.recent(self.act.source, room_state.is_moves, *self._window_ns)
 
     def mocap(self, time_ns: Ints) -> Array:
-        """Mocap's origin in the room. Raises ConflictError if nothing ties the two."""
+        """Return mocap's origin in the room. Raises ConflictError if it is unknown."""
         return self._tie()(time_ns)
 
     def check(self, who: Role, gaze: bool) -> None:
-        """Raises ConflictError if their gaze, or their body, has no place in the room."""
+        """Raise ConflictError if a participant's gaze or body cannot be placed in the room."""
         if gaze and not (who == self._drawn_for and self._headset(who)):
             self._headset_rooms(who)
         if not gaze or who != self._drawn_for:
             self._tie()
 
     def needs(self, who: str, by: str, side: str) -> tuple[set[str], set[str]]:
-        """The ids of the streams that a ray comes from, and of those that must be calibrated."""
+        """Return the ids of the streams that a ray uses, and of those that must be calibrated."""
         cast = self._cast
         wearers: list[str | None] = [self._drawn_for] if self._is_tied_by_headset() else []
         if by == "gaze":
@@ -210,12 +211,13 @@ class SceneWindow:
         )
         if who == self._drawn_for:
             return geometry.compose(self._origins(time_ns), track.at(time_ns))
-        # Into mocap first, so that no pose is blended across a recentring.
+        # Poses are converted to mocap space first, so that none is interpolated across a
+        # recentring.
         poses = geometry.compose(self._headset_rooms(who)(track.time_ns), track.poses)
         return geometry.compose(self.mocap(time_ns), Track(track.time_ns, poses).at(time_ns))
 
     def eyes(self, who: Role, time_ns: int) -> tuple[Array, str]:
-        """A camera's pose, and what it goes by."""
+        """Return the pose of a participant's eyes, and its source: "headset" or "mocap"."""
         at_ns, failure = np.array([time_ns]), None
         try:
             if self._headset(who) and np.isfinite(pose := self.headset(who, at_ns)[0]).all():
@@ -233,7 +235,7 @@ class SceneWindow:
         )
 
     def heads(self, who: Role, time_ns: Ints) -> Array:
-        """As `eyes`, at many times."""
+        """Return the poses of a participant's eyes at many times, from the headset or mocap."""
         found = np.full((len(time_ns), 7), np.nan)
         with suppress(DeixisError):
             if self._headset(who):
@@ -246,7 +248,7 @@ class SceneWindow:
         return found
 
     def optics(self, who: str, time_ns: int) -> dict[str, Any]:
-        """The `fov_deg` and `size_px` of the simulator's camera, if that is theirs."""
+        """Return `fov_deg` and `size_px` of the simulator's camera, if it draws for `who`."""
         if not (block := self._frame_samples) or who != self._drawn_for:
             return {}
         row = max(0, rows_at(block, np.array([time_ns]))[0])
@@ -254,16 +256,16 @@ class SceneWindow:
         return {name: np.nan_to_num(block.per_row[name][row]).tolist() for name in told}
 
     def joints(self, person: TrackedPerson, time_ns: Ints) -> Array:
-        """In mocap, from the nearest frame."""
+        """Return a person's joints in mocap space, from the nearest frame."""
         times_ns, joints, _ = self._body(person)
         return _nearest(times_ns, joints, time_ns)
 
     def _body(self, person: TrackedPerson) -> tuple[Ints, Array, Array]:
-        """Each tracked frame's time, joints and head."""
+        """Return the time, the joints and the head's pose of each tracked frame."""
         if person.skeleton.id not in self._bodies:
             block, figure = self.read(person.skeleton), person.figure
             values = block.per_row["values"]
-            # A skeleton that is lost repeats its last pose.
+            # A skeleton whose tracking is lost repeats its last pose.
             tracked = np.ones(len(values), bool)
             tracked[1:] = (values[1:] != values[:-1]).any(axis=(1, 2))
             times_ns = block.per_sample["time_ns"][tracked]
@@ -284,7 +286,7 @@ class SceneWindow:
 
     def _headset_rooms(self, who: str) -> Callable[[Ints], Array]:
         if not (stream := self._headset(who)):
-            raise ConflictError(f"No headset of {who} sent its pose, so gaze has no place.")
+            raise ConflictError(f"No headset of {who} sent its pose, so the gaze cannot be placed.")
         window = (self.act.start_ns, self.act.end_ns)
         return coordinate_frames.headset_rooms(self._recording, stream.description, *window)
 
@@ -293,7 +295,7 @@ class SceneWindow:
         return self._history.recent(self.act.source, room_state.is_frame, *self._window_ns)
 
     def _origins(self, time_ns: Ints) -> Array:
-        """The headset's room in the scene. It holds between frames, since it moves by leaps."""
+        """Return the headset's origin in the room. It only jumps, so it is not interpolated."""
         if not (block := self._frame_samples):
             return np.full((len(time_ns), 7), np.nan)
         return np.asarray(

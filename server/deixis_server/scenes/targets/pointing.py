@@ -1,19 +1,23 @@
-"""An arm's and an index finger's ray, and whether either is held as if to point."""
+"""Computes the pointing rays of an arm and an index finger, and whether each is pointing."""
 
 import numpy as np
 
 from deixis.streams import Array
 from deixis_server.scenes.targets.bodies import Arm
 
-# Of the arm's length, from shoulder to wrist: an elbow that is bent by less than about 65°.
+# The least distance from shoulder to wrist, as a share of the arm's length. It means an elbow bent
+# by less than about 65°.
 _LEAST_REACH = 0.84
 _LEAST_RAISED_DEG = 30
-# The sum of a finger's bends, beyond its knuckle.
+# These angles are sums of a finger's bends beyond its knuckle.
 _STRAIGHT_DEG, _CURLED_BY_DEG = 30, 25
 
 
 def arm_rays(arm: Arm, joints: Array) -> tuple[Array, Array]:
-    """From the wrist, in line with the shoulder. Joints are shaped (n, joints, 3), with y up."""
+    """Return rays from the shoulder through the wrist, and whether the arm is pointing.
+
+    A ray starts at the wrist. `joints` has the shape (n, joints, 3), with y up.
+    """
     shoulder, elbow, wrist = (joints[:, row] for row in (arm.shoulder, arm.elbow, arm.wrist))
     rays = _through(shoulder, wrist)
     reach_m, upper_m, lower_m = (
@@ -24,7 +28,10 @@ def arm_rays(arm: Arm, joints: Array) -> tuple[Array, Array]:
 
 
 def finger_rays(arm: Arm, joints: Array) -> tuple[Array, Array]:
-    """From its last joint, in line with its knuckle. It points if straighter than the others."""
+    """Return rays from the knuckle through the fingertip, and whether the finger is pointing.
+
+    A ray starts at the tip. The finger points if it is raised, and straighter than the others.
+    """
     rays = _through(joints[:, arm.forefinger[0]], joints[:, arm.forefinger[-1]])
     bend_deg = _bend_deg(joints[:, arm.forefinger])
     others_deg = [_bend_deg(joints[:, finger]) for finger in arm.others] or [bend_deg + np.inf]

@@ -1,4 +1,4 @@
-"""Finds what rays hit in a room, with Embree. Views and gaze go by the same rules."""
+"""Finds what rays hit in a still room, with Embree. Views and gaze targets both use it."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,10 +14,10 @@ _PAST_M = 1e-4
 
 
 class RayHits(NamedTuple):
-    """A row per ray. Where `instance` is 0 nothing was hit, and the rest means nothing.
+    """One row per ray. If `instance` is 0, nothing was hit and the other fields are meaningless.
 
-    `distance` is in lengths of the ray's direction. `surface` counts through all of the room's,
-    and `uv` are the shares of the face's second and third vertex.
+    `distance` is in lengths of the ray's direction. `surface` is an index into all surfaces of the
+    room. `uv` are the barycentric weights of the face's second and third vertex.
     """
 
     instance: Array
@@ -29,7 +29,7 @@ class RayHits(NamedTuple):
 
 
 class Caster:
-    """For a room as it stands. After objects have moved, make another."""
+    """Casts rays into one arrangement of a room. After objects have moved, make a new one."""
 
     def __init__(self, room: Room) -> None:
         self.surfaces = [surface for each in room.objects for surface in each.surfaces]
@@ -40,12 +40,13 @@ class Caster:
         self._is_box = np.array([False, *(each.is_box for each in room.objects)])
         self._whole = self._scene(range(1, len(counts) + 1))
         ids = room.instance_ids()
-        # What holds most comes first, so that what it holds can hold something in turn.
+        # Boxes that hold the most come first, so that nested boxes are searched from the outside
+        # in.
         holders = sorted((o for o in room.objects if o.holds), key=lambda each: -len(each.holds))
         self._held = [(ids[o.name], self._scene([ids[name] for name in o.holds])) for o in holders]
 
     def cast(self, origins: Array, directions: Array) -> RayHits:
-        """A box is no obstacle from inside: a head can well be within a floor lamp's."""
+        """Cast rays. A ray that starts inside a box leaves it freely, as a head can be in one."""
         directions = np.ascontiguousarray(directions, np.float32)
         origins = np.ascontiguousarray(np.broadcast_to(origins, directions.shape), np.float32)
         hits = self._first(self._whole, origins, directions)
@@ -65,7 +66,7 @@ class Caster:
         return hits
 
     def _scene(self, instances: Sequence[int]) -> tuple[Any, Array]:
-        """Embree's scene, and the surface of each of its geometries."""
+        """Build an Embree scene. Also return the surface index of each of its geometries."""
         try:
             from embreex import mesh_construction, rtcore_scene
         except ImportError as error:
@@ -84,11 +85,11 @@ class Caster:
 
     def _first(self, scene: tuple[Any, Array], origins: Array, directions: Array) -> RayHits:
         found = scene[0].run(origins, directions, output=1)
-        # A miss is geometry -1.
+        # Embree reports a miss as geometry -1.
         surface = np.append(scene[1], -1)[found["geomID"]]
         instance = np.append(self._instances, 0)[surface]
         uv = np.column_stack([found["u"], found["v"]])
-        # Embree leaves a miss's normal as it found the memory.
+        # Embree leaves the normal of a miss uninitialised.
         normal = np.where(instance[:, None] > 0, found["Ng"], 0)
         return RayHits(instance, found["tfar"], surface, found["primID"], uv, normal)
 

@@ -1,4 +1,4 @@
-"""Some seconds of heads, bodies and rays in the room, for rules that do their own casting."""
+"""Gives the referent resolver some seconds of heads, bodies and rays in the room."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ from deixis_server.scenes.targets.streams import Aimed, Derived, Targets, derive
 
 
 class Motion:
-    """What has no place in the room is NaN or left out, and `notes` gathers why."""
+    """Values that cannot be placed in the room are NaN or left out. `notes` collects the causes."""
 
     def __init__(self, history: History, cast: Cast, store: GeometryStore, act: Act) -> None:
         self._cast = cast
@@ -26,7 +26,7 @@ class Motion:
         self.notes: dict[str, None] = {}
 
     def rays(self, who: Role) -> list[tuple[Derived, Aimed]]:
-        """The active samples of each derived stream that has any."""
+        """Return the samples in which a participant looks or points, for each target stream."""
         found = []
         for derived in derived_streams(self._cast):
             if derived.wearer == who:
@@ -37,13 +37,13 @@ class Motion:
         return found
 
     def heads(self, who: Role, time_ns: Ints) -> Array:
-        """Poses between the eyes, which face their -z."""
+        """Return the poses between a participant's eyes. Each faces its -z."""
         with self._noting():
             return self._stretch.heads(who, time_ns)
         return np.full((len(time_ns), 7), np.nan)
 
     def body(self, who: Role, time_ns: Ints, count: int) -> Array:
-        """So many ends of their limbs, shaped (times, count, 3). Fingers are left out."""
+        """Return `count` points on a participant's body, without fingers: (times, count, 3)."""
         found = np.full((len(time_ns), count, 3), np.nan)
         for person in (each for each in self._cast.people if each.who == who):
             with self._noting():

@@ -1,4 +1,4 @@
-"""What was looked at and pointed at, and from when until when."""
+"""Merges per-sample targets into spans: what was looked or pointed at, from when until when."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -13,9 +13,10 @@ from deixis_server.scenes.targets.streams import Derived, Targets, derived_strea
 from deixis_server.session.samples.recording import Block
 from deixis_server.session.sync.gaps import Gap
 
-# Less than any fixation or stroke: a ray that only sweeps over something is not aimed at it.
+# A ray that only sweeps over an object stays on it for less than this. Any fixation or pointing
+# stroke is longer.
 _LEAST_MS = {"gaze": 80, "arm": 250, "finger": 250}
-# A blink, or a slip over an edge, does not end a look.
+# Interruptions up to this long, such as a blink or a slip over an edge, do not end a span.
 _BRIDGED_NS = 200 * MILLISECOND_NS
 _UNBROKEN_NS = 100 * MILLISECOND_NS
 _LONGEST_BLINK_NS = 400 * MILLISECOND_NS
@@ -23,7 +24,7 @@ _UNTRACKED = {"cause": "not_tracked", "detail": "The eyes, head or arm were not 
 
 
 class TargetSpan(Frozen):
-    """From the first sample on the target to the last."""
+    """A span on one target, from its first sample to its last."""
 
     target: str
     label: str
@@ -37,10 +38,13 @@ class TargetStream(Frozen):
     by: str = Field(description="gaze, arm or finger")
     side: str
     spans: list[TargetSpan]
-    unknown: list[Gap] = Field(default=[], description="Where there was no ray to follow")
+    unknown: list[Gap] = Field(default=[], description="The stretches that have no ray")
 
     def labelled(self) -> list[tuple[int, int, str]]:
-        """Start, end and text, for a format in which an empty stretch would mean "at nothing"."""
+        """Return start, end and text of all spans, and of the stretches with an unknown target.
+
+        In a file format, an empty stretch would wrongly mean that there was no target.
+        """
         unknown = [(g.start_ns, g.end_ns, f"{UNKNOWN_TARGET} {g.detail}") for g in self.unknown]
         return [(each.start_ns, each.end_ns, each.target) for each in self.spans] + unknown
 
@@ -51,7 +55,7 @@ class TargetReport(Frozen):
 
 
 class Gathering:
-    """Iterate over it to read the window a few seconds at a time, or ask for the report at once."""
+    """Builds a `TargetReport`. Iterate over it to work in steps, or call `report` at once."""
 
     def __init__(self, targets: Targets, labels: Mapping[str, str]) -> None:
         self._targets = targets
@@ -64,7 +68,7 @@ class Gathering:
         self._known_until_ns = dict.fromkeys(self._runs, targets.start_ns)
 
     def __iter__(self) -> Iterator[float]:
-        """Gives the share of the window that is read."""
+        """Read the window a few seconds at a time, and yield the share that is done."""
         start_ns, end_ns = self._targets.start_ns, self._targets.end_ns
         for derived, block in self._blocks:
             time_ns = block.per_sample["time_ns"]
@@ -106,7 +110,7 @@ class Gathering:
 
 
 def _explained(start_ns: int, end_ns: int, causes: Sequence[Gap]) -> list[Gap]:
-    """A stretch without rays, in a part for each cause. A short one with none is a blink."""
+    """Split a stretch without rays by cause. A short stretch without a cause is a blink."""
     parts: list[Gap] = []
     for each in causes:
         if max(start_ns, each.start_ns) < min(end_ns, each.end_ns):

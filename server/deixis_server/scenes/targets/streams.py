@@ -1,4 +1,4 @@
-"""Derived streams: what each gaze, arm and index finger was aimed at, sample by sample."""
+"""Computes target streams: what each gaze, arm and index finger is aimed at, in every sample."""
 
 import re
 from collections import defaultdict
@@ -40,7 +40,7 @@ class Derived(NamedTuple):
 
     @property
     def description(self) -> StreamDescription:
-        """Its values are the points that were hit."""
+        """The description of the target stream, whose values are the points that were hit."""
         return StreamDescription(
             name=f"derived/{self.id}",
             kind="gaze_target" if self.by == "gaze" else "pointing_target",
@@ -89,9 +89,10 @@ _NOTHING = Aimed(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 6)),
 
 @dataclass
 class Targets:
-    """One reading of a window. `notes` gathers what kept rays from being cast, or from hitting.
+    """Computes the targets in one window of a session.
 
-    `causes` gathers the same for each stream of rays, with times, also out of `quality`.
+    `notes` collects the reasons why rays could not be cast or could not hit. `causes` has these
+    reasons for each stream with their times, and the bad segments from `quality`.
     """
 
     history: History
@@ -114,7 +115,7 @@ class Targets:
         return self._block(_NOTHING, np.zeros(0, self._text), np.zeros(0))
 
     def check(self, derived: Derived) -> None:
-        """Raises what would leave all of the window without rays."""
+        """Raise the error that would leave the whole window without rays, if there is one."""
         errors = []
         for act in self._acts:
             stretch = SceneWindow(self.history, self.cast, act)
@@ -131,7 +132,10 @@ class Targets:
     def read(
         self, wanted: Sequence[Derived], only_active: bool = False
     ) -> Iterator[tuple[Derived, Block]]:
-        """All at once is quicker than one by one. `only_active` spares the other rays' casting."""
+        """Yield blocks of several streams, which is faster than reading them one by one.
+
+        With `only_active`, rays are cast only where somebody looks or points.
+        """
         tracer: Tracer | None = None
         self.notes |= dict.fromkeys(self.cast.gaps(self.start_ns, self.end_ns))
         self._note_causes(wanted)
@@ -174,7 +178,11 @@ class Targets:
                 ]
 
     def aim(self, derived: Derived, stretch: SceneWindow) -> Aimed:
-        """A changed description begins another stream, so there may be several."""
+        """Return the rays of one target stream.
+
+        They can come from several recorded streams, because a changed description begins a new
+        stream.
+        """
         parts = [_NOTHING]
         if derived.by == "gaze":
             for stream in self.cast.preferred(derived.wearer, is_gaze, stretch.act.source):
@@ -220,7 +228,7 @@ class Targets:
         moves = history.moves(stretch.moves, time_ns)
         instances, distances_m[rows] = tracer.cast(rays, arrangements, chosen, moves)
         names[rows] = np.array(["", *(each.name for each in stretch.act.room.objects)])[instances]
-        # One's own body is no target: a pointing hand is often in the way of the eyes.
+        # A participant's own body is not a target, because a pointing hand often crosses the gaze.
         for other in (each for each in self.cast.people if each.who != derived.wearer):
             try:
                 in_mocap = geometry.carry_rays(geometry.invert(stretch.mocap(time_ns)), rays)
