@@ -231,7 +231,7 @@ def test_a_room_is_asked_about_corrected_and_not_shown_as_loaded_when_replaced(h
     hub.http.put("/rooms/Loft", content=other).raise_for_status()
     expect(state).to_contain_text("An old version of Loft is in use")
     page.click("#record")
-    expect(question).to_contain_text("takes still get the old one")
+    expect(question).to_contain_text("sessions still get the old room")
     hub.http.delete("/scene").raise_for_status()
 
 

@@ -1,4 +1,4 @@
-"""Bootstrap intervals of ratios, such as matches over references."""
+"""Bootstrap confidence intervals of ratios, such as matches per reference."""
 
 from collections.abc import Hashable, Sequence
 
@@ -19,7 +19,10 @@ def ratio(above: Array, below: Array) -> float | None:
 def ratio_interval(
     above: Array, below: Array, groups: Sequence[Hashable] | None = None, seed: int = 0
 ) -> Interval | None:
-    """The 95% percentile interval. Rows of one group are drawn together, as they share faults."""
+    """Return the 95% percentile interval.
+
+    A group's rows are drawn together, as errors correlate.
+    """
     if groups is not None:
         numbers = {name: number for number, name in enumerate(dict.fromkeys(groups))}
         rows = [numbers[name] for name in groups]

@@ -1,4 +1,4 @@
-"""A model at an endpoint that an experiment names, which need not be the worker's."""
+"""Connects to the model endpoint that an experiment names, which may differ from the worker's."""
 
 import os
 import threading
@@ -18,7 +18,10 @@ FLAGS = SettingNames("--url", "--model", "the variable named by --key-variable",
 
 
 class Served(Frozen):
-    """`key_variable` names the environment variable that holds the key, so no file holds one."""
+    """A model at an endpoint.
+
+    `key_variable` names an environment variable, so no file has a key.
+    """
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -29,7 +32,7 @@ class Served(Frozen):
     requests_per_minute: float | None = Field(default=None, ge=0.1)
 
     def connect(self, cache: Path, names: SettingNames = FLAGS) -> LanguageModel:
-        """DEIXIS_LLM_KEY goes to DEIXIS_LLM_URL, and to no other address."""
+        """Connect to the model. DEIXIS_LLM_KEY is sent only to DEIXIS_LLM_URL."""
         settings = load_settings()
         if not (url := self.url or settings.llm_url):
             raise BadInputError(
@@ -40,7 +43,8 @@ class Served(Frozen):
         if self.key_variable:
             key = os.environ.get(self.key_variable, "").strip()
             if not (key and key.isascii() and key.isprintable()):
-                # Not quoted, since the key itself may have been given in the name's place.
+                # The variable's name is not shown, because the user may have given the key itself
+                # by mistake.
                 raise BadInputError(
                     f"The key of {self.model} is missing. Set {names.key} to it, in plain ASCII."
                 )
@@ -55,7 +59,7 @@ def spaced(
     now_s: Callable[[], float] = time.monotonic,
     sleep: Callable[[float], None] = time.sleep,
 ) -> Callable[[], None]:
-    """Its callers pass one at a time, at least that far apart."""
+    """Return a rate limiter, which lets one caller pass at a time, at least `interval_s` apart."""
     lock, due_s = threading.Lock(), now_s()
 
     def wait() -> None:

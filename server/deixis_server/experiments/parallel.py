@@ -1,4 +1,4 @@
-"""Many independent steps, side by side."""
+"""Runs many independent steps in parallel threads, with progress and a clean stop."""
 
 import logging
 import threading
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 def quietly(share: float, detail: str = "") -> None:
-    """For a caller that shows no progress."""
+    """A progress callback that shows nothing."""
 
 
 def run_all(
@@ -24,9 +24,10 @@ def run_all(
     done_before: int = 0,
     stopping: threading.Event | None = None,
 ) -> None:
-    """A failure or Ctrl-C begins nothing more, and waits for the replies that are paid for.
+    """Run `work` on each step. After a failure or Ctrl-C, only the running steps finish.
 
-    `stopping` is then set, for work that has several replies to ask for.
+    Their replies are already paid for. `stopping` is set then, so that a step with several requests
+    can end early.
     """
     total, stop = done_before + len(steps), stopping or threading.Event()
     failures: list[Exception] = []

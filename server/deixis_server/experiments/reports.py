@@ -1,4 +1,4 @@
-"""A report as one page that needs no other file, and its figures as CSV."""
+"""Writes an experiment's report: one self-contained HTML page, and its figures as CSV."""
 
 import base64
 import io
@@ -23,7 +23,7 @@ from deixis_server.experiments.user_files import encoded
 
 Record = Mapping[str, Any]
 
-# Okabe and Ito's, which colour-blind readers can tell apart.
+# The Okabe-Ito palette, whose colours colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000")
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,
@@ -43,7 +43,7 @@ class ReportCell(NamedTuple):
 
 
 class Row(NamedTuple):
-    """The first `Table.naming` cells are words, and the rest figures."""
+    """The first `ReportTable.naming` cells are labels, and the rest are numbers."""
 
     cells: Sequence[str | ReportCell]
     published: bool = False
@@ -64,7 +64,7 @@ class Plot:
 
 @dataclass
 class Card:
-    """Each line is who speaks or what it gives, and the text, whose odd parts are highlighted."""
+    """A picture with lines of text. Each line is a label and parts; odd parts are highlighted."""
 
     title: str
     url: str
@@ -103,7 +103,7 @@ class Report:
 
 
 def flat(figures: Record) -> dict[str, Any]:
-    """For CSV: each of the `intervals` becomes two columns."""
+    """Flatten figures for CSV: each of the `intervals` becomes two columns."""
     own = {name: value for name, value in figures.items() if name != "intervals"}
     for name, ends in figures.get("intervals", {}).items():
         own[f"{name}_low"], own[f"{name}_high"] = ends or (None, None)
@@ -129,7 +129,7 @@ def _data_url(content: bytes, kind: str) -> str:
 
 @contextmanager
 def drawing(plot: Plot, width_in: float, height_in: float) -> Iterator[Figure]:
-    """What is drawn on the figure becomes the plot's picture."""
+    """Yield a figure to draw on, which then becomes the plot's picture."""
     with matplotlib.rc_context(matplotlib.rcParamsDefault | _STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield (figure := Figure((width_in, min(height_in, 100)), layout="constrained"))
@@ -140,7 +140,7 @@ def drawing(plot: Plot, width_in: float, height_in: float) -> Iterator[Figure]:
 def bars(
     description: str, panels: Mapping[str, Mapping[str, tuple[float | None, Interval | None]]]
 ) -> Plot:
-    """Shares with their intervals: a panel for each key, and a bar for each name within."""
+    """Plot shares with their intervals: a panel for each key, and a bar for each name in it."""
     names = list(dict.fromkeys(name for panel in panels.values() for name in panel))
     labels = [textwrap.fill(name, 45, max_lines=3) for name in names]
     row_in = 0.14 * (2 + max(each.count("\n") for each in labels))

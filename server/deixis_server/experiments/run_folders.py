@@ -1,4 +1,4 @@
-"""A folder for work that can be resumed: what it is of, and a journal of what is done."""
+"""The folder of a run that can be resumed: its plan, its lock, and a journal of finished work."""
 
 import csv
 import io
@@ -43,7 +43,7 @@ def save_json(path: Path, value: Any) -> None:
 
 
 def to_csv(records: Sequence[Mapping[str, Any]]) -> bytes:
-    """With the mark by which Excel knows UTF-8."""
+    """Return CSV with a byte order mark, by which Excel recognises UTF-8."""
     names = list(dict.fromkeys(name for record in records for name in record))
     writer = csv.DictWriter(text := io.StringIO(), names)
     writer.writeheader()
@@ -75,7 +75,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def claimed(path: Path, plan: BaseModel, journal: "Journal[Any]") -> Iterator[None]:
-    """Results of two plans never mix. While there are none, a mistyped plan may be corrected."""
+    """Lock a folder and store its plan. A changed plan is refused once there are results."""
     folder = path.parent
     if not path.exists() and any(each.name != _LOCK for each in folder.glob("*")):
         raise ConflictError(f"{folder} holds other files. Choose a new folder with --out.")
@@ -103,7 +103,7 @@ def _changes(old: Any, new: Any, name: str = "") -> Iterator[str]:
 
 
 class Journal(Generic[Entry]):
-    """A line of JSON for each entry, on disk before `add` returns. Threads may share one."""
+    """A file of JSON lines. An entry is on disk before `add` returns. Threads may share it."""
 
     def __init__(self, path: Path, shape: type[Entry]) -> None:
         self.path, self._shape = path, shape
@@ -133,6 +133,9 @@ class Journal(Generic[Entry]):
             self._sound_bytes += len(line)
 
     def _whole_lines(self) -> bytes:
-        """A line with no end was cut short by a crash or a full disk, and was never confirmed."""
+        """Read all complete lines.
+
+        An incomplete one is from a crash or a full disk, and is ignored.
+        """
         content = self.path.read_bytes() if self.path.exists() else b""
         return content[: content.rfind(b"\n") + 1]

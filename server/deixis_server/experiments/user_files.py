@@ -1,4 +1,4 @@
-"""Reads the JSON, tables and pictures that a user has named, and says what is wrong with them."""
+"""Reads the JSON, CSV and picture files that a user has named, with clear errors."""
 
 import csv
 import io
@@ -56,9 +56,9 @@ def checked(adapter: TypeAdapter[Shape], value: Any, where: str) -> Shape:
 
 
 def read_table(path: Path, needed: Sequence[str]) -> dict[int, dict[str, str]]:
-    """The rows that hold anything, by their number in a spreadsheet. Headings are in snake case."""
+    """Return the non-empty rows by their spreadsheet number, with headings in snake case."""
     text = read_text(path, MAX_BYTES).lstrip("\r\n")
-    # Excel separates by semicolons wherever the comma is the decimal sign.
+    # Excel separates cells with semicolons in countries that use a decimal comma.
     delimiter = max(",;\t", key=next(iter(text.splitlines()), "").count)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
     try:
@@ -101,10 +101,11 @@ def opened_picture(path: Path) -> Iterator[Image.Image]:
 
 
 def read_picture(path: Path) -> Image.Image:
-    """As a viewer shows it: upright, and white where it is transparent. Metadata is dropped."""
+    """Read a picture as a viewer shows it: upright, on white, and without its metadata."""
     with opened_picture(path) as picture:
         shown = ImageOps.exif_transpose(picture)
-        if shown.mode.startswith("I"):  # Pillow would clip 16 bits of grey to 8, and not scale.
+        # Pillow would clip 16-bit grey to 8 bits instead of scaling it.
+        if shown.mode.startswith("I"):
             shown = shown.convert("I").point(lambda level: level / 257)
         shown = shown.convert("RGBA")
     flat = Image.new("RGB", shown.size, "white")

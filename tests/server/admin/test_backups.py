@@ -155,7 +155,7 @@ def test_what_is_cut_off_leaves_nothing_and_can_be_run_again(data, database_url,
 
 def test_a_backup_leaves_room_for_recording(data, tmp_path, monkeypatch):
     monkeypatch.setattr(backups, "SPARE_BYTES", shutil.disk_usage(tmp_path).total)
-    with pytest.raises(UnavailableError, match="spared for recording"):
+    with pytest.raises(UnavailableError, match="reserved for recording"):
         backups.back_up(Settings(data=data), tmp_path / "disk/backup", quietly)
     assert list((tmp_path / "disk").iterdir()) == []
 
@@ -207,7 +207,7 @@ AUDIO = "stream_id IN (SELECT id FROM streams WHERE description LIKE '%\"audio\"
         (f"UPDATE batches SET last_host_ns = 1 WHERE {AUDIO} AND sequence = 15", "its header"),
         ("UPDATE geometry SET content = x'00'", "does not match its checksum"),
         ("UPDATE sessions SET rig = '{'", "is not JSON"),
-        ("UPDATE layouts SET content = '{}'", "The layout of Étude"),
+        ("UPDATE layouts SET content = '{}'", "The timeline of Étude"),
         ("UPDATE builds SET sha256 = 'a'", "v1.zip does not match"),
         ("DELETE FROM chunks", "belong to a missing row of chunks"),
         (f"DELETE FROM streams WHERE {AUDIO.removeprefix('stream_')}", "but no description"),

@@ -81,7 +81,7 @@ def test_it_names_each_fault_of_a_neglected_pc(data, tmp_path, monkeypatch):
         (("Settings", "warning"), "Did you mean DEIXIS_DATABASE_URL?"),
         (("Rig file", "failed"), "rig.toml"),
         (("Data folder", "warning"), "chmod 600"),
-        (("Backup", "warning"), "None has been made"),
+        (("Backup", "warning"), "No backup has been made"),
         (("Workers", "warning"), "old runs Deixis 0.0.1"),
         (("Workers", "warning"), "Failed speech jobs: 1"),
         (("Workers", "failed"), "Speech: No model."),

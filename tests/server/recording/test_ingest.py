@@ -412,7 +412,7 @@ def test_an_agent_whose_socket_stays_open_but_silent_is_offline_and_its_device_n
     assert [stream.state for stream in status.streams] == ["offline"]
     bench.run(2)
     bench.receiver.receive(agent.link, wire.Ping().model_dump_json())
-    assert "still sending what it kept" in bench.health.status().alarms[0]
+    assert "still sending its spool" in bench.health.status().alarms[0]
     agent.reachable = True
     bench.run(0.1)
     assert bench.health.status().alarms == []

@@ -117,5 +117,5 @@ def test_a_painting_shows_the_part_of_its_texture_that_it_is_given(tmp_path, mov
 def test_a_file_that_would_be_drawn_wrongly_is_refused(tmp_path):
     with pytest.raises(BadInputError, match="needs EXT_mesh_gpu_instancing; export it without"):
         opened(tmp_path, [mesh("a")], [0], extensionsRequired=["EXT_mesh_gpu_instancing"])
-    with pytest.raises(BadInputError, match="hangs from two others"):
+    with pytest.raises(BadInputError, match="has two parents"):
         opened(tmp_path, [mesh("a", children=[0])], [0])

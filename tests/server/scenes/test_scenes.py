@@ -313,7 +313,7 @@ def test_an_uncalibrated_headset_sees_its_room_without_bodies(quick):
     seen = view(scene, 0.5)
     assert in_the_middle(seen) == ("Pillow", 3.9)
     assert (seen.camera.fov_deg, view(scene, 0.5, fov_deg=45).camera.fov_deg) == (60, 45)
-    assert "Bodies have no place. The headset of main was not calibrated" in seen.notes[0]
+    assert "Bodies are left out. The headset of main was not calibrated" in seen.notes[0]
     assert scene.graph(0.5).mocap_origin is None
 
 
@@ -391,5 +391,5 @@ def test_the_operator_is_told_when_the_room_that_they_chose_has_gone(quick):
     hold(quick, "choice", SourceChoice(source="thor", over=["unity"]))
     quick.run(1)
     assert [each.message for each in stage_of(quick).findings()] == [
-        "The room from thor has gone, so takes are in Hall. Load the one that is meant."
+        "The room from thor has gone, so sessions are in Hall. Load the room that you want."
     ]

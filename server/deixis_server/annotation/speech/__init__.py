@@ -1,1 +1,1 @@
-"""From audio to chunks of text. The heavy libraries load only when a model is needed."""
+"""Speech recognition and word alignment. Heavy libraries are imported only when a model loads."""

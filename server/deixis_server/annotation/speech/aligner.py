@@ -1,4 +1,4 @@
-"""Forced alignment: a time for every word of a text that is known."""
+"""Forced alignment: finds the start and end of every word of a known text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,14 +14,14 @@ from deixis_server.annotation.speech.vad import RATE_HZ, Audio
 from deixis_server.settings import Settings
 
 _SHORTEST_S = 0.025
-# The mean probability of a text's letters.
+# A text fits poorly if the mean probability of its letters is below this.
 _POOR_FIT = 0.35
-# The model knows few fillers and short replies, so the fit of those alone says nothing.
+# Shorter texts are not judged, because the model knows few fillers and short replies.
 _FEWEST_LETTERS_TO_JUDGE = 12
 
 
 class AlignedWord(NamedTuple):
-    """Seconds into the audio. An estimated word was not heard, but placed between others."""
+    """A word's times, in seconds into the audio. An `estimated` word's times are interpolated."""
 
     word: str
     start_s: float
@@ -30,7 +30,7 @@ class AlignedWord(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """How many letters the model was to hear for a word, and their mean probability."""
+    """The number of letters in a word, and their mean probability according to the model."""
 
     letters: int
     probability: float
@@ -38,7 +38,7 @@ class Fit(NamedTuple):
 
 @dataclass(frozen=True)
 class TextAlignment:
-    """One word for each token of the text, in order. `problem` is empty if all is well.
+    """One word for each token of the text, in order. `problem` is empty if there is none.
 
     `fits` has one entry for each word, unless the text could not be aligned at all.
     """
@@ -49,7 +49,7 @@ class TextAlignment:
 
 
 class Aligner:
-    """Takes mono audio at `RATE_HZ`, of any length."""
+    """Aligns a text with mono audio at `RATE_HZ`, of any length."""
 
     def __init__(self, settings: Settings) -> None:
         self.model_name = settings.aligner_model
@@ -103,7 +103,7 @@ def _place(
 
 
 def judge(fits: Sequence[Fit]) -> str:
-    """A warning, if these words seem not to be what was said."""
+    """Return a warning if these words do not seem to be what was said, or an empty string."""
     letters = sum(fit.letters for fit in fits)
     heard = sum(fit.letters * fit.probability for fit in fits)
     if letters < _FEWEST_LETTERS_TO_JUDGE or heard >= _POOR_FIT * letters:

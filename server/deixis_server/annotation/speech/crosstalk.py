@@ -1,9 +1,9 @@
-"""Takes the other speaker's voice out of a microphone.
+"""Removes crosstalk: the other speaker's voice, which bleeds into a microphone.
 
-Wherever two microphones hear the same sound, its levels in them differ by one amount for one
-speaker and by another for the other, whatever the gains. Those two amounts are learnt from the
-audio itself. Each point in time and frequency then goes to the speaker whose amount it is near,
-which also parts two voices at once, as they seldom share a point.
+When two microphones hear the same voice, its level differs between them by an amount that depends
+on the speaker, whatever the gains are. The two speakers' amounts are learnt from the audio itself.
+Each point in time and frequency is then given to the speaker whose amount is nearer. This also
+separates overlapping speech, because two voices seldom share a point.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -19,23 +19,23 @@ from deixis_server.annotation.speech.vad import RATE_HZ, Audio
 FindSpeech = Callable[[Audio], list[tuple[float, float]]]
 Floats = NDArray[np.floating]
 
-# People move, so the levels are learnt anew for each block.
+# The levels are learnt again for each block, because people move.
 _BLOCK_S, _CONTEXT_S = 40, 10
 _BAND_HZ = (200, 4000)
 
 _PROBE = 8192
-# Sound cards that share no clock are placed to some tens of milliseconds.
+# The times of sound cards without a shared clock can differ by some tens of milliseconds.
 _LONGEST_LAG = RATE_HZ // 10
 # The whitened cross-correlation of unrelated voices stays well below this.
 _SAME_SOUND = 0.15
 _ABOVE_FLOOR_DB = 6
-# Levels that differ by less are one speaker's, turning their head.
+# Smaller differences in level come from one speaker who turns their head.
 _TWO_SPEAKERS_DB = 12
 _FIRST_ARRIVAL_DB = 20
 
 _FRAME, _HOP = 512, 256
 _MARGIN_DB = 10
-# Bleed comes with the room's echo, so it outlasts its source.
+# Bleed lasts longer than its source, because of the room's reverberation.
 _ECHO_DB_PER_FRAME, _ECHO_FRAMES = 1.5, 25
 _OWN_SHARE = 0.25
 _OWN_EXCESS_DB = 0.3
@@ -45,9 +45,9 @@ _MASKED = 0.1
 
 
 class MicrophoneSignal(NamedTuple):
-    """Another microphone, on the timeline of the one that is being cleaned.
+    """Another microphone's audio, on the timeline of the microphone that is being cleaned.
 
-    Of two that hear a voice equally well, it is left to the one with `priority`.
+    If two microphones hear a voice equally well, the one with `priority` keeps it.
     """
 
     audio: Audio
@@ -56,7 +56,7 @@ class MicrophoneSignal(NamedTuple):
 
 
 class _Shared(NamedTuple):
-    """The sounds that both hear: how much louder and later each is in our own microphone."""
+    """For the sounds that both microphones hear: how much louder and later each is in ours."""
 
     louder_db: Floats
     later: NDArray[np.intp]
@@ -64,7 +64,7 @@ class _Shared(NamedTuple):
 
 
 def blocks(first: int, end: int, rate_hz: int) -> Iterator[tuple[int, int, slice]]:
-    """The frames to give to `remove` at a time, and the part of its result to keep."""
+    """Yield the frames to give to `remove` at a time, and the part of its result to keep."""
     for start in range(first, end, _BLOCK_S * rate_hz):
         stop = min(end, start + _BLOCK_S * rate_hz)
         lead = _CONTEXT_S * RATE_HZ
@@ -73,12 +73,13 @@ def blocks(first: int, end: int, rate_hz: int) -> Iterator[tuple[int, int, slice
 
 
 def remove(own: Audio, others: Sequence[MicrophoneSignal], find_speech: FindSpeech) -> Audio:
-    """Audio that shares no sound with the others comes back untouched."""
+    """Return the audio without bleed. Audio that shares no sound with the others is unchanged."""
     gain = None
     for other in others:
         shared = _compare(own, other.audio)
         limit_db = _bleed_limit_db(shared, other)
-        # Timecode and hum leak into microphones too, but have no claim to what is said there.
+        # Timecode and hum also leak into microphones, so the other channel only counts where it
+        # holds speech.
         if limit_db is None or not (speaking := find_speech(other.audio)):
             continue
         aligned = np.roll(other.audio, int(np.median(shared.later)))
@@ -120,22 +121,27 @@ def _compare(own: Audio, other: Audio) -> _Shared:
 
 
 def _bleed_limit_db(shared: _Shared, other: MicrophoneSignal) -> float | None:
-    """Up to which level against the other microphone a sound is bleed. None if there is none."""
+    """Return the level, relative to the other microphone, below which a sound is bleed.
+
+    Returns None if there is no bleed.
+    """
     if len(shared.louder_db) < 3:
         return None
     louder_db = ndimage.median_filter(shared.louder_db, 3, mode="mirror")
     middle_db = (louder_db.min() + louder_db.max()) / 2
-    # Speech in overlap lies between the two, so each is taken from its far side.
+    # The levels of overlapping speech lie between the two speakers', so each estimate is taken from
+    # the outer side of its group.
     theirs_db = np.percentile(louder_db[louder_db <= middle_db], 35)
     ours_db = np.percentile(louder_db[louder_db >= middle_db], 65)
     if ours_db - theirs_db >= _TWO_SPEAKERS_DB:
         return float(min(theirs_db + _MARGIN_DB, (theirs_db + ours_db) / 2))
-    # One voice alone. A high gain can make its bleed the louder, but no clearer and no earlier.
+    # Only one voice is heard. A high gain can make its bleed louder than the voice itself, but not
+    # clearer or earlier.
     level_db = float(np.median(louder_db))
     lead_ms = -float(np.median(shared.later)) * 1000 / RATE_HZ
     first = np.sign(lead_ms) * (other.same_clock and abs(lead_ms) >= 1)
     claim_db = level_db + (level_db - shared.noisier_db) + first * _FIRST_ARRIVAL_DB
-    # In the narrow band between these limits both keep the voice, which is better than neither.
+    # Between these two limits both microphones keep the voice, which is better than losing it.
     return level_db + _MARGIN_DB if claim_db < (3 if other.priority else -4) else None
 
 
@@ -148,7 +154,7 @@ def _power(audio: Audio) -> Floats:
 
 
 def _mask(power: Floats, limit: Floats, speaking: Sequence[tuple[float, float]]) -> Floats:
-    """Silences the frames that hold only bleed: Whisper reads even a faint remainder."""
+    """Return gains that silence frames of bleed alone, since Whisper transcribes even faint bleed."""
     echoing = ndimage.maximum_filter1d(limit, 3, axis=1)
     for frames in range(2, _ECHO_FRAMES):
         echo = limit[:, :-frames] * 10 ** (-_ECHO_DB_PER_FRAME * frames / 10)
@@ -162,7 +168,11 @@ def _mask(power: Floats, limit: Floats, speaking: Sequence[tuple[float, float]])
 
 
 def _talking(power: Floats, limit: Floats) -> NDArray[np.bool_]:
-    """A loud voice holds much of a frame's power. A soft one still shows where the other is not."""
+    """Find the frames in which our speaker talks.
+
+    A loud voice has much of a frame's power. A soft voice shows at the frequencies where the other
+    voice is absent.
+    """
     recorded = power[:, power.any(axis=0)]
     noise = _NOISE_PEAK * np.percentile(recorded, 20, axis=1, keepdims=True)
     ours, whole, excess_db = (

@@ -1,7 +1,7 @@
-"""Finds where each word's letters lie in a CTC model's frames.
+"""Finds each word's letters in the frames of a CTC model, with the Viterbi algorithm.
 
-A text is seldom exactly what was said. So speech that it lacks may fall between two words, and a
-word that was not said may be passed over, each at a price, and neither drags its neighbours along.
+A text is seldom exactly what was said. So the search allows unwritten speech between two words, and
+can skip a word that was not said. Both have a cost, and neither shifts the neighbouring words.
 """
 
 from collections.abc import Sequence
@@ -12,24 +12,24 @@ import numpy as np
 from numpy.typing import NDArray
 from rapidfuzz.distance import Levenshtein
 
-# Log-probabilities, (frames, letters), with these two columns first.
+# Log-probabilities of shape (frames, letters). The first two columns are the blank and the space.
 Scores = NDArray[np.float32]
 BLANK, SPACE = 0, 1
 Letters = Sequence[int]
 
-# Prices, in nats. The model is far too sure of itself when it is wrong, so no letter costs more.
+# Costs, in nats. A letter's cost is capped, because the model is overconfident when it is wrong.
 _WORST_LETTER = 12.0
 _UNWRITTEN_FRAME = 4.0
 _UNSAID_LETTER = 8.0
-# Keeps a badly heard word from reaching across a pause for a letter.
+# This cost keeps an unclear word from stretching across a pause to find a letter.
 _FRAME_WITHIN_WORD = 0.05
 _NEARBY_FRAMES = 10
-# A byte for each frame and state. Anything larger is cut in two first.
+# The search needs a byte per frame and state. A larger problem is first cut in two.
 _MOST_CELLS = 20_000_000
 
 
 class LetterSpan(NamedTuple):
-    """`fit` is the mean probability of the word's letters, with other letters nearby as zeros."""
+    """A word's frames. `fit` is its letters' mean probability; other letters nearby count as 0."""
 
     first_frame: int
     end_frame: int
@@ -41,7 +41,7 @@ def frames_needed(words: Sequence[Letters]) -> int:
 
 
 def locate(scores: Scores, words: Sequence[Letters]) -> list[LetterSpan | None]:
-    """None for a word that has no letters, or for which there is no room."""
+    """Return each word's frames, or None for a word that has no letters or does not fit in."""
     spelled = [index for index, word in enumerate(words) if word]
     found = _divide(scores, [words[index] for index in spelled], 0)
     by_index = dict(zip(spelled, found, strict=True))
@@ -64,7 +64,7 @@ def _divide(scores: Scores, words: Sequence[Letters], offset: int) -> list[Lette
 
 
 def _safest_cut(scores: Scores, words: Sequence[Letters]) -> tuple[int, int]:
-    """A frame and the word that follows it, where the model's own reading agrees with the text."""
+    """Return a frame and a word to cut at, where the model's own reading agrees with the text."""
     best = scores.argmax(axis=1)
     frames = np.flatnonzero((best != BLANK) & (np.diff(best, prepend=BLANK) != 0))
     written = [letter for word in words for letter in (*word, SPACE)]
@@ -80,7 +80,7 @@ def _safest_cut(scores: Scores, words: Sequence[Letters]) -> tuple[int, int]:
 
 
 def _viterbi(scores: Scores, words: Sequence[Letters]) -> list[LetterSpan | None]:
-    """The states are a gap, a word's letters with blanks between them, a gap, and so on."""
+    """Align words. The states are a gap, a word's letters with blanks between, a gap, and so on."""
     gap = scores.shape[1]
     states = [gap]
     for word in words:
@@ -94,7 +94,7 @@ def _viterbi(scores: Scores, words: Sequence[Letters]) -> list[LetterSpan | None
     leap[3::2] = np.where(columns[3::2] != columns[1:-2:2], 0, -np.inf)
     passing = np.cumsum([0] + [_WORST_LETTER + len(word) * _UNSAID_LETTER for word in words])
 
-    # How each state was reached: from 0, 1 or 2 states before, or 3, by passing over a word.
+    # How each state was reached: from 0, 1 or 2 states earlier, or (3) by skipping a word.
     came = np.zeros((len(scores) + 1, len(columns)), np.uint8)
     options = np.full((3, len(columns)), -np.inf)
     total = np.full(len(columns), -np.inf)
@@ -121,10 +121,11 @@ def _viterbi(scores: Scores, words: Sequence[Letters]) -> list[LetterSpan | None
 def _spans(
     scores: Scores, taken: NDArray[np.intp], ranges: NDArray[np.intp]
 ) -> list[LetterSpan | None]:
-    """`taken` is the column of each frame, and `ranges` are the frames of each word."""
+    """`taken` has the chosen column of each frame, and `ranges` the frames of each word."""
     lettered = (taken != BLANK) & (taken < scores.shape[1])
     probability = np.exp(scores[np.arange(len(scores)), taken * lettered]) * lettered
-    # Any long speech holds the letters of a wrong text somewhere, but with others between them.
+    # Other letters nearby lower the fit, because any long speech contains the letters of a wrong
+    # text somewhere.
     unexplained = ~lettered & (scores.argmax(axis=1) > SPACE)
     spans: list[LetterSpan | None] = []
     for first, end in ranges.tolist():

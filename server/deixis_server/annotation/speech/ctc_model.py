@@ -1,4 +1,4 @@
-"""A CTC model of letters, such as wav2vec2, run over audio of any length."""
+"""Runs a CTC model of letters, such as wav2vec2, over audio of any length."""
 
 import logging
 from pathlib import Path
@@ -14,7 +14,7 @@ from deixis_server.settings import Settings
 
 log = logging.getLogger(__name__)
 
-# Attention's memory grows with the square of the length.
+# Audio is cut into windows, because attention's memory grows with the square of the length.
 _WINDOW_S = 20
 _CONTEXT_S = 2
 
@@ -30,7 +30,8 @@ class LetterModel:
             letters = [token for token in vocabulary if len(token) == 1 and token not in "| "]
             self._columns = [blank, space, *(vocabulary[letter] for letter in letters)]
             short, long = (len(self._hear(np.zeros(n * RATE_HZ, np.float32))) for n in (1, 2))
-        except Exception as error:  # The hub's client and the loaders share no base class.
+        # Hugging Face's client and the loaders have no common error class.
+        except Exception as error:
             raise UnavailableError(
                 f"Cannot get the alignment model {settings.aligner_model}: {first_line(error)} "
                 "Check the internet connection, or set DEIXIS_ALIGNER_MODEL to the id or folder "
@@ -49,7 +50,8 @@ class LetterModel:
             first, end = frames * window // windows, frames * (window + 1) // windows
             lead = min(first, context)
             heard = audio[(first - lead) * hop : (end + context) * hop]
-            # A frame hears more than its own samples, so the last would be missing.
+            # A frame needs samples beyond its own, so the last frame would be missing without
+            # padding.
             parts.append(self._hear(np.pad(heard, (0, 2 * hop)))[lead : lead + end - first])
         return np.concatenate(parts)
 
@@ -64,10 +66,10 @@ class LetterModel:
 
 
 def _load(settings: Settings) -> list[Any]:
-    """Once the model is cached, the network is not touched again."""
+    """Load the model. The network is only used if the model is not cached."""
     import transformers
 
-    # Its notices are of weights that only training uses.
+    # Its warnings are about weights that only training uses.
     transformers.logging.set_verbosity(logging.ERROR)
     parts: list[Any] = [
         transformers.AutoFeatureExtractor,

@@ -1,4 +1,4 @@
-"""Aligns a whole text with a whole audio file."""
+"""Aligns a text file with an audio file, line by line."""
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
@@ -9,7 +9,7 @@ from deixis.fields import Frozen
 from deixis_server.annotation.speech.aligner import AlignedWord, Aligner, TextAlignment, judge
 from deixis_server.annotation.speech.vad import Audio, VoiceDetector
 
-# A line of the text is a segment, unless it is longer than this.
+# Each line of the text is one segment. A line that lasts longer than this is split at its pauses.
 _LONGEST_SEGMENT_S = 30
 
 
@@ -35,7 +35,7 @@ class FileAlignment(Frozen):
 
 
 def mix_speech(channels: Sequence[Audio]) -> Audio:
-    """Timecode or hum in the mix would throw the times off, so a channel must hold speech."""
+    """Mix the channels that hold speech. Timecode or hum in the mix would spoil the times."""
     if len(channels) == 1:
         return channels[0]
     detector = VoiceDetector()

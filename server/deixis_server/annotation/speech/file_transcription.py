@@ -1,4 +1,4 @@
-"""Transcribes an audio file, each channel as a speaker of its own."""
+"""Transcribes an audio file, and treats each channel as one speaker."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +16,8 @@ from deixis_server.annotation.speech.whisper_models import require_speech_extra
 from deixis_server.annotation.speech.whisper_windows import Recognition, first_window
 from deixis_server.storage.transcripts import Kind
 
-# The two sides of a mono recording differ by less in every second. Two microphones never do.
+# The two sides of a mono recording differ by less than this in every second. Two microphones differ
+# by more.
 _SAME_SIGNAL = 10 ** (-40 / 20)
 
 
@@ -43,7 +44,7 @@ class FileTranscript(Frozen):
 
 
 def read_channels(path: Path, only: int | None) -> dict[int, Audio]:
-    """By channel number, from 1. Channels that repeat an earlier one are left out."""
+    """Return the audio by channel number, from 1. Copies of an earlier channel are left out."""
     try:
         with path.open("rb") as raw, soundfile.SoundFile(raw) as file:
             if only is not None and not 1 <= only <= file.channels:
@@ -76,7 +77,7 @@ def _is_same_signal(one: Audio, other: Audio) -> bool:
 
 
 def read_with_neighbours(path: Path, only: int | None) -> dict[int, Audio]:
-    """As `read_channels`, but the chosen channel is followed by those that can bleed into it."""
+    """Like `read_channels`, but also return the channels that can bleed into the chosen one."""
     channels = read_channels(path, only)
     if only:
         everything = read_channels(path, None).items()
@@ -85,7 +86,7 @@ def read_with_neighbours(path: Path, only: int | None) -> dict[int, Audio]:
 
 
 def own_voice(channels: dict[int, Audio], number: int, find_speech: crosstalk.FindSpeech) -> Audio:
-    """A channel without the bleed from the others. Earlier ones in `channels` have priority."""
+    """Return a channel without the others' bleed. Earlier ones in `channels` have priority."""
     if len(channels) == 1:
         return channels[number]
     rank = list(channels).index

@@ -1,4 +1,4 @@
-"""Names that Whisper should expect: the lab's glossary, and the objects of the room."""
+"""Builds Whisper's prompt from the lab's glossary and the names of the room's objects."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -6,12 +6,12 @@ from pathlib import Path
 
 from deixis_server.annotation.speech.text_files import read_text
 
-# Whisper keeps the last 223 tokens of a prompt, and the sample of style must be among them.
+# Whisper keeps only the last 223 tokens of a prompt, and these must also hold the sample of style.
 _MOST_TOKENS = 140
 
 
 def read_glossary(path: Path | None) -> list[str]:
-    """Terms are parted by lines or commas. A line that starts with # is a comment."""
+    """Read the terms, which lines or commas separate. A line that starts with # is a comment."""
     lines = read_text(path).splitlines() if path else []
     terms = [
         term for line in lines if not line.lstrip().startswith("#") for term in line.split(",")
@@ -20,7 +20,7 @@ def read_glossary(path: Path | None) -> list[str]:
 
 
 def choose(terms: Iterable[str], count_tokens: Callable[[str], int]) -> list[str]:
-    """The first that fit, each once."""
+    """Return the first terms that fit into the prompt, without duplicates."""
     chosen: dict[str, str] = {}
     spent = 0
     for term in terms:
@@ -32,12 +32,12 @@ def choose(terms: Iterable[str], count_tokens: Callable[[str], int]) -> list[str
 
 
 def prompt(terms: Sequence[str], style: str) -> str:
-    """The style comes last, since Whisper goes on as the prompt ends."""
+    """The sample of style comes last, because Whisper continues in the style of a prompt's end."""
     return f"{', '.join(terms)}. {style}".strip() if terms else style
 
 
 def is_recited(text: str, terms: Sequence[str]) -> bool:
-    """Whether Whisper went on with the list: three terms in its order, and nothing between."""
+    """Whether Whisper has only continued the prompt's list: three terms in a row, in its order."""
     return any(_plain(" ".join(terms[n : n + 3])) in _plain(text) for n in range(len(terms) - 2))
 
 

@@ -1,4 +1,4 @@
-"""Signs that Whisper's words are not what was said, and the flags that tell an annotator."""
+"""Detects signs that Whisper's text is not what was said, and defines the flags for them."""
 
 import re
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ _SHORTEST_LOUD_S = 5
 
 
 def tag_laughter(words: Sequence[WhisperWord]) -> list[WhisperWord]:
-    """Whisper spells laughter out. One syllable could be a word, and so could "he he"."""
+    """Replace spelt-out laughter with a tag. One syllable, or "he he", is kept as words."""
 
     def plain(word: WhisperWord) -> str:
         return re.sub(r"\W", "", word.word.lower())
@@ -45,7 +45,11 @@ def tag_laughter(words: Sequence[WhisperWord]) -> list[WhisperWord]:
 
 
 def has_unwritten_speech(words: Sequence[WhisperWord], voiced: NDArray[np.bool_]) -> bool:
-    """Whisper stretches a word over what it skipped, so each counts only for what it could take."""
+    """Whether Whisper skipped speech.
+
+    It stretches a word over what it skips, so each word's voiced time is compared with the time
+    that its letters could take.
+    """
     ends = [round(word.end_s / FRAME_S) for word in words]
     spoken_s = [part.sum() * FRAME_S for part in np.split(voiced, ends)]
     written_s = [0.3 + 0.08 * len(word.word.encode()) for word in words]
@@ -53,7 +57,7 @@ def has_unwritten_speech(words: Sequence[WhisperWord], voiced: NDArray[np.bool_]
 
 
 def is_loud(audio: Audio) -> bool:
-    """Most of the time, so that a clap or a cough does not count."""
+    """Whether the audio is loud most of the time. A clap or a cough does not count."""
     seconds = audio[: len(audio) // RATE_HZ * RATE_HZ].reshape(-1, RATE_HZ)
     levels = [second.std() for second in seconds]
     return len(levels) >= _SHORTEST_LOUD_S and bool(np.median(levels) > _LOUD)

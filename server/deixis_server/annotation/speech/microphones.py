@@ -1,4 +1,4 @@
-"""One speaker's voice in a session: their microphone, less what the others explain."""
+"""Reads one speaker's microphone from a session, with the other speakers' bleed removed."""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,7 +14,7 @@ from deixis_server.session.sync.models import StreamTimeline
 from deixis_server.storage.sessions import MARGIN_NS
 from deixis_server.storage.transcripts import AudioSource
 
-# Chunks further apart are cheaper to read one by one.
+# Utterances that are further apart than this are faster to read separately.
 _READ_THROUGH_S = 20
 
 
@@ -25,7 +25,7 @@ def own_voice(
     end: int,
     find_speech: crosstalk.FindSpeech,
 ) -> Audio:
-    """The frames first <= n < end, at the models' rate."""
+    """Return the frames first <= n < end without bleed, at the models' sample rate."""
     rate_hz = audio.rate_hz(recording.stream(source.stream_id))
     if len(_worn(recording)) == 1:
         return _read(recording, source, first, end)
@@ -43,7 +43,7 @@ def clips(
     ranges: Sequence[tuple[int, int]],
     find_speech: crosstalk.FindSpeech,
 ) -> list[Audio]:
-    """`own_voice` for each of these frame ranges, which are in order."""
+    """Return `own_voice` for each of these frame ranges, which must be in order."""
     rate_hz = audio.rate_hz(recording.stream(source.stream_id))
     for index in range(1, len(ranges)):
         if ranges[index][0] - ranges[index - 1][1] > _READ_THROUGH_S * rate_hz:
@@ -55,7 +55,7 @@ def clips(
 
 
 def moving_edge(recording: Recording, source: AudioSource) -> int | None:
-    """The frame up to which every microphone has arrived. None once the session is stopped."""
+    """Return the frame up to which all microphones' audio has arrived, or None after Stop."""
     if recording.session.state != "recording":
         return None
     ends_ns: dict[str, int] = {}
@@ -64,7 +64,7 @@ def moving_edge(recording: Recording, source: AudioSource) -> int | None:
         ends_ns[name] = max(
             [ends_ns.get(name, 0), *(p.extent_ns[1] for p in stream.clock_segments)]
         )
-    # If Stop was pressed as the session was being read, its margin is not a part of it.
+    # The margin is left out. If Stop was pressed during this read, it is not a part of the session.
     edge_ns = min(ends_ns.values()) - MARGIN_NS
     segments = [p for p in recording.stream(source.stream_id).clock_segments if p.run == source.run]
     begun = [segment for segment in segments if segment.extent_ns[0] <= edge_ns] or segments[:1]
@@ -72,7 +72,7 @@ def moving_edge(recording: Recording, source: AudioSource) -> int | None:
 
 
 def _worn(recording: Recording) -> list[tuple[StreamTimeline, int]]:
-    """A channel that has no speaker, such as timecode's, is no microphone."""
+    """Return the channels that have a speaker. Others, such as timecode, are not microphones."""
     return [
         (stream, channel)
         for stream in audio.audio_streams(recording)

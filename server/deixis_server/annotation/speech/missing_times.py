@@ -1,4 +1,4 @@
-"""Times for words that have none."""
+"""Estimates times for the words that could not be aligned."""
 
 from collections.abc import Sequence
 from itertools import groupby, pairwise
@@ -11,9 +11,9 @@ _SHORTEST_ESTIMATE_S = 0.02
 
 
 def fill(times: Sequence[Times | None], weights: Sequence[int], duration_s: float) -> list[Times]:
-    """Words without times share the gap between their neighbours, each by its weight.
+    """Divide the gap between two timed words among the words in it, by their weights.
 
-    What has no weight, such as a dash, leaves a pause as it is.
+    Tokens without weight, such as a dash, take almost no time, so that a pause stays a pause.
     """
     filled: list[Times] = []
     for _, run in groupby(range(len(times)), lambda index: times[index] is None):
@@ -23,7 +23,7 @@ def fill(times: Sequence[Times | None], weights: Sequence[int], duration_s: floa
             continue
         following = next(iter(times[indices[-1] + 1 :][:1]), None)
         start, end = filled[-1][1] if filled else 0.0, following[0] if following else duration_s
-        # Formats such as TextGrid have no place for a word that takes no time.
+        # Each word gets some time, because formats such as TextGrid cannot hold an empty interval.
         lacking = max(0.0, _SHORTEST_ESTIMATE_S * len(indices) - (end - start))
         if filled:
             start -= min(lacking, (start - filled[-1][0]) / 2)

@@ -1,7 +1,7 @@
-"""The steps that turn a session's audio into chunks with text.
+"""Transcribes a session in two steps: it finds the utterances, and then recognises their text.
 
-Each looks at what is stored and does only what is left, so any can be repeated: after a crash,
-or when late audio has filled a gap.
+Each step reads what is stored and does only the rest. So a step can be repeated after a crash, or
+when late audio has filled a gap.
 """
 
 import logging
@@ -25,16 +25,17 @@ log = logging.getLogger(__name__)
 # job has been given to another worker.
 Checkpoint = Callable[[Transaction, float], None]
 
-# A better fit of the clocks moves a session's edges by a few samples, which hold no word.
+# Shorter stretches are skipped. They appear when a better clock fit moves a session's ends by a few
+# samples.
 _SHORTEST_S = 0.25
-# Speech this near to the end of what has been recorded may yet go on.
+# Speech that is this near to the end of the audio so far may still continue.
 _UNSETTLED_S = 1
-# As much of a loud microphone without speech as an annotator is asked to listen to.
+# The length of audio that an annotator gets from a loud microphone without speech.
 _LOUD_SAMPLE_S = 10
 
 
 def find_chunks(recording: Recording, transcriber: Transcriber, checkpoint: Checkpoint) -> None:
-    """In a session that is still recording, only as far as the speech is known to have ended."""
+    """Find and store the utterances. During a recording, only finished ones are stored."""
     overtaken = True
     while overtaken:
         unheard = list(_unheard(recording))
@@ -51,7 +52,7 @@ def _search(
     first: int,
     end: int,
 ) -> bool:
-    """False if another worker has been through some of these frames meanwhile."""
+    """Store the speech in some frames. Return False if another worker has searched any of them."""
     rate_hz = audio.rate_hz(recording.stream(source.stream_id))
     edge = microphones.moving_edge(recording, source)
     growing = edge is not None and end >= edge
@@ -115,7 +116,7 @@ def recognise_next(
     checkpoint: Checkpoint,
     vocabulary: Sequence[str] = (),
 ) -> bool:
-    """Transcribe one window of chunks. False when none was left."""
+    """Transcribe the utterances of one Whisper window. Return False if none was left."""
     with recording.database.read() as tx:
         chunks = transcripts.of_session(tx, recording.session.id)
     if not (waiting := unrecognised(chunks)):

@@ -1,4 +1,4 @@
-"""Turns a written token into the letters that an acoustic model would hear for it."""
+"""Spells a written token as it is spoken, such as "25" as "twenty five", for the aligner."""
 
 import re
 import unicodedata
@@ -13,7 +13,7 @@ _NUMBER = re.compile(
 )
 _CURRENCIES = {"$": "dollar", "£": "pound", "€": "euro"}
 _ENGLISH_SIGNS = {"%": "percent", "&": "and", "+": "plus", "=": "equals", "@": "at", "°": "degrees"}
-# Letters that Unicode does not take apart.
+# Letters that Unicode does not decompose.
 _PLAIN = {"ø": "o", "æ": "ae", "œ": "oe", "ß": "ss", "ł": "l", "đ": "d", "ð": "th", "þ": "th"}
 _SCRIPTS = {
     "ж": "ba be bg kk mk mn ru tg tt uk",
@@ -28,18 +28,18 @@ _SCRIPTS = {
 
 
 def can_spell(language: str, alphabet: Collection[str]) -> bool:
-    """False if the alphabet is of another script than the language's."""
+    """Return False if the alphabet is of another script than the language."""
     letters = [letter for letter, codes in _SCRIPTS.items() if language in codes.split()]
     return all(letter in alphabet for letter in letters)
 
 
 def without_tags(text: str) -> str:
-    """Tags turn into dots, so that the tokens keep their places."""
+    """Replace tags with dots, so that the number and positions of the tokens stay the same."""
     return _TAG.sub(lambda tag: re.sub(r"\S", ".", tag[0]), text)
 
 
 def spell(tokens: Sequence[str], language: str, alphabet: Collection[str]) -> list[str]:
-    """Lower case, with a space between spoken words. Empty for a tag or what has no letters."""
+    """Spell each token in lower case, with spaces between its words. A tag becomes empty."""
     return [
         " ".join("".join(_letter(c, alphabet) for c in _say(token, language)).split())
         for token in without_tags(" ".join(tokens)).split()
@@ -78,7 +78,7 @@ def _say_number(number: re.Match[str], language: str) -> str:
 def _in_words(digits: str, language: str, form: str = "cardinal") -> str:
     from num2words import num2words
 
-    # It lacks many languages, and some forms in others, and raises whatever it likes for them.
+    # num2words lacks many languages and some forms, and raises various errors for them.
     with suppress(Exception):
         return str(
             num2words(float(digits) if "." in digits else int(digits), False, language, form)

@@ -1,4 +1,4 @@
-"""Reads a text file that a user has named."""
+"""Reads a UTF-8 text file that a user has named, with a size limit and clear errors."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ MAX_BYTES = 5 * 10**6
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
     try:
         with path.open("rb") as file:
-            # A pipe has no size, so what is read is bounded too.
+            # The read is limited too, because a pipe has no size.
             too_long = path.stat().st_size > max_bytes
             content = b"" if too_long else file.read(max_bytes + 1)
         if too_long or len(content) > max_bytes:

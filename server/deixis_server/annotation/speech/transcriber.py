@@ -1,4 +1,4 @@
-"""Whisper writes down the speech that the detector finds."""
+"""Transcribes utterances with Whisper, and flags the doubtful ones."""
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -13,14 +13,14 @@ from deixis_server.annotation.speech.whisper_models import require_speech_extra,
 from deixis_server.annotation.speech.whisper_windows import Recognition, WhisperWord, deal
 from deixis_server.settings import Settings
 
-# Whisper's own estimate that a window holds no speech.
+# A limit on Whisper's own probability that a window holds no speech.
 _DOUBTFUL_ABOVE = 0.6
-# The mean probability of a chunk's words.
+# A limit on the mean probability of an utterance's words.
 _DOUBTFUL_BELOW = 0.5
 
 
 class _Hearing(NamedTuple):
-    """One chunk's share of a window. `no_speech` and `looping` are of the whole window."""
+    """Whisper's result for one utterance. `no_speech` and `looping` are of its whole window."""
 
     words: list[WhisperWord]
     probability: float = 0.0
@@ -46,7 +46,7 @@ def to_model_rate(parts: Iterable[Audio], rate_hz: int) -> Audio:
 
 
 class Transcriber:
-    """Takes mono audio at `RATE_HZ`."""
+    """Finds and transcribes speech in mono audio at `RATE_HZ`."""
 
     def __init__(self, settings: Settings) -> None:
         require_speech_extra()
@@ -74,15 +74,15 @@ class Transcriber:
             )
 
     def find_speech(self, audio: Audio) -> list[tuple[float, float]]:
-        """Start and end of each chunk, in seconds."""
+        """Return the start and end of each utterance, in seconds."""
         return self._detector.find_speech(audio)
 
     def recognise(
         self, chunks: Sequence[Audio], vocabulary: Sequence[str] = ()
     ) -> list[Recognition]:
-        """Transcribe chunks that fit one window. Given anything but speech, Whisper invents.
+        """Transcribe utterances that fit into one window.
 
-        `vocabulary` names things that may be talked of, beside those of the glossary.
+        They must hold speech, or Whisper invents text. `vocabulary` adds names to the glossary.
         """
         tokenizer = self._whisper.hf_tokenizer
         terms = glossary.choose(
@@ -98,8 +98,11 @@ class Transcriber:
     def _review(
         self, chunk: Audio, heard: _Hearing, terms: Sequence[str], alone: bool
     ) -> Recognition:
-        """Whisper can skip a passage, or take a name from its prompt. Such a chunk gets a second
-        hearing, alone and without the names, but not the benefit of the doubt."""
+        """Check an utterance's text, since Whisper can skip speech or copy a name from its prompt.
+
+        A suspect utterance is transcribed again, alone and without the names. If that result is
+        used, it is flagged as doubtful.
+        """
         voiced = self._detector.voiced(chunk)
         prompted = glossary.is_recited(heard.text, terms) or (
             heard.doubtful and glossary.mentions(heard.text, terms)
@@ -134,8 +137,8 @@ class Transcriber:
             word_timestamps=True,
             condition_on_previous_text=False,
         )
-        # The first segment is the whole window. Asking for more would have Whisper listen again
-        # to the silence after the last word.
+        # The first segment covers the whole window. Asking for more would make Whisper decode the
+        # silence after the last word.
         segment = next(iter(segments), None)
         if segment is None:
             return [_Hearing([], no_speech=True) for _ in chunks]

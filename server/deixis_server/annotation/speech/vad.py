@@ -1,4 +1,4 @@
-"""Silero finds the speech."""
+"""Voice activity detection (VAD): finds the speech in audio, with Silero."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +10,12 @@ Audio = NDArray[np.float32]
 RATE_HZ = 16_000
 DETECTOR = "silero-vad"
 FRAME_S = 0.032
-# Longer talk is cut at its longest pause, so that its text fits a box in Label Studio.
+# Longer speech is cut at its longest pause, so that its text fits a box in Label Studio.
 _LONGEST_CHUNK_S = 12
 
 
 class VoiceDetector:
-    """Takes mono audio at `RATE_HZ`."""
+    """Detects speech in mono audio at `RATE_HZ`."""
 
     def __init__(self) -> None:
         require_speech_extra()
@@ -28,12 +28,13 @@ class VoiceDetector:
         self._vad = silero_vad.load_silero_vad(sequence=True)
 
     def find_speech(self, audio: Audio) -> list[tuple[float, float]]:
-        """Start and end of each chunk, in seconds."""
+        """Return the start and end of each utterance, in seconds."""
         from silero_vad import get_speech_timestamps_sequence
 
         if len(audio) < RATE_HZ // 10:
             return []
-        # Looser than Silero's defaults, which lose quiet speech over rumble, and short replies.
+        # These limits are looser than Silero's defaults, which miss short replies and quiet speech
+        # over rumble.
         found = get_speech_timestamps_sequence(
             audio,
             self._vad,

@@ -1,4 +1,4 @@
-"""Finds a Whisper model in CTranslate2's format, converting it once if need be."""
+"""Finds or downloads a Whisper model, and converts it to CTranslate2's format once."""
 
 import hashlib
 import json
@@ -24,12 +24,13 @@ def require_speech_extra() -> None:
             "Speech recognition is not installed. In the Deixis folder, run: "
             'pip install ".[speech]" -c constraints.txt'
         )
-    # Both report to their makers by default, and read these only as they load.
+    # Hugging Face and ONNX Runtime send telemetry by default, and read these variables only at
+    # import.
     os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1")
 
 
 def whisper_place(model: str, cache: Path | None) -> Path:
-    """Where the model lies, or will once it is converted."""
+    """Return the folder in which the converted model is, or will be."""
     from platformdirs import user_cache_path
 
     if (Path(model) / "model.bin").is_file():
@@ -41,9 +42,9 @@ def whisper_place(model: str, cache: Path | None) -> Path:
 
 
 def whisper_folder(model: str, cache: Path | None) -> Path:
-    """`model` is a Hugging Face id or a folder, in Transformers' format or CTranslate2's.
+    """Return the folder of a model, which is downloaded and converted if it is not cached.
 
-    Once a model is in the cache, the network is not touched again.
+    `model` is a Hugging Face id or a folder, in the format of Transformers or CTranslate2.
     """
     if (folder := whisper_place(model, cache)).is_dir():
         return folder
@@ -56,7 +57,8 @@ def whisper_folder(model: str, cache: Path | None) -> Path:
             shutil.rmtree(partial, ignore_errors=True)
             try:
                 _fetch(model, partial)
-            except Exception as error:  # The hub's clients and the converter share no base class.
+            # Hugging Face's clients and the converter have no common error class.
+            except Exception as error:
                 raise UnavailableError(
                     f"Cannot get the Whisper model {model}: {first_line(error)} Check the id and "
                     "the internet connection, or set DEIXIS_WHISPER_MODEL to a model's folder."

@@ -1,6 +1,6 @@
-"""Packs chunks into Whisper's windows, and deals a window's words back to its chunks.
+"""Packs utterances into Whisper's windows, and splits a window's words among its utterances.
 
-Whisper is both better and faster on half a minute of context than on each chunk alone.
+Whisper is more accurate and faster on half a minute of speech than on each utterance alone.
 """
 
 from bisect import bisect_right
@@ -22,26 +22,27 @@ class WhisperWord(NamedTuple):
 
 @dataclass(frozen=True)
 class Recognition:
-    """Word times count from the start of the chunk."""
+    """The text of one utterance. Word times count from the utterance's start."""
 
     words: tuple[WhisperWord, ...]
     flags: tuple[str, ...] = ()
-    # Languages written without spaces must not gain any.
+    # The text is kept beside the words, because some languages are written without spaces.
     text: str = ""
     kind: Kind = "speech"
 
 
 def first_window(durations_s: Sequence[float]) -> int:
-    """How many of the leading chunks fit one window: at least one, if there are any."""
+    """Return how many of the first utterances fit into one window: at least one, if any."""
     return min(len(durations_s), max(1, bisect_right(list(accumulate(durations_s)), WINDOW_S)))
 
 
 def deal(words: Sequence[WhisperWord], durations_s: Sequence[float]) -> list[list[WhisperWord]]:
-    """Split words timed across chunks laid end to end, each then timed within its own chunk."""
+    """Split a window's words among its utterances, with times from each utterance's start."""
     starts_s = list(accumulate(durations_s[:-1], initial=0.0))
     dealt: list[list[WhisperWord]] = [[] for _ in durations_s]
     for word, start_s, end_s in words:
-        # Whisper hands a pause to the word after it, so a word's end is the better witness.
+        # Whisper adds a pause to the word that follows it, so a word's end is more reliable than
+        # its start.
         heard_s = max((start_s + end_s) / 2, end_s - 0.15)
         index = max(0, bisect_right(starts_s, heard_s) - 1)
         start_s, end_s = (

@@ -1,4 +1,4 @@
-"""From where a CTC model heard letters to where the words begin and end."""
+"""Widens the times of a CTC model's letters to the real starts and ends of words."""
 
 from collections.abc import Sequence
 
@@ -9,13 +9,13 @@ from scipy import signal
 from deixis_server.annotation.speech.missing_times import Times
 from deixis_server.annotation.speech.vad import RATE_HZ, Audio
 
-# CTC marks a letter in the midst of its sound, so a word is heard late and given up early.
+# CTC marks a letter in the middle of its sound, so a word seems to start late and end early.
 _LATE_S = 0.05
 _EARLY_S = 0.06
 _SHORTEST_PAUSE_S = 0.2
 
-# A drawn-out sound, such as a filler, is heard as one short letter. So beside a pause a word is
-# followed outwards until it has faded.
+# A long sound, such as a filler, is marked as one short letter. So a word beside a pause is
+# extended until its level has faded.
 _LEVEL_S = 0.01
 _FADED_DB = 20
 _ABOVE_NOISE_DB = 4
@@ -50,7 +50,7 @@ def _levels_db(audio: Audio) -> NDArray[np.floating]:
 
 
 def _fading_s(levels_db: NDArray[np.floating], faded_db: float) -> float:
-    """How long until the level has faded, or sunk into the noise of a pause."""
+    """Return the time until the level has faded, or has sunk to the noise of a pause."""
     near_db = levels_db[: round(_REACH_S / _LEVEL_S)]
     if not len(near_db):
         return 0.0

@@ -1,1 +1,1 @@
-"""The human baseline: people read a phrase, and click on what it refers to."""
+"""The click study, a human baseline: people read a phrase, and click on what it refers to."""

@@ -1,4 +1,4 @@
-"""The study's own server. It faces the internet, so it has these routes and nothing of the hub."""
+"""The click study's web server. It faces the internet, so it has none of the hub's routes."""
 
 import logging
 import socket
@@ -34,7 +34,7 @@ _STATUS_CODES = {NotFoundError: 404, ConflictError: 409, BadInputError: 422}
 
 
 def create_app(study: ClickStudy, completion_code: str) -> FastAPI:
-    """No route reads a body, so nobody can send a large one."""
+    """Create the routes. None reads a request's body, so nobody can send a large one."""
     app, links = FastAPI(openapi_url=None, redirect_slashes=False), Links(study.folder)
     own = APIRouter(prefix="/p/{person}/{signature}", dependencies=[Depends(links.check)])
 
@@ -48,7 +48,7 @@ def create_app(study: ClickStudy, completion_code: str) -> FastAPI:
     async def explain(_request: Request, error: DeixisError) -> Response:
         if code := _STATUS_CODES.get(type(error)):
             return PlainTextResponse(str(error), code)
-        log.error("%s", error)  # It names this machine's files, which are not the visitor's to see.
+        log.error("%s", error)  # The error is only logged, because it names files on this PC.
         return PlainTextResponse("The study's server has a fault. Try again in a minute.", 503)
 
     @app.get("/s/{signature}")
@@ -105,7 +105,7 @@ def create_app(study: ClickStudy, completion_code: str) -> FastAPI:
     def picture(person: str, position: int) -> Response:
         sitting = study.sittings.get(person)
         if not (sitting and position == len(sitting.clicks) and (shown := sitting.current)):
-            raise NotFoundError("That picture is not the present one. Reload the page.")
+            raise NotFoundError("That picture is not the current one. Reload the page.")
         try:
             drawn = read_picture(
                 (shown.background if isinstance(shown, AttentionCheck) else shown).question.picture
@@ -137,7 +137,7 @@ def serve(
         ssl_keyfile=settings.tls_key,
         log_config=None,
         log_level="warning",
-        access_log=False,  # It would hold people's links and addresses.
+        access_log=False,  # An access log would hold people's links and addresses.
         server_header=False,
         timeout_graceful_shutdown=3,
     )

@@ -1,4 +1,4 @@
-"""Attention checks: three lettered circles on a room, of which the text names one."""
+"""Attention checks: a room's picture with three lettered circles, and a text that names one."""
 
 import random
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _PLACES = [(x, y) for x in (0.15, 0.35, 0.65, 0.85) for y in (0.2, 0.8)]
 
 @dataclass(frozen=True)
 class AttentionCheck:
-    """The first circle is the one to click. None lies in the middle, where idle clicks fall."""
+    """The first circle is the right one. None is in the middle, where careless clicks fall."""
 
     background: Item
     circles: tuple[tuple[str, tuple[float, float]], ...]

@@ -1,4 +1,7 @@
-"""A study's links. They are signed, so none needs storing and none leads to another."""
+"""Makes and checks a study's links.
+
+They are signed, so they need no storage and cannot be guessed.
+"""
 
 import hmac
 import re
@@ -21,7 +24,9 @@ def make_secret(folder: Path) -> None:
 class Links:
     def __init__(self, folder: Path) -> None:
         if not (folder / _SECRET).is_file():
-            raise NotFoundError(f"{folder} is no study. Begin it with `deixis eval study serve`.")
+            raise NotFoundError(
+                f"{folder} is not a study. Begin it with `deixis eval study serve`."
+            )
         self._secret = (folder / _SECRET).read_bytes().strip()
 
     def entry(self) -> str:
@@ -30,12 +35,12 @@ class Links:
     def personal(self, person: str) -> str:
         if not _PERSON.fullmatch(person):
             raise BadInputError(
-                f"{person[:70]!r} is no participant id. Use up to 64 letters, digits, - and _."
+                f"{person[:70]!r} is not a participant id. Use up to 64 letters, digits, - and _."
             )
         return f"p/{person}/{self._signature(person)}/"
 
     def check(self, person: str, signature: str) -> None:
-        """The entry link is that of no person."""
+        """Raise if a link's signature is wrong. For the entry link, `person` is empty."""
         if not hmac.compare_digest(signature.encode(), self._signature(person).encode()):
             raise NotFoundError("This link is not valid. Open the whole link that you were given.")
 

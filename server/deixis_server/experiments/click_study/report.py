@@ -1,4 +1,4 @@
-"""The human baseline's part of a report. It names no participant."""
+"""The click study's section of a report. It names no participant."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence

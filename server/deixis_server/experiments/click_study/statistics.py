@@ -1,4 +1,4 @@
-"""MM-Conv's figures for people's clicks."""
+"""Computes MM-Conv's statistics of accuracy and agreement from people's clicks."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -43,7 +43,7 @@ def summary(study: ClickStudy) -> dict[Condition, dict[str, Figures]]:
 
 
 def figures(clicked: Sequence[Clicked], people: int) -> Figures:
-    """Agreement is of the stimuli that have all their people."""
+    """Compute the statistics. Agreement uses only the stimuli that have all their clicks."""
     hits = np.array([sum(is_hit(item, each) for each in own) for item, own in clicked])
     counts = np.array([len(own) for _, own in clicked])
     times_s = [each.time_ms / 1000 for _, own in clicked for each in own]
@@ -68,7 +68,10 @@ def figures(clicked: Sequence[Clicked], people: int) -> Figures:
 
 
 def is_hit(item: Item, click: Click) -> bool:
-    """The box holds pixel indices, so it takes in the whole of its last column and row."""
+    """Whether a click is in the box.
+
+    The box has pixel indices, so its last row and column count.
+    """
     x1, y1, x2, y2 = item.box
     return x1 <= click.x_px < x2 + 1 and y1 <= click.y_px < y2 + 1
 
@@ -80,7 +83,7 @@ def _distance_px(item: Item, click: Click) -> float:
 
 
 def _largest_cluster(clicks: Sequence[Click]) -> int:
-    """By complete linkage: no two clicks of a cluster are further apart than the limit."""
+    """Return the size of the largest cluster, by complete linkage with a limit of `CLUSTER_PX`."""
     points = [(each.x_px, each.y_px) for each in clicks]
     return int(np.bincount(fclusterdata(points, CLUSTER_PX, "distance", method="complete")).max())
 
@@ -105,7 +108,7 @@ def _alpha(hits: NDArray[np.int64], people: int) -> float | None:
 
 
 def sheets(study: ClickStudy) -> dict[str, list[dict[str, Any]]]:
-    """With the people's ids, which a report leaves out."""
+    """Return tables of people and clicks. Unlike a report, they include the people's ids."""
     items, standings = {each.key: each for each in study.benchmark.items}, study.standings()
     people, clicks = [], []
     for person, sitting in study.sittings.items():

@@ -1,4 +1,4 @@
-"""Who is shown what, and what they have clicked. It all follows from plan and journal."""
+"""A click study's state: who sees which stimuli, and their clicks. It is rebuilt from a journal."""
 
 import math
 import random
@@ -26,7 +26,7 @@ from deixis_server.experiments.grounding.questions import Condition
 from deixis_server.experiments.run_folders import Journal, claimed, read_plan
 
 PLAN = "study.json"
-# A place goes to somebody else once its holder has been away for so long.
+# A participant's place is given to somebody else after this long without a click.
 HELD_S = 30 * 60
 _FAILURES_TO_EXCLUDE = 2
 
@@ -44,7 +44,7 @@ class ListAssignment(NamedTuple):
 
 
 class Click(Frozen):
-    """`key` is None for an attention check, and `passed` is None for all else."""
+    """`key` is None for an attention check, and `passed` is None for any other stimulus."""
 
     key: str | None
     passed: bool | None
@@ -86,7 +86,8 @@ class ClickStudy:
     def __init__(self, folder: Path, plan: StudyPlan, benchmark: Benchmark) -> None:
         self.folder, self.plan, self.benchmark = folder, plan, benchmark
         self.sittings: dict[str, Visit] = {}
-        # Dealt in turn, so that one person seldom gets neighbouring utterances as stray context.
+        # Items go to the lists in turn, so that one person seldom gets neighbouring utterances,
+        # which would be unintended context.
         count = math.ceil(len(benchmark.items) / plan.per_person)
         self._lists = [benchmark.items[first::count] for first in range(count)]
         self._seats = [
@@ -115,7 +116,10 @@ class ClickStudy:
     def click(
         self, person: str, position: int, at: tuple[float, float], time_ms: int, wall_s: float
     ) -> None:
-        """`at` is in fractions of the picture. A repeat, or a stale tab's click, is ignored."""
+        """Store a click.
+
+        `at` is in fractions of the picture. A repeated or stale one is ignored.
+        """
         with self._lock:
             sitting = self.sittings.get(person)
             if not (sitting and position == len(sitting.clicks) and (shown := sitting.current)):
@@ -132,7 +136,7 @@ class ClickStudy:
             self._record(JournalEvent(person=person, seat=sitting.seat, wall_s=wall_s, click=click))
 
     def standings(self) -> dict[str, Standing]:
-        """One who came back after their place was given away is spare, if that one was quicker."""
+        """Return each person's status. If too many finished a list, the later ones are spare."""
         found: dict[str, Standing] = {}
         filled = Counter[ListAssignment]()
         with self._lock:
@@ -152,7 +156,7 @@ class ClickStudy:
         return sitting.failed_checks >= max(1, min(_FAILURES_TO_EXCLUDE, self.plan.checks))
 
     def _free_seat(self, wall_s: float) -> ListAssignment | None:
-        """A list is filled before the next is begun, so a study cut short has whole stimuli."""
+        """Fill a list before the next begins, so that an unfinished study has complete stimuli."""
         taken = Counter(
             each.seat
             for each in self.sittings.values()
@@ -175,7 +179,7 @@ class ClickStudy:
             self.sittings[event.person].seen_wall_s = event.wall_s
 
     def _stimuli(self, person: str, items: list[Item]) -> list[Item | AttentionCheck]:
-        """In an order of the person's own, with a check in each equal stretch."""
+        """Shuffle the items for one person, and insert an attention check into each equal part."""
         chance = random.Random(f"{self.plan.selection.seed} {person}")
         stimuli: list[Item | AttentionCheck] = list(chance.sample(items, len(items)))
         for stretch in reversed(range(self.plan.checks)):
@@ -197,6 +201,6 @@ def held_study(folder: Path, plan: StudyPlan, benchmark: Benchmark) -> Iterator[
 
 
 def open_study(folder: Path, source: BenchmarkSource) -> ClickStudy:
-    """For reading, also while it is served."""
+    """Open a study for reading. This also works while the study is being served."""
     plan = read_plan(folder / PLAN, StudyPlan)
     return ClickStudy(folder, plan, source.again(plan, folder))

@@ -1,4 +1,4 @@
-"""From a set and a seed to a game's targets, grids and first descriptions."""
+"""Deals a game: chooses its targets, boards and first descriptions from a set and a seed."""
 
 import hashlib
 import random
@@ -33,7 +33,7 @@ def open_set(path: Path, progress: Progress = quietly) -> ImageSet:
 
 
 def _sources_of(settings: Sequence[GameSetting]) -> dict[str, bool]:
-    """The stored descriptions that they use, and whether they need the hints."""
+    """Return the sources of descriptions that the settings use, and whether each needs hints."""
     return {
         source: any((e.protocol, e.descriptions) == ("PARTIAL", source) for e in settings)
         for source in dict.fromkeys(each.descriptions for each in settings)
@@ -42,7 +42,10 @@ def _sources_of(settings: Sequence[GameSetting]) -> dict[str, bool]:
 
 
 class Dealer:
-    """Of one set. A game's number decides its board, so every setting plays the same boards."""
+    """Deals from one set.
+
+    A game's number decides its board, so all settings get the same boards.
+    """
 
     def __init__(
         self,
@@ -53,7 +56,7 @@ class Dealer:
         progress: Progress = quietly,
         beside: Iterable[GameSetting] = (),
     ) -> None:
-        """Targets must also be described for the settings `beside`, if the set can serve those."""
+        """Targets also need descriptions for the settings `beside`, if the set has those."""
         self._plan, self._seed, self._folder = plan, seed, folder
         self._images = open_set(plan.path, progress) if plan.path else Tangrams(plan.figures, seed)
         self._targets = 1 if self._images.is_scene else plan.targets
@@ -113,7 +116,7 @@ class Dealer:
         return self._targets
 
     def games(self, wanted: int) -> int:
-        """A scene is played once in each setting."""
+        """Return the number of games per setting. Each scene is played at most once."""
         count = self._plan.games or wanted
         return min(count, len(self.pool)) if self._images.is_scene else count
 
@@ -140,8 +143,12 @@ class Dealer:
         return random.Random(repr((self._seed, self._name, *purpose)))
 
     def _lay_out(self, number: int, count: int) -> tuple[dict[str, str], list[Round]]:
-        """The two orders are drawn apart. One that avoided the other's numbers would tell."""
-        # The pool is gone through in turn, so that its images are targets about equally often.
+        """Choose a game's images, and draw its boards.
+
+        The two players' orders are independent. If they always differed, that would be a clue.
+        """
+        # Games go through the shuffled pool in turn, so that all images are targets about equally
+        # often.
         lap, place = divmod(number - 1, len(self.pool) // self._targets)
         shuffled = self._chance("lap", lap).sample(self.pool, len(self.pool))
         chosen, chance = shuffled[place * self._targets :][: self._targets], self._chance(number)

@@ -1,6 +1,7 @@
-"""Deals a game for the hub in a process of its own, at low priority.
+"""Deals a game for the hub in a child process, at low priority.
 
-Reading a release and drawing its objects takes seconds of the interpreter that capture needs.
+Reading a release and drawing its objects takes seconds, which would delay recording in the hub's
+own process.
 """
 
 from datetime import UTC, datetime

@@ -1,4 +1,4 @@
-"""The rules. A player gets only a `PlayerView`, which has no picture's name."""
+"""The rules of the game. A player gets only a `PlayerView`, which names no image."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class RuleError(BadInputError):
 
 
 class DialogueLine(Frozen):
-    """With neither text nor choice nor revisions, the move was malformed or is hidden."""
+    """One move as a player sees it. It is empty if the move was malformed or is hidden."""
 
     role: Role
     text: str = ""
@@ -45,7 +45,10 @@ class SeenRound(Frozen):
 
 
 class PlayerView(Frozen):
-    """The last talk of the last round is the present one. `moves` counts those made so far."""
+    """What one player sees.
+
+    The last of `talks` in the last round is the current dialogue. `moves` counts the moves so far.
+    """
 
     role: Role
     protocol: Protocol
@@ -60,7 +63,7 @@ class PlayerView(Frozen):
 
 @dataclass
 class Dialogue:
-    """About one target in one round. `choices` has the selection, and then each revision of it."""
+    """The dialogue about one target in one round. `choices` has the selection and its revisions."""
 
     round: int
     number: int
@@ -83,7 +86,7 @@ class Game:
 
     @property
     def questions_left(self) -> int:
-        """The last turn is the selection's."""
+        """The number of questions left. The last turn is reserved for the selection."""
         asked = self.dialogues[-1].questions
         return 0 if self._protocol == "STATIC" else self.deal.turns - 1 - asked
 
@@ -181,7 +184,7 @@ class Game:
         )
 
     def selections(self) -> list[GameSelection]:
-        """Of the rounds that are over, since until then any may be revised."""
+        """Return the selections of finished rounds. Until a round ends, they can be revised."""
         over = self.dialogues[-1].round + (not self.awaiting)
         return [self._selection(each) for each in self.dialogues if each.round < over]
 

@@ -1,6 +1,6 @@
 """Deletes the games that were dealt from an erased release, since they hold its words and views.
 
-A release's files do not give its name, so it is known by the digest of its manifest.
+A release's files do not contain its name, so it is identified by the hash of its manifest.
 """
 
 import hashlib
@@ -21,7 +21,7 @@ _MANIFEST = "release.json"
 
 
 def release_digest(folder: Path | None) -> str:
-    """Empty if it is no release."""
+    """Return the hash of a release's manifest, or an empty string if the folder is no release."""
     with suppress(OSError):
         return hashlib.sha256((folder / _MANIFEST).read_bytes()).hexdigest() if folder else ""
     return ""
@@ -33,13 +33,16 @@ def is_erased(database: Database, digest: str) -> bool:
 
 
 def forget_releases(database: Database, settings: Settings, build_ids: Collection[str]) -> None:
-    """Of these builds, those that are releases. Call it before their files are deleted."""
+    """Register these builds' releases as erased, and delete their games.
+
+    Call this before their files are deleted.
+    """
     with database.read() as tx:
         held = [each for each in releases.by_name(tx).values() if each.build_id in build_ids]
     digests = set()
     for release in held:
         for path in (settings.data / "builds" / release.build_id).glob("*.zip"):
-            # One that was being built is not whole, and nobody has played it.
+            # An unfinished release has an incomplete zip, and no games.
             with suppress(OSError, KeyError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
                 digests.add(hashlib.sha256(archive.read(_MANIFEST)).hexdigest())
     if digests:
@@ -51,7 +54,7 @@ def forget_releases(database: Database, settings: Settings, build_ids: Collectio
 def _delete_games(settings: Settings, digests: set[str]) -> None:
     if not any(settings.data.glob("games/*")):
         return
-    # Only now: a hub that has no games is spared their libraries.
+    # These are imported here, so that a hub without games does not load their libraries.
     from deixis_server.experiments.games.experiment import read_experiment
     from deixis_server.experiments.games.live_game import DEALT, Dealt
     from deixis_server.experiments.games.results import GAMES_FOLDER
@@ -65,7 +68,8 @@ def _delete_games(settings: Settings, digests: set[str]) -> None:
             dealt = read_plan(path, Dealt)
         except DeixisError:
             continue
-        # An earlier Deixis did not note the release. If its set does not tell, the game goes.
+        # The first version of Deixis did not store a game's release. If the game's set does not
+        # identify one, the game is deleted.
         plan = sets.get(dealt.deal.setting.set)
         digest = dealt.release or release_digest(plan.path if plan else None)
         if dealt.deal.is_scene and (digest in digests or not digest):

@@ -1,4 +1,4 @@
-"""The TOML file that says who plays what."""
+"""Reads an experiment's TOML file: its models, sets, protocols and numbers of games."""
 
 import tomllib
 from collections.abc import Iterator
@@ -55,14 +55,18 @@ class Model(Served):
 
 
 class HumanBaseline(_ExperimentSection):
-    """People's accuracy in a first round, of `n` selections if that is known."""
+    """People's accuracy in a first round. `n` is their number of selections, if it is known."""
 
     accuracy: float = Field(ge=0, le=1)
     n: int | None = Field(default=None, ge=1, le=10**7)
 
 
 class SetPlan(_ExperimentSection):
-    """With no path it is our tangrams. A release has one target a game, and its own distractors."""
+    """A set of images.
+
+    Without a path, it is the built-in tangrams. A release always has one target per game, and its
+    visible objects are the distractors.
+    """
 
     path: Path | None = None
     figures: int = Field(default=24, ge=2, le=MAX_FIGURES)
@@ -104,7 +108,7 @@ class Experiment(_ExperimentSection):
         return self
 
     def settings(self) -> Iterator[GameSetting]:
-        """Each once, though a protocol that has no use for a factor would repeat it."""
+        """Yield each distinct setting once, also where a protocol ignores a factor."""
         if not self.matchers:
             raise BadInputError("The experiment has no matchers. Name some of its models.")
         factors = self.protocols, self.descriptions, self.matchers, self.efforts
@@ -133,7 +137,7 @@ def setting(
 
 
 def read_experiment(path: Path) -> Experiment:
-    """Its paths start from its own folder."""
+    """Read an experiment. Its paths are relative to the file's folder."""
     text = read_text(path)
     try:
         content: dict[str, Any] = tomllib.loads(text)

@@ -1,4 +1,4 @@
-"""The games that people play on the hub: what is on offer, the tables, and their results."""
+"""Hosts the games that people play on the hub: offers, starts, lists and exports them."""
 
 import shutil
 import threading
@@ -27,7 +27,7 @@ class Host:
         self._loading, self._dealing = threading.Lock(), threading.Lock()
 
     def _experiment(self) -> Experiment:
-        """Read each time, so that a change needs no restart of a hub that may be recording."""
+        """The file is read each time, so that a change needs no restart of a recording hub."""
         if self._settings.games:
             return read_experiment(self._settings.games)
         name = self._settings.llm_url and self._settings.llm_model
@@ -54,7 +54,7 @@ class Host:
     def open(
         self, asked: GameRequest, is_erased: Callable[[str], bool] = lambda _: False
     ) -> LiveGame:
-        """`is_erased` is asked about the digest of a release."""
+        """Deal a new game. `is_erased` tells from a release's hash whether it was erased."""
         experiment = self._experiment()
         if asked.set not in experiment.sets:
             raise BadInputError(f"The set must be one of {', '.join(experiment.sets)}.")
@@ -68,11 +68,13 @@ class Host:
                 "who describes or answers. Models play each other with `deixis game run`."
             )
         for name in players - {PERSON, ""}:
-            self._model(name).connected(name, self._folder)  # A missing key shows now.
-        # So that a board is the one that models get in a run of the same file.
+            # This reports a missing key before the game begins.
+            self._model(name).connected(name, self._folder)
+        # With these settings, people get the same boards as models do in a run of the same file.
         for_people = experiment.model_copy(update={"matchers": [PERSON], "directors": [PERSON]})
         with self._dealing:
-            # Not by setting: whoever plays again, in any role, must get a board that is new.
+            # Boards are counted per set and not per setting, so that a returning player gets a new
+            # board in any role.
             used = (e.dealt.board for e in self.tables()[0] if e.dealt.deal.setting.set == own.set)
             board, folder = asked.board or 1 + max(used, default=0), self._folder / new_id()
             order = dealing_process.DealOrder(
@@ -87,7 +89,7 @@ class Host:
             )
             try:
                 dealing_process.deal(order)
-                # Afterwards, so that it also holds for an erasure while the game was being dealt.
+                # This is checked after dealing, so that it also catches an erasure during the deal.
                 if is_erased(release_digest(order.plan.path)):
                     raise ConflictError(
                         f"The set {own.set} is a release that holds an erased session. Delete "
@@ -109,7 +111,7 @@ class Host:
             return self._tables[game_id]
 
     def tables(self) -> tuple[list[LiveGame], list[str]]:
-        """Newest first, and why others cannot be read. Those must not keep anybody from playing."""
+        """Return the games, newest first, and the errors of those that cannot be read."""
         found, faults = [], []
         for path in self._folder.glob(f"*/{DEALT}"):
             try:
@@ -127,7 +129,7 @@ class Host:
         shutil.rmtree(table.folder, ignore_errors=True)
 
     def write_results(self, file: IO[bytes]) -> None:
-        """A zip that holds what a run's folder does."""
+        """Write the results as a zip, with the same files as a run's folder."""
         tables, faults = self.tables()
         if faults:
             raise BadInputError(faults[0])

@@ -1,4 +1,4 @@
-"""One game that a person plays on the hub, in a folder that holds all of it."""
+"""One game that a person plays on the hub. All its state is in one folder."""
 
 import logging
 import shutil
@@ -25,7 +25,7 @@ _RETRY_S = 5
 
 
 class Dealt(Frozen):
-    """`release` is the digest of the release that it was dealt from, if any."""
+    """A stored deal. `release` is the hash of the release that it was dealt from, if any."""
 
     deal: Deal
     board: int
@@ -34,7 +34,7 @@ class Dealt(Frozen):
 
 
 class LiveGame:
-    """A move is on disk before anybody sees it, so a game outlasts a reload and a restart."""
+    """A move is written to disk before anybody sees it, so a game survives a restart."""
 
     def __init__(self, folder: Path, find_model: Callable[[str], Model]) -> None:
         self.folder, self._find_model = folder, find_model
@@ -50,7 +50,10 @@ class LiveGame:
         return [each for each in ROLES if getattr(self.dealt.deal.setting, each) == PERSON]
 
     def seat(self, role: Role) -> Seat:
-        """A model moves only while somebody is looking, so an unused link costs nothing."""
+        """Return a player's view.
+
+        A model moves only when this is called, so idle games are free.
+        """
         with self._lock:
             game = self._game
             is_due = game.awaiting not in (None, *self.people) and not self._is_thinking
@@ -63,7 +66,7 @@ class LiveGame:
             return Seat(sight=sight, is_held_up=bool(self._trouble), right=right)
 
     def play(self, role: Role, after: int, move: PlayerMove) -> None:
-        """`after` counts the moves that the player has seen, so that a second click is no move."""
+        """Make a move. `after` counts the moves that the player saw, to refuse a double click."""
         with self._lock:
             if (role, after) != (self._game.awaiting, len(self._game.moves)):
                 raise ConflictError("It is not your turn, or the game has moved on. Look again.")
@@ -96,7 +99,7 @@ class LiveGame:
             )
 
     def close(self) -> None:
-        """A reply that is under way would be written into the folder after it has gone."""
+        """Close the game for deletion. Refused while a model replies, as that writes files."""
         with self._lock:
             if self._is_thinking:
                 raise ConflictError("The model is replying. Close the game's page, and try again.")
@@ -110,7 +113,7 @@ class LiveGame:
         self._game.apply(dated)
 
     def _think(self) -> None:
-        """While it is the model's turn, nobody else can change the game."""
+        """Get the model's move. Nobody else can change the game during the model's turn."""
         trouble = ""
         try:
             name = getattr(self._game.deal.setting, str(self._game.awaiting))
@@ -124,7 +127,7 @@ class LiveGame:
             trouble = str(error) if is_known else "The model's move failed. See the hub's log."
             if trouble != self._trouble:
                 log.warning("Game %s waits: %s", self.folder.name, error, exc_info=not is_known)
-        if not (self.folder / DEALT).exists():  # It was erased while the model replied.
+        if not (self.folder / DEALT).exists():  # The game was erased while the model replied.
             shutil.rmtree(self.folder, ignore_errors=True)
         with self._lock:
             self._trouble, self._is_thinking = trouble, False

@@ -1,4 +1,4 @@
-"""What the hub's routes take and give. It loads no library that playing needs."""
+"""The request and response models of the game routes. It imports no heavy library."""
 
 from datetime import datetime
 
@@ -45,8 +45,8 @@ class GameRequest(Frozen):
 
 class Seat(Frozen):
     sight: PlayerView
-    is_held_up: bool = Field(description="The other player cannot be reached, and is tried again")
-    right: int | None = Field(description="In the last round, once the game is over")
+    is_held_up: bool = Field(description="The model cannot be reached now; the hub retries")
+    right: int | None = Field(description="Correct selections in the last round, once it is over")
 
 
 class Standing(Frozen):
@@ -56,6 +56,6 @@ class Standing(Frozen):
     made_at: datetime
     awaiting: Role | None
     done: int
-    of: int = Field(description="Targets, in all rounds")
-    right: int | None = Field(description="In all rounds, once the game is over")
+    of: int = Field(description="The number of targets in all rounds")
+    right: int | None = Field(description="Correct selections in all rounds, once they are over")
     trouble: str

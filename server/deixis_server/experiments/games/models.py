@@ -1,4 +1,4 @@
-"""A game as it is stored: its deal and its moves. All else follows from those."""
+"""The data classes of a game. Only its deal and moves are stored; all else is derived."""
 
 from typing import Annotated, Any, Literal, get_args
 
@@ -14,11 +14,11 @@ Place = tuple[float, float, float, float]
 PROTOCOLS: tuple[Protocol, ...] = get_args(Protocol)
 ROLES: tuple[Role, ...] = get_args(Role)
 PERSON = "person"
-# The source of descriptions that the Director gives in play.
+# The name of the source of descriptions that the Director gives during the game.
 LIVE = "director"
 TURNS = 10
 MAX_CANDIDATES, MAX_ROUNDS, MAX_GAMES = 64, 20, 100_000
-# The source of descriptions that a set comes with, and a release's other one.
+# The names of a set's own source of descriptions, and of a release's source with context.
 GIVEN, WITH_CONTEXT = "given", "context"
 DEFAULT_EFFORT = "default"
 
@@ -40,7 +40,7 @@ Number = Annotated[int, BeforeValidator(_no_truth_value)]
 
 
 class GameSetting(Frozen):
-    """One cell of an experiment. What a protocol does not use is empty."""
+    """One combination of an experiment's factors. Fields that its protocol ignores are empty."""
 
     set: str
     protocol: Protocol
@@ -51,7 +51,7 @@ class GameSetting(Frozen):
 
 
 class BoardPicture(Frozen):
-    """`picture` is the hash of a PNG. Number 1 is at the first place."""
+    """`picture` is the hash of a PNG. `places` has the box of each number, from number 1."""
 
     picture: str
     places: tuple[Place, ...]
@@ -64,9 +64,10 @@ class Round(Frozen):
 
 
 class Deal(Frozen):
-    """`openings` has each target's first description, unless there is none or it is given live.
+    """A game before its first move.
 
-    `images` has each target's name in its set, which for an object is its reference's key.
+    `openings` has each target's first description, unless there is none or it is given live.
+    `images` has each target's name in its set. For an object, that is the key of its reference.
     """
 
     id: str
@@ -89,7 +90,7 @@ class RevisedChoice(Choice):
 
 
 class PlayerMove(Frozen):
-    """`fault` says why a model's second reply could not be used either."""
+    """One move. If both of a model's replies were unusable, `fault` says why."""
 
     text: str = ""
     choice: Choice | None = None
@@ -105,7 +106,10 @@ class Played(Frozen):
 
 
 class GameSelection(Frozen):
-    """`selected` is None after a malformed reply. `earlier` has what it was revised from."""
+    """The result for one target.
+
+    `selected` is None after a malformed reply. `earlier` has the selections that were revised.
+    """
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 

@@ -1,4 +1,4 @@
-"""A model as a player. What it says is read strictly, and never guessed at."""
+"""Asks a model for its next move. Its reply is parsed strictly, without guessing."""
 
 from pathlib import Path
 from typing import Any
@@ -31,9 +31,9 @@ class _PlayerReply(Frozen):
 
 
 def next_move(game: Game, model: Chat, folder: Path, max_tokens: int) -> PlayerMove:
-    """A reply that breaks the form or a rule is asked for once more, and is then a fault.
+    """Get a model's move. A malformed or illegal reply is retried once, and is then a fault.
 
-    A prompt that the endpoint refuses is no fault of the player's, and raises BadReplyError.
+    If the endpoint refuses the prompt, that is not the player's fault, and BadReplyError is raised.
     """
     assert game.awaiting
     sight = game.sight(game.awaiting)
@@ -65,11 +65,12 @@ def _directors(answer: str, game: Game) -> PlayerMove:
 
 
 def _matchers(answer: str) -> PlayerMove:
-    """Of several objects the last counts, since drafts come first."""
+    """Parse a Matcher's reply. Of several JSON objects the last counts, as drafts come first."""
     if not (found := [e for e in json_objects(answer) if e.keys() & {"question", "candidate"}]):
         raise BadReplyError('it holds no JSON object with "question" or "candidate"')
     if "target" in found[-1] and '"revisions"' in answer and "revisions" not in found[-1]:
-        raise BadReplyError("its JSON is broken")  # That is a revision, inside what did not parse.
+        # The object is a revision inside a reply that did not parse.
+        raise BadReplyError("its JSON is broken")
     try:
         said = _PlayerReply.model_validate(found[-1])
     except ValidationError as error:

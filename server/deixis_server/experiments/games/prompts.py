@@ -1,4 +1,4 @@
-"""What a model that plays is told: the rules, and then the game so far as a chat."""
+"""Builds the prompt of a model that plays: the rules, and then the game so far as a chat."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -82,7 +82,7 @@ def _events(sight: PlayerView, png: Callable[[str], bytes]) -> Iterator[tuple[st
 
 
 def messages(sight: PlayerView, png: Callable[[str], bytes]) -> list[Message]:
-    """Speakers alternate strictly, since some chat templates refuse all else."""
+    """Build the chat. Its roles alternate strictly, because some chat templates require that."""
     chat: list[Message] = []
     for speaker, events in groupby(_events(sight, png), lambda event: event[0]):
         parts: list[Mapping[str, Any]] = []

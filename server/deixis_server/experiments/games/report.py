@@ -1,4 +1,4 @@
-"""Games as one page and as CSV."""
+"""Builds the report of games: accuracy, calibration, rounds and dialogues."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -78,7 +78,10 @@ def make_report(folders: Sequence[Path], dialogues: int, progress: Progress) -> 
 
 
 def _distinct_games(folders: Sequence[Path]) -> tuple[list[tuple[Path, Game]], int]:
-    """Runs with other Directors share their STATIC games. Of such repeats the longest counts."""
+    """Load the games, and count the duplicates, of which the longest is kept.
+
+    Runs with different Directors share their STATIC games.
+    """
     meanings: dict[str, tuple[object, Path]] = {}
 
     def settle(name: str, meaning: object, folder: Path) -> None:
@@ -110,7 +113,7 @@ def _naming(setting: GameSetting) -> list[str]:
 
 
 def _players(setting: GameSetting, among: Sequence[GameSetting]) -> str:
-    """The Matcher, and whatever else tells this setting from the others of its panel."""
+    """Label a setting by its Matcher, and by what else differs from the others in its panel."""
     *_, source, matcher, director = _naming(setting)
     has_sources = len({each.descriptions for each in among} - {""}) > 1
     has_directors = len({each.director for each in among} - {""}) > 1
@@ -131,7 +134,7 @@ def _tokens(notes: Sequence[Notes]) -> Iterator[Block]:
 
 
 def _baselines(first: Cells, notes: Sequence[Notes]) -> dict[str, HumanBaseline]:
-    """The experiment's own, or else that of people who played each other freely on the set."""
+    """Return each set's human baseline: the experiment's, or else from people's FULL games."""
     free = (PERSON, PERSON, "FULL")
     people = (
         e for s, own in first.items() if (s.matcher, s.director, s.protocol) == free for e in own

@@ -1,4 +1,4 @@
-"""A folder of results, be it an experiment's or the hub's."""
+"""The files in a folder of game results, from an experiment's run or from the hub."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,7 +8,7 @@ from deixis_server.experiments.games.engine import Game
 from deixis_server.experiments.games.models import Played
 from deixis_server.experiments.run_folders import Journal
 
-# In a hub's data folder.
+# The folder of games in a hub's data folder.
 GAMES_FOLDER = "games"
 GAMES, SELECTIONS = "games.jsonl", "selections.jsonl"
 PLAN, NOTES = "experiment.json", "summary.json"

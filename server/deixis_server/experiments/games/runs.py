@@ -1,4 +1,4 @@
-"""An experiment's games, played side by side. One that was cut off is replayed from the cache."""
+"""Plays an experiment's games in parallel. An interrupted game is replayed from the cache."""
 
 import threading
 from collections import Counter
@@ -21,7 +21,7 @@ from deixis_server.experiments.run_folders import claimed, read_plan, save, save
 
 
 class GamePlan(Frozen):
-    """What the games so far depend on. Players, sets, protocols and games may be added."""
+    """What the stored games depend on. A resumed run may add players, sets, protocols and games."""
 
     seed: int
     turns: int
@@ -31,7 +31,7 @@ class GamePlan(Frozen):
 
 
 class Notes(Frozen):
-    """For the report."""
+    """A run's summary, which its report shows."""
 
     baselines: dict[str, HumanBaseline]
     tokens: dict[str, dict[str, int]]
@@ -51,8 +51,11 @@ class GameRun:
         }
         counts = {each: self.dealers[each.set].games(experiment.games) for each in settings}
         if (total := sum(counts.values())) > MAX_GAMES:
-            raise BadInputError(f"That is {total} games, of at most {MAX_GAMES}. Cross less.")
-        # By number first, so that a run cut short has about as many games of every setting.
+            raise BadInputError(
+                f"That is {total} games, of at most {MAX_GAMES}. Use fewer settings."
+            )
+        # Games are ordered by number, so that an interrupted run has about equally many of every
+        # setting.
         wanted = ((each, n) for each, count in counts.items() for n in range(1, count + 1))
         self._wanted = sorted(wanted, key=lambda each: each[1])
         self._journal = results.journal(folder)
@@ -63,7 +66,7 @@ class GameRun:
         return [each for each in self._wanted if (each[0], str(each[1])) not in done]
 
     def estimate(self) -> dict[str, Any]:
-        """The fewest and most calls, before any malformed reply is asked for again."""
+        """Estimate the fewest and the most model calls, without retries of malformed replies."""
         least, most, left = Counter[str](), Counter[str](), self._left()
         for setting, _ in left:
             targets = self.dealers[setting.set].targets * self._rounds
@@ -76,7 +79,7 @@ class GameRun:
         return {"games": len(self._wanted), "left": len(left), "calls": calls_by_model}
 
     def play(self, parallel: int, progress: Progress) -> list[str]:
-        """Gives the cause for each game that was left unplayed, as its prompt was refused."""
+        """Play the remaining games. Return a cause for each game whose prompt was refused."""
         experiment, stopping, refusals = self._experiment, threading.Event(), []
         used = {name for each, _ in self._wanted for name in (each.matcher, each.director) if name}
         models = {n: experiment.models[n].connected(n, self._folder / "replies") for n in used}

@@ -1,4 +1,4 @@
-"""The paper's metrics, from selections."""
+"""Computes the paper's metrics from selections: accuracy, questions, calibration and repairs."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -81,7 +81,10 @@ def doubts(selections: Iterable[GameSelection]) -> Iterator[str]:
 
 
 def calibration(selections: Iterable[GameSelection]) -> list[Bin]:
-    """A bin holds its lower edge, and the last also 100. No confidence is ever made up."""
+    """Bin the selections that have a confidence.
+
+    A bin includes its lower edge; the last also 100.
+    """
     bins = defaultdict(list)
     for each in selections:
         if each.confidence is not None and each.selected is not None:

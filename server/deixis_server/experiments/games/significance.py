@@ -1,4 +1,4 @@
-"""Tests of a model against people, and agreement between Directors on the order of Matchers."""
+"""Statistical tests of a model against people, and of Directors' agreement on ranking Matchers."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -14,7 +14,7 @@ from deixis_server.experiments.games.scoring import grouped
 
 
 def against(selections: Sequence[GameSelection], baseline: HumanBaseline) -> float:
-    """The two-sided p of Fisher's exact test, or of the binomial if the baseline has no size."""
+    """Return the two-sided p of Fisher's exact test, or of a binomial test if `n` is unknown."""
     right, count = sum(each.is_right for each in selections), len(selections)
     if not baseline.n:
         return float(stats.binomtest(right, count, baseline.accuracy).pvalue)
@@ -29,7 +29,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def rank_correlations(selections: Sequence[GameSelection]) -> Iterator[dict[str, Any]]:
-    """Spearman's, of the Matchers' accuracies. It is None where a Director has them all equal."""
+    """Yield Spearman's rho of the Matchers' accuracies, or None if a Director's are all equal."""
     for (name, protocol, source), own in grouped(
         selections, lambda each: (each.set, each.protocol, each.descriptions)
     ).items():

@@ -1,4 +1,4 @@
-"""Dialogues for people to read."""
+"""Shows games' dialogues in a report, as picture cards and as CSV rows."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -18,7 +18,7 @@ _MOST_PICTURES = 300
 
 
 def rows(game: Game) -> Iterator[dict[str, object]]:
-    """With the columns that `deixis game extract` reads."""
+    """Yield a row per dialogue, with the columns that `deixis game extract` reads."""
     for dialogue, selection in zip(game.dialogues, game.selections(), strict=False):
         said = [f"{each.role.title()}: {each.text}" for each in dialogue.lines if each.text]
         yield dict(game.deal.setting) | {
@@ -33,7 +33,7 @@ def rows(game: Game) -> Iterator[dict[str, object]]:
 def galleries(
     games: Sequence[tuple[Path, Game]], count: int, progress: Progress
 ) -> Iterator[Block]:
-    """Wrong and right in turn, so that both show however rare one is."""
+    """Yield a gallery per setting. Wrong and right games alternate, so that both are shown."""
     yield "The target is framed in blue, a wrong selection in orange. dialogues.csv has them all."
     by_setting = [list(own) for _, own in groupby(games, lambda each: each[1].deal.setting)]
     count = min(count, max(1, _MOST_PICTURES // len(by_setting)))

@@ -1,1 +1,1 @@
-"""The MM-Conv benchmark on a folder: scores, model runs, the click study and reports."""
+"""The MM-Conv grounding benchmark: its references, model runs, scores and reports."""

@@ -1,4 +1,4 @@
-"""From what a run asks for to the models that answer it."""
+"""Checks a run's method, and creates the grounder and the text models that it needs."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -40,7 +40,7 @@ _IN_PROCESS = "local:"
 
 
 class Method(Frozen):
-    """All that a run's boxes depend on, besides the benchmark."""
+    """The settings that a run's results depend on, besides the benchmark."""
 
     backend: str
     model: str = ""
@@ -64,7 +64,7 @@ class Method(Frozen):
         return self.model or self.backend
 
     def completed(self) -> "Method":
-        """With the back end's own model and convention. A flag that would do nothing is refused."""
+        """Fill in the back end's default model and box format, and refuse unused options."""
         if self.cues:
             if bool(self.detector) == self.oracle:
                 raise BadInputError("A baseline needs either --detector MODEL or --oracle.")
@@ -97,7 +97,7 @@ class Method(Frozen):
                 raise BadInputError(f"The back end {self.backend} takes no --{name}. Leave it out.")
 
     def check_fits(self, benchmark: Benchmark) -> None:
-        """A baseline that has nothing to go by would score 0, which would pass for a finding."""
+        """Refuse a baseline whose cues the benchmark lacks. Its score of 0 would mislead."""
         questions = [each.question for each in benchmark.items]
         has = {
             "gaze": any(each.gaze for each in questions),
@@ -116,7 +116,7 @@ class Method(Frozen):
 
 @dataclass(frozen=True)
 class Means:
-    """Where the models are. A run may be resumed with other means."""
+    """How to reach the models. These settings may change when a run is resumed."""
 
     cache: Path
     url: str | None = None

@@ -1,4 +1,4 @@
-"""The references of a folder that the benchmark takes, each with its true box."""
+"""Selects the benchmark's references from a release or an annotation file, with their true boxes."""
 
 import hashlib
 import json
@@ -35,7 +35,7 @@ class ReferenceFilter(Frozen):
 
 
 class BenchmarkSample(Frozen):
-    """What a run or a study stores of its benchmark, to find the same references again."""
+    """Identifies the references of a run or a study, so that they can be selected again."""
 
     selection: ReferenceFilter
     benchmark_sha256: str
@@ -43,7 +43,7 @@ class BenchmarkSample(Frozen):
 
 @dataclass(frozen=True)
 class Item:
-    """`subset` is None for a partitive that names a place or nothing concrete."""
+    """One reference. `subset` is None for a partitive that names a place or nothing concrete."""
 
     key: str
     subset: Subset | None
@@ -65,7 +65,7 @@ class Benchmark:
 
     @property
     def sample(self) -> BenchmarkSample:
-        """The hash is of what results depend on, so a copy of the folder has the same."""
+        """The hash covers only what results depend on, so it is equal for a copy of the folder."""
         facts = [
             (each.key, each.box, each.size, each.question.said, each.question.history)
             for each in self.items
@@ -74,7 +74,7 @@ class Benchmark:
         return BenchmarkSample(selection=self.selection, benchmark_sha256=digest)
 
     def check_pictures(self) -> None:
-        """Before any work is paid for. Scoring alone reads only the masks."""
+        """Check the pictures before any model is paid for. Scoring alone reads only the masks."""
         for each in self.items:
             if not each.question.phrase.strip():
                 raise BadInputError(f"Entry {each.key!r} has no phrase. Give it one.")
@@ -90,7 +90,7 @@ class Benchmark:
 
 
 class BenchmarkSource:
-    """`path` is a release's folder or an annotation file. Images lie under `root`, or beside it."""
+    """`path` is a release's folder or an annotation file. Images are in `root`, or beside it."""
 
     def __init__(self, path: Path, root: Path | None = None, progress: Progress = quietly) -> None:
         self.path = path / "annotations.json" if path.is_dir() else path
@@ -166,7 +166,9 @@ def describe_left_out(left_out: Mapping[str, int]) -> str:
 
 
 def names_no_thing(phrase: str) -> bool:
-    """As "over there" and "the colour" do, but not "the corner of the table" or "the one there"."""
+    """Whether a phrase names nothing concrete, such as "over there" or "the colour". "The corner of
+    the table" and "the one there" are concrete.
+    """
     classes = [look_up(word) for word in words_of(phrase.lower())]
     concrete = {"@thing", "@picture", "@part", "@depicted", "@material", "one", "ones"}
     return any(each & _NO_THING for each in classes) and not any(

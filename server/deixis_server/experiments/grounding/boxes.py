@@ -1,4 +1,4 @@
-"""Boxes as MM-Conv's evaluator has them: x1, y1, x2, y2 in pixels, with no +1 in an area."""
+"""Bounding boxes and IoU as in MM-Conv: x1, y1, x2, y2 in pixels, with no +1 in an area."""
 
 import numpy as np
 from PIL import Image
@@ -8,7 +8,7 @@ Size = tuple[int, int]
 
 
 def mask_box(mask: Image.Image) -> Box | None:
-    """The least and greatest indices of the pixels that are neither black nor transparent."""
+    """Return the box of the pixels that are neither black nor transparent, or None."""
     if mask.mode in ("P", "PA", "LA", "RGBA"):
         values = np.asarray(mask.convert("RGBA"))
         target = values[..., :3].any(axis=2) & (values[..., 3] > 0)

@@ -1,4 +1,4 @@
-"""What is read of an annotation file: MM-Conv's fields, and those that a release adds."""
+"""Reads an annotation file: MM-Conv's fields, and those that a release adds."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal

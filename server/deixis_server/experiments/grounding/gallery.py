@@ -1,4 +1,4 @@
-"""Failures as pictures: the true box, and the predicted box or people's clicks."""
+"""Draws failures for a report: the true box, and the predicted box or people's clicks."""
 
 import random
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,7 @@ _SIDE_PX = 480
 
 
 def sample(items: Sequence[Item], count: int) -> list[Item]:
-    """At random, and from each subset in turn."""
+    """Choose items at random, from each subset in turn."""
     order = random.Random(0).sample(items, len(items))
     piles = ([each for each in order if each.subset == subset] for subset in (*SUBSETS, None))
     return list(filter(None, chain(*zip_longest(*piles))))[:count]

@@ -1,4 +1,4 @@
-"""Grades of a run's rewrites, by a model or from a sheet, and grounding by grade."""
+"""Grades a run's rewrites, by a model or from a spreadsheet, and scores grounding by grade."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -70,7 +70,7 @@ def read_grades(run: BenchmarkRun) -> Grades | None:
 def by_model(
     run: BenchmarkRun, model: Chat, name: str, parallel: int, progress: Progress
 ) -> Grades:
-    """A rewrite that gets two bad replies stays ungraded."""
+    """Let a model grade the rewrites. A rewrite stays ungraded after two unusable replies."""
     rewrites, before = _rewrites(run), read_grades(run)
     if before and before.author_kind == "sheet":
         raise BadInputError(
@@ -92,7 +92,10 @@ def by_model(
 
 
 def write_sheet(run: BenchmarkRun) -> Path:
-    """It hides the boxes, which would sway a grade. One that is there may hold work, and stays."""
+    """Write a spreadsheet for grading by hand, unless it exists and so may hold work.
+
+    It has no boxes, because they would bias the grades.
+    """
     rows = [
         {
             "key": item.key,

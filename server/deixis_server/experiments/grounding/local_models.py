@@ -1,4 +1,4 @@
-"""Models that run in this process, through transformers."""
+"""Loads and runs models in this process, with the `transformers` library."""
 
 import os
 import threading
@@ -16,7 +16,7 @@ from deixis_server.annotation.language_models.replies import ModelReply
 
 
 class LocalModel(ABC):
-    """It is loaded when first used, so a run whose replies are all cached needs no weights."""
+    """A model that loads at its first use, so a run with only cached replies needs no weights."""
 
     def __init__(self, name: str, device: str | None) -> None:
         self.name, self._device = name, device
@@ -25,11 +25,11 @@ class LocalModel(ABC):
 
     @abstractmethod
     def classes(self, config: Any) -> tuple[str, str]:
-        """The names in transformers of the model's class and of its processor's."""
+        """Return the names of the `transformers` classes of the model and its processor."""
 
     @contextmanager
     def using(self) -> Iterator[tuple[Any, Any]]:
-        """The model and its processor, for one thread at a time."""
+        """Yield the model and its processor, to one thread at a time."""
         if not (find_spec("torch") and find_spec("transformers")):
             raise UnavailableError(
                 f"{self.name} needs transformers. In the Deixis folder, run: "
@@ -62,7 +62,8 @@ class LocalModel(ABC):
             raise UnavailableError(
                 f"Cannot load {self.name}: {' '.join(str(error).split())}"
             ) from error
-        except Exception as error:  # The hub's client, torch and the models share no base class.
+        # Hugging Face's client, torch and the models have no common error class.
+        except Exception as error:
             raise UnavailableError(
                 f"Cannot load {self.name} on {device}: {first_line(error).rstrip('.')}. Check its "
                 "id and the internet connection, or name a folder that holds it."
@@ -70,7 +71,7 @@ class LocalModel(ABC):
 
 
 class LocalChat(LocalModel):
-    """A text model, whether it chats or, as flan-t5 does, maps one text to another."""
+    """A local text model: a chat model, or a text-to-text model such as flan-t5."""
 
     def __init__(self, name: str, device: str | None, cache: Path) -> None:
         super().__init__(name, device)

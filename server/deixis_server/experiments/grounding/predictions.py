@@ -1,4 +1,4 @@
-"""A file of predicted boxes, and its JSON Schema."""
+"""Reads and checks a file of predicted boxes, and gives its JSON Schema."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +20,7 @@ _Box = Annotated[
     Field(min_length=4, max_length=4, description="x1, y1, x2, y2 in pixels from the top left"),
 ]
 _Answer = Annotated[
-    _Box | list[_Box] | None, Field(description="Of several the first counts. None is a miss")
+    _Box | list[_Box] | None, Field(description="Only the first box counts. No box is a miss")
 ]
 _ANSWER = TypeAdapter[Any](_Answer)
 
@@ -33,7 +33,7 @@ def schema() -> dict[str, Any]:
 
 
 def read_predictions(path: Path) -> dict[Condition | None, Predictions]:
-    """A file that names no condition has its boxes under None."""
+    """Return the predictions by condition, or under None if the file names no condition."""
     content = read_json(path)
     if isinstance(content, dict) and set(content) & (known := set(get_args(Condition))):
         if others := sorted(set(content) - known):
@@ -62,7 +62,7 @@ def _boxes(content: Any, path: Path) -> Predictions:
 
 
 def doubts(benchmark: Benchmark, predictions: Predictions) -> Iterator[str]:
-    """Slips that would pass for a poor model."""
+    """Warn of mistakes in the file's format, which would look like a poor model."""
     boxes = list(filter(None, predictions.values()))
     if unknown := [key for key in predictions if key not in benchmark.keys]:
         yield f"Predictions whose key no annotation has: {len(unknown)}, such as {unknown[0]!r}."

@@ -1,4 +1,4 @@
-"""What models are asked."""
+"""The benchmark's prompts, for grounding, rewriting and grading."""
 
 from deixis_server.annotation.references.referents.lexicon import words_of
 from deixis_server.experiments.grounding.questions import Question
@@ -40,7 +40,7 @@ def _is_bare(question: Question) -> bool:
 
 
 def grounding(question: Question, form: str) -> str:
-    """For a model that follows instructions. `form` says how to write the box."""
+    """The prompt for a model that follows instructions. `form` says how to write the box."""
     if _is_bare(question):
         return f'Where is "{question.phrase}" in the picture? {form}'
     return (
@@ -50,7 +50,7 @@ def grounding(question: Question, form: str) -> str:
 
 
 def caption(question: Question, max_words: int = 120) -> tuple[str, str]:
-    """For a model that takes no instructions: the phrase, and any context to follow it.
+    """Return the phrase and its context, for a model that takes no instructions.
 
     The phrase comes first, because only the first box counts.
     """
@@ -59,7 +59,7 @@ def caption(question: Question, max_words: int = 120) -> tuple[str, str]:
 
 
 def rewriting(question: Question) -> str:
-    # Sorted, so that their order says nothing.
+    # The names are sorted, so that their order gives no hint.
     names = sorted({" ".join(words_of(each.object_name)) for each in question.objects})
     visible = f"Visible objects: {', '.join(names)}\n" if names else ""
     return f'{_REWRITE}\n{visible}{talk(question)}\n\nRewrite "{question.phrase}":'

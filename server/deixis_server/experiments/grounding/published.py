@@ -1,5 +1,8 @@
-"""The percentages of "MM-Conv: A Multimodal Dataset and Benchmark for Context-Aware Grounding in
-3D Dialogue", measured by its authors on their own recordings."""
+"""The results of the MM-Conv paper, in percent, which its authors measured on their recordings.
+
+The paper is "MM-Conv: A Multimodal Dataset and Benchmark for Context-Aware Grounding in 3D
+Dialogue".
+"""
 
 from collections.abc import Iterator
 
@@ -39,7 +42,7 @@ BY_GRADE = (55.0, 32.5, 23.4)
 
 
 def matches(rewritten: bool) -> dict[tuple[str, Condition], dict[tuple[str, str], float]]:
-    """By model and condition, then by subset and threshold."""
+    """Return the published results by model and condition, then by subset and threshold."""
     if rewritten:
         return {
             (model, "context"): {(subset, "50"): e for subset, e in zip(SUBSETS, own, strict=True)}
@@ -57,7 +60,7 @@ def matches(rewritten: bool) -> dict[tuple[str, Condition], dict[tuple[str, str]
 
 
 def records() -> Iterator[dict[str, object]]:
-    """As shares, like every other figure in CSV."""
+    """Yield the published results for CSV, as shares like all other figures there."""
     found = [
         (f"{model}, rewritten" if rewritten else model, condition, subset, f"match_{at}", percent)
         for rewritten in (False, True)

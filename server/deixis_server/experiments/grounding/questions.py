@@ -1,4 +1,4 @@
-"""All that a model, a baseline or a person is given. Nothing here tells the referent."""
+"""Builds the input that a model, a baseline or a person gets. It never reveals the referent."""
 
 import re
 from collections import defaultdict
@@ -27,7 +27,7 @@ CONTEXT_TURNS, CONTEXT_S = 5, 20
 
 @dataclass(frozen=True)
 class Question:
-    """`said` is the utterance before the phrase, the phrase, and what follows it."""
+    """`said` is the utterance in three parts: before the phrase, the phrase, and after it."""
 
     picture: Path
     said: tuple[str, str, str]
@@ -63,7 +63,7 @@ def question(entry: Entry, picture: Path, context: EntryContext) -> Question:
 
 
 def _said(entry: Entry) -> tuple[str, str, str]:
-    """MM-Conv's files give no place for the phrase, so the first one that fits is taken."""
+    """Split the utterance at the phrase. MM-Conv gives no position, so the first match is used."""
     text = entry.utterance
     if not (span := entry.characters):
         words = r"\W+".join(re.findall(r"\w+", entry.phrase))
@@ -75,7 +75,10 @@ def _said(entry: Entry) -> tuple[str, str, str]:
 
 
 def _history(context: EntryContext, topic: str) -> tuple[str, ...]:
-    """The topic chooses the turns and is not shown, since it often names the referent."""
+    """Return the earlier turns on the topic.
+
+    The topic is not shown, as it may name the referent.
+    """
     own = topic.casefold().split()
     turns = [each for each in context.previous if own and each.topic.casefold().split() == own]
     if turns:
@@ -86,7 +89,7 @@ def _history(context: EntryContext, topic: str) -> tuple[str, ...]:
 
 
 def contexts(entries: Mapping[str, Entry]) -> dict[str, EntryContext]:
-    """MM-Conv's files have no transcript, so theirs is made of the other entries' utterances."""
+    """Return each entry's context. MM-Conv has no transcript, so it is built from other entries."""
     recordings: dict[str, dict[tuple[float, str, str], Entry]] = defaultdict(dict)
     for each in entries.values():
         recordings[each.recording_id].setdefault(_utterance_key(each), each)

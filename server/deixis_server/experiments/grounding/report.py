@@ -1,4 +1,4 @@
-"""The paper's tables, with the rows of runs and studies above its published ones."""
+"""Builds the benchmark's report: the paper's tables, with our results above the published ones."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,10 +37,10 @@ _END_TO_END, _TWO_STAGES, _BASELINES = "End to end", "Two stages", "Gaze, pointi
 _INTRODUCTIONS = {
     _END_TO_END: "Percent of references whose box matches at an IoU above 0.5 and above 0.3, with "
     "95% bootstrap intervals. Grey rows are from the MM-Conv paper. They were measured on its "
-    "authors' recordings with other prompts, so they give a scale and no ranking.",
+    "authors' recordings with other prompts, so compare them only roughly.",
     _TWO_STAGES: "A text-only model rewrote each phrase, and the named model found the rewrite.",
     _BASELINES: "Baselines that choose among boxes. An oracle is given the true box and name of "
-    "every object in view, so it is no match for a model that must find them.",
+    "every object in view, so it cannot be compared with a model that must find them.",
 }
 
 
@@ -86,7 +86,7 @@ def make_report(
     failures: int,
     progress: Progress,
 ) -> Report:
-    """`selection` is for files of predictions. Runs and studies have their own."""
+    """Build the report. `selection` is for prediction files; runs and studies have their own."""
     paths = list(dict.fromkeys(paths))
     studies = [study.open_study(path, source) for path in paths if (path / study.PLAN).exists()]
     others = [path for path in paths if not (path / study.PLAN).exists()]
@@ -119,7 +119,7 @@ def make_report(
 def _results(path: Path, source: BenchmarkSource, selection: ReferenceFilter) -> Iterator[_Result]:
     if path.is_dir():
         if not (path / runs.PLAN).exists():
-            raise BadInputError(f"{path} is no run and no study. Name a folder given as --out.")
+            raise BadInputError(f"{path} is not a run or a study. Name a folder given as --out.")
         run = runs.open_run(path, source)
         method = run.plan.method
         name = method.title + (f", rewritten by {method.rewriter}" if method.rewriter else "")

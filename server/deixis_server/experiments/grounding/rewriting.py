@@ -1,4 +1,4 @@
-"""The first of two stages: a text-only model turns a phrase into one that stands alone."""
+"""The first stage of two-stage grounding: a text model rewrites a phrase to need no context."""
 
 import re
 from contextlib import suppress
@@ -17,7 +17,7 @@ _AROUND = " *_`\"'.\u201c\u201d\u2018\u2019"
 
 
 class Rewrite(NamedTuple):
-    """`note` says why the phrase is not the 3 to 8 words that were asked for."""
+    """If the phrase is not a rewrite of 3 to 8 words, `note` says why."""
 
     phrase: str
     note: str
@@ -25,7 +25,7 @@ class Rewrite(NamedTuple):
 
 
 def rewrite(model: Chat, question: Question) -> Rewrite:
-    """After two bad replies, one that only has the wrong length stands, or else the phrase."""
+    """Rewrite a phrase. After two bad replies, use one of the wrong length, or the original."""
     asked = [{"role": "user", "content": prompts.rewriting(question)}]
     made = exchange(model, asked, noun_phrase, max_tokens=_MAX_TOKENS)
     if made.parsed:

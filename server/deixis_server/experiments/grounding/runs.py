@@ -1,4 +1,4 @@
-"""A run: one method on every reference, in a folder from which it can be resumed."""
+"""Runs one method on every reference, and stores the trials in a folder so that it can resume."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -130,7 +130,10 @@ def open_run(folder: Path, source: BenchmarkSource) -> BenchmarkRun:
 
 
 def _gathered(folder: Path, plan: RunPlan, benchmark: Benchmark) -> BenchmarkRun:
-    """What is not yet run is no miss, so an unfinished run is refused."""
+    """Load a run's trials.
+
+    An unfinished run is refused, as missing trials would count as misses.
+    """
     found = {(each.key, each.condition): each for each in _journal(folder).read()}
     wanted = [(each.key, condition) for each in benchmark.items for condition in plan.conditions]
     if left := sum(each not in found for each in wanted):

@@ -1,4 +1,4 @@
-"""MM-Conv's metrics."""
+"""Computes MM-Conv's metrics: the shares of matches at IoU 0.3 and 0.5, and the mean IoU."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from deixis_server.experiments.grounding.predictions import Predictions
 Figures = dict[str, Any]
 
 GROUPS = ("overall", *SUBSETS)
-# A match is strictly above its threshold.
+# A match needs an IoU that is strictly above the threshold.
 THRESHOLDS = {"30": 0.3, "50": 0.5}
 
 

@@ -12,7 +12,7 @@ FINDER = "deixis-phrases-1"
 
 
 def find_phrases(text: str, names: Sequence[str] = ()) -> list[Phrase]:
-    """The phrases in order, never overlapping. `names` are the room's labels and aliases."""
+    """Return the phrases in order, without overlaps. `names` are the room's labels and aliases."""
     units = chunk(mark_names(fluent_words(text), names))
     return [
         Phrase(start=unit.start, end=unit.end, category=category, multiple=unit.has("@plural"))
@@ -22,7 +22,7 @@ def find_phrases(text: str, names: Sequence[str] = ()) -> list[Phrase]:
 
 
 def looks_english(text: str) -> bool:
-    """False if the dictionary lacks most of the words. A word or two may be anything."""
+    """Return False if most words are not in the dictionary. A very short text always passes."""
     words = [word for word in fluent_words(text) if not word.has("@mark", "@number")]
     unknown = sum(
         len(word.text) for word in words if word.has("@unknown") and not word.has("@listed")
@@ -31,7 +31,7 @@ def looks_english(text: str) -> bool:
 
 
 def _is_restated(units: Sequence[Unit], index: int) -> bool:
-    """As the first is in "the table, the coffee table" and "the coffee, the coffee table"."""
+    """Whether the next phrase restates this one, as in "the table, the coffee table"."""
     unit = units[index]
     after = at(units, index + 1 + at(units, index + 1).has(","))
     if not (unit.has("@phrase") and after.has("@phrase")):

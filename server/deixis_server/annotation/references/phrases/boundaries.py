@@ -1,4 +1,4 @@
-"""Where a noun phrase ends: which of a word's readings its neighbours allow."""
+"""Finds where a noun phrase ends, by judging each word's part of speech from its neighbours."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ _LONGEST_PHRASE = 14
 
 
 def noun_phrase_stop(words: Sequence[Unit], start: int) -> int | None:
-    """The index after the head of the phrase that begins at `start`, if one does."""
+    """Return the index after the head of the phrase that begins at `start`, or None."""
     index = start + (words[start].has("@total") and at(words, start + 1).has(*DETERMINERS))
     if words[index].has(*DETERMINERS, "@total"):
         index += 1
@@ -64,7 +64,7 @@ def _wants_noun(before: Unit, word: Unit, after: Unit) -> bool:
 
 
 def _aside_length(words: Sequence[Unit], index: int) -> int:
-    """How many words at `index` interrupt a phrase, as in "the, you know, like, lamp"."""
+    """Return how many words at `index` interrupt a phrase, as in "the, you know, like, lamp"."""
     before, word, after = _around(words, index)
     if before.has("@material", "@number"):
         return 0
@@ -75,7 +75,7 @@ def _aside_length(words: Sequence[Unit], index: int) -> int:
 
 
 def _takes_one(words: Sequence[Unit], index: int) -> bool:
-    """True of "the corner one" and "that one", but not of "the one chair" or "two lamps one"."""
+    """Whether "one" is the head: in "the corner one", but not in "the one chair"."""
     before, word, after = _around(words, index)
     if word.has("one") and after.has("@thing") and not after.has("@verb", "@adjective"):
         return False
@@ -89,7 +89,7 @@ def _can_head(word: Unit) -> bool:
 
 
 def _modifies(words: Sequence[Unit], index: int) -> bool:
-    """Whether the word carries on a phrase that has no certain noun yet."""
+    """Whether the word continues a phrase that has no certain noun yet."""
     before, word, after = _around(words, index)
     if word.has("and", "or"):
         return before.has("@adjective", "@material") and after.has("@adjective", "@material")
@@ -169,7 +169,7 @@ def _extends(noun: Unit, words: Sequence[Unit], index: int) -> bool:
 
 
 def _is_whole_question(words: Sequence[Unit], start: int, stop: int) -> bool:
-    """The words after the verb of "is that real leather?" are a subject and what is said of it."""
+    """Whether the words are a subject and its predicate, as in "is that real leather?" """
     return (
         at(words, start - 2).has("@mark", "@interjection", "and", "but", "so")
         and at(words, start - 1).has("@be")

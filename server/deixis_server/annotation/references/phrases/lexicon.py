@@ -1,4 +1,4 @@
-"""What a word may be, out of context: its parts of speech, lemmas and classes."""
+"""Looks up a word without its context: its possible parts of speech, lemmas and classes."""
 
 import re
 import tomllib
@@ -14,7 +14,7 @@ _PARTS_OF_SPEECH = {"NOUN": "@noun", "VERB": "@verb", "ADJ": "@adjective", "ADV"
 
 @cache
 def _tables() -> dict[str, dict[str, set[str]]]:
-    """The classes of each word in each table of words.toml."""
+    """Return the classes of each word, for each table of words.toml."""
     tables: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     text = files(__package__).joinpath("words.toml").read_text(encoding="utf-8")
     for table, classes in tomllib.loads(text).items():
@@ -30,7 +30,7 @@ def _classes(table: str, *words: str) -> set[str]:
 
 @lru_cache(maxsize=20_000)
 def look_up(word: str) -> frozenset[str]:
-    """The lower-case word itself, its lemmas, and its classes, which begin with an @."""
+    """Return a word's features: itself, its lemmas, and its classes, which begin with @."""
     features = {word} | _classes("other", word)
     if grammar := _classes("grammar", word):
         features |= grammar | {"@grammar"}

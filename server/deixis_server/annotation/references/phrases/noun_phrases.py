@@ -1,4 +1,4 @@
-"""Gathers words into phrases. A phrase has its head's features, and some of its own."""
+"""Groups words into noun phrases. A phrase has its head's features, and some of its own."""
 
 from collections.abc import Sequence, Set
 
@@ -9,7 +9,7 @@ from deixis_server.annotation.references.phrases.boundaries import (
 )
 from deixis_server.annotation.references.phrases.tokens import Unit, at
 
-# Readings that a word loses as a phrase's head.
+# The features that a word loses when it is the head of a phrase.
 _NOT_NOMINAL = {
     *("@verb", "@adjective", "@manner", "@participle", "@present", "@preposition"),
     *("@action", "@thinking", "@linking", "@perceiving", "@lacking", "@human"),
@@ -17,7 +17,7 @@ _NOT_NOMINAL = {
 
 
 def chunk(words: Sequence[Unit]) -> list[Unit]:
-    """The words, with each noun phrase and each place word made one unit."""
+    """Merge each noun phrase, and each place such as "over there", into one unit."""
     units: list[Unit] = []
     index = 0
     while index < len(words):
@@ -39,7 +39,7 @@ def _spanning(first: Unit, last: Unit, head: Unit, features: Set[str]) -> Unit:
 
 
 def _place_word_stop(words: Sequence[Unit], start: int) -> int | None:
-    """The index after "over there", "right up here" or the like."""
+    """Return the index after a place such as "over there" or "right up here", or None."""
     index = start + words[start].has("right")
     index += at(words, index).has("over", "up", "down", "back")
     if index == start or not at(words, index).has("@deictic"):
@@ -66,7 +66,7 @@ def _noun_phrase(words: Sequence[Unit]) -> Unit:
 
 
 def _joined_by_of(first: Unit, last: Unit) -> list[Unit]:
-    """One phrase for a part and its whole, or for an amount and what is counted; else none."""
+    """Join "X of Y" into one phrase if X is a part or an amount of Y. Otherwise return none."""
     pronoun = last.has("it", "them", "@demonstrative", "one", "ones") and not last.has("@listed")
     if not (pronoun or last.has("@phrase")):
         return []

@@ -1,4 +1,4 @@
-"""Marks where an utterance uses the names of a room's objects."""
+"""Marks the words of an utterance that are names of the room's objects."""
 
 import re
 from collections.abc import Sequence
@@ -8,12 +8,12 @@ from importlib.resources import files
 from deixis_server.annotation.references.phrases.tokens import Unit
 
 _NAME_WORD = re.compile(r"[A-Z]{2,}(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
-# Things whose last word alone would mislead.
+# The names of common objects whose last word alone would be misread.
 _IN_ANY_ROOM = files(__package__).joinpath("names.txt").read_text(encoding="utf-8").splitlines()
 
 
 def mark_names(words: Sequence[Unit], names: Sequence[str]) -> list[Unit]:
-    """A name's last word is a `@thing`, and each word after its first is `@joined`."""
+    """Mark a name's last word as `@thing`, and each word after its first as `@joined`."""
     marked = list(words)
     said = {feature for word in words for feature in word.features}
     for name in (*names, *_IN_ANY_ROOM):

@@ -1,4 +1,4 @@
-"""Judges a unit by the first fitting rule of rules.txt, whose head explains the notation."""
+"""Classifies a phrase by the first matching rule in rules.txt, which explains its own notation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _MOST_REPEATS = 4
 
 @dataclass(frozen=True)
 class _Step:
-    """Conditions on one unit: for each set of features, whether it must have one of them."""
+    """Conditions on one unit: for each set of features, it must have one of them, or none."""
 
     conditions: tuple[tuple[frozenset[str], bool], ...]
     optional: bool
@@ -28,13 +28,13 @@ class _Step:
 @dataclass(frozen=True)
 class _Rule:
     verdict: Category | None
-    before: tuple[_Step, ...]  # Nearest first.
+    before: tuple[_Step, ...]  # The nearest unit comes first.
     focus: _Step
     after: tuple[_Step, ...]
 
 
 def judge(units: Sequence[Unit], index: int) -> Category | None:
-    """The category of the unit at `index`, or None if it refers to nothing in the room."""
+    """Return the category of the unit at `index`, or None if it refers to nothing in the room."""
     for rule in _rules_about(units[index].features):
         if _fits(rule.before, units, index, -1) and _fits(rule.after, units, index, 1):
             return rule.verdict

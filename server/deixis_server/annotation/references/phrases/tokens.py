@@ -1,4 +1,4 @@
-"""Cuts an utterance into words, and leaves out what a fluent speaker would not have said."""
+"""Splits an utterance into words, and removes disfluencies: fillers, repeats and broken words."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,7 @@ _LONGEST_REPEAT = 5
 
 @dataclass(frozen=True, slots=True)
 class Unit:
-    """A word, a mark or a noun phrase, with all that rules may ask about it."""
+    """A word, a punctuation mark or a noun phrase, with the features that rules can test."""
 
     text: str
     start: int
@@ -47,12 +47,15 @@ _EDGE = Unit(".", 0, 0, frozenset({".", "@mark", "@grammar"}))
 
 
 def at(units: Sequence[Unit], index: int) -> Unit:
-    """Beyond either end there are full stops."""
+    """Return a unit, or a full stop if the index is beyond either end."""
     return units[index] if 0 <= index < len(units) else _EDGE
 
 
 def fluent_words(text: str) -> list[Unit]:
-    """Words and marks, without fillers, tags and repeats. A word after those is `@hesitant`."""
+    """Return words and marks without fillers, tags and repeats.
+
+    A word after a filler or a tag has the feature `@hesitant`.
+    """
     words: list[Unit] = []
     hesitant = False
     for token in _tokens(text.translate(_APOSTROPHES)):
@@ -68,7 +71,7 @@ def fluent_words(text: str) -> list[Unit]:
 
 
 def _tokens(text: str) -> Iterator[Unit | None]:
-    """None stands for a hesitation."""
+    """Yield the words and marks, and None for each hesitation."""
     for match in _TOKEN.finditer(text):
         word, (start, end) = (match["word"] or "").lower(), match.span()
         if match["mark"]:
@@ -91,7 +94,7 @@ def _without_clitic(word: str, start: int, end: int) -> list[Unit]:
 
 
 def _drop_repeat(words: list[Unit]) -> None:
-    """Of words that were just said twice, keep the second saying."""
+    """If the last words repeat those before them, remove the earlier ones."""
     recent = [word.text for word in words[-2 * _LONGEST_REPEAT - 1 :]]
     for length in range(1, _LONGEST_REPEAT + 1):
         again = recent[-length:]
@@ -105,14 +108,14 @@ def _drop_repeat(words: list[Unit]) -> None:
 
 
 def _is_meant_twice(said: list[str], previous: Unit) -> bool:
-    """As in "I like it it is soft", "this and this and this" and "the trash can can go"."""
+    """Whether a repeat is intended, as in "I like it it is soft" or "the trash can can go"."""
     if said in (["it"], ["that"], ["there"]):
         return previous.has("like", "@preposition", "@action") and not previous.has("@thinking")
     return said in (["can"], ["is", "it"], ["is", "that"]) or not {".", "and"}.isdisjoint(said)
 
 
 def _mend_its(words: Sequence[Unit], index: int) -> list[Unit]:
-    """Transcripts write "its" for "it's"."""
+    """Read "its" as "it's" where nothing is possessed, since transcripts confuse the two."""
     word, first, second = words[index], at(words, index + 1), at(words, index + 2)
     owned = ("@part", "@attribute", "@place", "@thing", "own")
     if (

@@ -1,1 +1,1 @@
-"""Ranks a room's objects as the referents of a phrase, and says why."""
+"""Ranks a room's objects as the referents of a phrase, and gives the evidence for each."""

@@ -1,8 +1,8 @@
-"""Weighs rays against what shows of each object, since a ray's own hit misses small things.
+"""Scores objects by how near rays pass to their visible parts, since a hit alone misses small ones.
 
-Someone who means an object aims at some point of it that they can see, and is off by a few degrees.
-So a ray near a cup speaks more for the cup than for the table that it hits: a look at the table
-could have gone to many other places.
+A person who means an object aims at a visible point of it, with an error of a few degrees. So a ray
+near a cup is better evidence for the cup than for the table that it hits, because a look at the
+table could have gone to many other points.
 """
 
 from dataclasses import dataclass
@@ -15,14 +15,15 @@ from deixis_server.annotation.references.referents.cue_windows import CueTrack, 
 from deixis_server.annotation.references.referents.ray_tracks import STEP_S
 
 _SPACING_DEG, _FEWEST, _MOST, _MOST_IN_ALL = 2.0, 32, 512, 20_000
-# Evenly through a cube from -1 to 1, however many of the first are taken.
+# Points in the cube from -1 to 1. Any number of the first ones is spread evenly.
 _SPREAD = 2 * ((0.5 + np.arange(_MOST)[:, None] * 1.2207440846 ** -np.arange(1, 4)) % 1) - 1
 _HIDDEN = 0.05
-# A share of errors is so many times larger than usual.
+# The share of errors that are outliers, and how many times larger they are.
 _WILD, _WILD_TIMES = 0.08, 2.5
-# Where eyes and hands are when they are not on the referent.
+# When a ray is not on the referent: the shares of the time that it is on the partner and on the
+# last topic.
 _AT_PARTNER, _AT_TOPIC = 0.4, 0.25
-# Of the rest, the share that is on no object.
+# Of the remaining time, the share in which it is on no object.
 _ANYWHERE = 0.15
 _LAPSES = 0.3
 _BODY_DEG = 3
@@ -31,7 +32,7 @@ _NOTED_ERRORS = 2
 
 @dataclass(frozen=True)
 class Extents:
-    """Points of every object, by rising row. One that is hidden has points of its box."""
+    """Visible points of every object, ordered by row. A hidden object has points of its box."""
 
     points: Array
     rows: Array
@@ -63,7 +64,7 @@ class Extents:
 
 @dataclass(frozen=True)
 class Weighed:
-    """For each object: the factor on its odds, the time near it, and how near on average."""
+    """For each object: the factor on its odds, the time that rays were near, and their mean angle."""
 
     factors: Array
     near_s: Array
@@ -71,7 +72,11 @@ class Weighed:
 
 
 def weigh(aim: CueTrack, extents: Extents, partner: Array, topic: Array) -> Weighed:
-    """`partner` has points of the other's body, and `topic` the last referent's chances."""
+    """Score each object by one track of rays.
+
+    `partner` has points of the other person's body. `topic` has each object's probability of being
+    the last referent.
+    """
     habit, starts = aim.habit, np.flatnonzero(np.diff(extents.rows, prepend=-1))
     squares = _squared_deg(aim.rays, extents.points)
     variances = habit.error_deg**2 + (extents.spacing_deg[extents.rows] / 2) ** 2
@@ -86,7 +91,7 @@ def weigh(aim: CueTrack, extents: Extents, partner: Array, topic: Array) -> Weig
     # A hemisphere has about 20,000 square degrees.
     astray = (1 - _ANYWHERE) * any_object + _ANYWHERE / 20_000
     idle = at_partner + _AT_TOPIC * densities @ topic + (1 - _AT_PARTNER - _AT_TOPIC) * astray
-    # Within a spell, rays that stray mostly go to other objects.
+    # Within a cue's window, rays that leave the referent mostly go to other objects.
     in_spell = habit.steady * densities + (1 - habit.steady) * (astray + _LAPSES * idle)[:, None]
     logs = aim.spells @ np.log(in_spell / idle[:, None]) * STEP_S / habit.tells_s
 
@@ -98,7 +103,10 @@ def weigh(aim: CueTrack, extents: Extents, partner: Array, topic: Array) -> Weig
 
 
 def _squared_deg(rays: Array, points: Array) -> Array:
-    """Of the chord from each ray to each point, which is the angle wherever that matters."""
+    """Return the squared angle from each ray to each point.
+
+    The chord stands in for the angle, which is accurate for the small angles that matter.
+    """
     origins, ways = rays[:, :3] - rays[0, :3], rays[:, 3:]
     origins, ways, points = (a.astype(np.float32) for a in (origins, ways, points - rays[0, :3]))
     along = ways @ points.T - np.sum(origins * ways, axis=1)[:, None]
@@ -108,8 +116,8 @@ def _squared_deg(rays: Array, points: Array) -> Array:
 
 
 def _density(squares: Array, variances: Array | float) -> Array:
-    """Per square degree."""
-    # Cut off, since numbers too small for a float32 are slow.
+    """Return the probability density of the aiming error, per square degree."""
+    # The exponent is capped, because numbers that are too small for a float32 are slow.
     halves = np.minimum(squares / (2 * variances), 80)
     wild = _WILD / _WILD_TIMES**2 * np.exp(-halves / _WILD_TIMES**2)
     return np.asarray(((1 - _WILD) * np.exp(-halves) + wild) / (2 * np.pi * variances))

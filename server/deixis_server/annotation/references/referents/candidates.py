@@ -1,4 +1,4 @@
-"""A room's objects as things that can be meant: what they are called, and where they stand."""
+"""A room's objects as candidate referents: their names, kinds, colours and positions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from deixis_server.scenes.targets.moving_room import Tracer
 
 
 class RoomObject:
-    """`names` are terms. `meshes` is empty for a box, whose colour is made up."""
+    """`names` are lexicon terms. `meshes` is empty for a box, because its colour is invented."""
 
     def __init__(
         self, described: ObjectDescription, aliases: tuple[str, ...], meshes: tuple[Surface, ...]
@@ -28,7 +28,8 @@ class RoomObject:
         self.name, self._meshes = described.name, meshes
         self.names = {lexicon.term(words) for words in called}
         self.words = {lexicon.singular(word) for words in called for word in words}
-        # An asset's name has its noun anywhere, as SM_Sofa_Large has. The last known one counts.
+        # The noun can be anywhere in an asset's name, as in SM_Sofa_Large. The last known noun is
+        # used.
         spans = (
             w[first:end] for w in called for end in range(len(w), 0, -1) for first in range(end)
         )
@@ -45,7 +46,7 @@ class RoomObject:
 
 
 class Inventory:
-    """What holds for as long as a room does."""
+    """The facts about a room's objects that do not change while the room is loaded."""
 
     def __init__(self, furniture: Furniture, aliases: Mapping[str, tuple[str, ...]]) -> None:
         self.furniture, self.tracer = furniture, Tracer(furniture)
@@ -67,7 +68,7 @@ class Inventory:
 
 @dataclass(frozen=True)
 class ObjectLayout:
-    """One instant. Arrays have a row for each object."""
+    """The objects' positions at one instant. Arrays have one row per object."""
 
     inventory: Inventory
     changes: Mapping[str, ObjectState]
@@ -87,11 +88,11 @@ class ObjectLayout:
 
     @cached_property
     def half_sizes_m(self) -> Array:
-        """Along the room's axes."""
+        """Half of each object's size, along the room's axes."""
         return np.asarray(np.abs(self.boxes[:, 1:]).sum(axis=1))
 
     def cast(self, origin: Array, ways: Array) -> tuple[Array, Array]:
-        """The row that each unit direction hits, or -1, and how far off."""
+        """Return the row of the object that each unit direction hits, or -1, and its distance."""
         rays = np.hstack([np.broadcast_to(origin, ways.shape), ways])
         chosen = np.zeros(len(rays), int)
         instances, distances_m = self.inventory.tracer.cast(rays, [self.changes], chosen)
@@ -100,7 +101,7 @@ class ObjectLayout:
 
 @dataclass
 class Support:
-    """What one cue makes of each object: a factor on its odds, and its reason by row."""
+    """One cue's evidence: a factor on each object's odds, and reasons in words by row."""
 
     factors: Array
     reasons: dict[int, str]

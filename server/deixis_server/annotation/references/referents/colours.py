@@ -1,4 +1,4 @@
-"""The share of an object's surface that has each basic colour."""
+"""Computes the share of an object's surface that has each basic colour."""
 
 import colorsys
 from bisect import bisect
@@ -11,7 +11,7 @@ from deixis_server.scenes.rendering.builtin import paint
 from deixis_server.scenes.rooms.room import Surface
 
 _SAMPLES = 200
-# The hue in degrees at which each ends.
+# The hue, in degrees, at which each colour's range ends.
 _ENDS_DEG = (14, 36, 68, 165, 195, 255, 300, 342)
 _HUES = ("red", "orange", "yellow", "green", "teal", "blue", "purple", "pink", "red")
 

@@ -1,4 +1,4 @@
-"""What the two people's gaze and pointing make of each object, around one phrase."""
+"""Scores each object by the two participants' gaze and pointing around one phrase."""
 
 from collections.abc import Collection
 from typing import get_args
@@ -15,12 +15,13 @@ from deixis_server.annotation.references.referents.candidates import ObjectLayou
 from deixis_server.annotation.references.referents.cue_windows import Cue, CueTrack
 from deixis_server.annotation.references.referents.ray_tracks import ROLES, Trace
 
-# The chance that a cue has nothing to do with the referent, which keeps it from ruling one out.
+# The probability that a cue is unrelated to the referent. Because of it, no cue can exclude an
+# object.
 _UNRELATED = {"gaze": 0.15, "pointing": 0.15}
 _UNFOLLOWED = 0.4
-# People stare at walls and floors while they think, so no look at one counts for more than this.
+# The largest factor for a wall or a floor, because people stare at them while they think.
 _STARE = 10
-# The face draws most of the looks at a person.
+# The face gets more points than the body, because most looks at a person go to the face.
 _FACE_POINTS = 100
 _TRACKED_WITHIN_S = 1
 _NOTED_S, _NOTED_FACTOR = 0.1, 2
@@ -34,12 +35,12 @@ class CueScores:
         self.notes: list[str] = []
 
     def eyes(self, who: str) -> Array:
-        """Their pose at the phrase's start, or NaN."""
+        """Return the pose of a participant's eyes at the phrase's start, or NaN."""
         heads = (self._at_start(heads) for role, heads in self._trace.heads.items() if role == who)
         return next(heads, np.full(7, np.nan))
 
     def supports(self, topic: Array, without: Collection[Cue]) -> dict[str, Support]:
-        """`topic` has each object's chance of being the last that was talked about."""
+        """Return each cue's evidence. `topic` has each object's chance of being the last topic."""
         spoken, count = self._spoken, len(self._layout.states)
         length_s = (spoken.end_ns - spoken.start_ns) / SECOND_NS
         found: dict[str, Support] = {cue: Support.neutral(count) for cue in get_args(Cue)}
@@ -63,7 +64,7 @@ class CueScores:
     def _weigh(
         self, who: Role, own: list[CueTrack], topic: Array, unrelated: float, support: Support
     ) -> None:
-        """One person's rays of one cue, such as an arm's and its finger's."""
+        """Add the evidence of one person's rays of one cue, such as an arm's and its finger's."""
         if who not in self._extents:
             eyes = self.eyes(who)[:3]
             origin = eyes if np.isfinite(eyes).all() else own[0].rays[0, :3]

@@ -1,4 +1,4 @@
-"""Where eyes, heads and hands were aimed around a phrase, and when they go to a referent."""
+"""The time windows in which gaze, head and pointing go to a referent, and the rays within them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,21 +15,21 @@ from deixis_server.scenes.targets.streams import Derived
 
 Cue = Literal["gaze", "pointing"]
 
-# From the wrist to the tip of a pointing finger.
+# The distance from the wrist to the tip of a pointing finger.
 _HAND_M = 0.17
-# An arm on its way sweeps over much that is not meant.
+# An arm that turns faster is still on its way, and sweeps over objects that are not meant.
 _HELD_DEG_PER_S = 60
-# The head goes about two thirds of the way that the eyes go from where the trunk faces.
+# The head turns about two thirds as far as the gaze, measured from the trunk's direction.
 _HEAD_GAIN, _TRUNK_S = 0.68, 2
 
 
 @dataclass(frozen=True)
 class Habit:
-    """How one sort of ray bears on the referent.
+    """A model of when one kind of ray is aimed at the referent.
 
-    It goes there in one spell, which begins within `begins_s` of the phrase's start and lasts for
-    `lasts_s`, and is there for the share `steady` of that. Samples are far from independent, so
-    `tells_s` of them count as one observation.
+    The ray goes there in one window, which begins within `begins_s` of the phrase's start and lasts
+    for `lasts_s`. It is on the referent for the share `steady` of that window. Samples are not
+    independent, so `observation_s` of them count as one observation.
     """
 
     cue: Cue
@@ -50,7 +50,7 @@ FINGER = Habit("pointing", "pointed at", 7, (-0.5, 0.3), (0.5, 1.2), 0.95, 0.8)
 
 @dataclass(frozen=True)
 class CueTrack:
-    """`spells` has a row for each spell that there may have been, true for the rays within it."""
+    """Rays of one kind. `windows` has a row per possible window, true for the rays within it."""
 
     habit: Habit
     rays: Array
@@ -68,9 +68,9 @@ def partner_of(who: Role) -> Role:
 def aims(
     trace: Trace, who: Role, speaks: bool, since_s: Array, length_s: float
 ) -> Iterator[CueTrack]:
-    """`since_s` are the trace's times from the start of a phrase of that length."""
+    """Yield one person's cue tracks. `since_s` are the trace's times from the phrase's start."""
     heads, looks = trace.heads[who], None
-    # A long phrase's noun comes late in it, and the look may too.
+    # In a long phrase the noun comes late, and so the look may come late too.
     later_s = np.clip(length_s - 1, 0, 1)
     if (gaze := trace.rays.get(Derived(who, "gaze"))) is not None:
         gaze = gaze_drift.corrected(gaze, heads, trace.heads[partner_of(who)], since_s)
@@ -101,13 +101,20 @@ def _held(rays: Array) -> Array:
 
 
 def _sighted(rays: Array, heads: Array) -> Array:
-    """People put the fingertip near their line of sight, so the arm's own line passes too high."""
+    """Turn arm rays towards the line from the eyes to the fingertip.
+
+    People put the fingertip near their line of sight, so the arm's own line passes too high.
+    """
     sight = unit(rays[:, :3] + _HAND_M * rays[:, 3:] - heads[:, :3])
     return np.hstack([rays[:, :3], unit(rays[:, 3:] + np.nan_to_num(sight))])
 
 
 def _facing(heads: Array, since_s: Array) -> Array:
-    """Where the eyes will have been: further than the head, from level and from its usual way."""
+    """Estimate gaze from the head's direction.
+
+    The eyes turn further than the head, both from the horizontal and from the head's usual
+    direction.
+    """
     ahead = geometry.turn(heads, (0, 0, -1))
     usual = np.exp(-np.abs(since_s) / _TRUNK_S) * (since_s < 0) @ np.nan_to_num(ahead)
     rest = np.arctan2(usual[0], usual[2])

@@ -1,4 +1,4 @@
-"""The chance of each object before the phrase's noun, gaze or pointing is taken in."""
+"""The prior probability of each object, from the earlier references in the dialogue."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,12 +12,13 @@ from deixis_server.annotation.references.referents.candidates import ObjectLayou
 from deixis_server.annotation.references.referents.lexicon import LEXICON
 from deixis_server.annotation.references.referents.word_scores import Wording
 
-# The chance that the last topic is meant again. "It" is for what is in focus already, and "this"
-# and "that one" bring something into it.
+# The probability that the last topic is meant again. "It" refers to an object that is already in
+# focus, whereas "this" and "that one" bring a new object into focus.
 _AGAIN = {"full": 0.2, "partitive": 0.65, "pronominal": 0.5}
 _AGAIN_BY_WORD = {"one": 0.25, "ones": 0.25, "this": 0.33, "these": 0.33}
 _AGAIN_BY_WORD |= dict.fromkeys(("it", "its", "they", "them", "their"), 0.82)
-# Of the rest, the share of earlier topics. The interlocutor mostly reacts.
+# Of the remaining probability, the share of earlier topics. It is higher for the interlocutor, who
+# mostly reacts.
 _RETURNS = {"main": 0.25, "interlocutor": 0.55}
 _TOPICS, _FADE, _FORGOTTEN_S = 8, 0.85, 90
 _OTHER_NUMBER = 0.1
@@ -27,7 +28,7 @@ _ONE_PHRASE_S = 2
 
 
 class EarlierTopic(NamedTuple):
-    """`chances` are each object's of having been meant. They add up to 1."""
+    """An earlier reference. `chances` has each object's probability, and adds up to 1."""
 
     mention: Mention
     rows: list[int]
@@ -35,7 +36,7 @@ class EarlierTopic(NamedTuple):
 
 
 class Discourse:
-    """Remembers how sure each proposal was, so that one wrong guess does not lead to the next."""
+    """Remembers each proposal's scores, so that one wrong guess does not cause the next."""
 
     def __init__(self) -> None:
         self._scores: dict[tuple[str, int, frozenset[str]], dict[str, float]] = {}
@@ -46,7 +47,7 @@ class Discourse:
         self._scores[spoken.speaker, spoken.end_ns, frozenset(referents)] = scores
 
     def topics(self, layout: ObjectLayout, earlier: Sequence[Mention]) -> list[EarlierTopic]:
-        """The latest first. The table of "the cup on the table" comes after the cup."""
+        """Return the topics, latest first. In "the cup on the table", the cup counts as later."""
         rows, found = layout.inventory.rows, list[EarlierTopic]()
         for each in earlier[-4 * _TOPICS :]:
             if not (own := [rows[name] for name in each.referents if name in rows]):
@@ -76,7 +77,7 @@ def expectation(
     topics: list[EarlierTopic],
     noticeable: Array,
 ) -> Support:
-    """Its factors are chances. `noticeable` weighs all but the last topic."""
+    """Return the prior probabilities. `noticeable` weighs all objects except the last topic."""
     inventory, words = layout.inventory, wording.parsed.words
     several = spoken.phrase.multiple and not wording.is_part
     # One of thirteen shelves is less likely than the one sofa.

@@ -1,7 +1,7 @@
-"""Takes an eye tracker's slow error out of gaze, by the looks at the partner's face.
+"""Removes an eye tracker's slow drift from gaze, using the looks at the partner's face.
 
-People who talk look at each other's eyes again and again. Where those looks all land beside the
-face by the same angle, that angle is the tracker's.
+People who talk look at each other's eyes again and again. If those looks all miss the face by the
+same angle, that angle is the tracker's error.
 """
 
 import numpy as np
@@ -12,15 +12,18 @@ from deixis_server.annotation.references.referents.ray_tracks import STEP_S
 
 # Looks further from the face than this are at something else.
 _MOST_DEG = 8
-# How far looks at a face scatter, and how far off a tracker tends to be.
+# The scatter of looks at a face, and a tracker's usual error.
 _SCATTER_DEG, _USUAL_DEG = 2.0, 3.5
 _FADES_S = 4
-# So many seconds of looks move gaze by half of what they show.
+# With this many seconds of looks, half of the measured error is corrected.
 _HALF_S = 0.3
 
 
 def corrected(rays: Array, heads: Array, faces: Array, since_s: Array) -> Array:
-    """For the instant at which `since_s` is 0. `heads` are the looker's, `faces` the other's."""
+    """Return the rays without the drift at the instant where `since_s` is 0.
+
+    `heads` are the poses of the person who looks, and `faces` those of the partner.
+    """
     back = geometry.invert(heads)
     to_face = faces[:, :3] - rays[:, :3]
     off = geometry.turn(

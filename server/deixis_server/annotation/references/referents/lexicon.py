@@ -1,4 +1,4 @@
-"""The word lists of lexicon.toml, and text as the terms that they are looked up by."""
+"""Loads the word lists of lexicon.toml, and normalises text to the terms that they use."""
 
 import re
 import tomllib
@@ -14,7 +14,7 @@ _DATA = tomllib.loads(files(__package__).joinpath("lexicon.toml").read_text("utf
 
 
 def words_of(text: str) -> list[str]:
-    """Of speech or of an object's name, such as TVStand_3f2a9c01 or Sofa.001 (Clone)."""
+    """Split speech or an object's name, such as TVStand_3f2a9c01 or Sofa.001, into words."""
     text = re.sub(r"_[0-9a-f]{8}\b|\(Clone\)|\[[^]]*\]", " ", text)
     text = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", text)
     return re.findall(r"[^\W\d_]+", text.lower())
@@ -27,7 +27,7 @@ def singular(word: str) -> str:
 
 
 def term(words: list[str]) -> str:
-    """Without spaces, since "arm chair" and "armchair" are one word to a recogniser."""
+    """Join words into a term. It has no spaces, as transcripts vary: "arm chair", "armchair"."""
     return "".join(map(singular, words))
 
 
@@ -72,7 +72,7 @@ PARTS = LEXICON.aspects.union(*(kind.parts for kind in KINDS.values()))
 
 @cache
 def kind_called(name: str) -> str | None:
-    """The key of the kind that has this term for one of its own names."""
+    """Return the kind of object that has this term as its name or as a synonym, or None."""
     synonyms = (key for key, kind in KINDS.items() if name in kind.same)
     return name if name in KINDS else next(synonyms, None)
 

@@ -1,4 +1,4 @@
-"""Takes a phrase apart: its noun, the words on it, and what it is said to be on or near."""
+"""Parses a phrase into its noun, its modifiers, and its spatial relation to another object."""
 
 from collections.abc import Set
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ _ATTRIBUTES = frozenset().union(
 
 @dataclass(frozen=True)
 class Parsed:
-    """`noun` is the words of the last name. It is empty for a pronoun, and for "the red one"."""
+    """`noun` has the words of the last name. It is empty for a pronoun, and for "the red one"."""
 
     words: tuple[str, ...]
     noun: tuple[str, ...] = ()
@@ -42,11 +42,11 @@ class Parsed:
 
 
 def parse(words: list[str], known: Set[str]) -> Parsed:
-    """`known` has the terms that name something, in this room or in any."""
+    """Parse a phrase. `known` has the terms that name an object, in this room or in general."""
     for at in range(1, len(words)):
         if words[at] in LEXICON.clause:
             return _simple(words[:at], known)
-        # As in "chest of drawers".
+        # A known name, such as "chest of drawers", is not split.
         if (found := _relation_at(words, at)) and lexicon.term(words[at - 1 : at + 2]) not in known:
             anchor = parse(words[at + len(found[0]) :], known)
             return replace(_simple(words[:at], known), relation=found[1], anchor=anchor)

@@ -1,4 +1,4 @@
-"""The others that a plural phrase means, besides its best candidate."""
+"""Finds all the objects that a plural phrase refers to, starting from its best candidate."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from deixis_server.annotation.references.referents.candidates import ObjectLayou
 from deixis_server.annotation.references.referents.discourse import EarlierTopic
 from deixis_server.annotation.references.referents.word_scores import Wording
 
-# Of the best one's fit to the words, and of its being noticeable.
+# Another object must fit the words, and be noticeable, at least this well relative to the best one.
 _AS_GOOD = 0.5
 
 
@@ -18,7 +18,7 @@ def group(
     noticeable: Array,
     topics: list[EarlierTopic],
 ) -> list[int]:
-    """Rows, best first."""
+    """Return the rows of the objects that are meant, best first."""
     order, parsed = np.argsort(-scores, kind="stable").tolist(), wording.parsed
     best, fits, sorts = order[0], wording.support.factors, layout.inventory.sorts
     fitting = (fits >= _AS_GOOD * fits[best]) & layout.present
@@ -26,7 +26,7 @@ def group(
         is_whole = parsed.count in (None, len(rows)) and "all" not in parsed.words
         if best in rows and len(rows) > 1 and fitting[rows].all() and is_whole:
             return [row for row in order if row in rows]
-    # As in "the legs of the table".
+    # The phrase means one object, as in "the legs of the table".
     if wording.is_part or (parsed.noun and not parsed.is_plural and not parsed.count):
         return [best]
     alike = [row for row in order if fitting[row] and sorts[row] == sorts[best]]

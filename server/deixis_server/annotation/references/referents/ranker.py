@@ -1,4 +1,4 @@
-"""What the pipeline asks about a session's references. Each cue is a factor on an object's odds."""
+"""Ranks the candidate referents of a phrase. Each cue is a factor on an object's odds."""
 
 from collections.abc import Collection, Sequence
 from typing import cast, get_args
@@ -30,12 +30,13 @@ RANKER = "deixis-referents"
 VIEW_SIZE = (640, 480)
 
 _CANDIDATES = 8
-# To be listed: with a reason, and without one.
+# The least score of a listed candidate: with evidence, and without.
 _LEAST_SCORE, _LEAST_BARE_SCORE = 0.001, 0.02
 _OUT_OF_VIEW = 0.4
-# What is further off than this is half as likely to come up.
+# An object at this distance is half as likely to be mentioned as a near one.
 _FAR_M = 3.5
-# To each side of a phrase. Looks at the partner within it show the eye tracker's drift.
+# The time that is read on each side of a phrase. Looks at the partner in it show the eye tracker's
+# drift.
 _TRACED_NS = 8 * SECOND_NS
 _GAZE_POINT_NS = 600 * MILLISECOND_NS
 
@@ -44,13 +45,13 @@ class VisibleObjects(Frozen):
     """What a speaker had in view."""
 
     pixels: dict[str, int] | None = Field(
-        default=None, description="Of each of the room's objects that shows. Null with no view"
+        default=None, description="Per visible object. Null if there is no view"
     )
     notes: tuple[str, ...] = ()
 
 
 class Ranker:
-    """For one session that has a room, and one thread at a time. `without` leaves cues unused."""
+    """Ranks for one session with a room, on one thread at a time. It ignores the cues `without`."""
 
     def __init__(self, scene: RecordedScene, without: Collection[Cue] = ()) -> None:
         self._scene, self._without = scene, without
@@ -73,7 +74,7 @@ class Ranker:
     def rank(
         self, spoken: SpokenPhrase, sight: VisibleObjects, earlier: Sequence[Mention]
     ) -> Ranking:
-        """`earlier` is oldest first. What is missing at that instant is told in the notes."""
+        """Rank the objects. `earlier` is oldest first. Missing data is reported in the notes."""
         try:
             return self._rank(spoken, sight, earlier)
         except DeixisError as error:
@@ -98,7 +99,7 @@ class Ranker:
         odds = np.prod([each.factors for each in cues.values()], axis=0) * layout.present
         scores = odds / (odds.sum() + wording.nothing)
 
-        # A noun that fits nothing is more likely something new than the last topic.
+        # A noun that fits no object more likely names something new than the last topic.
         telling = ("gaze", "pointing") if wording.is_strange else tuple(cues)
         best, meant = int(scores.argmax()), []
         if odds[best] > wording.nothing and any(best in cues[cue].reasons for cue in telling):
@@ -121,7 +122,7 @@ class Ranker:
         return Ranking(candidates=candidates, referents=referents, notes=notes)
 
     def gaze_point(self, speaker: str, time_ns: int) -> Array | None:
-        """Of the points that their gaze hit just before, the one nearest to all the others."""
+        """Return the most central of the points that the speaker's gaze hit just before a time."""
         start_ns, end_ns = self._within(time_ns - _GAZE_POINT_NS), self._within(time_ns)
         window = Selection(start=start_ns / SECOND_NS, end=end_ns / SECOND_NS)
         try:
@@ -134,7 +135,10 @@ class Ranker:
         return points[apart_m.argmin()] if len(points) else None
 
     def _within(self, time_ns: int) -> int:
-        """A word may begin in the margin before a session, or end after it."""
+        """Limit a time to the session.
+
+        A word may begin in the margin before it, or end after it.
+        """
         return max(0, min(time_ns, self._scene.recording.timeline.duration_ns - 1))
 
     def _inventory_of(self, room: RoomDescription) -> Inventory:
@@ -147,12 +151,12 @@ class Ranker:
 
 def _candidate(name: str, row: int, score: float, cues: dict[str, Support]) -> Candidate:
     evidence = {cue: each.reasons[row] for cue, each in cues.items() if row in each.reasons}
-    # Rounded down, so that they add up to no more than 1.
+    # Scores are rounded down, so that they add up to no more than 1.
     return Candidate(name=name, score=np.floor(score * 1e4) / 1e4, evidence=evidence)
 
 
 def _view(layout: ObjectLayout, sight: VisibleObjects, eyes: Array) -> Support:
-    """How noticeable each object is."""
+    """Score how noticeable each object is, by its distance and by whether it is in view."""
     away_m = np.nan_to_num(np.linalg.norm(layout.boxes[:, 0] - eyes[:3], axis=1))
     factors = 0.02 + 1 / (1 + (away_m / _FAR_M) ** 6)
     if sight.pixels is None:

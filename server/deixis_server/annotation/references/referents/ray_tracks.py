@@ -1,4 +1,4 @@
-"""Both people's heads, bodies and rays on one even grid, read ten seconds at a time and kept."""
+"""Resamples both participants' heads, bodies and rays to one even grid, and caches them."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -24,7 +24,7 @@ _BODY_POINTS = 24
 
 @dataclass(frozen=True)
 class Trace:
-    """A row for each of `time_ns`, in the room's frame. NaN where untracked, or not pointing."""
+    """One row per time, in the room's frame. Values are NaN while untracked or not pointing."""
 
     time_ns: Ints
     heads: dict[Role, Array]

@@ -1,4 +1,4 @@
-"""How well each object fits the words."""
+"""Scores how well each object fits a phrase's words: noun, colour, size, side and relation."""
 
 from dataclasses import dataclass
 from itertools import takewhile
@@ -17,13 +17,13 @@ from deixis_server.annotation.references.referents.candidates import (
 from deixis_server.annotation.references.referents.lexicon import LEXICON, NOUNS, PARTS
 from deixis_server.annotation.references.referents.parsing import Parsed, parse
 
-# How readily each is said of an object, if its own name is 1.
+# How likely each kind of name is to be used for an object, relative to its own name.
 _SYNONYM, _LOOSE, _SAME_HEAD, _PART, _PART_AS_NAME = 0.8, 0.3, 0.1, 0.8, 0.15
 _MISNAMED, _UNLISTED_PART = 0.002, 0.03
-# A long look at one thing must not outweigh another being called by its very name.
+# This is very small, so that a long look at one object cannot outweigh the exact name of another.
 _MISNAMED_AS_ANOTHER = 2e-5
-# The odds that no object is meant: by a noun that fits one, by an unknown noun, by a noun for
-# something that the room lacks, and by one for no object at all.
+# The odds that no object is meant, if the noun: fits an object; is unknown; names a kind that the
+# room lacks; does not name an object at all.
 _NOTHING_NAMED, _NOTHING_UNKNOWN, _NOTHING_LACKED, _NOTHING_ELSEWHERE = 1e-4, 0.25, 30.0, 1e4
 _NOTHING_UNNAMED = 0.01
 _NEAR_M = 0.5
@@ -32,7 +32,11 @@ _CONTEXT_WORDS = 5
 
 @dataclass
 class Wording:
-    """`named` marks what the noun fits. `parsed` is the whole's, in "the legs of the table"."""
+    """The words' evidence.
+
+    `named` marks the objects that the noun fits. For "the legs of the table", `parsed` is that of
+    "the table".
+    """
 
     support: Support
     parsed: Parsed
@@ -46,7 +50,7 @@ class Wording:
 
 
 class WordScorer:
-    """`eyes` is the speaker's pose, which says what is left and right, or NaN."""
+    """`eyes` is the speaker's pose, which defines left and right. It may be NaN."""
 
     def __init__(self, layout: ObjectLayout, eyes: Array) -> None:
         self._layout, self._eyes = layout, eyes
@@ -59,7 +63,7 @@ class WordScorer:
         before, words, after = (lexicon.words_of(part.lower()) for part in parts)
         parsed = parse(words, self._known)
         if parsed.anchor is None:
-            # A finder may have marked "the cup" and "the table" of "the cup on the table" apart.
+            # The phrase finder may have split "the cup on the table" into two phrases.
             longer = parse(words + after[:_CONTEXT_WORDS], self._known)
             if longer.words == parsed.words and (parsed.noun or "one" in words):
                 parsed = longer
@@ -72,7 +76,7 @@ class WordScorer:
         anchor, wording = parsed.anchor, self._noun(parsed, partitive)
         if anchor and parsed.relation == "of":
             whole = self._phrase(anchor, False)
-            # "A picture of a boat" is the picture.
+            # "A picture of a boat" refers to the picture.
             is_own = wording.named.any() and not wording.is_part
             if not is_own and (whole.named.any() or not wording.named.any()):
                 return whole
@@ -131,13 +135,16 @@ class WordScorer:
         across = (centres - self._eyes[:3]) @ geometry.turn(self._eyes, (1, 0, 0))
         scales = {"left": -across, "right": across, "upper": centres[:, 1], "lower": -centres[:, 1]}
         for side, listed in LEXICON.sides.items():
-            # "Right there" is no side.
+            # In "right there", "right" is not a side.
             said = listed & {*words} and not {"here", "there"} & {*words}
             if said and np.isfinite(scales[side]).all():
                 self._prefer(wording, scales[side], side)
 
     def _prefer(self, wording: Wording, scale: Array, word: str) -> None:
-        """A big cup is big for a cup, so each is held against the others that fit the noun."""
+        """Prefer objects that are high on a scale, compared with the others that fit the noun.
+
+        A big cup is only big for a cup.
+        """
         named = wording.named & (wording.support.factors > _SAME_HEAD)
         groups = named.astype(int) if named.any() else self._layout.inventory.sort_numbers
         counts = np.bincount(groups)[groups]
@@ -166,7 +173,7 @@ class WordScorer:
             support.add(np.where(fits, 1, 0.1), f"{relation} the {' '.join(anchor.noun)}", fits)
 
     def _context(self, wording: Wording, before: list[str], after: list[str]) -> None:
-        """As in "that is my laptop", "this one is red" and "you can sit on it"."""
+        """Use the words around a phrase, as in "that is my laptop" or "you can sit on it"."""
         support = wording.support
         if after and after[0] in LEXICON.copulas:
             ends = LEXICON.clause | {"and", "but", "so", "not"}
@@ -198,7 +205,7 @@ def noun_fit(parsed: Parsed, thing: RoomObject, partitive: bool) -> tuple[float,
 
 
 def _colour_fit(thing: RoomObject, colours: frozenset[str]) -> float:
-    """People and lighting disagree on colours, so a wrong one rules nothing out."""
+    """Score a colour. A wrong one excludes no object, as people and lighting vary."""
     if not thing.colours:
         return 0.4
     return min(1, 0.12 + 2 * sum(thing.colours.get(name, 0) for name in colours))

@@ -1,1 +1,1 @@
-"""What games are played on: sets of pictures or scenes, and their descriptions."""
+"""The material of games: sets of pictures or scenes, and their descriptions."""

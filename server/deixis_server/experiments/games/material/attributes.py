@@ -1,4 +1,4 @@
-"""The paper's checks that attributes say what their description says, and all of it."""
+"""The paper's checks that attributes are supported by their description, and cover all of it."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ def _tokens(text: str) -> list[str]:
 
 
 def support(attribute: str, description: str) -> float:
-    """1 for a substring, else the share of the attribute's tokens that the description has."""
+    """Return 1 for a substring, and otherwise the share of its tokens in the description."""
     if not (own := _tokens(attribute)):
         return 0
     if " ".join(own) in " ".join(whole := _tokens(description)):

@@ -1,4 +1,4 @@
-"""Files of descriptions, and the names in them."""
+"""Reads and writes files of descriptions, and matches their file names to a set's images."""
 
 import unicodedata
 from collections import defaultdict
@@ -18,7 +18,7 @@ _BETWEEN = " | "
 
 
 def _unguarded(value: Any) -> Any:
-    """Undoes the mark that keeps a spreadsheet from running a cell."""
+    """Remove the prefix that keeps a spreadsheet from running a cell as a formula."""
     is_guarded = isinstance(value, str) and no_formula(value[1:]) == value
     return "" if value is None else value[1:] if is_guarded else value
 
@@ -50,7 +50,7 @@ Row = TypeVar("Row", bound=AboutImage)
 
 
 def read_rows(path: Path, shape: type[Row], column: str, images: Iterable[str]) -> list[Row]:
-    """CSV, a JSON list of rows, or a JSON object from each image to its `column`."""
+    """Read CSV, a JSON list of rows, or a JSON object that maps each image to its `column`."""
     rows: Mapping[str, Any]
     if path.suffix.lower() != ".json":
         rows = {f"row {number}": row for number, row in read_table(path, [column]).items()}
@@ -75,13 +75,16 @@ def read_rows(path: Path, shape: type[Row], column: str, images: Iterable[str]) 
 
 
 def _spellings(name: str) -> list[str]:
-    """With its folders, then without. macOS stores accents apart, and Windows ignores case."""
+    """Return a path with ever fewer of its folders.
+
+    It is normalised, because macOS stores accents separately and Windows ignores case.
+    """
     path = PurePosixPath(unicodedata.normalize("NFC", name).casefold().replace("\\", "/"))
     return ["/".join(path.parts[first:]) for first in range(len(path.parts))]
 
 
 class _Finder:
-    """A name may have more folders in front than the set's, or fewer, but no other ones."""
+    """Finds an image by name. The name may have more or fewer leading folders than the set's."""
 
     def __init__(self, images: Iterable[str]) -> None:
         self._whole: dict[str, list[str]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""Descriptions by way of a model: written from a picture, taken from a dialogue, or split."""
+"""Uses a model to describe pictures, extract descriptions from dialogues, and split them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -57,7 +57,7 @@ class HumanDialogue(AboutImage):
 
     @property
     def origin(self) -> str:
-        """A report's dialogues say who played, and may open with a stored description."""
+        """The dialogue's origin. In a report's dialogues, models may have played or described."""
         if {self.matcher, self.director} <= {PERSON, ""} and self.descriptions in (LIVE, ""):
             return "people's dialogues"
         return "games with models or stored descriptions"
@@ -69,7 +69,7 @@ class _Split(Frozen):
 
 
 def well_matched(dialogues: Sequence[HumanDialogue], least: float) -> list[HumanDialogue]:
-    """The first round's right matches, of the pairs that got at least that share right in it."""
+    """Return the first round's correct dialogues, of pairs with at least the accuracy `least`."""
     first, results = [each for each in dialogues if each.round == 1], defaultdict(list)
     for each in first:
         results[each.pair].append(each.correct)
@@ -78,7 +78,7 @@ def well_matched(dialogues: Sequence[HumanDialogue], least: float) -> list[Human
 
 @dataclass
 class DescriptionWriter:
-    """`faults` counts, by cause, what got two bad replies and was left out."""
+    """`faults` counts, by cause, the items that were left out after two bad replies."""
 
     model: LanguageModel
     max_tokens: int
@@ -87,7 +87,7 @@ class DescriptionWriter:
     faults: Counter[str] = field(default_factory=Counter)
 
     def describe(self, images: ImageSet) -> list[Description]:
-        """The model sees one picture at a time, and no name."""
+        """Describe each image. The model sees one picture at a time, without its name."""
         what = "the object that is outlined in red, but not its outline" if images.is_scene else ""
         text = {"type": "text", "text": _DESCRIBE.format(what or "what this picture shows")}
 
@@ -111,7 +111,7 @@ class DescriptionWriter:
         ]
 
     def split(self, descriptions: Sequence[Description]) -> list[Description]:
-        """An attribute that its description does not support is no hint, but stays in the list."""
+        """Split descriptions into attributes. An unsupported attribute is not used as a hint."""
         split = [
             e.model_copy(update={"attributes": (), "least_informative": ""}) for e in descriptions
         ]

@@ -1,4 +1,4 @@
-"""Sets that are played on numbered grids: a folder of images, and our tangrams."""
+"""The sets that are played on numbered grids: a folder of images, and the built-in tangrams."""
 
 import hashlib
 import math
@@ -34,7 +34,7 @@ class _Gridded(ImageSet):
         )
 
     def _grid(self, order: Sequence[str]) -> Drawn:
-        """Every cell has one size, so that a file's shows nothing."""
+        """Draw a grid. All cells have one size, so that an image's size gives no clue."""
         columns = math.ceil(math.sqrt(len(order)))
         across, down = CELL_PX + GAP_PX, CELL_PX + LABEL_PX + GAP_PX
         width, height = columns * across + GAP_PX, math.ceil(len(order) / columns) * down + GAP_PX
@@ -72,13 +72,13 @@ class Folder(_Gridded):
         self._path, self._progress = path, progress
         self._shrunk = lru_cache(128)(self._read)
         if not path.is_dir():
-            raise NotFoundError(f"{path} is no folder. Name one of images, or a release's.")
+            raise NotFoundError(f"{path} is not a folder. Name a folder of images, or a release.")
         self.ids = []
         is_run = cache(lambda folder: (path / folder / PLAN).exists())
         for file in (each.relative_to(path) for each in path.rglob("*")):
             if file.parent.name == "pictures" and any(map(is_run, file.parents[:-1])):
                 continue
-            # Hidden files, and the copies of a zip's metadata, end in .jpg too.
+            # Hidden files are skipped, because the metadata copies in a zip also end in .jpg.
             if file.suffix.lower() in _SUFFIXES and not any(e[0] == "." for e in file.parts):
                 self.ids.append(file.as_posix())
             if len(self.ids) > MAX_IMAGES:

@@ -1,4 +1,4 @@
-"""A release as a set: each reference is a game among the objects in the speaker's view."""
+"""Uses a release as a set: each reference is a game among the objects in the speaker's view."""
 
 import random
 from collections import Counter
@@ -22,7 +22,7 @@ from deixis_server.experiments.user_files import opened_picture, read_picture
 
 _LEAST_PIXELS = 30
 _RADIUS_PX = 11
-# A view of any size is drawn at this one, which the numbers and outlines are made for.
+# Every view is scaled to this size, for which the numbers and outlines are designed.
 _SIDE_PX = 640
 
 
@@ -63,7 +63,7 @@ class Scenes(ImageSet):
         asked = questions.question(self._entries[key], self._folder, self._contexts[key])
         before, phrase, after = asked.said
         earlier = asked.history if source == WITH_CONTEXT else ()
-        # From the end, so that what is cut from long talk is the oldest.
+        # A long context is cut at its start, so that the latest words stay.
         words = "\n".join([*earlier, f"{before}**{phrase}**{after[: MAX_CHARACTERS // 4]}"])
         return words[-MAX_CHARACTERS:]
 
@@ -97,7 +97,7 @@ class Scenes(ImageSet):
         picture = picture.resize((round(picture.width * scale), round(picture.height * scale)))
         masks = {name: _resized(mask, picture.size) for name, mask in masks.items()}
         if role == "director":
-            # An outline alone would also run around the cushions on a sofa.
+            # The rest is dimmed, because an outline of a sofa would also surround its cushions.
             dimmed = picture.point(lambda level: level * 6 // 10)
             picture.paste(dimmed, mask=Image.fromarray(~masks[order[0]]))
             for steps, colour in ((4, "white"), (3, "red")):
@@ -109,7 +109,7 @@ class Scenes(ImageSet):
 
 
 def _instances(entry: Entry) -> dict[str, int]:
-    """The target passes the same test as the others, so its being there says nothing."""
+    """Return the candidates. The target must pass the same size test, so that gives no clue."""
     return {e.object_id: e.instance for e in entry.visible_objects if e.pixels >= _LEAST_PIXELS}
 
 
@@ -122,7 +122,7 @@ def _cause_to_leave(entry: Entry) -> str:
 
 
 def _resized(mask: Array, size: tuple[int, int]) -> Array:
-    """However thin an object is, some of it stays."""
+    """Resize a mask so that even a thin object keeps some pixels."""
     shares = Image.fromarray(mask.astype(np.float32)).resize(size, Image.Resampling.BOX)
     return np.asarray(shares) > 0
 
@@ -135,7 +135,7 @@ def _outline(picture: Image.Image, mask: Array, width_px: int, colour: str) -> N
 def _numbered(
     picture: Image.Image, masks: dict[str, Array], order: Sequence[str]
 ) -> list[tuple[float, float, float, float]]:
-    """Each number lies deep inside its object. One that would hide it stands off, on a line."""
+    """Draw a number inside each object, or beside it with a line if it would hide the object."""
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(14)
     width, height = picture.size
     rows, columns = np.ogrid[:height, :width]

@@ -1,4 +1,4 @@
-"""What every set offers: its images' ids and descriptions, and a board for each game."""
+"""The interface of every set of images: ids, descriptions, and a board for each game."""
 
 import hashlib
 import json
@@ -17,9 +17,9 @@ Drawn = tuple[Image.Image, list[Place]]
 
 
 class Board(NamedTuple):
-    """`targets` has, for each, the image whose description is of it.
+    """`targets` maps each target to the image whose description applies to it.
 
-    `draw` numbers the Director's targets or the Matcher's candidates in the order given.
+    `draw` numbers the Director's targets or the Matcher's candidates in the given order.
     """
 
     targets: dict[str, str]
@@ -33,18 +33,18 @@ class ImageSet(ABC):
 
     @abstractmethod
     def alone(self, image: str) -> Image.Image:
-        """For whoever describes it."""
+        """Return one image alone, for the model that describes it."""
 
     @abstractmethod
     def own_descriptions(self, source: str) -> list[Description] | None:
-        """None if the set comes with no such source."""
+        """Return the set's own descriptions from a source, or None if it has no such source."""
 
     @abstractmethod
     def board(self, targets: Sequence[str], distractors: int, chance: random.Random) -> Board: ...
 
     @abstractmethod
     def contents(self) -> Any:
-        """All that its boards depend on, as JSON. It raises what would stop a game later."""
+        """Return all that the boards depend on, as JSON. Raise if a game would fail later."""
 
     def read_descriptions(self, path: Path) -> list[Description]:
         return read_rows(path, Description, "description", self.ids)

@@ -1,4 +1,4 @@
-"""Seeded tangrams: the seven pieces laid edge to edge, each with a description by rule."""
+"""Generates tangrams from a seed: seven pieces edge to edge, with a rule-based description."""
 
 import random
 from collections import Counter
@@ -14,7 +14,7 @@ from deixis_server.experiments.games.material.descriptions import Description
 
 MAX_FIGURES = 500
 
-# Anticlockwise, and cut from a square of side 4.
+# The pieces' corners, anticlockwise. They are cut from a square of side 4.
 _LARGE, _SMALL = ((0, 0), (4, 0), (2, 2)), ((0, 0), (2, 0), (1, 1))
 _MEDIUM, _SQUARE = ((0, 0), (2, 0), (0, 2)), ((1, 0), (2, 1), (1, 2), (0, 1))
 _SLANTS = (((0, 0), (2, 0), (3, 1), (1, 1)), ((1, 0), (3, 0), (2, 1), (0, 1)))
@@ -30,7 +30,7 @@ class Tangram(NamedTuple):
 
 
 def figures(count: int, seed: int) -> list[Tangram]:
-    """No two look alike or share a description. A longer list begins with the shorter."""
+    """Generate figures that differ in look and description. More figures extend the same list."""
     return list(islice(_distinct(random.Random(seed)), count))
 
 
@@ -64,7 +64,7 @@ def _laid(chance: random.Random) -> list[Array]:
 
 
 def _apart(one: Array, other: Array) -> bool:
-    """Whether an edge of one convex piece has all of the other outside it."""
+    """Whether the other piece lies wholly outside one edge of this convex piece."""
     edges = np.roll(one, -1) - one
     inside = ((other[None] - one[:, None]) * edges.conj()[:, None]).imag
     return bool((inside.max(axis=1) < _TOLERANCE).any())
@@ -100,7 +100,7 @@ def drawn(figure: Tangram, side_px: int = _SIDE_PX) -> Image.Image:
     pen = ImageDraw.Draw(picture := Image.new("RGB", (large_px, large_px), "white"))
     for piece in figure.pieces:
         placed = ((piece - middle) * scale).conj() + (1 + 1j) * large_px / 2
-        # Rounded, so that the last bit of a processor's arithmetic moves no pixel.
+        # Points are rounded, so that all processors draw the same pixels.
         points = [(round(each.real, 3), round(each.imag, 3)) for each in placed.tolist()]
         pen.polygon(points, "black")
         pen.line([*points, points[0]], "black", 2)
@@ -108,7 +108,7 @@ def drawn(figure: Tangram, side_px: int = _SIDE_PX) -> Image.Image:
 
 
 def described(named: dict[str, Tangram]) -> list[Description]:
-    """The least informative attribute is the one that most figures have."""
+    """Describe the figures. The least informative attribute is the most common one."""
     counts = Counter(each for figure in named.values() for each in figure.attributes)
     return [
         Description(

@@ -1,4 +1,4 @@
-"""What finds the box of a phrase: a model, here or elsewhere, or a baseline."""
+"""Grounders, which find the box of a phrase: local models, remote models and baselines."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,6 +1,6 @@
-"""Chooses among boxes by gaze, by pointing and by words. Each cue is a factor on a box's odds.
+"""Baselines that choose among boxes by gaze, pointing and words. Each cue multiplies a box's odds.
 
-The constants are those of the sensors and of the ranker's word lists. None is fitted to a release.
+The constants come from the sensors and the ranker's word lists. None is fitted to a release.
 """
 
 import json
@@ -27,15 +27,16 @@ from deixis_server.experiments.grounding.questions import Question
 Cue = Literal["words", "gaze", "pointing"]
 
 _ERROR_DEG = {"gaze": 3.0, "pointing": 7.0}
-# A ray counts less the further it is from the start of the phrase.
+# A ray counts less the further in time it is from the start of the phrase.
 _SPREAD_S = 0.6
-# The odds left to a box that a cue speaks against, where its best has 1. A name misleads least.
+# The odds of a box that a cue speaks against, where the best box has 1. A name is the most reliable
+# cue.
 _AIMED_ELSEWHERE, _NAMED_OTHERWISE, _NOT_TALKED_OF = 0.05, 0.002, 0.3
 _LONGEST_NAME_WORDS = 2
 
 
 def scene_objects(question: Question) -> list[Detection]:
-    """The oracle's: every object in view, with its true name and box."""
+    """Return the oracle's candidates: every visible object, with its true name and box."""
     return [Detection(each.object_name, each.box) for each in question.objects]
 
 
@@ -44,7 +45,7 @@ class Baseline:
         self._cues, self._find = cues, find
 
     def __call__(self, question: Question) -> Grounding:
-        """With no cue that says anything, it gives no box."""
+        """Choose a box. If no cue has any evidence, there is no box."""
         candidates = sorted(self._find(question))
         factors = {
             cue: found
@@ -74,9 +75,9 @@ def _factors(cue: Cue, question: Question, candidates: list[Detection]) -> Array
 def _by_rays(
     aims: Sequence[EntryAim], start_s: float, error_px: float, boxes: Array
 ) -> Array | None:
-    """How likely the rays are, had they been aimed anywhere in each box and missed by the error.
+    """Score each box by the likelihood of the rays, if they were aimed at any point in it.
 
-    So a ray that lands on the table just beside the keys speaks for the keys.
+    With the aiming error, a ray that hits the table just beside the keys is evidence for the keys.
     """
     rays = [ray for aim in aims for ray in aim.rays if ray.pixel]
     if not (rays and error_px):
@@ -92,7 +93,7 @@ def _by_rays(
 
 
 def _by_words(question: Question, candidates: list[Detection]) -> Array | None:
-    """By the phrase's noun or, failing that, by the last thing in view that was named."""
+    """Score each box by the phrase's noun or else by the last visible object that was named."""
     things = [
         RoomObject(ObjectDescription(name="box", pose=(0, 0, 0, 0, 0, 0, 1)), (each.label,), ())
         for each in candidates

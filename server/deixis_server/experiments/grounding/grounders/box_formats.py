@@ -1,4 +1,4 @@
-"""How models write a box in text. docs/benchmark-models.md has the source of each."""
+"""Asks for and parses the box formats of models. docs/benchmark-models.md has their sources."""
 
 import math
 import re
@@ -12,7 +12,8 @@ Convention = Literal[
     "pixels", "qwen2.5", "thousandths", "thousandths-yx", "fractions", "padded-fractions"
 ]
 
-# The bounds within which Qwen2.5-VL's processor leaves a picture alone, even at its strictest.
+# Qwen2.5-VL's processor does not resize a picture within these limits, even at its strictest
+# settings.
 _QWEN_STEP_PX, _QWEN_LEAST_PIXELS, _QWEN_MOST_PIXELS = 28, 4 * 28**2, 1280 * 28**2
 
 _NUMBER = r"\s*\"?(-?(?:\d{1,9}(?:\.\d*)?|\.\d+))\"?\s*"
@@ -26,7 +27,11 @@ _BOX = re.compile("|".join(_WRITTEN))
 
 
 def sent_size(convention: Convention, size: Size) -> Size:
-    """Qwen2.5-VL counts pixels of the picture as resized for it. One that fits is not resized."""
+    """Return the size at which to send a picture.
+
+    Qwen2.5-VL answers in pixels of the picture after its own resizing, so it gets a size that it
+    does not change.
+    """
     if convention != "qwen2.5":
         return size
     steps, area = np.array(size) / _QWEN_STEP_PX, size[0] * size[1]
@@ -39,7 +44,7 @@ def sent_size(convention: Convention, size: Size) -> Size:
 
 
 def form(convention: Convention, size: Size) -> str:
-    """The words that ask for it."""
+    """Return the sentence that asks for a box in this format."""
     if convention == "qwen2.5":
         return 'Answer with its bounding box in JSON, as {"bbox_2d": [x1, y1, x2, y2]}.'
     order = "[y1, x1, y2, x2]" if convention == "thousandths-yx" else "[x1, y1, x2, y2]"
@@ -52,7 +57,7 @@ def form(convention: Convention, size: Size) -> str:
 
 
 def first_box(text: str, convention: Convention, size: Size) -> Box | None:
-    """In pixels of the benchmark's own picture, whose size is given."""
+    """Parse the first box in a reply, into pixels of the original picture of `size`."""
     if not (found := _BOX.search(text)):
         return None
     corners = np.array([float(each) for each in found.groups() if each]).reshape(2, 2)

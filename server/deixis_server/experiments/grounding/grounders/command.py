@@ -1,4 +1,4 @@
-"""A model in an environment of its own, which answers a line of JSON with a line of JSON."""
+"""Runs a model as a separate command, which answers each line of JSON with a line of JSON."""
 
 import hashlib
 import json
@@ -23,7 +23,7 @@ _CLOSING_S = 5
 
 
 class Adapter:
-    """The process is started once, when first asked. All else that it prints goes to `log`."""
+    """The command's process, which starts at the first request. Its other output goes to `log`."""
 
     def __init__(self, command: str, log: Path, timeout_s: float) -> None:
         self.command, self._log, self._timeout_s = command, log, timeout_s
@@ -35,13 +35,14 @@ class Adapter:
         with self._lock:
             process = self._process = self._process or self._start()
             assert process.stdin
-            with suppress(OSError):  # It has ended, which the reader reports.
+            with suppress(OSError):  # If the process has ended, the reading thread reports it.
                 process.stdin.write(json.dumps(request).encode() + b"\n")
                 process.stdin.flush()
             try:
                 text = self._replies.get(timeout=self._timeout_s)
             except queue.Empty:
-                # A late reply would be taken for the next request's.
+                # The process is killed, or its late reply would be mistaken for that of the next
+                # request.
                 process.kill()
                 raise UnavailableError(
                     f"The command gave no reply in {self._timeout_s:g} s. It must print "
@@ -100,7 +101,7 @@ class CommandGrounder:
     def __init__(
         self, adapter: Adapter, convention: box_formats.Convention, cache: Path, trained: bool
     ) -> None:
-        """A model that is `trained` to one way of writing boxes is not told how to write them."""
+        """A model that is `trained` on one box format is not told how to write boxes."""
         self._adapter, self._convention, self._trained = adapter, convention, trained
         self._cache = ReplyCache(cache)
 

@@ -1,4 +1,4 @@
-"""GroundingDINO for a phrase, and any detector for all that it sees."""
+"""Object detectors: GroundingDINO to ground a phrase, and any detector to list all objects."""
 
 import json
 from itertools import accumulate, pairwise
@@ -26,7 +26,7 @@ class Detection(NamedTuple):
 def _dino(
     model: Any, processor: Any, picture: Image.Image, parts: list[str]
 ) -> tuple[Array, Array]:
-    """Its boxes, and the score of each for each part of the text: that of its best token."""
+    """Return GroundingDINO's boxes, and each box's best token score for each part of the text."""
     inputs = processor(
         images=picture,
         text="".join(parts),
@@ -54,12 +54,12 @@ class GroundingDino(LocalGrounder):
         return "AutoModelForZeroShotObjectDetection", "AutoProcessor"
 
     def prompt(self, phrase: str, context: str) -> list[str]:
-        """It reads lower case, and nothing across a full stop or a question mark."""
+        """GroundingDINO needs lower case, and cuts a text at full stops and question marks."""
         parts = (each.lower().replace(".", " ").replace("?", " ") for each in (phrase, context))
         return [*parts, "."]
 
     def look(self, model: Any, processor: Any, picture: Image.Image, prompt: list[str]) -> Any:
-        """Something is meant, so the best box is taken however low its score."""
+        """The best box is used however low its score is, because every phrase has a referent."""
         boxes, scores = _dino(model, processor, picture, prompt)
         best = np.argsort(-scores[:, 0], kind="stable")[:_KEPT]
         return {
@@ -69,7 +69,7 @@ class GroundingDino(LocalGrounder):
 
 
 class ObjectDetector(LocalVision):
-    """One that takes text is asked for a fixed list of things in homes, whatever the room."""
+    """Lists a picture's objects. A detector that takes text gets one fixed list of home objects."""
 
     def classes(self, config: Any) -> tuple[str, str]:
         if "grounding-dino" in config.model_type:

@@ -1,4 +1,4 @@
-"""A vision model behind an OpenAI-compatible endpoint."""
+"""Grounds a phrase with a vision model behind an OpenAI-compatible endpoint."""
 
 from PIL import Image
 

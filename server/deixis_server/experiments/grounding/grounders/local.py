@@ -1,4 +1,4 @@
-"""Florence-2 and Kosmos-2, which write boxes as tokens of their own."""
+"""Grounds a phrase with Florence-2 or Kosmos-2, which write boxes as special tokens."""
 
 import hashlib
 import json
@@ -23,7 +23,7 @@ _MAX_TOKENS = 64
 
 
 class LocalVision(LocalModel):
-    """Its replies are JSON, and are cached."""
+    """A vision model in this process. Its replies are JSON, and are cached."""
 
     def __init__(self, name: str, device: str | None, cache: Path) -> None:
         super().__init__(name, device)
@@ -31,7 +31,7 @@ class LocalVision(LocalModel):
 
     @abstractmethod
     def look(self, model: Any, processor: Any, picture: Image.Image, prompt: list[str]) -> Any:
-        """What goes into the reply."""
+        """Run the model, and return the content of its reply."""
 
     def reply(self, path: Path, prompt: list[str]) -> ModelReply:
         def fetch() -> ModelReply:
@@ -45,14 +45,14 @@ class LocalVision(LocalModel):
 
 
 class LocalGrounder(LocalVision):
-    """Its reply has what it wrote, if anything, and its boxes in pixels with the best first."""
+    """Its reply has the model's text, if any, and its boxes in pixels, best first."""
 
     @abstractmethod
     def prompt(self, phrase: str, context: str) -> list[str]:
-        """In parts, which are joined."""
+        """Return the prompt, in parts that the caller joins."""
 
     def __call__(self, question: Question) -> Grounding:
-        # Angle brackets in somebody's words would be read as the model's own tags.
+        # Angle brackets in a participant's words would be read as the model's own tags.
         prompt = self.prompt(*(re.sub("[<>]", " ", each) for each in prompts.caption(question)))
         reply = self.reply(question.picture, prompt)
         boxes = json.loads(reply.text)["boxes"]
@@ -74,7 +74,8 @@ class Florence(LocalGrounder):
             **inputs.to(model.device), max_new_tokens=_MAX_TOKENS, num_beams=3, do_sample=False
         )
         text = processor.decode(tokens, skip_special_tokens=False)
-        # It would drop a pronoun's box, and the first would then be that of a noun in the context.
+        # The processor would drop a pronoun's box, and the first box would then belong to a noun in
+        # the context.
         processor.post_processor.banned_grounding_tokens.clear()
         found = processor.post_process_generation(text, task=self._TASK, image_size=picture.size)
         return {"text": text, "boxes": found[self._TASK]["bboxes"]}
@@ -85,13 +86,13 @@ class Kosmos(LocalGrounder):
         return "Kosmos2ForConditionalGeneration", "Kosmos2Processor"
 
     def prompt(self, phrase: str, context: str) -> list[str]:
-        """It writes the box of the phrase that ends its prompt, so context goes before."""
+        """Kosmos-2 grounds the phrase at the end of its prompt, so the context comes first."""
         earlier = context.removeprefix(prompts.AS_IN)
         return ["<grounding>", earlier and f" {earlier} ", f"<phrase>{phrase}</phrase>"]
 
     def look(self, model: Any, processor: Any, picture: Image.Image, prompt: list[str]) -> Any:
-        # Its processor crops to a square. From a squeezed picture that takes nothing, so the
-        # fractions that come back are of the whole.
+        # The processor crops to a square. The picture is squeezed into one first, so that nothing
+        # is cropped and the returned fractions refer to the whole picture.
         square = picture.resize((max(picture.size),) * 2, Image.Resampling.BICUBIC)
         inputs = processor(text="".join(prompt), images=square, return_tensors="pt")
         (tokens,) = model.generate(
