@@ -1,4 +1,4 @@
-/** Handing out and revoking tokens, and the newest of the audit log. */
+/** The Access page: issues and revokes tokens, and shows the newest entries of the audit log. */
 
 import { call, causeOf } from "./api.js";
 import { find, make, setText } from "./dom.js";
@@ -18,7 +18,7 @@ const when = (moment) => new Date(moment).toLocaleString();
 /** @param {(Node | string)[]} cells */
 const row = (...cells) => make("tr", {}, ...cells.map((each) => make("td", {}, each)));
 
-/** Then shows both lists anew. @param {() => Promise<(Node | string)[]>} change */
+/** Makes a change, and then reloads both lists. @param {() => Promise<(Node | string)[]>} change */
 async function attempt(change) {
   try {
     news.replaceChildren(...(await change()));

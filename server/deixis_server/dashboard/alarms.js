@@ -1,4 +1,4 @@
-/** The strip of alarms: the rig's, and the failure of whatever the operator just did. */
+/** The strip of alarms: the rig's findings, and the failure of the operator's last action. */
 
 import { causeOf } from "./api.js";
 import { find, make, render } from "./dom.js";
@@ -11,7 +11,7 @@ let standing = [];
 let failure = { what: "", message: "", until: 0 };
 
 export function showAlarms(findings = standing) {
-  // An agent's own account says more than that its samples are missing, which its tiles show.
+  // If an agent reports a device's fault, "no samples" adds nothing to it. The stream tiles show that anyway.
   const explained = new Set(findings.filter(({ code }) => code === "device").map(({ subject }) => subject));
   standing = findings.filter(({ code, subject }) => code !== "no_samples" || !explained.has(subject));
   const shown = Date.now() < failure.until ? [{ severity: "alarm", message: failure.message }, ...standing] : standing;
@@ -19,13 +19,13 @@ export function showAlarms(findings = standing) {
 }
 
 /**
- * Runs an action, and says so if it fails.
+ * Runs an action, and shows an alarm if it fails.
  * @param {string} what @param {() => Promise<unknown>} action
  */
 export async function attempt(what, action) {
   try {
     await action();
-    // A request in the background that succeeds must not hide what has just failed.
+    // Only the same action clears a failure, so that a background request does not hide it.
     if (failure.what === what) failure.until = 0;
   } catch (error) {
     failure = { what, message: `${what}: ${causeOf(error)}`, until: Date.now() + FAILURE_SHOWN_MS };

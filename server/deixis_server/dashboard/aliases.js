@@ -1,4 +1,4 @@
-/** The loaded room's objects, what people call each, and where mocap stands among them. */
+/** The dialog that edits the aliases of the loaded room's objects, and mocap's origin in the room. */
 
 import { call } from "./api.js";
 import { find, make, plural } from "./dom.js";
@@ -36,7 +36,7 @@ export async function openAliases() {
 
   function list() {
     const wanted = search.value.trim().toLowerCase();
-    // A refusal stays in sight, whatever is searched for.
+    // A row with an error stays visible, whatever is searched for.
     const refused = listed.filter(({ row }) => row.querySelector(".refusal"));
     const found = [...new Set([...refused, ...listed.filter(({ words }) => words().includes(wanted))])];
     count.textContent = found.length > LISTED ? `The first ${LISTED} of ${found.length} objects` : plural(found.length, "object");

@@ -1,4 +1,4 @@
-/** The hub's routes and the shapes that they answer with. */
+/** Calls the hub's routes, and defines the types of their answers. */
 
 /**
  * @typedef {{id: string | null, name: string, kind: string, agent: string, live: boolean,
@@ -91,7 +91,7 @@ const RECONNECT_MS = 700;
 export class Unreachable extends Error {}
 
 export class Refusal extends Error {
-  /** `current` comes with an edit of what has changed meanwhile. @param {number} status @param {{detail?: string, current?: Record<string, any>} | null} answer */
+  /** `current` has the present values, if an edit was refused because they have changed. @param {number} status @param {{detail?: string, current?: Record<string, any>} | null} answer */
   constructor(status = 404, answer = null) {
     super(answer?.detail ?? `The hub answered ${status}.`);
     this.status = status;
@@ -102,7 +102,7 @@ export class Refusal extends Error {
 export class NotFound extends Refusal {}
 
 /**
- * Rejects with the hub's own explanation.
+ * Sends a request. If the hub refuses it, the error has the hub's own message.
  * @param {string} method @param {string} path @param {object} [content] A file goes as it is. @param {number} [withinMs]
  */
 export async function request(method, path, content, withinMs) {
@@ -131,7 +131,7 @@ export async function call(method, path, body, withinMs) {
 let lastInTurn = Promise.resolve();
 
 /**
- * For what keeps the hub busy. Several at once would starve its live updates.
+ * Queues a request that keeps the hub busy. Several of them at once would delay its live updates.
  * @template Result @param {() => Promise<Result>} work
  */
 export function inTurn(work) {
@@ -146,12 +146,12 @@ export function causeOf(error) {
 }
 
 /**
- * Follows the rig for good. Null says that the hub is out of reach.
+ * Receives the rig's live updates, and reconnects forever. Null means that the hub cannot be reached.
  * @param {(update: LiveUpdate | null) => void} onUpdate
  */
 export function watch(onUpdate) {
   const socket = new WebSocket(`${location.origin.replace("http", "ws")}${API}/live`);
-  // A pulled cable closes nothing, so silence counts as a close.
+  // A pulled cable does not close the socket, so silence counts as a close.
   let watchdog = setTimeout(giveUp, SILENCE_MS);
 
   function giveUp() {

@@ -1,4 +1,4 @@
-/** The stage's camera, which circles a point at hip height. */
+/** The camera of the skeleton view, which orbits a point at hip height. */
 
 /** @import {Point} from "./api.js" */
 
@@ -8,7 +8,7 @@ export const NEAR_M = 0.3;
 
 export const view = { yaw: -0.4, pitch: 0.3, zoom: 1, x: 0, z: 0, width: 1, height: 1 };
 
-/** Metres to the right, up and ahead. @param {Point} point @returns {Point} */
+/** Converts a point to the camera's frame: metres to the right, up and ahead. @param {Point} point @returns {Point} */
 export function seen([x, y, z]) {
   const [dx, dy, dz] = [x - view.x, y - FOCUS_Y_M, z - view.z];
   const across = dx * Math.cos(view.yaw) - dz * Math.sin(view.yaw);
@@ -28,7 +28,7 @@ export function project(point) {
   return onScreen(seen(point));
 }
 
-/** A convex polygon on the screen, less what is behind the camera. @param {Point[]} ahead As from `seen`. */
+/** Projects a convex polygon onto the screen, without its part behind the camera. @param {Point[]} ahead As from `seen`. */
 export function clipped(ahead) {
   if (ahead.every((point) => point[2] >= NEAR_M)) return ahead.map(onScreen);
   return ahead.flatMap((from, index) => {

@@ -1,9 +1,9 @@
-/** A row for each participant and a column for each room and scenario, and the plan that names them. */
+/** The study's checklist, with a row per participant and a column per room and scenario, and the dialog that edits its plan. */
 
 import { call, causeOf } from "./api.js";
 import { find, make, render, showDialog } from "./dom.js";
 import { fieldAt, saveFields, showRefusal } from "./edits.js";
-import { MARKS, titleOf } from "./takes.js";
+import { MARKS, titleOf } from "./session_actions.js";
 
 /**
  * @typedef {{id: string, name: string, take: number, mark: string}} Take
@@ -22,7 +22,7 @@ export async function refreshChecklist() {
   const total = recorded + remaining;
   render(find("tally", HTMLElement), list, () => [
     ...(total ? [make("progress", { max: total, value: recorded }), make("b", {}, `${recorded} of ${total} recorded, ${remaining} to go`)] : []),
-    make("span", { className: "dim" }, saved ? "" : total ? "There is no plan yet, so this goes by what the sessions hold." : "No session has a participant, a room and a scenario yet."),
+    make("span", { className: "dim" }, saved ? "" : total ? "There is no plan yet, so this lists what the sessions have." : "No session has a participant, a room and a scenario yet."),
     make("button", { onclick: () => editPlan(list) }, "Edit the plan…"),
   ]);
   render(find("checklist", HTMLElement), list, () => (total ? rows(list) : []));

@@ -1,13 +1,13 @@
-/** The review page's buttons and keys, and its readouts of where the playhead is. */
+/** The review page's buttons and keys, and its displays of the playhead's position. */
 
 import { attempt } from "./alarms.js";
 import { call } from "./api.js";
 import { clockText, find, setText } from "./dom.js";
-import { framesPerS, instantText, timecodeText } from "./reviewed.js";
+import { framesPerS, instantText, timecodeText } from "./review_types.js";
 
 /** @import {Events} from "./events.js" */
 /** @import {Player} from "./player.js" */
-/** @import {Opening} from "./reviewed.js" */
+/** @import {ReviewedSession} from "./review_types.js" */
 /** @import {Timeline} from "./timeline.js" */
 /** @typedef {() => {start: number}[]} Stops */
 
@@ -15,7 +15,7 @@ const [play, tag] = ["play", "tag"].map((id) => find(id, HTMLButtonElement));
 const [position, label, selected] = ["position", "label", "selected"].map((id) => find(id, HTMLElement));
 const [goTo, volume] = ["go-to", "volume"].map((id) => find(id, HTMLInputElement));
 
-/** Seconds, minutes and seconds, or a timecode, which the hub places. @param {string} sessionId @param {string} typed @returns {Promise<number>} */
+/** Converts typed seconds, minutes:seconds or a timecode to session time. The hub converts a timecode. @param {string} sessionId @param {string} typed @returns {Promise<number>} */
 export function instantOf(sessionId, typed) {
   const isClock = /^\d+(:\d+){1,2}(\.\d*)?$/.test(typed);
   const at = isClock ? typed.split(":").reduce((sum, part) => 60 * sum + Number(part), 0) : typed;
@@ -23,8 +23,8 @@ export function instantOf(sessionId, typed) {
 }
 
 /**
- * Gives what brings the readouts up to date.
- * @param {Opening} session @param {Player} player @param {Timeline} timeline @param {Events} events
+ * Connects the buttons and keys. Returns a function that updates the displays.
+ * @param {ReviewedSession} session @param {Player} player @param {Timeline} timeline @param {Events} events
  * @param {{turns: Stops, references: Stops}} stops
  */
 export function control(session, player, timeline, events, { turns, references }) {
@@ -32,7 +32,7 @@ export function control(session, player, timeline, events, { turns, references }
   const frameS = () => 1 / (framesPerS(session.timecodes, player.timeS) ?? 25);
   /** @param {{start: number}[]} items @param {boolean} back */
   const jump = (items, back) => {
-    // In play, the start of what is being heard is always just behind.
+    // During playback, skip the item that has just begun. Otherwise each jump back would return to it.
     const before = items.filter(({ start }) => start < player.timeS - (player.playing ? 0.7 : 0)).at(-1);
     const stop = back ? before : items.find(({ start }) => start > player.timeS);
     if (stop) player.seek(stop.start);
@@ -65,7 +65,7 @@ export function control(session, player, timeline, events, { turns, references }
     event.preventDefault();
     act(event.shiftKey);
   });
-  // Left with the focus, what was clicked would take the next space bar. A key's click has no detail.
+  // A clicked control loses the focus, or it would take the next space bar. A click by keyboard has no `detail`.
   addEventListener("click", ({ target, detail }) => {
     if (detail && target instanceof HTMLElement && target !== goTo && !target.closest("dialog, select")) target.blur();
   });

@@ -1,10 +1,10 @@
-/** One session up close: its streams and gaps, its markers and notes, and tasks that need a look. */
+/** The dialog with a session's details: its streams, gaps, markers, notes, and tasks that need attention. */
 
 import { attempt } from "./alarms.js";
 import { API, call } from "./api.js";
 import { clockText, find, make } from "./dom.js";
 import { fieldAt, saveFields } from "./edits.js";
-import { momentSection } from "./moment.js";
+import { instantSection } from "./instant_view.js";
 import { NotesBox } from "./notes.js";
 import { referenceItems, taskItem, transcriptDispute } from "./references.js";
 import { syncSection, timing } from "./sync.js";
@@ -45,10 +45,10 @@ export async function openDetails(sessionId) {
 /** @param {SessionSummary} session */
 function viewOf(session) {
   if (session.state === "recording") return make("div", { className: "dim" }, "Views can be seen after Stop.");
-  return momentSection(session, session.duration_ns / 1e9);
+  return instantSection(session, session.duration_ns / 1e9);
 }
 
-/** For the pseudonym that was left over from the last session. @param {SessionSummary} session */
+/** Edits the name, pseudonyms, room and scenario, which may be left over from the previous session. @param {SessionSummary} session */
 function detailsForm(session) {
   const pseudonym = (/** @type {string} */ role) => session.participants.find((each) => each.role === role)?.pseudonym;
   /** @type {[string, string[], string | undefined][]} */

@@ -1,4 +1,4 @@
-/** Small helpers. Text only ever enters the page as text nodes, never as markup. */
+/** Helpers that build the page. Text always enters it as text nodes, never as markup. */
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -22,7 +22,7 @@ export function find(id, kind) {
   return element;
 }
 
-/** Leaves a selection alone when nothing changes. @param {Element} element @param {string} text */
+/** Sets a text only if it has changed, so that the user's selection stays. @param {Element} element @param {string} text */
 export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
@@ -31,7 +31,7 @@ export function setText(element, text) {
 const shown = new WeakMap();
 
 /**
- * Rebuilds an element only when its data has changed, so that a click never lands on thin air.
+ * Rebuilds an element only when its data has changed, so that a button does not vanish during a click.
  * @param {Element} element @param {unknown} data @param {() => (Node | string)[]} build
  */
 export function render(element, data, build) {
@@ -53,7 +53,7 @@ export function plural(count, noun) {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/** It leaves the page when it is closed. @param {string} id @param {string} title @param {Node[]} content */
+/** Shows a dialog, which is removed from the page when it is closed. @param {string} id @param {string} title @param {Node[]} content */
 export function showDialog(id, title, ...content) {
   const dialog = make("dialog", { id, onclose: () => dialog.remove() });
   dialog.append(make("h1", {}, title, make("button", { onclick: () => dialog.close() }, "Close")), ...content);
@@ -62,3 +62,6 @@ export function showDialog(id, title, ...content) {
   dialog.showModal();
   return dialog;
 }
+
+/** @param {number} ms */
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));

@@ -1,4 +1,4 @@
-/** Saves only the fields that were changed, against what the page showed. A refusal stands beside its field. */
+/** Form fields that save only changed values, and detect other people's changes. An error is shown beside its field. */
 
 import { causeOf, Refusal } from "./api.js";
 import { make } from "./dom.js";
@@ -11,7 +11,7 @@ import { make } from "./dom.js";
 /** @type {WeakMap<object, HTMLElement>} */
 const refusals = new WeakMap();
 
-/** No text takes it away. @param {Pick<Input, "after">} beside @param {Record<string, () => void>} choices */
+/** Shows an error beside a field. An empty text removes it. @param {Pick<Input, "after">} beside @param {Record<string, () => void>} choices */
 export function showRefusal(beside, text = "", choices = {}) {
   refusals.get(beside)?.remove();
   if (!text) return;
@@ -19,12 +19,12 @@ export function showRefusal(beside, text = "", choices = {}) {
   const refusal = make("span", { className: "refusal", role: "alert" }, make("span", {}, text), ...buttons);
   refusals.set(beside, refusal);
   beside.after(refusal);
-  // Not on the page itself, where Stop must stay where it is.
+  // Only a dialog is scrolled. On the page itself, the Stop button must not move.
   if (refusal.closest("dialog")) refusal.scrollIntoView({ block: "nearest" });
 }
 
 /** @param {string} theirs */
-export const overtakenText = (theirs) => `Not saved. Somebody else has ${theirs ? `changed this to “${theirs}”` : "emptied this"}.`;
+export const conflictText = (theirs) => `Not saved. Somebody else has ${theirs ? `changed this to “${theirs}”` : "emptied this"}.`;
 
 /** @param {unknown} value */
 const isObject = (value) => Boolean(value) && typeof value === "object" && !Array.isArray(value);
@@ -60,7 +60,7 @@ export class Field {
     showRefusal(this.input);
   }
 
-  /** What is typed stays, and will replace these values. @param {Values} current */
+  /** Takes these as the hub's values. The typed text stays, and replaces them when it is saved. @param {Values} current */
   rebase(current) {
     const typed = this.input.value;
     this.show(current);
@@ -83,7 +83,7 @@ export function fieldAt(input, path, seen, format = (value) => value ?? "", pars
 let lastSave = Promise.resolve();
 
 /**
- * Says whether it was saved. Saves go in turn, or a quick second one would not have seen the first.
+ * Saves the changed fields, and returns whether that worked. Saves run one at a time, so that each sees the result of the last.
  * @param {Field[]} fields @param {(request: Values) => Promise<unknown>} send
  * @param {() => void} again For "Keep mine". @param {(field: Field) => boolean} isDue
  */
@@ -100,11 +100,11 @@ export function saveFields(fields, send, again, isDue = (field) => field.isChang
       return true;
     } catch (error) {
       const current = (error instanceof Refusal && error.current) || null;
-      const overtaken = current ? due.filter(({ format, seen }) => format(current) !== format(seen)) : [];
-      for (const field of overtaken) showConflict(field, current ?? {}, again);
-      // The hub names the field that it refuses.
+      const conflicting = current ? due.filter(({ format, seen }) => format(current) !== format(seen)) : [];
+      for (const field of conflicting) showConflict(field, current ?? {}, again);
+      // The hub's message names the field that it refuses.
       failing = due.find(({ path }) => path && causeOf(error).includes(`.${path}`)) ?? failing;
-      if (!overtaken.length) showRefusal(failing.input, `Not saved: ${causeOf(error)}`, { "Try again": again });
+      if (!conflicting.length) showRefusal(failing.input, `Not saved: ${causeOf(error)}`, { "Try again": again });
       return false;
     }
   });
@@ -116,7 +116,7 @@ export function saveFields(fields, send, again, isDue = (field) => field.isChang
 function showConflict(field, current, again) {
   const [{ input }, theirs] = [field, field.format(current)];
   const named = input instanceof HTMLSelectElement && [...input.options].find(({ value }) => value === theirs)?.text;
-  showRefusal(input, overtakenText(named || theirs), {
+  showRefusal(input, conflictText(named || theirs), {
     "Keep theirs": () => {
       field.show(current);
       input.dispatchEvent(new Event("input", { bubbles: true }));

@@ -1,23 +1,23 @@
-/** A session's markers, gaps, alarms and personal ranges, as lanes and as one list under its notes. */
+/** The review page's markers, gaps, alarms and personal ranges, as lanes and as one list. */
 
 import { attempt } from "./alarms.js";
 import { call } from "./api.js";
 import { find, make, plural } from "./dom.js";
 import { itemLane } from "./lanes.js";
-import { instantText } from "./reviewed.js";
+import { instantText } from "./review_types.js";
 
 /** @import {Player} from "./player.js" */
-/** @import {Item, Opening} from "./reviewed.js" */
+/** @import {Item, ReviewedSession} from "./review_types.js" */
 
 const MOST_LISTED = 500;
 /** @type {Record<string, string>} */
 const KINDS = { missing: "Gap of", frozen: "Frozen for", uncalibrated: "Uncalibrated for", loosely_timed: "Loosely timed for" };
 
-/** An agent's outage is one event, whatever its streams. @param {Opening["gaps"]} gaps @returns {Item[]} */
+/** Merges the overlapping gaps of one agent's streams into one event. @param {ReviewedSession["gaps"]} gaps @returns {Item[]} */
 function outages(gaps) {
-  /** @type {Opening["gaps"][]} */
+  /** @type {ReviewedSession["gaps"][]} */
   const groups = [];
-  /** @type {Map<string, Opening["gaps"]>} */
+  /** @type {Map<string, ReviewedSession["gaps"]>} */
   const latest = new Map();
   for (const gap of [...gaps].sort((a, b) => a.start_ns - b.start_ns)) {
     const key = `${gap.stream.split("/")[0]} ${gap.kind} ${gap.cause}`;
@@ -35,7 +35,7 @@ function outages(gaps) {
   });
 }
 
-/** A lane has room for one text at a time, which must not pass for all that is wrong then. @param {Item[]} items By their starts. */
+/** Adds a count to overlapping items, because a lane shows only one text at a time. @param {Item[]} items By their starts. */
 function counted(items) {
   /** @type {Item[]} */
   let open = [];
@@ -58,7 +58,7 @@ export class Events {
   #player;
   #onChange;
 
-  /** @param {Opening} session @param {Player} player @param {() => void} onChange */
+  /** @param {ReviewedSession} session @param {Player} player @param {() => void} onChange */
   constructor({ id, duration_s, markers, gaps, quality, findings, notes }, player, onChange) {
     this.#notes = notes;
     this.#path = `/sessions/${id}/personal`;

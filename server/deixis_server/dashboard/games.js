@@ -1,7 +1,7 @@
-/** Dealing games for people, and following them. */
+/** The Games page: deals games for people, and shows their progress. */
 
 import { call, causeOf } from "./api.js";
-import { find, make, render, setText } from "./dom.js";
+import { find, make, render, setText, sleep } from "./dom.js";
 import { showNavigation } from "./navigation.js";
 
 /**
@@ -17,7 +17,7 @@ const REFRESH_MS = 2000;
 /** @type {Record<string, string>} */
 const PROTOCOLS = { STATIC: "STATIC: no questions", FULL: "FULL: any question", PARTIAL: "PARTIAL: a hint, then questions", NONE: "NONE: yes or no only" };
 /** @type {Record<string, string>} */
-const SOURCES = { given: "The set's own", context: "With the talk before", director: "The Director's own words" };
+const SOURCES = { given: "The set's own", context: "With the earlier dialogue", director: "The Director's own words" };
 
 const CHOSEN = ["set", "protocol", "descriptions", "director", "matcher", "effort"];
 const [set, protocol, descriptions, director, matcher, effort] = CHOSEN.map((id) => find(id, HTMLSelectElement));
@@ -31,7 +31,7 @@ function fill(select, values, labels = {}) {
   if (values.includes(before)) select.value = before;
 }
 
-/** Shows only what the protocol and the players have a use for. @param {Offer} offer */
+/** Shows only the fields that the chosen protocol and players need. @param {Offer} offer */
 function fit(offer) {
   fill(descriptions, offer.sets[set.value].filter((each) => each !== "director" || protocol.value !== "PARTIAL"), SOURCES);
   const unused = [protocol.value === "NONE", protocol.value === "STATIC" && descriptions.value !== "director", matcher.value === "person" || offer.efforts.length < 2];
@@ -113,5 +113,5 @@ call("GET", "/games/offer").then(showOffer, (error) => {
 });
 for (;;) {
   await refresh();
-  await new Promise((resume) => setTimeout(resume, REFRESH_MS));
+  await sleep(REFRESH_MS);
 }

@@ -1,4 +1,4 @@
-/** Each headset's calibration, and the button that makes one. */
+/** Shows each headset's calibration, and the button that calibrates it. */
 
 import { attempt } from "./alarms.js";
 import { call } from "./api.js";
@@ -10,7 +10,7 @@ const SECONDS = 8;
 const TONES = { uncalibrated: "warn", calibrated: "good", unchecked: "warn", off: "bad" };
 const container = find("headsets", HTMLElement);
 
-/** When each running calibration has seen enough. @type {Map<string, number>} */
+/** The time at which each running calibration stops collecting poses. @type {Map<string, number>} */
 const running = new Map();
 
 /** @param {Headset[]} headsets */

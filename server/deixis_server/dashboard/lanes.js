@@ -1,12 +1,12 @@
-/** What the timeline's lanes draw: the whole session, a ruler, waveforms, and rows of items. */
+/** Draws the lanes of the review page's timeline: an overview, a ruler, waveforms, and rows of items. */
 
 import { inTurn, request } from "./api.js";
 import { make } from "./dom.js";
-import { Parts } from "./parts.js";
-import { colourOf, instantText } from "./reviewed.js";
+import { Parts } from "./part_cache.js";
+import { colourOf, instantText } from "./review_types.js";
 
 /** @import {Player} from "./player.js" */
-/** @import {Item, Opening} from "./reviewed.js" */
+/** @import {Item, ReviewedSession} from "./review_types.js" */
 /** @import {Frame, Lane, Timeline} from "./timeline.js" */
 
 const [TILE_S, PEAKS_HZ] = [20, 100];
@@ -16,7 +16,7 @@ const [TICK_PX, LEAST_TEXT_PX] = [90, 70];
 const MOST_SQUEEZE = 0.6;
 const [DIM, LINE, TEXT] = ["#9aa7b8", "#2d394b", "#e9eef5"];
 
-/** With the part that the other lanes show. @param {Timeline} timeline @param {Lane[]} shown @returns {Lane} */
+/** The overview of the whole session, with a frame around the part that the other lanes show. @param {Timeline} timeline @param {Lane[]} shown @returns {Lane} */
 export function wholeLane(timeline, shown) {
   /** @type {Lane["draw"]} */
   const draw = (pen, { x, height }) => {
@@ -48,7 +48,7 @@ export function rulerLane() {
   return { name: "", heightRem: 1.3, draw };
 }
 
-/** An item without length is a flag, whose text runs on to the next. @param {string} name @returns {Lane & {items: Item[]}} */
+/** A lane of items. An item without length is a flag, whose text extends to the next item. @param {string} name @returns {Lane & {items: Item[]}} */
 export function itemLane(name, selects = false) {
   /** @type {Lane & {items: Item[]}} */
   const lane = { name, heightRem: 1.3, selects, items: [], draw: (pen, frame) => drawItems(pen, frame, lane.items) };
@@ -60,14 +60,14 @@ function drawItems(pen, { startS, endS, width, height, x }, items) {
   const seen = items.filter(({ start, end }) => end >= startS && start <= endS);
   seen.forEach(({ start, end, text, colour }, index) => {
     const [left, right] = [x(start), x(end)];
-    pen.clearRect(left, 0, right - left, height); // Or many at once add up to a colour that hides the text.
+    pen.clearRect(left, 0, right - left, height); // Otherwise overlapping items add up to a colour that hides the text.
     pen.fillStyle = `${colour}50`;
     pen.fillRect(left, 0, right - left - 1, height);
     pen.fillStyle = colour;
     pen.fillRect(left, 0, right - left > 4 || start === end ? 2 : 1, height);
     const next = seen[index + 1];
     const [from, until] = [Math.max(0, left) + 4, next ? x(next.start) : width];
-    // Half a word misleads, but a long label's beginning does not.
+    // A short text is shown whole or not at all. Of a long text, the beginning is enough.
     const room = until - from - 1;
     const fits = room >= MOST_SQUEEZE * pen.measureText(text).width;
     if (!fits && room < LEAST_TEXT_PX) return;
@@ -81,21 +81,21 @@ function drawItems(pen, { startS, endS, width, height, x }, items) {
   });
 }
 
-/** The peaks of all microphones. They come a tile at a time, those in sight first. */
+/** The waveforms of all microphones. Their peaks are fetched a tile at a time, visible tiles first. */
 export class Waveforms {
   #tiles;
   #timeline;
   #loudest = 0;
   #restUntil = 0;
 
-  /** @param {Opening} session @param {Timeline} timeline */
+  /** @param {ReviewedSession} session @param {Timeline} timeline */
   constructor({ id, duration_s, microphones }, timeline) {
     this.#timeline = timeline;
     this.#tiles = new Parts("The waveform", microphones.length && Math.ceil(duration_s / TILE_S), Infinity, (number) =>
       inTurn(async () => {
         const began = performance.now();
         const tile = new Uint8Array(await (await request("GET", `/sessions/${id}/review/peaks/${number}`)).arrayBuffer());
-        // The hub may be recording, so it gets as long again to itself.
+        // Pause for as long as the request took, because the hub may be recording.
         this.#restUntil = 2 * performance.now() - began;
         this.#loudest = tile.reduce((most, peak) => Math.max(most, peak), this.#loudest);
         setTimeout(() => timeline.refresh());
@@ -111,7 +111,7 @@ export class Waveforms {
     if (performance.now() >= this.#restUntil) this.#tiles.want(numbers);
   }
 
-  /** @param {Opening["microphones"][0]} microphone @param {number} row @param {Player} player @returns {Lane} */
+  /** @param {ReviewedSession["microphones"][0]} microphone @param {number} row @param {Player} player @returns {Lane} */
   lane({ name, speaker }, row, player) {
     const heard = make("input", { type: "checkbox", checked: player.hears(row), onchange: () => player.hear(row, heard.checked) });
     const label = make("label", { title: `Hear ${name}` }, heard, speaker || name.replace(/.*\//, ""));
@@ -131,7 +131,7 @@ export class Waveforms {
     return { name: label, heightRem: 2.8, draw };
   }
 
-  /** Below zero until it has come. @param {number} row @param {number} first @param {number} end */
+  /** The peak in a range, or -1 if its tile has not arrived yet. @param {number} row @param {number} first @param {number} end */
   #peak(row, first, end) {
     let peak = -1;
     for (let number = Math.floor(first / TILE); number * TILE < end; number++) {

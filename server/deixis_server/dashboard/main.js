@@ -1,8 +1,8 @@
-/** The dashboard holds no state of its own worth losing: all that it shows comes from the hub. */
+/** The entry point of the Record page. Everything that it shows comes from the hub, so a reload loses nothing. */
 
 import { showAlarms } from "./alarms.js";
 import { watch } from "./api.js";
-import { find, setText } from "./dom.js";
+import { find, setText, sleep } from "./dom.js";
 import { showHeadsets } from "./headsets.js";
 import { showLevels } from "./meters.js";
 import { showNavigation } from "./navigation.js";
@@ -10,8 +10,8 @@ import { notesFindings } from "./notes.js";
 import { followFindings } from "./preflight.js";
 import { refreshRooms, showRoom } from "./rooms.js";
 import { refreshSessions } from "./sessions.js";
-import { soundAlarms } from "./sound.js";
-import { showFigures } from "./stage.js";
+import { soundAlarms } from "./alarm_sound.js";
+import { showFigures } from "./skeleton_view.js";
 import { showStreams } from "./streams.js";
 import { showTimecode } from "./timecode.js";
 import { isRecording, showTransport } from "./transport.js";
@@ -21,7 +21,7 @@ const NO_HUB = "The hub does not answer. Agents keep their samples until it is b
 const SESSIONS_EVERY_MS = 1500;
 
 showNavigation();
-// Only this page sounds the alarms, so it stays open through a take.
+// During a recording, links open in a new tab, because only this page sounds the alarms.
 addEventListener("click", ({ target }) => {
   const link = target instanceof Element && target.closest("#pages a:not([aria-current]), a[href^='/review']");
   if (link) link.setAttribute("target", isRecording() ? "_blank" : "");
@@ -47,5 +47,5 @@ watch((update) => {
 
 for (;;) {
   await Promise.all([refreshSessions(), refreshRooms()]);
-  await new Promise((resolve) => setTimeout(resolve, SESSIONS_EVERY_MS));
+  await sleep(SESSIONS_EVERY_MS);
 }

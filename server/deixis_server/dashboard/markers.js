@@ -1,4 +1,4 @@
-/** The marker key. A marker keeps its moment however long the hub takes to accept it. */
+/** Sets markers, by key or button. A marker keeps its time, however late the hub stores it. */
 
 import { attempt } from "./alarms.js";
 import { call, Refusal } from "./api.js";
@@ -14,14 +14,14 @@ const labelField = find("marker-label", HTMLInputElement);
 
 /** @type {NowRecording | null} */
 let recording = null;
-/** When the take began on this page's steady clock, by each of the hub's latest updates. @type {number[]} */
+/** When the session began on this page's clock, according to each of the hub's latest updates. @type {number[]} */
 let beganMs = [];
 /** @type {Marker[]} */
 let stored = [];
 /** @type {Outbox<Press>} */
 const waiting = new Outbox("markers");
 
-/** With each update from the hub. @param {NowRecording | null} now */
+/** Call this with each update from the hub. @param {NowRecording | null} now */
 export function followMarkers(now) {
   const before = recording;
   recording = now;
@@ -33,7 +33,7 @@ export function followMarkers(now) {
   refresh();
 }
 
-/** The update that was least delayed counts. It goes on while the hub is away. @param {number} atMs */
+/** The seconds since Record, from the least delayed update. It keeps counting while the hub is unreachable. @param {number} atMs */
 export function elapsedS(atMs = performance.now()) {
   return Math.max(0, (atMs - Math.min(...beganMs)) / 1000);
 }
@@ -59,7 +59,7 @@ function mark(event) {
   const press = { sessionId: recording.id, marker };
   waiting.keep(press);
   labelField.value = "";
-  // Left with the focus, the field would swallow the next M, and the button the space bar.
+  // With the focus, the field would take the next M key, and the button the space bar.
   labelField.blur();
   button.blur();
   show();
@@ -77,7 +77,7 @@ async function deliver(press) {
       } catch (error) {
         if (isTemporary(error)) await pause();
         else {
-          // After a change of sign-in it waits for its author.
+          // If another user has signed in, the marker is kept until its author signs in again.
           if (error instanceof Refusal) waiting.drop(press);
           throw error;
         }

@@ -8,12 +8,12 @@ const PAGES = { "/": "Record", "/study": "Study", "/people": "People", "/games":
 /** @param {[string, string]} page */
 const link = ([href, text]) => make("a", { href, ariaCurrent: href === location.pathname ? "page" : null }, text);
 
-/** Puts them in the page's header, after the name Deixis if it has that. */
+/** Puts the links into the page's header, after the name Deixis if that is there. */
 export function showNavigation() {
   const [navigation, name] = [make("nav", { id: "pages", ariaLabel: "Pages" }, ...Object.entries(PAGES).map(link)), document.querySelector("header strong")];
   if (name) name.after(navigation);
   else document.querySelector("header")?.prepend(navigation);
-  // If the hub is away, the page itself says so.
+  // A failure is ignored, because the page itself reports an unreachable hub.
   call("GET", "/access").then((bearer) => showBearer(navigation, bearer), () => null);
 }
 
@@ -23,7 +23,7 @@ function showBearer(navigation, { name, role }) {
   if (role === "admin") navigation.append(link(["/admin", "Access"]));
   const warning = role === "researcher" && location.pathname === "/" && make("b", { className: "warn" }, "This token cannot record");
   const leave = make("form", { id: "bearer", method: "post", action: "/sign-out" }, `${name}, ${role}`, warning, make("button", { className: "link" }, "Sign out"));
-  // Only the dashboard sounds the alarms, so it must not be left by a slip.
+  // Ask first, because signing out by mistake would silence the alarms.
   leave.onsubmit = () => confirm("Sign out? A take that is recording goes on, with no alarms here.");
   navigation.closest("header")?.append(leave);
 }

@@ -1,21 +1,21 @@
-/** Saves notes as they are typed, and shows those that others type. */
+/** Saves a session's notes while they are typed, and shows other people's changes. */
 
 import { causeOf, NotFound, Refusal } from "./api.js";
 import { make, setText } from "./dom.js";
-import { overtakenText, showRefusal } from "./edits.js";
+import { conflictText, showRefusal } from "./edits.js";
 import { isTemporary, Outbox, pause, sendOwn } from "./outbox.js";
-import { titleOf } from "./takes.js";
+import { titleOf } from "./session_actions.js";
 
 /** @import {Finding, Session} from "./api.js" */
 /**
- * `text` is to replace `seen`. `sent` has had no answer. `theirs` is what the hub had in place of `seen`.
+ * `text` is to replace `seen`. `sent` was sent, but not answered. `theirs` is what the hub had instead of `seen`.
  * @typedef {{sessionId: string, title: string, seen: string, text: string, sent?: string,
  *   refusal?: string, theirs?: string, isHeld?: boolean}} Draft
  */
 
 /** @type {Outbox<Draft>} */
 const drafts = new Outbox("notes");
-/** The hub's notes by session, and since when they are known. @type {Map<string, {text: string, atMs: number}>} */
+/** The hub's notes by session, with the time at which they were read. @type {Map<string, {text: string, atMs: number}>} */
 const stored = new Map();
 /** @type {NotesBox[]} */
 const boxes = [];
@@ -35,10 +35,10 @@ export class NotesBox {
     boxes.push(this);
   }
 
-  /** With null, the box is left alone. @param {Session | null} session @param {number} askedMs */
+  /** Shows a session's notes. With null, the box keeps its text. @param {Session | null} session @param {number} askedMs */
   follow(session, askedMs) {
     this.#session = session;
-    // An answer can be older than a save that has just gone through.
+    // Ignore an answer that is older than the last successful save.
     if (session && askedMs >= (stored.get(session.id)?.atMs ?? 0)) stored.set(session.id, { text: session.notes, atMs: askedMs });
     showAll();
   }
@@ -50,7 +50,7 @@ export class NotesBox {
   show() {
     const { input, state, draft } = this;
     const refusal = draft?.refusal ?? "";
-    // Built again for nothing, a button would vanish under the pointer.
+    // The error is rebuilt only when it changes, so that its buttons do not vanish during a click.
     if (refusal !== this.#shownRefusal) showRefusal(input, (this.#shownRefusal = refusal), draft && choices(draft));
     state.classList.toggle("bad", Boolean(refusal));
     if (!this.#session) return setText(state, "· for the next take");
@@ -71,7 +71,7 @@ export function saveNotes(session, text, seen = stored.get(session.id)?.text ?? 
   revise(draft, { text, isHeld: draft.theirs !== undefined });
 }
 
-/** Refusals whose box may be out of sight. @param {string | undefined} recordingId @returns {Finding[]} */
+/** Warnings about unsaved notes whose box may not be visible. @param {string | undefined} recordingId @returns {Finding[]} */
 export function notesFindings(recordingId) {
   const refused = drafts.items.filter(({ refusal, sessionId }) => refusal && sessionId !== recordingId);
   return refused.map(({ title }) => ({ severity: "warning", message: `Your notes on ${title} are not saved. Click its name under Sessions.` }));
@@ -102,7 +102,7 @@ function choices(draft) {
 
 /** @param {Draft} draft */
 async function send(draft) {
-  // The hub may have stored a text whose answer was lost. Only sending the same again will tell.
+  // If an answer was lost, the hub may have stored the text. So the same text is sent again first.
   const sent = draft.sent ?? draft.text;
   revise(draft, { sent });
   try {
@@ -112,10 +112,10 @@ async function send(draft) {
     else revise(draft, { seen: sent, sent: undefined, refusal: "", theirs: undefined });
   } catch (error) {
     if (isTemporary(error) || !drafts.items.includes(draft)) return;
-    // Nothing of an erased take may stay in the browser.
+    // The notes of an erased session must not stay in the browser.
     if (error instanceof NotFound && !boxes.some((box) => box.draft === draft)) return finish(draft, undefined);
     const theirs = error instanceof Refusal ? error.current?.notes : undefined;
-    const refusal = theirs === undefined ? `Not saved: ${causeOf(error)}` : overtakenText(theirs);
+    const refusal = theirs === undefined ? `Not saved: ${causeOf(error)}` : conflictText(theirs);
     revise(draft, { refusal, theirs, sent: undefined, isHeld: true });
   }
 }
@@ -127,6 +127,6 @@ async function keepSending() {
   }
 }
 
-// The cause of a refusal may have gone since, or the take itself.
+// Retry refused drafts after a reload, because the cause may be gone, or the session may be erased.
 for (const draft of drafts.items) draft.isHeld = false;
 keepSending();

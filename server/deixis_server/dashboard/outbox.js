@@ -1,12 +1,13 @@
-/** What the hub has not stored yet waits in this browser, and is sent only under the sign-in and to the database that it was made for. */
+/** Keeps changes in the browser until the hub has stored them. They are sent only with their own sign-in and database. */
 
 import { call, Refusal, Unreachable } from "./api.js";
+import { sleep } from "./dom.js";
 
 const RETRY_MS = 500;
-// After a pulled cable, a request would otherwise wait for minutes.
+// Without a timeout, a request would wait for minutes after a cable is pulled.
 const ANSWER_WITHIN_MS = 15000;
 
-export const pause = () => new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+export const pause = () => sleep(RETRY_MS);
 
 export const newId = () => [...crypto.getRandomValues(new Uint8Array(8))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
 
@@ -24,7 +25,7 @@ const author = await firstSignedIn();
 /** A key in `localStorage` that no other sign-in reads. @param {string} kind */
 export const ownKey = (kind) => `deixis.${author.database_id}.${author.id}.${kind}`;
 
-/** Another tab may have signed in as somebody else. @param {string} method @param {string} path @param {object} body */
+/** Sends a request only if the sign-in is unchanged. Another tab may have signed in as somebody else. @param {string} method @param {string} path @param {object} body */
 export async function sendOwn(method, path, body) {
   const { id, name, database_id } = await signedIn();
   if (database_id !== author.database_id) {
@@ -35,13 +36,13 @@ export async function sendOwn(method, path, body) {
   return call(method, path, body, ANSWER_WITHIN_MS);
 }
 
-/** Each item has a key of its own, so that tabs cannot overwrite each other's. @template {object} Item */
+/** Each item has its own key in `localStorage`, so that tabs do not overwrite each other's items. @template {object} Item */
 export class Outbox {
   /** @type {Map<Item, string>} */
   #keys = new Map();
   #prefix;
 
-  /** Takes over what earlier pages left. Sending an item twice does no harm. @param {string} kind */
+  /** Loads the items that earlier pages left. Sending an item twice is harmless. @param {string} kind */
   constructor(kind) {
     this.#prefix = `${ownKey(kind)}.`;
     for (const [key, stored] of Object.entries(localStorage).filter(([key]) => key.startsWith(this.#prefix))) {
@@ -54,7 +55,7 @@ export class Outbox {
     return [...this.#keys.keys()];
   }
 
-  /** Also after each change of it. @param {Item} item */
+  /** Stores an item. Call it again after each change of the item. @param {Item} item */
   keep(item) {
     const key = this.#keys.get(item) ?? this.#prefix + newId();
     this.#keys.set(item, key);

@@ -1,7 +1,7 @@
-/** Each participant's consent, and their withdrawal. */
+/** The People page: each participant's consent and withdrawal. */
 
 import { call, causeOf } from "./api.js";
-import { find, make, plural, render, setText } from "./dom.js";
+import { find, make, plural, render, setText, sleep } from "./dom.js";
 import { Field, fieldAt, saveFields } from "./edits.js";
 import { showNavigation } from "./navigation.js";
 import { showRecalls } from "./recalls.js";
@@ -18,7 +18,7 @@ const POLL_MS = 1000;
 const CHOICES = { audio: "Release, with audio", silent: "Release, without audio", no: "Do not release" };
 const [news, dialog] = [find("news", HTMLElement), find("withdrawal", HTMLDialogElement)];
 
-const pause = () => new Promise((resolve) => setTimeout(resolve, POLL_MS));
+const pause = () => sleep(POLL_MS);
 /** @param {string} pseudonym */
 const pathOf = (pseudonym) => `/participants/${encodeURIComponent(pseudonym)}`;
 
@@ -33,7 +33,7 @@ function attempt(failure, work) {
   return work().catch((error) => tell(`${failure}: ${causeOf(error)}`, "bad"));
 }
 
-/** They are kept, with what is being typed in them. @type {Map<string, ReturnType<typeof row>>} */
+/** The rows are reused, so that text that is being typed in them stays. @type {Map<string, ReturnType<typeof row>>} */
 let rows = new Map();
 let asked = 0;
 
@@ -66,7 +66,7 @@ function row(pseudonym) {
 
   /** @param {Field} field */
   async function save(field) {
-    asked += 1; // A list that is on its way is older than this.
+    asked += 1; // Ignore any list that was requested before this change.
     tell("");
     const send = (/** @type {object} */ changes) => call("PUT", `${pathOf(pseudonym)}/consent`, changes);
     const isSaved = await saveFields([field], send, () => save(field));
@@ -85,7 +85,7 @@ function row(pseudonym) {
       setText(none, unconfirmed ? `Unconfirmed after a restore (was: ${CHOICES[agreed.format(unconfirmed)]})` : "Not recorded");
       setText(count, String(sessions));
       note.disabled = !consent;
-      // A value that changed under an open list would count as seen.
+      // A field with the focus is not updated, because the user would not notice the new value.
       for (const [index, input] of [choice, note].entries()) {
         if (!fields[index].isChanged && input !== document.activeElement) fields[index].show(consent ?? { note: unconfirmed?.note });
       }
@@ -113,10 +113,10 @@ async function confirmWithdrawal(pseudonym) {
   };
   dialog.replaceChildren(
     make("h1", {}, `Withdraw ${pseudonym}`),
-    make("p", {}, "This erases, here and in Label Studio, with no undo. Sessions go whole, since every microphone hears both people."),
+    make("p", {}, "This erases, here and in Label Studio, with no undo. Whole sessions are erased, since every microphone hears both people."),
     make("ul", {}, ...lost.map((text) => make("li", {}, text))),
     ...shown.alike.map((other) => make("p", { className: "warn" }, `${other} stays. If that is the same person, withdraw them too.`)),
-    ...(shown.unnamed.length ? [make("p", { className: "warn" }, `These name nobody. If one holds them, name them there first: ${shown.unnamed.join("; ")}.`)] : []),
+    ...(shown.unnamed.length ? [make("p", { className: "warn" }, `These sessions have no participants listed. If this person is in one, add their pseudonym there first: ${shown.unnamed.join("; ")}.`)] : []),
     form,
   );
   dialog.showModal();

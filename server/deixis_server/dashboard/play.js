@@ -1,19 +1,19 @@
-/** One player's seat at a game. The hub keeps the game and enforces its rules. */
+/** One player's page in a game. The hub stores the game and enforces its rules. */
 
 import { find, make, plural, render, setText } from "./dom.js";
 
 /**
  * @typedef {{candidate: number, confidence: number}} Choice
  * @typedef {{role: string, text: string}} Line
- * @typedef {{lines: Line[], choice: Choice | null}} Talk
- * @typedef {{view: {places: number[][]}, talks: Talk[]}} Round
+ * @typedef {{lines: Line[], choice: Choice | null}} Dialogue
+ * @typedef {{view: {places: number[][]}, talks: Dialogue[]}} Round
  * @typedef {{role: "director" | "matcher", protocol: "STATIC" | "FULL" | "PARTIAL" | "NONE",
  *   is_scene: boolean, targets: number, rounds: Round[], awaiting: string | null,
- *   questions_left: number, moves: number}} Sight
- * @typedef {{sight: Sight, is_held_up: boolean, right: number | null}} Seat
+ *   questions_left: number, moves: number}} PlayerView
+ * @typedef {{sight: PlayerView, is_held_up: boolean, right: number | null}} Seat
  */
 
-const LOOK_MS = 600;
+const POLL_MS = 600;
 const AWAY = "The hub does not answer. The game is kept, and goes on when it is back.";
 const TASKS = {
   director: ["Help your partner to find the framed picture. They see the pictures in another order, so numbers and positions mean nothing to them.", "Help your partner to find the bright object that is outlined in red. They see the room without those marks."],
@@ -27,9 +27,9 @@ const [talks, places, fault] = ["talks", "places", "fault"].map((id) => find(id,
 
 /** @type {Seat} */
 let seat;
-/** The candidate that is clicked, and the earlier target that it would be for. 0 is none. */
+/** The clicked candidate, and the earlier target whose selection is being revised. 0 means none. */
 let [picked, revised] = [0, 0];
-/** A slider that was never moved would pass for a confidence of 50. */
+/** The slider must be moved, or its start position would count as a confidence of 50. */
 let isRated = false;
 let isSending = false;
 
@@ -42,7 +42,7 @@ async function exchange(path, how) {
     return false;
   }
   if (how || fault.textContent === AWAY) setText(fault, "");
-  // A look that was under way may arrive after the answer to a move.
+  // The answer to an earlier poll may arrive after the answer to a move.
   if (!seat || body.sight.moves >= seat.sight.moves) seat = body;
   show();
   return true;
@@ -119,7 +119,7 @@ function place([x1, y1, x2, y2], number, round) {
   return element;
 }
 
-/** @param {Talk} own @param {number} round @param {number} target */
+/** @param {Dialogue} own @param {number} round @param {number} target */
 function talk({ lines, choice }, round, target) {
   const { role, awaiting, rounds, is_scene } = seat.sight;
   /** @param {Line} line */
@@ -138,7 +138,7 @@ function talk({ lines, choice }, round, target) {
 }
 
 picture.onload = () => picture.parentElement?.style.setProperty("--aspect", String(picture.naturalWidth / picture.naturalHeight));
-// So that the next look asks for it again.
+// The next poll then requests the picture again.
 picture.onerror = () => picture.removeAttribute("src");
 confidence.oninput = confidence.onclick = () => {
   isRated = true;
@@ -156,9 +156,9 @@ choosing.onsubmit = (/** @type {SubmitEvent} */ event) => {
 find("cancel", HTMLElement).onclick = () => pick(0, 0);
 for (const answer of ["yes", "no"]) find(answer, HTMLElement).onclick = () => send({ text: answer });
 
-async function look() {
+async function poll() {
   await exchange("sight");
-  if (!seat || seat.sight.awaiting) setTimeout(look, LOOK_MS);
+  if (!seat || seat.sight.awaiting) setTimeout(poll, POLL_MS);
 }
 
-look();
+poll();

@@ -1,21 +1,21 @@
-/** The playhead. Where there is sound it follows what is being heard, and waits when that is late. */
+/** Plays a session's sound and moves the playhead with it. The playhead waits if the sound is late. */
 
 import { request } from "./api.js";
-import { Parts } from "./parts.js";
-import { WINDOW_S } from "./reviewed.js";
+import { Parts } from "./part_cache.js";
+import { WINDOW_S } from "./review_types.js";
 
-/** @import {Opening} from "./reviewed.js" */
+/** @import {ReviewedSession} from "./review_types.js" */
 
 const RATE_HZ = 24000;
 const LEAD_S = 0.05;
 const WINDOWS_KEPT = 30;
-// By a timer, since a hidden tab gets no frames and must play on.
+// A timer is used, because a hidden tab gets no animation frames but must keep playing.
 const TICK_MS = 100;
 
 export class Player {
   playing = false;
   #timeS = 0;
-  /** The clock's reading at the session's zero. Null while it does not run. @type {number | null} */
+  /** The clock's time at the session's start. It is null while the playhead does not move. @type {number | null} */
   #zeroS = null;
   #nextWindow = 0;
   /** @type {Set<AudioBufferSourceNode>} */
@@ -26,10 +26,10 @@ export class Player {
   #heard;
   #windows;
 
-  /** @param {Opening} session */
+  /** @param {ReviewedSession} session */
   constructor({ id, duration_s, microphones }) {
     this.lengthS = duration_s;
-    // A channel that nobody wore may be hiss or timecode.
+    // A channel without a speaker is muted at first, because it may hold hiss or timecode.
     this.#heard = microphones.map(({ speaker }) => Boolean(speaker) || microphones.every((each) => !each.speaker));
     this.#windows = new Parts("The sound", Math.ceil(duration_s / WINDOW_S), WINDOWS_KEPT, async (number) => {
       const samples = new Int16Array(await (await request("GET", `/sessions/${id}/review/sound/${number}`)).arrayBuffer());
@@ -72,7 +72,7 @@ export class Player {
     this.tick();
     this.playing = !this.playing;
     this.seek(this.playing && this.#timeS >= this.lengthS ? 0 : this.#timeS);
-    // A browser gives sound only to what a click or a key has begun.
+    // A browser only plays sound that a click or a key has started.
     if (this.#heard.length && !this.#output) {
       const audio = new AudioContext({ sampleRate: RATE_HZ });
       this.#output = { audio, gains: this.#heard.map(() => new GainNode(audio)) };
@@ -110,11 +110,11 @@ export class Player {
     this.#windows.want([now, now + 1, now + 2, now + 3]);
     for (let buffers; this.#nextWindow <= now + 2 && (buffers = this.#windows.get(this.#nextWindow)); this.#nextWindow += 1) {
       const isFirst = this.#zeroS === null;
-      // On a whole sample, so that each window begins where the last one ends.
+      // Rounded to a whole sample, so that each window begins exactly where the last one ends.
       this.#zeroS ??= Math.round((audio.currentTime + LEAD_S - this.#timeS) * RATE_HZ) / RATE_HZ;
       const startS = this.#nextWindow * WINDOW_S;
       const fromS = isFirst ? Math.round(this.#timeS * RATE_HZ) / RATE_HZ : startS;
-      // Begun late it would lag the picture for good. The playhead waits for it at the seam.
+      // A window that started late would lag behind the picture. Instead, the playhead waits at its start.
       if (!isFirst && this.#zeroS + fromS < audio.currentTime) return;
       for (const [row, buffer] of buffers.entries()) {
         const source = new AudioBufferSourceNode(audio, { buffer });

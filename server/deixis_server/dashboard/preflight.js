@@ -1,4 +1,4 @@
-/** Asks before recording over a finding. */
+/** The dialog that asks for confirmation before Record, if the preflight has findings. */
 
 import { find, make, render } from "./dom.js";
 import { roomFindings } from "./rooms.js";
@@ -12,7 +12,7 @@ const go = find("record-anyway", HTMLButtonElement);
 /** @type {Finding[]} */
 let ofRig = [];
 
-/** The question stays current while it is open, so that a cure shows at once.
+/** Updates the open dialog, so that a repaired fault disappears at once.
  * @param {Finding[]} latest @param {boolean} recording */
 export function followFindings(latest, recording) {
   ofRig = latest;

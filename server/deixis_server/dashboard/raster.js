@@ -1,4 +1,4 @@
-/** Fills polygons against a depth buffer. Drawn from far to near, a rug would cover its table's legs. */
+/** Fills polygons with a depth buffer. If they were only sorted by distance, a rug would cover a table's legs. */
 
 export class Raster {
   canvas = new OffscreenCanvas(1, 1);
@@ -19,7 +19,7 @@ export class Raster {
   }
 
   /**
-   * A convex polygon. `scale` falls with depth, and so runs evenly across the screen.
+   * Fills a convex polygon. `scale` is proportional to 1 / depth, so it can be interpolated across the screen.
    * @param {{x: number, y: number, scale: number}[]} corners @param {number} zoom @param {number[]} rgb
    */
   fill(corners, zoom, [red, green, blue]) {

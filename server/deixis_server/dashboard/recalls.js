@@ -1,4 +1,4 @@
-/** The releases whose copies must be recalled. Each stays until somebody marks it as recalled. */
+/** Lists the releases whose copies must be recalled, until somebody marks each as recalled. */
 
 import { call, causeOf } from "./api.js";
 import { find, make, render } from "./dom.js";

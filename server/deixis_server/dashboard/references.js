@@ -1,4 +1,4 @@
-/** What annotators changed, and the words and references of a session that need a look. */
+/** Shows the annotators' statistics, and a session's tasks that need attention, such as disputes. */
 
 import { call, causeOf } from "./api.js";
 import { clockText, make, plural } from "./dom.js";
@@ -40,7 +40,7 @@ export async function referenceItems(sessionId, reload) {
   ];
 }
 
-/** Only what differs is listed. @param {ReferenceTask} task @param {() => void} reload */
+/** Shows a dispute. Only the labels that differ between the answers are listed. @param {ReferenceTask} task @param {() => void} reload */
 function dispute(task, reload) {
   const { answers } = task;
   const said = (/** @type {Label} */ { start, end, category, referents }) =>
@@ -62,7 +62,7 @@ export function transcriptDispute(task, reload) {
   return make("div", { className: "dispute" }, hint, ...choices("tasks", task, texts, reload));
 }
 
-/** For each answer that has a text. @param {string} route @param {ReferenceTask | TranscriptTask} task @param {string[]} texts @param {() => void} reload */
+/** A Choose button for each answer that has a text. @param {string} route @param {ReferenceTask | TranscriptTask} task @param {string[]} texts @param {() => void} reload */
 function choices(route, { id, state, answers }, texts, reload) {
   return answers.map(({ annotation, author }, index) => {
     const answer = make("span", {}, ` ${author}: ${texts[index]}`);

@@ -1,16 +1,16 @@
-/** A recorded instant as two pictures: the skeletons in their room, and what somebody saw. */
+/** The review page's two pictures of an instant: the skeletons in their room, and a participant's view. */
 
 import { call, causeOf, inTurn, request } from "./api.js";
 import { find, make, setText } from "./dom.js";
-import { CAMERAS } from "./moment.js";
-import { Parts } from "./parts.js";
-import { colourOf, instantText, WINDOW_S } from "./reviewed.js";
-import { showFigures } from "./stage.js";
+import { CAMERAS } from "./instant_view.js";
+import { Parts } from "./part_cache.js";
+import { colourOf, instantText, WINDOW_S } from "./review_types.js";
+import { showFigures } from "./skeleton_view.js";
 
 /** @import {Player} from "./player.js" */
-/** @import {Movement, Opening} from "./reviewed.js" */
+/** @import {Movement, ReviewedSession} from "./review_types.js" */
 
-// A rough picture follows the playhead, and a fine one comes when that rests.
+// A small picture follows the moving playhead. A large one is fetched when the playhead rests.
 const [ROUGH, FINE] = ["320x240", "640x480"];
 const SETTLE_MS = 250;
 const RETRY_MS = 3000;
@@ -27,11 +27,11 @@ export class Replay {
   #drawn = { query: "", size: "", at: 0, failed: false };
   #askAt = 0;
 
-  /** @param {Opening} session @param {Player} player */
+  /** @param {ReviewedSession} session @param {Player} player */
   constructor(session, player) {
     this.#session = session;
     this.#player = player;
-    // Out of turn, so that the hub works on it while the page sets the transcript.
+    // These requests skip the queue, so that the hub works on them while the page lays out the transcript.
     const fetchPart = (/** @type {number} */ number) => call("GET", `/sessions/${session.id}/review/movement/${number}`);
     this.#windows = new Parts("The skeletons", Math.ceil(session.duration_s / WINDOW_S), WINDOWS_KEPT, fetchPart);
     camera.append(...Object.entries(CAMERAS).map(([value, text]) => make("option", { value }, text)));
@@ -42,7 +42,7 @@ export class Replay {
 
   /** @param {string | undefined} speaker Who spoke last. */
   show(speaker) {
-    // A session ends just before its stop.
+    // The instant of Stop is not a part of the session.
     const timeS = Math.max(0, Math.min(this.#player.timeS, this.#player.lengthS - 0.02));
     this.#stage(timeS);
     if (this.#session.has_room) this.#view(timeS, camera.value || (speaker === "interlocutor" ? speaker : "main"));
@@ -83,7 +83,7 @@ export class Replay {
     setText(note, failed ? image : "");
     setText(about, failed ? "" : `${CAMERAS[seenFrom]} at ${instantText(timeS)}`);
     this.#drawn = { query, size, at: performance.now(), failed };
-    // In play the hub gets as long again to itself, since it may be recording.
+    // During playback, pause for as long as the request took, because the hub may be recording.
     this.#askAt = this.#player.playing ? this.#drawn.at + Math.max(this.#drawn.at - began, failed ? 1000 : 0) : 0;
   }
 }

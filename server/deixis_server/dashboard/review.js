@@ -1,26 +1,26 @@
-/** Plays one session. Its address holds the playhead, so a reload or a link comes back to it. */
+/** The entry point of the review page. Its URL holds the playhead's position, so a reload or a link returns there. */
 
 import { attempt } from "./alarms.js";
 import { call, causeOf, NotFound } from "./api.js";
 import { control, instantOf } from "./controls.js";
-import { find, make, setText } from "./dom.js";
+import { find, make, setText, sleep } from "./dom.js";
 import { Events } from "./events.js";
 import { itemLane, rulerLane, Waveforms, wholeLane } from "./lanes.js";
 import { showNavigation } from "./navigation.js";
 import { Player } from "./player.js";
 import { Replay } from "./replay.js";
-import { colourOf, referentsText } from "./reviewed.js";
-import { aboutText, takeActions, titleOf } from "./takes.js";
+import { colourOf, referentsText } from "./review_types.js";
+import { aboutText, sessionActions, titleOf } from "./session_actions.js";
 import { Timeline } from "./timeline.js";
 import { Transcript } from "./transcript.js";
 
-/** @import {Item, Opening, Talk, Turn} from "./reviewed.js" */
+/** @import {Item, ReviewedSession, ReviewedTranscript, Utterance} from "./review_types.js" */
 
-const [RETRY_MS, TALK_EVERY_MS, ADDRESS_EVERY_MS] = [2000, 10000, 500];
+const [RETRY_MS, TRANSCRIPT_EVERY_MS, ADDRESS_EVERY_MS] = [2000, 10000, 500];
 const asked = new URLSearchParams(location.search);
 const waiting = find("waiting", HTMLElement);
 
-/** A session that is still being recorded opens when it is complete. @returns {Promise<Opening | null>} */
+/** Loads the session. If it is still being recorded, this waits until it is complete. @returns {Promise<ReviewedSession | null>} */
 async function open() {
   const id = asked.get("session");
   for (;;) {
@@ -30,24 +30,24 @@ async function open() {
     } catch (error) {
       setText(waiting, error instanceof NotFound ? "There is no such session. Choose one under Record or Study." : causeOf(error));
       if (error instanceof NotFound) return null;
-      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      await sleep(RETRY_MS);
     }
   }
 }
 
-/** @param {Opening} session */
+/** @param {ReviewedSession} session */
 function showHeader(session) {
   document.title = `${titleOf(session)} · Deixis`;
   setText(find("title", HTMLElement), titleOf(session));
   setText(find("about", HTMLElement), aboutText(session));
-  const actions = takeActions(session, (changed, isCorrected) => (isCorrected ? location.reload() : showHeader({ ...session, ...changed })));
+  const actions = sessionActions(session, (changed, isCorrected) => (isCorrected ? location.reload() : showHeader({ ...session, ...changed })));
   find("actions", HTMLElement).replaceChildren(...actions.marks, ...actions.dialogs.map(([text, onclick]) => make("button", { onclick }, text)));
 }
 
-/** @param {Turn} turn @returns {Item[]} */
+/** @param {Utterance} turn @returns {Item[]} */
 const wordsOf = ({ words, speaker }) => words.map(([text, start, end]) => ({ start, end, text, colour: colourOf(speaker) }));
 
-/** @param {Turn} turn @returns {Item[]} */
+/** @param {Utterance} turn @returns {Item[]} */
 const referencesOf = ({ words, references }) =>
   references.map((each) => ({
     start: words[each.words[0]][1],
@@ -57,7 +57,7 @@ const referencesOf = ({ words, references }) =>
     colour: "#ff6ad5",
   }));
 
-/** @param {Opening} session */
+/** @param {ReviewedSession} session */
 async function review(session) {
   showHeader(session);
   for (const part of [waiting, ...document.querySelectorAll("main, #deck")]) part.toggleAttribute("hidden");
@@ -75,16 +75,16 @@ async function review(session) {
     timeline.refresh();
   }
 
-  async function loadTalk() {
-    /** @type {Talk} */
+  async function loadTranscript() {
+    /** @type {ReviewedTranscript} */
     const talk = await call("GET", `/sessions/${session.id}/review/talk`);
     if (JSON.stringify(talk.turns) !== JSON.stringify(transcript.turns) || !talk.turns.length || talk.state === "done") transcript.load(talk);
     [words.items, references.items] = [wordsOf, referencesOf].map((itemsOf) => talk.turns.flatMap(itemsOf).sort((a, b) => a.start - b.start));
     refresh();
-    if (heard.length && talk.state !== "done" && talk.state !== "failed") setTimeout(() => attempt("The transcript", loadTalk), TALK_EVERY_MS);
+    if (heard.length && talk.state !== "done" && talk.state !== "failed") setTimeout(() => attempt("The transcript", loadTranscript), TRANSCRIPT_EVERY_MS);
   }
 
-  const loading = attempt("The transcript", () => Promise.all([loadTalk(), events.load()]));
+  const loading = attempt("The transcript", () => Promise.all([loadTranscript(), events.load()]));
   const [at, utterance] = [asked.get("t"), asked.get("utterance")];
   if (utterance) {
     await loading;
@@ -98,14 +98,14 @@ async function review(session) {
     requestAnimationFrame(frame);
     player.tick();
     timeline.show();
-    // Requests go in turn, so the cheapest come first.
+    // Requests run one at a time, so the cheapest are made first.
     waveforms.fill();
     replay.show(transcript.turns[transcript.rowAt(player.timeS)]?.speaker);
     transcript.show();
     showControls();
   })();
   const remember = () => {
-    // Rounded to a millisecond, the start of a frame could fall into the one before.
+    // Six decimals are kept. Rounded to a millisecond, the start of a frame could fall into the previous frame.
     const address = `?session=${session.id}&t=${Number(player.timeS.toFixed(6))}`;
     if (!player.playing && address !== location.search) history.replaceState(null, "", address);
   };

@@ -1,9 +1,9 @@
-/** Picking, loading, resetting and adding a room, and the scenarios on offer. */
+/** The Record page's controls that pick, load, reset and add a room, and its list of scenarios. */
 
 import { openAliases } from "./aliases.js";
 import { call, causeOf } from "./api.js";
 import { find, make, plural, render, setText } from "./dom.js";
-import { fill, followRoom, meantRoom, pickedRoom } from "./setup.js";
+import { fill, followRoom, meantRoom, pickedRoom } from "./session_form.js";
 
 /** @import {Choices, Finding, ListedRoom, LiveScene} from "./api.js" */
 
@@ -18,7 +18,7 @@ let rooms = null;
 /** @type {LiveScene | null} */
 let scene = null;
 let [busy, recording, isOld] = ["", false, false];
-/** Of the last thing that the operator did. @type {[string, string] | null} */
+/** The result of the operator's last action. @type {[string, string] | null} */
 let outcome = null;
 
 export async function refreshRooms() {
@@ -31,7 +31,7 @@ export async function refreshRooms() {
   show();
 }
 
-/** A datalist shows only what matches the text, so a list of all stands beside it. @param {string} id @param {string[][]} choices */
+/** Fills a field's suggestions. A datalist shows only those that match the text, so a full list stands beside it. @param {string} id @param {string[][]} choices */
 function offer(id, choices) {
   const [typed, listed] = [find(`${id}-matches`, HTMLElement), find(`${id}-choices`, HTMLSelectElement)];
   render(typed, choices, () => choices.map(([value, label]) => make("option", { value, label })));
@@ -52,7 +52,7 @@ export function showRoom(live, isRecording, isOutdated) {
   show();
 }
 
-/** What the hub's preflight cannot know. @returns {Finding[]} */
+/** The warnings about the room that only this page knows, and not the hub's preflight. @returns {Finding[]} */
 export function roomFindings() {
   const message = busy ? `${busy} The room may change during the take.` : notLoadedText();
   return message ? [{ severity: "warning", message }] : [];
@@ -97,7 +97,7 @@ async function act(doing, action) {
   show();
 }
 
-/** It is named after the file, less the ending of AI2-THOR's scenes. @param {File} chosen */
+/** Adds a room. Its name is the file's name, without the extension and AI2-THOR's `_physics`. @param {File} chosen */
 function addRoom(chosen) {
   const name = chosen.name.replace(/(_physics)?\.(glb|gltf|json)$/i, "").trim();
   const replaces = rooms?.some((each) => each.name === name && each.sources.includes(HUB_FILE));

@@ -1,8 +1,8 @@
-/** Hits among words or referents. The address holds the search, so Back returns to its page. */
+/** Searches words or referents across sessions. The URL holds the search, so Back returns to its results. */
 
 import { call, causeOf } from "./api.js";
 import { find, make, plural } from "./dom.js";
-import { aboutText, MARKS, titleOf } from "./takes.js";
+import { aboutText, MARKS, titleOf } from "./session_actions.js";
 
 /** @import {Session} from "./api.js" */
 /**

@@ -1,13 +1,13 @@
-/** The list of sessions, with each one's way from transcription to verified references. */
+/** The list of sessions, with each one's progress from transcription to verified references. */
 
 import { attempt } from "./alarms.js";
 import { API, call } from "./api.js";
-import { openDeletion } from "./deleting.js";
+import { openDeletion } from "./deletion_dialog.js";
 import { openDetails } from "./details.js";
 import { clockText, find, make, plural, render, setText } from "./dom.js";
 import { figuresText, percent } from "./references.js";
-import { followLatest } from "./setup.js";
-import { aboutText, takeActions, titleOf } from "./takes.js";
+import { followLatest } from "./session_form.js";
+import { aboutText, sessionActions, titleOf } from "./session_actions.js";
 
 /** @import {ReferenceProgress, Service, SessionProgress} from "./api.js" */
 
@@ -25,7 +25,7 @@ let latest = null;
 /** @param {string[]} names */
 const someOf = (names) => names.slice(0, 3).join(", ") + (names.length > 3 ? ` and ${names.length - 3} more` : "");
 
-/** For the top of the page, since on a small screen this list is out of sight. */
+/** A summary of the last session for the top of the page, since a small screen does not show the list. */
 export function lastTake() {
   if (!latest || latest.state === "recording") return null;
   const whole = latest.gaps === null ? "is being stored" : latest.gaps ? `has ${plural(latest.gaps, "gap")}` : "is complete";
@@ -33,7 +33,7 @@ export function lastTake() {
   return `Take ${latest.take} ${outcome}${latest.alarms ? `, after ${plural(latest.alarms, "alarm")}` : ""} · ${latest.name}`;
 }
 
-/** While the hub is away the list stays as it was; the alarm strip says why. */
+/** Reloads the list. While the hub is unreachable, the list stays as it is and the alarm strip says why. */
 export async function refreshSessions() {
   const [question, askedMs] = [++asked, performance.now()];
   const answers = await Promise.all([
@@ -98,7 +98,7 @@ function row(session) {
   const onclick = () => attempt("Details", () => openDetails(session.id));
   const base = `${API}/sessions/${session.id}`;
   const complete = session.state === "complete";
-  const { marks, dialogs } = takeActions(session, refreshSessions);
+  const { marks, dialogs } = sessionActions(session, refreshSessions);
   const [correct, exports] = dialogs.map(([text, open]) => complete && make("button", { className: "link", onclick: open }, text));
   const erase = () => attempt("Deleting", () => openDeletion(session.id, titleOf(session), refreshSessions));
   const deletion = session.state !== "recording" && make("button", { className: "link admins", onclick: erase }, "Delete…");
@@ -175,7 +175,7 @@ function verification({ id, references: job, reference_tasks: tasks, figures }, 
     look(tasks.skipped, "skipped"),
     look(tasks.invalid, "invalid", "bad"),
     look(figures.unaligned_chunks, "not aligned"),
-    tasks.unsent > 0 && tone("dim", `${tasks.unsent} in line`),
+    tasks.unsent > 0 && tone("dim", `${tasks.unsent} unsent`),
     figures.accepted !== null && make("small", {}, `${percent(figures.accepted)} of proposals accepted`),
   ];
 }

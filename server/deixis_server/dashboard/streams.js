@@ -1,11 +1,11 @@
-/** A tile per stream. */
+/** The Record page's tiles, which show the state of each stream. */
 
 import { find, make, plural, render, setText } from "./dom.js";
 
 /** @import {RigStatus, StreamStatus} from "./api.js" */
 
 const FAULTS = { silent: "Silent", frozen: "Frozen", not_stored: "Not stored", offline: "Offline", missing: "Missing" };
-// What an operator looks for comes first.
+// The order of the tiles, with the most important kinds first.
 const KINDS = ["audio", "skeleton", "head_pose", "gaze", "face", "timecode", "hand", "finger_curls", "rigid_body", "marker_set"];
 const container = find("streams", HTMLElement);
 
@@ -62,7 +62,7 @@ function rateText({ rate_hz }) {
   return rate_hz < 2000 ? `${rate_hz.toFixed(0)} Hz` : `${Number((rate_hz / 1000).toFixed(1))} kHz`;
 }
 
-/** Steady while all is well: flickering digits would draw the eye. @param {number} seconds */
+/** A recent time is always "just now", because changing digits would distract the operator. @param {number} seconds */
 function ago(seconds) {
   return seconds < 1.2 ? "just now" : `${seconds.toFixed(0)} s ago`;
 }

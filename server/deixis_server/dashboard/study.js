@@ -1,7 +1,8 @@
-/** The study as a whole: a search across its sessions, and what is still to record. */
+/** The entry point of the Study page: a search across sessions, and the checklist of what is still to record. */
 
 import { attempt } from "./alarms.js";
 import { refreshChecklist } from "./checklist.js";
+import { sleep } from "./dom.js";
 import { showNavigation } from "./navigation.js";
 import { search } from "./search.js";
 
@@ -11,5 +12,5 @@ showNavigation();
 search(new URLSearchParams(location.search));
 for (;;) {
   await attempt("The checklist", refreshChecklist);
-  await new Promise((resolve) => setTimeout(resolve, CHECKLIST_EVERY_MS));
+  await sleep(CHECKLIST_EVERY_MS);
 }

@@ -1,4 +1,4 @@
-/** The part of a session's details that says whether its times can be trusted. */
+/** The section of a session's details about its timing: timecode, calibrations, findings and error bounds. */
 
 import { API, call, inTurn } from "./api.js";
 import { clockText, make } from "./dom.js";

@@ -1,4 +1,4 @@
-/** The running timecode and its lock. */
+/** Shows the running timecode, and whether it is locked. */
 
 import { find, setText } from "./dom.js";
 

@@ -1,9 +1,9 @@
-/** Lanes on one axis of time, which is scrubbed, zoomed, and selected from. */
+/** The review page's timeline: lanes on one time axis, which the user can scrub, zoom and select from. */
 
 import { find, make } from "./dom.js";
 
 /** @import {Player} from "./player.js" */
-/** @import {Item} from "./reviewed.js" */
+/** @import {Item} from "./review_types.js" */
 /**
  * @typedef {{startS: number, endS: number, width: number, height: number, x: (timeS: number) => number}} Frame
  * @typedef {{name: Node | string, heightRem: number, items?: Item[], whole?: boolean, selects?: boolean,
@@ -17,7 +17,7 @@ const [playhead, selected] = ["playhead", "selection"].map((id) => find(id, HTML
 
 export class Timeline {
   startS = 0;
-  /** In the order in which its ends were given. @type {[number, number] | null} */
+  /** The selected range, with its ends in the order in which they were set. @type {[number, number] | null} */
   selection = null;
   /** @type {[Lane, HTMLCanvasElement][]} */
   #lanes = [];
@@ -50,7 +50,7 @@ export class Timeline {
     }
   }
 
-  /** Something in a lane has changed. */
+  /** Call this when a lane's content has changed. */
   refresh() {
     this.#drawn = "";
   }
@@ -65,7 +65,7 @@ export class Timeline {
 
   show() {
     const { timeS, lengthS, playing } = this.#player;
-    // A playhead at rest lets the lanes be panned away from it.
+    // The lanes follow only a moving playhead, so the user can pan away from one that rests.
     if (timeS !== this.#followedS && !this.#dragging && !(this.startS <= timeS && timeS <= this.startS + this.spanS)) {
       this.#pan(timeS - this.spanS * (playing ? 0.05 : 0.3));
     }

@@ -1,12 +1,12 @@
-/** The transcript beside the pictures. It lights the word being said, and a click goes to a word. */
+/** The review page's transcript. It highlights the word that is being said, and a click jumps to a word. */
 
 import { clockText, find, make, plural, setText } from "./dom.js";
-import { colourOf, referentsText } from "./reviewed.js";
+import { colourOf, referentsText } from "./review_types.js";
 
 /** @import {Player} from "./player.js" */
-/** @import {Opening, Talk, Turn} from "./reviewed.js" */
+/** @import {ReviewedSession, ReviewedTranscript, Utterance} from "./review_types.js" */
 
-// The reader who scrolls ahead is not pulled back at once.
+// After the user scrolls, the transcript stops following the playhead for this long.
 const LEFT_ALONE_MS = 4000;
 const EDGE_S = 0.05;
 /** @type {Record<string, string>} */
@@ -14,7 +14,7 @@ const STATES = { queued: "waiting for the worker", running: "still being transcr
 const list = find("transcript", HTMLElement);
 
 export class Transcript {
-  /** @type {Turn[]} */
+  /** @type {Utterance[]} */
   turns = [];
   /** @type {HTMLElement[][]} */
   #words = [];
@@ -25,7 +25,7 @@ export class Transcript {
   #session;
   #player;
 
-  /** @param {Opening} session @param {Player} player */
+  /** @param {ReviewedSession} session @param {Player} player */
   constructor(session, player) {
     this.#session = session;
     this.#player = player;
@@ -36,7 +36,7 @@ export class Transcript {
     for (const type of ["wheel", "touchmove", "pointerdown"]) list.addEventListener(type, () => (this.#scrolledAt = performance.now()), { passive: true });
   }
 
-  /** @param {Talk} talk */
+  /** @param {ReviewedTranscript} talk */
   load({ state, turns }) {
     [this.turns, this.#words, this.#followed] = [turns, [], -1];
     const rows = document.createDocumentFragment();
@@ -47,7 +47,7 @@ export class Transcript {
     setText(find("talk-state", HTMLElement), [turns.length ? plural(turns.length, "utterance") : nothing, STATES[state ?? ""]].filter(Boolean).join(", "));
   }
 
-  /** By the rule that a release masks by. @param {{start: number, end: number}[]} ranges */
+  /** Strikes out the words in personal ranges, by the same rule by which a release masks them. @param {{start: number, end: number}[]} ranges */
   strike(ranges) {
     /** @param {number} start @param {number} end */
     const isHidden = (start, end) =>
@@ -57,7 +57,7 @@ export class Transcript {
     });
   }
 
-  /** The last turn begun by then, or -1. @param {number} timeS */
+  /** The row of the last utterance that has begun at a time, or -1. @param {number} timeS */
   rowAt(timeS) {
     const next = this.turns.findIndex(({ start }) => start > timeS);
     return (next < 0 ? this.turns.length : next) - 1;
@@ -84,7 +84,7 @@ export class Transcript {
     if (below < 0 || below + item.offsetHeight > list.clientHeight * (playing ? 0.8 : 1)) list.scrollTop = item.offsetTop - list.clientHeight / 4;
   }
 
-  /** @param {Turn} turn */
+  /** @param {Utterance} turn */
   #row({ speaker, kind, corrected, start, words, timed, references }) {
     const leading = (/** @type {HTMLElement} */ element, /** @type {number} */ timeS) => (element.setAttribute("data-at", String(timeS)), element);
     const spans = words.map(([word, from]) => leading(make("span", { textContent: word }), from));

@@ -1,4 +1,4 @@
-/** The record state, the clock, and the buttons that change them. */
+/** The Record and Stop button, the recording state and the session's clock. */
 
 import { attempt } from "./alarms.js";
 import { call } from "./api.js";
@@ -6,11 +6,11 @@ import { clockText, find, plural, setText } from "./dom.js";
 import { elapsedS, followMarkers } from "./markers.js";
 import { mayRecord } from "./preflight.js";
 import { lastTake, refreshSessions } from "./sessions.js";
-import { followLatest, newSession } from "./setup.js";
+import { followLatest, newSession } from "./session_form.js";
 
 /** @import {NowRecording, RigStatus} from "./api.js" */
 
-// The second half of a double click must not stop what the first half started.
+// The button is disabled for this long, so that a double click does not stop what it started.
 const SETTLE_MS = 1000;
 const record = find("record", HTMLButtonElement);
 
@@ -34,7 +34,7 @@ export function showTransport(rig) {
   document.body.dataset.state = state;
   setText(find("state", HTMLElement), title);
   setText(find("subtitle", HTMLElement), subtitle);
-  // The session goes on while the hub is away, and so does its clock.
+  // The clock keeps running while the hub is unreachable, because the session continues.
   const clock = clockText(elapsedS());
   setText(find("clock", HTMLElement), clock);
   document.title = recording ? `● ${clock} · Deixis` : "Deixis";
@@ -54,7 +54,7 @@ function describe(rig) {
 }
 
 record.addEventListener("click", async () => {
-  // With the focus left here, a stray space bar would end the take.
+  // If the button kept the focus, an accidental space bar would stop the session.
   record.blur();
   const session = recording;
   if (!session && !(await mayRecord())) return;

@@ -1,4 +1,4 @@
-/** A small picture of each face, with where its eyes look, and of each gloved hand. */
+/** Draws a small picture of each face, with its gaze direction, and of each gloved hand. */
 
 import { find, make, render } from "./dom.js";
 
@@ -37,7 +37,7 @@ function stroke(pen, width, path) {
   pen.stroke(new Path2D(path));
 }
 
-/** As seen from the front, so the wearer's left is on the right. @param {Face} face */
+/** Draws a face from the front, so the wearer's left is on the right. @param {Face} face */
 function drawFace({ features, look }) {
   const { left_closed = 0, right_closed = 0, jaw = 0, smile = 0, brows = 0 } = features;
   const within = (/** @type {number} */ degrees) => Math.max(-1, Math.min(1, degrees / 30));
@@ -54,7 +54,7 @@ function drawFace({ features, look }) {
   };
 }
 
-/** From the back, as its wearer sees it. A curled finger is short. @param {Hand} hand */
+/** Draws the back of a hand, as its wearer sees it. A curled finger is drawn short. @param {Hand} hand */
 function drawHand({ side, curls }) {
   return (/** @type {CanvasRenderingContext2D} */ pen) => {
     if (side === "left") pen.transform(-1, 0, 0, 1, SIZE, 0);

@@ -1,4 +1,4 @@
-/** One participant's page. The server knows where they are, so a reload loses nothing. */
+/** A participant's page in the click study. The server keeps their progress, so a reload loses nothing. */
 
 /**
  * @typedef {{stage: "welcome", total: number} | {stage: "done", code: string}
@@ -40,7 +40,7 @@ async function show(state) {
     element("back").setAttribute("href", `https://app.prolific.com/submissions/complete?cc=${encodeURIComponent(state.code)}`);
   }
   if (state.stage === "clicking") {
-    // Words and picture appear together, and the time runs from then.
+    // The words and the picture appear together, and the response time is measured from then.
     element("clicking").style.visibility = "hidden";
     picture.src = `pictures/${state.position}`;
     await picture.decode().catch(() => {
@@ -59,7 +59,7 @@ async function show(state) {
   for (const stage of ["welcome", "clicking", "done"]) element(stage).hidden = stage !== state.stage;
 }
 
-// A click event's place is rounded to CSS pixels, which are several of the picture's when it is shrunk.
+// The position comes from the pointer event. A click event rounds it to CSS pixels, which is too coarse for a shrunk picture.
 let pressed = { clientX: 0, clientY: 0 };
 picture.onpointerdown = (/** @type {PointerEvent} */ event) => void (pressed = event);
 picture.onclick = () => {

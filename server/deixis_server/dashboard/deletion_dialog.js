@@ -1,9 +1,9 @@
-/** Deletes a take for good, after showing what goes with it. */
+/** The dialog that deletes a session permanently, after listing what is deleted with it. */
 
 import { call, causeOf } from "./api.js";
-import { make, showDialog } from "./dom.js";
+import { make, showDialog, sleep } from "./dom.js";
 
-const pause = () => new Promise((resolve) => setTimeout(resolve, 500));
+const pause = () => sleep(500);
 
 /** @typedef {{sessions: {name: string, others: string[]}[], releases: string[]}} Erasure */
 

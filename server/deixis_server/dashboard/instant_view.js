@@ -1,4 +1,4 @@
-/** The part of a session's details that shows any instant: its view, and what was looked and pointed at. */
+/** The section of a session's details that shows one instant: its view, and the gaze and pointing targets. */
 
 import { API, call, causeOf, inTurn, NotFound, request } from "./api.js";
 import { clockText, make, render, setText } from "./dom.js";
@@ -9,15 +9,15 @@ import { clockText, make, render, setText } from "./dom.js";
 /** @type {Record<string, string>} */
 export const CAMERAS = { main: "Main speaker’s eyes", interlocutor: "Interlocutor’s eyes", third: "Onlooker" };
 const STEP_S = 0.01;
-// A span begins at a sample, which comes a little after the session's zero.
+// A span begins at a sample, which can be a little after the session's start.
 const SAMPLE_NS = 20e6;
-// Rays are cast on request, and the hub may be recording the next take.
+// Targets are fetched for this many seconds at a time, because the hub computes them on request and may be recording.
 const STRETCH_S = 120;
 
 /** @param {SessionSummary} session @param {number} lengthS */
-export function momentSection(session, lengthS) {
+export function instantSection(session, lengthS) {
   const base = `/sessions/${session.id}`;
-  // A session ends just before its stop.
+  // The instant of Stop is not a part of the session.
   const range = { min: "0", max: Math.max(0, lengthS - STEP_S).toFixed(2), step: String(STEP_S), value: "0" };
   const slider = make("input", { type: "range", ...range, ariaLabel: "Time" });
   const seconds = make("input", { id: "seconds", type: "number", ...range });
@@ -32,7 +32,7 @@ export function momentSection(session, lengthS) {
   let stretch = { startS: NaN, endS: NaN, streams: [] };
   let [drawing, casting] = [false, false];
 
-  /** One request at a time, so that dragging leaves the hub no queue. */
+  /** Fetches the view. Only one request runs at a time, so that dragging does not queue work on the hub. */
   async function draw() {
     if (drawing) return;
     let asked = "";
@@ -119,7 +119,7 @@ export function momentSection(session, lengthS) {
   return section;
 }
 
-/** Also those in which nobody can tell, since a blank means that it was aimed at nothing. @param {TargetStream} stream */
+/** A stream's spans, including the unknown ones, because a blank means that there was no target. @param {TargetStream} stream */
 function spansOf({ spans, unknown }) {
   const hue = (/** @type {string} */ name) => [...name].reduce((sum, letter) => (31 * sum + letter.charCodeAt(0)) % 360, 0);
   return [

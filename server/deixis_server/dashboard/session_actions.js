@@ -1,18 +1,18 @@
-/** What can be done to a take, from its row or its review page: mark, correct and export it. */
+/** The actions on a session, in its row and on its review page: mark, correct and export. */
 
 import { attempt } from "./alarms.js";
 import { call, causeOf, Refusal } from "./api.js";
-import { openCorrection } from "./correcting.js";
+import { openCorrection } from "./correction_dialog.js";
 import { make } from "./dom.js";
-import { overtakenText } from "./edits.js";
-import { openExports } from "./exporting.js";
+import { conflictText } from "./edits.js";
+import { openExports } from "./export_dialog.js";
 
 /** @import {Session} from "./api.js" */
 
 /** @type {Record<string, string>} */
 export const MARKS = { sound_check: "Sound check", bad_take: "Bad take" };
 
-/** By session, so that it outlasts the drawing of its row. @type {Map<string, HTMLElement>} */
+/** Each session's error message, kept here so that it survives when the row is rebuilt. @type {Map<string, HTMLElement>} */
 const refusals = new Map();
 
 /** @param {{name: string, take: number}} session */
@@ -29,7 +29,7 @@ export function aboutText({ participants, room, scenario }) {
  * @param {Session} session @param {(changed: Session, isCorrected: boolean) => void} onChange
  * @returns {{marks: HTMLElement[], dialogs: [string, () => void][]}}
  */
-export function takeActions(session, onChange) {
+export function sessionActions(session, onChange) {
   const refusal = refusals.get(session.id) ?? make("span", { className: "refusal", role: "alert" });
   refusals.set(session.id, refusal);
   const set = async (/** @type {string} */ mark) => {
@@ -38,7 +38,7 @@ export function takeActions(session, onChange) {
       onChange(await call("PATCH", `/sessions/${session.id}`, { mark, seen: { mark: session.mark } }), false);
     } catch (error) {
       const current = error instanceof Refusal && error.current;
-      refusal.textContent = current ? overtakenText(MARKS[current.mark]) : `Not saved: ${causeOf(error)}`;
+      refusal.textContent = current ? conflictText(MARKS[current.mark]) : `Not saved: ${causeOf(error)}`;
       if (current) onChange({ ...session, ...current }, false);
     }
   };

@@ -1,4 +1,4 @@
-/** Sounds a new alarm in mid-session, until it is over or the operator silences it. */
+/** Beeps for a new alarm during a recording, until the alarm ends or the operator silences it. */
 
 import { find } from "./dom.js";
 
@@ -9,13 +9,13 @@ const silence = find("silence", HTMLButtonElement);
 const blocked = find("sound-blocked", HTMLElement);
 const audio = new AudioContext();
 
-/** Alarms that the operator knows of: silenced, or standing when Record was pressed. */
+/** The alarms that the operator knows of: those that were silenced, or were there at Record. */
 let known = new Set();
 /** @type {string[]} */
 let sounding = [];
 let beepedAt = -Infinity;
 
-/** The figures in a message change while its fault lasts. @param {Finding} finding */
+/** Identifies an alarm without its numbers, which change while the fault lasts. @param {Finding} finding */
 const key = ({ subject, message }) => `${subject} ${message.replace(/[-+]?[\d.:;]+/g, "")}`;
 
 /** @param {Finding[]} findings @param {boolean} recording */
@@ -26,7 +26,7 @@ export function soundAlarms(findings, recording) {
   if (fresh.some((each) => !sounding.includes(each))) beepedAt = -Infinity;
   sounding = fresh;
   silence.hidden = !sounding.length;
-  // A browser plays nothing until its page has been touched, as after a reload.
+  // After a load or a reload, a browser plays no sound until the user has clicked or pressed a key.
   blocked.hidden = !recording || audio.state === "running";
   if (sounding.length && audio.state === "running" && performance.now() - beepedAt > REPEAT_MS) beep();
 }

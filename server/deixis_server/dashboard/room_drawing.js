@@ -1,21 +1,21 @@
-/** The room around the skeletons, as boxes. It is drawn anew only when it or the camera has moved. */
+/** Draws the room around the skeletons as boxes. It is redrawn only when an object or the camera has moved. */
 
 import { call } from "./api.js";
 import { clipped, eye, focus, seen, view } from "./camera.js";
 import { Raster } from "./raster.js";
-import { blockOf, contains, dot, facesOf, isBetween, minus, placed, wrapping } from "./solids.js";
+import { blockOf, contains, dot, facesOf, isBetween, minus, placed, wrapping } from "./boxes.js";
 
 /** @import {LiveScene, Outline, OutlinedObject, Point, Pose} from "./api.js" */
-/** @import {Block} from "./solids.js" */
+/** @import {Block} from "./boxes.js" */
 /** @typedef {{object: OutlinedObject, poses: Pose[], whole: Block, parts: (Block & {rgb: number[]})[]}} Thing */
 
 const RETRY_MS = 2000;
-// Of the page's time, at most, while objects move.
+// The largest share of the page's time that redrawing may take while objects move.
 const BUSY_SHARE = 0.15;
-// Edges are smoothed by drawing larger, up to this many pixels.
+// Edges are smoothed by drawing at a higher resolution, up to this many pixels.
 const MOST_PIXELS = 900_000;
 const LIGHT = /** @type {Point} */ ([0.35, 0.85, 0.4]);
-// Dimmed, so that the people stand out.
+// The room is dimmed, so that the people stand out.
 const [AMBIENT, DIRECT] = [0.5, 0.22];
 const TALL_M = 1.3;
 const THIN_M = 0.5;
@@ -78,7 +78,7 @@ export function objectCount() {
   return things.size;
 }
 
-/** A wall, a ceiling or what hangs there, on the camera's side. @param {Block} block @param {number} leastM */
+/** Whether a block hides the people: a wall or a ceiling on the camera's side, or something that hangs on it. @param {Block} block @param {number} leastM */
 function isInTheWay(block, leastM) {
   const sizesM = block.axes.map((axis) => 2 * Math.hypot(...axis));
   const [thinM, narrowM] = [...sizesM].sort((a, b) => a - b);
@@ -86,7 +86,7 @@ function isInTheWay(block, leastM) {
   return topM > TALL_M && thinM < THIN_M && narrowM > leastM && isBetween(block, sizesM.indexOf(thinM), eye(), focus());
 }
 
-/** Of a box around the people, such as all walls as one mesh, those are the far sides. @param {Block} block */
+/** The faces to draw. For a box around the people, such as all walls in one mesh, these are its far sides. @param {Block} block */
 function visibleFaces(block) {
   const [from, side] = [eye(), contains(block, focus()) ? -1 : 1];
   return facesOf(block)
@@ -108,7 +108,7 @@ function redraw() {
 }
 
 /** @param {CanvasRenderingContext2D} pen */
-export function drawScenery(pen) {
+export function drawRoom(pen) {
   const [camera, now] = [JSON.stringify(view), performance.now()];
   if (camera !== drawn.camera || (changes !== drawn.changes && now >= drawn.restUntil)) {
     redraw();
@@ -117,7 +117,7 @@ export function drawScenery(pen) {
   pen.drawImage(raster.canvas, 0, 0, view.width, view.height);
 }
 
-/** Over whatever hides it, and though it be cut away. @param {CanvasRenderingContext2D} pen @param {string} name */
+/** Highlights an object, even if it is hidden or was left out of the drawing. @param {CanvasRenderingContext2D} pen @param {string} name */
 export function highlight(pen, name) {
   const thing = things.get(name);
   const trace = (/** @type {Block[]} */ blocks) => {
@@ -128,7 +128,7 @@ export function highlight(pen, name) {
     }
   };
   if (!thing) return;
-  // A tinted wall would tint all that stands before it.
+  // A large object gets only an outline, because its tint would cover everything in front of it.
   const isLarge = thing.whole.axes.filter((axis) => 2 * Math.hypot(...axis) > LARGE_M).length > 1;
   trace(isLarge ? [] : thing.parts);
   pen.globalAlpha = 0.35;

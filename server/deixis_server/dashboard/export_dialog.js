@@ -1,12 +1,12 @@
-/** Has a session written in a format, and follows the build to its file. */
+/** The dialog that exports a session in a format, shows the progress, and offers the file. */
 
 import { API, call, causeOf, Unreachable } from "./api.js";
-import { make, showDialog } from "./dom.js";
+import { make, showDialog, sleep } from "./dom.js";
 
 /** @typedef {{id: string, state: string, progress: number, detail: string, file_name: string, size: number, result: {note?: string}}} Build */
 
 const POLL_MS = 500;
-/** Builds' ids, so that each is still there when its dialog is opened again. @type {Map<string, string>} */
+/** The ids of the started exports, so that they are still shown when the dialog is opened again. @type {Map<string, string>} */
 const started = new Map();
 
 /** @param {string} sessionId @param {string} title */
@@ -38,22 +38,22 @@ function cellOf(sessionId, format) {
   return cell;
 }
 
-/** Until it is done, or its dialog is gone. @param {HTMLElement} cell @param {Build} status */
+/** Shows an export's progress until it is done, or its dialog is closed. @param {HTMLElement} cell @param {Build} status */
 async function follow(cell, status) {
   const [bar, doing] = [make("progress"), make("small")];
   cell.replaceChildren(bar, doing);
   while (cell.isConnected && (status.state === "queued" || status.state === "running")) {
     bar.value = status.progress;
     doing.textContent = status.state === "queued" ? "Waiting its turn" : `${Math.round(100 * status.progress)}% ${status.detail}`;
-    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-    // A hub that restarts takes the build up again.
+    await sleep(POLL_MS);
+    // Keep waiting if the hub is unreachable, because it resumes the export after a restart.
     status = await call("GET", `/builds/${status.id}`).catch((error) => (error instanceof Unreachable ? status : Promise.reject(error)));
   }
   if (status.state === "failed") throw new Error(status.detail);
   return status;
 }
 
-/** The hub writes the file again if the session has changed since, so a click asks first.
+/** Offers the download. A click first asks the hub, which exports again if the session has changed.
  * @param {Build} status @param {(asked: Promise<Build>) => void} show */
 function offer({ id, file_name, size, result }, show) {
   const file = { href: `${API}/builds/${id}/file`, download: file_name };

@@ -1,9 +1,9 @@
-/** Arithmetic on boxes. Each of a block's axes leads from its centre to the middle of a side. */
+/** The geometry of boxes. Each axis of a block goes from its centre to the middle of a side. */
 
 /** @import {OutlineBox, Point, Pose} from "./api.js" */
 /** @typedef {{centre: Point, axes: Point[]}} Block */
 
-// A picture may have no thickness, and must still have sides.
+// The least thickness, so that a flat object such as a picture still has sides.
 const LEAST_M = 1e-3;
 
 /** @param {Point} a @param {Point} b @returns {Point} */
@@ -29,17 +29,17 @@ function turned(v, [, , , i, j, k, w]) {
   return plus(v, cross([i, j, k], plus(cross([i, j, k], v), v, w)), 2 / (i * i + j * j + k * k + w * w));
 }
 
-/** From the pose's own frame. @param {Point} point @param {Pose} pose */
-export function carried(point, pose) {
+/** Transforms a point from a pose's local frame into the outer frame. @param {Point} point @param {Pose} pose */
+export function transformed(point, pose) {
   return plus(turned(point, pose), [pose[0], pose[1], pose[2]]);
 }
 
 /** @param {Block} block @param {Pose} pose @returns {Block} */
 export function placed({ centre, axes }, pose) {
-  return { centre: carried(centre, pose), axes: axes.map((axis) => turned(axis, pose)) };
+  return { centre: transformed(centre, pose), axes: axes.map((axis) => turned(axis, pose)) };
 }
 
-/** The least block along x, y and z that holds these. @param {Block[]} blocks @returns {Block} */
+/** The smallest block along x, y and z that contains these blocks. @param {Block[]} blocks @returns {Block} */
 export function wrapping(blocks) {
   const ends = [0, 1, 2].map((n) => blocks.flatMap(({ centre, axes }) => {
     const reach = axes.reduce((sum, axis) => sum + Math.abs(axis[n]), 0);
@@ -55,12 +55,12 @@ export function contains({ centre, axes }, point) {
   return axes.every((axis) => Math.abs(dot(axis, minus(point, centre))) < dot(axis, axis));
 }
 
-/** Whether its middle plane across that axis parts the two. @param {Block} block @param {number} index @param {Point} one @param {Point} other */
+/** Whether two points are on opposite sides of the block's middle plane across one axis. @param {Block} block @param {number} index @param {Point} one @param {Point} other */
 export function isBetween({ centre, axes }, index, one, other) {
   return dot(axes[index], minus(one, centre)) * dot(axes[index], minus(other, centre)) < 0;
 }
 
-/** Corners are anticlockwise from outside. @param {Block} block */
+/** A block's faces. Their corners are anticlockwise when seen from outside. @param {Block} block */
 export function facesOf({ centre, axes }) {
   const handed = dot(cross(axes[0], axes[1]), axes[2]) < 0 ? -1 : 1;
   return axes.flatMap((axis, index) => [1, -1].map((side) => {

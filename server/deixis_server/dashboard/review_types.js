@@ -1,4 +1,4 @@
-/** The shapes that the review routes answer with, and how their times and speakers are shown. */
+/** The types of the review routes' answers, and how their times and speakers are shown. */
 
 import { clockText } from "./dom.js";
 
@@ -11,22 +11,22 @@ import { clockText } from "./dom.js";
  *   gaps: (Gap & {stream: string, kind: string})[], quality: (Gap & {stream: string, kind: string})[], findings: SessionSummary["findings"],
  *   sounds: {id: string, name: string, speakers: string[]}[],
  *   worn: {id: string, name: string, kind: string, wearer: string | null}[],
- *   timecodes: TimecodeSpan[]}} Opening
+ *   timecodes: TimecodeSpan[]}} ReviewedSession
  * @typedef {{words: [number, number], phrase: string, category: string, labels: string[],
  *   state: string}} Mention
  * @typedef {{id: string, speaker: string, kind: string, corrected: boolean, start: number,
- *   end: number, words: [string, number, number][], timed: boolean, references: Mention[]}} Turn
- * @typedef {{state: string | null, turns: Turn[]}} Talk
+ *   end: number, words: [string, number, number][], timed: boolean, references: Mention[]}} Utterance
+ * @typedef {{state: string | null, turns: Utterance[]}} ReviewedTranscript
  * @typedef {{rate_hz: number, scenes: (LiveScene | null)[], notes: string[],
  *   figures: {name: string, wearer: string | null, parents: (number | null)[],
  *     head: number | null, frames: (Point[] | null)[]}[]}} Movement
  * @typedef {{start: number, end: number, text: string, colour: string, about?: string}} Item
  */
 
-/** Of sound and movement. */
+/** The length of one fetched part of the sound or the movement. */
 export const WINDOW_S = 4;
 
-/** As views dress them. @param {string | null} speaker */
+/** A speaker's colour, which matches their clothes in views. @param {string | null} speaker */
 export function colourOf(speaker) {
   return speaker === "main" ? "#5cc8ff" : speaker === "interlocutor" ? "#ffb454" : speaker ? "#c792ea" : "#9aa7b8";
 }
@@ -42,7 +42,7 @@ export function referentsText({ labels }) {
   return labels.join(", ") || "no object";
 }
 
-/** Through a dropout the span before it counts on. @param {TimecodeSpan[]} spans @param {number} timeS */
+/** The timecode span at a time. During a dropout, the previous span is extrapolated. @param {TimecodeSpan[]} spans @param {number} timeS */
 function spanAt(spans, timeS) {
   return spans.filter(({ start_ns }, index) => !index || start_ns <= 1e9 * timeS).at(-1);
 }
@@ -53,7 +53,7 @@ export function framesPerS(spans, timeS) {
   return above && above / below;
 }
 
-/** Empty without timecode. @param {TimecodeSpan[]} spans @param {number} timeS */
+/** The timecode label at a time, or an empty text if there is no timecode. @param {TimecodeSpan[]} spans @param {number} timeS */
 export function timecodeText(spans, timeS) {
   const span = spanAt(spans, timeS);
   if (!span) return "";

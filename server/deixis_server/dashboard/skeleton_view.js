@@ -1,9 +1,9 @@
-/** Skeletons in their room or on a bare floor, seen from a camera that the operator can drag around them. */
+/** Draws the skeletons in their room or on a bare floor, with a camera that the operator can drag. */
 
 import { project, view } from "./camera.js";
 import { find } from "./dom.js";
-import { drawScenery, followScene, highlight, objectCount } from "./scenery.js";
-import { carried } from "./solids.js";
+import { drawRoom, followScene, highlight, objectCount } from "./room_drawing.js";
+import { transformed } from "./boxes.js";
 
 /** @import {Face, Figure, LiveScene, Look, Point} from "./api.js" */
 
@@ -11,9 +11,9 @@ const COLOURS = ["#ffb454", "#5cc8ff", "#c792ea", "#3ddc97"];
 const FLOOR_M = 3;
 const GAZE = "#ff6ad5";
 const FRAMING = { bare: { yaw: -0.4, pitch: 0.3, zoom: 1 }, furnished: { yaw: 0.3, pitch: 0.55, zoom: 0.56 } };
-// In a room the camera stands still while the people are near, which spares drawing it anew.
+// In a room, the camera stays still while the people are this near, so that the room need not be redrawn.
 const LEEWAY_M = 1.3;
-// Poses come ten times a second; easing towards each hides the steps.
+// Poses arrive ten times a second. Easing towards each one makes the movement smooth.
 const EASE_MS = 70;
 const [FRAME_MS, COVERED_FRAME_MS] = [30, 300];
 const canvas = find("stage", HTMLCanvasElement);
@@ -37,7 +37,7 @@ export function showFigures(figures, faces, scene) {
   looks = scene?.looks.filter(({ target }) => target) ?? [];
   const placement = scene?.placement;
   const cast = looks.flatMap((look) =>
-    placement && look.point ? [{ points: [look.origin, look.point].map((point) => carried(point, placement)), look }] : [],
+    placement && look.point ? [{ points: [look.origin, look.point].map((point) => transformed(point, placement)), look }] : [],
   );
   const free = faces.filter(({ wearer }) => !cast.some(({ look }) => look.wearer === wearer));
   rays = [...cast, ...free.flatMap(({ ray }) => (ray ? [{ points: ray }] : []))];
@@ -95,14 +95,14 @@ function drawFigure(figure, points, colour) {
   write(figure.name.split("/").slice(2).join("/"), label.x, label.y);
 }
 
-/** Edged, to be read on any wall. @param {string} text @param {number} x @param {number} y */
+/** Writes text with a dark outline, so that it is readable on any background. @param {string} text @param {number} x @param {number} y */
 function write(text, x, y) {
   Object.assign(pen, { strokeStyle: "#0c1017", lineWidth: 3.5 * devicePixelRatio });
   pen.strokeText(text, x, y);
   pen.fillText(text, x, y);
 }
 
-/** Under that place, but within the picture. @param {string} text @param {{x: number, y: number}} place */
+/** Writes a caption below a point, and keeps it inside the picture. @param {string} text @param {{x: number, y: number}} place */
 function caption(text, { x, y }) {
   const { width, fontBoundingBoxAscent: height } = pen.measureText(text);
   const within = (/** @type {number} */ at, /** @type {number} */ margin, /** @type {number} */ size) => Math.max(margin, Math.min(size - margin, at));
@@ -151,7 +151,7 @@ function draw(now) {
   frame(people, step);
 
   pen.lineCap = pen.lineJoin = "round";
-  if (furnished) drawScenery(pen);
+  if (furnished) drawRoom(pen);
   else drawFloor();
   pen.fillStyle = pen.strokeStyle = GAZE;
   for (const { look } of rays) if (look?.target) highlight(pen, look.target);
@@ -168,7 +168,7 @@ function draw(now) {
     pen.fillStyle = pen.strokeStyle = GAZE;
     line(from, to, furnished ? 0.025 : 0.012);
     disc(to, furnished ? 0.05 : 0.03);
-    // People have their names already.
+    // A person gets no caption, because their name is already drawn.
     if (look?.label && !look.target?.startsWith(`${look.label}:`)) caption(look.label, project(to));
   });
   const unplaced = looks.filter((look) => !rays.some((ray) => ray.look === look));

@@ -1,4 +1,4 @@
-/** Corrects a session's room, or who wore what, and says beforehand what that will rerun. */
+/** The dialog that corrects a session's room, speakers or wearers, and says what will be computed again. */
 
 import { call } from "./api.js";
 import { make, showDialog } from "./dom.js";
@@ -6,7 +6,7 @@ import { fieldAt, saveFields } from "./edits.js";
 
 /** @import {Choices, Session} from "./api.js" */
 /** @import {Field} from "./edits.js" */
-/** @import {Opening} from "./reviewed.js" */
+/** @import {ReviewedSession} from "./review_types.js" */
 
 const ROLES = ["main", "interlocutor"];
 const RERUNS = {
@@ -21,7 +21,7 @@ function choice(value, values) {
   return make("select", {}, ...options);
 }
 
-/** The hub takes all channels of a stream together. @param {string} id @param {string[]} speakers @param {HTMLSelectElement[]} selects */
+/** One field for all channels of a stream, because the hub takes them together. @param {string} id @param {string[]} speakers @param {HTMLSelectElement[]} selects */
 function speakersField(id, speakers, selects) {
   const input = {
     get value() {
@@ -52,7 +52,7 @@ function group(legend, fields) {
 
 /** @param {string} sessionId @param {string} title @param {(changed: Session) => void} onSaved */
 export async function openCorrection(sessionId, title, onSaved) {
-  /** @type {[Opening, Choices]} */
+  /** @type {[ReviewedSession, Choices]} */
   const [session, { rooms }] = await Promise.all([call("GET", `/sessions/${sessionId}/review`), call("GET", "/rooms")]);
   const room = make("input", { maxLength: 200, autocomplete: "off" });
   const library = make("select", { ariaLabel: "Known rooms" }, make("option", { hidden: true }), ...rooms.map(({ name }) => make("option", { value: name }, name)));
@@ -67,7 +67,7 @@ export async function openCorrection(sessionId, title, onSaved) {
   ];
   const plain = (/** @type {string} */ name) => name.replace(/\s/g, "").toLowerCase();
   const hasFile = () => rooms.some(({ name, sources }) => plain(name) === plain(room.value) && sources.includes("hub file"));
-  // A take that is filed under a room that was never loaded gets its scene from the same name.
+  // If the session's room was never loaded, saving the same name again gives it that room's scene.
   const lacksScene = !session.has_room || session.findings.some(({ code }) => code === "room");
   const isDue = (/** @type {Field} */ field) => field.isChanged || (field.input === room && lacksScene && hasFile());
 

@@ -1,4 +1,4 @@
-/** A session in numbered parts, fetched one at a time so that scrubbing leaves the hub no queue. */
+/** Fetches and caches a session's data in numbered parts, one at a time, so that scrubbing does not queue work on the hub. */
 
 import { attempt } from "./alarms.js";
 
@@ -28,7 +28,7 @@ export class Parts {
     return this.#kept.get(number);
   }
 
-  /** Fetches the first of these that is missing, unless one is on its way. @param {number[]} numbers */
+  /** Fetches the first of these parts that is missing, unless a request is running. @param {number[]} numbers */
   async want(numbers) {
     const { what, count, most, fetchPart } = this.about;
     const number = numbers.find((each) => 0 <= each && each < count && !this.#kept.has(each));
@@ -36,7 +36,7 @@ export class Parts {
     this.#askAt = Infinity;
     const fetching = fetchPart(number).then((part) => this.#kept.set(number, part));
     const failed = await fetching.then(() => false, () => true);
-    // A failure is shown, and the first success after it takes it away.
+    // A failure is shown until the next success.
     if (failed || this.#failed) attempt(what, () => fetching);
     [this.#failed, this.#askAt] = [failed, failed ? performance.now() + RETRY_MS : 0];
     const farthestFirst = [...this.#kept.keys()].sort((a, b) => Math.abs(b - number) - Math.abs(a - number));

@@ -1,4 +1,4 @@
-/** The session form. It starts from the last session, and keeps edits across a reload. */
+/** The form for the next session. It is filled from the last session, and keeps edits across a reload. */
 
 import { find } from "./dom.js";
 import { NotesBox, saveNotes } from "./notes.js";
@@ -6,7 +6,7 @@ import { ownKey } from "./outbox.js";
 
 /** @import {Session} from "./api.js" */
 
-/** What was typed since the take that began at `afterMs`. @typedef {{afterMs: number, values: Record<string, string>}} Draft */
+/** What was typed since the session that began at `afterMs`. @typedef {{afterMs: number, values: Record<string, string>}} Draft */
 
 const DRAFT = ownKey("draft");
 const ROLES = ["main", "interlocutor"];
@@ -20,9 +20,9 @@ const inputs = [...fieldset.querySelectorAll("input"), notes];
  * @type {Session | null | undefined} */
 let source;
 let edited = inputs.some(({ value }) => value);
-/** The notes that went with Record, until its take is seen. */
+/** The notes that were sent with Record, until the new session appears. */
 let sentNotes = "";
-/** `last` outlasts a moment without a room. @type {{loaded: string | null, last: string | null, known: string[]}} */
+/** `last` is the last loaded room, which stays set while no room is loaded. @type {{loaded: string | null, last: string | null, known: string[]}} */
 let rooms = { loaded: null, last: null, known: [] };
 
 const beganMs = (/** @type {Session | null | undefined} */ session) => (session ? Date.parse(session.started_at) : 0);
@@ -38,13 +38,13 @@ export function followLatest(latest, askedMs) {
     JSON.stringify([session?.id, session?.name, session?.room, session?.scenario, session?.participants]);
   const changed = source === undefined || details(source) !== details(latest) || recording !== wasRecording;
   const typedBeforeLoad = source === undefined && edited && !recording;
-  // Neither an import nor deleting the last take changes who is in the lab.
+  // An import or a deletion of the last session does not refill the form, because the same people are still in the lab.
   const isAside = source !== undefined && !recording && !wasRecording && latest?.id !== source?.id && (latest?.imported || beganMs(latest) < beganMs(source));
-  // A draft goes into its take. Kept longer, it would come back when that take is erased.
+  // The draft is removed once its session begins. Otherwise it would return when that session is erased.
   if (recording || (!latest?.imported && beganMs(latest) > (storedDraft()?.afterMs ?? 0))) localStorage.removeItem(DRAFT);
   source = latest;
   fieldset.disabled = recording;
-  // What was typed for the next take belongs to this one, also if another page pressed Record.
+  // Notes that were typed before Record belong to this session, even if Record was pressed on another page.
   const typed = recording && !wasRecording && ![sentNotes, latest.notes].includes(notes.value);
   if (typed) saveNotes(latest, notes.value, sentNotes);
   if (recording) sentNotes = "";
@@ -59,7 +59,7 @@ export function followLatest(latest, askedMs) {
   if (!recording) field("room").value = sessionRoom();
 }
 
-/** A newly loaded room takes the field. @param {string | null} loaded @param {string[]} known */
+/** Puts a newly loaded room's name into the field. @param {string | null} loaded @param {string[]} known */
 export function followRoom(loaded, known) {
   const { last } = rooms;
   rooms = { loaded, last: loaded ?? last, known };
@@ -68,7 +68,7 @@ export function followRoom(loaded, known) {
   else field("room").value = sessionRoom();
 }
 
-/** As for the hub, case and spaces matter only where they tell two rooms apart. */
+/** The room that the typed name means. As on the hub, case and spaces only matter if the name is ambiguous. */
 export function meantRoom() {
   const typed = field("room").value.trim();
   const plain = (/** @type {string} */ name) => name.replace(/\s/g, "").toLowerCase();
@@ -76,7 +76,7 @@ export function meantRoom() {
   return alike.length === 1 ? alike[0] : typed;
 }
 
-/** Free text is the operator's own word for it, but a room that was only picked is not the take's. */
+/** The session's room: free text as it was typed, and otherwise the loaded room, even if another one was picked. */
 export function sessionRoom() {
   const text = meantRoom();
   return !text || rooms.known.includes(text) ? (rooms.loaded ?? text) : text;
@@ -88,14 +88,14 @@ export function pickedRoom() {
   return rooms.known.includes(text) && text !== rooms.loaded ? text : null;
 }
 
-/** As if it had been typed. @param {string} id @param {string} value */
+/** Sets a field as if the value had been typed. @param {string} id @param {string} value */
 export function fill(id, value) {
   field(id).value = value;
   field(id).dispatchEvent(new Event("input"));
 }
 
 export function newSession() {
-  // Straight after Stop, the box may still hold the last take's.
+  // Just after Stop, the box may still hold the notes of the last session.
   sentNotes = source?.state === "recording" ? "" : notes.value;
   const text = (/** @type {string} */ id) => field(id).value.trim();
   return {
