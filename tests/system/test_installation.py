@@ -40,7 +40,11 @@ def test_the_base_install_runs_the_demo_and_says_what_is_missing(start_hub, tmp_
     until(lambda: stream_of(hub.get(f"/sessions/{session_id}"), "skeleton")["samples"] > 120)
     session = hub.finish(session_id)
     assert hub.arrays(session, stream_of(session, "skeleton"))["values"].shape[1:] == (21, 7)
-    for path in (f"/sessions/{session_id}/export.zip", hub.url, f"{hub.url}/assets/skeleton_view.js"):
+    for path in (
+        f"/sessions/{session_id}/export.zip",
+        hub.url,
+        f"{hub.url}/assets/skeleton_view.js",
+    ):
         assert hub.http.get(path).is_success
     assert ".[speech,annotation]" in hub.get("/services")["services"][0]["message"]
 

@@ -19,7 +19,7 @@ from deixis.rig import load_rig
 from deixis_server.admin.backups import existing_store_url
 from deixis_server.annotation import progress
 from deixis_server.annotation.label_studio.client import LabelStudio
-from deixis_server.annotation.speech.whisper_models import require_speech_extra, whisper_place
+from deixis_server.annotation.speech.whisper_models import require_speech_extra, whisper_model_path
 from deixis_server.jobs.work import SPARE_BYTES
 from deixis_server.settings import Settings
 from deixis_server.storage import snapshots
@@ -197,7 +197,7 @@ class _Doctor:
         whisper, aligner = self._settings.whisper_model, self._settings.aligner_model
         cache = self._settings.models
         present = {
-            whisper: Path(whisper).is_dir() or whisper_place(whisper, cache).is_dir(),
+            whisper: Path(whisper).is_dir() or whisper_model_path(whisper, cache).is_dir(),
             aligner: Path(aligner).is_dir(),
         }
         with suppress(ValueError):  # The name is not a valid model id.

@@ -128,7 +128,7 @@ class _Verification:
             yield f"Batch {info.sequence} of {name}, run {info.run}{in_sessions}: {fault}."
 
     def _in_sessions(self, stream_id: str, info: BatchInfo) -> str:
-        """Name the sessions that hold a batch according to their stored timelines, for a message."""
+        """Name the sessions whose stored timelines hold a batch, for a message."""
         if self._held is None:
             self._held = defaultdict(list)
             for title, timeline in self._timelines():

@@ -108,7 +108,7 @@ class Journal(Generic[Entry]):
     def __init__(self, path: Path, shape: type[Entry]) -> None:
         self.path, self._shape = path, shape
         self._lock = threading.Lock()
-        self._sound_bytes: int | None = None
+        self._complete_bytes: int | None = None
 
     def read(self) -> list[Entry]:
         entries = []
@@ -124,13 +124,13 @@ class Journal(Generic[Entry]):
     def add(self, entry: Entry) -> None:
         line = entry.model_dump_json().encode() + b"\n"
         with self._lock, _writing(self.path), self.path.open("ab") as file:
-            if self._sound_bytes is None:
-                self._sound_bytes = len(self._whole_lines())
-            file.truncate(self._sound_bytes)
+            if self._complete_bytes is None:
+                self._complete_bytes = len(self._whole_lines())
+            file.truncate(self._complete_bytes)
             file.write(line)
             file.flush()
             os.fsync(file.fileno())
-            self._sound_bytes += len(line)
+            self._complete_bytes += len(line)
 
     def _whole_lines(self) -> bytes:
         """Read all complete lines.

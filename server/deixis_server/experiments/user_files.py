@@ -26,15 +26,15 @@ def read_json(path: Path, max_bytes: int = MAX_BYTES) -> Any:
 
 
 def read_json_lines(path: Path, shape: type[Shape]) -> list[Shape]:
-    adapter, found, cure = TypeAdapter(shape), [], "Give one whole object on each line"
+    adapter, found, advice = TypeAdapter(shape), [], "Give one whole object on each line"
     for number, line in enumerate(io.StringIO(read_text(path, MAX_BYTES), newline=None), 1):
         if line.strip():
             where = f"{path}, line {number},"
-            found.append(checked(adapter, _parse(line, where, cure), where))
+            found.append(checked(adapter, _parse(line, where, advice), where))
     return found
 
 
-def _parse(text: str, where: str, cure: str = "Correct it") -> Any:
+def _parse(text: str, where: str, advice: str = "Correct it") -> Any:
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(named := dict(pairs)) < len(pairs):
             twice = Counter(name for name, _ in pairs).most_common(1)[0][0]
@@ -44,7 +44,7 @@ def _parse(text: str, where: str, cure: str = "Correct it") -> Any:
     try:
         return json.loads(text, object_pairs_hook=once_each)
     except (ValueError, RecursionError) as error:
-        raise BadInputError(f"{where} is not JSON: {first_line(error)}. {cure}.") from error
+        raise BadInputError(f"{where} is not JSON: {first_line(error)}. {advice}.") from error
 
 
 def checked(adapter: TypeAdapter[Shape], value: Any, where: str) -> Shape:

@@ -20,11 +20,11 @@ class CommandChannel:
     outbox: asyncio.Queue[wire.Command] = field(default_factory=asyncio.Queue)
     awaited: dict[str, asyncio.Future[wire.Reply | None]] = field(default_factory=dict)
 
-    def hear(self, reply: wire.Reply) -> None:
+    def resolve(self, reply: wire.Reply) -> None:
         if (answer := self.awaited.get(reply.id)) and not answer.done():
             answer.set_result(reply)
 
-    def hang_up(self) -> None:
+    def close(self) -> None:
         for answer in self.awaited.values():
             if not answer.done():
                 answer.set_result(None)
@@ -41,15 +41,15 @@ class AgentCommands:
         self.lines[agent] = CommandChannel()
 
     def disconnect(self, agent: str) -> None:
-        if line := self.lines.pop(agent, None):
-            line.hang_up()
+        if channel := self.lines.pop(agent, None):
+            channel.close()
 
     def able_to(self, action: Action) -> dict[str, tuple[str, ...]]:
         """Return the agents that offer an action, each with its rooms."""
         return {
-            agent: line.offer.rooms
-            for agent, line in sorted(self.lines.items())
-            if line.offer and action in line.offer.actions
+            agent: channel.offer.rooms
+            for agent, channel in sorted(self.lines.items())
+            if channel.offer and action in channel.offer.actions
         }
 
     async def command(self, agent: str, order: Order) -> wire.Reply:
@@ -58,17 +58,17 @@ class AgentCommands:
             raise UnavailableError(f"{agent} is not connected. Start it, or load another room.")
         if agent not in self.able_to(action):
             raise ConflictError(f"{agent} cannot {action} on command. Do it in the simulator.")
-        line, command = self.lines[agent], wire.Command(id=new_id(), order=order)
-        line.awaited[command.id] = asyncio.get_running_loop().create_future()
-        line.outbox.put_nowait(command)
+        channel, command = self.lines[agent], wire.Command(id=new_id(), order=order)
+        channel.awaited[command.id] = asyncio.get_running_loop().create_future()
+        channel.outbox.put_nowait(command)
         try:
-            reply = await asyncio.wait_for(line.awaited[command.id], _TIMEOUT_S[action])
+            reply = await asyncio.wait_for(channel.awaited[command.id], _TIMEOUT_S[action])
         except TimeoutError:
             raise UnavailableError(
                 f"{agent} did not {action} within {_TIMEOUT_S[action]} s. Look at its PC."
             ) from None
         finally:
-            del line.awaited[command.id]
+            del channel.awaited[command.id]
         if reply is None:
             raise UnavailableError(f"{agent} disconnected before it answered. Try again.")
         if reply.error is not None:

@@ -26,7 +26,7 @@ from deixis_server.storage.findings import Finding
 from deixis_server.storage.sessions import Mark, Participant, StoredSession
 
 
-def _one_a_role(participants: tuple[Participant, ...]) -> tuple[Participant, ...]:
+def _one_per_role(participants: tuple[Participant, ...]) -> tuple[Participant, ...]:
     if len({participant.role for participant in participants}) < len(participants):
         raise ValueError("each role can have one participant only")
     # This is the order in which they are stored.
@@ -34,7 +34,7 @@ def _one_a_role(participants: tuple[Participant, ...]) -> tuple[Participant, ...
 
 
 Participants = Annotated[
-    tuple[Participant, ...], Field(max_length=100), AfterValidator(_one_a_role)
+    tuple[Participant, ...], Field(max_length=100), AfterValidator(_one_per_role)
 ]
 _Channels = Annotated[tuple[Speaker | Literal[""] | None, ...], Field(max_length=1024)]
 _LABELS = ("name", "room", "scenario", "notes", "mark")
@@ -86,9 +86,9 @@ class Amendment(Edit):
             listed = session.participants if self.participants is None else self.participants
             by_role = {each.role: each.pseudonym for each in listed} | self.pseudonyms
             named = [Participant(role=r, pseudonym=p) for r, p in by_role.items() if p.strip()]
-            changes["participants"] = _one_a_role(tuple(named))
+            changes["participants"] = _one_per_role(tuple(named))
         if corrections:
-            pending = (before for before, _ in ingest.group.amended if before.id == session_id)
+            pending = (before for before, _ in ingest.pending.amended if before.id == session_id)
             if any(before.corrections != session.corrections for before in pending):
                 raise ConflictError("An earlier correction is not stored yet. Try again shortly.")
             changes["corrections"] = corrections.stored()
@@ -128,8 +128,8 @@ class Control:
         self._database = database
         self._writer = writer
         self._rig = rig
-        self._presses = folder and PressJournal(folder, database.id)
-        for press in self._presses.left_over() if self._presses else ():
+        self._journal = folder and PressJournal(folder, database.id)
+        for press in self._journal.left_over() if self._journal else ():
             # This is applied before the writer starts, so that no client is told that nothing is
             # being recorded.
             press.redo(writer.ingest)
@@ -142,18 +142,18 @@ class Control:
             lambda ingest, at: ingest.start(replace(session, start=at), preflight)
         )
         press = Press(at=at, session_id=session.id, begins=replace(session, start=at))
-        return self._see_through(press, answer)
+        return self._journal_and_await(press, answer)
 
     def stop(self, session_id: str) -> StoredSession:
         answer, at = self._writer.submit_dated(lambda ingest, at: ingest.stop(session_id, at))
-        return self._see_through(Press(at=at, session_id=session_id), answer)
+        return self._journal_and_await(Press(at=at, session_id=session_id), answer)
 
     def close(self, session_id: str) -> StoredSession:
         return self._writer.perform(lambda ingest, _at: ingest.close(session_id))
 
     def mark(self, session_id: str, marker: NewMarker) -> StoredSession:
         answer, at = self._writer.submit_dated(partial(marker.apply, session_id))
-        return self._see_through(Press(at=at, session_id=session_id, marker=marker), answer)
+        return self._journal_and_await(Press(at=at, session_id=session_id, marker=marker), answer)
 
     def markers(self, session_id: str) -> tuple[PlacedMarker, ...]:
         with self._database.read() as tx:
@@ -175,11 +175,11 @@ class Control:
             lambda ingest, _: amendment.apply(ingest, session_id, corrections)
         )
 
-    def _see_through(self, press: Press, answer: "Future[StoredSession]") -> StoredSession:
-        if self._presses and self._presses.keep(press):
+    def _journal_and_await(self, press: Press, answer: "Future[StoredSession]") -> StoredSession:
+        if self._journal and self._journal.keep(press):
             self._forget_when_done(press, answer)
         return self._writer.await_answer(answer)
 
     def _forget_when_done(self, press: Press, answer: "Future[Any]") -> None:
-        if files := self._presses:
+        if files := self._journal:
             answer.add_done_callback(lambda _: files.forget(press))

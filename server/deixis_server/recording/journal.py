@@ -1,4 +1,4 @@
-"""A journal of Record, Stop and marker presses, so that they survive a crash before their commit."""
+"""A journal of Record, Stop and marker presses, so they survive a crash before their commit."""
 
 import logging
 import os
@@ -42,7 +42,7 @@ class NewMarker(Frozen):
 
 
 class Press(Frozen):
-    """A button press: Record if it has `begins`, a marker if it has `marker`, and otherwise Stop."""
+    """A button press: Record if it has `begins`, a marker if it has `marker`, and else Stop."""
 
     at: Instant
     session_id: str
@@ -68,7 +68,7 @@ class PressJournal:
         self._folder = folder
         self._database_id = database_id
         self._spares = [folder / f"room-for-a-press-{number}" for number in (1, 2)]
-        self._set_room_aside()
+        self._reserve_disk_space()
 
     def keep(self, press: Press) -> bool:
         """Write a press to disk. Return False if that fails, which must not fail the press."""
@@ -87,7 +87,7 @@ class PressJournal:
     def forget(self, press: Press) -> None:
         with suppress(OSError):  # If the file stays, repeating the press is harmless.
             self._path(press).unlink()
-        self._set_room_aside()
+        self._reserve_disk_space()
 
     def left_over(self) -> list[Press]:
         """Return the uncommitted presses for this database, oldest first."""
@@ -99,7 +99,7 @@ class PressJournal:
                 log.warning("Cannot read %s (%s). Delete it.", path, first_line(error))
         return presses
 
-    def _set_room_aside(self) -> None:
+    def _reserve_disk_space(self) -> None:
         """Reserve a file for a Record and a Stop. A file can be overwritten on a full disk."""
         for spare in self._spares:
             with suppress(OSError):

@@ -17,7 +17,7 @@ from deixis_server.recording.ingest.state import IngestState
 from deixis_server.recording.ingest.writer import Writer
 from deixis_server.scenes.graph import some
 from deixis_server.scenes.live_scene import Now, SceneMonitor
-from deixis_server.scenes.room_state import HUB_FILE, KINDS, Content, SourceChoice, Staging
+from deixis_server.scenes.room_state import HUB_FILE, KINDS, Content, RoomState, SourceChoice
 from deixis_server.scenes.rooms.library import Library
 from deixis_server.storage.rooms import StagedScene
 
@@ -32,10 +32,10 @@ class SceneCommands:
     """
 
     def __init__(
-        self, library: Library, stage: SceneMonitor, simulators: AgentCommands, writer: Writer
+        self, library: Library, scene: SceneMonitor, simulators: AgentCommands, writer: Writer
     ) -> None:
         self._library = library
-        self._stage = stage
+        self._scene = scene
         self._simulators = simulators
         self._writer = writer
         self._loading: str | None = None
@@ -46,7 +46,7 @@ class SceneCommands:
 
         Agents that draw frames come first, because participants see the rooms that they load.
         """
-        drawing = self._stage.now.drawing
+        drawing = self._scene.now.drawing
         offers = self._simulators.able_to("load").items()
         return dict(sorted(offers, key=lambda offer: offer[0] not in drawing))
 
@@ -55,7 +55,7 @@ class SceneCommands:
         self._loading = name
         try:
             async with self._changing:
-                await self._stage.refresh()
+                await self._scene.refresh()
                 choices = await asyncio.to_thread(self._library.choices, self.loadable())
                 await self._load(choices.meant_by(name), source)
         finally:
@@ -65,15 +65,15 @@ class SceneCommands:
         current, room = await self.current()
         if current.source != HUB_FILE:
             raise ConflictError(f"{room.name} is shown by {current.source}. Stop that agent.")
-        await self._hold(None)
-        await self._stage.refresh()
+        await self._store(None)
+        await self._scene.refresh()
 
     async def reset(self) -> None:
         self._check_idle()
         async with self._changing:
             current, _ = await self.current()
             if current.source == HUB_FILE:
-                await self._hold(Arrangement())
+                await self._store(Arrangement())
             else:
                 await self._command(current.source, Reset())
 
@@ -84,11 +84,11 @@ class SceneCommands:
             current, room = await self.current()
             aliases = (await asyncio.to_thread(self._library.settings, room.name)).aliases
             each = _resolve(called, room, aliases)
-            now = self._stage.now.moved.changes.get(each.name) or each.state()
+            now = self._scene.now.moved.changes.get(each.name) or each.state()
             order = Move(name=each.name, pose=(*pose, *now.pose[len(pose) :]))
             if current.source == HUB_FILE:
                 moved = now.model_copy(update={"pose": order.pose, "rests_on": ()})
-                await self._hold(Arrangement(changes=current.changes | {each.name: moved}))
+                await self._store(Arrangement(changes=current.changes | {each.name: moved}))
             else:
                 await self._command(current.source, order)
 
@@ -103,8 +103,8 @@ class SceneCommands:
             raise ConflictError(f"{able[0]} answered without a picture. Upgrade it.")
         return picture
 
-    async def current(self) -> tuple[Staging, RoomDescription]:
-        current = (await self._stage.refresh()).staging
+    async def current(self) -> tuple[RoomState, RoomDescription]:
+        current = (await self._scene.refresh()).staging
         if current.room is None:
             raise NotFoundError(
                 "No room is loaded. Pick one in the dashboard, or POST /scene/load."
@@ -126,10 +126,10 @@ class SceneCommands:
                 f"{source or 'No simulator'} {'does not have' if source else 'or file has'} the "
                 f"room {name!r}. Start the Unity bridge or `deixis agent thor`, or add its file."
             )
-        return await self._hold(filed, self._choice(HUB_FILE))
+        return await self._store(filed, self._choice(HUB_FILE))
 
     def _choice(self, source: str) -> SourceChoice:
-        return SourceChoice(source=source, over=tuple(sorted(self._stage.now.drawing - {source})))
+        return SourceChoice(source=source, over=tuple(sorted(self._scene.now.drawing - {source})))
 
     async def _command(self, agent: str, order: Order) -> None:
         """Send a command, and wait until the scene shows it, so that the next session has it."""
@@ -137,29 +137,31 @@ class SceneCommands:
 
         def latest(now: Now) -> list[int]:
             return [
-                t.time_ns for t in now.told if t.source == agent and isinstance(t.content, awaited)
+                t.time_ns
+                for t in now.messages
+                if t.source == agent and isinstance(t.content, awaited)
             ]
 
-        before = latest(self._stage.now)
+        before = latest(self._scene.now)
         await self._simulators.command(agent, order)
         if isinstance(order, Load):
             # The hub's own room is unloaded too, or it would return when that agent stops.
-            await self._hold(self._choice(agent), None)
+            await self._store(self._choice(agent), None)
         for _ in range(round(_SAMPLES_WITHIN_S / _POLL_S)):
-            if latest(await self._stage.refresh()) != before:
+            if latest(await self._scene.refresh()) != before:
                 return
             await asyncio.sleep(_POLL_S)
         raise ConflictError(f"{agent} ran the command, but sent no new scene. See the alarms.")
 
-    async def _hold(self, *contents: Content | None) -> None:
+    async def _store(self, *contents: Content | None) -> None:
         kinds: dict[type, str] = {model: kind for kind, model in KINDS.items()}
 
-        def stage(ingest: IngestState, at: Instant) -> None:
+        def store(ingest: IngestState, at: Instant) -> None:
             for each in contents:
                 text = each.model_dump_json(exclude_defaults=True) if each else ""
                 ingest.stage(StagedScene(at, kinds.get(type(each), ROOM_KIND), text))
 
-        await asyncio.to_thread(self._writer.perform, stage)
+        await asyncio.to_thread(self._writer.perform, store)
 
 
 def _resolve(

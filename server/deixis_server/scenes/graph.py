@@ -7,7 +7,7 @@ from pydantic import Field
 
 from deixis.fields import Frozen
 from deixis.scene import SCENE_FRAME, ObjectDescription, RoomDescription, ScenePose
-from deixis_server.scenes.room_state import Staging
+from deixis_server.scenes.room_state import RoomState
 
 
 class GraphObject(ObjectDescription):
@@ -28,7 +28,10 @@ class SceneGraph(Frozen):
 
 
 def graph_of(
-    staging: Staging, room: RoomDescription, aliases: Mapping[str, tuple[str, ...]], **more: object
+    staging: RoomState,
+    room: RoomDescription,
+    aliases: Mapping[str, tuple[str, ...]],
+    **more: object,
 ) -> SceneGraph:
     objects = [
         GraphObject.model_construct(

@@ -13,7 +13,7 @@ from deixis.streams import Array, StreamDescription
 from deixis.wire import UNEVEN_PAUSE_NS
 from deixis_server.scenes import room_state
 from deixis_server.scenes.graph import some
-from deixis_server.scenes.room_state import HUB_FILE, SceneMessage, Staging
+from deixis_server.scenes.room_state import HUB_FILE, RoomState, SceneMessage
 from deixis_server.scenes.targets.moving_room import NO_MOVES, Moves
 from deixis_server.session.samples.recording import Block, Recording, concatenate
 from deixis_server.session.sync.gaps import Gap
@@ -55,21 +55,21 @@ class Act(NamedTuple):
     room: RoomDescription
 
 
-class _Sharing:
+class _MessageDeduplicator:
     """Shares equal objects between messages to save memory, as each repeats most of the last."""
 
     def __init__(self) -> None:
         self._objects: dict[str, ObjectDescription] = {}
         self._states: dict[str, ObjectState] = {}
 
-    def __call__(self, told: SceneMessage) -> SceneMessage:
-        if isinstance(room := told.content, RoomDescription):
+    def __call__(self, message: SceneMessage) -> SceneMessage:
+        if isinstance(room := message.content, RoomDescription):
             objects = tuple(_shared(self._objects, each.name, each) for each in room.objects)
-            return told._replace(content=room.model_copy(update={"objects": objects}))
-        if isinstance(told.content, Arrangement):
-            changes = told.content.changes
+            return message._replace(content=room.model_copy(update={"objects": objects}))
+        if isinstance(message.content, Arrangement):
+            changes = message.content.changes
             changes |= {name: _shared(self._states, name, each) for name, each in changes.items()}
-        return told
+        return message
 
 
 def _shared(latest: dict[str, _Kept], name: str, value: _Kept) -> _Kept:
@@ -81,14 +81,14 @@ def _shared(latest: dict[str, _Kept], name: str, value: _Kept) -> _Kept:
 class History:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
-        told = list(map(_Sharing(), self._told()))
+        messages = list(map(_MessageDeduplicator(), self._messages()))
         drawing = {
             s.agent for s in recording.timeline.streams if room_state.is_moves(s.description)
         }
-        self.problems = tuple(dict.fromkeys(each.problem for each in told if each.problem))
-        self.stagings = room_state.stagings(told, drawing)
+        self.problems = tuple(dict.fromkeys(each.problem for each in messages if each.problem))
+        self.stagings = room_state.stagings(messages, drawing)
         self.since_ns = np.array([each.since_ns for each in self.stagings])
-        self._told_ns = np.array([each.told_ns for each in self.stagings])
+        self._sent_ns = np.array([each.sent_ns for each in self.stagings])
 
     def acts(self, start_ns: int, end_ns: int) -> list[Act]:
         found: list[Act] = []
@@ -101,11 +101,11 @@ class History:
                 found.append(Act(since_ns, until_ns, each.source, each.room))
         return found
 
-    def during(self, act: Act) -> list[Staging]:
+    def during(self, act: Act) -> list[RoomState]:
         first, last = self.chosen(np.array([act.start_ns, act.end_ns - 1]))
         return self.stagings[first : last + 1]
 
-    def at(self, time_ns: int) -> tuple[Staging, RoomDescription]:
+    def at(self, time_ns: int) -> tuple[RoomState, RoomDescription]:
         """Return the scene of the latest frame. Poses are not interpolated, as nobody saw those."""
         found = self.stagings[self.chosen(np.array([time_ns]))[0]]
         if found.room is None:
@@ -129,7 +129,7 @@ class History:
             return NO_MOVES
         rows = rows_at(block, time_ns)
         sample_ns, all_counts = block.per_sample["time_ns"], block.per_sample["counts"]
-        current = (rows >= 0) & (sample_ns[rows] >= self._told_ns[self.chosen(time_ns)])
+        current = (rows >= 0) & (sample_ns[rows] >= self._sent_ns[self.chosen(time_ns)])
         counts = all_counts[rows] * current
         starts = (np.cumsum(all_counts) - all_counts)[rows] - (np.cumsum(counts) - counts)
         picked = np.repeat(starts, counts) + np.arange(counts.sum())
@@ -155,16 +155,16 @@ class History:
     def doubts(self, source: str, start_ns: int, end_ns: int) -> list[str]:
         """Return notes on the gaps in which the scene is only the last known one."""
         stream = self.stream_of(source, room_state.is_moves) or self.stream_of(
-            source, room_state.is_told
+            source, room_state.is_room_stream
         )
         gaps = stream and gaps_in(stream.gaps, start_ns, end_ns)
         return [f"{source} sent nothing {gaps}, so objects are where they last were."] * bool(gaps)
 
-    def _told(self) -> Iterator[SceneMessage]:
+    def _messages(self) -> Iterator[SceneMessage]:
         timeline = self.recording.timeline
         for each in timeline.staged:
             yield room_state.parse(each.time_ns, HUB_FILE, each.kind, each.content)
-        for stream in (s for s in timeline.streams if room_state.is_told(s.description)):
+        for stream in (s for s in timeline.streams if room_state.is_room_stream(s.description)):
             for block in self.recording.read_around(stream, -_EVER_NS, timeline.duration_ns + 1):
                 texts = room_state.samples_of(block.per_row["values"], block.per_sample["counts"])
                 times_ns: Array = block.per_sample["time_ns"]

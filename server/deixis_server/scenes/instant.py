@@ -43,14 +43,14 @@ class SceneInstant:
         self._time_ns = time_ns
         self._cast = cast
         act = Act(time_ns, time_ns + 1, self.staging.source, self.description)
-        self._stretch = SceneWindow(history, cast, act)
+        self._window = SceneWindow(history, cast, act)
         self._notes = history.doubts(act.source, act.start_ns, act.end_ns)
-        self._notes += self._stretch.doubts()
+        self._notes += self._window.doubts()
         spans = history.recording.timeline.timecodes.spans
         self._timecode = str(labels_at(spans, np.array([time_ns]))[0][0]) if spans else None
         self._mocap: Array | None = None
         try:
-            if np.isfinite(origin := self._stretch.mocap(np.array([time_ns]))[0]).all():
+            if np.isfinite(origin := self._window.mocap(np.array([time_ns]))[0]).all():
                 self._mocap = origin
             elif cast.people:
                 self._notes.append("Bodies are left out: the headset was not calibrated yet.")
@@ -94,14 +94,14 @@ class SceneInstant:
         room, bodies = furniture.arranged(self.staging.changes), self._bodies()
         notes = [*self._notes, *missing_note(furniture.missing)]
         who = seen_from if isinstance(seen_from, str) else "third"
-        optics = self._stretch.optics(who, self._time_ns)
+        optics = self._window.optics(who, self._time_ns)
         placed_by, usual_deg = "request", DEFAULT_FOV_DEG
         if not isinstance(seen_from, str):
             pose = seen_from
         elif seen_from == "third":
             pose, placed_by, usual_deg = self._onlooker(room, bodies), "hub", _ONLOOKER_FOV_DEG
         else:
-            pose, placed_by = self._stretch.eyes(seen_from, self._time_ns)
+            pose, placed_by = self._window.eyes(seen_from, self._time_ns)
             if 1 <= np.max(optics.get("fov_deg", 0)) <= 170:
                 usual_deg = float(np.max(optics["fov_deg"]))
         camera = Camera(
@@ -132,14 +132,14 @@ class SceneInstant:
         """
         found: dict[str, tuple[TrackedPerson, Array]] = {}
         for person in sorted(self._cast.people, key=lambda each: each.who):
-            joints = self._stretch.joints(person, np.array([self._time_ns]))[0]
+            joints = self._window.joints(person, np.array([self._time_ns]))[0]
             joints = joints * np.nan if self._mocap is None else place(self._mocap, joints)
             if person.who not in found or np.isfinite(joints).any():
                 found[person.who] = (person, joints)
         return found
 
     def _onlooker(self, room: Room, bodies: dict[str, tuple[TrackedPerson, Array]]) -> Array:
-        """Place a camera as far away as the room allows, and to the side, so it sees both people."""
+        """Place a camera as far away as the room allows, and to the side, to see both people."""
         roots = np.array([j[0] for _, j in bodies.values() if np.isfinite(j[0]).all()])
         if len(roots):
             middle = roots.mean(axis=0) + np.array([0, 0.3, 0])

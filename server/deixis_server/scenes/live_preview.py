@@ -16,10 +16,10 @@ from deixis.fields import Frozen, Role
 from deixis.rig import Rig
 from deixis.scene import RoomDescription, ScenePose
 from deixis.streams import Array, StreamDescription
-from deixis_server.scenes import room_state as staging
+from deixis_server.scenes import room_state
 from deixis_server.scenes.graph import label_of
 from deixis_server.scenes.live_scene import Now, SceneMonitor
-from deixis_server.scenes.room_state import Staging
+from deixis_server.scenes.room_state import RoomState
 from deixis_server.scenes.rooms.library import Library
 from deixis_server.scenes.rooms.room import place
 from deixis_server.scenes.targets.bodies import CapsuleBody, hit_limbs
@@ -64,7 +64,7 @@ class _Latest(NamedTuple):
 class Glimpse:
     """The last sample of each stream. It is a copy, so that another thread can use it."""
 
-    staging: Staging
+    staging: RoomState
     latest: list[_Latest]
     calibrations: Mapping[Role, Calibration]
 
@@ -115,7 +115,7 @@ class Glimpse:
         return min(worn, key=lambda each: each.agent != self.staging.source, default=None)
 
     def _origin(self, wearer: Role) -> Array | None:
-        frame = self._worn(wearer, staging.is_frame)
+        frame = self._worn(wearer, room_state.is_frame)
         own = (
             frame and frame.agent == self.staging.source and geometry.usable(frame.arrays["values"])
         )
@@ -131,10 +131,10 @@ class Watcher:
     """Casts gaze rays on a thread while a dashboard asks. A viewer never waits for the result."""
 
     def __init__(
-        self, library: Library, stage: SceneMonitor, glimpse: Callable[[Now], Glimpse]
+        self, library: Library, scene: SceneMonitor, glimpse: Callable[[Now], Glimpse]
     ) -> None:
         self._library = library
-        self._stage = stage
+        self._scene = scene
         self._glimpse = glimpse
         self._latest: LiveScene | None = None
         self._task: asyncio.Task[None] | None = None
@@ -144,12 +144,12 @@ class Watcher:
     def latest(self) -> LiveScene | None:
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._renew())
-        room = self._stage.now.staging.room
+        room = self._scene.now.staging.room
         return self._latest if self._latest and room and self._latest.room == room.name else None
 
     async def _renew(self) -> None:
         try:
-            now = await self._stage.refresh()
+            now = await self._scene.refresh()
             room, glimpse = now.staging.room, self._glimpse(now)
             self._latest = await asyncio.to_thread(self._look, room, glimpse, now) if room else None
         # It is only logged, because the room's routes show a viewer the same error.

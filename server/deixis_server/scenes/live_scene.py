@@ -11,8 +11,8 @@ from deixis.streams import Array, Samples
 from deixis_server.recording.ingest.writer import Writer
 from deixis_server.recording.live.health import Health
 from deixis_server.recording.live.monitor import Monitor, StreamWatch
-from deixis_server.scenes import room_state as staging
-from deixis_server.scenes.room_state import HUB_FILE, SceneMessage, SourceChoice, Staging
+from deixis_server.scenes import room_state
+from deixis_server.scenes.room_state import HUB_FILE, RoomState, SceneMessage, SourceChoice
 from deixis_server.scenes.rooms.library import Choices, Library
 from deixis_server.storage import streams
 from deixis_server.storage.database import Database
@@ -30,9 +30,9 @@ class Now:
     `moved` also has the latest frame's moves. `watches` are the streams that are arriving.
     """
 
-    staging: Staging
-    moved: Staging
-    told: list[SceneMessage] = field(default_factory=list)
+    staging: RoomState
+    moved: RoomState
+    messages: list[SceneMessage] = field(default_factory=list)
     watches: list[StreamWatch] = field(default_factory=list)
     awaited_geometry: frozenset[str] = frozenset()
     drawing: frozenset[str] = frozenset()
@@ -51,23 +51,27 @@ class SceneMonitor:
         self._health = health
         self._lock = asyncio.Lock()
         # For each stream, a key that identifies its last sample, and the parsed sample.
-        self._told: dict[str, tuple[object, SceneMessage | None]] = {}
+        self._messages: dict[str, tuple[object, SceneMessage | None]] = {}
         self._offsets_ns: dict[str, int] = {}
         self._stored: set[str] = set()
         # The library's change count and the loaded room at the last comparison, and then its
         # results.
         self._compared: tuple[int, RoomDescription | None] = (-1, None)
         self._choices, self._is_outdated = Choices(rooms=[]), False
-        self.now = Now(Staging(0), Staging(0))
+        self.now = Now(RoomState(0), RoomState(0))
 
     async def refresh(self) -> Now:
         async with self._lock:
             listed = [stream for stream in self._health.status().streams if stream.id]
             watches = [self._monitor.streams[stream.id or ""] for stream in listed]
-            own = [watch for watch in watches if staging.is_told(watch.stream.description)]
-            told = self._of_hub() + [each for watch in own if (each := await self._of_agent(watch))]
-            drawing = {w.stream.agent for w in watches if staging.is_moves(w.stream.description)}
-            current = staging.stagings(told, drawing)[-1]
+            own = [
+                watch for watch in watches if room_state.is_room_stream(watch.stream.description)
+            ]
+            messages = self._of_hub() + [
+                each for watch in own if (each := await self._of_agent(watch))
+            ]
+            drawing = {w.stream.agent for w in watches if room_state.is_moves(w.stream.description)}
+            current = room_state.stagings(messages, drawing)[-1]
             objects = current.room.objects if current.room else ()
             if awaited := {each.geometry for each in objects if each.geometry} - self._stored:
                 self._stored |= await asyncio.to_thread(self._library.stored, awaited)
@@ -79,14 +83,16 @@ class SceneMonitor:
             states = (stream.state in ("live", "not_stored") for stream in listed)
             arriving = [watch for watch, is_so in zip(watches, states, strict=True) if is_so]
             moved, awaited = self._moved(current, arriving), awaited - self._stored
-            self.now = Now(current, moved, told, arriving, frozenset(awaited), frozenset(drawing))
+            self.now = Now(
+                current, moved, messages, arriving, frozenset(awaited), frozenset(drawing)
+            )
             return self.now
 
     def findings(self) -> list[Finding]:
         now, current = self.now, self.now.staging
         found = [
             Finding(code="bad_room", subject=each.source, message=f"{each.problem} Fix its sender.")
-            for each in now.told
+            for each in now.messages
             if each.problem
         ]
 
@@ -94,7 +100,11 @@ class SceneMonitor:
             found.append(Finding(code=code, subject=subject, severity="warning", message=message))
 
         if current.room is None:
-            able = {w.stream.agent for w in now.watches if staging.is_told(w.stream.description)}
+            able = {
+                w.stream.agent
+                for w in now.watches
+                if room_state.is_room_stream(w.stream.description)
+            }
             for agent in sorted(able)[:1]:
                 warn("no_room", agent, f"{agent} has no room loaded. Pick one, and press Load.")
             return found
@@ -103,18 +113,20 @@ class SceneMonitor:
             message = f"The file or mocap origin of {name} was changed after it was loaded"
             warn("old_room", name, f"{message}, so sessions still get the old room. Press Load.")
         shown = {
-            t.source: t.content.name for t in now.told if isinstance(t.content, RoomDescription)
+            t.source: t.content.name for t in now.messages if isinstance(t.content, RoomDescription)
         }
         for agent in sorted(now.drawing - {current.source}):
             theirs = shown.get(agent, "its own")
             message = f"The room is {name} from {current.source}, but {agent} shows {theirs}."
             warn("other_room", agent, f"{message} Load that room, unless you intend this.")
-        for choice in (each.content for each in now.told if isinstance(each.content, SourceChoice)):
+        for choice in (
+            each.content for each in now.messages if isinstance(each.content, SourceChoice)
+        ):
             # A room from a file only disappears when the operator unloads it.
             if current.source in choice.over and choice.source != HUB_FILE:
                 message = f"The room from {choice.source} has gone, so sessions are in {name}."
                 warn("other_room", choice.source, f"{message} Load the room that you want.")
-        if now.awaited_geometry and self._writer.clock.now().ns - self._room_told_ns() > _UPLOAD_NS:
+        if now.awaited_geometry and self._writer.clock.now().ns - self._room_sent_ns() > _UPLOAD_NS:
             message = (
                 f"The geometry of {name} has not arrived completely. Keep {current.source} running."
             )
@@ -137,18 +149,22 @@ class SceneMonitor:
         # The room is serialised and parsed as the loaded one was, because that can round its
         # rotations.
         text = latest.model_dump_json(exclude_defaults=True) if latest else ""
-        is_outdated = bool(text) and staging.parse(0, HUB_FILE, ROOM_KIND, text).content != loaded
+        is_outdated = (
+            bool(text) and room_state.parse(0, HUB_FILE, ROOM_KIND, text).content != loaded
+        )
         return self._library.choices({}), is_outdated
 
-    def _room_told_ns(self) -> int:
-        return next(each.time_ns for each in self.now.told if each.content is self.now.staging.room)
+    def _room_sent_ns(self) -> int:
+        return next(
+            each.time_ns for each in self.now.messages if each.content is self.now.staging.room
+        )
 
     def _of_hub(self) -> list[SceneMessage]:
         found = []
         for kind, (at, _, content) in self._writer.ingest.staged.items():
-            if self._told.get(kind, (None,))[0] != at:
-                self._told[kind] = (at, staging.parse(at.ns, HUB_FILE, kind, content))
-            found.append(self._told[kind][1])
+            if self._messages.get(kind, (None,))[0] != at:
+                self._messages[kind] = (at, room_state.parse(at.ns, HUB_FILE, kind, content))
+            found.append(self._messages[kind][1])
         return [each for each in found if each]
 
     async def _of_agent(self, watch: StreamWatch) -> SceneMessage | None:
@@ -157,12 +173,12 @@ class SceneMonitor:
         info, samples = watch.latest_info, watch.latest
         seen = (info, samples) if info and samples is not None and info.run == run else None
         mark = (run, seen and seen[0].sequence)
-        if self._told.get(stream.id, (None,))[0] != mark:
+        if self._messages.get(stream.id, (None,))[0] != mark:
             # A message from before the hub restarted is only in the database.
             found = seen or await self._stored_sample(watch, run)
-            told = await asyncio.to_thread(self._parse, watch, *found) if found else None
-            self._told[stream.id] = (mark, told)
-        return self._told[stream.id][1]
+            message = await asyncio.to_thread(self._parse, watch, *found) if found else None
+            self._messages[stream.id] = (mark, message)
+        return self._messages[stream.id][1]
 
     async def _stored_sample(
         self, watch: StreamWatch, run: str
@@ -181,14 +197,16 @@ class SceneMonitor:
 
     def _parse(self, watch: StreamWatch, info: BatchInfo, samples: Samples) -> SceneMessage:
         text, stream = _last_rows(samples)["values"].tobytes(), watch.stream
-        return staging.parse(self._hub_ns(watch, info), stream.agent, stream.description.kind, text)
+        return room_state.parse(
+            self._hub_ns(watch, info), stream.agent, stream.description.kind, text
+        )
 
-    def _moved(self, current: Staging, watches: list[StreamWatch]) -> Staging:
+    def _moved(self, current: RoomState, watches: list[StreamWatch]) -> RoomState:
         for watch in (each for each in watches if each.stream.agent == current.source):
             info, samples = watch.latest_info, watch.latest
-            if not (staging.is_moves(watch.stream.description) and info and samples):
+            if not (room_state.is_moves(watch.stream.description) and info and samples):
                 continue
-            if self._hub_ns(watch, info) >= current.told_ns:
+            if self._hub_ns(watch, info) >= current.sent_ns:
                 rows = _last_rows(samples)
                 return current.with_moves(rows["instance"], rows["values"])
         return current

@@ -52,12 +52,12 @@ class RecordedScene:
 
     def gathering(
         self, start: Moment = None, end: Moment = None, quality: Sequence[BadSegment] = ()
-    ) -> spans.Gathering:
+    ) -> spans.TargetReportBuilder:
         targets = replace(self._targets(start, end), quality=quality)
         rooms = [act.room for act in self.history.acts(targets.start_ns, targets.end_ns)]
         aliases = {name: self.library.settings(name).aliases for name in {r.name for r in rooms}}
         labels = {o.name: label_of(o, aliases[room.name]) for room in rooms for o in room.objects}
-        return spans.Gathering(targets, labels)
+        return spans.TargetReportBuilder(targets, labels)
 
     def select(self, stream_id: str, selection: Selection) -> Selected:
         """Select from a target stream. A bad selection raises here, before any block is read."""

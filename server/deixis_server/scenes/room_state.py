@@ -54,16 +54,16 @@ class SceneMessage(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Staging:
-    """The room and arrangement from `since_ns` on, which the source sent at `told_ns`."""
+class RoomState:
+    """The room and arrangement from `since_ns` on, which the source sent at `sent_ns`."""
 
     since_ns: int
     source: str = ""
     room: RoomDescription | None = None
     changes: dict[str, ObjectState] = field(default_factory=dict)
-    told_ns: int = 0
+    sent_ns: int = 0
 
-    def with_moves(self, instances: Array, poses: Array) -> "Staging":
+    def with_moves(self, instances: Array, poses: Array) -> "RoomState":
         objects, changes = self.room.objects if self.room else (), dict(self.changes)
         good = geometry.usable(poses) & (instances > 0) & (instances <= len(objects))
         for instance, pose in zip(instances[good].tolist(), poses[good].tolist(), strict=True):
@@ -73,7 +73,7 @@ class Staging:
         return replace(self, changes=changes)
 
 
-def is_told(description: StreamDescription) -> bool:
+def is_room_stream(description: StreamDescription) -> bool:
     form = (description.timing, description.dtype, description.ragged, description.shape)
     return description.kind in (ROOM_KIND, ARRANGEMENT_KIND) and form == (
         "state",
@@ -113,33 +113,35 @@ def parse(time_ns: int, source: str, kind: str, text: str | bytes) -> SceneMessa
         )
 
 
-def stagings(told: Iterable[SceneMessage], drawing: Collection[str]) -> list[Staging]:
+def stagings(messages: Iterable[SceneMessage], drawing: Collection[str]) -> list[RoomState]:
     """Return the room states in time order, beginning with an empty one.
 
     `drawing` are the agents that draw what participants see.
     """
-    result, choice, before = [Staging(-(2**62))], SourceChoice(source=""), None
-    standing: dict[str, Staging] = {}
+    result, choice, before = [RoomState(-(2**62))], SourceChoice(source=""), None
+    standing: dict[str, RoomState] = {}
 
     def rank(source: str) -> tuple[object, ...]:
         """Time is not a criterion, because a restart or a new prop also sends a room again."""
         seen = source in drawing and source not in choice.over
         return not seen, source != choice.source, source not in drawing, source != HUB_FILE, source
 
-    in_order = sorted(told, key=lambda each: (each.time_ns, isinstance(each.content, Arrangement)))
+    in_order = sorted(
+        messages, key=lambda each: (each.time_ns, isinstance(each.content, Arrangement))
+    )
     for time_ns, source, content, _ in in_order:
         if isinstance(content, SourceChoice):
             choice = content
         elif isinstance(content, RoomDescription):
-            standing[source] = Staging(time_ns, source, content)
+            standing[source] = RoomState(time_ns, source, content)
         elif content is None:
             standing.pop(source, None)
         elif source in standing:
-            standing[source] = Staging(time_ns, source, standing[source].room, content.changes)
+            standing[source] = RoomState(time_ns, source, standing[source].room, content.changes)
         now = standing[min(standing, key=rank)] if standing else None
         if now is not before:
             result.append(
-                replace(now, since_ns=time_ns, told_ns=now.since_ns) if now else Staging(time_ns)
+                replace(now, since_ns=time_ns, sent_ns=now.since_ns) if now else RoomState(time_ns)
             )
         before = now
     return result

@@ -58,7 +58,7 @@ def note_record(tx: Transaction, database: Database) -> None:
         set_property(tx, name, database.capture_id)
 
 
-def has_inherited_its_takes(tx: Transaction, database: Database) -> bool:
+def has_sessions_of_the_original(tx: Transaction, database: Database) -> bool:
     return get_property(tx, _RECORDED_AS) not in ("", database.capture_id)
 
 

@@ -21,7 +21,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from deixis.errors import BadInputError, ConflictError, UnavailableError, first_line
 from deixis.fields import new_id
 from deixis_server.storage import schema
-from deixis_server.storage.hub_lock import SqliteHubLock, PostgresHubLock
+from deixis_server.storage.hub_lock import PostgresHubLock, SqliteHubLock
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ class Database:
         with self._explaining_failure():
             self._hub_lock.take()
 
-    def confirm_claim(self) -> None:
+    def confirm_hub_lock(self) -> None:
         """Check that the hub still has its lock, which a restart of PostgreSQL releases.
 
         One thread must call this often.

@@ -7,15 +7,13 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from deixis_server.storage import batch_checksums
-from deixis_server.storage import calibrations as stored_calibrations
+from deixis_server.storage import batch_checksums, calibrations, schema
 from deixis_server.storage.consents import Consent
 from deixis_server.storage.database import Transaction, get_property, insert_new, set_property
 from deixis_server.storage.schema import (
     agents,
     audit,
     batches,
-    calibrations,
     consents,
     loose_imports,
     personal,
@@ -44,7 +42,7 @@ class BatchRange(NamedTuple):
     spared_host_ns: list[tuple[int, int]]
 
 
-class HeldBy(NamedTuple):
+class HoldingRelease(NamedTuple):
     name: str
     build_id: str
 
@@ -93,12 +91,16 @@ def _remove_calibrations(tx: Transaction, ids: Collection[str]) -> None:
     spans = tx.execute(sa.select(own.id, own.start_hub_ns, own.stop_hub_ns).where(~own.imported))
     taken = [(each in ids, start, stop or _EVER_NS) for each, start, stop in spans]
     for is_gone, start_ns, stop_ns in taken:
-        for at, made in stored_calibrations.in_force(tx, start_ns, stop_ns) if is_gone else ():
-            of_wearer = calibrations.c.wearer == made.wearer
-            later = sa.select(sa.func.min(calibrations.c.hub_ns))
-            next_ns = tx.scalar(later.where(of_wearer, calibrations.c.hub_ns > at.ns))
+        for at, made in calibrations.in_force(tx, start_ns, stop_ns) if is_gone else ():
+            of_wearer = schema.calibrations.c.wearer == made.wearer
+            later = sa.select(sa.func.min(schema.calibrations.c.hub_ns))
+            next_ns = tx.scalar(later.where(of_wearer, schema.calibrations.c.hub_ns > at.ns))
             if next_ns and all(gone for gone, a, b in taken if at.ns <= b and a < next_ns):
-                tx.execute(calibrations.delete().where(of_wearer, calibrations.c.hub_ns == at.ns))
+                tx.execute(
+                    schema.calibrations.delete().where(
+                        of_wearer, schema.calibrations.c.hub_ns == at.ns
+                    )
+                )
 
 
 def pseudonyms(tx: Transaction) -> set[str]:
@@ -210,9 +212,9 @@ def _within(batch_range: BatchRange) -> sa.ColumnElement[bool]:
     )
 
 
-def releases_holding(tx: Transaction, pseudonym: str, ids: Collection[str]) -> list[HeldBy]:
+def releases_holding(tx: Transaction, pseudonym: str, ids: Collection[str]) -> list[HoldingRelease]:
     return [
-        HeldBy(row.name, row.build_id)
+        HoldingRelease(row.name, row.build_id)
         for row in tx.execute(releases.select().order_by(releases.c.name))
         if pseudonym in row.participants or set(ids) & set(row.session_ids)
     ]

@@ -10,7 +10,7 @@ class RemoteTasks:
         self._columns = table.c
 
     def last_seen(self, tx: Transaction, task_id: str) -> tuple[int | None, str | None] | None:
-        """Return the task's id and time of last change in Label Studio, or None if it is unknown."""
+        """Return the task's id and time of last change in Label Studio, or None if unknown."""
         own = self._columns
         row = tx.execute(
             sa.select(own.remote_id, own.remote_updated_at).where(own.id == task_id)

@@ -100,7 +100,7 @@ def save_brought(tx: Transaction, session_id: str, room: str, aliases: Aliases) 
     upsert(tx, session_aliases, {"session_id": session_id, "room": room, "aliases": aliases})
 
 
-def brought(tx: Transaction, room: str) -> dict[str, Aliases]:
+def aliases_by_session(tx: Transaction, room: str) -> dict[str, Aliases]:
     """Return the aliases that restored sessions have for this room, by session id."""
     rows = tx.execute(session_aliases.select().filter_by(room=room))
     return {row.session_id: RoomSettings(aliases=row.aliases).aliases for row in rows}

@@ -7,7 +7,6 @@ from deixis_server.storage.database import Transaction
 from deixis_server.storage.schema import builds, sessions, speech_jobs
 
 State = jobs.State
-SpeechJob = jobs.Job
 
 JOBS = jobs.Jobs(speech_jobs)
 queue, queue_again, advance, finish = JOBS.queue, JOBS.queue_again, JOBS.advance, JOBS.finish

@@ -42,7 +42,7 @@ def chunks_of(microphones, transcriber):
     channels = dict(enumerate(microphones.T, 1))
     return [
         transcriber.find_speech(
-            file_transcription.own_voice(channels, number, transcriber.find_speech)
+            file_transcription.without_bleed(channels, number, transcriber.find_speech)
         )
         for number in channels
     ]
@@ -106,7 +106,7 @@ def test_microphones_without_bleed_and_beside_timecode_are_untouched(transcriber
     timecode = LtcEncoder(RATES["25"], Label(1, 0, 0, 0), RATE_HZ).render(0, len(turns[0]))
     channels = {1: timecode, 2: turns[0] + timecode / 100, 3: turns[1]}
     for number in (2, 3):
-        voice = file_transcription.own_voice(channels, number, transcriber.find_speech)
+        voice = file_transcription.without_bleed(channels, number, transcriber.find_speech)
         assert np.array_equal(voice, channels[number])
 
 

@@ -196,7 +196,7 @@ def test_windows_hold_28_s_and_a_word_after_a_pause_goes_to_the_later_chunk():
         3,
         1,
     ]
-    dealt = whisper_windows.deal(
+    dealt = whisper_windows.split_words(
         [WhisperWord("a", 0.5, 1.0), WhisperWord("b", 1.0, 2.75)], [2.0, 1.0]
     )
     assert dealt == [[("a", 0.5, 1.0)], [("b", 0.0, 0.75)]]

@@ -72,7 +72,7 @@ def test_three_browsers_complete_a_study_with_the_expected_statistics(served, pa
         tab.goto(study.link + person)
         tab.click("#start")
         stimuli = until(
-            lambda: open_study(study.folder, BenchmarkSource(benchmark)).sittings.get(person)
+            lambda: open_study(study.folder, BenchmarkSource(benchmark)).visits.get(person)
         )
         for position, shown in enumerate(stimuli.stimuli):
             expect(tab.locator("#position")).to_have_text(f"Picture {position + 1} of 7")
@@ -184,8 +184,8 @@ def test_alpha_is_that_of_another_library(tmp_path):
         .select(ReferenceFilter())
         .items
     )
-    chance = random.Random(0)
-    hits = [[chance.random() < n / 30 for _ in "abc"] for n in range(30)]
+    rng = random.Random(0)
+    hits = [[rng.random() < n / 30 for _ in "abc"] for n in range(30)]
     clicked = [
         (item, [Click(key="", passed=None, x_px=130 * e, y_px=130, time_ms=1) for e in own])
         for item, own in zip(items, hits, strict=True)

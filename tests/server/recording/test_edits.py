@@ -56,7 +56,7 @@ def test_edits_of_different_details_both_hold_and_a_stale_one_changes_nothing(be
 def test_an_edit_that_a_stalled_database_has_yet_to_store_is_not_overwritten(bench, monkeypatch):
     session_id = bench.start(notes="a")
     with monkeypatch.context() as stalled:
-        stalled.setattr(type(bench.writer.ingest.group), "commit", lambda *_: 1 / 0)
+        stalled.setattr(type(bench.writer.ingest.pending), "commit", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             bench.amend(session_id, notes="first", seen={"notes": "a"})
     assert refused(bench.amend, session_id, notes="b", seen={"notes": "a"}) == {"notes": "first"}

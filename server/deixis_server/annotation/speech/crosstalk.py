@@ -154,7 +154,7 @@ def _power(audio: Audio) -> Floats:
 
 
 def _mask(power: Floats, limit: Floats, speaking: Sequence[tuple[float, float]]) -> Floats:
-    """Return gains that silence frames of bleed alone, since Whisper transcribes even faint bleed."""
+    """Return gains that silence frames of bleed alone, as Whisper transcribes even faint bleed."""
     echoing = ndimage.maximum_filter1d(limit, 3, axis=1)
     for frames in range(2, _ECHO_FRAMES):
         echo = limit[:, :-frames] * 10 ** (-_ECHO_DB_PER_FRAME * frames / 10)

@@ -89,7 +89,7 @@ def _viterbi(scores: Scores, words: Sequence[Letters]) -> list[LetterSpan | None
     columns = np.array(states)
     gaps = np.flatnonzero(columns == gap)
     between = np.maximum(np.logaddexp(*scores.T[:2]), scores.max(axis=1) - _UNWRITTEN_FRAME)
-    priced = np.column_stack([np.maximum(scores, -_WORST_LETTER) - _FRAME_WITHIN_WORD, between])
+    scored = np.column_stack([np.maximum(scores, -_WORST_LETTER) - _FRAME_WITHIN_WORD, between])
     leap = np.full(len(columns), -np.inf)
     leap[3::2] = np.where(columns[3::2] != columns[1:-2:2], 0, -np.inf)
     passing = np.cumsum([0] + [_WORST_LETTER + len(word) * _UNSAID_LETTER for word in words])
@@ -99,7 +99,7 @@ def _viterbi(scores: Scores, words: Sequence[Letters]) -> list[LetterSpan | None
     options = np.full((3, len(columns)), -np.inf)
     total = np.full(len(columns), -np.inf)
     total[gaps], came[0, gaps[1:]] = -passing, 3
-    for frame, row in enumerate(priced, 1):
+    for frame, row in enumerate(scored, 1):
         options[0], options[1, 1:], options[2, 2:] = total, total[:-1], total[:-2] + leap[2:]
         came[frame] = options.argmax(axis=0)
         total = options.max(axis=0) + row[columns]

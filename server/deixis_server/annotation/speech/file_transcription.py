@@ -85,7 +85,9 @@ def read_with_neighbours(path: Path, only: int | None) -> dict[int, Audio]:
     return channels
 
 
-def own_voice(channels: dict[int, Audio], number: int, find_speech: crosstalk.FindSpeech) -> Audio:
+def without_bleed(
+    channels: dict[int, Audio], number: int, find_speech: crosstalk.FindSpeech
+) -> Audio:
     """Return a channel without the others' bleed. Earlier ones in `channels` have priority."""
     if len(channels) == 1:
         return channels[number]
@@ -112,7 +114,7 @@ def transcribe(
     keep_bleed: bool = False,
 ) -> FileTranscript:
     voices = {
-        number: audio if keep_bleed else own_voice(channels, number, transcriber.find_speech)
+        number: audio if keep_bleed else without_bleed(channels, number, transcriber.find_speech)
         for number, audio in channels.items()
         if only in (None, number)
     }

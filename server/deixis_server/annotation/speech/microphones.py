@@ -18,7 +18,7 @@ from deixis_server.storage.transcripts import AudioSource
 _READ_THROUGH_S = 20
 
 
-def own_voice(
+def without_bleed(
     recording: Recording,
     source: AudioSource,
     first: int,
@@ -43,18 +43,18 @@ def clips(
     ranges: Sequence[tuple[int, int]],
     find_speech: crosstalk.FindSpeech,
 ) -> list[Audio]:
-    """Return `own_voice` for each of these frame ranges, which must be in order."""
+    """Return `without_bleed` for each of these frame ranges, which must be in order."""
     rate_hz = audio.rate_hz(recording.stream(source.stream_id))
     for index in range(1, len(ranges)):
         if ranges[index][0] - ranges[index - 1][1] > _READ_THROUGH_S * rate_hz:
             halves = ranges[:index], ranges[index:]
             return [clip for half in halves for clip in clips(recording, source, half, find_speech)]
     first = ranges[0][0]
-    voice = own_voice(recording, source, first, max(end for _, end in ranges), find_speech)
+    voice = without_bleed(recording, source, first, max(end for _, end in ranges), find_speech)
     return [voice[slice(*((n - first) * RATE_HZ // rate_hz for n in each))] for each in ranges]
 
 
-def moving_edge(recording: Recording, source: AudioSource) -> int | None:
+def arrived_until(recording: Recording, source: AudioSource) -> int | None:
     """Return the frame up to which all microphones' audio has arrived, or None after Stop."""
     if recording.session.state != "recording":
         return None

@@ -54,12 +54,12 @@ def _search(
 ) -> bool:
     """Store the speech in some frames. Return False if another worker has searched any of them."""
     rate_hz = audio.rate_hz(recording.stream(source.stream_id))
-    edge = microphones.moving_edge(recording, source)
+    edge = microphones.arrived_until(recording, source)
     growing = edge is not None and end >= edge
     end = end if edge is None else min(end, edge)
     if end - first < _SHORTEST_S * rate_hz:
         return True
-    samples = microphones.own_voice(recording, source, first, end, transcriber.find_speech)
+    samples = microphones.without_bleed(recording, source, first, end, transcriber.find_speech)
     found = [
         (first + round(start_s * rate_hz), min(end, first + round(end_s * rate_hz)))
         for start_s, end_s in transcriber.find_speech(samples)

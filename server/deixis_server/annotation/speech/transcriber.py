@@ -10,7 +10,7 @@ from deixis.errors import BadInputError, UnavailableError, first_line
 from deixis_server.annotation.speech import glossary, hallucinations
 from deixis_server.annotation.speech.vad import RATE_HZ, Audio, VoiceDetector
 from deixis_server.annotation.speech.whisper_models import require_speech_extra, whisper_folder
-from deixis_server.annotation.speech.whisper_windows import Recognition, WhisperWord, deal
+from deixis_server.annotation.speech.whisper_windows import Recognition, WhisperWord, split_words
 from deixis_server.settings import Settings
 
 # A limit on Whisper's own probability that a window holds no speech.
@@ -19,7 +19,7 @@ _DOUBTFUL_ABOVE = 0.6
 _DOUBTFUL_BELOW = 0.5
 
 
-class _Hearing(NamedTuple):
+class _WhisperResult(NamedTuple):
     """Whisper's result for one utterance. `no_speech` and `looping` are of its whole window."""
 
     words: list[WhisperWord]
@@ -89,14 +89,14 @@ class Transcriber:
             [*self._glossary, *vocabulary],
             lambda text: len(tokenizer.encode(text, add_special_tokens=False)),
         )
-        hearings = self._listen(chunks, terms)
+        results = self._listen(chunks, terms)
         return [
-            self._review(chunk, hearing, terms, alone=len(chunks) == 1)
-            for chunk, hearing in zip(chunks, hearings, strict=True)
+            self._review(chunk, result, terms, alone=len(chunks) == 1)
+            for chunk, result in zip(chunks, results, strict=True)
         ]
 
     def _review(
-        self, chunk: Audio, heard: _Hearing, terms: Sequence[str], alone: bool
+        self, chunk: Audio, heard: _WhisperResult, terms: Sequence[str], alone: bool
     ) -> Recognition:
         """Check an utterance's text, since Whisper can skip speech or copy a name from its prompt.
 
@@ -125,7 +125,7 @@ class Transcriber:
             kind="laughter" if heard.text == hallucinations.LAUGHTER else "speech",
         )
 
-    def _listen(self, chunks: Sequence[Audio], terms: Sequence[str]) -> list[_Hearing]:
+    def _listen(self, chunks: Sequence[Audio], terms: Sequence[str]) -> list[_WhisperResult]:
         audio = np.concatenate(chunks)
         segments, _ = self._whisper.transcribe(
             audio * (0.9 / max(float(np.abs(audio).max(initial=0)), 0.01)),
@@ -141,15 +141,15 @@ class Transcriber:
         # silence after the last word.
         segment = next(iter(segments), None)
         if segment is None:
-            return [_Hearing([], no_speech=True) for _ in chunks]
+            return [_WhisperResult([], no_speech=True) for _ in chunks]
         words = [WhisperWord(w.word, float(w.start), float(w.end)) for w in segment.words]
         probabilities = (float(word.probability) for word in segment.words)
         return [
-            _Hearing(
+            _WhisperResult(
                 words=hallucinations.tag_laughter(own),
                 probability=sum(islice(probabilities, len(own))) / max(1, len(own)),
                 no_speech=bool(segment.no_speech_prob > _DOUBTFUL_ABOVE),
                 looping=bool(segment.compression_ratio > 2.4),
             )
-            for own in deal(words, [len(chunk) / RATE_HZ for chunk in chunks])
+            for own in split_words(words, [len(chunk) / RATE_HZ for chunk in chunks])
         ]

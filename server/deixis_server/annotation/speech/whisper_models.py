@@ -29,7 +29,7 @@ def require_speech_extra() -> None:
     os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1")
 
 
-def whisper_place(model: str, cache: Path | None) -> Path:
+def whisper_model_path(model: str, cache: Path | None) -> Path:
     """Return the folder in which the converted model is, or will be."""
     from platformdirs import user_cache_path
 
@@ -46,7 +46,7 @@ def whisper_folder(model: str, cache: Path | None) -> Path:
 
     `model` is a Hugging Face id or a folder, in the format of Transformers or CTranslate2.
     """
-    if (folder := whisper_place(model, cache)).is_dir():
+    if (folder := whisper_model_path(model, cache)).is_dir():
         return folder
     cache, name = folder.parent, folder.name
     cache.mkdir(parents=True, exist_ok=True)

@@ -36,10 +36,12 @@ def first_window(durations_s: Sequence[float]) -> int:
     return min(len(durations_s), max(1, bisect_right(list(accumulate(durations_s)), WINDOW_S)))
 
 
-def deal(words: Sequence[WhisperWord], durations_s: Sequence[float]) -> list[list[WhisperWord]]:
+def split_words(
+    words: Sequence[WhisperWord], durations_s: Sequence[float]
+) -> list[list[WhisperWord]]:
     """Split a window's words among its utterances, with times from each utterance's start."""
     starts_s = list(accumulate(durations_s[:-1], initial=0.0))
-    dealt: list[list[WhisperWord]] = [[] for _ in durations_s]
+    by_utterance: list[list[WhisperWord]] = [[] for _ in durations_s]
     for word, start_s, end_s in words:
         # Whisper adds a pause to the word that follows it, so a word's end is more reliable than
         # its start.
@@ -49,5 +51,5 @@ def deal(words: Sequence[WhisperWord], durations_s: Sequence[float]) -> list[lis
             min(max(time_s - starts_s[index], 0.0), durations_s[index])
             for time_s in (start_s, end_s)
         )
-        dealt[index].append(WhisperWord(word, start_s, end_s))
-    return dealt
+        by_utterance[index].append(WhisperWord(word, start_s, end_s))
+    return by_utterance

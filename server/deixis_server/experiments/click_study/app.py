@@ -64,19 +64,19 @@ def create_app(study: ClickStudy, completion_code: str) -> FastAPI:
 
     @own.get("/state")
     def state(person: str) -> dict[str, Any]:
-        if not (sitting := study.sittings.get(person)):
+        if not (visit := study.visits.get(person)):
             return {"stage": "welcome", "total": study.most_stimuli}
-        if not (shown := sitting.current):
+        if not (shown := visit.current):
             return {"stage": "done", "code": completion_code}
         asked = (shown.background if isinstance(shown, AttentionCheck) else shown).question
         return {
             "stage": "clicking",
-            "position": len(sitting.clicks),
-            "total": len(sitting.stimuli),
+            "position": len(visit.clicks),
+            "total": len(visit.stimuli),
             "said": shown.said if isinstance(shown, AttentionCheck) else asked.said,
             "history": ()
             if isinstance(shown, AttentionCheck)
-            else asked.under(sitting.seat.condition).history,
+            else asked.under(visit.seat.condition).history,
         }
 
     @own.post("/start")
@@ -103,8 +103,8 @@ def create_app(study: ClickStudy, completion_code: str) -> FastAPI:
 
     @own.get("/pictures/{position}")
     def picture(person: str, position: int) -> Response:
-        sitting = study.sittings.get(person)
-        if not (sitting and position == len(sitting.clicks) and (shown := sitting.current)):
+        visit = study.visits.get(person)
+        if not (visit and position == len(visit.clicks) and (shown := visit.current)):
             raise NotFoundError("That picture is not the current one. Reload the page.")
         try:
             drawn = read_picture(

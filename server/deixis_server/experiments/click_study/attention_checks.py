@@ -20,10 +20,10 @@ class AttentionCheck:
     circles: tuple[tuple[str, tuple[float, float]], ...]
 
     @classmethod
-    def drawn(cls, background: Item, chance: random.Random) -> "AttentionCheck":
+    def drawn(cls, background: Item, rng: random.Random) -> "AttentionCheck":
         width, height = background.size
-        centres = [(x * width, y * height) for x, y in chance.sample(_PLACES, 3)]
-        return cls(background, tuple(zip(chance.sample(_LETTERS, 3), centres, strict=True)))
+        centres = [(x * width, y * height) for x, y in rng.sample(_PLACES, 3)]
+        return cls(background, tuple(zip(rng.sample(_LETTERS, 3), centres, strict=True)))
 
     @property
     def said(self) -> tuple[str, str, str]:

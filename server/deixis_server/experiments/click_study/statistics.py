@@ -24,8 +24,8 @@ Clicked = tuple[Item, Sequence[Click]]
 def counted_clicks(study: ClickStudy, condition: Condition) -> dict[str, list[Click]]:
     found = defaultdict(list)
     for person, standing in study.standings().items():
-        if standing == "counted" and study.sittings[person].seat.condition == condition:
-            for click in study.sittings[person].clicks:
+        if standing == "counted" and study.visits[person].seat.condition == condition:
+            for click in study.visits[person].clicks:
                 if click.key is not None:
                     found[click.key].append(click)
     return dict(found)
@@ -111,14 +111,14 @@ def sheets(study: ClickStudy) -> dict[str, list[dict[str, Any]]]:
     """Return tables of people and clicks. Unlike a report, they include the people's ids."""
     items, standings = {each.key: each for each in study.benchmark.items}, study.standings()
     people, clicks = [], []
-    for person, sitting in study.sittings.items():
-        who = {"person": person, "standing": standings[person], **sitting.seat._asdict()}
+    for person, visit in study.visits.items():
+        who = {"person": person, "standing": standings[person], **visit.seat._asdict()}
         people.append(
             who
-            | {"finished": not sitting.current, "clicks": len(sitting.clicks)}
-            | {"failed_checks": sitting.failed_checks}
+            | {"finished": not visit.current, "clicks": len(visit.clicks)}
+            | {"failed_checks": visit.failed_checks}
         )
-        for click in sitting.clicks:
+        for click in visit.clicks:
             item = items.get(click.key) if click.key is not None else None
             judged = {"subset": item and item.subset, "hit": item and is_hit(item, click)}
             clicks.append(who | click.model_dump() | judged)

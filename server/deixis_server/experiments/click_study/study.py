@@ -85,12 +85,12 @@ Standing = Literal["counted", "spare", "excluded", "unfinished"]
 class ClickStudy:
     def __init__(self, folder: Path, plan: StudyPlan, benchmark: Benchmark) -> None:
         self.folder, self.plan, self.benchmark = folder, plan, benchmark
-        self.sittings: dict[str, Visit] = {}
+        self.visits: dict[str, Visit] = {}
         # Items go to the lists in turn, so that one person seldom gets neighbouring utterances,
         # which would be unintended context.
         count = math.ceil(len(benchmark.items) / plan.per_person)
         self._lists = [benchmark.items[first::count] for first in range(count)]
-        self._seats = [
+        self._assignments = [
             ListAssignment(n, condition) for n in range(count) for condition in plan.conditions
         ]
         self._journal, self._lock = _journal(folder), threading.Lock()
@@ -99,7 +99,7 @@ class ClickStudy:
 
     @property
     def people_needed(self) -> int:
-        return len(self._seats) * self.plan.people
+        return len(self._assignments) * self.plan.people
 
     @property
     def most_stimuli(self) -> int:
@@ -107,9 +107,9 @@ class ClickStudy:
 
     def start(self, person: str, wall_s: float) -> None:
         with self._lock:
-            if person in self.sittings:
+            if person in self.visits:
                 return
-            if not (seat := self._free_seat(wall_s)):
+            if not (seat := self._free_assignment(wall_s)):
                 raise ConflictError("This study has all the people it needs. Thank you for coming.")
             self._record(JournalEvent(person=person, seat=seat, wall_s=wall_s))
 
@@ -121,8 +121,8 @@ class ClickStudy:
         `at` is in fractions of the picture. A repeated or stale one is ignored.
         """
         with self._lock:
-            sitting = self.sittings.get(person)
-            if not (sitting and position == len(sitting.clicks) and (shown := sitting.current)):
+            visit = self.visits.get(person)
+            if not (visit and position == len(visit.clicks) and (shown := visit.current)):
                 return
             width, height = (shown.background if isinstance(shown, AttentionCheck) else shown).size
             x_px = min(round(at[0] * width, 2), width - 0.01)
@@ -133,14 +133,14 @@ class ClickStudy:
                 else (shown.key, None)
             )
             click = Click(key=key, passed=passed, x_px=x_px, y_px=y_px, time_ms=time_ms)
-            self._record(JournalEvent(person=person, seat=sitting.seat, wall_s=wall_s, click=click))
+            self._record(JournalEvent(person=person, seat=visit.seat, wall_s=wall_s, click=click))
 
     def standings(self) -> dict[str, Standing]:
         """Return each person's status. If too many finished a list, the later ones are spare."""
         found: dict[str, Standing] = {}
         filled = Counter[ListAssignment]()
         with self._lock:
-            for each in sorted(self.sittings.values(), key=lambda each: each.seen_wall_s):
+            for each in sorted(self.visits.values(), key=lambda each: each.seen_wall_s):
                 if self._is_excluded(each):
                     found[each.person] = "excluded"
                 elif each.current:
@@ -152,18 +152,18 @@ class ClickStudy:
                     )
         return found
 
-    def _is_excluded(self, sitting: Visit) -> bool:
-        return sitting.failed_checks >= max(1, min(_FAILURES_TO_EXCLUDE, self.plan.checks))
+    def _is_excluded(self, visit: Visit) -> bool:
+        return visit.failed_checks >= max(1, min(_FAILURES_TO_EXCLUDE, self.plan.checks))
 
-    def _free_seat(self, wall_s: float) -> ListAssignment | None:
+    def _free_assignment(self, wall_s: float) -> ListAssignment | None:
         """Fill a list before the next begins, so that an unfinished study has complete stimuli."""
         taken = Counter(
             each.seat
-            for each in self.sittings.values()
+            for each in self.visits.values()
             if not self._is_excluded(each)
             and (not each.current or wall_s - each.seen_wall_s < HELD_S)
         )
-        free = (seat for seat in self._seats if taken[seat] < self.plan.people)
+        free = (seat for seat in self._assignments if taken[seat] < self.plan.people)
         return min(free, key=lambda seat: (seat.list_number, taken[seat]), default=None)
 
     def _record(self, event: JournalEvent) -> None:
@@ -171,20 +171,20 @@ class ClickStudy:
         self._apply(event)
 
     def _apply(self, event: JournalEvent) -> None:
-        if event.person not in self.sittings:
+        if event.person not in self.visits:
             stimuli = self._stimuli(event.person, self._lists[event.seat.list_number])
-            self.sittings[event.person] = Visit(event.person, event.seat, stimuli, event.wall_s)
+            self.visits[event.person] = Visit(event.person, event.seat, stimuli, event.wall_s)
         if event.click:
-            self.sittings[event.person].clicks.append(event.click)
-            self.sittings[event.person].seen_wall_s = event.wall_s
+            self.visits[event.person].clicks.append(event.click)
+            self.visits[event.person].seen_wall_s = event.wall_s
 
     def _stimuli(self, person: str, items: list[Item]) -> list[Item | AttentionCheck]:
         """Shuffle the items for one person, and insert an attention check into each equal part."""
-        chance = random.Random(f"{self.plan.selection.seed} {person}")
-        stimuli: list[Item | AttentionCheck] = list(chance.sample(items, len(items)))
+        rng = random.Random(f"{self.plan.selection.seed} {person}")
+        stimuli: list[Item | AttentionCheck] = list(rng.sample(items, len(items)))
         for stretch in reversed(range(self.plan.checks)):
-            position = math.ceil((stretch + chance.random()) * len(items) / self.plan.checks)
-            stimuli.insert(position, AttentionCheck.drawn(chance.choice(items), chance))
+            position = math.ceil((stretch + rng.random()) * len(items) / self.plan.checks)
+            stimuli.insert(position, AttentionCheck.drawn(rng.choice(items), rng))
         return stimuli
 
 

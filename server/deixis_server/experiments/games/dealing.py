@@ -124,7 +124,7 @@ class Dealer:
         images, laid = self._rounds(number, rounds)
         said = {}
         if source := self._sources.get(setting.descriptions):
-            said = {t: self._chance(number, e).choice(source[e]) for t, e in images.items()}
+            said = {t: self._rng(number, e).choice(source[e]) for t, e in images.items()}
         is_partial = setting.protocol == "PARTIAL"
         return Deal(
             id=str(number),
@@ -139,7 +139,7 @@ class Dealer:
             authors=sorted({each.author for each in said.values()} - {""}),
         )
 
-    def _chance(self, *purpose: object) -> random.Random:
+    def _rng(self, *purpose: object) -> random.Random:
         return random.Random(repr((self._seed, self._name, *purpose)))
 
     def _lay_out(self, number: int, count: int) -> tuple[dict[str, str], list[Round]]:
@@ -150,13 +150,13 @@ class Dealer:
         # Games go through the shuffled pool in turn, so that all images are targets about equally
         # often.
         lap, place = divmod(number - 1, len(self.pool) // self._targets)
-        shuffled = self._chance("lap", lap).sample(self.pool, len(self.pool))
-        chosen, chance = shuffled[place * self._targets :][: self._targets], self._chance(number)
-        board, rounds = self._images.board(chosen, self._plan.distractors, chance), []
+        shuffled = self._rng("lap", lap).sample(self.pool, len(self.pool))
+        chosen, rng = shuffled[place * self._targets :][: self._targets], self._rng(number)
+        board, rounds = self._images.board(chosen, self._plan.distractors, rng), []
         for _ in range(count):
             orders: dict[Role, list[str]] = {
-                "director": chance.sample(list(board.targets), len(board.targets)),
-                "matcher": chance.sample(board.candidates, len(board.candidates)),
+                "director": rng.sample(list(board.targets), len(board.targets)),
+                "matcher": rng.sample(board.candidates, len(board.candidates)),
             }
             views = {}
             for role, order in orders.items():

@@ -154,8 +154,8 @@ class Game:
             dialogue.lines.append(DialogueLine(role="director", text=opening))
         self.awaiting = "director" if self.deal.setting.descriptions == LIVE else "matcher"
 
-    def sight(self, role: Role) -> PlayerView:
-        def talk(dialogue: Dialogue) -> VisibleDialogue:
+    def view_of(self, role: Role) -> PlayerView:
+        def visible(dialogue: Dialogue) -> VisibleDialogue:
             if role == "matcher":
                 last = dialogue.choices[-1] if dialogue.choices else None
                 return VisibleDialogue(lines=dialogue.lines, choice=last)
@@ -174,7 +174,7 @@ class Game:
             rounds=[
                 SeenRound(
                     view=each.views[role],
-                    talks=[talk(e) for e in self.dialogues if e.round == index],
+                    talks=[visible(e) for e in self.dialogues if e.round == index],
                 )
                 for index, each in enumerate(begun)
             ],

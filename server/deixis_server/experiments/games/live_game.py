@@ -42,8 +42,8 @@ class LiveGame:
         self._journal = Journal(folder / "moves.jsonl", PlayerMove)
         self._game = Game(self.dealt.deal, self._journal.read())
         self._lock = threading.Lock()
-        self._is_thinking = self._is_closed = False
-        self._trouble, self._retry_at_s = "", 0.0
+        self._is_model_moving = self._is_closed = False
+        self._error, self._retry_at_s = "", 0.0
 
     @property
     def people(self) -> list[Role]:
@@ -56,14 +56,14 @@ class LiveGame:
         """
         with self._lock:
             game = self._game
-            is_due = game.awaiting not in (None, *self.people) and not self._is_thinking
+            is_due = game.awaiting not in (None, *self.people) and not self._is_model_moving
             if is_due and time.monotonic() >= self._retry_at_s:
-                self._is_thinking = True
-                threading.Thread(target=self._think, name="game", daemon=True).start()
-            sight = game.sight(role)
-            last = None if game.awaiting else game.selections()[-sight.targets :]
+                self._is_model_moving = True
+                threading.Thread(target=self._move_for_model, name="game", daemon=True).start()
+            view = game.view_of(role)
+            last = None if game.awaiting else game.selections()[-view.targets :]
             right = None if last is None else sum(each.is_right for each in last)
-            return Seat(sight=sight, is_held_up=bool(self._trouble), right=right)
+            return Seat(sight=view, is_held_up=bool(self._error), right=right)
 
     def play(self, role: Role, after: int, move: PlayerMove) -> None:
         """Make a move. `after` counts the moves that the player saw, to refuse a double click."""
@@ -74,7 +74,7 @@ class LiveGame:
 
     def picture(self, role: Role, round_number: int) -> Path:
         with self._lock:
-            begun = self._game.sight(role).rounds
+            begun = self._game.view_of(role).rounds
         if not 1 <= round_number <= len(begun):
             raise NotFoundError("That round has not begun.")
         return results.picture_path(self.folder, begun[round_number - 1].view.picture)
@@ -95,13 +95,13 @@ class LiveGame:
                 done=len(game.dialogues) - bool(game.awaiting),
                 of=sum(len(each.targets) for each in deal.rounds),
                 right=None if game.awaiting else sum(e.is_right for e in game.selections()),
-                trouble=self._trouble,
+                trouble=self._error,
             )
 
     def close(self) -> None:
         """Close the game for deletion. Refused while a model replies, as that writes files."""
         with self._lock:
-            if self._is_thinking:
+            if self._is_model_moving:
                 raise ConflictError("The model is replying. Close the game's page, and try again.")
             self._is_closed, self._retry_at_s = True, float("inf")
 
@@ -112,7 +112,7 @@ class LiveGame:
         self._journal.add(dated := move.model_copy(update={"wall_s": time.time()}))
         self._game.apply(dated)
 
-    def _think(self) -> None:
+    def _move_for_model(self) -> None:
         """Get the model's move. Nobody else can change the game during the model's turn."""
         trouble = ""
         try:
@@ -125,10 +125,10 @@ class LiveGame:
         except Exception as error:
             is_known = isinstance(error, DeixisError)
             trouble = str(error) if is_known else "The model's move failed. See the hub's log."
-            if trouble != self._trouble:
+            if trouble != self._error:
                 log.warning("Game %s waits: %s", self.folder.name, error, exc_info=not is_known)
         if not (self.folder / DEALT).exists():  # The game was erased while the model replied.
             shutil.rmtree(self.folder, ignore_errors=True)
         with self._lock:
-            self._trouble, self._is_thinking = trouble, False
+            self._error, self._is_model_moving = trouble, False
             self._retry_at_s = time.monotonic() + _RETRY_S if trouble else 0

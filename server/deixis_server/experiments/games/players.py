@@ -36,23 +36,23 @@ def next_move(game: Game, model: Chat, folder: Path, max_tokens: int) -> PlayerM
     If the endpoint refuses the prompt, that is not the player's fault, and BadReplyError is raised.
     """
     assert game.awaiting
-    sight = game.sight(game.awaiting)
+    view = game.view_of(game.awaiting)
     options: dict[str, Any] = {"max_tokens": max_tokens}
-    if sight.role == "matcher" and (effort := game.deal.setting.effort):
+    if view.role == "matcher" and (effort := game.deal.setting.effort):
         options["reasoning_effort"] = effort
 
     def png(name: str) -> bytes:
         return picture_path(folder, name).read_bytes()
 
     def parse(answer: str) -> PlayerMove:
-        move = _matchers(answer) if sight.role == "matcher" else _directors(answer, game)
+        move = _matchers(answer) if view.role == "matcher" else _directors(answer, game)
         try:
             game.check(move)
         except RuleError as error:
             raise BadReplyError(str(error)) from error
         return move
 
-    made = exchange(model, prompts.messages(sight, png), parse, **options)
+    made = exchange(model, prompts.messages(view, png), parse, **options)
     if len(made.replies) < len(made.asked):
         raise BadReplyError(made.fault)
     move = made.parsed or PlayerMove(fault=made.fault)

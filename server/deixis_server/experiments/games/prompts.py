@@ -31,22 +31,22 @@ _GRID = {
 }
 
 
-def _rules(sight: PlayerView) -> str:
+def _rules(view: PlayerView) -> str:
     rules = [
-        f"You are the {sight.role.title()} in a matching game.",
-        (_SCENE if sight.is_scene else _GRID)[sight.role],
-        _QUESTIONS[sight.protocol],
+        f"You are the {view.role.title()} in a matching game.",
+        (_SCENE if view.is_scene else _GRID)[view.role],
+        _QUESTIONS[view.protocol],
     ]
-    if sight.role == "director":
+    if view.role == "director":
         rules.append("Answer truthfully and briefly, in plain words. Numbers mean nothing to them.")
         return " ".join(rules)
-    if sight.protocol != "STATIC":
-        rules.append(f"You have {sight.turns} turns for a target, and the last must select.")
+    if view.protocol != "STATIC":
+        rules.append(f"You have {view.turns} turns for a target, and the last must select.")
     rules.append("\nReply with one JSON object and nothing else.")
-    if sight.protocol != "STATIC":
+    if view.protocol != "STATIC":
         rules.append('\nTo ask: {"question": TEXT}')
     rules.append('\nTo select: {"candidate": NUMBER, "confidence": NUMBER FROM 0 TO 100}')
-    if sight.targets > 1:
+    if view.targets > 1:
         rules.append(
             "\nTo change an earlier selection of this round, add to your reply: "
             '"revisions": [{"target": NUMBER, "candidate": NUMBER, "confidence": NUMBER}]'
@@ -62,29 +62,29 @@ def _own(line: DialogueLine) -> str:
     return json.dumps(said | revisions, ensure_ascii=False) if said else "(no usable reply)"
 
 
-def _events(sight: PlayerView, png: Callable[[str], bytes]) -> Iterator[tuple[str, Any]]:
-    yield "user", _rules(sight)
-    for number, seen in enumerate(sight.rounds, 1):
+def _events(view: PlayerView, png: Callable[[str], bytes]) -> Iterator[tuple[str, Any]]:
+    yield "user", _rules(view)
+    for number, seen in enumerate(view.rounds, 1):
         if number > 1:
             yield "user", f"Round {number} has the same targets. All numbers are shuffled anew."
         yield "user", picture_part(png(seen.view.picture))
-        for target, talk in enumerate(seen.talks, 1):
-            yield "user", f"Target {target} of {sight.targets}."
-            if sight.role == "director" and sight.protocol != "NONE":
-                yield "user", "Give a hint." if sight.protocol == "PARTIAL" else "Describe it."
-            for line in talk.lines:
-                if line.role == sight.role:
+        for target, dialogue in enumerate(seen.talks, 1):
+            yield "user", f"Target {target} of {view.targets}."
+            if view.role == "director" and view.protocol != "NONE":
+                yield "user", "Give a hint." if view.protocol == "PARTIAL" else "Describe it."
+            for line in dialogue.lines:
+                if line.role == view.role:
                     yield "assistant", _own(line)
                 else:
                     yield "user", f"{line.role.title()}: {line.text or '(no usable reply)'}"
-    if sight.role == "matcher" and not sight.questions_left:
+    if view.role == "matcher" and not view.questions_left:
         yield "user", "Select a candidate now."
 
 
-def messages(sight: PlayerView, png: Callable[[str], bytes]) -> list[Message]:
+def messages(view: PlayerView, png: Callable[[str], bytes]) -> list[Message]:
     """Build the chat. Its roles alternate strictly, because some chat templates require that."""
     chat: list[Message] = []
-    for speaker, events in groupby(_events(sight, png), lambda event: event[0]):
+    for speaker, events in groupby(_events(view, png), lambda event: event[0]):
         parts: list[Mapping[str, Any]] = []
         for is_text, own in groupby((part for _, part in events), lambda p: isinstance(p, str)):
             run = list(own)

@@ -1,4 +1,4 @@
-"""Selects the benchmark's references from a release or an annotation file, with their true boxes."""
+"""Selects the benchmark's references from a release or annotation file, with their true boxes."""
 
 import hashlib
 import json
@@ -166,8 +166,9 @@ def describe_left_out(left_out: Mapping[str, int]) -> str:
 
 
 def names_no_thing(phrase: str) -> bool:
-    """Whether a phrase names nothing concrete, such as "over there" or "the colour". "The corner of
-    the table" and "the one there" are concrete.
+    """Whether a phrase names nothing concrete, such as "over there" or "the colour".
+
+    "The corner of the table" and "the one there" are concrete.
     """
     classes = [look_up(word) for word in words_of(phrase.lower())]
     concrete = {"@thing", "@picture", "@part", "@depicted", "@material", "one", "ones"}

@@ -100,7 +100,7 @@ def write_sheet(run: BenchmarkRun) -> Path:
         {
             "key": item.key,
             "condition": condition,
-            "talk": prompts.talk(item.question),
+            "talk": prompts.dialogue(item.question),
             "true_object": item.referent,
             "rewrite": phrase,
             **dict.fromkeys(("grade", *FLAGS), ""),

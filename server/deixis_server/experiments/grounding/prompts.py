@@ -29,7 +29,7 @@ Answer with JSON alone, as in \
 """
 
 
-def talk(question: Question) -> str:
+def dialogue(question: Question) -> str:
     before, phrase, after = question.said
     earlier = ["Said before:", *question.history] if question.history else []
     return "\n".join([*earlier, f"Said now: {before}**{phrase}**{after}"])
@@ -44,7 +44,7 @@ def grounding(question: Question, form: str) -> str:
     if _is_bare(question):
         return f'Where is "{question.phrase}" in the picture? {form}'
     return (
-        f"The picture shows what a speaker sees.\n{talk(question)}\n"
+        f"The picture shows what a speaker sees.\n{dialogue(question)}\n"
         f'Where in the picture is the one object that "{question.phrase}" refers to? {form}'
     )
 
@@ -62,8 +62,8 @@ def rewriting(question: Question) -> str:
     # The names are sorted, so that their order gives no hint.
     names = sorted({" ".join(words_of(each.object_name)) for each in question.objects})
     visible = f"Visible objects: {', '.join(names)}\n" if names else ""
-    return f'{_REWRITE}\n{visible}{talk(question)}\n\nRewrite "{question.phrase}":'
+    return f'{_REWRITE}\n{visible}{dialogue(question)}\n\nRewrite "{question.phrase}":'
 
 
 def grading(question: Question, referent: str, rewrite: str) -> str:
-    return f"{_GRADE}\n{talk(question)}\nTrue object: {referent}\nRewrite: {rewrite}"
+    return f"{_GRADE}\n{dialogue(question)}\nTrue object: {referent}\nRewrite: {rewrite}"

@@ -11,7 +11,7 @@ from deixis_server.recording.ingest.writer import Link, Writer
 from deixis_server.recording.live.monitor import AgentWatch, Monitor
 
 MAX_AGENTS = 500
-_TWIN = (
+_DUPLICATE_AGENT = (
     "A second agent of this name was refused. If it still runs, it may hold samples: stop the "
     "one that was started last."
 )
@@ -45,7 +45,7 @@ class Receiver:
         now_ns, other = self._writer.clock.now().ns, self._links.get(hello.agent)
         if other and other.run != hello.run and self._monitor.agents[other.agent].is_heard(now_ns):
             watch = self._monitor.agents[hello.agent]
-            watch.refusal, watch.refusal_hub_ns = _TWIN, now_ns
+            watch.refusal, watch.refusal_hub_ns = _DUPLICATE_AGENT, now_ns
             raise ConflictError(
                 f"An agent named {hello.agent} is already connected. Stop it, or give this one "
                 "another --name."
@@ -93,7 +93,7 @@ class Receiver:
             case wire.Offer() as offer:
                 self.simulators.lines[link.agent].offer = offer
             case wire.Reply() as reply:
-                self.simulators.lines[link.agent].hear(reply)
+                self.simulators.lines[link.agent].resolve(reply)
         return None
 
     def _count_streams(self, agent: str, header: wire.TickHeader) -> None:

@@ -42,7 +42,7 @@ class _ProbeHistory:
     wall_skew_ns: int = 0
 
 
-def _is_farewell(tick: CheckedTick, live_run: str) -> bool:
+def _is_agent_stopping(tick: CheckedTick, live_run: str) -> bool:
     """Whether the agent is stopping.
 
     The last tick of an earlier run does not count, because more ticks follow it.
@@ -62,10 +62,10 @@ class IngestState:
             made = calibrations.in_force(tx, 2**62, 2**62)
             self.staged = {each.kind: each for each in rooms.in_force(tx, 2**62, 2**62)}
             noted = findings.of_session(tx, self.recording.id) if self.recording else []
-            is_copy = copies.has_inherited_its_takes(tx, database)
+            is_copy = copies.has_sessions_of_the_original(tx, database)
         self.calibrations: dict[Role, Made] = {each.calibration.wearer: each for each in made}
-        self._standing = {each.finding.key: each for each in noted if each.until is None}
-        self.group = Commit()
+        self._open_findings = {each.finding.key: each for each in noted if each.until is None}
+        self.pending = Commit()
         self._unfinished = {s.id for s in self.sessions if s.state != "complete"}
         # A copy that was made during a recording shows that session as unfinished, but its samples
         # belong to the original database.
@@ -111,13 +111,13 @@ class IngestState:
         session = replace(session, take=take, awaiting=frozenset(agent.name for agent in seen))
         self.sessions.append(session)
         self._unfinished.add(session.id)
-        self.group.sessions[session.id], self.group.has_start = session, True
+        self.pending.sessions[session.id], self.pending.has_start = session, True
         for agent in seen:
             # If the agent never returns, the session must still list its streams, as gaps.
             for stream_id in agent.stream_ids:
                 self._join(Membership(session.id, stream_id, agent.epoch))
-            self.group.probes += self._probes[agent.name].recent
-        self._standing = {}
+            self.pending.probes += self._probes[agent.name].recent
+        self._open_findings = {}
         self.note(preflight, session.start)
         return session
 
@@ -129,28 +129,28 @@ class IngestState:
         """
         if not (session := self.recording):
             return
-        before, self._standing = self._standing, {}
+        before, self._open_findings = self._open_findings, {}
         for key, finding in {finding.key: finding for finding in now}.items():
             if (stored := before.pop(key, None)) is None:
                 since = at
                 if finding.code == findings.HUB_OUTAGE:
                     since = Instant(at.epoch, max(outage_since_ns, session.start.ns + 1))
                 stored = StoredFinding(new_id(), session.id, finding, since)
-                self.group.findings[stored.id] = stored
-            self._standing[key] = stored
-        if any(each.finding.code == findings.HUB_OUTAGE for each in self._standing.values()):
+                self.pending.findings[stored.id] = stored
+            self._open_findings[key] = stored
+        if any(each.finding.code == findings.HUB_OUTAGE for each in self._open_findings.values()):
             for key in [key for key, each in before.items() if each.finding.code != "not_stored"]:
-                self._standing[key] = before.pop(key)
-        self.group.findings |= {over.id: replace(over, until=at) for over in before.values()}
+                self._open_findings[key] = before.pop(key)
+        self.pending.findings |= {over.id: replace(over, until=at) for over in before.values()}
 
     def calibrate(self, made: Made) -> Made:
         self.calibrations[made.calibration.wearer] = made
-        self.group.calibrations.append(made)
+        self.pending.calibrations.append(made)
         return made
 
     def stage(self, staged: StagedScene) -> None:
         self.staged = self.staged | {staged.kind: staged}
-        self.group.staged.append(staged)
+        self.pending.staged.append(staged)
 
     def stop(self, session_id: str, at: Instant) -> StoredSession:
         """Stop a session. Stopping it again changes nothing."""
@@ -173,7 +173,7 @@ class IngestState:
             name = changes.get("name", session.name)
             take = session.take if name == session.name else self._next_take(name)
             changed = replace(session, take=take, **changes)
-            self.group.amended.append((session, changed))
+            self.pending.amended.append((session, changed))
             return changed
 
         return self._change(session_id, amended)
@@ -203,7 +203,7 @@ class IngestState:
             raise ConflictError(f"{session.name} has stopped. Add a note instead of a marker.")
         if at.ns < session.start.ns:
             raise ConflictError(f"That moment is before {session.name} began. Add a note instead.")
-        self.group.markers.append(StoredMarker(marker_id or new_id(), session_id, *at, label))
+        self.pending.markers.append(StoredMarker(marker_id or new_id(), session_id, *at, label))
         return session
 
     def greet(self, agent: str) -> None:
@@ -220,7 +220,7 @@ class IngestState:
             history.pair, history.stored = (probe.epoch, probe.reference_epoch), 0
         overdue = probe.reference_ns - history.stored_hub_ns >= _IDLE_PROBE_INTERVAL_NS
         if self._unfinished or history.stored < _PROBES_KEPT or overdue:
-            self.group.probes.append(probe)
+            self.pending.probes.append(probe)
             history.stored, history.stored_hub_ns = history.stored + 1, probe.reference_ns
 
     def see(self, agent: str, live_run: str, tick: CheckedTick, now: Instant) -> None:
@@ -229,13 +229,13 @@ class IngestState:
         opened = set(known.stream_ids if known and known.run == header.run else ())
         opened |= {batch.info.stream_id for batch in tick.batches}
         opened -= {batch.info.stream_id for batch in tick.batches if batch.info.ends_stream}
-        running = not _is_farewell(tick, live_run)
+        running = not _is_agent_stopping(tick, live_run)
         record = AgentRecord(agent, header.run, header.epoch, running, now.ns, sorted(opened))
         self.agents[agent] = record
         changed = known is None or replace(known, seen_hub_ns=now.ns) != record
         if changed or now.ns - self._agents_saved_ns.get(agent, 0) >= _AGENTS_SAVED_EVERY_NS:
-            self.group.agents[agent], self._agents_saved_ns[agent] = record, now.ns
-        self.group.streams += tick.streams
+            self.pending.agents[agent], self._agents_saved_ns[agent] = record, now.ns
+        self.pending.streams += tick.streams
         if running:
             self.greet(agent)
 
@@ -246,21 +246,21 @@ class IngestState:
         """
         header = tick.header
         clock = self._clock(agent, header.epoch, header.wall_offset_ns)
-        verdict = clock.judge(header.since_host_ns, header.host_ns, self.sessions, now)
-        if verdict is Retention.STORE:
-            self.group.probes += header.probes
-            self.group.gap_causes += tick.gap_causes
+        retention = clock.judge(header.since_host_ns, header.host_ns, self.sessions, now)
+        if retention is Retention.STORE:
+            self.pending.probes += header.probes
+            self.pending.gap_causes += tick.gap_causes
             for batch in tick.batches:
                 self._store(batch, clock)
-        elif verdict is Retention.DROP:
-            self.group.batches += [
+        elif retention is Retention.DROP:
+            self.pending.batches += [
                 batch
                 for batch in tick.batches
                 if self.catalogue[batch.info.stream_id].description.timing == "state"
                 and batch.info.sample_count
             ]
 
-        left = _is_farewell(tick, live_run)
+        left = _is_agent_stopping(tick, live_run)
 
         def passed(session: StoredSession) -> StoredSession:
             done = left or (session.stop and clock.has_passed(header.host_ns, session.stop))
@@ -270,7 +270,7 @@ class IngestState:
         # settled.
         for session_id in list(self._unfinished):
             self._change(session_id, passed)
-        return verdict is not Retention.HOLD
+        return retention is not Retention.HOLD
 
     def _next_take(self, name: str) -> int:
         takes = [other.take for other in self.sessions if other.name == name]
@@ -282,16 +282,16 @@ class IngestState:
         for session in touched:
             self._join(Membership(session.id, info.stream_id, info.epoch))
         if late_for := tuple(session.id for session in touched if session.state == "complete"):
-            self.group.late_batches.setdefault(late_for, []).append(batch)
+            self.pending.late_batches.setdefault(late_for, []).append(batch)
         else:
-            self.group.batches.append(batch)
+            self.pending.batches.append(batch)
 
     def _join(self, membership: Membership) -> None:
         if membership not in self._members:
             self._members.add(membership)
-            self.group.memberships.append(membership)
+            self.pending.memberships.append(membership)
             # An erasure may have deleted the description since the agent declared it.
-            self.group.streams += filter(None, [self.catalogue.get(membership.stream_id)])
+            self.pending.streams += filter(None, [self.catalogue.get(membership.stream_id)])
 
     def _change(
         self, session_id: str, change: Callable[[StoredSession], StoredSession]
@@ -305,16 +305,16 @@ class IngestState:
             session = replace(session, state="complete")
             self._unfinished.discard(session_id)
         if session != self.sessions[index]:
-            self.sessions[index] = self.group.sessions[session_id] = session
+            self.sessions[index] = self.pending.sessions[session_id] = session
         return session
 
     def _change_imported(
         self, session_id: str, change: Callable[[StoredSession], StoredSession]
     ) -> StoredSession:
         with self._database.read() as tx:
-            before = self.group.sessions.get(session_id) or sessions.get(tx, session_id)
+            before = self.pending.sessions.get(session_id) or sessions.get(tx, session_id)
         if (session := change(before)) != before:
-            self.group.sessions[session_id] = session
+            self.pending.sessions[session_id] = session
             self.imported_takes[session.name] = max(
                 session.take, self.imported_takes.get(session.name, 0)
             )
@@ -326,7 +326,7 @@ class IngestState:
                 epoch, probes = clocks.get_epoch(tx, epoch_id), clocks.latest_probes(tx, epoch_id)
             if epoch is None:
                 epoch = Epoch(epoch_id, agent, wall_offset_ns + self._probes[agent].wall_skew_ns)
-                self.group.epochs.append(epoch)
+                self.pending.epochs.append(epoch)
             latest = {probe.reference_epoch: probe for probe in probes}
             self._clocks[epoch_id] = EpochClock(epoch.hub_offset_ns, latest)
         return self._clocks[epoch_id]

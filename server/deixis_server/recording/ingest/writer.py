@@ -149,12 +149,12 @@ class Writer:
             if not link.unsettled:
                 del self._links[link]
 
-        self._database.confirm_claim()
-        group = self.ingest.group
-        group.commit(self._database)
-        self.ingest.group = Commit()
+        self._database.confirm_hub_lock()
+        pending = self.ingest.pending
+        pending.commit(self._database)
+        self.ingest.pending = Commit()
         self.cycled_hub_ns = self.clock.now().ns
-        for batch in group.batches:
+        for batch in pending.batches:
             info = batch.info
             if (
                 info.sample_count

@@ -3,7 +3,7 @@
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis_server.recording.live.health import RigStatus
 from deixis_server.recording.live.monitor import AgentWatch, Monitor, StreamWatch
-from deixis_server.recording.preflight.live_sync import LivePlacer
+from deixis_server.recording.preflight.live_sync import LiveSync
 from deixis_server.storage.findings import Finding
 
 _WORST_ERROR_NS = 5 * MILLISECOND_NS
@@ -11,7 +11,7 @@ _LONGEST_DELIVERY_NS = 100 * MILLISECOND_NS
 
 
 def findings(
-    status: RigStatus, monitor: Monitor, watches: list[StreamWatch], placer: LivePlacer
+    status: RigStatus, monitor: Monitor, watches: list[StreamWatch], sync: LiveSync
 ) -> list[Finding]:
     # One stream of each device is checked, because its streams share a clock.
     stamped = {
@@ -24,7 +24,7 @@ def findings(
     for name in sorted({stream.agent for stream in status.streams if stream.last_sample_s}):
         if (agent := monitor.agents.get(name)) and agent.connected:
             watch = stamped.get(name)
-            if fault := _of_agent(agent) or (watch and _of_device(watch, agent, placer)):
+            if fault := _of_agent(agent) or (watch and _of_device(watch, agent, sync)):
                 message = f"{name}: {fault}"
                 found.append(
                     Finding(code="clock", subject=name, severity="warning", message=message)
@@ -41,8 +41,8 @@ def _of_agent(agent: AgentWatch) -> str | None:
     return None
 
 
-def _of_device(watch: StreamWatch, agent: AgentWatch, placer: LivePlacer) -> str | None:
-    segments, batches = placer.placed(watch).clock_segments, [each.info for each in watch.recent]
+def _of_device(watch: StreamWatch, agent: AgentWatch, sync: LiveSync) -> str | None:
+    segments, batches = sync.placed(watch).clock_segments, [each.info for each in watch.recent]
     if (
         not (segments and agent.probe)
         or batches[-1].last_host_ns - batches[0].last_host_ns < SECOND_NS

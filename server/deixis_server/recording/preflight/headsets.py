@@ -12,7 +12,7 @@ from deixis.errors import ConflictError
 from deixis.fields import Frozen, Role
 from deixis.rig import Rig
 from deixis_server.recording.live.monitor import StreamWatch
-from deixis_server.recording.preflight.live_sync import LivePlacer
+from deixis_server.recording.preflight.live_sync import LiveSync
 from deixis_server.session.samples import pose_tracks
 from deixis_server.session.samples.headset_matching import best_fit, candidate_heads, tolerance
 from deixis_server.storage.calibrations import Calibration, Made
@@ -62,10 +62,10 @@ class CalibrationMovement:
 class Headsets:
     """The headsets during one check of the rig. `watches` are the streams that are arriving."""
 
-    def __init__(self, rig: Rig, watches: list[StreamWatch], placer: LivePlacer) -> None:
+    def __init__(self, rig: Rig, watches: list[StreamWatch], sync: LiveSync) -> None:
         self._rig = rig
         self._watches = {watch.stream.description.name: watch for watch in watches}
-        self._placer = placer
+        self._placer = sync
 
     def movement(self, wearer: Role, span_ns: int) -> CalibrationMovement:
         worn = [watch for role, watch in self._worn() if role == wearer]

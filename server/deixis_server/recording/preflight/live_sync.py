@@ -15,10 +15,10 @@ from deixis_server.session.sync.latency import remove_latency
 from deixis_server.session.sync.sample_times import place
 from deixis_server.session.sync.session_clock import HostTime
 
-_PROBES_LAPSE_NS = 5 * SECOND_NS
+_PROBES_EXPIRE_NS = 5 * SECOND_NS
 
 
-class LivePlacer:
+class LiveSync:
     """Computes live streams' times. It caches its results, so make a new one for each check."""
 
     def __init__(self, rig: Rig, monitor: Monitor) -> None:
@@ -62,7 +62,7 @@ class LivePlacer:
         pair = (latest.epoch, latest.reference_epoch)
         fit = fit_probes([p for p in agent.probes if (p.epoch, p.reference_epoch) == pair])
         own = [probe for probe in agent.device_probes if probe.reference_epoch == latest.epoch]
-        if own and placed.batches[-1].until_host_ns - own[-1].reference_ns > _PROBES_LAPSE_NS:
+        if own and placed.batches[-1].until_host_ns - own[-1].reference_ns > _PROBES_EXPIRE_NS:
             own = []  # The probes are too old. A session that began now would not use them either.
         device_fits = {
             epoch: fit_probes(list(same)) for epoch, same in groupby(own, lambda p: p.epoch)

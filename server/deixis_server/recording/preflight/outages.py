@@ -24,16 +24,16 @@ class Outages:
         self._writer = writer
         self._monitor = monitor
         self._before_start = Instant("", writer.ingest.latest_hub_ns)
-        self._looked: Instant | None = None
+        self._last_check: Instant | None = None
         self._fault = ""
         self._back_ns = 0
         self._excused_until_ns: dict[str, int] = {}
         self.since_ns = 0
 
-    def look(self, status: RigStatus, now: Instant) -> None:
+    def check(self, status: RigStatus, now: Instant) -> None:
         """Check for an outage. Call it regularly, since a pause between calls counts as one."""
         session = self._writer.ingest.recording
-        last, self._looked = self._looked, now if session else None
+        last, self._last_check = self._last_check, now if session else None
         if not session:
             self._excused_until_ns = {}
             return

@@ -18,7 +18,7 @@ from deixis_server.recording.live.monitor import Monitor, StreamWatch
 from deixis_server.recording.preflight import clocks, disk
 from deixis_server.recording.preflight.disk import DiskStatus
 from deixis_server.recording.preflight.headsets import CalibrationMovement, Headsets, HeadsetStatus
-from deixis_server.recording.preflight.live_sync import LivePlacer
+from deixis_server.recording.preflight.live_sync import LiveSync
 from deixis_server.recording.preflight.losses import Losses
 from deixis_server.recording.preflight.outages import Outages
 from deixis_server.recording.preflight.signals import Signals
@@ -67,7 +67,7 @@ class Preflight:
         self._lock = TimecodeLock(rig)
         self._outages = Outages(writer, monitor)
         self._timecode_hub_ns = 0
-        self._look = _RigCheck()
+        self._last_check = _RigCheck()
         self._clocks = _RigCheck()
         self._failure = ""
         self._noted: object = None
@@ -76,17 +76,19 @@ class Preflight:
         return self._report(self.health.status(), self._writer.clock.now())
 
     def _report(self, status: RigStatus, now: Instant) -> RigReport:
-        if now.ns - self._look.hub_ns >= LOOK_INTERVAL_NS:
+        if now.ns - self._last_check.hub_ns >= LOOK_INTERVAL_NS:
             try:
-                self._look = self._look_at(status, now)
+                self._last_check = self._check_rig(status, now)
             except Exception as error:  # A failing check must not prevent recording.
                 if self._failure != (failure := first_line(error)):
                     log.exception("The preflight failed.")
                 self._failure = failure
                 message = f"The preflight failed ({failure}). Recording works, but is not checked."
-                self._look = _RigCheck(now.ns, [Finding(code="preflight_failed", message=message)])
+                self._last_check = _RigCheck(
+                    now.ns, [Finding(code="preflight_failed", message=message)]
+                )
         has_source = any(stream.kind == "timecode" for stream in status.streams)
-        findings = status.findings + self._look.findings
+        findings = status.findings + self._last_check.findings
         if any(stream.id for stream in status.streams):
             findings += self._lock.findings(now, has_source)
         elif not findings:
@@ -104,15 +106,15 @@ class Preflight:
         return RigReport(
             **(dict(status) | changes),
             timecode=self._lock.status(now),
-            headsets=self._look.headsets,
-            disk=self._look.disk,
+            headsets=self._last_check.headsets,
+            disk=self._last_check.disk,
             digest=self._digest,
         )
 
     def keep_watch(self) -> None:
         """Store changed findings with the running session, even when no dashboard is open."""
         now, status = self._writer.clock.now(), self.health.status()
-        self._outages.look(status, now)
+        self._outages.check(status, now)
         report = self._report(status, now)
         seen = (report.recording and report.recording.id, {each.key for each in report.findings})
         if report.recording and seen != self._noted:
@@ -124,30 +126,28 @@ class Preflight:
 
     def movement(self, wearer: Role, span_ns: int) -> CalibrationMovement:
         watches = self._arriving(self.health.status())
-        placer = LivePlacer(self._rig, self._monitor)
-        return Headsets(self._rig, watches, placer).movement(wearer, span_ns)
+        sync = LiveSync(self._rig, self._monitor)
+        return Headsets(self._rig, watches, sync).movement(wearer, span_ns)
 
     def _arriving(self, status: RigStatus) -> list[StreamWatch]:
         arriving = [s.id for s in status.streams if s.id and s.state in ("live", "not_stored")]
         return [self._monitor.streams[stream_id] for stream_id in arriving]
 
-    def _look_at(self, status: RigStatus, now: Instant) -> _RigCheck:
-        watches, placer = self._arriving(status), LivePlacer(self._rig, self._monitor)
+    def _check_rig(self, status: RigStatus, now: Instant) -> _RigCheck:
+        watches, sync = self._arriving(status), LiveSync(self._rig, self._monitor)
         watched_ids = {stream.id for stream in status.streams if self.health.is_watched(stream)}
         watched = [watch for watch in watches if watch.stream.id in watched_ids]
         if now.ns - self._timecode_hub_ns >= _TIMECODE_INTERVAL_NS:
-            self._lock.look(watches, placer, now)
+            self._lock.check(watches, sync, now)
             self._timecode_hub_ns = now.ns
-        headsets = Headsets(self._rig, watches, placer)
-        look = _RigCheck(now.ns, [f for watch in watched for f in self._signals.findings(watch)])
-        look.findings += self._losses.findings(watched, now.ns)
-        look.headsets = headsets.statuses(self._writer.ingest.calibrations)
-        look.findings += headsets.findings(look.headsets)
+        headsets = Headsets(self._rig, watches, sync)
+        check = _RigCheck(now.ns, [f for watch in watched for f in self._signals.findings(watch)])
+        check.findings += self._losses.findings(watched, now.ns)
+        check.headsets = headsets.statuses(self._writer.ingest.calibrations)
+        check.findings += headsets.findings(check.headsets)
         if now.ns - self._clocks.hub_ns >= _CLOCKS_INTERVAL_NS:
-            self._clocks = _RigCheck(
-                now.ns, clocks.findings(status, self._monitor, watches, placer)
-            )
-        look.disk = disk.measure(*self._disk, watches)
-        look.findings += self._clocks.findings
-        look.findings += disk.findings(look.disk, self._rig.checks.least_disk_minutes)
-        return look
+            self._clocks = _RigCheck(now.ns, clocks.findings(status, self._monitor, watches, sync))
+        check.disk = disk.measure(*self._disk, watches)
+        check.findings += self._clocks.findings
+        check.findings += disk.findings(check.disk, self._rig.checks.least_disk_minutes)
+        return check

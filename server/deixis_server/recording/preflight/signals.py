@@ -41,7 +41,7 @@ class Signals:
         self._rig = rig
         self._expected = rig.streams()
         self._gloved: set[tuple[str, str]] = set()
-        self._lively: dict[str, BatchInfo] = {}
+        self._good_batches: dict[str, BatchInfo] = {}
 
     def findings(self, watch: StreamWatch) -> Iterator[Finding]:
         description = watch.stream.description
@@ -54,20 +54,22 @@ class Signals:
         elif lasting and description.continuous and not description.ragged:
             if description.kind == FRAME_KIND or (entry and entry.may_rest):
                 return
-            if not self._is_lively(watch, batches) and (fault := _frozen(description, batches)):
+            if not self._has_good_batch(watch, batches) and (
+                fault := _frozen(description, batches)
+            ):
                 message = f"{description.name} {fault}"
                 yield Finding(code="frozen", subject=description.name, message=message)
             elif description.kind == "skeleton":
                 yield from self._fingers(watch, batches, bool(entry and entry.gloves))
 
-    def _is_lively(self, watch: StreamWatch, batches: list[Recent]) -> bool:
+    def _has_good_batch(self, watch: StreamWatch, batches: list[Recent]) -> bool:
         """Whether a batch is known to be good. One good batch is enough, so few are decoded."""
-        known = self._lively.get(watch.stream.id)
+        known = self._good_batches.get(watch.stream.id)
         if any(each.info is known for each in batches):
             return True
         if _frozen(watch.stream.description, batches[-1:]):
             return False
-        self._lively[watch.stream.id] = batches[-1].info
+        self._good_batches[watch.stream.id] = batches[-1].info
         return True
 
     def _microphones(self, watch: StreamWatch, batches: list[Recent]) -> Iterator[Finding]:

@@ -10,13 +10,13 @@ from deixis.clocks import MILLISECOND_NS, SECOND_NS, Instant
 from deixis.fields import Frozen
 from deixis.rig import Rig
 from deixis_server.recording.live.monitor import StreamWatch
-from deixis_server.recording.preflight.live_sync import LivePlacer
+from deixis_server.recording.preflight.live_sync import LiveSync
 from deixis_server.session.sync.timecode_axis import TimecodeSpan
 from deixis_server.session.sync.timecode_sync import Comparison, synchronise
 from deixis_server.storage.findings import Finding
 
 _LOCKED_NS = 800 * MILLISECOND_NS
-_COUNTS_ON_NS = 10 * SECOND_NS
+_FREEWHEEL_NS = 10 * SECOND_NS
 
 LockState = Literal["locked", "disagreeing", "freewheeling", "none"]
 
@@ -36,11 +36,11 @@ class TimecodeLock:
         self._epoch = ""
         self._comparisons: tuple[Comparison, ...] = ()
 
-    def look(self, watches: list[StreamWatch], placer: LivePlacer, now: Instant) -> None:
+    def check(self, watches: list[StreamWatch], sync: LiveSync, now: Instant) -> None:
         sources = [watch for watch in watches if watch.stream.description.timecode_rate]
         carriers = {watch.stream.description.carrier for watch in sources}
         cards = [watch for watch in watches if watch.stream.description.name in carriers]
-        timecodes = synchronise([placer.placed(watch) for watch in sources + cards])
+        timecodes = synchronise([sync.placed(watch) for watch in sources + cards])
         self._comparisons = timecodes.comparisons
         if now.epoch != self._epoch:
             self._span, self._epoch = None, now.epoch
@@ -101,7 +101,7 @@ class TimecodeLock:
 
     def _counting(self, now: Instant) -> TimecodeSpan | None:
         span = self._span
-        current = span and now.epoch == self._epoch and now.ns - span.end_ns < _COUNTS_ON_NS
+        current = span and now.epoch == self._epoch and now.ns - span.end_ns < _FREEWHEEL_NS
         return span if current else None
 
     @staticmethod

@@ -68,7 +68,7 @@ class GltfFile:
 
     @cached_property
     def _object_nodes(self) -> set[int]:
-        """The nodes that are objects: the top-level nodes, with groups replaced by their children."""
+        """The objects' nodes: the top-level nodes, with groups replaced by their children."""
         level = [node for node in self._roots if self._parts(node)]
         whole_m = self._extent_m(level)
         while groups := {

@@ -30,9 +30,9 @@ def check(document: Any, binary: memoryview) -> None:
         raise BadInputError(f"it is not readable as glTF ({first_line(error)[:100]})") from error
 
 
-def _refuse_over(count: int, most: int, what: str, cure: str) -> None:
+def _refuse_over(count: int, most: int, what: str, advice: str) -> None:
     if count > most:
-        raise BadInputError(f"it has {count:,} {what}, and may have {most:,}; {cure}")
+        raise BadInputError(f"it has {count:,} {what}, and may have {most:,}; {advice}")
 
 
 def _check_nodes(document: Any) -> None:
@@ -70,10 +70,10 @@ def _check_meshes(document: Any) -> None:
 
 def _check_textures(document: Any, binary: memoryview) -> None:
     sizes = [_size_px(image_content(each, document, binary)) for each in document.get("images", ())]
-    cure = "make its textures smaller"
+    advice = "make its textures smaller"
     largest = max((width * height for width, height in sizes), default=0)
-    _refuse_over(largest, MAX_TEXTURE_SIDE_PX**2, "pixels in one texture", cure)
-    _refuse_over(sum(w * h for w, h in sizes), MAX_TEXTURE_PIXELS, "pixels of textures", cure)
+    _refuse_over(largest, MAX_TEXTURE_SIDE_PX**2, "pixels in one texture", advice)
+    _refuse_over(sum(w * h for w, h in sizes), MAX_TEXTURE_PIXELS, "pixels of textures", advice)
 
 
 def _size_px(content: bytes) -> tuple[int, int]:

@@ -77,7 +77,7 @@ class CapsuleBody:
         ] or self.limbs
 
     def joints(self, poses: Array) -> Array:
-        """Return all joints' positions, from global poses of shape (n, bones and glove nodes, 7)."""
+        """Return the joints' positions from global poses of shape (n, bones and glove nodes, 7)."""
         points = [poses[..., :3]]
         for row, share, own in self._ends:
             offset: Array = np.array(own)

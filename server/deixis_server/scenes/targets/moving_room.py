@@ -34,7 +34,7 @@ class Moves(NamedTuple):
 NO_MOVES = Moves(np.zeros(0, int), np.zeros(0, int), np.zeros((0, 7)))
 
 
-class _Still(NamedTuple):
+class _StillScene(NamedTuple):
     key: object
     caster: Caster
     # For each instance, its box if a moving object inside it is visible, and otherwise NaN.
@@ -55,7 +55,7 @@ class Tracer:
             for row, each in enumerate(self._objects)
             if "pickupable" in each.traits and not furniture.is_box[row]
         }
-        self._still: _Still | None = None
+        self._still: _StillScene | None = None
         self._own: dict[int, Caster] = {}
 
     def cast(
@@ -112,7 +112,7 @@ class Tracer:
             != self._of_boxes(arrangements[chosen[row - 1]])
         ]
 
-    def _standing(self, changes: Changes, movers: list[int]) -> _Still:
+    def _standing(self, changes: Changes, movers: list[int]) -> _StillScene:
         of_boxes = self._of_boxes(changes)
         if self._still is None or self._still.key != (of_boxes, movers):
             gone = ObjectState(pose=geometry.IDENTITY, absent=True)
@@ -124,7 +124,9 @@ class Tracer:
                 ):
                     bounds[row] = np.nan
             nothing = np.full((1, 4, 3), np.nan)
-            self._still = _Still((of_boxes, movers), Caster(room), np.vstack([nothing, bounds]))
+            self._still = _StillScene(
+                (of_boxes, movers), Caster(room), np.vstack([nothing, bounds])
+            )
         return self._still
 
     def _hit_movers(
@@ -132,7 +134,7 @@ class Tracer:
         movers: list[int],
         poses: Array,
         rays: Array,
-        still: _Still,
+        still: _StillScene,
         instances: Array,
         distances_m: Array,
     ) -> None:

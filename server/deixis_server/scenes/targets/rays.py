@@ -13,7 +13,7 @@ from deixis.streams import Array
 from deixis_server.scenes.history import Act, History
 from deixis_server.scenes.rooms.assembly import GeometryStore
 from deixis_server.scenes.targets.participants import Cast, SceneWindow
-from deixis_server.scenes.targets.streams import Aimed, Derived, Targets, derived_streams
+from deixis_server.scenes.targets.streams import Derived, RaySamples, Targets, derived_streams
 
 
 class Motion:
@@ -21,25 +21,25 @@ class Motion:
 
     def __init__(self, history: History, cast: Cast, store: GeometryStore, act: Act) -> None:
         self._cast = cast
-        self._stretch = SceneWindow(history, cast, act)
+        self._window = SceneWindow(history, cast, act)
         self._targets = Targets(history, cast, store, act.start_ns, act.end_ns)
         self.notes: dict[str, None] = {}
 
-    def rays(self, who: Role) -> list[tuple[Derived, Aimed]]:
+    def rays(self, who: Role) -> list[tuple[Derived, RaySamples]]:
         """Return the samples in which a participant looks or points, for each target stream."""
         found = []
         for derived in derived_streams(self._cast):
             if derived.wearer == who:
                 with self._noting():
-                    aimed = self._targets.aim(derived, self._stretch)
+                    aimed = self._targets.aim(derived, self._window)
                     if aimed.active.any():
-                        found.append((derived, Aimed(*(each[aimed.active] for each in aimed))))
+                        found.append((derived, RaySamples(*(each[aimed.active] for each in aimed))))
         return found
 
     def heads(self, who: Role, time_ns: Ints) -> Array:
         """Return the poses between a participant's eyes. Each faces its -z."""
         with self._noting():
-            return self._stretch.heads(who, time_ns)
+            return self._window.heads(who, time_ns)
         return np.full((len(time_ns), 7), np.nan)
 
     def body(self, who: Role, time_ns: Ints, count: int) -> Array:
@@ -48,8 +48,8 @@ class Motion:
         for person in (each for each in self._cast.people if each.who == who):
             with self._noting():
                 rows = np.resize([limb.end for limb in person.figure.coarse_limbs], count)
-                joints = self._stretch.joints(person, time_ns)[:, rows]
-                origins = self._stretch.mocap(time_ns)[:, None]
+                joints = self._window.joints(person, time_ns)[:, rows]
+                origins = self._window.mocap(time_ns)[:, None]
                 placed = origins[..., :3] + geometry.turn(origins, joints)
                 found = np.where(np.isfinite(placed), placed, found)
         return found

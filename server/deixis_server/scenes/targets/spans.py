@@ -54,7 +54,7 @@ class TargetReport(Frozen):
     notes: tuple[str, ...]
 
 
-class Gathering:
+class TargetReportBuilder:
     """Builds a `TargetReport`. Iterate over it to work in steps, or call `report` at once."""
 
     def __init__(self, targets: Targets, labels: Mapping[str, str]) -> None:

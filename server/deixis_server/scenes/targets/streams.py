@@ -26,7 +26,7 @@ from deixis_server.scenes.targets.participants import Cast, SceneWindow, gaze_ra
 from deixis_server.session.samples.recording import Block
 from deixis_server.session.sync.gaps import Gap
 
-_STRETCH_NS = 20 * SECOND_NS
+_WINDOW_NS = 20 * SECOND_NS
 
 
 class Derived(NamedTuple):
@@ -77,14 +77,16 @@ def derived_streams(cast: Cast) -> list[Derived]:
     return list(found)
 
 
-class Aimed(NamedTuple):
+class RaySamples(NamedTuple):
     time_ns: Ints
     frame: Ints
     rays: Array
     active: Array
 
 
-_NOTHING = Aimed(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 6)), np.zeros(0, bool))
+_NOTHING = RaySamples(
+    np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 6)), np.zeros(0, bool)
+)
 
 
 @dataclass
@@ -118,11 +120,11 @@ class Targets:
         """Raise the error that would leave the whole window without rays, if there is one."""
         errors = []
         for act in self._acts:
-            stretch = SceneWindow(self.history, self.cast, act)
+            window = SceneWindow(self.history, self.cast, act)
             try:
-                stretch.check(derived.wearer, derived.by == "gaze")
+                window.check(derived.wearer, derived.by == "gaze")
                 if self.in_mocap:
-                    stretch.check(derived.wearer, gaze=False)
+                    window.check(derived.wearer, gaze=False)
                 return
             except ConflictError as error:
                 errors.append(error)
@@ -145,16 +147,16 @@ class Targets:
             doubts = self.history.doubts(act.source, act.start_ns, act.end_ns)
             doubts += SceneWindow(self.history, self.cast, act).doubts()
             self.notes |= dict.fromkeys([*missing_note(tracer.furniture.missing), *doubts])
-            for start_ns in range(act.start_ns, act.end_ns, _STRETCH_NS):
+            for start_ns in range(act.start_ns, act.end_ns, _WINDOW_NS):
                 part = act._replace(
-                    start_ns=start_ns, end_ns=min(start_ns + _STRETCH_NS, act.end_ns)
+                    start_ns=start_ns, end_ns=min(start_ns + _WINDOW_NS, act.end_ns)
                 )
-                stretch = SceneWindow(self.history, self.cast, part)
+                window = SceneWindow(self.history, self.cast, part)
                 for derived in wanted:
                     try:
-                        aimed = self.aim(derived, stretch)
+                        aimed = self.aim(derived, window)
                         if len(aimed.time_ns):
-                            yield derived, self._hit(derived, aimed, stretch, tracer, only_active)
+                            yield derived, self._hit(derived, aimed, window, tracer, only_active)
                     except DeixisError as error:
                         self.notes[str(error)] = None
                         why = {"cause": "not_placed", "detail": str(error)}
@@ -177,7 +179,7 @@ class Targets:
                     if each.start_ns < act.end_ns and act.start_ns < each.end_ns
                 ]
 
-    def aim(self, derived: Derived, stretch: SceneWindow) -> Aimed:
+    def aim(self, derived: Derived, window: SceneWindow) -> RaySamples:
         """Return the rays of one target stream.
 
         They can come from several recorded streams, because a changed description begins a new
@@ -185,34 +187,34 @@ class Targets:
         """
         parts = [_NOTHING]
         if derived.by == "gaze":
-            for stream in self.cast.preferred(derived.wearer, is_gaze, stretch.act.source):
-                block, own = _within(stretch.read(stream), stretch.act)
+            for stream in self.cast.preferred(derived.wearer, is_gaze, window.act.source):
+                block, own = _within(window.read(stream), window.act)
                 if own.any():
                     time_ns = block.per_sample["time_ns"][own]
-                    heads = stretch.headset(derived.wearer, time_ns)
+                    heads = window.headset(derived.wearer, time_ns)
                     rays = geometry.carry_rays(heads, gaze_rays(block.per_row)[own])
                     seen = np.isfinite(rays.sum(axis=1))
-                    parts.append(Aimed(time_ns, block.per_sample["frame"][own], rays, seen))
+                    parts.append(RaySamples(time_ns, block.per_sample["frame"][own], rays, seen))
         for person in self.cast.people if derived.by != "gaze" else ():
             arm = person.figure.arms.get(derived.side)
             if person.who == derived.wearer and arm and (derived.by == "arm" or arm.forefinger):
-                block, own = _within(stretch.read(person.skeleton), stretch.act)
+                block, own = _within(window.read(person.skeleton), window.act)
                 if own.any():
                     time_ns = block.per_sample["time_ns"][own]
                     aim = pointing.arm_rays if derived.by == "arm" else pointing.finger_rays
-                    rays, held = aim(arm, stretch.joints(person, time_ns))
-                    rays = geometry.carry_rays(stretch.mocap(time_ns), rays)
+                    rays, held = aim(arm, window.joints(person, time_ns))
+                    rays = geometry.carry_rays(window.mocap(time_ns), rays)
                     held &= np.isfinite(rays).all(axis=1)
-                    parts.append(Aimed(time_ns, block.per_sample["frame"][own], rays, held))
-        joined = Aimed(*map(np.concatenate, zip(*parts, strict=True)))
+                    parts.append(RaySamples(time_ns, block.per_sample["frame"][own], rays, held))
+        joined = RaySamples(*map(np.concatenate, zip(*parts, strict=True)))
         order = np.argsort(joined.time_ns, kind="stable")
-        return Aimed(*(column[order] for column in joined))
+        return RaySamples(*(column[order] for column in joined))
 
     def _hit(
         self,
         derived: Derived,
-        aimed: Aimed,
-        stretch: SceneWindow,
+        aimed: RaySamples,
+        window: SceneWindow,
         tracer: Tracer,
         only_active: bool,
     ) -> Block:
@@ -221,40 +223,40 @@ class Targets:
         distances_m = np.full(len(names), np.inf)
         rows = np.flatnonzero(aimed.active if only_active else has_ray)
         if not len(rows):
-            return self._placed(aimed, names, distances_m, stretch)
+            return self._placed(aimed, names, distances_m, window)
         history, time_ns, rays = self.history, aimed.time_ns[rows], aimed.rays[rows]
         used, chosen = np.unique(history.chosen(time_ns), return_inverse=True)
         arrangements = [history.stagings[number].changes for number in used]
-        moves = history.moves(stretch.moves, time_ns)
+        moves = history.moves(window.moves, time_ns)
         instances, distances_m[rows] = tracer.cast(rays, arrangements, chosen, moves)
-        names[rows] = np.array(["", *(each.name for each in stretch.act.room.objects)])[instances]
+        names[rows] = np.array(["", *(each.name for each in window.act.room.objects)])[instances]
         # A participant's own body is not a target, because a pointing hand often crosses the gaze.
         for other in (each for each in self.cast.people if each.who != derived.wearer):
             try:
-                in_mocap = geometry.carry_rays(geometry.invert(stretch.mocap(time_ns)), rays)
+                in_mocap = geometry.carry_rays(geometry.invert(window.mocap(time_ns)), rays)
             except ConflictError as error:
                 self.notes[f"Rays pass through people. {error}"] = None
                 break
             limbs = other.figure.coarse_limbs
-            joints = stretch.joints(other, time_ns)
+            joints = window.joints(other, time_ns)
             limb, away_m = hit_limbs(limbs, joints, in_mocap)
             nearer = away_m < distances_m[rows]
             if derived.by == "gaze":
                 nearer &= ~other.figure.has_eyes_at(joints, in_mocap[:, :3])
             parts = np.array([f"{other.who}:{each.part}" for each in limbs])
             names[rows[nearer]], distances_m[rows[nearer]] = parts[limb[nearer]], away_m[nearer]
-        return self._placed(aimed, names, distances_m, stretch)
+        return self._placed(aimed, names, distances_m, window)
 
     def _placed(
-        self, aimed: Aimed, names: Array, distances_m: Array, stretch: SceneWindow
+        self, aimed: RaySamples, names: Array, distances_m: Array, window: SceneWindow
     ) -> Block:
         if self.in_mocap:
-            back = geometry.invert(stretch.mocap(aimed.time_ns))
+            back = geometry.invert(window.mocap(aimed.time_ns))
             aimed = aimed._replace(rays=geometry.carry_rays(back, aimed.rays))
         return self._block(aimed, names, distances_m)
 
     @staticmethod
-    def _block(aimed: Aimed, names: Array, distances_m: Array) -> Block:
+    def _block(aimed: RaySamples, names: Array, distances_m: Array) -> Block:
         along_m = np.where(np.isfinite(distances_m), distances_m, np.nan)[:, None]
         return Block(
             {"time_ns": aimed.time_ns, "frame": aimed.frame, "target": names},

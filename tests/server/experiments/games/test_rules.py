@@ -43,7 +43,7 @@ def revision(target, candidate=2):
 
 def test_each_protocol_opens_with_what_it_should(begin):
     def opening(protocol):
-        return [each.text for each in begin(protocol).sight("matcher").rounds[0].talks[0].lines]
+        return [each.text for each in begin(protocol).view_of("matcher").rounds[0].talks[0].lines]
 
     (whole,), (hint,) = opening("FULL"), opening("PARTIAL")
     assert (opening("STATIC"), opening("NONE")) == ([whole], [])
@@ -60,7 +60,7 @@ def test_none_has_only_yes_and_no(begin, reply):
     with pytest.raises(RuleError, match="yes or no"):
         game.apply(PlayerMove(text="yes, the tall one"))
     assert reply(game, "Yes, and it is the tall one.").fault
-    assert "tall one" not in game.sight("matcher").model_dump_json()
+    assert "tall one" not in game.view_of("matcher").model_dump_json()
     game.apply(PlayerMove(text="Is it wide?"))
     assert reply(game, "<think>Hm, yes?</think> No.").text == "no"
 
@@ -97,11 +97,11 @@ def test_a_sight_has_no_names_and_nothing_of_the_other_player(begin):
     (game := begin("FULL", rounds=2)).apply(SELECT)
     views = game.deal.rounds[0].views
     for role, other in (("matcher", "director"), ("director", "matcher")):
-        seen = game.sight(role).model_dump_json()
+        seen = game.view_of(role).model_dump_json()
         assert views[role].picture in seen
         assert not any(each in seen for each in (views[other].picture, "tangram", ".png"))
-        assert len(game.sight(role).rounds) == 1
-    assert "candidate" not in game.sight("director").model_dump_json()
+        assert len(game.view_of(role).rounds) == 1
+    assert "candidate" not in game.view_of("director").model_dump_json()
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ _SPACING_DEG, _FEWEST, _MOST, _MOST_IN_ALL = 2.0, 32, 512, 20_000
 _SPREAD = 2 * ((0.5 + np.arange(_MOST)[:, None] * 1.2207440846 ** -np.arange(1, 4)) % 1) - 1
 _HIDDEN = 0.05
 # The share of errors that are outliers, and how many times larger they are.
-_WILD, _WILD_TIMES = 0.08, 2.5
+_OUTLIERS, _OUTLIER_FACTOR = 0.08, 2.5
 # When a ray is not on the referent: the shares of the time that it is on the partner and on the
 # last topic.
 _AT_PARTNER, _AT_TOPIC = 0.4, 0.25
@@ -63,43 +63,43 @@ class Extents:
 
 
 @dataclass(frozen=True)
-class Weighed:
-    """For each object: the factor on its odds, the time that rays were near, and their mean angle."""
+class RayEvidence:
+    """For each object: the factor on its odds, how long rays were near, and their mean angle."""
 
     factors: Array
     near_s: Array
     off_deg: Array
 
 
-def weigh(aim: CueTrack, extents: Extents, partner: Array, topic: Array) -> Weighed:
+def weigh(aim: CueTrack, extents: Extents, partner: Array, topic: Array) -> RayEvidence:
     """Score each object by one track of rays.
 
     `partner` has points of the other person's body. `topic` has each object's probability of being
     the last referent.
     """
-    habit, starts = aim.habit, np.flatnonzero(np.diff(extents.rows, prepend=-1))
+    timing, starts = aim.timing, np.flatnonzero(np.diff(extents.rows, prepend=-1))
     squares = _squared_deg(aim.rays, extents.points)
-    variances = habit.error_deg**2 + (extents.spacing_deg[extents.rows] / 2) ** 2
+    variances = timing.error_deg**2 + (extents.spacing_deg[extents.rows] / 2) ** 2
     densities = np.add.reduceat(_density(squares, variances.astype(np.float32)), starts, axis=1)
     densities = densities / np.bincount(extents.rows) * np.where(extents.shows, 1, _HIDDEN)
 
     at_partner = np.zeros(len(aim.rays))
     if len(partner):
-        on_body = _density(_squared_deg(aim.rays, partner), habit.error_deg**2 + _BODY_DEG**2)
+        on_body = _density(_squared_deg(aim.rays, partner), timing.error_deg**2 + _BODY_DEG**2)
         at_partner = _AT_PARTNER * on_body.mean(axis=1)
     any_object = densities @ extents.shows / max(1, extents.shows.sum())
     # A hemisphere has about 20,000 square degrees.
     astray = (1 - _ANYWHERE) * any_object + _ANYWHERE / 20_000
     idle = at_partner + _AT_TOPIC * densities @ topic + (1 - _AT_PARTNER - _AT_TOPIC) * astray
     # Within a cue's window, rays that leave the referent mostly go to other objects.
-    in_spell = habit.steady * densities + (1 - habit.steady) * (astray + _LAPSES * idle)[:, None]
-    logs = aim.spells @ np.log(in_spell / idle[:, None]) * STEP_S / habit.tells_s
+    in_window = timing.steady * densities + (1 - timing.steady) * (astray + _LAPSES * idle)[:, None]
+    logs = aim.windows @ np.log(in_window / idle[:, None]) * STEP_S / timing.observation_s
 
     off_deg = np.sqrt(np.minimum.reduceat(squares, starts, axis=1))
-    near = (off_deg < _NOTED_ERRORS * habit.error_deg) & extents.shows
+    near = (off_deg < _NOTED_ERRORS * timing.error_deg) & extents.shows
     near &= (at_partner < idle / 2)[:, None]
     mean_deg = (off_deg * near).sum(axis=0) / np.maximum(near.sum(axis=0), 1)
-    return Weighed(np.exp(logs).mean(axis=0), near.sum(axis=0) * STEP_S, mean_deg)
+    return RayEvidence(np.exp(logs).mean(axis=0), near.sum(axis=0) * STEP_S, mean_deg)
 
 
 def _squared_deg(rays: Array, points: Array) -> Array:
@@ -119,5 +119,5 @@ def _density(squares: Array, variances: Array | float) -> Array:
     """Return the probability density of the aiming error, per square degree."""
     # The exponent is capped, because numbers that are too small for a float32 are slow.
     halves = np.minimum(squares / (2 * variances), 80)
-    wild = _WILD / _WILD_TIMES**2 * np.exp(-halves / _WILD_TIMES**2)
-    return np.asarray(((1 - _WILD) * np.exp(-halves) + wild) / (2 * np.pi * variances))
+    outliers = _OUTLIERS / _OUTLIER_FACTOR**2 * np.exp(-halves / _OUTLIER_FACTOR**2)
+    return np.asarray(((1 - _OUTLIERS) * np.exp(-halves) + outliers) / (2 * np.pi * variances))

@@ -44,20 +44,20 @@ class CueScores:
         spoken, count = self._spoken, len(self._layout.states)
         length_s = (spoken.end_ns - spoken.start_ns) / SECOND_NS
         found: dict[str, Support] = {cue: Support.neutral(count) for cue in get_args(Cue)}
-        habits = set()
+        timings = set()
         for who in sorted(ROLES, key=lambda each: each != spoken.speaker):
             speaks = who == spoken.speaker
             made = list(cue_windows.aims(self._trace, who, speaks, self._since_s, length_s))
-            habits |= {aim.habit for aim in made}
+            timings |= {aim.timing for aim in made}
             for cue in (cue for cue in get_args(Cue) if cue not in without):
-                if own := [aim for aim in made if aim.habit.cue == cue]:
+                if own := [aim for aim in made if aim.timing.cue == cue]:
                     unrelated = _UNRELATED[cue] if speaks else _UNFOLLOWED
                     try:
                         self._weigh(who, own, topic, unrelated, found[cue])
                     except UnavailableError as error:
                         self.notes.append(str(error))
-        if cue_windows.GAZE not in habits and "gaze" not in without:
-            instead = ", so the head's direction stands in" * (cue_windows.HEAD in habits)
+        if cue_windows.GAZE not in timings and "gaze" not in without:
+            instead = ", so the head's direction stands in" * (cue_windows.HEAD in timings)
             self.notes.append(f"There is no gaze of {spoken.speaker} then{instead}.")
         return found
 
@@ -76,7 +76,7 @@ class CueScores:
         longest = np.argmax([each.near_s for each in weighed], axis=0)
         near_s = np.choose(longest, [each.near_s for each in weighed])
         off_deg = np.choose(longest, [each.off_deg for each in weighed])
-        verb = own[0].habit.verb
+        verb = own[0].timing.verb
         noted = (near_s >= _NOTED_S) & (factors > 1.2 * factors.min())
         reasons = {
             row: f"{verb} for {near_s[row]:.1f} s"

@@ -24,7 +24,7 @@ _HEAD_GAIN, _TRUNK_S = 0.68, 2
 
 
 @dataclass(frozen=True)
-class Habit:
+class CueTiming:
     """A model of when one kind of ray is aimed at the referent.
 
     The ray goes there in one window, which begins within `begins_s` of the phrase's start and lasts
@@ -38,23 +38,23 @@ class Habit:
     begins_s: tuple[float, float]
     lasts_s: tuple[float, float]
     steady: float
-    tells_s: float
+    observation_s: float
 
 
-GAZE = Habit("gaze", "looked at", 2.5, (-0.9, -0.1), (0.4, 1.4), 0.7, 0.42)
-HEAD = Habit("gaze", "faced", 11, (-0.6, 0.1), (0.4, 1.2), 0.7, 0.6)
-LISTENER = Habit("gaze", "listener looked at", 2.5, (0.2, 1.1), (0.4, 1.4), 0.6, 0.4)
-ARM = Habit("pointing", "pointed at", 8, (-0.5, 0.3), (0.5, 1.2), 0.95, 0.9)
-FINGER = Habit("pointing", "pointed at", 7, (-0.5, 0.3), (0.5, 1.2), 0.95, 0.8)
+GAZE = CueTiming("gaze", "looked at", 2.5, (-0.9, -0.1), (0.4, 1.4), 0.7, 0.42)
+HEAD = CueTiming("gaze", "faced", 11, (-0.6, 0.1), (0.4, 1.2), 0.7, 0.6)
+LISTENER = CueTiming("gaze", "listener looked at", 2.5, (0.2, 1.1), (0.4, 1.4), 0.6, 0.4)
+ARM = CueTiming("pointing", "pointed at", 8, (-0.5, 0.3), (0.5, 1.2), 0.95, 0.9)
+FINGER = CueTiming("pointing", "pointed at", 7, (-0.5, 0.3), (0.5, 1.2), 0.95, 0.8)
 
 
 @dataclass(frozen=True)
 class CueTrack:
     """Rays of one kind. `windows` has a row per possible window, true for the rays within it."""
 
-    habit: Habit
+    timing: CueTiming
     rays: Array
-    spells: Array
+    windows: Array
 
 
 def unit(vectors: Array) -> Array:
@@ -80,18 +80,20 @@ def aims(
         found += [] if looks else [_aim(HEAD, _facing(heads, since_s), since_s, later_s)]
         for derived, rays in trace.rays.items():
             if derived.wearer == who and derived.by == "arm":
-                found.append(_aim(ARM, _sighted(_held(rays), heads), since_s, later_s))
+                found.append(
+                    _aim(ARM, _towards_line_of_sight(_held(rays), heads), since_s, later_s)
+                )
             elif derived.wearer == who and derived.by == "finger":
                 found.append(_aim(FINGER, _held(rays), since_s, later_s))
     yield from filter(None, found)
 
 
-def _aim(habit: Habit, rays: Array, since_s: Array, later_s: float) -> CueTrack | None:
-    begins_s = np.linspace(habit.begins_s[0], habit.begins_s[1] + later_s, 17)[:, None, None]
-    ends_s = begins_s + np.linspace(*habit.lasts_s, 11)[:, None]
-    spells = ((begins_s <= since_s) & (since_s < ends_s)).reshape(-1, len(since_s))
-    rows = spells.any(axis=0) & np.isfinite(rays).all(axis=1)
-    return CueTrack(habit, rays[rows], spells[:, rows]) if rows.any() else None
+def _aim(timing: CueTiming, rays: Array, since_s: Array, later_s: float) -> CueTrack | None:
+    begins_s = np.linspace(timing.begins_s[0], timing.begins_s[1] + later_s, 17)[:, None, None]
+    ends_s = begins_s + np.linspace(*timing.lasts_s, 11)[:, None]
+    windows = ((begins_s <= since_s) & (since_s < ends_s)).reshape(-1, len(since_s))
+    rows = windows.any(axis=0) & np.isfinite(rays).all(axis=1)
+    return CueTrack(timing, rays[rows], windows[:, rows]) if rows.any() else None
 
 
 def _held(rays: Array) -> Array:
@@ -100,7 +102,7 @@ def _held(rays: Array) -> Array:
     return np.where((np.r_[still, False] | np.r_[False, still])[:, None], rays, np.nan)
 
 
-def _sighted(rays: Array, heads: Array) -> Array:
+def _towards_line_of_sight(rays: Array, heads: Array) -> Array:
     """Turn arm rays towards the line from the eyes to the fingertip.
 
     People put the fingertip near their line of sight, so the arm's own line passes too high.

@@ -10,7 +10,7 @@ from deixis.streams import Array
 from deixis_server.annotation.references.models import Mention, SpokenPhrase
 from deixis_server.annotation.references.referents.candidates import ObjectLayout, Support
 from deixis_server.annotation.references.referents.lexicon import LEXICON
-from deixis_server.annotation.references.referents.word_scores import Wording
+from deixis_server.annotation.references.referents.word_scores import WordEvidence
 
 # The probability that the last topic is meant again. "It" refers to an object that is already in
 # focus, whereas "this" and "that one" bring a new object into focus.
@@ -73,7 +73,7 @@ def _is_support(layout: ObjectLayout, topic: EarlierTopic, then: Mention) -> boo
 def expectation(
     layout: ObjectLayout,
     spoken: SpokenPhrase,
-    wording: Wording,
+    wording: WordEvidence,
     topics: list[EarlierTopic],
     noticeable: Array,
 ) -> Support:

@@ -5,7 +5,7 @@ import numpy as np
 from deixis.streams import Array
 from deixis_server.annotation.references.referents.candidates import ObjectLayout
 from deixis_server.annotation.references.referents.discourse import EarlierTopic
-from deixis_server.annotation.references.referents.word_scores import Wording
+from deixis_server.annotation.references.referents.word_scores import WordEvidence
 
 # Another object must fit the words, and be noticeable, at least this well relative to the best one.
 _AS_GOOD = 0.5
@@ -13,7 +13,7 @@ _AS_GOOD = 0.5
 
 def group(
     layout: ObjectLayout,
-    wording: Wording,
+    wording: WordEvidence,
     scores: Array,
     noticeable: Array,
     topics: list[EarlierTopic],

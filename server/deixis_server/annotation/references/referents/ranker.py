@@ -55,7 +55,7 @@ class Ranker:
 
     def __init__(self, scene: RecordedScene, without: Collection[Cue] = ()) -> None:
         self._scene, self._without = scene, without
-        self._traces, self._talk = Traces(scene), discourse.Discourse()
+        self._traces, self._discourse = Traces(scene), discourse.Discourse()
         self._inventory: Inventory | None = None
 
     def look(self, speaker: str, time_ns: int) -> VisibleObjects:
@@ -72,35 +72,38 @@ class Ranker:
         return VisibleObjects(pixels=pixels, notes=view.notes)
 
     def rank(
-        self, spoken: SpokenPhrase, sight: VisibleObjects, earlier: Sequence[Mention]
+        self, spoken: SpokenPhrase, visible: VisibleObjects, earlier: Sequence[Mention]
     ) -> Ranking:
         """Rank the objects. `earlier` is oldest first. Missing data is reported in the notes."""
         try:
-            return self._rank(spoken, sight, earlier)
+            return self._rank(spoken, visible, earlier)
         except DeixisError as error:
             return Ranking(notes=(str(error),))
 
     def _rank(
-        self, spoken: SpokenPhrase, sight: VisibleObjects, earlier: Sequence[Mention]
+        self, spoken: SpokenPhrase, visible: VisibleObjects, earlier: Sequence[Mention]
     ) -> Ranking:
         at_ns = self._within(spoken.start_ns)
         staging, room = self._scene.history.at(at_ns)
         layout = ObjectLayout(self._inventory_of(room), staging.changes)
         trace = self._traces.between(at_ns - _TRACED_NS, at_ns + _TRACED_NS)
-        bearing, topics = CueScores(trace, layout, spoken), self._talk.topics(layout, earlier)
-        eyes, things = bearing.eyes(spoken.speaker), layout.inventory.things
-        wording, view = WordScorer(layout, eyes).read(spoken), _view(layout, sight, eyes)
+        cue_scores, topics = (
+            CueScores(trace, layout, spoken),
+            self._discourse.topics(layout, earlier),
+        )
+        eyes, things = cue_scores.eyes(spoken.speaker), layout.inventory.things
+        wording, view = WordScorer(layout, eyes).read(spoken), _view(layout, visible, eyes)
         last = topics[0].chances if topics else np.zeros(len(things))
         cues = {
             "words": wording.support,
-            **bearing.supports(last, self._without),
+            **cue_scores.supports(last, self._without),
             "talk": discourse.expectation(layout, spoken, wording, topics, view.factors),
         }
         odds = np.prod([each.factors for each in cues.values()], axis=0) * layout.present
         scores = odds / (odds.sum() + wording.nothing)
 
         # A noun that fits no object more likely names something new than the last topic.
-        telling = ("gaze", "pointing") if wording.is_strange else tuple(cues)
+        telling = ("gaze", "pointing") if wording.names_unknown_object else tuple(cues)
         best, meant = int(scores.argmax()), []
         if odds[best] > wording.nothing and any(best in cues[cue].reasons for cue in telling):
             meant = [best]
@@ -116,9 +119,9 @@ class Ranker:
             _candidate(things[row].name, row, scores[row], cues | {"view": view}) for row in rows
         )
         referents = tuple(things[row].name for row in meant)
-        self._talk.remember(spoken, referents, {things[r].name: scores[r] for r in rows})
+        self._discourse.remember(spoken, referents, {things[r].name: scores[r] for r in rows})
         gaps = self._scene.gaps(at_ns - SECOND_NS, at_ns + SECOND_NS)
-        notes = tuple(dict.fromkeys((*bearing.notes, *trace.notes, *gaps)))
+        notes = tuple(dict.fromkeys((*cue_scores.notes, *trace.notes, *gaps)))
         return Ranking(candidates=candidates, referents=referents, notes=notes)
 
     def gaze_point(self, speaker: str, time_ns: int) -> Array | None:
@@ -155,12 +158,12 @@ def _candidate(name: str, row: int, score: float, cues: dict[str, Support]) -> C
     return Candidate(name=name, score=np.floor(score * 1e4) / 1e4, evidence=evidence)
 
 
-def _view(layout: ObjectLayout, sight: VisibleObjects, eyes: Array) -> Support:
+def _view(layout: ObjectLayout, visible: VisibleObjects, eyes: Array) -> Support:
     """Score how noticeable each object is, by its distance and by whether it is in view."""
     away_m = np.nan_to_num(np.linalg.norm(layout.boxes[:, 0] - eyes[:3], axis=1))
     factors = 0.02 + 1 / (1 + (away_m / _FAR_M) ** 6)
-    if sight.pixels is None:
+    if visible.pixels is None:
         return Support(factors, {})
-    shows = [each.name in sight.pixels for each in layout.inventory.things]
+    shows = [each.name in visible.pixels for each in layout.inventory.things]
     reasons = {row: "in view" if seen else "out of view" for row, seen in enumerate(shows)}
     return Support(factors * np.where(shows, 1, _OUT_OF_VIEW), reasons)

@@ -31,7 +31,7 @@ _CONTEXT_WORDS = 5
 
 
 @dataclass
-class Wording:
+class WordEvidence:
     """The words' evidence.
 
     `named` marks the objects that the noun fits. For "the legs of the table", `parsed` is that of
@@ -45,7 +45,7 @@ class Wording:
     is_part: bool = False
 
     @property
-    def is_strange(self) -> bool:
+    def names_unknown_object(self) -> bool:
         return bool(self.parsed.noun) and not self.named.any() and not self.is_part
 
 
@@ -57,7 +57,7 @@ class WordScorer:
         self._things = layout.inventory.things
         self._known = NOUNS.union(*(each.names | each.heads for each in self._things))
 
-    def read(self, spoken: SpokenPhrase) -> Wording:
+    def read(self, spoken: SpokenPhrase) -> WordEvidence:
         text, phrase = spoken.text, spoken.phrase
         parts = (text[: phrase.start], text[phrase.start : phrase.end], text[phrase.end :])
         before, words, after = (lexicon.words_of(part.lower()) for part in parts)
@@ -72,7 +72,7 @@ class WordScorer:
             self._context(wording, before[-_CONTEXT_WORDS:], after[:_CONTEXT_WORDS])
         return wording
 
-    def _phrase(self, parsed: Parsed, partitive: bool) -> Wording:
+    def _phrase(self, parsed: Parsed, partitive: bool) -> WordEvidence:
         anchor, wording = parsed.anchor, self._noun(parsed, partitive)
         if anchor and parsed.relation == "of":
             whole = self._phrase(anchor, False)
@@ -93,10 +93,10 @@ class WordScorer:
                 self._sides(wording, list(anchor.words))
         return wording
 
-    def _noun(self, parsed: Parsed, partitive: bool) -> Wording:
+    def _noun(self, parsed: Parsed, partitive: bool) -> WordEvidence:
         support, none = Support.neutral(len(self._things)), np.zeros(len(self._things), bool)
         if not parsed.noun or (parsed.term in LEXICON.aspects and parsed.term not in self._known):
-            return Wording(support, parsed, none, _NOTHING_UNNAMED, bool(parsed.noun))
+            return WordEvidence(support, parsed, none, _NOTHING_UNNAMED, bool(parsed.noun))
         found = [noun_fit(parsed, each, partitive) for each in self._things]
         fits = np.array([fit for fit, _ in found]) * self._layout.present
         if not fits.any():
@@ -105,15 +105,15 @@ class WordScorer:
                 nothing = _NOTHING_ELSEWHERE
             elif lexicon.kind_called(parsed.term) and not partitive:
                 nothing = _NOTHING_LACKED
-            return Wording(support, parsed, none, nothing, partitive)
+            return WordEvidence(support, parsed, none, nothing, partitive)
         is_part = parsed.term in PARTS and (partitive or parsed.term not in self._known)
         misnamed = _MISNAMED_AS_ANOTHER if fits.max() >= _SYNONYM else _MISNAMED
         others = _UNLISTED_PART if is_part else misnamed
         reasons = {row: reason for row, (_, reason) in enumerate(found)}
         support.add(np.maximum(fits / fits.max(), others), reasons, fits > 0)
-        return Wording(support, parsed, fits > 0, _NOTHING_NAMED, is_part)
+        return WordEvidence(support, parsed, fits > 0, _NOTHING_NAMED, is_part)
 
-    def _attributes(self, wording: Wording, words: list[str]) -> None:
+    def _attributes(self, wording: WordEvidence, words: list[str]) -> None:
         support, sizes_m = wording.support, self._layout.half_sizes_m + 0.01
         for word in dict.fromkeys(words):
             term = lexicon.singular(word)
@@ -130,7 +130,7 @@ class WordScorer:
                 self._prefer(wording, sign * np.log(extents_m), word)
         self._sides(wording, words)
 
-    def _sides(self, wording: Wording, words: list[str]) -> None:
+    def _sides(self, wording: WordEvidence, words: list[str]) -> None:
         centres = self._layout.boxes[:, 0]
         across = (centres - self._eyes[:3]) @ geometry.turn(self._eyes, (1, 0, 0))
         scales = {"left": -across, "right": across, "upper": centres[:, 1], "lower": -centres[:, 1]}
@@ -140,7 +140,7 @@ class WordScorer:
             if said and np.isfinite(scales[side]).all():
                 self._prefer(wording, scales[side], side)
 
-    def _prefer(self, wording: Wording, scale: Array, word: str) -> None:
+    def _prefer(self, wording: WordEvidence, scale: Array, word: str) -> None:
         """Prefer objects that are high on a scale, compared with the others that fit the noun.
 
         A big cup is only big for a cup.
@@ -172,7 +172,7 @@ class WordScorer:
         if (fits := holds.any(axis=1)).any():
             support.add(np.where(fits, 1, 0.1), f"{relation} the {' '.join(anchor.noun)}", fits)
 
-    def _context(self, wording: Wording, before: list[str], after: list[str]) -> None:
+    def _context(self, wording: WordEvidence, before: list[str], after: list[str]) -> None:
         """Use the words around a phrase, as in "that is my laptop" or "you can sit on it"."""
         support = wording.support
         if after and after[0] in LEXICON.copulas:

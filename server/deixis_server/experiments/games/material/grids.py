@@ -27,8 +27,8 @@ _ALONE_PX = 512
 
 
 class _Gridded(ImageSet):
-    def board(self, targets: Sequence[str], distractors: int, chance: random.Random) -> Board:
-        others = chance.sample([each for each in self.ids if each not in targets], distractors)
+    def board(self, targets: Sequence[str], distractors: int, rng: random.Random) -> Board:
+        others = rng.sample([each for each in self.ids if each not in targets], distractors)
         return Board(
             {e: e for e in targets}, [*targets, *others], lambda _, order: self._grid(order)
         )
@@ -102,8 +102,8 @@ class Folder(_Gridded):
             raise BadInputError(f"{self._path} has both {' and '.join(names)}. Keep one.")
         return self.read_descriptions(found[0]) if found else None
 
-    def board(self, targets: Sequence[str], distractors: int, chance: random.Random) -> Board:
-        made = super().board(targets, distractors, chance)
+    def board(self, targets: Sequence[str], distractors: int, rng: random.Random) -> Board:
+        made = super().board(targets, distractors, rng)
         self._hashed(made.candidates, quietly)
         return made
 

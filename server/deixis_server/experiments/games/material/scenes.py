@@ -67,7 +67,7 @@ class Scenes(ImageSet):
         words = "\n".join([*earlier, f"{before}**{phrase}**{after[: MAX_CHARACTERS // 4]}"])
         return words[-MAX_CHARACTERS:]
 
-    def board(self, targets: Sequence[str], distractors: int, chance: random.Random) -> Board:
+    def board(self, targets: Sequence[str], distractors: int, rng: random.Random) -> Board:
         (key,) = targets
         entry = self._entries[key]
         return Board(

@@ -40,7 +40,7 @@ class ImageSet(ABC):
         """Return the set's own descriptions from a source, or None if it has no such source."""
 
     @abstractmethod
-    def board(self, targets: Sequence[str], distractors: int, chance: random.Random) -> Board: ...
+    def board(self, targets: Sequence[str], distractors: int, rng: random.Random) -> Board: ...
 
     @abstractmethod
     def contents(self) -> Any:

@@ -34,10 +34,10 @@ def figures(count: int, seed: int) -> list[Tangram]:
     return list(islice(_distinct(random.Random(seed)), count))
 
 
-def _distinct(chance: random.Random) -> Iterator[Tangram]:
+def _distinct(rng: random.Random) -> Iterator[Tangram]:
     said, silhouettes = set(), np.empty((0, 32, 32), bool)
     while True:
-        figure = Tangram(pieces := _laid(chance), _attributes(np.concatenate(pieces)))
+        figure = Tangram(pieces := _laid(rng), _attributes(np.concatenate(pieces)))
         own = np.asarray(drawn(figure, 32).convert("L")) < 128
         alike = (silhouettes & own).sum((1, 2)) > _MOST_ALIKE_IOU * (silhouettes | own).sum((1, 2))
         if figure.attributes not in said and not alike.any():
@@ -46,16 +46,16 @@ def _distinct(chance: random.Random) -> Iterator[Tangram]:
             yield figure
 
 
-def _laid(chance: random.Random) -> list[Array]:
-    shapes = [_LARGE, _LARGE, _MEDIUM, _SMALL, _SMALL, _SQUARE, chance.choice(_SLANTS)]
-    waiting = [np.array(each) @ (1, 1j) for each in chance.sample(shapes, len(shapes))]
-    laid = [waiting.pop() * np.exp(0.25j * np.pi * chance.randrange(8))]
+def _laid(rng: random.Random) -> list[Array]:
+    shapes = [_LARGE, _LARGE, _MEDIUM, _SMALL, _SMALL, _SQUARE, rng.choice(_SLANTS)]
+    waiting = [np.array(each) @ (1, 1j) for each in rng.sample(shapes, len(shapes))]
+    laid = [waiting.pop() * np.exp(0.25j * np.pi * rng.randrange(8))]
     while waiting:
-        host, piece = chance.choice(laid), waiting[-1]
-        at, own = chance.randrange(len(host)), chance.randrange(len(piece))
+        host, piece = rng.choice(laid), waiting[-1]
+        at, own = rng.randrange(len(host)), rng.randrange(len(piece))
         turn = (host[at - 1] - host[at]) / (piece[own] - piece[own - 1])
         # The two edges lie along each other, and share one end or the other.
-        end = chance.randrange(2)
+        end = rng.randrange(2)
         moved = (piece - piece[own - 1 + end]) * turn / abs(turn) + host[at - end]
         if all(_apart(moved, each) or _apart(each, moved) for each in laid):
             laid.append(moved)

@@ -59,7 +59,7 @@ class Baseline:
             candidates[row]._asdict() | {cue: round(own[row], 4) for cue, own in factors.items()}
             for row in best
         ]
-        prompt = prompts.talk(question) if "words" in self._cues else ""
+        prompt = prompts.dialogue(question) if "words" in self._cues else ""
         reply = ModelReply(text=json.dumps(ranked, ensure_ascii=False))
         return Grounding(prompt, reply, ranked[0]["box"] if ranked else None)
 
