@@ -116,12 +116,12 @@ def list_sessions(
         page, total = matching(tx, wanted or SessionFilter(), limit, offset)
         ids = [session.id for session in page]
         laid_out, jobs = timelines.summaries(tx, ids), speech_jobs.of_sessions(tx, ids)
-        counts, alarms = tasks.count_states(tx, ids), findings.count_alarms(tx, ids)
+        counts, alarms = tasks.REMOTE.count_states(tx, ids), findings.count_alarms(tx, ids)
         proposing, tallies = (
             reference_jobs.JOBS.of_sessions(tx, ids),
             reference_jobs.tallies(tx, ids),
         )
-        verifying = reference_tasks.count_states(tx, ids)
+        verifying = reference_tasks.REMOTE.count_states(tx, ids)
     recordings.prepare([s.id for s in page if s.state == "complete" and s.id not in laid_out])
     listed = []
     for session in page:

@@ -1,6 +1,5 @@
 """Stores reference tasks: the proposals for one utterance, and the annotators' answers."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -109,19 +108,6 @@ def of_chunk(tx: Transaction, chunk_id: str) -> list[ReferenceTask]:
 
 def outdated(tx: Transaction) -> list[ReferenceTask]:
     return _load(tx, reference_tasks.c.outdated & reference_tasks.c.remote_id.is_not(None))
-
-
-def count_states(tx: Transaction, session_ids: list[str]) -> dict[str, Counter[str]]:
-    own = reference_tasks.c
-    query = (
-        sa.select(own.session_id, own.state, sa.func.count())
-        .where(own.session_id.in_(session_ids), ~own.withdrawn)
-        .group_by(own.session_id, own.state)
-    )
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for session_id, state, count in tx.execute(query):
-        counts[session_id][state] = count
-    return counts
 
 
 def _load(

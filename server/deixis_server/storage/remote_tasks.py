@@ -1,4 +1,6 @@
-"""Reads which tasks are in Label Studio, without loading their content."""
+"""The queries that transcript tasks and reference tasks share. They load no task's content."""
+
+from collections import Counter, defaultdict
 
 import sqlalchemy as sa
 
@@ -21,3 +23,13 @@ class RemoteTasks:
         own = self._columns
         query = sa.select(own.id).where(own.remote_id.is_not(None))
         return set(tx.scalars(query.where(own.session_id == session_id) if session_id else query))
+
+    def count_states(self, tx: Transaction, session_ids: list[str]) -> dict[str, Counter[str]]:
+        """Count each session's tasks by state, without the withdrawn ones."""
+        own = self._columns
+        query = sa.select(own.session_id, own.state, sa.func.count())
+        query = query.where(own.session_id.in_(session_ids), ~own.get("withdrawn", sa.false()))
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for session_id, state, count in tx.execute(query.group_by(own.session_id, own.state)):
+            counts[session_id][state] = count
+        return counts

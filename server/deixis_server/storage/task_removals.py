@@ -7,6 +7,11 @@ from deixis_server.storage.schema import evictions, reference_tasks, tasks
 from deixis_server.storage.tasks import PROJECT_URL
 
 
+def add(tx: Transaction, session_id: str) -> None:
+    """Queue the removal even if no task counts as sent, since a worker may be sending some now."""
+    insert_new(tx, evictions, [{"session_id": session_id}])
+
+
 def order(tx: Transaction, session_id: str) -> bool:
     """Queue the removal of a session's tasks. Return False if none was or is being sent."""
     sent = any(
@@ -18,7 +23,8 @@ def order(tx: Transaction, session_id: str) -> bool:
         ).first()
         for table in (tasks, reference_tasks)
     )
-    insert_new(tx, evictions, [{"session_id": session_id}] * sent)
+    if sent:
+        add(tx, session_id)
     return sent
 
 
@@ -28,7 +34,7 @@ def order_erased(tx: Transaction, session_id: str) -> None:
     After a restore, Label Studio can have tasks that the database does not know about.
     """
     if not order(tx, session_id) and get_property(tx, PROJECT_URL):
-        insert_new(tx, evictions, [{"session_id": session_id}])
+        add(tx, session_id)
 
 
 def remove(tx: Transaction, session_id: str) -> None:

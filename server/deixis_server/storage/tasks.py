@@ -1,6 +1,5 @@
 """Stores transcript tasks: a short clip of one microphone, and its state in Label Studio."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -59,6 +58,12 @@ def update(tx: Transaction, task_ids: Iterable[str], **changes: Any) -> None:
     tx.execute(tasks.update().where(tasks.c.id.in_(task_ids)).values(changes))
 
 
+def remove(tx: Transaction, task_ids: Iterable[str]) -> None:
+    """Delete tasks. Their utterances are deleted too, unless they were moved to other tasks."""
+    for task_id in task_ids:
+        tx.execute(tasks.delete().filter_by(id=task_id))
+
+
 def get(tx: Transaction, task_id: str) -> Task | None:
     return next(iter(_load(tx, tasks.c.id == task_id)), None)
 
@@ -77,18 +82,6 @@ def unsent(tx: Transaction, limit: int) -> list[Task]:
     )
     wanted = (tasks.c.state == "unsent") & (sessions.c.mark == "")
     return _load(tx, wanted, limit, first=[flagged.desc(), HAS_CHUNKS.desc()])
-
-
-def count_states(tx: Transaction, session_ids: list[str]) -> dict[str, Counter[str]]:
-    query = (
-        sa.select(tasks.c.session_id, tasks.c.state, sa.func.count())
-        .where(tasks.c.session_id.in_(session_ids))
-        .group_by(tasks.c.session_id, tasks.c.state)
-    )
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for session_id, state, count in tx.execute(query):
-        counts[session_id][state] = count
-    return counts
 
 
 def _load(

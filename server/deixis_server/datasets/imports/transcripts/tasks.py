@@ -10,7 +10,7 @@ from deixis.fields import new_id
 from deixis_server.annotation.label_studio.transcript_planning import Range, cover_pauses, group
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
-from deixis_server.storage import services, superseded, task_removals, tasks, transcripts
+from deixis_server.storage import services, task_removals, tasks, transcripts
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.tasks import Task
 from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
@@ -85,8 +85,8 @@ def plan_again(tx: Transaction, recording: Recording, changed: Collection[str]) 
         for chunk in (each for each in own if each.current.deleted):
             _keep_near(tx, chunk, planned)
     if stale and _is_connected(tx):
-        superseded.evict(tx, recording.session.id)
-    superseded.remove_tasks(tx, stale)
+        task_removals.add(tx, recording.session.id)
+    tasks.remove(tx, stale)
     cover_pauses(tx, recording, new_ids)
 
 
