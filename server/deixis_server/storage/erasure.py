@@ -22,6 +22,7 @@ from deixis_server.storage.schema import (
     sessions,
     streams,
 )
+from deixis_server.storage.streams import remove_batches
 
 _STUDY_PLAN = "study_plan"
 _WITHDRAWN = "(withdrawn)"
@@ -193,13 +194,7 @@ def count_batches(tx: Transaction, batch_range: BatchRange) -> int:
 
 def remove_some_batches(tx: Transaction, batch_range: BatchRange) -> int:
     """Delete some of the batches and return their number, which is 0 when none is left."""
-    key = (batches.c.run, batches.c.sequence)
-    some = tx.execute(sa.select(*key).where(_within(batch_range)).limit(_BATCHES_AT_ONCE)).all()
-    for run in {row.run for row in some}:
-        of_run = batches.delete().filter_by(stream_id=batch_range.stream_id, run=run)
-        numbers = [row.sequence for row in some if row.run == run]
-        tx.execute(of_run.where(batches.c.sequence.in_(numbers)))
-    return len(some)
+    return remove_batches(tx, batch_range.stream_id, _within(batch_range), _BATCHES_AT_ONCE)
 
 
 def _within(batch_range: BatchRange) -> sa.ColumnElement[bool]:

@@ -20,6 +20,7 @@ from deixis_server.storage.schema import (
     session_streams,
     sessions,
 )
+from deixis_server.storage.streams import remove_batches
 from deixis_server.storage.throttle import write_in_turn
 
 # An agent's epoch ids are hexadecimal, so none begins with this prefix.
@@ -113,13 +114,9 @@ def discard_loose(database: Database) -> None:
     with database.read() as tx:
         loose = tx.execute(loose_imports.select()).mappings().all()
     for own in loose:
-        some = sa.select(batches.c.run, batches.c.sequence).filter_by(**own).limit(_DELETED_AT_ONCE)
+        of_epoch = batches.c.epoch == own["epoch"]
         while True:
             with write_in_turn(database) as tx:
-                if not (keys := tx.execute(some).all()):
+                if not remove_batches(tx, own["stream_id"], of_epoch, _DELETED_AT_ONCE):
                     tx.execute(loose_imports.delete().filter_by(**own))
                     break
-                for run in {run for run, _ in keys}:
-                    of_run = batches.delete().filter_by(stream_id=own["stream_id"], run=run)
-                    numbers = [number for of, number in keys if of == run]
-                    tx.execute(of_run.where(batches.c.sequence.in_(numbers)))

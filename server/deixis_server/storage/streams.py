@@ -278,6 +278,19 @@ def add_checksums(tx: Transaction, after: Sequence[Any], count: int) -> list[Any
     return list(keys[-1])
 
 
+def remove_batches(
+    tx: Transaction, stream_id: str, where: sa.ColumnElement[bool], most: int
+) -> int:
+    """Delete up to `most` of a stream's matching batches, and return their number."""
+    query = sa.select(batches.c.run, batches.c.sequence).filter_by(stream_id=stream_id)
+    keys = tx.execute(query.where(where).limit(most)).all()
+    for run in {key.run for key in keys}:
+        of_run = batches.delete().filter_by(stream_id=stream_id, run=run)
+        numbers = [key.sequence for key in keys if key.run == run]
+        tx.execute(of_run.where(batches.c.sequence.in_(numbers)))
+    return len(keys)
+
+
 def add_gap_causes(tx: Transaction, causes: Iterable[GapCause]) -> None:
     insert_new(tx, gaps, [cause._asdict() for cause in causes])
 

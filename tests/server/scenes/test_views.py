@@ -10,11 +10,12 @@ from PIL import Image
 
 from deixis import thor
 from deixis.errors import BadInputError, UnavailableError
+from deixis.scene import ObjectState
 from deixis_server.scenes.rendering import builtin
 from deixis_server.scenes.rendering.blender import Blender
 from deixis_server.scenes.rendering.camera import Camera
 from deixis_server.scenes.rooms.assembly import GeometryStore
-from deixis_server.scenes.rooms.files import load_room
+from deixis_server.scenes.rooms.files import open_room
 from deixis_server.scenes.rooms.room import place
 from deixis_server.scenes.targets.ray_casting import Caster
 from deixis_server.settings import Settings
@@ -40,8 +41,12 @@ def camera(position, rotation=(0, 0, 0), fov_deg=70, width=200, height=130):
     return Camera(pose=pose, fov_deg=fov_deg, width=width, height=height)
 
 
-def room_of(objects):
-    return GeometryStore(None).furnish(thor.describe_room(objects, "room")).arranged({})
+def room_of(objects, changes=()):
+    return GeometryStore(None).furnish(thor.describe_room(objects, "room")).arranged(dict(changes))
+
+
+def load_room(path):
+    return open_room(path).arranged({})
 
 
 def metadata(number):
@@ -171,10 +176,8 @@ def test_a_pillow_in_a_sofas_box_is_hit_and_a_key_in_a_shut_drawer_is_not():
 
     room = room_of(things)
     assert hit(room) == [("Pillow", 2.9), ("Sofa", 2.5), ("Dresser", 2.5)]
-    assert hit(room.moved({"Pillow": thor.pose((-0.6, 0.6, 1), (0, 90, 0))}))[:2] == [
-        ("Sofa", 2.5),
-        ("Pillow", 0.8),
-    ]
+    moved = ObjectState(pose=thor.pose((-0.6, 0.6, 1), (0, 90, 0)))
+    assert hit(room_of(things, {"Pillow": moved}))[:2] == [("Sofa", 2.5), ("Pillow", 0.8)]
     things[3]["isOpen"] = True
     assert hit(room_of(things))[2] == ("Key", 2.95)
 

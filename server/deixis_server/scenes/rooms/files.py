@@ -14,7 +14,6 @@ from deixis.errors import BadInputError, describe_invalid, first_line
 from deixis.scene import MAX_GEOMETRY_BYTES, ObjectDescription, RoomDescription
 from deixis_server.scenes.rooms import gltf_document, gltf_limits
 from deixis_server.scenes.rooms.assembly import Furniture, GeometryStore
-from deixis_server.scenes.rooms.room import Room
 
 TOO_LARGE = f"it is over {MAX_GEOMETRY_BYTES // 2**20} MiB; make its textures smaller"
 
@@ -82,7 +81,3 @@ def open_room(path: Path, name: str | None = None) -> Furniture:
     with as_room(path):
         content = read_whole(path)
         return GeometryStore(lambda _: content).furnish(describe(content, name or name_of(path)))
-
-
-def load_room(path: Path) -> Room:
-    return open_room(path).arranged({})

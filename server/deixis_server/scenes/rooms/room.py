@@ -1,15 +1,14 @@
 """A room: named objects, each with a pose and with surfaces in its own frame."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
-from deixis.errors import BadInputError, NotFoundError
+from deixis.errors import BadInputError
 from deixis.streams import Array
 
 # An instance map has 16 bits, and 0 means no object.
@@ -65,14 +64,6 @@ class Room:
 
     def instance_ids(self) -> dict[str, int]:
         return {each.name: number for number, each in enumerate(self.objects, start=1)}
-
-    def moved(self, poses: Mapping[str, ArrayLike]) -> "Room":
-        """Return the room with new poses for some objects. Instance ids stay the same."""
-        if unknown := poses.keys() - self.instance_ids().keys():
-            raise NotFoundError(f"The room has no object {min(unknown)!r}.")
-        return Room(
-            tuple(replace(o, pose=np.asarray(poses.get(o.name, o.pose))) for o in self.objects)
-        )
 
 
 def box(centre: Array, half_axes: Array, colour: ArrayLike) -> Surface:
