@@ -1,4 +1,4 @@
-"""What the audit log holds, and that nothing leaves without it."""
+"""What the audit log holds, and that no data is sent without an entry in it."""
 
 import json
 

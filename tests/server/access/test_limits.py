@@ -1,4 +1,4 @@
-"""Each stated limit, at a real hub."""
+"""Each documented limit, tested on a real hub."""
 
 import json
 import socket as sockets

@@ -1,4 +1,4 @@
-"""No request takes the memory of a hub that records."""
+"""No request can use up the memory of a hub that is recording."""
 
 import gzip
 import hashlib

@@ -1,4 +1,4 @@
-"""How a browser's sign-in ends, and what its cookies give to others on the hub's PC."""
+"""How a browser's sign-in ends, and what other servers on the hub's PC can do with its cookies."""
 
 from types import SimpleNamespace
 

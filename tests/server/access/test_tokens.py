@@ -1,4 +1,4 @@
-"""Tokens from their making to their revocation, by command, agent and browser."""
+"""Issuing, using and revoking tokens, with the command line, an agent and a browser."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Several people at work on the same transcript tasks, and what must outlast that."""
+"""Several annotators on the same transcript tasks: their answers and disputes."""
 
 import random
 from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""Two simulated lapel microphones, mixed from real speech."""
+"""Crosstalk removal, on two simulated lapel microphones that are mixed from real speech."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""The exchange with a real Label Studio."""
+"""Sending transcript tasks to a real Label Studio, and reading the answers."""
 
 import io
 import threading

@@ -1,4 +1,4 @@
-"""The model client, over real sockets."""
+"""The language models' client, over real sockets."""
 
 import json
 import logging

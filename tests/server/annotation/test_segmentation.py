@@ -1,4 +1,4 @@
-"""From a stored session to chunks and tasks."""
+"""Cutting a stored session's audio into utterances and tasks."""
 
 import numpy as np
 import pytest

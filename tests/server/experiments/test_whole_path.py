@@ -1,4 +1,4 @@
-"""From the demo's recording to a report."""
+"""The benchmark from end to end: from the demo's recording to a report."""
 
 import io
 import zipfile

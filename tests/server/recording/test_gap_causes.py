@@ -1,4 +1,4 @@
-"""What a take says of its gaps, of the streams that it lacks, and of an outage of the hub."""
+"""How a session reports its gaps, its missing streams, and an outage of the hub."""
 
 import pytest
 

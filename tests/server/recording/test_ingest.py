@@ -1,4 +1,4 @@
-"""The capture rules of docs/architecture.md. Rule 8 is in test_spool, and rule 4 also there."""
+"""Ingest's rules: which ticks are stored, dropped and acknowledged, and when a session ends."""
 
 import json
 from contextlib import closing

@@ -1,4 +1,4 @@
-"""Each fault is named before Record, and within 2 s of its start during a take."""
+"""The preflight reports each fault before Record, and within 2 s during a recording."""
 
 import shutil
 from types import SimpleNamespace

@@ -1,4 +1,4 @@
-"""The two steps, against an endpoint that follows a script."""
+"""Finding phrases with a language model, against an endpoint that follows a script."""
 
 import json
 import subprocess

@@ -1,4 +1,4 @@
-"""Ranking, in rooms where the answer can be worked out by hand."""
+"""Ranking referents, in rooms where the answer can be worked out by hand."""
 
 from contextlib import closing
 

@@ -1,4 +1,4 @@
-"""A small part of the measure in docs/referents.md."""
+"""A small part of the ranker's evaluation in docs/referents.md."""
 
 from contextlib import closing
 

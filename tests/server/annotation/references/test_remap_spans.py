@@ -1,4 +1,4 @@
-"""Verified labels under a changed text, and the recogniser's word errors."""
+"""Moving verified labels onto an edited text, and counting the recogniser's word errors."""
 
 import random
 import re

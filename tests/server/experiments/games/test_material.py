@@ -1,4 +1,4 @@
-"""Sets and their descriptions."""
+"""The games' sets of images, and their descriptions."""
 
 import json
 from itertools import combinations

@@ -1,4 +1,4 @@
-"""What the engine allows, and what it makes of a model's reply."""
+"""The moves that a game allows, and the parsing of a model's reply."""
 
 import json
 
