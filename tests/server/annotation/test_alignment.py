@@ -18,6 +18,7 @@ from deixis.timecode import RATES, Label
 from deixis_server.annotation.speech import ctc_alignment, file_alignment, spelling, word_times
 from deixis_server.annotation.speech.aligner import Aligner
 from deixis_server.annotation.speech.file_transcription import read_channels
+from deixis_server.annotation.speech.missing_times import fill
 from deixis_server.annotation.speech.text_files import read_text
 from deixis_server.settings import Settings
 from tests.support import speech
@@ -251,7 +252,7 @@ def test_any_words_in_any_frames_get_times_in_order(words, frames):
     heard = [(span.first_frame / 50, span.end_frame / 50) for span in spans if span]
     widened = iter(word_times.widen(heard, audio))
     times = [next(widened) if span else None for span in spans]
-    filled = word_times.fill(times, list(map(len, words)), frames / 50)
+    filled = fill(times, list(map(len, words)), frames / 50)
     edges_s = [0, *np.ravel(filled), frames / 50]
     assert edges_s == sorted(edges_s)
     assert [end_s > start_s for start_s, end_s in filled] == [True] * len(words)
