@@ -1,4 +1,4 @@
-"""Reads the JSON, tables and pictures that a user has named, and says what is wrong with them."""
+"""Reads the JSON, CSV and picture files that a user has named, with clear errors."""
 
 import csv
 import io
@@ -26,15 +26,15 @@ def read_json(path: Path, max_bytes: int = MAX_BYTES) -> Any:
 
 
 def read_json_lines(path: Path, shape: type[Shape]) -> list[Shape]:
-    adapter, found, cure = TypeAdapter(shape), [], "Give one whole object on each line"
+    adapter, found, advice = TypeAdapter(shape), [], "Give one whole object on each line"
     for number, line in enumerate(io.StringIO(read_text(path, MAX_BYTES), newline=None), 1):
         if line.strip():
             where = f"{path}, line {number},"
-            found.append(checked(adapter, _parse(line, where, cure), where))
+            found.append(checked(adapter, _parse(line, where, advice), where))
     return found
 
 
-def _parse(text: str, where: str, cure: str = "Correct it") -> Any:
+def _parse(text: str, where: str, advice: str = "Correct it") -> Any:
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(named := dict(pairs)) < len(pairs):
             twice = Counter(name for name, _ in pairs).most_common(1)[0][0]
@@ -44,7 +44,7 @@ def _parse(text: str, where: str, cure: str = "Correct it") -> Any:
     try:
         return json.loads(text, object_pairs_hook=once_each)
     except (ValueError, RecursionError) as error:
-        raise BadInputError(f"{where} is not JSON: {first_line(error)}. {cure}.") from error
+        raise BadInputError(f"{where} is not JSON: {first_line(error)}. {advice}.") from error
 
 
 def checked(adapter: TypeAdapter[Shape], value: Any, where: str) -> Shape:
@@ -56,9 +56,9 @@ def checked(adapter: TypeAdapter[Shape], value: Any, where: str) -> Shape:
 
 
 def read_table(path: Path, needed: Sequence[str]) -> dict[int, dict[str, str]]:
-    """The rows that hold anything, by their number in a spreadsheet. Headings are in snake case."""
+    """Return the non-empty rows by their spreadsheet number, with headings in snake case."""
     text = read_text(path, MAX_BYTES).lstrip("\r\n")
-    # Excel separates by semicolons wherever the comma is the decimal sign.
+    # Excel separates cells with semicolons in countries that use a decimal comma.
     delimiter = max(",;\t", key=next(iter(text.splitlines()), "").count)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
     try:
@@ -101,10 +101,11 @@ def opened_picture(path: Path) -> Iterator[Image.Image]:
 
 
 def read_picture(path: Path) -> Image.Image:
-    """As a viewer shows it: upright, and white where it is transparent. Metadata is dropped."""
+    """Read a picture as a viewer shows it: upright, on white, and without its metadata."""
     with opened_picture(path) as picture:
         shown = ImageOps.exif_transpose(picture)
-        if shown.mode.startswith("I"):  # Pillow would clip 16 bits of grey to 8, and not scale.
+        # Pillow would clip 16-bit grey to 8 bits instead of scaling it.
+        if shown.mode.startswith("I"):
             shown = shown.convert("I").point(lambda level: level / 257)
         shown = shown.convert("RGBA")
     flat = Image.new("RGB", shown.size, "white")

@@ -1,4 +1,4 @@
-"""The connected agents that take commands, and the commands that await their replies."""
+"""Sends commands to connected agents, such as "load this room", and waits for their replies."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -8,30 +8,30 @@ from deixis.errors import ConflictError, UnavailableError
 from deixis.fields import new_id
 from deixis.orders import Action, Order
 
-# A simulator finds its own faults sooner. This is for an agent that never answers.
+# A simulator reports its own faults sooner. These limits are for an agent that never answers.
 _TIMEOUT_S: dict[Action, float] = {"load": 180, "reset": 180, "move": 60, "replay": 180}
 
 
 @dataclass
 class CommandChannel:
-    """To one connection of an agent."""
+    """The commands that one connection of an agent must send, and those that await a reply."""
 
     offer: wire.Offer | None = None
     outbox: asyncio.Queue[wire.Command] = field(default_factory=asyncio.Queue)
     awaited: dict[str, asyncio.Future[wire.Reply | None]] = field(default_factory=dict)
 
-    def hear(self, reply: wire.Reply) -> None:
+    def resolve(self, reply: wire.Reply) -> None:
         if (answer := self.awaited.get(reply.id)) and not answer.done():
             answer.set_result(reply)
 
-    def hang_up(self) -> None:
+    def close(self) -> None:
         for answer in self.awaited.values():
             if not answer.done():
                 answer.set_result(None)
 
 
 class AgentCommands:
-    """Used from the event loop alone."""
+    """The command channels of all connected agents. Only the event loop may use it."""
 
     def __init__(self) -> None:
         self.lines: dict[str, CommandChannel] = {}
@@ -41,15 +41,15 @@ class AgentCommands:
         self.lines[agent] = CommandChannel()
 
     def disconnect(self, agent: str) -> None:
-        if line := self.lines.pop(agent, None):
-            line.hang_up()
+        if channel := self.lines.pop(agent, None):
+            channel.close()
 
     def able_to(self, action: Action) -> dict[str, tuple[str, ...]]:
-        """The rooms of each agent that offers it."""
+        """Return the agents that offer an action, each with its rooms."""
         return {
-            agent: line.offer.rooms
-            for agent, line in sorted(self.lines.items())
-            if line.offer and action in line.offer.actions
+            agent: channel.offer.rooms
+            for agent, channel in sorted(self.lines.items())
+            if channel.offer and action in channel.offer.actions
         }
 
     async def command(self, agent: str, order: Order) -> wire.Reply:
@@ -57,20 +57,20 @@ class AgentCommands:
         if agent not in self.lines:
             raise UnavailableError(f"{agent} is not connected. Start it, or load another room.")
         if agent not in self.able_to(action):
-            raise ConflictError(f"{agent} does not offer to {action}. Do it in the simulator.")
-        line, command = self.lines[agent], wire.Command(id=new_id(), order=order)
-        line.awaited[command.id] = asyncio.get_running_loop().create_future()
-        line.outbox.put_nowait(command)
+            raise ConflictError(f"{agent} cannot {action} on command. Do it in the simulator.")
+        channel, command = self.lines[agent], wire.Command(id=new_id(), order=order)
+        channel.awaited[command.id] = asyncio.get_running_loop().create_future()
+        channel.outbox.put_nowait(command)
         try:
-            reply = await asyncio.wait_for(line.awaited[command.id], _TIMEOUT_S[action])
+            reply = await asyncio.wait_for(channel.awaited[command.id], _TIMEOUT_S[action])
         except TimeoutError:
             raise UnavailableError(
                 f"{agent} did not {action} within {_TIMEOUT_S[action]} s. Look at its PC."
             ) from None
         finally:
-            del line.awaited[command.id]
+            del channel.awaited[command.id]
         if reply is None:
-            raise UnavailableError(f"{agent} was cut off before it had answered. Try again.")
+            raise UnavailableError(f"{agent} disconnected before it answered. Try again.")
         if reply.error is not None:
             raise ConflictError(f"{agent} could not {action}: {reply.error}")
         return reply

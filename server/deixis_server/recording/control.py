@@ -1,4 +1,4 @@
-"""What an operator does to a session."""
+"""The operator's actions on a session: Record, Stop, Close, markers and edits of its details."""
 
 from collections.abc import Iterable
 from concurrent.futures import Future
@@ -26,21 +26,22 @@ from deixis_server.storage.findings import Finding
 from deixis_server.storage.sessions import Mark, Participant, StoredSession
 
 
-def _one_a_role(participants: tuple[Participant, ...]) -> tuple[Participant, ...]:
+def _one_per_role(participants: tuple[Participant, ...]) -> tuple[Participant, ...]:
     if len({participant.role for participant in participants}) < len(participants):
         raise ValueError("each role can have one participant only")
-    return tuple(sorted(participants, key=lambda each: each.role, reverse=True))  # As stored.
+    # This is the order in which they are stored.
+    return tuple(sorted(participants, key=lambda each: each.role, reverse=True))
 
 
 Participants = Annotated[
-    tuple[Participant, ...], Field(max_length=100), AfterValidator(_one_a_role)
+    tuple[Participant, ...], Field(max_length=100), AfterValidator(_one_per_role)
 ]
 _Channels = Annotated[tuple[Speaker | Literal[""] | None, ...], Field(max_length=1024)]
 _LABELS = ("name", "room", "scenario", "notes", "mark")
 
 
 def details_of(session: StoredSession) -> dict[str, Any]:
-    """What an amendment can have seen of it, apart from who wore what."""
+    """Return the details that an edit's `seen` is compared with, except wearers and speakers."""
     return {name: getattr(session, name) for name in _LABELS} | {
         "participants": [each.model_dump() for each in session.participants],
         "pseudonyms": {each.role: each.pseudonym for each in session.participants},
@@ -48,7 +49,7 @@ def details_of(session: StoredSession) -> dict[str, Any]:
 
 
 class Amendment(Edit):
-    """What is left out stays as it is."""
+    """An edit of a session's details. Fields that are left out stay as they are."""
 
     name: Name | None = None
     room: Label | None = None
@@ -57,10 +58,10 @@ class Amendment(Edit):
     pseudonyms: dict[Role, Label] | None = Field(
         default=None,
         max_length=100,
-        description="By role, so that the other participants stay. Empty takes one away",
+        description="By role; other roles stay. An empty pseudonym removes the participant",
     )
     notes: Text | None = None
-    mark: Mark | None = Field(default=None, description="Empty takes the mark away")
+    mark: Mark | None = Field(default=None, description="Empty removes the mark")
     wearers: dict[Name, Role] | None = Field(
         default=None, max_length=1000, description="By the stream's id"
     )
@@ -73,8 +74,9 @@ class Amendment(Edit):
     def apply(
         self, ingest: IngestState, session_id: str, corrections: Corrections | None
     ) -> StoredSession:
-        """Wearers and speakers count only as `corrections`, which have been checked."""
-        # Only the ledger has the edits that a stalled database has yet to store.
+        """Apply the edit. Wearers and speakers come only from the checked `corrections`."""
+        # The session is read from the ingest state, which also has the edits that a stalled
+        # database has not stored yet.
         session = ingest.session(session_id)
         details = details_of(session)
         seen = {name: value for name, value in self.seen.items() if name in details}
@@ -84,9 +86,9 @@ class Amendment(Edit):
             listed = session.participants if self.participants is None else self.participants
             by_role = {each.role: each.pseudonym for each in listed} | self.pseudonyms
             named = [Participant(role=r, pseudonym=p) for r, p in by_role.items() if p.strip()]
-            changes["participants"] = _one_a_role(tuple(named))
+            changes["participants"] = _one_per_role(tuple(named))
         if corrections:
-            pending = (before for before, _ in ingest.group.amended if before.id == session_id)
+            pending = (before for before, _ in ingest.pending.amended if before.id == session_id)
             if any(before.corrections != session.corrections for before in pending):
                 raise ConflictError("An earlier correction is not stored yet. Try again shortly.")
             changes["corrections"] = corrections.stored()
@@ -122,13 +124,14 @@ class Control:
     def __init__(
         self, database: Database, writer: Writer, rig: Rig, folder: Path | None = None
     ) -> None:
-        """With a `folder`, a press that the last hub could not commit is made now."""
+        """Repeat the button presses in `folder`'s journal that the last hub could not commit."""
         self._database = database
         self._writer = writer
         self._rig = rig
-        self._presses = folder and PressJournal(folder, database.id)
-        for press in self._presses.left_over() if self._presses else ():
-            # The writer has not begun, and nobody is to be told that nothing records.
+        self._journal = folder and PressJournal(folder, database.id)
+        for press in self._journal.left_over() if self._journal else ():
+            # This is applied before the writer starts, so that no client is told that nothing is
+            # being recorded.
             press.redo(writer.ingest)
             self._forget_when_done(press, writer.submit(lambda _ingest, _at: None))
 
@@ -139,25 +142,28 @@ class Control:
             lambda ingest, at: ingest.start(replace(session, start=at), preflight)
         )
         press = Press(at=at, session_id=session.id, begins=replace(session, start=at))
-        return self._see_through(press, answer)
+        return self._journal_and_await(press, answer)
 
     def stop(self, session_id: str) -> StoredSession:
         answer, at = self._writer.submit_dated(lambda ingest, at: ingest.stop(session_id, at))
-        return self._see_through(Press(at=at, session_id=session_id), answer)
+        return self._journal_and_await(Press(at=at, session_id=session_id), answer)
 
     def close(self, session_id: str) -> StoredSession:
         return self._writer.perform(lambda ingest, _at: ingest.close(session_id))
 
     def mark(self, session_id: str, marker: NewMarker) -> StoredSession:
         answer, at = self._writer.submit_dated(partial(marker.apply, session_id))
-        return self._see_through(Press(at=at, session_id=session_id, marker=marker), answer)
+        return self._journal_and_await(Press(at=at, session_id=session_id, marker=marker), answer)
 
     def markers(self, session_id: str) -> tuple[PlacedMarker, ...]:
         with self._database.read() as tx:
             return place_markers(tx, sessions.get(tx, session_id))
 
     def note_imports(self) -> None:
-        """So that no take is numbered twice, though Start never waits to read the database."""
+        """Give the writer the take numbers of imported sessions, so that none is used twice.
+
+        Record cannot read them itself, because it never waits for the database.
+        """
         with self._database.read() as tx:
             takes = sessions.imported_takes(tx)
         self._writer.submit(lambda ingest, _at: ingest.imported_takes.update(takes))
@@ -169,11 +175,11 @@ class Control:
             lambda ingest, _: amendment.apply(ingest, session_id, corrections)
         )
 
-    def _see_through(self, press: Press, answer: "Future[StoredSession]") -> StoredSession:
-        if self._presses and self._presses.keep(press):
+    def _journal_and_await(self, press: Press, answer: "Future[StoredSession]") -> StoredSession:
+        if self._journal and self._journal.keep(press):
             self._forget_when_done(press, answer)
         return self._writer.await_answer(answer)
 
     def _forget_when_done(self, press: Press, answer: "Future[Any]") -> None:
-        if files := self._presses:
+        if files := self._journal:
             answer.add_done_callback(lambda _: files.forget(press))

@@ -1,4 +1,4 @@
-"""A session's scene over time: its stagings, and what moved between them frame by frame."""
+"""A session's scene over time: its rooms, their arrangements, and objects' movements."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
@@ -13,7 +13,7 @@ from deixis.streams import Array, StreamDescription
 from deixis.wire import UNEVEN_PAUSE_NS
 from deixis_server.scenes import room_state
 from deixis_server.scenes.graph import some
-from deixis_server.scenes.room_state import HUB_FILE, SceneMessage, Staging
+from deixis_server.scenes.room_state import HUB_FILE, RoomState, SceneMessage
 from deixis_server.scenes.targets.moving_room import NO_MOVES, Moves
 from deixis_server.session.samples.recording import Block, Recording, concatenate
 from deixis_server.session.sync.gaps import Gap
@@ -25,13 +25,13 @@ _Kept = TypeVar("_Kept")
 
 
 def was_told_of_a_room(timeline: Timeline) -> bool:
-    """Far cheaper than a history."""
+    """Whether a session has any room. This is much faster than building a `History`."""
     by_agent = any(s.description.kind == ROOM_KIND and s.clock_segments for s in timeline.streams)
     return by_agent or any(each.kind == ROOM_KIND and each.content for each in timeline.staged)
 
 
 def gaps_in(holes: Iterable[Gap], start_ns: int, end_ns: int) -> str:
-    """In words, or empty. Less than a blink is not worth a note."""
+    """Describe the gaps in an interval for a note. Gaps shorter than a blink are left out."""
     gaps = [
         f"from {gap.start_ns / SECOND_NS:.2f} to {gap.end_ns / SECOND_NS:.2f} s"
         for gap in holes
@@ -42,12 +42,12 @@ def gaps_in(holes: Iterable[Gap], start_ns: int, end_ns: int) -> str:
 
 
 def rows_at(block: Block, time_ns: Ints) -> Ints:
-    """The latest sample at each time, or -1."""
+    """Return the row of the latest sample at each time, or -1 if there is none."""
     return np.searchsorted(block.per_sample["time_ns"], time_ns, side="right") - 1
 
 
 class Act(NamedTuple):
-    """A stretch with one room."""
+    """A stretch of a session in which one room is loaded."""
 
     start_ns: int
     end_ns: int
@@ -55,21 +55,21 @@ class Act(NamedTuple):
     room: RoomDescription
 
 
-class _Sharing:
-    """Each sample repeats most of the one before. An hour of them need not all be in memory."""
+class _MessageDeduplicator:
+    """Shares equal objects between messages to save memory, as each repeats most of the last."""
 
     def __init__(self) -> None:
         self._objects: dict[str, ObjectDescription] = {}
         self._states: dict[str, ObjectState] = {}
 
-    def __call__(self, told: SceneMessage) -> SceneMessage:
-        if isinstance(room := told.content, RoomDescription):
+    def __call__(self, message: SceneMessage) -> SceneMessage:
+        if isinstance(room := message.content, RoomDescription):
             objects = tuple(_shared(self._objects, each.name, each) for each in room.objects)
-            return told._replace(content=room.model_copy(update={"objects": objects}))
-        if isinstance(told.content, Arrangement):
-            changes = told.content.changes
+            return message._replace(content=room.model_copy(update={"objects": objects}))
+        if isinstance(message.content, Arrangement):
+            changes = message.content.changes
             changes |= {name: _shared(self._states, name, each) for name, each in changes.items()}
-        return told
+        return message
 
 
 def _shared(latest: dict[str, _Kept], name: str, value: _Kept) -> _Kept:
@@ -81,14 +81,14 @@ def _shared(latest: dict[str, _Kept], name: str, value: _Kept) -> _Kept:
 class History:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
-        told = list(map(_Sharing(), self._told()))
+        messages = list(map(_MessageDeduplicator(), self._messages()))
         drawing = {
             s.agent for s in recording.timeline.streams if room_state.is_moves(s.description)
         }
-        self.problems = tuple(dict.fromkeys(each.problem for each in told if each.problem))
-        self.stagings = room_state.stagings(told, drawing)
+        self.problems = tuple(dict.fromkeys(each.problem for each in messages if each.problem))
+        self.stagings = room_state.stagings(messages, drawing)
         self.since_ns = np.array([each.since_ns for each in self.stagings])
-        self._told_ns = np.array([each.told_ns for each in self.stagings])
+        self._sent_ns = np.array([each.sent_ns for each in self.stagings])
 
     def acts(self, start_ns: int, end_ns: int) -> list[Act]:
         found: list[Act] = []
@@ -101,12 +101,12 @@ class History:
                 found.append(Act(since_ns, until_ns, each.source, each.room))
         return found
 
-    def during(self, act: Act) -> list[Staging]:
+    def during(self, act: Act) -> list[RoomState]:
         first, last = self.chosen(np.array([act.start_ns, act.end_ns - 1]))
         return self.stagings[first : last + 1]
 
-    def at(self, time_ns: int) -> tuple[Staging, RoomDescription]:
-        """As the latest frame had it. Poses are never blended: nobody saw those between."""
+    def at(self, time_ns: int) -> tuple[RoomState, RoomDescription]:
+        """Return the scene of the latest frame. Poses are not interpolated, as nobody saw those."""
         found = self.stagings[self.chosen(np.array([time_ns]))[0]]
         if found.room is None:
             raise self.no_room(f" at {time_ns / SECOND_NS:.3f} s")
@@ -120,16 +120,16 @@ class History:
         return NotFoundError(f"{self.recording.session.name} has no room{when}. {advice}")
 
     def chosen(self, time_ns: Ints) -> Ints:
-        """The staging of each time."""
+        """Return the index of the room state that applies at each time."""
         return np.searchsorted(self.since_ns, time_ns, side="right") - 1
 
     def moves(self, block: Block | None, time_ns: Ints) -> Moves:
-        """`block` has the recent samples of the stream of moves."""
+        """Return the moving objects at each time. `block` is a part of the stream of moves."""
         if not block:
             return NO_MOVES
         rows = rows_at(block, time_ns)
         sample_ns, all_counts = block.per_sample["time_ns"], block.per_sample["counts"]
-        current = (rows >= 0) & (sample_ns[rows] >= self._told_ns[self.chosen(time_ns)])
+        current = (rows >= 0) & (sample_ns[rows] >= self._sent_ns[self.chosen(time_ns)])
         counts = all_counts[rows] * current
         starts = (np.cumsum(all_counts) - all_counts)[rows] - (np.cumsum(counts) - counts)
         picked = np.repeat(starts, counts) + np.arange(counts.sum())
@@ -145,7 +145,7 @@ class History:
     def recent(
         self, source: str, wanted: Callable[[StreamDescription], bool], first_ns: int, last_ns: int
     ) -> Block | None:
-        """The samples that held at those times. Through a gap, that is the one before it."""
+        """Return the samples that applied at these times. In a gap, that is the last one before."""
         if not (stream := self.stream_of(source, wanted)):
             return None
         gaps_ns = [gap.start_ns for gap in stream.gaps if gap.start_ns <= first_ns <= gap.end_ns]
@@ -153,18 +153,18 @@ class History:
         return concatenate(stream, self.recording.read_around(stream, since_ns, last_ns + 1))
 
     def doubts(self, source: str, start_ns: int, end_ns: int) -> list[str]:
-        """Where the scene is only the last that was known."""
+        """Return notes on the gaps in which the scene is only the last known one."""
         stream = self.stream_of(source, room_state.is_moves) or self.stream_of(
-            source, room_state.is_told
+            source, room_state.is_room_stream
         )
         gaps = stream and gaps_in(stream.gaps, start_ns, end_ns)
         return [f"{source} sent nothing {gaps}, so objects are where they last were."] * bool(gaps)
 
-    def _told(self) -> Iterator[SceneMessage]:
+    def _messages(self) -> Iterator[SceneMessage]:
         timeline = self.recording.timeline
         for each in timeline.staged:
             yield room_state.parse(each.time_ns, HUB_FILE, each.kind, each.content)
-        for stream in (s for s in timeline.streams if room_state.is_told(s.description)):
+        for stream in (s for s in timeline.streams if room_state.is_room_stream(s.description)):
             for block in self.recording.read_around(stream, -_EVER_NS, timeline.duration_ns + 1):
                 texts = room_state.samples_of(block.per_row["values"], block.per_sample["counts"])
                 times_ns: Array = block.per_sample["time_ns"]

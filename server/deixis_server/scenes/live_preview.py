@@ -1,4 +1,4 @@
-"""The scene as the dashboard shows it: what has moved, and what each wearer is looking at."""
+"""The live scene for the dashboard: which objects have moved, and what each wearer looks at."""
 
 import asyncio
 import logging
@@ -16,10 +16,10 @@ from deixis.fields import Frozen, Role
 from deixis.rig import Rig
 from deixis.scene import RoomDescription, ScenePose
 from deixis.streams import Array, StreamDescription
-from deixis_server.scenes import room_state as staging
+from deixis_server.scenes import room_state
 from deixis_server.scenes.graph import label_of
 from deixis_server.scenes.live_scene import Now, SceneMonitor
-from deixis_server.scenes.room_state import Staging
+from deixis_server.scenes.room_state import RoomState
 from deixis_server.scenes.rooms.library import Library
 from deixis_server.scenes.rooms.room import place
 from deixis_server.scenes.targets.bodies import CapsuleBody, hit_limbs
@@ -34,7 +34,7 @@ Point = tuple[float, float, float]
 
 
 class LiveGaze(Frozen):
-    """Points are in the room. With nothing hit, `target`, `label` and `point` are null."""
+    """A wearer's gaze in the room. If it hits nothing, `target`, `label` and `point` are null."""
 
     wearer: Role
     origin: Point
@@ -47,7 +47,7 @@ class LiveScene(Frozen):
     room: str
     source: str
     key: str = Field(description="Changes when the outline does")
-    placement: ScenePose | None = Field(description="The room in mocap. Null if they are not tied")
+    placement: ScenePose | None = Field(description="The room's pose in mocap, or null if unknown")
     poses: dict[str, ScenePose] = Field(description="Of objects that are not as in the outline")
     absent: list[str]
     looks: list[LiveGaze]
@@ -62,9 +62,9 @@ class _Latest(NamedTuple):
 
 @dataclass(frozen=True)
 class Glimpse:
-    """The last sample of each stream. It is a copy, so it can be used away from the event loop."""
+    """The last sample of each stream. It is a copy, so that another thread can use it."""
 
-    staging: Staging
+    staging: RoomState
     latest: list[_Latest]
     calibrations: Mapping[Role, Calibration]
 
@@ -83,7 +83,7 @@ class Glimpse:
         return cls(now.moved, latest, calibrations)
 
     def mocap(self) -> Array | None:
-        """Its origin in the room, by the same rules as in a session."""
+        """Return mocap's origin in the room, by the same rules as in a recorded session."""
         for wearer, calibration in self.calibrations.items():
             if (origin := self._origin(wearer)) is not None and self._room_of(wearer) is not None:
                 return geometry.compose(origin, geometry.invert(calibration.alignment.room))
@@ -115,7 +115,7 @@ class Glimpse:
         return min(worn, key=lambda each: each.agent != self.staging.source, default=None)
 
     def _origin(self, wearer: Role) -> Array | None:
-        frame = self._worn(wearer, staging.is_frame)
+        frame = self._worn(wearer, room_state.is_frame)
         own = (
             frame and frame.agent == self.staging.source and geometry.usable(frame.arrays["values"])
         )
@@ -128,13 +128,13 @@ class Glimpse:
 
 
 class Watcher:
-    """Casts on a thread, and only while a dashboard asks. A viewer never waits for it."""
+    """Casts gaze rays on a thread while a dashboard asks. A viewer never waits for the result."""
 
     def __init__(
-        self, library: Library, stage: SceneMonitor, glimpse: Callable[[Now], Glimpse]
+        self, library: Library, scene: SceneMonitor, glimpse: Callable[[Now], Glimpse]
     ) -> None:
         self._library = library
-        self._stage = stage
+        self._scene = scene
         self._glimpse = glimpse
         self._latest: LiveScene | None = None
         self._task: asyncio.Task[None] | None = None
@@ -144,15 +144,16 @@ class Watcher:
     def latest(self) -> LiveScene | None:
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._renew())
-        room = self._stage.now.staging.room
+        room = self._scene.now.staging.room
         return self._latest if self._latest and room and self._latest.room == room.name else None
 
     async def _renew(self) -> None:
         try:
-            now = await self._stage.refresh()
+            now = await self._scene.refresh()
             room, glimpse = now.staging.room, self._glimpse(now)
             self._latest = await asyncio.to_thread(self._look, room, glimpse, now) if room else None
-        except Exception as error:  # The room's own routes give a viewer the same cause.
+        # It is only logged, because the room's routes show a viewer the same error.
+        except Exception as error:
             if self._failure != (failure := str(error)):
                 log.error(
                     "The room cannot be shown: %s",

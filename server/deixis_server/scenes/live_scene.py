@@ -1,4 +1,4 @@
-"""The scene as it is now, from what agents last told and what the hub holds itself."""
+"""Follows the current scene, from agents' latest messages and the room that the hub loaded."""
 
 import asyncio
 from collections.abc import Mapping
@@ -11,32 +11,35 @@ from deixis.streams import Array, Samples
 from deixis_server.recording.ingest.writer import Writer
 from deixis_server.recording.live.health import Health
 from deixis_server.recording.live.monitor import Monitor, StreamWatch
-from deixis_server.scenes import room_state as staging
-from deixis_server.scenes.room_state import HUB_FILE, SceneMessage, SourceChoice, Staging
+from deixis_server.scenes import room_state
+from deixis_server.scenes.room_state import HUB_FILE, RoomState, SceneMessage, SourceChoice
 from deixis_server.scenes.rooms.library import Choices, Library
 from deixis_server.storage import streams
 from deixis_server.storage.database import Database
 from deixis_server.storage.findings import Finding
 from deixis_server.storage.streams import BatchInfo
 
-# Geometry follows its room within moments, unless something is wrong.
+# A room's geometry normally arrives within this time after its description.
 _UPLOAD_NS = 5 * SECOND_NS
 
 
 @dataclass(frozen=True)
 class Now:
-    """`moved` has the latest frame's moves too. `watches` are the streams that are arriving."""
+    """The current scene.
 
-    staging: Staging
-    moved: Staging
-    told: list[SceneMessage] = field(default_factory=list)
+    `moved` also has the latest frame's moves. `watches` are the streams that are arriving.
+    """
+
+    staging: RoomState
+    moved: RoomState
+    messages: list[SceneMessage] = field(default_factory=list)
     watches: list[StreamWatch] = field(default_factory=list)
     awaited_geometry: frozenset[str] = frozenset()
     drawing: frozenset[str] = frozenset()
 
 
 class SceneMonitor:
-    """Used from the event loop alone."""
+    """Keeps the current scene up to date, and finds its faults. Only the event loop may use it."""
 
     def __init__(
         self, database: Database, library: Library, writer: Writer, monitor: Monitor, health: Health
@@ -47,23 +50,28 @@ class SceneMonitor:
         self._monitor = monitor
         self._health = health
         self._lock = asyncio.Lock()
-        # By stream: what marks the sample, and the sample.
-        self._told: dict[str, tuple[object, SceneMessage | None]] = {}
+        # For each stream, a key that identifies its last sample, and the parsed sample.
+        self._messages: dict[str, tuple[object, SceneMessage | None]] = {}
         self._offsets_ns: dict[str, int] = {}
         self._stored: set[str] = set()
-        # What the library was last compared with, and what that showed.
+        # The library's change count and the loaded room at the last comparison, and then its
+        # results.
         self._compared: tuple[int, RoomDescription | None] = (-1, None)
         self._choices, self._is_outdated = Choices(rooms=[]), False
-        self.now = Now(Staging(0), Staging(0))
+        self.now = Now(RoomState(0), RoomState(0))
 
     async def refresh(self) -> Now:
         async with self._lock:
             listed = [stream for stream in self._health.status().streams if stream.id]
             watches = [self._monitor.streams[stream.id or ""] for stream in listed]
-            own = [watch for watch in watches if staging.is_told(watch.stream.description)]
-            told = self._of_hub() + [each for watch in own if (each := await self._of_agent(watch))]
-            drawing = {w.stream.agent for w in watches if staging.is_moves(w.stream.description)}
-            current = staging.stagings(told, drawing)[-1]
+            own = [
+                watch for watch in watches if room_state.is_room_stream(watch.stream.description)
+            ]
+            messages = self._of_hub() + [
+                each for watch in own if (each := await self._of_agent(watch))
+            ]
+            drawing = {w.stream.agent for w in watches if room_state.is_moves(w.stream.description)}
+            current = room_state.stagings(messages, drawing)[-1]
             objects = current.room.objects if current.room else ()
             if awaited := {each.geometry for each in objects if each.geometry} - self._stored:
                 self._stored |= await asyncio.to_thread(self._library.stored, awaited)
@@ -75,14 +83,16 @@ class SceneMonitor:
             states = (stream.state in ("live", "not_stored") for stream in listed)
             arriving = [watch for watch, is_so in zip(watches, states, strict=True) if is_so]
             moved, awaited = self._moved(current, arriving), awaited - self._stored
-            self.now = Now(current, moved, told, arriving, frozenset(awaited), frozenset(drawing))
+            self.now = Now(
+                current, moved, messages, arriving, frozenset(awaited), frozenset(drawing)
+            )
             return self.now
 
     def findings(self) -> list[Finding]:
         now, current = self.now, self.now.staging
         found = [
             Finding(code="bad_room", subject=each.source, message=f"{each.problem} Fix its sender.")
-            for each in now.told
+            for each in now.messages
             if each.problem
         ]
 
@@ -90,33 +100,41 @@ class SceneMonitor:
             found.append(Finding(code=code, subject=subject, severity="warning", message=message))
 
         if current.room is None:
-            able = {w.stream.agent for w in now.watches if staging.is_told(w.stream.description)}
+            able = {
+                w.stream.agent
+                for w in now.watches
+                if room_state.is_room_stream(w.stream.description)
+            }
             for agent in sorted(able)[:1]:
                 warn("no_room", agent, f"{agent} has no room loaded. Pick one, and press Load.")
             return found
         name = current.room.name
         if self._is_outdated:
             message = f"The file or mocap origin of {name} was changed after it was loaded"
-            warn("old_room", name, f"{message}, so takes still get the old one. Press Load.")
+            warn("old_room", name, f"{message}, so sessions still get the old room. Press Load.")
         shown = {
-            t.source: t.content.name for t in now.told if isinstance(t.content, RoomDescription)
+            t.source: t.content.name for t in now.messages if isinstance(t.content, RoomDescription)
         }
         for agent in sorted(now.drawing - {current.source}):
             theirs = shown.get(agent, "its own")
             message = f"The room is {name} from {current.source}, but {agent} shows {theirs}."
-            warn("other_room", agent, f"{message} Load that, unless this is meant.")
-        for choice in (each.content for each in now.told if isinstance(each.content, SourceChoice)):
-            # A file's room goes only when the operator unloads it.
+            warn("other_room", agent, f"{message} Load that room, unless you intend this.")
+        for choice in (
+            each.content for each in now.messages if isinstance(each.content, SourceChoice)
+        ):
+            # A room from a file only disappears when the operator unloads it.
             if current.source in choice.over and choice.source != HUB_FILE:
-                message = f"The room from {choice.source} has gone, so takes are in {name}."
-                warn("other_room", choice.source, f"{message} Load the one that is meant.")
-        if now.awaited_geometry and self._writer.clock.now().ns - self._room_told_ns() > _UPLOAD_NS:
-            message = f"The geometry of {name} has not all come. Keep {current.source} running."
+                message = f"The room from {choice.source} has gone, so sessions are in {name}."
+                warn("other_room", choice.source, f"{message} Load the room that you want.")
+        if now.awaited_geometry and self._writer.clock.now().ns - self._room_sent_ns() > _UPLOAD_NS:
+            message = (
+                f"The geometry of {name} has not arrived completely. Keep {current.source} running."
+            )
             warn("no_geometry", current.source, message)
         return found
 
     def not_loaded(self, typed: str, offered: Mapping[str, tuple[str, ...]]) -> list[Finding]:
-        """For a take that is to be filed under a known room. It never waits for the database."""
+        """Warn if a new session names a known room that is not loaded. This reads no database."""
         name, room = self._choices.meant_by(typed), self.now.staging.room
         known = {each.name for each in self._choices.rooms}.union(*offered.values())
         if name not in known or (room and room.name == name):
@@ -126,22 +144,27 @@ class SceneMonitor:
         return [Finding(code="room_not_loaded", subject=name, severity="warning", message=message)]
 
     def _compare(self, loaded: RoomDescription | None) -> tuple[Choices, bool]:
-        """The known rooms, and whether loading this file's room again would give another."""
+        """Return the known rooms, and whether the loaded room's file has changed since its load."""
         latest = loaded and self._library.as_loaded(loaded.name)
-        # Stored and read back as the loaded one was, which may round its rotations.
+        # The room is serialised and parsed as the loaded one was, because that can round its
+        # rotations.
         text = latest.model_dump_json(exclude_defaults=True) if latest else ""
-        is_outdated = bool(text) and staging.parse(0, HUB_FILE, ROOM_KIND, text).content != loaded
+        is_outdated = (
+            bool(text) and room_state.parse(0, HUB_FILE, ROOM_KIND, text).content != loaded
+        )
         return self._library.choices({}), is_outdated
 
-    def _room_told_ns(self) -> int:
-        return next(each.time_ns for each in self.now.told if each.content is self.now.staging.room)
+    def _room_sent_ns(self) -> int:
+        return next(
+            each.time_ns for each in self.now.messages if each.content is self.now.staging.room
+        )
 
     def _of_hub(self) -> list[SceneMessage]:
         found = []
         for kind, (at, _, content) in self._writer.ingest.staged.items():
-            if self._told.get(kind, (None,))[0] != at:
-                self._told[kind] = (at, staging.parse(at.ns, HUB_FILE, kind, content))
-            found.append(self._told[kind][1])
+            if self._messages.get(kind, (None,))[0] != at:
+                self._messages[kind] = (at, room_state.parse(at.ns, HUB_FILE, kind, content))
+            found.append(self._messages[kind][1])
         return [each for each in found if each]
 
     async def _of_agent(self, watch: StreamWatch) -> SceneMessage | None:
@@ -150,12 +173,12 @@ class SceneMonitor:
         info, samples = watch.latest_info, watch.latest
         seen = (info, samples) if info and samples is not None and info.run == run else None
         mark = (run, seen and seen[0].sequence)
-        if self._told.get(stream.id, (None,))[0] != mark:
-            # What an agent told before the hub restarted is in the database alone.
+        if self._messages.get(stream.id, (None,))[0] != mark:
+            # A message from before the hub restarted is only in the database.
             found = seen or await self._stored_sample(watch, run)
-            told = await asyncio.to_thread(self._parse, watch, *found) if found else None
-            self._told[stream.id] = (mark, told)
-        return self._told[stream.id][1]
+            message = await asyncio.to_thread(self._parse, watch, *found) if found else None
+            self._messages[stream.id] = (mark, message)
+        return self._messages[stream.id][1]
 
     async def _stored_sample(
         self, watch: StreamWatch, run: str
@@ -174,20 +197,25 @@ class SceneMonitor:
 
     def _parse(self, watch: StreamWatch, info: BatchInfo, samples: Samples) -> SceneMessage:
         text, stream = _last_rows(samples)["values"].tobytes(), watch.stream
-        return staging.parse(self._hub_ns(watch, info), stream.agent, stream.description.kind, text)
+        return room_state.parse(
+            self._hub_ns(watch, info), stream.agent, stream.description.kind, text
+        )
 
-    def _moved(self, current: Staging, watches: list[StreamWatch]) -> Staging:
+    def _moved(self, current: RoomState, watches: list[StreamWatch]) -> RoomState:
         for watch in (each for each in watches if each.stream.agent == current.source):
             info, samples = watch.latest_info, watch.latest
-            if not (staging.is_moves(watch.stream.description) and info and samples):
+            if not (room_state.is_moves(watch.stream.description) and info and samples):
                 continue
-            if self._hub_ns(watch, info) >= current.told_ns:
+            if self._hub_ns(watch, info) >= current.sent_ns:
                 rows = _last_rows(samples)
                 return current.with_moves(rows["instance"], rows["values"])
         return current
 
     def _hub_ns(self, watch: StreamWatch, info: BatchInfo) -> int:
-        """Of its last sample. One offset serves a whole epoch, so that samples keep their order."""
+        """Return the last sample's hub time.
+
+        An epoch keeps one offset, so samples stay in order.
+        """
         agent = self._monitor.agents.get(watch.stream.agent)
         probe = agent.probe if agent and agent.probe and agent.probe.epoch == info.epoch else None
         offset_ns = probe.offset_ns if probe else info.wall_offset_ns

@@ -1,4 +1,4 @@
-"""Which room is in force, and how it is arranged, from what simulators and the hub have told."""
+"""Decides which room and arrangement apply, from the messages of simulators and of the hub."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
@@ -22,12 +22,15 @@ from deixis.scene import (
 from deixis.streams import Array, StreamDescription
 from deixis_server.storage.rooms import CHOICE_KIND
 
-# The source of a room that no simulator shows. No agent can have this name.
+# The source of a room that the hub loaded from a file. No agent can have this name.
 HUB_FILE = "hub file"
 
 
 class SourceChoice(Frozen):
-    """The source that an operator last loaded a room with, and the drawing agents passed over."""
+    """The source from which the operator last loaded a room.
+
+    `over` lists the drawing agents that were connected then, and were not chosen.
+    """
 
     source: str
     over: tuple[str, ...] = ()
@@ -42,7 +45,7 @@ KINDS: dict[str, type[Content]] = {
 
 
 class SceneMessage(NamedTuple):
-    """One sample. None takes the source's room away."""
+    """One room, arrangement or choice from a source. A `content` of None unloads its room."""
 
     time_ns: int
     source: str
@@ -51,16 +54,16 @@ class SceneMessage(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Staging:
-    """A scene from `since_ns` on, as its source told it at `told_ns`. It may have no room."""
+class RoomState:
+    """The room and arrangement from `since_ns` on, which the source sent at `sent_ns`."""
 
     since_ns: int
     source: str = ""
     room: RoomDescription | None = None
     changes: dict[str, ObjectState] = field(default_factory=dict)
-    told_ns: int = 0
+    sent_ns: int = 0
 
-    def with_moves(self, instances: Array, poses: Array) -> "Staging":
+    def with_moves(self, instances: Array, poses: Array) -> "RoomState":
         objects, changes = self.room.objects if self.room else (), dict(self.changes)
         good = geometry.usable(poses) & (instances > 0) & (instances <= len(objects))
         for instance, pose in zip(instances[good].tolist(), poses[good].tolist(), strict=True):
@@ -70,7 +73,7 @@ class Staging:
         return replace(self, changes=changes)
 
 
-def is_told(description: StreamDescription) -> bool:
+def is_room_stream(description: StreamDescription) -> bool:
     form = (description.timing, description.dtype, description.ragged, description.shape)
     return description.kind in (ROOM_KIND, ARRANGEMENT_KIND) and form == (
         "state",
@@ -98,7 +101,7 @@ def samples_of(values: Array, counts: Array) -> list[bytes]:
 
 
 def parse(time_ns: int, source: str, kind: str, text: str | bytes) -> SceneMessage:
-    """What cannot be read takes the room away, since the one before it would be wrong."""
+    """Parse a message. An unreadable one unloads the room, since the old room would be wrong."""
     try:
         return SceneMessage(
             time_ns, source, KINDS[kind].model_validate_json(text) if text else None
@@ -110,30 +113,35 @@ def parse(time_ns: int, source: str, kind: str, text: str | bytes) -> SceneMessa
         )
 
 
-def stagings(told: Iterable[SceneMessage], drawing: Collection[str]) -> list[Staging]:
-    """Oldest first, beginning with none. `drawing` are the agents that participants see by."""
-    result, choice, before = [Staging(-(2**62))], SourceChoice(source=""), None
-    standing: dict[str, Staging] = {}
+def stagings(messages: Iterable[SceneMessage], drawing: Collection[str]) -> list[RoomState]:
+    """Return the room states in time order, beginning with an empty one.
+
+    `drawing` are the agents that draw what participants see.
+    """
+    result, choice, before = [RoomState(-(2**62))], SourceChoice(source=""), None
+    standing: dict[str, RoomState] = {}
 
     def rank(source: str) -> tuple[object, ...]:
-        """Never by time: a restart or an added prop sends a room again, and that is no choice."""
+        """Time is not a criterion, because a restart or a new prop also sends a room again."""
         seen = source in drawing and source not in choice.over
         return not seen, source != choice.source, source not in drawing, source != HUB_FILE, source
 
-    in_order = sorted(told, key=lambda each: (each.time_ns, isinstance(each.content, Arrangement)))
+    in_order = sorted(
+        messages, key=lambda each: (each.time_ns, isinstance(each.content, Arrangement))
+    )
     for time_ns, source, content, _ in in_order:
         if isinstance(content, SourceChoice):
             choice = content
         elif isinstance(content, RoomDescription):
-            standing[source] = Staging(time_ns, source, content)
+            standing[source] = RoomState(time_ns, source, content)
         elif content is None:
             standing.pop(source, None)
         elif source in standing:
-            standing[source] = Staging(time_ns, source, standing[source].room, content.changes)
+            standing[source] = RoomState(time_ns, source, standing[source].room, content.changes)
         now = standing[min(standing, key=rank)] if standing else None
         if now is not before:
             result.append(
-                replace(now, since_ns=time_ns, told_ns=now.since_ns) if now else Staging(time_ns)
+                replace(now, since_ns=time_ns, sent_ns=now.since_ns) if now else RoomState(time_ns)
             )
         before = now
     return result

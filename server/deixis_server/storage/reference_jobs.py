@@ -1,4 +1,4 @@
-"""Which sessions' word times and references are due, and what annotators have changed in each."""
+"""The jobs that align words and propose references: which are due, and their statistics."""
 
 import sqlalchemy as sa
 
@@ -22,18 +22,14 @@ def sessions_due(tx: Transaction) -> dict[str, int]:
 
 
 def state_of(tx: Transaction, session_id: str) -> State | None:
-    """A job that is done counts as queued from the correction that makes it due again."""
+    """Return the job's state. A finished job counts as queued once a correction makes it due."""
     speech_is_due = (speech_jobs.c.revision < sessions.c.revision) | (speech_jobs.c.state != "done")
     query = (
-        sa.select(
-            reference_jobs.c.state, reference_jobs.c.outdated, reference_jobs.c.tally, speech_is_due
-        )
+        sa.select(reference_jobs.c.state, reference_jobs.c.outdated | speech_is_due)
         .select_from(sessions.join(reference_jobs).outerjoin(speech_jobs))
         .where(sessions.c.id == session_id)
     )
-    state, outdated, tally, is_due = tx.execute(query).first() or (None,) * 4
-    # One from an earlier zip has no tally, and is run again only to make its tasks.
-    is_due = is_due or (outdated and tally is not None)
+    state, is_due = tx.execute(query).first() or (None, None)
     return "queued" if state == "done" and is_due else state
 
 

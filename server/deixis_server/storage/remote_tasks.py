@@ -1,4 +1,6 @@
-"""Where a table's tasks stand in Label Studio, without the bulk of their content."""
+"""The queries that transcript tasks and reference tasks share. They load no task's content."""
+
+from collections import Counter, defaultdict
 
 import sqlalchemy as sa
 
@@ -10,7 +12,7 @@ class RemoteTasks:
         self._columns = table.c
 
     def last_seen(self, tx: Transaction, task_id: str) -> tuple[int | None, str | None] | None:
-        """Its id there, and when it had last changed. None if it is no task of this table."""
+        """Return the task's id and time of last change in Label Studio, or None if unknown."""
         own = self._columns
         row = tx.execute(
             sa.select(own.remote_id, own.remote_updated_at).where(own.id == task_id)
@@ -21,3 +23,13 @@ class RemoteTasks:
         own = self._columns
         query = sa.select(own.id).where(own.remote_id.is_not(None))
         return set(tx.scalars(query.where(own.session_id == session_id) if session_id else query))
+
+    def count_states(self, tx: Transaction, session_ids: list[str]) -> dict[str, Counter[str]]:
+        """Count each session's tasks by state, without the withdrawn ones."""
+        own = self._columns
+        query = sa.select(own.session_id, own.state, sa.func.count())
+        query = query.where(own.session_id.in_(session_ids), ~own.get("withdrawn", sa.false()))
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for session_id, state, count in tx.execute(query.group_by(own.session_id, own.state)):
+            counts[session_id][state] = count
+        return counts

@@ -1,6 +1,5 @@
-"""Correction tasks: a short clip of one microphone, and where it stands in Label Studio."""
+"""Stores transcript tasks: a short clip of one microphone, and its state in Label Studio."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,7 +13,7 @@ from deixis_server.storage.transcripts import AudioSource
 
 State = Literal["unsent", "open", "corrected", "disputed", "skipped", "invalid"]
 
-# The property that holds the project's address, as annotators reach it.
+# The name of the property that holds the project's address for annotators.
 PROJECT_URL = "label_studio_project_url"
 
 REMOTE = RemoteTasks(tasks)
@@ -23,10 +22,11 @@ HAS_CHUNKS = sa.exists().where(chunks.c.task_id == tasks.c.id)
 
 @dataclass(frozen=True)
 class Task:
-    """`id` travels in the task's data, since Label Studio reuses its own ids.
+    """A task to correct the transcript of one clip.
 
-    An unsent task with a `sent_wall_ns` was offered, and the answer never came. `answers` holds
-    what each annotation says, and `chosen` is the annotation that settled a dispute.
+    `id` is sent in the task's data, because Label Studio reuses its own ids. An unsent task with a
+    `sent_wall_ns` was sent, but Label Studio's reply never came. `answers` holds each annotator's
+    answer, and `chosen` is the answer that settled a dispute.
     """
 
     id: str
@@ -58,6 +58,12 @@ def update(tx: Transaction, task_ids: Iterable[str], **changes: Any) -> None:
     tx.execute(tasks.update().where(tasks.c.id.in_(task_ids)).values(changes))
 
 
+def remove(tx: Transaction, task_ids: Iterable[str]) -> None:
+    """Delete tasks. Their utterances are deleted too, unless they were moved to other tasks."""
+    for task_id in task_ids:
+        tx.execute(tasks.delete().filter_by(id=task_id))
+
+
 def get(tx: Transaction, task_id: str) -> Task | None:
     return next(iter(_load(tx, tasks.c.id == task_id)), None)
 
@@ -67,7 +73,7 @@ def of_session(tx: Transaction, session_id: str) -> list[Task]:
 
 
 def unsent(tx: Transaction, limit: int) -> list[Task]:
-    """A session's tasks with a flagged chunk come first, and those with no chunk last."""
+    """Return tasks to send. In each session, flagged tasks come first and empty tasks last."""
     flagged = sa.exists().where(
         chunks.c.task_id == tasks.c.id,
         revisions.c.chunk_id == chunks.c.id,
@@ -78,29 +84,13 @@ def unsent(tx: Transaction, limit: int) -> list[Task]:
     return _load(tx, wanted, limit, first=[flagged.desc(), HAS_CHUNKS.desc()])
 
 
-def in_label_studio(tx: Transaction) -> list[Task]:
-    return _load(tx, tasks.c.remote_id.is_not(None))
-
-
-def count_states(tx: Transaction, session_ids: list[str]) -> dict[str, Counter[str]]:
-    query = (
-        sa.select(tasks.c.session_id, tasks.c.state, sa.func.count())
-        .where(tasks.c.session_id.in_(session_ids))
-        .group_by(tasks.c.session_id, tasks.c.state)
-    )
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for session_id, state, count in tx.execute(query):
-        counts[session_id][state] = count
-    return counts
-
-
 def _load(
     tx: Transaction,
     condition: sa.ColumnElement[bool],
     limit: int | None = None,
     first: Iterable[sa.ColumnElement[bool]] = (),
 ) -> list[Task]:
-    """In spoken order."""
+    """Load the matching tasks, in the order in which they were spoken."""
     query = sa.select(tasks).join_from(tasks, sessions).where(condition)
     query = query.order_by(sessions.c.start_hub_ns, *first, tasks.c.start_ns, tasks.c.id)
     rows = tx.execute(query.limit(limit))

@@ -1,4 +1,4 @@
-"""The transcript project's form, how a task fills it, and how an annotation is read from it."""
+"""Label Studio's form for transcripts: its definition, its prefilled regions and its answers."""
 
 import math
 from collections import defaultdict
@@ -16,20 +16,10 @@ from deixis_server.storage.transcripts import Kind
 # Label Studio shows a prediction only if its version is the project's, so this never changes.
 PREDICTION_VERSION = "deixis"
 OTHER_SPEAKER = "other"
-# Of a microphone that several participants may share.
+# The speaker of a microphone that several participants may share.
 UNKNOWN_SPEAKER = "unknown"
 
-_PERSONAL = personal_spans.labels("audio")
-_PERSONAL_HELP = (
-    "Write names, places and dates down too. Then pick personal, hold Shift and drag over them."
-)
-# What a form made before it had personal regions needs changed.
-UPGRADES = (
-    ('<Audio name="audio"', f'{_PERSONAL}\n  <Audio name="audio"'),
-    ("tasks of their own.", f"tasks of their own. {_PERSONAL_HELP}"),
-)
-
-_FIRST_CONFIG = """\
+LABEL_CONFIG = f"""\
 <View>
   <Text name="title" value="$title"/>
   <Labels name="kind" toName="audio">
@@ -37,6 +27,7 @@ _FIRST_CONFIG = """\
     <Label value="laughter" background="#f5a000"/>
     <Label value="noise" background="#d62728"/>
   </Labels>
+  {personal_spans.labels("audio")}
   <Audio name="audio" value="$audio"/>
   <Choices name="speaker" toName="audio" perRegion="true" showInline="true" value="$speakers"/>
   <TextArea name="text" toName="audio" perRegion="true" displayMode="region-list"
@@ -46,10 +37,10 @@ _FIRST_CONFIG = """\
   <Text name="help" value="Write what was said, with every um, repeat and broken-off word. Drag a \
 region's edges to fit the speech. To add a region, pick a colour and drag over the waveform; to \
 split one, shorten it and add another. Mark anything that is not speech as laughter or noise. \
-Leave out the other speaker, who is heard faintly here and has tasks of their own."/>
+Leave out the other speaker, who is heard faintly here and has tasks of their own. Write names, \
+places and dates down too. Then pick personal, hold Shift and drag over them."/>
 </View>
 """
-LABEL_CONFIG = personal_spans.upgraded(_FIRST_CONFIG, UPGRADES)
 
 # A browser's decoder can make a clip a few milliseconds longer than it is.
 _OVERHANG_S = 0.05
@@ -57,7 +48,7 @@ _OVERHANG_S = 0.05
 
 @dataclass(frozen=True)
 class Region:
-    """Times are seconds into the task's clip."""
+    """A stretch of a task's clip, with its label. Times are seconds from the clip's start."""
 
     id: str
     start_s: float
@@ -68,7 +59,7 @@ class Region:
 
 
 def to_results(regions: Sequence[Region]) -> list[dict[str, Any]]:
-    """The three parts of a region are linked by its id."""
+    """Convert regions to Label Studio's results. A region has three, which share its id."""
     return [
         {
             "id": region.id,
@@ -109,7 +100,10 @@ _RESULTS: TypeAdapter[list[_TranscriptResult]] = TypeAdapter(
 def read_regions(
     annotation: Mapping[str, Any], clip_s: float, speakers: Collection[str], prefilled: bool = True
 ) -> list[Region]:
-    """In time order. Label Studio stores whatever it is sent, so nothing is taken on trust."""
+    """Return an answer's regions in time order.
+
+    Every value is validated, because Label Studio stores whatever it is sent.
+    """
     try:
         parts = _RESULTS.validate_python(annotation.get("result"))
     except ValidationError as error:

@@ -1,6 +1,5 @@
-"""A release's list of checksums, and its way from a zip to a folder."""
+"""Unpacks a release's zip into a folder, and verifies its checksums."""
 
-import hashlib
 import shutil
 import zipfile
 from pathlib import Path
@@ -8,38 +7,22 @@ from pathlib import Path
 from deixis.client.builds import Progress, writing
 from deixis.errors import ConflictError, first_line
 from deixis.fields import new_id
-
-CHECKSUMS = "SHA256SUMS"
-
-
-def files(folder: Path) -> list[str]:
-    found = (each.relative_to(folder) for each in folder.rglob("*") if each.is_file())
-    return sorted(each.as_posix() for each in found)
-
-
-def checksums(folder: Path) -> bytes:
-    """Of all its other files, as `sha256sum` writes them."""
-
-    def line(name: str) -> str:
-        with (folder / name).open("rb") as file:
-            return f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {name}\n"
-
-    return "".join(line(name) for name in files(folder) if name != CHECKSUMS).encode()
+from deixis_server.storage import sha256sums
 
 
 def check_free(folder: Path) -> None:
-    """Before the hub is asked, since that uses up a name."""
+    """Check that the folder can be made. Do this first, since a release uses up its name."""
     with writing(folder):
         if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
             raise ConflictError(f"{folder} is there already. Name a new folder with --out.")
         if folder.resolve() == Path.cwd().resolve():
-            raise ConflictError("That is the present folder. Name a new one with --out.")
+            raise ConflictError("That is the current folder. Name a new one with --out.")
         (trial := folder.with_name(f".{new_id()}")).touch()
         trial.unlink()
 
 
 def unpack(archive: Path, folder: Path, progress: Progress) -> None:
-    """The folder appears only once all of it is there and right."""
+    """Unpack a release. The folder appears only when all files are there and verified."""
     part = archive.with_suffix(".unpacking")
     with writing(folder):
         try:
@@ -48,7 +31,7 @@ def unpack(archive: Path, folder: Path, progress: Progress) -> None:
                     progress(done / len(members), "Unpacking")
                     opened.extract(member, part)
             progress(1, "Checking")
-            if checksums(part) != (part / CHECKSUMS).read_bytes():
+            if sha256sums.compute(part) != (part / sha256sums.NAME).read_bytes():
                 raise zipfile.BadZipFile("its files do not have their checksums")
             if folder.exists():
                 folder.rmdir()

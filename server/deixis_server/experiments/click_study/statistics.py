@@ -1,4 +1,4 @@
-"""MM-Conv's figures for people's clicks."""
+"""Computes MM-Conv's statistics of accuracy and agreement from people's clicks."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from math import hypot
 from typing import Any
 
 import numpy as np
-from nltk.metrics.agreement import AnnotationTask
+from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fclusterdata
 
 from deixis_server.experiments.bootstrap import ratio, ratio_interval
@@ -24,8 +24,8 @@ Clicked = tuple[Item, Sequence[Click]]
 def counted_clicks(study: ClickStudy, condition: Condition) -> dict[str, list[Click]]:
     found = defaultdict(list)
     for person, standing in study.standings().items():
-        if standing == "counted" and study.sittings[person].seat.condition == condition:
-            for click in study.sittings[person].clicks:
+        if standing == "counted" and study.visits[person].seat.condition == condition:
+            for click in study.visits[person].clicks:
                 if click.key is not None:
                     found[click.key].append(click)
     return dict(found)
@@ -43,7 +43,7 @@ def summary(study: ClickStudy) -> dict[Condition, dict[str, Figures]]:
 
 
 def figures(clicked: Sequence[Clicked], people: int) -> Figures:
-    """Agreement is of the stimuli that have all their people."""
+    """Compute the statistics. Agreement uses only the stimuli that have all their clicks."""
     hits = np.array([sum(is_hit(item, each) for each in own) for item, own in clicked])
     counts = np.array([len(own) for _, own in clicked])
     times_s = [each.time_ms / 1000 for _, own in clicked for each in own]
@@ -60,7 +60,7 @@ def figures(clicked: Sequence[Clicked], people: int) -> Figures:
         "majority_right": ratio(whole_hits > people / 2, ones),
         "majority_clustered": ratio(largest > people / 2, ones),
         "all_clustered": ratio(largest == people, ones),
-        "alpha": _alpha(whole),
+        "alpha": _alpha(whole_hits, people),
         "unanimous_misses": misses.total(),
         **{kind: misses[kind] for kind in MISSES},
         "intervals": {"accuracy": ratio_interval(hits, counts)},
@@ -68,7 +68,10 @@ def figures(clicked: Sequence[Clicked], people: int) -> Figures:
 
 
 def is_hit(item: Item, click: Click) -> bool:
-    """The box holds pixel indices, so it takes in the whole of its last column and row."""
+    """Whether a click is in the box.
+
+    The box has pixel indices, so its last row and column count.
+    """
     x1, y1, x2, y2 = item.box
     return x1 <= click.x_px < x2 + 1 and y1 <= click.y_px < y2 + 1
 
@@ -80,7 +83,7 @@ def _distance_px(item: Item, click: Click) -> float:
 
 
 def _largest_cluster(clicks: Sequence[Click]) -> int:
-    """By complete linkage: no two clicks of a cluster are further apart than the limit."""
+    """Return the size of the largest cluster, by complete linkage with a limit of `CLUSTER_PX`."""
     points = [(each.x_px, each.y_px) for each in clicks]
     return int(np.bincount(fclusterdata(points, CLUSTER_PX, "distance", method="complete")).max())
 
@@ -91,24 +94,31 @@ def _kind_of_miss(item: Item, clicks: Sequence[Click]) -> str:
     return "agreed_alternative" if _largest_cluster(clicks) > len(clicks) / 2 else "scattered"
 
 
-def _alpha(whole: Sequence[Clicked]) -> float | None:
-    """Krippendorff's, on hit or miss. It is undefined where every click is the same."""
-    judged = [(n, item.key, is_hit(item, c)) for item, own in whole for n, c in enumerate(own)]
-    return float(AnnotationTask(judged).alpha()) if len({e[2] for e in judged}) > 1 else None
+def _alpha(hits: NDArray[np.int64], people: int) -> float | None:
+    """Krippendorff's alpha of hit or miss, from the number of hits on each stimulus.
+
+    It is undefined if all clicks are hits, or all are misses.
+    """
+    misses = people - hits
+    if not (hits.any() and misses.any()):
+        return None
+    observed = (hits * misses).sum() / (people - 1)
+    expected = hits.sum() * misses.sum() / (people * len(hits) - 1)
+    return float(1 - observed / expected)
 
 
 def sheets(study: ClickStudy) -> dict[str, list[dict[str, Any]]]:
-    """With the people's ids, which a report leaves out."""
+    """Return tables of people and clicks. Unlike a report, they include the people's ids."""
     items, standings = {each.key: each for each in study.benchmark.items}, study.standings()
     people, clicks = [], []
-    for person, sitting in study.sittings.items():
-        who = {"person": person, "standing": standings[person], **sitting.seat._asdict()}
+    for person, visit in study.visits.items():
+        who = {"person": person, "standing": standings[person], **visit.seat._asdict()}
         people.append(
             who
-            | {"finished": not sitting.current, "clicks": len(sitting.clicks)}
-            | {"failed_checks": sitting.failed_checks}
+            | {"finished": not visit.current, "clicks": len(visit.clicks)}
+            | {"failed_checks": visit.failed_checks}
         )
-        for click in sitting.clicks:
+        for click in visit.clicks:
             item = items.get(click.key) if click.key is not None else None
             judged = {"subset": item and item.subset, "hit": item and is_hit(item, click)}
             clicks.append(who | click.model_dump() | judged)

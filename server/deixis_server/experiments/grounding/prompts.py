@@ -1,4 +1,4 @@
-"""What models are asked."""
+"""The benchmark's prompts, for grounding, rewriting and grading."""
 
 from deixis_server.annotation.references.referents.lexicon import words_of
 from deixis_server.experiments.grounding.questions import Question
@@ -29,7 +29,7 @@ Answer with JSON alone, as in \
 """
 
 
-def talk(question: Question) -> str:
+def dialogue(question: Question) -> str:
     before, phrase, after = question.said
     earlier = ["Said before:", *question.history] if question.history else []
     return "\n".join([*earlier, f"Said now: {before}**{phrase}**{after}"])
@@ -40,17 +40,17 @@ def _is_bare(question: Question) -> bool:
 
 
 def grounding(question: Question, form: str) -> str:
-    """For a model that follows instructions. `form` says how to write the box."""
+    """The prompt for a model that follows instructions. `form` says how to write the box."""
     if _is_bare(question):
         return f'Where is "{question.phrase}" in the picture? {form}'
     return (
-        f"The picture shows what a speaker sees.\n{talk(question)}\n"
+        f"The picture shows what a speaker sees.\n{dialogue(question)}\n"
         f'Where in the picture is the one object that "{question.phrase}" refers to? {form}'
     )
 
 
 def caption(question: Question, max_words: int = 120) -> tuple[str, str]:
-    """For a model that takes no instructions: the phrase, and any context to follow it.
+    """Return the phrase and its context, for a model that takes no instructions.
 
     The phrase comes first, because only the first box counts.
     """
@@ -59,11 +59,11 @@ def caption(question: Question, max_words: int = 120) -> tuple[str, str]:
 
 
 def rewriting(question: Question) -> str:
-    # Sorted, so that their order says nothing.
+    # The names are sorted, so that their order gives no hint.
     names = sorted({" ".join(words_of(each.object_name)) for each in question.objects})
     visible = f"Visible objects: {', '.join(names)}\n" if names else ""
-    return f'{_REWRITE}\n{visible}{talk(question)}\n\nRewrite "{question.phrase}":'
+    return f'{_REWRITE}\n{visible}{dialogue(question)}\n\nRewrite "{question.phrase}":'
 
 
 def grading(question: Question, referent: str, rewrite: str) -> str:
-    return f"{_GRADE}\n{talk(question)}\nTrue object: {referent}\nRewrite: {rewrite}"
+    return f"{_GRADE}\n{dialogue(question)}\nTrue object: {referent}\nRewrite: {rewrite}"

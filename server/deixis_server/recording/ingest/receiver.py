@@ -1,4 +1,4 @@
-"""The hub's side of the conversation with agents, apart from the socket itself."""
+"""Admits agents and handles their messages. The WebSocket itself is in `api`."""
 
 from collections.abc import Callable
 
@@ -11,14 +11,14 @@ from deixis_server.recording.ingest.writer import Link, Writer
 from deixis_server.recording.live.monitor import AgentWatch, Monitor
 
 MAX_AGENTS = 500
-_TWIN = (
-    "A second agent of this name was turned away. If it still runs, it may hold samples: stop the "
+_DUPLICATE_AGENT = (
+    "A second agent of this name was refused. If it still runs, it may hold samples: stop the "
     "one that was started last."
 )
 
 
 class Receiver:
-    """Used from the event loop alone."""
+    """The hub's side of all agents' connections. Only the event loop may use it."""
 
     def __init__(self, rig: Rig, writer: Writer, monitor: Monitor) -> None:
         self._rig = rig
@@ -45,7 +45,7 @@ class Receiver:
         now_ns, other = self._writer.clock.now().ns, self._links.get(hello.agent)
         if other and other.run != hello.run and self._monitor.agents[other.agent].is_heard(now_ns):
             watch = self._monitor.agents[hello.agent]
-            watch.refusal, watch.refusal_hub_ns = _TWIN, now_ns
+            watch.refusal, watch.refusal_hub_ns = _DUPLICATE_AGENT, now_ns
             raise ConflictError(
                 f"An agent named {hello.agent} is already connected. Stop it, or give this one "
                 "another --name."
@@ -93,7 +93,7 @@ class Receiver:
             case wire.Offer() as offer:
                 self.simulators.lines[link.agent].offer = offer
             case wire.Reply() as reply:
-                self.simulators.lines[link.agent].hear(reply)
+                self.simulators.lines[link.agent].resolve(reply)
         return None
 
     def _count_streams(self, agent: str, header: wire.TickHeader) -> None:
@@ -101,7 +101,7 @@ class Receiver:
         opened.update(header.streams)
         if len(opened) > wire.MAX_OPEN_STREAMS:
             raise BadInputError(
-                f"{agent} has over {wire.MAX_OPEN_STREAMS} streams open. Put what belongs together "
-                "into one stream, and end those that are over."
+                f"{agent} has over {wire.MAX_OPEN_STREAMS} streams open. Combine related values "
+                "into one stream, and end unused streams."
             )
         opened -= {batch.stream for batch in header.batches if batch.last}

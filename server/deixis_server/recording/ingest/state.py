@@ -1,6 +1,7 @@
-"""The capture rules: what each Start, Stop, probe and tick adds to the next commit.
+"""The hub's state of sessions and agents, and what Record, Stop, probes and ticks change in it.
 
-Only the writer's thread calls this, so it needs no lock.
+Each change is added to the next commit. Only the writer's thread makes changes, so no lock is
+needed.
 """
 
 from collections import defaultdict, deque
@@ -26,7 +27,7 @@ from deixis_server.storage.streams import AgentRecord, Batch
 
 AWAITED_IF_SEEN_NS = 60 * SECOND_NS
 _AGENTS_SAVED_EVERY_NS = 5 * SECOND_NS
-# Between sessions most probes are never needed. These are enough to fit a drift.
+# Between sessions, only this many probes are kept. They are enough to fit a drift.
 _PROBES_KEPT = 15
 _IDLE_PROBE_INTERVAL_NS = 60 * SECOND_NS
 
@@ -37,12 +38,15 @@ class _ProbeHistory:
     pair: tuple[str, str] = ("", "")
     stored: int = 0
     stored_hub_ns: int = 0
-    # Hub time less the agent's wall time, for placing its epochs that were never probed.
+    # Hub time minus the agent's wall time. It places the agent's epochs that have no probes.
     wall_skew_ns: int = 0
 
 
-def _is_farewell(tick: CheckedTick, live_run: str) -> bool:
-    """An earlier run's last tick says nothing of the backlog that follows it."""
+def _is_agent_stopping(tick: CheckedTick, live_run: str) -> bool:
+    """Whether the agent is stopping.
+
+    The last tick of an earlier run does not count, because more ticks follow it.
+    """
     return tick.header.closing and tick.header.run == live_run
 
 
@@ -50,7 +54,7 @@ class IngestState:
     def __init__(self, database: Database) -> None:
         self._database = database
         with database.read() as tx:
-            # Imported ones are windows over no live stream.
+            # Imported sessions take no samples from live streams.
             self.sessions = [s for s in sessions.newest_first(tx)[::-1] if not s.imported]
             self.imported_takes = sessions.imported_takes(tx)
             self.agents = streams.load_agents(tx)
@@ -58,12 +62,13 @@ class IngestState:
             made = calibrations.in_force(tx, 2**62, 2**62)
             self.staged = {each.kind: each for each in rooms.in_force(tx, 2**62, 2**62)}
             noted = findings.of_session(tx, self.recording.id) if self.recording else []
-            is_copy = copies.has_inherited_its_takes(tx, database)
+            is_copy = copies.has_sessions_of_the_original(tx, database)
         self.calibrations: dict[Role, Made] = {each.calibration.wearer: each for each in made}
-        self._standing = {each.finding.key: each for each in noted if each.until is None}
-        self.group = Commit()
+        self._open_findings = {each.finding.key: each for each in noted if each.until is None}
+        self.pending = Commit()
         self._unfinished = {s.id for s in self.sessions if s.state != "complete"}
-        # A copy made during a take shows it as unfinished, but the take is the original's.
+        # A copy that was made during a recording shows that session as unfinished, but its samples
+        # belong to the original database.
         self._inherited = set(self._unfinished if is_copy else ())
         self._clocks: dict[str, EpochClock] = {}
         self._probes: dict[str, _ProbeHistory] = defaultdict(_ProbeHistory)
@@ -82,7 +87,10 @@ class IngestState:
         return next((s for s in self.sessions[-1:] if s.state == "recording"), None)
 
     def hold_for(self, agent: str) -> str | None:
-        """The take for which the agent must keep its samples, if it meets another database."""
+        """Return the title of the session for which the agent must hold its samples, if any.
+
+        The hold applies when the agent connects to a hub with another database.
+        """
         if own := self._unfinished - self._inherited:
             for each in (session for session in reversed(self.sessions) if session.id in own):
                 if each.state == "recording" or agent in each.awaiting:
@@ -103,49 +111,49 @@ class IngestState:
         session = replace(session, take=take, awaiting=frozenset(agent.name for agent in seen))
         self.sessions.append(session)
         self._unfinished.add(session.id)
-        self.group.sessions[session.id], self.group.has_start = session, True
+        self.pending.sessions[session.id], self.pending.has_start = session, True
         for agent in seen:
-            # If the agent never comes back, its streams must still show, as gaps.
+            # If the agent never returns, the session must still list its streams, as gaps.
             for stream_id in agent.stream_ids:
                 self._join(Membership(session.id, stream_id, agent.epoch))
-            self.group.probes += self._probes[agent.name].recent
-        self._standing = {}
+            self.pending.probes += self._probes[agent.name].recent
+        self._open_findings = {}
         self.note(preflight, session.start)
         return session
 
     def note(self, now: Iterable[Finding], at: Instant, outage_since_ns: int = 0) -> None:
-        """Keep with the session being recorded when each finding came and went.
+        """Store when each finding began and ended, with the session that is being recorded.
 
-        An outage of the hub is noticed only when it is over, so it is dated back. While it
-        stands, devices cannot be checked, so their findings do not end.
+        An outage of the hub is noticed only when it is over, so its start is dated back. Devices
+        cannot be checked during an outage, so their findings do not end in it.
         """
         if not (session := self.recording):
             return
-        before, self._standing = self._standing, {}
+        before, self._open_findings = self._open_findings, {}
         for key, finding in {finding.key: finding for finding in now}.items():
             if (stored := before.pop(key, None)) is None:
                 since = at
                 if finding.code == findings.HUB_OUTAGE:
                     since = Instant(at.epoch, max(outage_since_ns, session.start.ns + 1))
                 stored = StoredFinding(new_id(), session.id, finding, since)
-                self.group.findings[stored.id] = stored
-            self._standing[key] = stored
-        if any(each.finding.code == findings.HUB_OUTAGE for each in self._standing.values()):
+                self.pending.findings[stored.id] = stored
+            self._open_findings[key] = stored
+        if any(each.finding.code == findings.HUB_OUTAGE for each in self._open_findings.values()):
             for key in [key for key, each in before.items() if each.finding.code != "not_stored"]:
-                self._standing[key] = before.pop(key)
-        self.group.findings |= {over.id: replace(over, until=at) for over in before.values()}
+                self._open_findings[key] = before.pop(key)
+        self.pending.findings |= {over.id: replace(over, until=at) for over in before.values()}
 
     def calibrate(self, made: Made) -> Made:
         self.calibrations[made.calibration.wearer] = made
-        self.group.calibrations.append(made)
+        self.pending.calibrations.append(made)
         return made
 
     def stage(self, staged: StagedScene) -> None:
         self.staged = self.staged | {staged.kind: staged}
-        self.group.staged.append(staged)
+        self.pending.staged.append(staged)
 
     def stop(self, session_id: str, at: Instant) -> StoredSession:
-        """Stopping twice changes nothing."""
+        """Stop a session. Stopping it again changes nothing."""
         return self._change(
             session_id, lambda s: s if s.stop else replace(s, state="draining", stop=at)
         )
@@ -165,13 +173,13 @@ class IngestState:
             name = changes.get("name", session.name)
             take = session.take if name == session.name else self._next_take(name)
             changed = replace(session, take=take, **changes)
-            self.group.amended.append((session, changed))
+            self.pending.amended.append((session, changed))
             return changed
 
         return self._change(session_id, amended)
 
     def forget(self, session_ids: Collection[str]) -> list[StoredSession]:
-        """Those that are about to be erased."""
+        """Remove the sessions that are about to be erased, and return them."""
         if (running := self.recording) and running.id in session_ids:
             raise ConflictError(f"{running.name} is being recorded. Stop it first.")
         gone = [each for each in self.sessions if each.id in session_ids]
@@ -180,22 +188,22 @@ class IngestState:
         return gone
 
     def remember(self, kept: list[StoredSession]) -> None:
-        """Those whose erasure failed."""
+        """Put back the sessions whose erasure failed."""
         self.sessions = sorted([*self.sessions, *kept], key=lambda each: each.start.ns)
         self._unfinished |= {each.id for each in kept if each.state != "complete"}
 
     def session(self, session_id: str) -> StoredSession:
-        """With the changes that are not committed yet."""
+        """Return a session, with the changes that are not committed yet."""
         return self._change(session_id, lambda s: s)
 
     def mark(self, session_id: str, at: Instant, label: str, marker_id: str = "") -> StoredSession:
-        """`at` is when it was pressed, so it may arrive after Stop. One id is stored once."""
+        """Add a marker, once per id. `at` is when it was pressed, so it may arrive after Stop."""
         session = self.session(session_id)
         if session.imported or (session.stop and at.ns > session.stop.ns):
             raise ConflictError(f"{session.name} has stopped. Add a note instead of a marker.")
         if at.ns < session.start.ns:
             raise ConflictError(f"That moment is before {session.name} began. Add a note instead.")
-        self.group.markers.append(StoredMarker(marker_id or new_id(), session_id, *at, label))
+        self.pending.markers.append(StoredMarker(marker_id or new_id(), session_id, *at, label))
         return session
 
     def greet(self, agent: str) -> None:
@@ -212,53 +220,57 @@ class IngestState:
             history.pair, history.stored = (probe.epoch, probe.reference_epoch), 0
         overdue = probe.reference_ns - history.stored_hub_ns >= _IDLE_PROBE_INTERVAL_NS
         if self._unfinished or history.stored < _PROBES_KEPT or overdue:
-            self.group.probes.append(probe)
+            self.pending.probes.append(probe)
             history.stored, history.stored_hub_ns = history.stored + 1, probe.reference_ns
 
     def see(self, agent: str, live_run: str, tick: CheckedTick, now: Instant) -> None:
-        """Note on arrival which streams the agent has open, for a Start that may come next."""
+        """Note which streams an agent has open when its tick arrives, for the next Record."""
         header, known = tick.header, self.agents.get(agent)
         opened = set(known.stream_ids if known and known.run == header.run else ())
         opened |= {batch.info.stream_id for batch in tick.batches}
         opened -= {batch.info.stream_id for batch in tick.batches if batch.info.ends_stream}
-        running = not _is_farewell(tick, live_run)
+        running = not _is_agent_stopping(tick, live_run)
         record = AgentRecord(agent, header.run, header.epoch, running, now.ns, sorted(opened))
         self.agents[agent] = record
         changed = known is None or replace(known, seen_hub_ns=now.ns) != record
         if changed or now.ns - self._agents_saved_ns.get(agent, 0) >= _AGENTS_SAVED_EVERY_NS:
-            self.group.agents[agent], self._agents_saved_ns[agent] = record, now.ns
-        self.group.streams += tick.streams
+            self.pending.agents[agent], self._agents_saved_ns[agent] = record, now.ns
+        self.pending.streams += tick.streams
         if running:
             self.greet(agent)
 
     def settle(self, agent: str, live_run: str, tick: CheckedTick, now: Instant) -> bool:
-        """Store or drop a tick. False if it is too young to drop: a Start may yet claim it."""
+        """Store or drop a tick.
+
+        Return False if it must wait, because a Record may still need it.
+        """
         header = tick.header
         clock = self._clock(agent, header.epoch, header.wall_offset_ns)
-        verdict = clock.judge(header.since_host_ns, header.host_ns, self.sessions, now)
-        if verdict is Retention.STORE:
-            self.group.probes += header.probes
-            self.group.gap_causes += tick.gap_causes
+        retention = clock.judge(header.since_host_ns, header.host_ns, self.sessions, now)
+        if retention is Retention.STORE:
+            self.pending.probes += header.probes
+            self.pending.gap_causes += tick.gap_causes
             for batch in tick.batches:
                 self._store(batch, clock)
-        elif verdict is Retention.DROP:
-            self.group.batches += [
+        elif retention is Retention.DROP:
+            self.pending.batches += [
                 batch
                 for batch in tick.batches
                 if self.catalogue[batch.info.stream_id].description.timing == "state"
                 and batch.info.sample_count
             ]
 
-        left = _is_farewell(tick, live_run)
+        left = _is_agent_stopping(tick, live_run)
 
         def passed(session: StoredSession) -> StoredSession:
             done = left or (session.stop and clock.has_passed(header.host_ns, session.stop))
             return replace(session, awaiting=session.awaiting - {agent}) if done else session
 
-        # A held tick counts too: it lies in no session, and all before it are settled.
+        # A waiting tick counts too, because it lies in no session and all earlier ticks are
+        # settled.
         for session_id in list(self._unfinished):
             self._change(session_id, passed)
-        return verdict is not Retention.HOLD
+        return retention is not Retention.HOLD
 
     def _next_take(self, name: str) -> int:
         takes = [other.take for other in self.sessions if other.name == name]
@@ -270,16 +282,16 @@ class IngestState:
         for session in touched:
             self._join(Membership(session.id, info.stream_id, info.epoch))
         if late_for := tuple(session.id for session in touched if session.state == "complete"):
-            self.group.late_batches.setdefault(late_for, []).append(batch)
+            self.pending.late_batches.setdefault(late_for, []).append(batch)
         else:
-            self.group.batches.append(batch)
+            self.pending.batches.append(batch)
 
     def _join(self, membership: Membership) -> None:
         if membership not in self._members:
             self._members.add(membership)
-            self.group.memberships.append(membership)
+            self.pending.memberships.append(membership)
             # An erasure may have deleted the description since the agent declared it.
-            self.group.streams += filter(None, [self.catalogue.get(membership.stream_id)])
+            self.pending.streams += filter(None, [self.catalogue.get(membership.stream_id)])
 
     def _change(
         self, session_id: str, change: Callable[[StoredSession], StoredSession]
@@ -293,16 +305,16 @@ class IngestState:
             session = replace(session, state="complete")
             self._unfinished.discard(session_id)
         if session != self.sessions[index]:
-            self.sessions[index] = self.group.sessions[session_id] = session
+            self.sessions[index] = self.pending.sessions[session_id] = session
         return session
 
     def _change_imported(
         self, session_id: str, change: Callable[[StoredSession], StoredSession]
     ) -> StoredSession:
         with self._database.read() as tx:
-            before = self.group.sessions.get(session_id) or sessions.get(tx, session_id)
+            before = self.pending.sessions.get(session_id) or sessions.get(tx, session_id)
         if (session := change(before)) != before:
-            self.group.sessions[session_id] = session
+            self.pending.sessions[session_id] = session
             self.imported_takes[session.name] = max(
                 session.take, self.imported_takes.get(session.name, 0)
             )
@@ -314,7 +326,7 @@ class IngestState:
                 epoch, probes = clocks.get_epoch(tx, epoch_id), clocks.latest_probes(tx, epoch_id)
             if epoch is None:
                 epoch = Epoch(epoch_id, agent, wall_offset_ns + self._probes[agent].wall_skew_ns)
-                self.group.epochs.append(epoch)
+                self.pending.epochs.append(epoch)
             latest = {probe.reference_epoch: probe for probe in probes}
             self._clocks[epoch_id] = EpochClock(epoch.hub_offset_ns, latest)
         return self._clocks[epoch_id]

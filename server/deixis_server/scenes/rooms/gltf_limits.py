@@ -1,4 +1,4 @@
-"""Counts what a glTF file would take when it is loaded, which its size does not tell."""
+"""Refuses a glTF file that would take too much memory, which its size on disk does not show."""
 
 import io
 import warnings
@@ -30,9 +30,9 @@ def check(document: Any, binary: memoryview) -> None:
         raise BadInputError(f"it is not readable as glTF ({first_line(error)[:100]})") from error
 
 
-def _refuse_over(count: int, most: int, what: str, cure: str) -> None:
+def _refuse_over(count: int, most: int, what: str, advice: str) -> None:
     if count > most:
-        raise BadInputError(f"it has {count:,} {what}, and may have {most:,}; {cure}")
+        raise BadInputError(f"it has {count:,} {what}, and may have {most:,}; {advice}")
 
 
 def _check_nodes(document: Any) -> None:
@@ -41,7 +41,7 @@ def _check_nodes(document: Any) -> None:
     children = Counter(child for node in nodes for child in node.get("children", ()))
     level = document["scenes"][document.get("scene", 0)].get("nodes", ())
     if max((children + Counter(level)).values(), default=0) > 1:
-        raise BadInputError("one of its nodes hangs from two others")
+        raise BadInputError("one of its nodes has two parents")
     for _ in range(MAX_DEPTH):
         level = [child for number in level for child in nodes[number].get("children", ())]
     if level:
@@ -49,7 +49,7 @@ def _check_nodes(document: Any) -> None:
 
 
 def _check_meshes(document: Any) -> None:
-    """A mesh is copied for each node that places it, and is loaded even if none does."""
+    """Check the meshes' totals. A mesh counts once per node that uses it, and at least once."""
     numbers = [abs(each["count"]) * _WIDTHS[each["type"]] for each in document.get("accessors", ())]
     placed = Counter(node.get("mesh") for node in document.get("nodes", ()))
     parts = triangles = vertices = 0
@@ -70,14 +70,14 @@ def _check_meshes(document: Any) -> None:
 
 def _check_textures(document: Any, binary: memoryview) -> None:
     sizes = [_size_px(image_content(each, document, binary)) for each in document.get("images", ())]
-    cure = "make its textures smaller"
+    advice = "make its textures smaller"
     largest = max((width * height for width, height in sizes), default=0)
-    _refuse_over(largest, MAX_TEXTURE_SIDE_PX**2, "pixels in one texture", cure)
-    _refuse_over(sum(w * h for w, h in sizes), MAX_TEXTURE_PIXELS, "pixels of textures", cure)
+    _refuse_over(largest, MAX_TEXTURE_SIDE_PX**2, "pixels in one texture", advice)
+    _refuse_over(sum(w * h for w, h in sizes), MAX_TEXTURE_PIXELS, "pixels of textures", advice)
 
 
 def _size_px(content: bytes) -> tuple[int, int]:
-    """From its header. One that cannot be read is never loaded either."""
+    """Read an image's size from its header. An unreadable image counts as 0, and is not loaded."""
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(content)) as opened:
             return opened.size

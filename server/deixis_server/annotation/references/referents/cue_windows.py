@@ -1,4 +1,4 @@
-"""Where eyes, heads and hands were aimed around a phrase, and when they go to a referent."""
+"""The time windows in which gaze, head and pointing go to a referent, and the rays within them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,21 +15,21 @@ from deixis_server.scenes.targets.streams import Derived
 
 Cue = Literal["gaze", "pointing"]
 
-# From the wrist to the tip of a pointing finger.
+# The distance from the wrist to the tip of a pointing finger.
 _HAND_M = 0.17
-# An arm on its way sweeps over much that is not meant.
+# An arm that turns faster is still on its way, and sweeps over objects that are not meant.
 _HELD_DEG_PER_S = 60
-# The head goes about two thirds of the way that the eyes go from where the trunk faces.
+# The head turns about two thirds as far as the gaze, measured from the trunk's direction.
 _HEAD_GAIN, _TRUNK_S = 0.68, 2
 
 
 @dataclass(frozen=True)
-class Habit:
-    """How one sort of ray bears on the referent.
+class CueTiming:
+    """A model of when one kind of ray is aimed at the referent.
 
-    It goes there in one spell, which begins within `begins_s` of the phrase's start and lasts for
-    `lasts_s`, and is there for the share `steady` of that. Samples are far from independent, so
-    `tells_s` of them count as one observation.
+    The ray goes there in one window, which begins within `begins_s` of the phrase's start and lasts
+    for `lasts_s`. It is on the referent for the share `steady` of that window. Samples are not
+    independent, so `observation_s` of them count as one observation.
     """
 
     cue: Cue
@@ -38,23 +38,23 @@ class Habit:
     begins_s: tuple[float, float]
     lasts_s: tuple[float, float]
     steady: float
-    tells_s: float
+    observation_s: float
 
 
-GAZE = Habit("gaze", "looked at", 2.5, (-0.9, -0.1), (0.4, 1.4), 0.7, 0.42)
-HEAD = Habit("gaze", "faced", 11, (-0.6, 0.1), (0.4, 1.2), 0.7, 0.6)
-LISTENER = Habit("gaze", "listener looked at", 2.5, (0.2, 1.1), (0.4, 1.4), 0.6, 0.4)
-ARM = Habit("pointing", "pointed at", 8, (-0.5, 0.3), (0.5, 1.2), 0.95, 0.9)
-FINGER = Habit("pointing", "pointed at", 7, (-0.5, 0.3), (0.5, 1.2), 0.95, 0.8)
+GAZE = CueTiming("gaze", "looked at", 2.5, (-0.9, -0.1), (0.4, 1.4), 0.7, 0.42)
+HEAD = CueTiming("gaze", "faced", 11, (-0.6, 0.1), (0.4, 1.2), 0.7, 0.6)
+LISTENER = CueTiming("gaze", "listener looked at", 2.5, (0.2, 1.1), (0.4, 1.4), 0.6, 0.4)
+ARM = CueTiming("pointing", "pointed at", 8, (-0.5, 0.3), (0.5, 1.2), 0.95, 0.9)
+FINGER = CueTiming("pointing", "pointed at", 7, (-0.5, 0.3), (0.5, 1.2), 0.95, 0.8)
 
 
 @dataclass(frozen=True)
 class CueTrack:
-    """`spells` has a row for each spell that there may have been, true for the rays within it."""
+    """Rays of one kind. `windows` has a row per possible window, true for the rays within it."""
 
-    habit: Habit
+    timing: CueTiming
     rays: Array
-    spells: Array
+    windows: Array
 
 
 def unit(vectors: Array) -> Array:
@@ -68,9 +68,9 @@ def partner_of(who: Role) -> Role:
 def aims(
     trace: Trace, who: Role, speaks: bool, since_s: Array, length_s: float
 ) -> Iterator[CueTrack]:
-    """`since_s` are the trace's times from the start of a phrase of that length."""
+    """Yield one person's cue tracks. `since_s` are the trace's times from the phrase's start."""
     heads, looks = trace.heads[who], None
-    # A long phrase's noun comes late in it, and the look may too.
+    # In a long phrase the noun comes late, and so the look may come late too.
     later_s = np.clip(length_s - 1, 0, 1)
     if (gaze := trace.rays.get(Derived(who, "gaze"))) is not None:
         gaze = gaze_drift.corrected(gaze, heads, trace.heads[partner_of(who)], since_s)
@@ -80,18 +80,20 @@ def aims(
         found += [] if looks else [_aim(HEAD, _facing(heads, since_s), since_s, later_s)]
         for derived, rays in trace.rays.items():
             if derived.wearer == who and derived.by == "arm":
-                found.append(_aim(ARM, _sighted(_held(rays), heads), since_s, later_s))
+                found.append(
+                    _aim(ARM, _towards_line_of_sight(_held(rays), heads), since_s, later_s)
+                )
             elif derived.wearer == who and derived.by == "finger":
                 found.append(_aim(FINGER, _held(rays), since_s, later_s))
     yield from filter(None, found)
 
 
-def _aim(habit: Habit, rays: Array, since_s: Array, later_s: float) -> CueTrack | None:
-    begins_s = np.linspace(habit.begins_s[0], habit.begins_s[1] + later_s, 17)[:, None, None]
-    ends_s = begins_s + np.linspace(*habit.lasts_s, 11)[:, None]
-    spells = ((begins_s <= since_s) & (since_s < ends_s)).reshape(-1, len(since_s))
-    rows = spells.any(axis=0) & np.isfinite(rays).all(axis=1)
-    return CueTrack(habit, rays[rows], spells[:, rows]) if rows.any() else None
+def _aim(timing: CueTiming, rays: Array, since_s: Array, later_s: float) -> CueTrack | None:
+    begins_s = np.linspace(timing.begins_s[0], timing.begins_s[1] + later_s, 17)[:, None, None]
+    ends_s = begins_s + np.linspace(*timing.lasts_s, 11)[:, None]
+    windows = ((begins_s <= since_s) & (since_s < ends_s)).reshape(-1, len(since_s))
+    rows = windows.any(axis=0) & np.isfinite(rays).all(axis=1)
+    return CueTrack(timing, rays[rows], windows[:, rows]) if rows.any() else None
 
 
 def _held(rays: Array) -> Array:
@@ -100,14 +102,21 @@ def _held(rays: Array) -> Array:
     return np.where((np.r_[still, False] | np.r_[False, still])[:, None], rays, np.nan)
 
 
-def _sighted(rays: Array, heads: Array) -> Array:
-    """People put the fingertip near their line of sight, so the arm's own line passes too high."""
+def _towards_line_of_sight(rays: Array, heads: Array) -> Array:
+    """Turn arm rays towards the line from the eyes to the fingertip.
+
+    People put the fingertip near their line of sight, so the arm's own line passes too high.
+    """
     sight = unit(rays[:, :3] + _HAND_M * rays[:, 3:] - heads[:, :3])
     return np.hstack([rays[:, :3], unit(rays[:, 3:] + np.nan_to_num(sight))])
 
 
 def _facing(heads: Array, since_s: Array) -> Array:
-    """Where the eyes will have been: further than the head, from level and from its usual way."""
+    """Estimate gaze from the head's direction.
+
+    The eyes turn further than the head, both from the horizontal and from the head's usual
+    direction.
+    """
     ahead = geometry.turn(heads, (0, 0, -1))
     usual = np.exp(-np.abs(since_s) / _TRUNK_S) * (since_s < 0) @ np.nan_to_num(ahead)
     rest = np.arctan2(usual[0], usual[2])

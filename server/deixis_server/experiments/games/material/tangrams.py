@@ -1,4 +1,4 @@
-"""Seeded tangrams: the seven pieces laid edge to edge, each with a description by rule."""
+"""Generates tangrams from a seed: seven pieces edge to edge, with a rule-based description."""
 
 import random
 from collections import Counter
@@ -14,7 +14,7 @@ from deixis_server.experiments.games.material.descriptions import Description
 
 MAX_FIGURES = 500
 
-# Anticlockwise, and cut from a square of side 4.
+# The pieces' corners, anticlockwise. They are cut from a square of side 4.
 _LARGE, _SMALL = ((0, 0), (4, 0), (2, 2)), ((0, 0), (2, 0), (1, 1))
 _MEDIUM, _SQUARE = ((0, 0), (2, 0), (0, 2)), ((1, 0), (2, 1), (1, 2), (0, 1))
 _SLANTS = (((0, 0), (2, 0), (3, 1), (1, 1)), ((1, 0), (3, 0), (2, 1), (0, 1)))
@@ -30,14 +30,14 @@ class Tangram(NamedTuple):
 
 
 def figures(count: int, seed: int) -> list[Tangram]:
-    """No two look alike or share a description. A longer list begins with the shorter."""
+    """Generate figures that differ in look and description. More figures extend the same list."""
     return list(islice(_distinct(random.Random(seed)), count))
 
 
-def _distinct(chance: random.Random) -> Iterator[Tangram]:
+def _distinct(rng: random.Random) -> Iterator[Tangram]:
     said, silhouettes = set(), np.empty((0, 32, 32), bool)
     while True:
-        figure = Tangram(pieces := _laid(chance), _attributes(np.concatenate(pieces)))
+        figure = Tangram(pieces := _laid(rng), _attributes(np.concatenate(pieces)))
         own = np.asarray(drawn(figure, 32).convert("L")) < 128
         alike = (silhouettes & own).sum((1, 2)) > _MOST_ALIKE_IOU * (silhouettes | own).sum((1, 2))
         if figure.attributes not in said and not alike.any():
@@ -46,16 +46,16 @@ def _distinct(chance: random.Random) -> Iterator[Tangram]:
             yield figure
 
 
-def _laid(chance: random.Random) -> list[Array]:
-    shapes = [_LARGE, _LARGE, _MEDIUM, _SMALL, _SMALL, _SQUARE, chance.choice(_SLANTS)]
-    waiting = [np.array(each) @ (1, 1j) for each in chance.sample(shapes, len(shapes))]
-    laid = [waiting.pop() * np.exp(0.25j * np.pi * chance.randrange(8))]
+def _laid(rng: random.Random) -> list[Array]:
+    shapes = [_LARGE, _LARGE, _MEDIUM, _SMALL, _SMALL, _SQUARE, rng.choice(_SLANTS)]
+    waiting = [np.array(each) @ (1, 1j) for each in rng.sample(shapes, len(shapes))]
+    laid = [waiting.pop() * np.exp(0.25j * np.pi * rng.randrange(8))]
     while waiting:
-        host, piece = chance.choice(laid), waiting[-1]
-        at, own = chance.randrange(len(host)), chance.randrange(len(piece))
+        host, piece = rng.choice(laid), waiting[-1]
+        at, own = rng.randrange(len(host)), rng.randrange(len(piece))
         turn = (host[at - 1] - host[at]) / (piece[own] - piece[own - 1])
         # The two edges lie along each other, and share one end or the other.
-        end = chance.randrange(2)
+        end = rng.randrange(2)
         moved = (piece - piece[own - 1 + end]) * turn / abs(turn) + host[at - end]
         if all(_apart(moved, each) or _apart(each, moved) for each in laid):
             laid.append(moved)
@@ -64,7 +64,7 @@ def _laid(chance: random.Random) -> list[Array]:
 
 
 def _apart(one: Array, other: Array) -> bool:
-    """Whether an edge of one convex piece has all of the other outside it."""
+    """Whether the other piece lies wholly outside one edge of this convex piece."""
     edges = np.roll(one, -1) - one
     inside = ((other[None] - one[:, None]) * edges.conj()[:, None]).imag
     return bool((inside.max(axis=1) < _TOLERANCE).any())
@@ -100,7 +100,7 @@ def drawn(figure: Tangram, side_px: int = _SIDE_PX) -> Image.Image:
     pen = ImageDraw.Draw(picture := Image.new("RGB", (large_px, large_px), "white"))
     for piece in figure.pieces:
         placed = ((piece - middle) * scale).conj() + (1 + 1j) * large_px / 2
-        # Rounded, so that the last bit of a processor's arithmetic moves no pixel.
+        # Points are rounded, so that all processors draw the same pixels.
         points = [(round(each.real, 3), round(each.imag, 3)) for each in placed.tolist()]
         pen.polygon(points, "black")
         pen.line([*points, points[0]], "black", 2)
@@ -108,7 +108,7 @@ def drawn(figure: Tangram, side_px: int = _SIDE_PX) -> Image.Image:
 
 
 def described(named: dict[str, Tangram]) -> list[Description]:
-    """The least informative attribute is the one that most figures have."""
+    """Describe the figures. The least informative attribute is the most common one."""
     counts = Counter(each for figure in named.values() for each in figure.attributes)
     return [
         Description(
