@@ -1,6 +1,5 @@
 """`deixis doctor`: checks this PC's installation and says what to repair. It changes nothing."""
 
-import difflib
 import os
 import shutil
 import sys
@@ -8,14 +7,18 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Literal
 
 import deixis
 from deixis.clocks import SECOND_NS
-from deixis.errors import DeixisError, NotFoundError, UnavailableError, first_line
-from deixis.fields import Frozen
-from deixis.hub_calls import Connection
-from deixis.rig import load_rig
+from deixis.doctor import (
+    CheckResult,
+    Results,
+    check_hub,
+    check_rig_file,
+    check_variables,
+    run_checks,
+)
+from deixis.errors import NotFoundError, UnavailableError
 from deixis_server.admin.backups import existing_store_url
 from deixis_server.annotation import progress
 from deixis_server.annotation.label_studio.client import LabelStudio
@@ -26,34 +29,18 @@ from deixis_server.storage import snapshots
 from deixis_server.storage.counts import Census
 from deixis_server.storage.snapshots import DatabaseSnapshot
 
-# `absent` means that this PC does not have an optional part.
-State = Literal["ok", "absent", "warning", "failed"]
-Said = Iterator[tuple[State, str]]
-
 _LOW_DISK_BYTES = 20 * 10**9
 _BACKUP_DUE_S = 7 * 24 * 3600
-_HUB_ANSWERS_WITHIN_S = 10
-# Agents, clients and scripts read these variables, so they are not among the server's settings.
-_OTHER_VARIABLES = (
-    *("HUB", "TLS_CA", "THOR_EXECUTABLE", "THOR_CLOUD_RENDERING", "THOR_LOAD_TIMEOUT_S"),
-    *("THOR_STEP_TIMEOUT_S", "UNTIL_STDIN_CLOSES", "CALLER_FOLDER", "TEST_DATA"),
-)
-
-
-class Check(Frozen):
-    subject: str
-    state: State
-    message: str
 
 
 def examine(
-    settings: Settings, hub: str | None, more: Mapping[str, Callable[[], Said]]
-) -> Iterator[Check]:
+    settings: Settings, hub: str | None, more: Mapping[str, Callable[[], Results]]
+) -> Iterator[CheckResult]:
     """Run all checks. A check that raises an error does not stop the others."""
     doctor = _Doctor(settings, hub or settings.local_url)
     checks = {
-        "Settings": doctor.variables,
-        "Rig file": doctor.rig_file,
+        "Settings": lambda: check_variables(Settings.model_fields),
+        "Rig file": lambda: check_rig_file(settings.rig),
         "Data folder": doctor.data_folder,
         "Database": doctor.database,
         "Backup": doctor.backup,
@@ -63,15 +50,7 @@ def examine(
         "Label Studio": doctor.label_studio,
         **more,
     }
-    for subject, check in checks.items():
-        try:
-            for state, message in check():
-                yield Check(subject=subject, state=state, message=message)
-        except DeixisError as error:
-            yield Check(subject=subject, state="failed", message=str(error))
-        except OSError as error:
-            message = f"{first_line(error)}. Run this as the account that runs Deixis."
-            yield Check(subject=subject, state="failed", message=message)
+    return run_checks(checks)
 
 
 class _Doctor:
@@ -81,21 +60,7 @@ class _Doctor:
         self._counts: Census | None = None
         self._last_session_wall_ns = 0
 
-    def variables(self) -> Said:
-        """Warn of misspelt variables, which are otherwise ignored silently."""
-        known = [f"DEIXIS_{name.upper()}" for name in (*Settings.model_fields, *_OTHER_VARIABLES)]
-        yield "ok", f"Deixis {deixis.__version__} on Python {sys.version.split()[0]}."
-        for name in sorted(os.environ):
-            if name.upper().startswith("DEIXIS_") and name.upper() not in known:
-                near = difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.8)
-                advice = f"Did you mean {near[0]}?" if near else "See docs/settings.md."
-                yield "warning", f"{name} is not a setting, and is ignored. {advice}"
-
-    def rig_file(self) -> Said:
-        if path := self._settings.rig:
-            yield "ok", f"{path} names {len(load_rig(path).agents)} agents."
-
-    def data_folder(self) -> Said:
+    def data_folder(self) -> Results:
         data = self._settings.data.resolve()
         if not data.exists():
             yield "absent", f"There is no {data}. On the hub's PC, give its --data."
@@ -113,14 +78,14 @@ class _Doctor:
             if sys.platform != "win32" and secret.exists() and secret.stat().st_mode & 0o077:
                 yield "warning", f"Other accounts can read {secret}. Run `chmod 600` on it."
 
-    def database(self) -> Said:
+    def database(self) -> Results:
         try:
             with snapshots.reading(existing_store_url(self._settings)) as snapshot:
                 yield from self._read(snapshot)
         except NotFoundError as error:
             yield ("warning" if self._settings.database_url else "absent"), str(error)
 
-    def _read(self, snapshot: DatabaseSnapshot) -> Said:
+    def _read(self, snapshot: DatabaseSnapshot) -> Results:
         yield "ok", f"{snapshot.name}. Sessions: {snapshot.count('sessions')}."
         if snapshot.is_postgres:
             for name in ("fsync", "full_page_writes"):
@@ -139,7 +104,7 @@ class _Doctor:
                 advice = "Start that agent, or close the session on the dashboard."
                 yield "warning", f"{row['name']}, take {row['take']}, waits for an agent. {advice}"
 
-    def backup(self) -> Said:
+    def backup(self) -> Results:
         if not (self._counts and self._last_session_wall_ns):
             return
         if (made_ns := self._counts.backup_wall_ns) is None:
@@ -154,20 +119,15 @@ class _Doctor:
         else:
             yield "ok", f"{last}."
 
-    def hub(self) -> Said:
+    def hub(self) -> Results:
         kept = self._settings.data / "token"
         if self._settings.token:
             token = self._settings.token.get_secret_value()
         else:
             token = kept.read_text(errors="replace") if kept.is_file() else ""
-        connection = Connection(self._hub, token, _HUB_ANSWERS_WITHIN_S)
-        rig = connection.request("GET", "/rig")
-        live = sum(stream["live"] for stream in rig["streams"])
-        yield "ok", f"{connection.hub} answers. Live streams: {live} of {len(rig['streams'])}."
-        for finding in rig["findings"]:
-            yield ("failed" if finding["code"] == "not_stored" else "warning"), finding["message"]
+        return check_hub(self._hub, token)
 
-    def workers(self) -> Said:
+    def workers(self) -> Results:
         if not (counted := self._counts):
             return
         if not counted.workers:
@@ -186,7 +146,7 @@ class _Doctor:
                 advice = "The dashboard shows why, and can try again."
                 yield "warning", f"Failed {kind} jobs: {failed}. {advice}"
 
-    def speech(self) -> Said:
+    def speech(self) -> Results:
         try:
             require_speech_extra()
         except UnavailableError as error:
@@ -218,7 +178,7 @@ class _Doctor:
                 advice = "A worker fetches it once; without internet, see docs/offline.md."
                 yield "warning", f"{model} is not on this PC. {advice}"
 
-    def label_studio(self) -> Said:
+    def label_studio(self) -> Results:
         url, token = self._settings.label_studio_url, self._settings.label_studio_token
         if url and token:
             with closing(LabelStudio(url, token.get_secret_value())) as remote:
