@@ -13,18 +13,19 @@ import numpy as np
 
 from deixis.clocks import SECOND_NS
 from deixis.fields import new_id
+from deixis.models import Candidate, Topic
 from deixis_agents.headset.recorder import POSE, HeadsetRecorder
 from deixis_agents.natnet.packets import Identity
 from deixis_agents.natnet.recorder import Recorder
 from deixis_agents.osc.samples import Stamp
 from deixis_agents.simulators import demo_room, scene, script, stage, wearables
-from deixis_server.annotation.references.labels import Reference, Topic, Utterance
-from deixis_server.annotation.references.models import Candidate, FoundPhrases
+from deixis_server.annotation.references.labels import StoredLabels, StoredReference
+from deixis_server.annotation.references.models import FoundPhrases
 from deixis_server.annotation.references.phrases import find_phrases
 from deixis_server.scenes.rooms.library import Library
 from deixis_server.storage import alignments, speech_jobs, transcripts, utterances
-from deixis_server.storage.alignments import AlignedWord, StoredAlignment
-from deixis_server.storage.transcripts import AudioSource, Chunk, Revision, Word
+from deixis_server.storage.alignments import StoredAlignment, StoredWord
+from deixis_server.storage.transcripts import AudioSource, Chunk, RecognisedWord, Revision
 from tests.support.bench import Bench, Playback
 from tests.support.lab import Device, Generator, Midi
 
@@ -116,16 +117,16 @@ def transcribe(recording):
 
 def say(tx, source, speaker, text, edges, about=()):
     """Stores an utterance whose words lie between those frames, and gives its chunk."""
-    words = [Word(*each) for each in zip(text.split(), edges, edges[1:], strict=False)]
+    words = [RecognisedWord(*each) for each in zip(text.split(), edges, edges[1:], strict=False)]
     heard = Revision(edges[0], edges[-1], "speech", speaker, text, words=tuple(words), **_RULE)
     chunk = Chunk(new_id(), source, new_id(), (heard, heard))
     transcripts.add_chunk(tx, chunk)
-    aligned = tuple(AlignedWord(*word, estimated=False) for word in words)
+    aligned = tuple(StoredWord(*word, estimated=False) for word in words)
     alignments.save(tx, chunk.id, StoredAlignment(edges[0], edges[-1], text, "even", aligned, ""))
     phrases = tuple(find_phrases(text, ())) if about else ()
     evidence = dict.fromkeys(("words", "gaze", "view"), "As long as the ranker's reasons are.")
     references = [
-        Reference(
+        StoredReference(
             **dict(phrase),
             **_RULE,
             id=f"{number:08x}",
@@ -140,7 +141,7 @@ def say(tx, source, speaker, text, edges, about=()):
         )
         for number, phrase in zip(count(), phrases)
     ]
-    made = Utterance(
+    made = StoredLabels(
         basis="",
         text=text,
         speaker=speaker,

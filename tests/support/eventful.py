@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from deixis.models import Participant
 from deixis.scene import Arrangement
 from deixis.streams import Column, StreamDescription
 from deixis_server.annotation.label_studio import (
@@ -20,8 +21,7 @@ from deixis_server.scenes.rooms.library import Library, RoomAmendment
 from deixis_server.session.samples import audio
 from deixis_server.settings import Settings
 from deixis_server.storage import reference_jobs, reference_tasks, speech_jobs, tasks, transcripts
-from deixis_server.storage.sessions import Participant
-from deixis_server.storage.transcripts import AudioSource, Chunk, Revision, Word
+from deixis_server.storage.transcripts import AudioSource, Chunk, RecognisedWord, Revision
 from tests.support.bench import Bench, Playback
 from tests.support.lab import Card, Generator, Headset, Midi, Mocap
 from tests.support.staged import CUBE_GLB, CUBE_SHA256, Engine, Still, at, hall, hold
@@ -126,7 +126,9 @@ def annotate(bench, session_id):
             stretch = before if number < 4 else after
             start = stretch.first_frame + 1000 + 6000 * (number % 4)
             found = Revision(start, start + 5000, "speech", "main", "", "rule", "vad")
-            words = tuple(Word(w, start + n, start + 900) for n, w in enumerate(text.split()))
+            words = tuple(
+                RecognisedWord(w, start + n, start + 900) for n, w in enumerate(text.split())
+            )
             heard = replace(found, text=text, words=words, author_kind="model", author="asr")
             heard = replace(heard, flags=("repeats",) * (number == 4))
             source = AudioSource(session_id, stream.id, stretch.run, 0)

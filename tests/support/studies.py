@@ -32,7 +32,7 @@ from deixis_server.storage import (
     speech_jobs,
     transcripts,
 )
-from deixis_server.storage.alignments import AlignedWord, StoredAlignment
+from deixis_server.storage.alignments import StoredAlignment, StoredWord
 from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
 from tests.support.bench import Bench
 from tests.support.lab import Device, Generator, Mocap
@@ -314,7 +314,7 @@ def _say(tx, source, number, speaker, text, edges, corrected):
 
 
 def _align(tx, chunk_id, text, edges):
-    words = [AlignedWord(*w, False) for w in zip(text.split(), edges, edges[1:], strict=False)]
+    words = [StoredWord(*w, False) for w in zip(text.split(), edges, edges[1:], strict=False)]
     alignments.save(tx, chunk_id, StoredAlignment(edges[0], edges[-1], text, ALIGNER, words, ""))
 
 

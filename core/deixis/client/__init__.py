@@ -1,14 +1,15 @@
 """A blocking client for researchers. See docs/client.md."""
 
-from deixis.client.builds import Build, Progress
+from deixis.client.builds import Progress
 from deixis.client.hub import Client
-from deixis.client.nouns import Reference, Stream, Target, Utterance, View, Word
+from deixis.client.models import Stream, Target, View
 from deixis.client.rows import Rows
 from deixis.client.series import Series, Window
 from deixis.client.session import Session
+from deixis.models import BuildStatus, Reference, Utterance, Word
 
 __all__ = [
-    "Build",
+    "BuildStatus",
     "Client",
     "Progress",
     "Reference",

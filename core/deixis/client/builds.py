@@ -7,14 +7,14 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
 from deixis.errors import BadInputError, ConflictError, DeixisError, NotFoundError
-from deixis.fields import Frozen
 from deixis.hub_calls import Connection, NoAnswerError
+from deixis.models import BuildStatus
 
 # Takes the share that is done, from 0 to 1, and what is going on.
 Progress = Callable[[float, str], object]
@@ -27,18 +27,6 @@ class BuildError(DeixisError):
     """A build failed, or its file is not what it should be. Only a new one can help."""
 
 
-class Build(Frozen):
-    id: str
-    kind: str
-    state: Literal["queued", "running", "done", "failed"]
-    progress: float
-    detail: str
-    file_name: str | None = None
-    size: int | None = None
-    sha256: str | None = None
-    result: Any = None
-
-
 class Builds:
     """A hub that has answered may be away for `patience_s` at a time, as when it restarts."""
 
@@ -46,10 +34,10 @@ class Builds:
         self._connection = connection
         self._patience_s = patience_s
 
-    def get(self, build_id: str) -> Build:
-        return Build(**self._connection.request("GET", f"/builds/{quote(build_id, safe='')}"))
+    def get(self, build_id: str) -> BuildStatus:
+        return BuildStatus(**self._connection.request("GET", f"/builds/{quote(build_id, safe='')}"))
 
-    def wait(self, build_id: str, report: Progress) -> Build:
+    def wait(self, build_id: str, report: Progress) -> BuildStatus:
         build, heard_s = self.get(build_id), time.monotonic()
         while build.state in ("queued", "running"):
             queued = build.state == "queued"
@@ -75,7 +63,7 @@ class Builds:
                 if self.get(build_id) == build:
                     raise
 
-    def _download(self, build: Build, path: Path, progress: Progress) -> Path:
+    def _download(self, build: BuildStatus, path: Path, progress: Progress) -> Path:
         if not (build.file_name and build.sha256):
             raise ConflictError(f"Build {build.id} made no file. Read its result instead.")
         if path.is_dir():
@@ -144,7 +132,7 @@ class Builds:
         except NotFoundError:
             return False
 
-    def _complete(self, build: Build, part: Path, report: Progress) -> None:
+    def _complete(self, build: BuildStatus, part: Path, report: Progress) -> None:
         size, heard_s = build.size or 0, time.monotonic()
         with part.open("ab") as file:
             while (had := file.tell()) < size:
@@ -162,7 +150,7 @@ class Builds:
             file.flush()
             os.fsync(file.fileno())
 
-    def _bytes_from(self, build: Build, first: int) -> Iterator[bytes]:
+    def _bytes_from(self, build: BuildStatus, first: int) -> Iterator[bytes]:
         headers = {"Range": f"bytes={first}-"} if first else {}
         path = f"/builds/{build.id}/file"
         with self._connection.open("GET", path, headers=headers, timeout=_STALLED_S) as reply:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from pathlib import Path
 
-from deixis.client.nouns import Stream
+from deixis.client.models import Stream
 from deixis.errors import BadInputError, NotFoundError
 
 # Seconds since the session's start, or a timecode such as "10:00:05:00".

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
-from deixis.client.builds import Build, Builds, Progress
-from deixis.client.nouns import Mark, State
+from deixis.client.builds import Builds, Progress
 from deixis.client.progress import or_shown
 from deixis.client.rows import Rows
 from deixis.client.session import Session
 from deixis.errors import BadInputError, NotFoundError
 from deixis.hub_calls import Connection
+from deixis.models import BuildStatus, Mark, SessionState
 
 _LOCAL_HUB = "http://127.0.0.1:8420"
 _PAGE = 200
@@ -57,7 +57,7 @@ class Client:
         participant: str | None = None,
         room: str | None = None,
         scenario: str | None = None,
-        state: State | None = None,
+        state: SessionState | None = None,
         mark: Mark | None = None,
         since: date | str | None = None,
         before: date | str | None = None,
@@ -120,7 +120,7 @@ class Client:
         """Any route under /api/v1. Gives its JSON, or None for an empty reply."""
         return self._connection.request(method, path, params, json=json, content=content)
 
-    def wait(self, build_id: str, progress: Progress | None = None) -> Build:
+    def wait(self, build_id: str, progress: Progress | None = None) -> BuildStatus:
         """Until it is done. One that failed raises its reason."""
         with or_shown(progress, build_id) as report:
             return self._builds.wait(build_id, report)

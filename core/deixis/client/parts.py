@@ -7,8 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from deixis.client.nouns import Gap, Stream
+from deixis.client.models import Stream
 from deixis.client.series import Series
+from deixis.models import Gap
 
 _PART_BYTES = 16 * 2**20
 _STAMP_BYTES = 16

@@ -21,7 +21,10 @@ class Rows(list[Row]):
     def __init__(self, kind: type[Row], rows: Iterable[Row] = ()) -> None:
         super().__init__(rows)
         self._kind = kind
-        self._columns = [name for name, field in kind.model_fields.items() if not field.exclude]
+        # A class with nested fields names the flat ones that belong in a table.
+        self._columns = getattr(kind, "table_columns", "").split() or [
+            name for name, field in kind.model_fields.items() if not field.exclude
+        ]
 
     @overload
     def __getitem__(self, at: SupportsIndex, /) -> Row: ...

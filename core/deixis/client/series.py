@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from deixis.client.nouns import Gap, Reference, Stream, Word
+from deixis.client.models import Stream
 from deixis.client.rows import Rows
 from deixis.clocks import SECOND_NS
 from deixis.columns import fully_named, holds_json, value_names, value_units
+from deixis.models import Gap, Reference, Word
 from deixis.quality import BadSegment
 from deixis.streams import Array, StreamDescription
 

@@ -28,13 +28,14 @@ from deixis.client.choosing import (
     names_a_file,
     rate_text,
 )
-from deixis.client.nouns import Header, Marker, Reference, Stream, Target, Utterance, View, Word
+from deixis.client.models import Header, Stream, Target, View
 from deixis.client.progress import or_shown
 from deixis.client.rows import Rows
 from deixis.client.series import Series, Window
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, ConflictError, NotFoundError
 from deixis.hub_calls import REVISION_HEADER, Connection
+from deixis.models import Marker, Reference, Utterance, Word
 from deixis.quality import UNKNOWN_TARGET, BadSegment
 from deixis.streams import Array
 

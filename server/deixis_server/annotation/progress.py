@@ -7,6 +7,7 @@ from pydantic import Field
 
 from deixis.errors import ConflictError
 from deixis.fields import Frozen
+from deixis.models import TaskState
 from deixis_server.annotation.label_studio.transcript_answers import TranscriptAnswer
 from deixis_server.annotation.references.agreement import Figures
 from deixis_server.annotation.references.labels import Answer
@@ -76,7 +77,7 @@ class SessionPage(Frozen):
 
 class TaskStatus(Frozen):
     id: str
-    state: tasks.State
+    state: TaskState
     detail: str
     speaker: str
     start_ns: int

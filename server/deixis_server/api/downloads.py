@@ -13,6 +13,7 @@ from fastapi.responses import StreamingResponse
 
 from deixis.errors import BadInputError
 from deixis.hub_calls import REVISION_HEADER
+from deixis.models import Transcript
 from deixis_server.api.hub import HubParam
 from deixis_server.api.paging import WHOLE, Paging
 from deixis_server.api.queues import Queue
@@ -25,7 +26,6 @@ from deixis_server.formats.wav.writer import raw_wav, resampled_wav, wav
 from deixis_server.scenes.targets.streams import is_derived
 from deixis_server.session.resampling.selection import BoneSpace, Selection, select
 from deixis_server.session.sync_report import SyncReport, sync_report
-from deixis_server.session.transcript import Transcript
 from deixis_server.storage import sessions
 
 _ZIPS_AT_ONCE = 2

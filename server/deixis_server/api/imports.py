@@ -11,8 +11,8 @@ from starlette.requests import ClientDisconnect
 
 from deixis.errors import BadInputError, UnavailableError
 from deixis.fields import Frozen
+from deixis.models import BuildStatus
 from deixis_server.api.bodies import FILE_BODY
-from deixis_server.api.builds import BuildStatus
 from deixis_server.api.hub import HubParam
 from deixis_server.datasets.imports.request import NewImport
 from deixis_server.datasets.imports.uploads import Uploads
@@ -79,7 +79,7 @@ def start_import(hub: HubParam, uploads: UploadsParam, import_id: str) -> BuildS
     uploads.hand_over(import_id)
     build = hub.builds.submit("import", order, [order["session_id"]], import_id)
     uploads.discard(import_id)
-    return BuildStatus.of(build)
+    return BuildStatus(**vars(build))
 
 
 @router.delete("/imports/{import_id}", status_code=204)

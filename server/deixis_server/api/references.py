@@ -7,6 +7,7 @@ from fastapi import APIRouter, Depends, Query, Response
 
 from deixis.errors import BadInputError, ConflictError
 from deixis.fields import Name, Role
+from deixis.models import References
 from deixis_server.annotation import progress
 from deixis_server.annotation.label_studio import reference_answers, transcript_revisions
 from deixis_server.annotation.references.agreement import Figures
@@ -17,7 +18,6 @@ from deixis_server.api.paging import WHOLE, Paging
 from deixis_server.scenes.instant import Viewpoint
 from deixis_server.scenes.rendering.camera_options import RendererName
 from deixis_server.scenes.rendering.views import View
-from deixis_server.session.references import References
 from deixis_server.storage.edit_conflicts import Edit
 
 router = APIRouter(prefix="/api/v1", tags=["References"])

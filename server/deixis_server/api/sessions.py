@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from deixis.fields import Frozen, Text
+from deixis.models import Marker
 from deixis_server.access.keyring import OWNER
 from deixis_server.annotation import progress
 from deixis_server.api.access import BearerParam
@@ -15,7 +16,6 @@ from deixis_server.recording.control import Amendment, NewSession
 from deixis_server.recording.journal import NewMarker
 from deixis_server.recording.preflight.report import RigReport
 from deixis_server.session.summary import SessionHeader, SessionSummary
-from deixis_server.session.sync.models import PlacedMarker
 from deixis_server.storage.services import Service, State
 from deixis_server.storage.session_filters import SessionFilter
 
@@ -97,7 +97,7 @@ async def press_marker(hub: HubParam, session_id: str, request: NewMarker) -> No
 
 
 @router.get("/sessions/{session_id}/markers")
-def list_markers(hub: HubParam, session_id: str, page: Paging = WHOLE) -> list[PlacedMarker]:
+def list_markers(hub: HubParam, session_id: str, page: Paging = WHOLE) -> list[Marker]:
     return page.of(hub.control.markers(session_id))
 
 

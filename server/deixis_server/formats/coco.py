@@ -10,12 +10,12 @@ from pycocotools import mask as rle
 
 from deixis.errors import ConflictError, NotFoundError, first_line
 from deixis.fields import Role, file_name
+from deixis.models import LabelledUtterance, TimedReference
 from deixis_server.jobs.work import Progress
 from deixis_server.scenes.recorded_scene import RecordedScene
 from deixis_server.scenes.rendering import builtin, camera_options
 from deixis_server.scenes.rendering.views import View
 from deixis_server.session.model import Session
-from deixis_server.session.references import TimedReference, TimedUtterance
 from deixis_server.settings import Settings
 
 Record = dict[str, Any]
@@ -122,7 +122,7 @@ def _annotations(view: View) -> Iterator[Record]:
         }
 
 
-def _record(utterance: TimedUtterance, reference: TimedReference) -> Record:
+def _record(utterance: LabelledUtterance, reference: TimedReference) -> Record:
     return reference.model_dump(mode="json", exclude={"candidates", "referents"}) | {
         "image_id": None,
         "annotation_ids": [],

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from deixis_server.annotation.label_studio import reference_planning
 from deixis_server.annotation.references import agreement
-from deixis_server.annotation.references.labels import TaskContent, Utterance
+from deixis_server.annotation.references.labels import StoredLabels, TaskContent
 from deixis_server.annotation.references.phrase_finder import PhraseFinder
 from deixis_server.annotation.references.proposals import Proposer, room_names
 from deixis_server.annotation.references.verdicts import verified_of
@@ -31,7 +31,7 @@ from deixis_server.storage import (
     transcripts,
     utterances,
 )
-from deixis_server.storage.alignments import AlignedWord, StoredAlignment
+from deixis_server.storage.alignments import StoredAlignment, StoredWord
 from deixis_server.storage.database import Database
 from deixis_server.storage.reference_tasks import ReferenceTask
 from deixis_server.storage.transcripts import Chunk
@@ -86,7 +86,7 @@ class Referencing:
             return min(end, first + round(time_s * rate_hz))
 
         words = [
-            AlignedWord(w.word, frame(w.start_s), frame(w.end_s), w.estimated) for w in found.words
+            StoredWord(w.word, frame(w.start_s), frame(w.end_s), w.estimated) for w in found.words
         ]
         model = self._settings.aligner_model
         return StoredAlignment(first, end, text, model, tuple(words), found.problem)
@@ -121,7 +121,7 @@ class Referencing:
                 continue  # It was corrected meanwhile, which brings the job back.
             tally["unaligned"] += bool(alignment.problem)
             verified, own = verified_of(chunk, nearby[chunk.task_id]), rounds[chunk.id]
-            before = Utterance(**stored[chunk.id]) if chunk.id in stored else None
+            before = StoredLabels(**stored[chunk.id]) if chunk.id in stored else None
             utterance = proposer.next(chunk, alignment, verified, before)
             audible = not audio.is_silence(recording.stream(chunk.source.stream_id))
             needed = audible and reference_planning.needs_annotator(

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from deixis.errors import ConflictError
+from deixis.models import References, TimedReference, Transcript
 from deixis.quality import BadSegment
 from deixis_server.datasets.privacy import participants
 from deixis_server.jobs.work import Progress
@@ -15,14 +16,14 @@ from deixis_server.scenes.targets.spans import TargetReport
 from deixis_server.session import personal_ranges as tags
 from deixis_server.session import quality
 from deixis_server.session.cache import Cache, digest
-from deixis_server.session.references import References, TimedReference, find_reference, references
+from deixis_server.session.references import find_reference, references
 from deixis_server.session.resampling.window import Moment
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording, Recordings
 from deixis_server.session.samples.wearers import Wearer, wearers
 from deixis_server.session.summary import SessionSummary, summarise
 from deixis_server.session.sync.models import StreamTimeline
-from deixis_server.session.transcript import Transcript, transcript
+from deixis_server.session.transcript import transcript
 from deixis_server.storage import consents, digests, sessions
 from deixis_server.storage.database import Database
 
@@ -93,7 +94,7 @@ class Session:
         if not audio.speakers(self.recording):
             return []
         said, found = self.transcript, self.references
-        untimed = any(s.kind == "speech" and s.text.strip() and not s.words for s in said.segments)
+        untimed = any(each.is_untimed for each in said.segments)
         outdated = any(each.outdated for each in found.utterances)
         due = {
             "Not all speech had been transcribed and timed.": said.state != "done" or untimed,

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from deixis.clocks import MILLISECOND_NS
+from deixis.models import Gap
 from deixis.quality import LEAST_FROZEN_NS, LOOSE_ERROR_NS, BadKind, BadSegment
 from deixis.streams import Array
 from deixis_server.session.resampling import coordinate_frames
 from deixis_server.session.samples import pose_tracks
 from deixis_server.session.samples.recording import Recording
-from deixis_server.session.sync.gaps import Gap
 from deixis_server.session.sync.models import StreamTimeline, Timeline
 
 Range = tuple[int, int]

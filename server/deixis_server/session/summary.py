@@ -8,6 +8,7 @@ from pydantic import Field
 
 from deixis.clocks import SECOND_NS
 from deixis.fields import Frozen, Role
+from deixis.models import Gap, Mark, Marker, Participant, Placement, SessionState
 from deixis.quality import BadSegment
 from deixis.streams import StreamDescription
 from deixis_server.scenes.history import was_told_of_a_room
@@ -15,12 +16,11 @@ from deixis_server.scenes.targets.participants import Cast
 from deixis_server.scenes.targets.streams import derived_streams
 from deixis_server.session.samples.recording import Recording
 from deixis_server.session.samples.wearers import wearers
-from deixis_server.session.sync.gaps import Gap
-from deixis_server.session.sync.models import PlacedFinding, PlacedMarker
+from deixis_server.session.sync.models import PlacedFinding
 from deixis_server.session.sync.timecode_axis import TimecodeRange, ranges_within
-from deixis_server.session.sync_report import Placement, placement
+from deixis_server.session.sync_report import placement
 from deixis_server.storage.calibrations import SessionCalibration
-from deixis_server.storage.sessions import Mark, Participant, State, StoredSession
+from deixis_server.storage.sessions import StoredSession
 
 
 class StreamSummary(Frozen):
@@ -46,7 +46,7 @@ class SessionHeader(Frozen):
     id: str
     name: str
     take: int
-    state: State
+    state: SessionState
     room: str
     scenario: str
     participants: tuple[Participant, ...]
@@ -69,7 +69,7 @@ class SessionSummary(SessionHeader):
     joined_by_wall_time: bool = Field(
         description="The hub restarted and no agent's clock spanned it, so later times are rough"
     )
-    markers: tuple[PlacedMarker, ...]
+    markers: tuple[Marker, ...]
     streams: list[StreamSummary]
     missing: tuple[str, ...] = Field(default=(), description="Required streams that have nothing")
     rig: dict[str, Any]

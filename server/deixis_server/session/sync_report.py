@@ -4,15 +4,15 @@ from pydantic import Field
 
 from deixis.clocks import SECOND_NS
 from deixis.fields import Frozen
+from deixis.models import Gap, Placement, SyncMethod
 from deixis_server.session.samples.recording import Recording
-from deixis_server.session.sync.clock_segments import ClockSegment, LatencySource, Method
-from deixis_server.session.sync.gaps import Gap
+from deixis_server.session.sync.clock_segments import ClockSegment
 from deixis_server.session.sync.models import PlacedFinding, StreamTimeline
 from deixis_server.session.sync.timecode_axis import TimecodeRange, ranges_within
 from deixis_server.session.sync.timecode_sync import Comparison
 from deixis_server.storage.calibrations import SessionCalibration
 
-_BEST_TO_WORST: tuple[Method, ...] = (
+_BEST_TO_WORST: tuple[SyncMethod, ...] = (
     "file",
     "device_clock",
     "timecode",
@@ -22,23 +22,6 @@ _BEST_TO_WORST: tuple[Method, ...] = (
 )
 # Over less, jitter would pass for drift.
 _DRIFT_KNOWN_AFTER_NS = 10 * SECOND_NS
-
-
-class Placement(Frozen):
-    method: Method = Field(description="The weakest used for any of the stream's samples")
-    error_ns: int | None = Field(
-        description="Against the moment itself. Null if that, or the device's latency, is unknown"
-    )
-    error_without_latency_ns: int | None = Field(
-        default=None, description="The same, but for any constant latency that is unknown"
-    )
-    measured_rate_hz: float | None
-    drift_ppm: float | None = Field(
-        default=None, description="How much faster than nominal it ran, by the hub's clock"
-    )
-    latency_known: bool = False
-    latency_ns: int = Field(default=0, description="Already taken off its times")
-    latency_from: LatencySource | None = None
 
 
 class StreamSync(Frozen):

@@ -2,65 +2,21 @@
 
 from datetime import UTC, datetime
 
-from pydantic import Field
-
 from deixis.clocks import SECOND_NS
-from deixis.fields import Frozen
+from deixis.models import (
+    TaskState,
+    TimedWord,
+    Transcript,
+    Utterance,
+    UtteranceRevision,
+    UtteranceText,
+)
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
 from deixis_server.session.samples.utterance_times import chunk_clock
 from deixis_server.storage import alignments, speech_jobs, tasks, transcripts
-from deixis_server.storage.alignments import AlignedWord, StoredAlignment
-from deixis_server.storage.transcripts import AuthorKind, Chunk, Kind, Revision
-
-
-class TimedWord(Frozen):
-    word: str
-    start: float
-    end: float
-    estimated: bool = Field(default=False, description="Not heard, but put between its neighbours")
-
-
-class Version(Frozen):
-    start: float = Field(description="Seconds since the session's start, as is `end`")
-    end: float
-    text: str
-    kind: Kind
-    speaker: str
-    author_kind: AuthorKind
-    author: str
-
-
-class PastVersion(Version):
-    deleted: bool
-    created_at: datetime
-
-
-class Segment(Version):
-    id: str
-    participant: str | None = Field(description="The pseudonym whose role is `speaker`")
-    corrected: bool = Field(description="An annotator has submitted this, changed or not")
-    asr_text: str | None = Field(description="Null for a region that no recogniser wrote down")
-    words: list[TimedWord] = Field(description="Empty while a changed text waits for the aligner")
-    words_by: str | None = Field(default=None, description="The model or file that timed them")
-    alignment_problem: str = ""
-    flags: tuple[str, ...]
-    split_from: str | None
-    task_state: tasks.State | None
-    stream_id: str
-    channel: int = Field(description="From 0, as in the stream's values")
-    frames: tuple[int, int] = Field(
-        description="Start and end in `frame`, which restarts with its agent"
-    )
-    wav_samples: tuple[int, int] = Field(description="Start and end in the stream's WAV file")
-    revisions: list[PastVersion]
-
-
-class Transcript(Frozen):
-    session_id: str
-    state: speech_jobs.State | None = Field(description="Of recognition; null until it is queued")
-    segments: list[Segment]
-    deleted: list[Segment] = Field(description="Chunks that an annotator removed")
+from deixis_server.storage.alignments import StoredAlignment, StoredWord
+from deixis_server.storage.transcripts import Chunk, Revision
 
 
 def transcript(recording: Recording) -> Transcript:
@@ -97,12 +53,12 @@ def _segment(
     chunk: Chunk,
     stretches: list[audio.AudioSpan],
     drifts: bool,
-    state: tasks.State | None,
+    state: TaskState | None,
     alignment: StoredAlignment | None,
-) -> Segment:
+) -> Utterance:
     source, current, at_ns = chunk.source, chunk.current, chunk_clock(recording, chunk)
     middle = (current.start_frame + current.end_frame) // 2
-    words, problem = [AlignedWord(*word, estimated=False) for word in current.words], ""
+    words, problem = [StoredWord(*word, estimated=False) for word in current.words], ""
     words_by = chunk.recognised.author if words and chunk.recognised else None
     if alignment and alignment.is_of(current):
         words, words_by, problem = list(alignment.words), alignment.model, alignment.problem
@@ -119,8 +75,8 @@ def _segment(
             return at_ns(frame) * audio.rate_hz(recording.stream(source.stream_id)) // SECOND_NS
         return frame + stretch.wav_sample - stretch.first_frame
 
-    def version(revision: Revision) -> PastVersion:
-        return PastVersion(
+    def version(revision: Revision) -> UtteranceRevision:
+        return UtteranceRevision(
             **vars(revision),
             start=seconds(revision.start_frame),
             end=seconds(revision.end_frame),
@@ -129,8 +85,8 @@ def _segment(
 
     heard = [each for each in chunk.revisions if each.author_kind == "model" and not each.deleted]
     pseudonyms: dict[str, str] = {p.role: p.pseudonym for p in recording.session.participants}
-    return Segment(
-        **version(current).model_dump(include=set(Version.model_fields)),
+    return Utterance(
+        **version(current).model_dump(include=set(UtteranceText.model_fields)),
         id=chunk.id,
         participant=pseudonyms.get(current.speaker),
         corrected=current.is_corrected,

@@ -1,28 +1,9 @@
 """A session's words in one list, in the order in which they were spoken."""
 
-from pydantic import Field
-
 from deixis.clocks import SECOND_NS
-from deixis.fields import Frozen
+from deixis.models import Word, Words
 from deixis_server.session.model import Session
 from deixis_server.session.resampling.window import Moment, window_ns
-from deixis_server.session.transcript import TimedWord
-from deixis_server.storage import speech_jobs
-
-
-class SpokenWord(TimedWord):
-    speaker: str
-    participant: str | None
-    corrected: bool = Field(description="An annotator has submitted its utterance's text")
-    utterance_id: str = Field(description="That of its segment in the transcript")
-    index: int = Field(description="In its utterance, from 0")
-
-
-class Words(Frozen):
-    state: speech_jobs.State | None = Field(description="Of recognition; null until it is queued")
-    untimed: int = Field(description="Utterances in the window whose words have no times yet")
-    total: int
-    words: list[SpokenWord]
 
 
 def words(
@@ -51,13 +32,13 @@ def words(
         if overlaps(word.start, word.end)
     ]
     found.sort(key=lambda each: each[0].start)
-    untimed = [s for s in segments if s.kind == "speech" and s.text.strip() and not s.words]
+    untimed = [each for each in segments if each.is_untimed]
     return Words(
         state=said.state,
         untimed=sum(overlaps(each.start, each.end) for each in untimed),
         total=len(found),
         words=[
-            SpokenWord(
+            Word(
                 **dict(word),
                 speaker=segment.speaker,
                 participant=segment.participant,

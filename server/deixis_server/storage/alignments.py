@@ -9,7 +9,7 @@ from deixis_server.storage.schema import alignments, chunks
 from deixis_server.storage.transcripts import IMPORTED, Revision
 
 
-class AlignedWord(NamedTuple):
+class StoredWord(NamedTuple):
     word: str
     start_frame: int
     end_frame: int
@@ -23,7 +23,7 @@ class StoredAlignment(NamedTuple):
     end_frame: int
     text: str
     model: str
-    words: tuple[AlignedWord, ...]
+    words: tuple[StoredWord, ...]
     problem: str
 
     @property
@@ -47,7 +47,7 @@ def of_session(tx: Transaction, session_id: str) -> dict[str, StoredAlignment]:
     query = sa.select(alignments).join_from(alignments, chunks)
     return {
         row.chunk_id: StoredAlignment(*row[1:])._replace(
-            words=tuple(map(AlignedWord._make, row.words))
+            words=tuple(map(StoredWord._make, row.words))
         )
         for row in tx.execute(query.where(chunks.c.session_id == session_id))
     }

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from deixis.clocks import SECOND_NS, Instant
 from deixis.errors import NotFoundError
-from deixis.fields import Frozen, Name, Role
+from deixis.models import Mark, Participant, SessionState
 from deixis_server.storage.database import Transaction, insert_new, upsert
 from deixis_server.storage.schema import (
     markers,
@@ -20,15 +20,6 @@ from deixis_server.storage.schema import (
 
 # Samples are stored from this long before Record until this long after Stop.
 MARGIN_NS = 2 * SECOND_NS
-
-State = Literal["recording", "draining", "complete"]
-# A session with a mark stays readable, but is neither corrected nor released.
-Mark = Literal["", "sound_check", "bad_take"]
-
-
-class Participant(Frozen):
-    pseudonym: Name
-    role: Role
 
 
 @dataclass(frozen=True)
@@ -43,7 +34,7 @@ class StoredSession:
     notes: str
     participants: tuple[Participant, ...]
     rig: dict[str, Any]
-    state: State
+    state: SessionState
     start_wall_ns: int
     start: Instant
     stop: Instant | None

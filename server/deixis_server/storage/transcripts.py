@@ -3,17 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from deixis.fields import new_id
+from deixis.models import AuthorKind, UtteranceKind
 from deixis_server.storage.database import Transaction, insert_new, wall_ns
 from deixis_server.storage.schema import chunks, heard_ranges, revisions
-
-Kind = Literal["speech", "laughter", "noise"]
-# An "import" came in a file that does not say whether a person or a program made it.
-AuthorKind = Literal["rule", "model", "annotator", "import"]
 
 # How the author of whatever came in a file begins.
 IMPORTED = "imported "
@@ -30,7 +27,7 @@ class AudioSource(NamedTuple):
     channel: int
 
 
-class Word(NamedTuple):
+class RecognisedWord(NamedTuple):
     word: str
     start_frame: int
     end_frame: int
@@ -40,12 +37,12 @@ class Word(NamedTuple):
 class Revision:
     start_frame: int
     end_frame: int
-    kind: Kind
+    kind: UtteranceKind
     speaker: str
     text: str
     author_kind: AuthorKind
     author: str
-    words: tuple[Word, ...] = ()
+    words: tuple[RecognisedWord, ...] = ()
     flags: tuple[str, ...] = ()
     deleted: bool = False
     created_wall_ns: int = field(default=0, compare=False)
@@ -170,7 +167,7 @@ def _load(tx: Transaction, condition: sa.ColumnElement[bool]) -> list[Chunk]:
                         text=row.text,
                         author_kind=row.author_kind,
                         author=row.author,
-                        words=tuple(map(Word._make, row.words)),
+                        words=tuple(map(RecognisedWord._make, row.words)),
                         flags=tuple(row.flags),
                         deleted=row.deleted,
                         created_wall_ns=row.created_wall_ns,

@@ -16,7 +16,8 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from deixis.errors import ConflictError
-from deixis_server.annotation.references.labels import Reference, Topic, Utterance
+from deixis.models import Topic
+from deixis_server.annotation.references.labels import StoredLabels, StoredReference
 from deixis_server.annotation.references.models import FoundPhrases
 from deixis_server.datasets.imports.transcripts.store import store_transcript
 from deixis_server.formats import coco
@@ -27,7 +28,7 @@ from deixis_server.formats.transcripts.reader import read_transcript
 from deixis_server.session.model import Session
 from deixis_server.session.transcript import transcript
 from deixis_server.storage import alignments, transcripts, utterances
-from deixis_server.storage.alignments import AlignedWord, StoredAlignment
+from deixis_server.storage.alignments import StoredAlignment, StoredWord
 from deixis_server.storage.database import Database
 from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
 from tests.support.bench import Bench, Playback
@@ -121,10 +122,10 @@ def annotate(recording):
             if not edges:
                 continue
             pairs = zip(text.split(), pairwise(edges), strict=True)
-            words = tuple(AlignedWord(word, a, b, estimated=a == b) for word, (a, b) in pairs)
+            words = tuple(StoredWord(word, a, b, estimated=a == b) for word, (a, b) in pairs)
             alignments.save(tx, f"c{number}", StoredAlignment(first, end, text, "m", words, ""))
             references = [
-                Reference(
+                StoredReference(
                     **CREDITS[state],
                     id=f"{place}",
                     start=text.rindex(phrase),
@@ -142,7 +143,7 @@ def annotate(recording):
                 )
                 for place, (phrase, since, before, referents, state) in enumerate(REFERRING[number])
             ]
-            made = Utterance(
+            made = StoredLabels(
                 basis="",
                 text=text,
                 speaker=speaker,

@@ -11,15 +11,14 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from deixis.errors import BadInputError, describe_invalid
 from deixis.fields import Name, Text
+from deixis.models import Category, Topic
 from deixis_server.annotation.label_studio import personal_spans
 from deixis_server.annotation.references.labels import (
     Answer,
     OfferedObject,
     ReferenceLabel,
     TaskContent,
-    Topic,
 )
-from deixis_server.annotation.references.models import Category
 from deixis_server.annotation.references.verdicts import in_order
 from deixis_server.storage.reference_tasks import ReferenceTask
 

@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from deixis.fields import new_id
 from deixis_server.annotation.references.labels import (
     OfferedObject,
-    Reference,
+    StoredLabels,
+    StoredReference,
     TaskContent,
-    Utterance,
     word_frames,
 )
 from deixis_server.annotation.references.proposals import EARLIER_TURNS, Proposer
@@ -25,7 +25,7 @@ _FEWEST_WORDS = 3
 _CANDIDATES_FIRST = 3
 
 
-def needs_annotator(chunk: Chunk, utterance: Utterance, was_verified: bool) -> bool:
+def needs_annotator(chunk: Chunk, utterance: StoredLabels, was_verified: bool) -> bool:
     if not chunk.current.is_corrected:
         return False
     unchecked = any(each.state in ("proposed", "review") for each in utterance.references)
@@ -42,7 +42,7 @@ def is_of_another_room(task: ReferenceTask, objects: Collection[str], made: Corr
 
 
 def make_offer(
-    proposer: Proposer, chunk: Chunk, alignment: StoredAlignment, utterance: Utterance
+    proposer: Proposer, chunk: Chunk, alignment: StoredAlignment, utterance: StoredLabels
 ) -> TaskContent:
     """For the utterance that the proposer made last."""
     said, references, scene = chunk.current, utterance.references, proposer.scene
@@ -81,7 +81,7 @@ def make_offer(
     )
 
 
-def _reason(reference: Reference) -> str:
+def _reason(reference: StoredReference) -> str:
     if reference.state != "proposed":
         return {
             "verified": "verified before",

@@ -7,13 +7,13 @@ from typing import NamedTuple
 from pydantic import Field
 
 from deixis.fields import Frozen
-from deixis_server.storage.transcripts import Kind
+from deixis.models import UtteranceKind
 
 
 class AnsweredRegion(Frozen):
     start_frame: int
     end_frame: int
-    kind: Kind
+    kind: UtteranceKind
     text: str
     speaker: str | None = Field(description="Null for whoever wears the microphone")
     author: str = Field(default="", description="Who last changed this region")

@@ -10,8 +10,8 @@ from pydantic import Field
 from rapidfuzz.distance import Levenshtein
 
 from deixis.fields import Frozen
+from deixis.models import Category
 from deixis_server.annotation.references.labels import Answer, TaskContent
-from deixis_server.annotation.references.models import Category
 from deixis_server.annotation.references.verdicts import answers, verdict
 from deixis_server.storage.reference_tasks import ReferenceTask
 from deixis_server.storage.transcripts import Chunk

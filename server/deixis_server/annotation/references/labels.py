@@ -1,26 +1,18 @@
 """References as they are stored: proposed, offered to annotators, and answered."""
 
-from typing import Literal
-
 from pydantic import Field
 
 from deixis.fields import Frozen
-from deixis_server.annotation.references.models import Candidate, FoundPhrases, Phrase
+from deixis.models import Candidate, Credit, LabelState, Topic
+from deixis_server.annotation.references.models import FoundPhrases, Phrase
 from deixis_server.storage.alignments import StoredAlignment
-from deixis_server.storage.transcripts import AuthorKind
 
-LabelState = Literal["proposed", "verified", "review", "disputed"]
 Frames = tuple[int, int]
 
 
 def word_frames(alignment: StoredAlignment) -> tuple[Frames | None, ...]:
     """For each of `text.split()`. An estimate does not tell which spoken word it is."""
     return tuple(None if w.estimated else (w.start_frame, w.end_frame) for w in alignment.words)
-
-
-class Credit(Frozen):
-    author_kind: AuthorKind
-    author: str
 
 
 class ReferenceLabel(Phrase, Credit):
@@ -33,10 +25,6 @@ class ReferenceLabel(Phrase, Credit):
 
     def says(self) -> tuple[object, ...]:
         return self.start, self.end, self.category, frozenset(self.referents)
-
-
-class Topic(Credit):
-    text: str
 
 
 class Labelling(Frozen):
@@ -55,7 +43,7 @@ class Verified(Labelling):
     words: tuple[Frames | None, ...]
 
 
-class Reference(ReferenceLabel):
+class StoredReference(ReferenceLabel):
     """`pixels` has what was in view at its midpoint, or is None if there is no view."""
 
     start_frame: int
@@ -69,7 +57,7 @@ class Reference(ReferenceLabel):
         return ReferenceLabel(**self.model_dump(include=set(ReferenceLabel.model_fields)))
 
 
-class Utterance(Frozen):
+class StoredLabels(Frozen):
     """`basis` is a digest of all that it was made from, and `reader` of what `reading` was."""
 
     basis: str
@@ -78,7 +66,7 @@ class Utterance(Frozen):
     reader: str
     reading: FoundPhrases
     topic: Topic
-    references: tuple[Reference, ...]
+    references: tuple[StoredReference, ...]
 
 
 class OfferedObject(Frozen):

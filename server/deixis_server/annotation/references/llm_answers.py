@@ -8,8 +8,9 @@ from typing import Annotated
 from pydantic import BeforeValidator
 
 from deixis.fields import Frozen, Label
+from deixis.models import Category
 from deixis_server.annotation.language_models.replies import BadReplyError, parse_json
-from deixis_server.annotation.references.models import Category, Phrase
+from deixis_server.annotation.references.models import Phrase
 
 _PUNCTUATION = r"!-/:-@\[-`{-~\xa1\xab\xbb\xbf\u060c\u061f\u0964\u2000-\u206f\u3000-\u3004"
 _PUNCTUATION += r"\u3008-\u301f\uff01-\uff0f\uff1a-\uff1f"

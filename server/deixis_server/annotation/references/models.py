@@ -2,11 +2,8 @@
 
 from typing import Literal
 
-from pydantic import Field
-
 from deixis.fields import Frozen
-
-Category = Literal["full", "partitive", "pronominal"]
+from deixis.models import Candidate, Category
 
 
 class Phrase(Frozen):
@@ -46,14 +43,6 @@ class Mention(Frozen):
     category: Category
     referents: tuple[str, ...]
     verified: bool = False
-
-
-class Candidate(Frozen):
-    name: str
-    score: float = Field(description="From 0 to 1; a phrase's add up to at most 1")
-    evidence: dict[str, str] = Field(
-        description="What speaks for it, by `words`, `gaze`, `pointing`, `view` and `talk`"
-    )
 
 
 class Ranking(Frozen):

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import count
 
+from deixis.models import Topic
 from deixis_server.annotation.references.labels import (
-    Reference,
     ReferenceLabel,
-    Topic,
-    Utterance,
+    StoredLabels,
+    StoredReference,
     Verified,
 )
 from deixis_server.annotation.references.models import FoundPhrases, Mention, Ranking, SpokenPhrase
@@ -56,8 +56,8 @@ class Proposer:
         chunk: Chunk,
         alignment: StoredAlignment,
         verified: Verified | None,
-        before: Utterance | None,
-    ) -> Utterance:
+        before: StoredLabels | None,
+    ) -> StoredLabels:
         """`before` is given back if nothing that it was made from has changed."""
         said, at_ns = chunk.current, chunk_clock(self.scene.recording, chunk)
         made_from: list[object] = [alignment, said.speaker, verified, self._reader.name, RANKER]
@@ -76,7 +76,7 @@ class Proposer:
             same = before and before.text == said.text and (is_settled or before.reader == reader)
             reading = before.reading if before and same else self._read(chunk, at_ns)
             references = self._references(chunk, alignment, reading, verified, at_ns)
-            made = Utterance(
+            made = StoredLabels(
                 basis=basis,
                 text=said.text,
                 speaker=said.speaker,
@@ -104,7 +104,7 @@ class Proposer:
         reading: FoundPhrases,
         verified: Verified | None,
         at_ns: Callable[[int], int],
-    ) -> tuple[Reference, ...]:
+    ) -> tuple[StoredReference, ...]:
         text, speaker, phrases = alignment.text, chunk.current.speaker, reading.phrases
         kept, new = carry(verified, alignment, phrases) if verified else ([], phrases)
         tokens = list(zip(re.finditer(r"\S+", text), alignment.words, strict=True))
@@ -130,7 +130,7 @@ class Proposer:
                 taken.add(label.id)
             self._mention(speaker, spoken.end_ns, label)
             references.append(
-                Reference(
+                StoredReference(
                     **dict(label),
                     start_frame=start_frame,
                     end_frame=end_frame,
@@ -161,7 +161,7 @@ class Proposer:
             )
         )
 
-    def _topic_of(self, reading: FoundPhrases, references: Sequence[Reference]) -> Topic:
+    def _topic_of(self, reading: FoundPhrases, references: Sequence[StoredReference]) -> Topic:
         """Without a model's word for it: what is referred to most, or else the topic goes on."""
         if reading.topic:
             return Topic(text=reading.topic, author_kind=reading.author_kind, author=reading.author)

@@ -10,6 +10,7 @@ import numpy as np
 
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, ConflictError
+from deixis.models import Participant
 from deixis.streams import StreamDescription
 from deixis.timecode import Label, TimecodeRate
 from deixis_server.datasets.imports import speakers as voices
@@ -28,7 +29,6 @@ from deixis_server.formats.transcripts.models import FileUtterance, Read, TextIn
 from deixis_server.session.samples import audio
 from deixis_server.session.sync.models import Timeline
 from deixis_server.session.sync.timecode_axis import ranges_within
-from deixis_server.storage.sessions import Participant
 
 _Timed = TypeVar("_Timed", FileUtterance, TextInterval)
 

@@ -16,6 +16,7 @@ from deixis.clock_fit import ClockMap
 from deixis.clocks import SECOND_NS, Instant
 from deixis.errors import BadInputError, ConflictError, NotFoundError
 from deixis.fields import new_id
+from deixis.models import Participant, SyncMethod
 from deixis.rig import Rig
 from deixis.streams import Array, StreamDescription
 from deixis.timecode import TimecodeRate
@@ -24,7 +25,7 @@ from deixis_server.datasets.privacy import withdrawn
 from deixis_server.recording.control import NewSession
 from deixis_server.session.samples.blocks import rows_of
 from deixis_server.session.samples.recording import Block
-from deixis_server.session.sync.clock_segments import ClockSegment, Method
+from deixis_server.session.sync.clock_segments import ClockSegment
 from deixis_server.session.sync.imported_streams import RESTORED, TIMECODE, part_timeline
 from deixis_server.session.sync.models import StreamTimeline, Timeline
 from deixis_server.session.sync.timecode_axis import TimecodeSpan
@@ -33,7 +34,7 @@ from deixis_server.storage import imported, personal_ranges, sessions, streams
 from deixis_server.storage.database import Database, Transaction
 from deixis_server.storage.imported import ImportedPart
 from deixis_server.storage.personal_ranges import Tag
-from deixis_server.storage.sessions import Participant, StoredSession
+from deixis_server.storage.sessions import StoredSession
 from deixis_server.storage.streams import StoredStream
 
 AGENT = "import"
@@ -58,7 +59,7 @@ class StreamTiming(NamedTuple):
 
     start_ns: int
     rate_hz: Fraction | float
-    method: Method
+    method: SyncMethod
     error_ns: int | None
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from deixis.clock_fit import ClockMap, Ints
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.errors import ConflictError
+from deixis.models import SyncMethod
 from deixis.timecode import Label, TimecodeRate
 from deixis_server.formats.recording_file import (
     UNMEASURED_DRIFT,
@@ -18,7 +19,6 @@ from deixis_server.formats.recording_file import (
     FileTimecodeRange,
     RecordingFile,
 )
-from deixis_server.session.sync.clock_segments import Method
 from deixis_server.session.sync.timecode_axis import TimecodeSpan
 
 BY_HAND = "To place it by hand, give --no-timecode and --at."
@@ -35,7 +35,7 @@ class FilePlacement:
     """A file's time t lies at `start_ns` + `pace` * t in the session."""
 
     by: str
-    method: Method
+    method: SyncMethod
     start_ns: int
     error_ns: int | None
     pace: float = 1.0

@@ -6,13 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from deixis.clocks import SECOND_NS
+from deixis.models import TimedReference
 from deixis.streams import Array
 from deixis_server.datasets.releases import records
 from deixis_server.scenes.recorded_scene import RecordedScene
 from deixis_server.scenes.rendering.camera import Camera
 from deixis_server.scenes.targets.participants import Cast
 from deixis_server.scenes.targets.streams import Derived, Targets
-from deixis_server.session.references import TimedReference
 
 # The eyes reach a referent before it is named, and a hand stays on it afterwards.
 BEFORE_S, AFTER_S = 1.0, 0.5

@@ -8,11 +8,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from deixis.models import AuthorKind, LabelState
 from deixis.quality import BadKind
 from deixis.scene import Box, ObjectState, Trait
 from deixis.streams import StreamDescription
-from deixis_server.annotation.references.labels import LabelState
-from deixis_server.storage.transcripts import AuthorKind
 
 Split = Literal["train", "validation", "test"]
 RefType = Literal["exact", "part", "pronominal"]

@@ -4,12 +4,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from deixis.errors import ConflictError
+from deixis.models import LabelledUtterance, Utterance
 from deixis_server.annotation.references.proposals import room_names
 from deixis_server.datasets.releases import likely_names, selection
 from deixis_server.datasets.releases.masking import Masking, Range
 from deixis_server.session.model import Session, Sessions
-from deixis_server.session.references import TimedUtterance
-from deixis_server.session.transcript import Segment
 from deixis_server.storage.consents import Consent
 
 _READINGS = 3
@@ -21,7 +20,7 @@ class LabelSnapshot:
     `consenting` the roles and names that may go out."""
 
     session: Session
-    said: list[tuple[Segment, TimedUtterance]]
+    said: list[tuple[Utterance, LabelledUtterance]]
     labels: dict[str, str]
     rooms: list[str]
     masking: Masking

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from deixis.clocks import SECOND_NS
+from deixis.models import LabelledUtterance, TimedReference, TimedWord, Utterance
 from deixis_server.datasets.releases import records
 from deixis_server.datasets.releases.anonymous_names import AnonymousNames
 from deixis_server.datasets.releases.masking import MASK
 from deixis_server.datasets.releases.snapshots import LabelSnapshot
-from deixis_server.session.references import TimedReference, TimedUtterance
-from deixis_server.session.transcript import Segment, TimedWord
 
 CONTEXT_TURNS, CONTEXT_S = 5, 20
 REF_TYPES = {"full": "exact", "partitive": "part", "pronominal": "pronominal"}
@@ -53,7 +52,7 @@ class ChosenSpeech:
                 self.left_out["utterances not corrected"] += 1
                 self.left_out["references not verified"] += len(labelled.references)
 
-    def _add(self, segment_id: str, segment: Segment, labelled: TimedUtterance) -> None:
+    def _add(self, segment_id: str, segment: Utterance, labelled: LabelledUtterance) -> None:
         hidden = self._snapshot.masking.hidden[segment.id]
         self.left_out["words masked as personal"] += sum(hidden)
         utterance = self._utterance(segment_id, segment, labelled, hidden)
@@ -81,7 +80,7 @@ class ChosenSpeech:
                     ChosenReference(self._role(segment), segment.stream_id, each, fields)
                 )
 
-    def _role(self, segment: Segment) -> str:
+    def _role(self, segment: Utterance) -> str:
         """An imported transcript may call a participant by their pseudonym."""
         roles = {each.pseudonym: each.role for each in self._snapshot.session.participants}
         speaker = segment.speaker
@@ -92,7 +91,11 @@ class ChosenSpeech:
         return self._snapshot.masking.touches(*ends_ns)
 
     def _utterance(
-        self, segment_id: str, segment: Segment, labelled: TimedUtterance, hidden: Sequence[bool]
+        self,
+        segment_id: str,
+        segment: Utterance,
+        labelled: LabelledUtterance,
+        hidden: Sequence[bool],
     ) -> records.ReleaseUtterance:
         names, topic, hiding = self._names, labelled.topic, iter(hidden)
         text = _TOKEN.sub(lambda token: MASK if next(hiding) else token[0], segment.text)

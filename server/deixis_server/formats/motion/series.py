@@ -15,6 +15,7 @@ import numpy as np
 
 from deixis import geometry
 from deixis.clocks import SECOND_NS
+from deixis.models import Gap, Placement
 from deixis.quality import BadSegment
 from deixis.streams import Array, StreamDescription
 from deixis_server.session.model import Session
@@ -24,9 +25,8 @@ from deixis_server.session.resampling.coordinate_frames import wearer_of
 from deixis_server.session.samples import pose_tracks
 from deixis_server.session.samples.recording import Block, Recording, concatenate
 from deixis_server.session.samples.wearers import Wearer, model_of
-from deixis_server.session.sync.gaps import Gap
 from deixis_server.session.sync.models import StreamTimeline, shared_gaps
-from deixis_server.session.sync_report import Placement, placement, segments_in_session
+from deixis_server.session.sync_report import placement, segments_in_session
 
 Convert = Callable[[Block], Array]
 Wanted = Callable[[StreamDescription], bool]

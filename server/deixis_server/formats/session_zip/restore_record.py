@@ -11,6 +11,7 @@ from pydantic import Field
 from deixis import codec
 from deixis.columns import holds_json
 from deixis.fields import Frozen, Id, Label, Name, Text, stored_as
+from deixis.models import Mark, SessionState
 from deixis.scene import RoomDescription
 from deixis_server.datasets.privacy import participants as people
 from deixis_server.recording.control import Participants
@@ -22,7 +23,6 @@ from deixis_server.session.sync.models import StreamTimeline, Timeline
 from deixis_server.storage import consents, transfers
 from deixis_server.storage.consents import Consent
 from deixis_server.storage.rooms import Aliases
-from deixis_server.storage.sessions import Mark, State
 
 VERSION = 1
 RECORD = "restore/session.json.gz"
@@ -58,7 +58,7 @@ class Details(Frozen):
     notes: Text
     participants: Participants
     rig: dict[str, Any]
-    state: State
+    state: SessionState
     start_wall_ns: int
     revision: int
     mark: Mark = ""

@@ -12,8 +12,9 @@ from rapidfuzz.distance import Levenshtein
 
 from deixis.errors import BadInputError
 from deixis.fields import SPEAKER_PATTERN, Frozen
+from deixis.models import AuthorKind, UtteranceKind
 from deixis_server.annotation.speech.missing_times import Times, fill
-from deixis_server.storage.transcripts import IMPORTED, AuthorKind, Kind
+from deixis_server.storage.transcripts import IMPORTED
 
 # The label of speech that the file gives to nobody.
 UNKNOWN = "unknown"
@@ -23,7 +24,11 @@ TIER_OPTION = "--tier"
 _LONGEST_FILE_S = 48 * 3600
 _LONGEST_TEXT = 20_000
 _LONGEST_LIST = 20
-_KINDS: dict[str, Kind] = {"[laughter]": "laughter", "[noise]": "noise", "[speech]": "speech"}
+_KINDS: dict[str, UtteranceKind] = {
+    "[laughter]": "laughter",
+    "[noise]": "noise",
+    "[speech]": "speech",
+}
 
 
 class Options(Frozen):
@@ -50,7 +55,7 @@ class FileUtterance(NamedTuple):
     speaker: str
     start_s: float
     end_s: float
-    kind: Kind
+    kind: UtteranceKind
     text: str
     words: tuple[TextInterval, ...]
 

@@ -12,11 +12,10 @@ from typing import Literal, NamedTuple
 
 from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError
+from deixis.models import TimedReference, Utterance
 from deixis_server.jobs.work import Progress
 from deixis_server.session.model import Session
-from deixis_server.session.references import TimedReference
 from deixis_server.session.samples import audio
-from deixis_server.session.transcript import Segment
 
 TierKind = Literal["chunks", "words", "estimates", "references", "targets", "markers", "gaps"]
 
@@ -71,7 +70,7 @@ class Tiers:
         for speaker, own in chunks.items():
             yield from _speakers_tiers(speaker, own)
 
-    def _chunk(self, segment: Segment, found: Sequence[TimedReference]) -> TierEntry:
+    def _chunk(self, segment: Utterance, found: Sequence[TimedReference]) -> TierEntry:
         least = max(1, len(segment.words))
         start, end = _within(*self._ticks(segment.start, segment.end), 0, self.end, least)
         children: list[tuple[TierKind, TierEntry]] = []

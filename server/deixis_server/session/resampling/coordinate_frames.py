@@ -10,11 +10,11 @@ from deixis.clock_fit import Ints
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.errors import BadInputError, ConflictError
 from deixis.fields import Role
+from deixis.models import Gap
 from deixis.rig import Rig
 from deixis.streams import GLOVE_FRAME, HEADSET_FRAME, HEADSET_ROOM_FRAME, Array, StreamDescription
 from deixis_server.session.samples import pose_tracks
 from deixis_server.session.samples.recording import Recording
-from deixis_server.session.sync.gaps import Gap
 from deixis_server.session.sync.models import StreamTimeline
 from deixis_server.storage.calibrations import SessionCalibration
 

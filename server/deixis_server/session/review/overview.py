@@ -4,13 +4,14 @@ from pydantic import Field
 
 from deixis.clocks import SECOND_NS
 from deixis.fields import Frozen
+from deixis.models import Marker
 from deixis.quality import BadSegment
 from deixis.streams import StreamDescription
 from deixis_server.scenes.history import was_told_of_a_room
 from deixis_server.session.model import Session
 from deixis_server.session.samples import audio
 from deixis_server.session.summary import SessionHeader
-from deixis_server.session.sync.models import PlacedFinding, PlacedMarker, StreamTimeline
+from deixis_server.session.sync.models import PlacedFinding, StreamTimeline
 from deixis_server.session.sync.timecode_axis import TimecodeSpan
 
 
@@ -41,7 +42,7 @@ class Opening(SessionHeader):
     microphones: list[Microphone] = Field(description="In the order of the sound and the peaks")
     sounds: list[Sound]
     worn: list[Worn] = Field(description="Skeletons, and what headsets and gloves send")
-    markers: tuple[PlacedMarker, ...]
+    markers: tuple[Marker, ...]
     gaps: list[BadSegment]
     quality: list[BadSegment] = Field(description="The rest of the quality list")
     findings: tuple[PlacedFinding, ...]

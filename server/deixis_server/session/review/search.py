@@ -12,7 +12,7 @@ from pydantic import Field
 
 from deixis.errors import BadInputError
 from deixis.fields import Frozen
-from deixis_server.annotation.references.labels import LabelState
+from deixis.models import LabelState
 from deixis_server.session.review.transcript import plain_name, word_span
 from deixis_server.session.summary import SessionHeader
 from deixis_server.storage import rooms, search, sessions

@@ -8,13 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from deixis.fields import Frozen
-from deixis_server.annotation.references.labels import LabelState
-from deixis_server.annotation.references.models import Category
+from deixis.models import Category, LabelledUtterance, LabelState, Utterance, UtteranceKind
 from deixis_server.session.model import Session
-from deixis_server.session.references import TimedUtterance
-from deixis_server.session.transcript import Segment
 from deixis_server.storage import jobs
-from deixis_server.storage.transcripts import Kind
 
 
 class ReviewReference(Frozen):
@@ -29,7 +25,7 @@ class ReviewReference(Frozen):
 class ReviewUtterance(Frozen):
     id: str
     speaker: str
-    kind: Kind
+    kind: UtteranceKind
     corrected: bool
     start: float
     end: float
@@ -61,7 +57,7 @@ def talk(session: Session) -> ReviewTranscript:
 
 
 def _turn(
-    said: Segment, utterance: TimedUtterance | None, aliases: Mapping[str, tuple[str, ...]]
+    said: Utterance, utterance: LabelledUtterance | None, aliases: Mapping[str, tuple[str, ...]]
 ) -> ReviewUtterance:
     words = said.text.split()
     timed = len(said.words) == len(words)
@@ -89,6 +85,6 @@ def _turn(
     )
 
 
-def _spread(said: Segment) -> list[tuple[float, float]]:
+def _spread(said: Utterance) -> list[tuple[float, float]]:
     letters = np.cumsum([0, *map(len, said.text.split())])
     return list(pairwise(np.interp(letters, [0, letters[-1]], [said.start, said.end]).tolist()))

@@ -10,8 +10,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from deixis.errors import UnavailableError
+from deixis.models import Gap
 from deixis_server.session.sync.clock_segments import ClockSegment
-from deixis_server.session.sync.gaps import Gap, explained
+from deixis_server.session.sync.gaps import explained
 from deixis_server.session.sync.models import Damage, StreamTimeline, Timeline
 from deixis_server.storage import batch_checksums, imported, sessions, streams, timelines
 from deixis_server.storage.database import Database, get_property, set_property

@@ -10,12 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from deixis.clock_fit import ClockMap, Ints
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.fields import Frozen
+from deixis.models import LatencySource, SyncMethod
 from deixis_server.storage.streams import BatchInfo, StoredStream
-
-# The last two are of imported files only: the session is on the file's own clock, or somebody said
-# where the file begins.
-Method = Literal["device_clock", "timecode", "arrival", "wall_time", "file", "stated"]
-LatencySource = Literal["rig", "timecode", "calibration"]
 
 BATCHES_PER_BOOKMARK = 16
 # A device stamp outside this window around its arrival is from some other clock.
@@ -47,7 +43,7 @@ class ClockSegment(Frozen):
     run: str
     epoch: str
     map: ClockMap
-    method: Method
+    method: SyncMethod
     error_ns: int | None
     spans: tuple[tuple[int, int], ...]
     bookmarks: tuple[tuple[int, int], ...]

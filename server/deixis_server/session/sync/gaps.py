@@ -7,11 +7,9 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from pydantic import Field
-
 from deixis.clock_fit import ClockMap
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
-from deixis.fields import Frozen
+from deixis.models import Gap
 from deixis.wire import PAUSE_NS
 from deixis_server.session.sync.clock_segments import ClockSegment
 from deixis_server.storage.streams import AgentRecord, BatchInfo, GapCause
@@ -34,13 +32,6 @@ _EXPLANATIONS = {
     "undelivered": "The agent's spool was damaged, or these samples went to another database.",
     "damaged": "These samples were damaged in the database. A backup may still have them.",
 }
-
-
-class Gap(Frozen):
-    start_ns: int = Field(description="When the first missing sample was due")
-    end_ns: int = Field(description="When samples resume")
-    cause: str
-    detail: str
 
 
 def explained(cause: str, start_ns: int, end_ns: int) -> Gap:

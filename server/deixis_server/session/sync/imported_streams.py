@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from deixis.models import Gap
 from deixis.rig import Rig
 from deixis_server.session.sync.clock_segments import Placed
-from deixis_server.session.sync.gaps import Gap
 from deixis_server.session.sync.latency import remove_latency
 from deixis_server.session.sync.models import StreamTimeline, Timeline
 from deixis_server.session.sync.timecode_axis import TimecodeSpan

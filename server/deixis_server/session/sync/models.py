@@ -7,9 +7,9 @@ from pydantic import Field
 
 from deixis.clocks import MILLISECOND_NS
 from deixis.fields import Frozen, stored_as
+from deixis.models import Gap, Marker
 from deixis.streams import StreamDescription
 from deixis_server.session.sync.clock_segments import ClockSegment
-from deixis_server.session.sync.gaps import Gap
 from deixis_server.session.sync.timecode_sync import Timecodes
 from deixis_server.storage.calibrations import SessionCalibration
 from deixis_server.storage.findings import Finding
@@ -50,11 +50,6 @@ def _shared(ones: list[Gap], others: list[Gap]) -> list[Gap]:
     return shared
 
 
-class PlacedMarker(Frozen):
-    time_ns: int
-    label: str
-
-
 class PlacedFinding(Finding):
     start_ns: int
     end_ns: int | None = Field(description="Null if it lasted to the end")
@@ -87,7 +82,7 @@ class Timeline(Frozen):
 
     duration_ns: int
     joined_by_wall_time: bool
-    markers: tuple[PlacedMarker, ...]
+    markers: tuple[Marker, ...]
     streams: tuple[StreamTimeline, ...]
     timecodes: Timecodes = Timecodes()
     calibrations: tuple[SessionCalibration, ...] = ()

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from deixis.clock_fit import ClockFit, ClockMap, Ints, fit_frames
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
+from deixis.models import SyncMethod
 from deixis.quality import LOOSE_ERROR_NS
 from deixis.scene import STAMPED_WHEN_MADE
 from deixis.streams import StreamDescription
@@ -16,7 +17,6 @@ from deixis_server.session.sync.clock_segments import (
     BATCHES_PER_BOOKMARK,
     BELIEVABLE_LATENCY_NS,
     ClockSegment,
-    Method,
     frame_spans,
     lasting_lateness_ns,
 )
@@ -122,7 +122,7 @@ def _regular(
             own_error_ns = np.abs(late_ns).max() + stamp_error_ns
         else:
             own_error_ns = lasting_lateness_ns(late_ns)
-        method: Method = "device_clock" if by_device else "arrival"
+        method: SyncMethod = "device_clock" if by_device else "arrival"
         marked = batches[::BATCHES_PER_BOOKMARK]
         segments.append(
             ClockSegment(

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from deixis.clock_fit import ClockFit, fit_probes
 from deixis.clocks import SECOND_NS, Instant, Probe
+from deixis.models import Marker
 from deixis.rig import Rig
 from deixis.wire import MAX_REACH_NS
 from deixis_server.session.samples.pose_tracks import is_headset
@@ -16,7 +17,6 @@ from deixis_server.session.sync.latency import latency_error_ns, remove_latency
 from deixis_server.session.sync.models import (
     Damage,
     PlacedFinding,
-    PlacedMarker,
     PlacedStaging,
     StreamTimeline,
     Timeline,
@@ -134,18 +134,18 @@ def _recorded(tx: Transaction, session: StoredSession, rig: Rig) -> Timeline:
     )
 
 
-def place_markers(tx: Transaction, session: StoredSession) -> tuple[PlacedMarker, ...]:
+def place_markers(tx: Transaction, session: StoredSession) -> tuple[Marker, ...]:
     """Far cheaper than a whole layout."""
     return _markers(tx, session, session_clock_of(tx, session))
 
 
 def _markers(
     tx: Transaction, session: StoredSession, session_clock: SessionClock
-) -> tuple[PlacedMarker, ...]:
+) -> tuple[Marker, ...]:
     """Within the take, also where a restart of the hub has shifted its clock."""
     end_ns = _FOREVER_NS if session_clock.duration_ns is None else session_clock.duration_ns
     placed = (
-        PlacedMarker(
+        Marker(
             time_ns=min(max(session_clock.of_hub(Instant(m.hub_epoch, m.hub_ns)), 0), end_ns),
             label=m.label,
         )

@@ -9,13 +9,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from deixis.clock_fit import ClockFit, ClockMap, Ints, fit_frames
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
+from deixis.models import SyncMethod
 from deixis.streams import Array
 from deixis.wire import UNEVEN_PAUSE_NS
 from deixis_server.session.sync.clock_segments import (
     BATCHES_PER_BOOKMARK,
     BELIEVABLE_LATENCY_NS,
     ClockSegment,
-    Method,
     Uneven,
     lasting_lateness_ns,
 )
@@ -72,7 +72,7 @@ def _segment(
 ) -> ClockSegment:
     arrivals_ns = np.array([(batch.first_host_ns, batch.last_host_ns) for batch in chain])
     stamps_ns = np.array([(batch.first_device_ns, batch.last_device_ns) for batch in chain])
-    method: Method = "arrival"
+    method: SyncMethod = "arrival"
     by: Literal["host_ns", "device_ns"] = "device_ns"
     probed_ns = 0
     if fit and _is_believable(arrivals_ns - fit.map(stamps_ns)):

@@ -134,7 +134,7 @@ def test_likely_names_open_as_personal_in_both_tasks_and_can_be_cleared(
         with sqlite.write() as tx:
             (chunk,) = transcripts.of_session(tx, study.talk.session)
             edges = range(chunk.current.start_frame, chunk.current.end_frame, 6400)
-            words = tuple(map(transcripts.Word, texts[0].split(), edges, edges[1:]))
+            words = tuple(map(transcripts.RecognisedWord, texts[0].split(), edges, edges[1:]))
             transcripts.revise(tx, chunk, replace(chunk.current, words=words))
         hub = start_hub(sqlite.url)
         study.sync()

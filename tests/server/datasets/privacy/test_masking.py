@@ -9,7 +9,7 @@ from deixis_server.session import personal_ranges
 from deixis_server.session.model import Session
 from deixis_server.session.personal_ranges import TimeRange
 from deixis_server.session.transcript import transcript
-from deixis_server.storage.transcripts import Word
+from deixis_server.storage.transcripts import RecognisedWord
 from tests.support.referring import RATE_HZ, Talk
 
 TIMES_S = {"Ask": (0.5, 1.0), "nobility": (1.0, 2.0), "today.": (2.0, 3.0)}
@@ -19,7 +19,9 @@ TIMES_S = {"Ask": (0.5, 1.0), "nobility": (1.0, 2.0), "today.": (2.0, 3.0)}
 def recording(sqlite):
     """The first chunk has word times. The second, from 3.5 to 6 s, has none."""
     talk = Talk(sqlite, [" ".join(TIMES_S), "He lives nearby."], room=False)
-    words = [Word(w, round(a * RATE_HZ), round(b * RATE_HZ)) for w, (a, b) in TIMES_S.items()]
+    words = [
+        RecognisedWord(w, round(a * RATE_HZ), round(b * RATE_HZ)) for w, (a, b) in TIMES_S.items()
+    ]
     talk.correct(0, words=tuple(words))
     return talk.bench.open(talk.session)
 

@@ -9,6 +9,7 @@ import pytest
 import soundfile
 
 from deixis.errors import ConflictError
+from deixis.models import Participant
 from deixis_server.datasets.imports import streams
 from deixis_server.datasets.imports.restore import restore
 from deixis_server.datasets.privacy import erasure, participants, restore_record
@@ -20,7 +21,6 @@ from deixis_server.settings import Settings
 from deixis_server.storage import audit, consents, personal_ranges, sessions, transcripts
 from deixis_server.storage.consents import Consent
 from deixis_server.storage.database import Database
-from deixis_server.storage.sessions import Participant
 from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
 from tests.support import erasing
 from tests.support.commands import command, deixis_in_process

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deixis.errors import ConflictError, NotFoundError
+from deixis.models import Participant
 from deixis_server.datasets.releases import datasheet, selection, starter, unpack
 from deixis_server.datasets.releases.request import ReleaseRequest
 from deixis_server.datasets.releases.splits import split
 from deixis_server.storage import consents, releases, speech_jobs
 from deixis_server.storage.database import Database
-from deixis_server.storage.sessions import Participant
 from tests.support.studies import ANSWERS, PEOPLE, ROOM, Files, freeze, whole_study
 
 pytestmark = pytest.mark.timeout(600)

@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 import soundfile
 
+from deixis.models import Participant
 from deixis_server.experiments.grounding.benchmark import BenchmarkSource, ReferenceFilter
 from deixis_server.storage import releases, schema, transcripts
-from deixis_server.storage.sessions import Participant
 from tests.support import lab, studies
 from tests.support.bench import Bench, Playback
 from tests.support.lab_files import run_import

@@ -7,11 +7,11 @@ import pyarrow.parquet as pq
 import pytest
 import soundfile
 
+from deixis.models import Participant
 from deixis_server.datasets.imports.restore import restore
 from deixis_server.formats.session_zip.writer import archive
 from deixis_server.session.model import Sessions
 from deixis_server.storage import sessions, speech_jobs
-from deixis_server.storage.sessions import Participant
 from tests.support.lab_files import run_import
 from tests.support.searching import found_in
 from tests.support.shared_data import real

@@ -17,8 +17,8 @@ from deixis_server.formats.transcripts.models import (
 )
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
-from deixis_server.storage.alignments import AlignedWord, StoredAlignment
-from deixis_server.storage.transcripts import AudioSource, Revision, Word
+from deixis_server.storage.alignments import StoredAlignment, StoredWord
+from deixis_server.storage.transcripts import AudioSource, RecognisedWord, Revision
 
 # The sound of a file's last word outlasts its end mark, and is no new speech.
 _FADING_S = 1
@@ -93,7 +93,7 @@ class Anchoring:
             )
         edges = frames([self._ns(at_s) for span in spans for at_s in span[:2]]).clip(first, end)
         words = tuple(
-            AlignedWord(span.text, start, stop, span.estimated)
+            StoredWord(span.text, start, stop, span.estimated)
             for span, (start, stop) in zip(spans, edges.reshape(-1, 2).tolist(), strict=True)
         )
         corrected, author = self._options.corrected, self._read.author
@@ -105,7 +105,7 @@ class Anchoring:
             text=chunk.text,
             author_kind="annotator" if corrected else self._read.author_kind,
             author=f"{author}, corrected elsewhere" if corrected else author,
-            words=tuple(Word(*word[:3]) for word in words) if chunk.words else (),
+            words=tuple(RecognisedWord(*word[:3]) for word in words) if chunk.words else (),
             flags=("no_words",) * (chunk.kind == "speech" and not chunk.text),
         )
         alignment = StoredAlignment(first, end, chunk.text, author, words, "") if words else None

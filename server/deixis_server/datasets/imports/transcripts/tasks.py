@@ -7,6 +7,7 @@ from itertools import groupby
 
 from deixis.errors import UnavailableError
 from deixis.fields import new_id
+from deixis.models import TaskState
 from deixis_server.annotation.label_studio.transcript_planning import Range, cover_pauses, group
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
@@ -19,7 +20,7 @@ from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
 REPLACED = "task replaced"
 
 _POLL_S = 0.2
-_DETAILS: dict[tasks.State, str] = {
+_DETAILS: dict[TaskState, str] = {
     "unsent": "",
     "corrected": "",
     "skipped": "It was imported without audio, so there is nothing to check it against.",
@@ -102,7 +103,7 @@ def _plan(
     stretches = [each for each in audio.stretches(recording, stream) if each.run == source.run]
     bounds = stretches[0].first_frame, stretches[-1].end_frame
 
-    def state_of(chunk: Chunk) -> tasks.State:
+    def state_of(chunk: Chunk) -> TaskState:
         if chunk.current.author_kind == "annotator" or not shown:
             return "corrected"
         return "skipped" if audio.is_silence(stream) else "unsent"

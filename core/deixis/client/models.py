@@ -1,11 +1,11 @@
-"""What the hub tells of a session. `start` and `end` are seconds since the session's start."""
+"""The data classes that only the client has. Those that the hub shares are in `deixis.models`."""
 
 import io
 import json
 import zipfile
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,23 +13,22 @@ from PIL import Image
 from pydantic import Field
 
 from deixis.fields import Frozen, Role
+from deixis.models import (
+    Gap,
+    Mark,
+    Participant,
+    Placement,
+    SessionState,
+)
 from deixis.quality import BadSegment
 from deixis.streams import StreamDescription
-
-State = Literal["recording", "draining", "complete"]
-Mark = Literal["", "sound_check", "bad_take"]
-
-
-class Participant(Frozen):
-    pseudonym: str
-    role: Role
 
 
 class Header(Frozen):
     id: str
     name: str
     take: int
-    state: State
+    state: SessionState
     mark: Mark = ""
     room: str
     scenario: str
@@ -38,28 +37,6 @@ class Header(Frozen):
     duration_ns: int | None = Field(description="In a list, None until shortly after it completes")
     missing: tuple[str, ...] | None = Field(default=None, description="Required streams it lacks")
     notes: str = Field(repr=False)
-
-
-class Gap(Frozen):
-    start_ns: int
-    end_ns: int
-    cause: str
-    detail: str
-
-
-class Marker(Frozen):
-    time_ns: int
-    label: str
-
-
-class Placement(Frozen):
-    """How a stream got its times. See docs/time.md."""
-
-    method: str
-    error_ns: int | None = Field(description="None if it, or the device's latency, is unknown")
-    error_without_latency_ns: int | None = None
-    latency_known: bool
-    measured_rate_hz: float | None
 
 
 class Stream(Frozen):
@@ -72,60 +49,6 @@ class Stream(Frozen):
     quality: tuple[BadSegment, ...] = Field(default=(), repr=False, exclude=True)
     placement: Placement | None = None
     description: StreamDescription = Field(repr=False, exclude=True)
-
-
-class Word(Frozen):
-    word: str
-    start: float
-    end: float
-    speaker: str
-    participant: str | None
-    estimated: bool = Field(description="Not heard, but put between its neighbours")
-    corrected: bool = Field(description="An annotator has submitted its utterance's text")
-    utterance_id: str
-    index: int = Field(description="In its utterance, from 0")
-
-
-class Utterance(Frozen):
-    id: str
-    text: str
-    start: float
-    end: float
-    speaker: str
-    participant: str | None
-    kind: str
-    corrected: bool
-    author_kind: str
-    author: str
-
-
-class Referent(Frozen):
-    name: str
-    in_view: bool | None
-    pixels: int | None
-
-
-class Reference(Frozen):
-    """`span` counts code points of `text`, which is the whole utterance."""
-
-    id: str
-    phrase: str
-    start: float
-    end: float
-    midpoint: float
-    speaker: str
-    category: str
-    referents: tuple[Referent, ...]
-    multiple: bool
-    state: str
-    author_kind: str
-    author: str
-    estimated: bool
-    outdated: bool = Field(description="Its utterance has changed since it was labelled")
-    utterance_id: str
-    text: str
-    span: tuple[int, int]
-    topic: str
 
 
 class Target(Frozen):
