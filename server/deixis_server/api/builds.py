@@ -1,36 +1,18 @@
 """Routes that ask for an export, follow any build, and fetch its file."""
 
-from typing import Any, Self
-
 from fastapi import APIRouter
 from fastapi.responses import FileResponse
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict
 
 from deixis.errors import ConflictError
 from deixis.fields import Frozen
+from deixis.models import BuildStatus
 from deixis_server.api.hub import Hub, HubParam
 from deixis_server.datasets import exports
 from deixis_server.datasets.releases import recalls
-from deixis_server.storage.builds import Build, Kind
-from deixis_server.storage.jobs import State
+from deixis_server.storage.builds import Build
 
 router = APIRouter(prefix="/api/v1", tags=["Exports"])
-
-
-class BuildStatus(Frozen):
-    id: str
-    kind: Kind
-    state: State
-    progress: float
-    detail: str = Field(description="What it is doing, or why it failed")
-    file_name: str | None
-    size: int | None
-    sha256: str | None
-    result: dict[str, Any]
-
-    @classmethod
-    def of(cls, build: Build) -> Self:
-        return cls(**vars(build))
 
 
 class NewExport(Frozen):
@@ -56,13 +38,13 @@ def list_formats() -> list[exports.Format]:
 def export_session(hub: HubParam, session_id: str, request: NewExport) -> BuildStatus:
     """Have a complete session written in a format. The file is kept for a day."""
     order = exports.order(hub.database, session_id, request.format)
-    return BuildStatus.of(hub.builds.submit("export", order, [session_id]))
+    return BuildStatus(**vars(hub.builds.submit("export", order, [session_id])))
 
 
 @router.get("/builds/{build_id}")
 def get_build(hub: HubParam, build_id: str) -> BuildStatus:
     """How far an export, release or import has come. An outdated export is queued again."""
-    return BuildStatus.of(_current(hub, build_id))
+    return BuildStatus(**vars(_current(hub, build_id)))
 
 
 @router.get("/builds/{build_id}/file", response_class=FileResponse)

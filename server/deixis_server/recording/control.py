@@ -12,18 +12,18 @@ from pydantic import AfterValidator, Field
 from deixis.clocks import Instant
 from deixis.errors import ConflictError
 from deixis.fields import Frozen, Label, Name, Role, Speaker, Text, new_id
+from deixis.models import Mark, Marker, Participant
 from deixis.rig import Rig
 from deixis_server.recording.ingest.state import IngestState
 from deixis_server.recording.ingest.writer import Writer
 from deixis_server.recording.journal import NewMarker, Press, PressJournal
 from deixis_server.session.samples.corrections import Corrections
-from deixis_server.session.sync.models import PlacedMarker
 from deixis_server.session.sync.timeline import place_markers
 from deixis_server.storage import sessions
 from deixis_server.storage.database import Database
 from deixis_server.storage.edit_conflicts import Edit
 from deixis_server.storage.findings import Finding
-from deixis_server.storage.sessions import Mark, Participant, StoredSession
+from deixis_server.storage.sessions import StoredSession
 
 
 def _one_a_role(participants: tuple[Participant, ...]) -> tuple[Participant, ...]:
@@ -152,7 +152,7 @@ class Control:
         answer, at = self._writer.submit_dated(partial(marker.apply, session_id))
         return self._see_through(Press(at=at, session_id=session_id, marker=marker), answer)
 
-    def markers(self, session_id: str) -> tuple[PlacedMarker, ...]:
+    def markers(self, session_id: str) -> tuple[Marker, ...]:
         with self._database.read() as tx:
             return place_markers(tx, sessions.get(tx, session_id))
 

@@ -8,6 +8,7 @@ import numpy as np
 from deixis.clock_fit import Ints
 from deixis.clocks import SECOND_NS
 from deixis.errors import NotFoundError
+from deixis.models import Gap
 from deixis.scene import ROOM_KIND, Arrangement, ObjectDescription, ObjectState, RoomDescription
 from deixis.streams import Array, StreamDescription
 from deixis.wire import UNEVEN_PAUSE_NS
@@ -16,7 +17,6 @@ from deixis_server.scenes.graph import some
 from deixis_server.scenes.room_state import HUB_FILE, SceneMessage, Staging
 from deixis_server.scenes.targets.moving_room import NO_MOVES, Moves
 from deixis_server.session.samples.recording import Block, Recording, concatenate
-from deixis_server.session.sync.gaps import Gap
 from deixis_server.session.sync.models import StreamTimeline, Timeline
 
 _EVER_NS = 2**60

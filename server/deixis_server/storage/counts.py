@@ -5,7 +5,8 @@ from typing import get_args
 
 import sqlalchemy as sa
 
-from deixis_server.storage import audit, jobs, reference_tasks, schema, services, sessions, tasks
+from deixis.models import SessionState, TaskState
+from deixis_server.storage import audit, jobs, reference_tasks, schema, services
 from deixis_server.storage.database import Database, Transaction
 from deixis_server.storage.services import Service
 
@@ -36,14 +37,14 @@ def count(tx: Transaction) -> Census:
 
     living = services.current(tx)
     return Census(
-        sessions=by_state(schema.sessions, sessions.State),
+        sessions=by_state(schema.sessions, SessionState),
         jobs={
             "speech": by_state(schema.speech_jobs, jobs.State),
             "references": by_state(schema.reference_jobs, jobs.State),
             "builds": by_state(schema.builds, jobs.State),
         },
         tasks={
-            "transcript": by_state(schema.tasks, tasks.State),
+            "transcript": by_state(schema.tasks, TaskState),
             "reference": by_state(schema.reference_tasks, reference_tasks.State),
         },
         services={

@@ -7,9 +7,10 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from deixis.fields import Frozen, Label
+from deixis.models import Mark, SessionState
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.schema import participants, sessions
-from deixis_server.storage.sessions import Mark, State, StoredSession, load
+from deixis_server.storage.sessions import StoredSession, load
 
 _PATTERN = "In any case; * stands for any text"
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -20,7 +21,7 @@ class SessionFilter(Frozen):
     participant: Label | None = Field(default=None, description="A pseudonym, in either role")
     room: Label | None = Field(default=None, description=_PATTERN)
     scenario: Label | None = Field(default=None, description=_PATTERN)
-    state: State | None = None
+    state: SessionState | None = None
     mark: Mark | None = Field(default=None, description="Empty for those that have none")
     since: datetime | None = Field(default=None, description="Of its start; UTC if it has no zone")
     before: datetime | None = Field(default=None, description="The same, but not included")

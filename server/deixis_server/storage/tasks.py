@@ -3,16 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import sqlalchemy as sa
 
+from deixis.models import TaskState
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.remote_tasks import RemoteTasks
 from deixis_server.storage.schema import chunks, revisions, sessions, tasks
 from deixis_server.storage.transcripts import AudioSource
-
-State = Literal["unsent", "open", "corrected", "disputed", "skipped", "invalid"]
 
 # The property that holds the project's address, as annotators reach it.
 PROJECT_URL = "label_studio_project_url"
@@ -35,7 +34,7 @@ class Task:
     end_frame: int
     speaker: str
     start_ns: int
-    state: State = "unsent"
+    state: TaskState = "unsent"
     detail: str = ""
     remote_id: int | None = None
     remote_updated_at: str | None = None

@@ -19,7 +19,7 @@ from deixis_server.annotation.progress import list_tasks
 from deixis_server.session.transcript import transcript
 from deixis_server.storage import speech_jobs, transcripts
 from deixis_server.storage.database import Database
-from deixis_server.storage.transcripts import AudioSource, Chunk, Revision, Word
+from deixis_server.storage.transcripts import AudioSource, Chunk, RecognisedWord, Revision
 from tests.support.annotating import Annotator, log_in, region, start_labelling, worker_settings
 from tests.support.bench import Bench, Playback
 from tests.support.processes import free_port, until
@@ -50,7 +50,7 @@ class Lab:
             transcripts.mark_heard(tx, source, 0, length_s * RATE_HZ)
             for number, start_s in enumerate(starts_s):
                 start, end, text = start_s * RATE_HZ, (start_s + 1) * RATE_HZ, TEXTS[number % 4]
-                words = (Word(text, start, end),)
+                words = (RecognisedWord(text, start, end),)
                 revision = Revision(
                     start, end, "speech", "main", text, "model", f"m{number}", words
                 )

@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from deixis.errors import BadInputError, describe_invalid
 from deixis.fields import Name, Text
+from deixis.models import UtteranceKind
 from deixis_server.annotation.label_studio import personal_spans
-from deixis_server.storage.transcripts import Kind
 
 # Label Studio shows a prediction only if its version is the project's, so this never changes.
 PREDICTION_VERSION = "deixis"
@@ -62,7 +62,7 @@ class Region:
     id: str
     start_s: float
     end_s: float
-    kind: Kind
+    kind: UtteranceKind
     text: str
     speaker: str | None
 
@@ -90,7 +90,7 @@ def to_results(regions: Sequence[Region]) -> list[dict[str, Any]]:
 class _TranscriptValue(BaseModel):
     start: float
     end: float
-    labels: list[Kind] = Field(default=[], max_length=1)
+    labels: list[UtteranceKind] = Field(default=[], max_length=1)
     text: list[Text] = Field(default=[], max_length=20)
     choices: list[Name] = Field(default=[], max_length=1)
 

@@ -6,18 +6,12 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from deixis.fields import Frozen
+from deixis.models import TimedWord
 from deixis_server.annotation.speech.aligner import AlignedWord, Aligner, TextAlignment, judge
 from deixis_server.annotation.speech.vad import Audio, VoiceDetector
 
 # A line of the text is a segment, unless it is longer than this.
 _LONGEST_SEGMENT_S = 30
-
-
-class TimedWord(Frozen):
-    word: str
-    start: float
-    end: float
-    estimated: bool
 
 
 class AlignedSegment(Frozen):

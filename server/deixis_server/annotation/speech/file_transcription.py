@@ -8,13 +8,13 @@ import soundfile
 
 from deixis.errors import BadInputError, first_line
 from deixis.fields import Frozen
+from deixis.models import UtteranceKind
 from deixis.streams import to_full_scale
 from deixis_server.annotation.speech import crosstalk, hallucinations
 from deixis_server.annotation.speech.transcriber import Transcriber, to_model_rate
 from deixis_server.annotation.speech.vad import RATE_HZ, Audio
 from deixis_server.annotation.speech.whisper_models import require_speech_extra
 from deixis_server.annotation.speech.whisper_windows import Recognition, first_window
-from deixis_server.storage.transcripts import Kind
 
 # The two sides of a mono recording differ by less in every second. Two microphones never do.
 _SAME_SIGNAL = 10 ** (-40 / 20)
@@ -33,7 +33,7 @@ class FileSegment(Frozen):
     text: str
     words: list[FileWord]
     flags: tuple[str, ...]
-    kind: Kind = "speech"
+    kind: UtteranceKind = "speech"
 
 
 class FileTranscript(Frozen):

@@ -17,7 +17,7 @@ from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
 from deixis_server.storage import transcripts
 from deixis_server.storage.database import Transaction
-from deixis_server.storage.transcripts import AudioSource, Chunk, Revision, Word
+from deixis_server.storage.transcripts import AudioSource, Chunk, RecognisedWord, Revision
 
 log = logging.getLogger(__name__)
 
@@ -131,7 +131,9 @@ def recognise_next(
         checkpoint(tx, 1 - (len(waiting) - count) / len(chunks))
         for chunk, (first, end), result in zip(own, ranges, results, strict=False):
             words = tuple(
-                Word(word, *(min(end, first + round(time_s * rate_hz)) for time_s in times_s))
+                RecognisedWord(
+                    word, *(min(end, first + round(time_s * rate_hz)) for time_s in times_s)
+                )
                 for word, *times_s in result.words
             )
             revision = replace(

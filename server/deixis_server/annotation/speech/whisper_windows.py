@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
-from deixis_server.storage.transcripts import Kind
+from deixis.models import UtteranceKind
 
 WINDOW_S = 28.0
 
@@ -28,7 +28,7 @@ class Recognition:
     flags: tuple[str, ...] = ()
     # Languages written without spaces must not gain any.
     text: str = ""
-    kind: Kind = "speech"
+    kind: UtteranceKind = "speech"
 
 
 def first_window(durations_s: Sequence[float]) -> int:

@@ -8,10 +8,10 @@ from pydantic import Field
 from deixis.clock_fit import Ints
 from deixis.clocks import MILLISECOND_NS
 from deixis.fields import Frozen, Role
+from deixis.models import Gap
 from deixis.quality import UNKNOWN_TARGET
 from deixis_server.scenes.targets.streams import Derived, Targets, derived_streams
 from deixis_server.session.samples.recording import Block
-from deixis_server.session.sync.gaps import Gap
 
 # Less than any fixation or stroke: a ray that only sweeps over something is not aimed at it.
 _LEAST_MS = {"gaze": 80, "arm": 250, "finger": 250}

@@ -13,6 +13,7 @@ from deixis.clock_fit import Ints
 from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError, DeixisError
 from deixis.fields import Role
+from deixis.models import Gap
 from deixis.quality import UNKNOWN_TARGET, BadSegment
 from deixis.scene import SCENE_FRAME
 from deixis.streams import Array, Column, StreamDescription
@@ -24,7 +25,6 @@ from deixis_server.scenes.targets.bodies import PARTS, hit_limbs
 from deixis_server.scenes.targets.moving_room import Tracer
 from deixis_server.scenes.targets.participants import Cast, SceneWindow, gaze_rays, is_gaze
 from deixis_server.session.samples.recording import Block
-from deixis_server.session.sync.gaps import Gap
 
 _STRETCH_NS = 20 * SECOND_NS
 

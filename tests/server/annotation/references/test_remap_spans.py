@@ -12,7 +12,7 @@ from deixis_server.annotation.references.labels import ReferenceLabel, Verified,
 from deixis_server.annotation.references.models import Phrase
 from deixis_server.annotation.references.remap_spans import carry
 from deixis_server.annotation.speech.transcriber import to_model_rate
-from deixis_server.storage.alignments import AlignedWord, StoredAlignment
+from deixis_server.storage.alignments import StoredAlignment, StoredWord
 from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
 from tests.support.demo_take import RATE_HZ, SCRIPT, demo_voices
 
@@ -34,7 +34,7 @@ def aligned(marked):
     A word with `~` before it has only an estimated time."""
     tokens = marked.split()
     words = [
-        AlignedWord(token, 100 * number, 100 * number + 90, token.startswith("~"))
+        StoredWord(token, 100 * number, 100 * number + 90, token.startswith("~"))
         for number, token in enumerate(tokens)
         if token != "_"
     ]
@@ -127,7 +127,7 @@ def test_the_real_aligners_times_tell_a_later_it_from_the_verified_one(aligner):
     def align(marked):
         text, spans = unmarked(marked)
         words = [
-            AlignedWord(w.word, round(w.start_s * RATE_HZ), round(w.end_s * RATE_HZ), w.estimated)
+            StoredWord(w.word, round(w.start_s * RATE_HZ), round(w.end_s * RATE_HZ), w.estimated)
             for w in aligner.align(sound, text).words
         ]
         return StoredAlignment(0, end - first, text, "m", tuple(words), ""), spans

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from typing import get_args
 
-from deixis_server.annotation.references.models import Category
+from deixis.models import Category
 from deixis_server.annotation.references.phrases.tokens import Unit, at
 
 _VERDICTS: dict[str, Category | None] = {"none": None} | {name: name for name in get_args(Category)}

@@ -9,9 +9,10 @@ from pydantic import Field
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.errors import DeixisError
 from deixis.fields import Frozen, Role
+from deixis.models import Candidate
 from deixis.scene import RoomDescription
 from deixis.streams import Array
-from deixis_server.annotation.references.models import Candidate, Mention, Ranking, SpokenPhrase
+from deixis_server.annotation.references.models import Mention, Ranking, SpokenPhrase
 from deixis_server.annotation.references.referents import discourse, plurals
 from deixis_server.annotation.references.referents.candidates import (
     Inventory,
