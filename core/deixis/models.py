@@ -26,6 +26,9 @@ TaskState = Literal["unsent", "open", "corrected", "disputed", "skipped", "inval
 Category = Literal["full", "partitive", "pronominal"]
 LabelState = Literal["proposed", "verified", "review", "disputed"]
 
+# The `author` of everything that came from a file begins with this.
+IMPORTED = "imported "
+
 
 class Participant(Frozen):
     pseudonym: Name

@@ -19,9 +19,11 @@ from deixis_server.recording.live.monitor import Monitor
 from deixis_server.recording.preflight.report import Preflight
 from deixis_server.scenes.rooms.library import Library
 from deixis_server.session.amendments import corrections_for
+from deixis_server.session.model import Sessions
 from deixis_server.session.resampling.selection import Selection, select
 from deixis_server.session.samples.recording import Recordings
 from deixis_server.session.summary import summarise
+from deixis_server.settings import Settings
 
 STEP_NS = 100 * MILLISECOND_NS
 UNIX_NS = 1_790_000_000 * SECOND_NS
@@ -251,7 +253,7 @@ class Bench:
     def amend(self, session_id, **changes):
         """As the route does."""
         amendment, recordings = Amendment(**changes), Recordings(self.database)
-        session = recordings.open_as_recorded(session_id).session
+        session = recordings.open(session_id).as_recorded.session
         made = corrections_for(recordings, Library(self.database), session, amendment)
         return self.submit(lambda ingest, _at: amendment.apply(ingest, session_id, made)).result(0)
 
@@ -262,6 +264,10 @@ class Bench:
 
     def open(self, session_id):
         return Recordings(self.database).open(session_id)
+
+    def sessions(self):
+        """For code that writes nothing to the cache."""
+        return Sessions(self.database, Settings().data)
 
     def summary(self, session_id):
         return summarise(self.open(session_id))

@@ -18,6 +18,7 @@ from deixis_server.annotation.label_studio import (
 )
 from deixis_server.jobs.references import Referencing
 from deixis_server.scenes.rooms.library import Library, RoomAmendment
+from deixis_server.session.model import Session
 from deixis_server.session.samples import audio
 from deixis_server.settings import Settings
 from deixis_server.storage import reference_jobs, reference_tasks, speech_jobs, tasks, transcripts
@@ -161,7 +162,7 @@ def work(database, recording):
     with database.write() as tx:
         reference_jobs.JOBS.queue(tx, recording.session.id, recording.session.revision)
     for step in referencing.steps.values():
-        step(recording, lambda tx, progress: None)
+        step(Session(recording), lambda tx, progress: None)
 
 
 def _answer(task, user, referents=None):

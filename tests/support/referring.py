@@ -11,6 +11,7 @@ from deixis_server.annotation.label_studio.client import REFERENCES, LabelStudio
 from deixis_server.annotation.label_studio.reference_exchange import ReferenceExchange
 from deixis_server.annotation.progress import figures, list_reference_tasks
 from deixis_server.jobs.references import Referencing
+from deixis_server.session.model import Session
 from deixis_server.session.references import references
 from deixis_server.settings import Settings
 from deixis_server.storage import reference_jobs, speech_jobs, tasks, transcripts
@@ -69,7 +70,7 @@ class Talk:
             if due := reference_jobs.sessions_due(tx):
                 reference_jobs.JOBS.queue(tx, self.session, due[self.session])
         for step in self.referencing.steps.values() if due else ():
-            step(self.bench.open(self.session), lambda tx, progress: None)
+            step(Session(self.bench.open(self.session)), lambda tx, progress: None)
         return bool(due)
 
     def utterances(self):
@@ -96,7 +97,7 @@ class Verifying:
         self.remote = LabelStudio(label_studio.url, label_studio.token)
         self.project = self.remote.ensure_project(talk.database.id, REFERENCES)
         self.exchange = ReferenceExchange(
-            talk.database, self.remote, self.project, "http://127.0.0.1:1"
+            talk.bench.sessions(), self.remote, self.project, "http://127.0.0.1:1"
         )
 
     def close(self):

@@ -21,6 +21,7 @@ from deixis_server.datasets.releases.request import ReleaseRequest
 from deixis_server.jobs.references import Referencing
 from deixis_server.jobs.work import Work
 from deixis_server.session import personal_ranges
+from deixis_server.session.model import Sessions
 from deixis_server.session.samples.recording import Recordings
 from deixis_server.settings import Settings
 from deixis_server.storage import (
@@ -222,7 +223,11 @@ class Labels:
                 reference_jobs.JOBS.queue(tx, session_id, revision)
         for session_id in due:
             propose = Referencing(self.database, self.settings).steps["propose"]
-            propose(Recordings(self.database).open(session_id), lambda tx, progress: None)
+            propose(self.sessions.open(session_id), lambda tx, progress: None)
+
+    @property
+    def sessions(self):
+        return Sessions(self.database, self.settings.data_folder())
 
     def settle(self):
         """As a worker does after each correction."""
@@ -332,7 +337,7 @@ def whole_study(database):
 def freeze(study, folder, progress=lambda share, detail="": None, **request):
     """The files of a release that is named for its folder."""
     asked = ReleaseRequest(name=folder.name, **request)
-    build = catalogue.begin(study.database, study.settings, asked)
+    build = catalogue.begin(study.sessions, study.settings, asked)
     folder.mkdir()
     settings = study.settings.model_copy(update={"data": folder.parent})
     work = Work(study.database, settings, build.id, build.request, folder, progress)

@@ -12,7 +12,7 @@ from deixis_server.annotation.label_studio.transcript_answers import TranscriptA
 from deixis_server.annotation.references.agreement import Figures
 from deixis_server.annotation.references.labels import Answer
 from deixis_server.annotation.references.verdicts import answers
-from deixis_server.session.samples.recording import Recordings
+from deixis_server.session.model import Sessions
 from deixis_server.session.summary import SessionHeader
 from deixis_server.storage import (
     findings,
@@ -107,26 +107,24 @@ class Services(Frozen):
 
 
 def list_sessions(
-    database: Database,
-    recordings: Recordings,
-    limit: int,
-    offset: int,
-    wanted: SessionFilter | None = None,
+    opener: Sessions, limit: int, offset: int, wanted: SessionFilter | None = None
 ) -> SessionPage:
-    with database.read() as tx:
+    with opener.database.read() as tx:
         page, total = matching(tx, wanted or SessionFilter(), limit, offset)
         ids = [session.id for session in page]
-        laid_out, jobs = timelines.summaries(tx, ids), speech_jobs.of_sessions(tx, ids)
+        summaries, jobs = timelines.summaries(tx, ids), speech_jobs.of_sessions(tx, ids)
         counts, alarms = tasks.count_states(tx, ids), findings.count_alarms(tx, ids)
         proposing, tallies = (
             reference_jobs.JOBS.of_sessions(tx, ids),
             reference_jobs.tallies(tx, ids),
         )
         verifying = reference_tasks.count_states(tx, ids)
-    recordings.prepare([s.id for s in page if s.state == "complete" and s.id not in laid_out])
+    opener.recordings.prepare(
+        [s.id for s in page if s.state == "complete" and s.id not in summaries]
+    )
     listed = []
     for session in page:
-        timeline, job = laid_out.get(session.id), jobs.get(session.id)
+        timeline, job = summaries.get(session.id), jobs.get(session.id)
         listed.append(
             SessionProgress.of(
                 session,

@@ -31,10 +31,10 @@ async def calibrate(hub: HubParam, request: NewCalibration) -> Calibration:
 )
 def refit_session(hub: HubParam, session_id: str) -> list[SessionCalibration]:
     """Solve the headsets' calibrations from the recorded movement, anew after each recentring."""
-    return refit(hub.recordings.open(session_id))
+    return refit(hub.sessions.open(session_id).recording)
 
 
 @router.delete("/sessions/{session_id}/refit", status_code=204)
 def undo_session_refit(hub: HubParam, session_id: str) -> None:
     """Undo the refit. The calibrations that were made live hold again."""
-    undo_refit(hub.recordings.open(session_id))
+    undo_refit(hub.sessions.open(session_id).recording)

@@ -82,9 +82,9 @@ def tag_personal(
     hub: HubParam, session_id: str, request: personal_ranges.TimeRange
 ) -> personal_ranges.PersonalRange:
     """Releases will silence this range on every microphone, and mask its words."""
-    return personal_ranges.add(hub.recordings.open(session_id), request)
+    return personal_ranges.add(hub.sessions.open(session_id).recording, request)
 
 
 @router.delete("/sessions/{session_id}/personal/{tag_id}", status_code=204)
 def untag_personal(hub: HubParam, session_id: str, tag_id: str) -> None:
-    personal_ranges.remove(hub.recordings.open(session_id), tag_id)
+    personal_ranges.remove(hub.sessions.open(session_id).recording, tag_id)

@@ -11,12 +11,12 @@ from deixis.models import References
 from deixis_server.annotation import progress
 from deixis_server.annotation.label_studio import reference_answers, transcript_revisions
 from deixis_server.annotation.references.agreement import Figures
-from deixis_server.annotation.references.masks import mask_png
 from deixis_server.api import views
 from deixis_server.api.hub import HubParam
 from deixis_server.api.paging import WHOLE, Paging
 from deixis_server.scenes.instant import Viewpoint
 from deixis_server.scenes.rendering.camera_options import RendererName
+from deixis_server.scenes.rendering.masks import mask_png
 from deixis_server.scenes.rendering.views import View
 from deixis_server.storage.edit_conflicts import Edit
 

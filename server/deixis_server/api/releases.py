@@ -25,9 +25,9 @@ class Judgement(Frozen):
 @router.post("/releases", status_code=202)
 def make_release(hub: HubParam, request: ReleaseRequest) -> ReleaseStatus:
     """Freeze sessions as a dataset. Follow it by name, or as the build that `id` names."""
-    catalogue.begin(hub.database, hub.settings, request)
+    catalogue.begin(hub.sessions, hub.settings, request)
     hub.builds.wake()
-    return catalogue.find(hub.database, hub.builds.get, request.name)
+    return catalogue.find(hub.sessions, hub.builds.get, request.name)
 
 
 @router.get("/releases")
@@ -37,25 +37,25 @@ def list_releases(
     offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
 ) -> ReleaseList:
     """By name."""
-    return catalogue.listed(hub.database, hub.builds.get, limit, offset)
+    return catalogue.listed(hub.sessions, hub.builds.get, limit, offset)
 
 
 @router.get("/releases/{name}")
 def get_release(hub: HubParam, name: str) -> ReleaseStatus:
     """Its zip is at /builds/ID/file."""
-    return catalogue.find(hub.database, hub.builds.get, name)
+    return catalogue.find(hub.sessions, hub.builds.get, name)
 
 
 @router.get("/recalls")
 def list_recalls(hub: HubParam, page: Paging) -> list[recalls.Recall]:
     """Releases that hold what somebody has since refused, until they are marked as recalled."""
-    return page.of(recalls.listed(hub.database))
+    return page.of(recalls.listed(hub.sessions))
 
 
 @router.post("/releases/{name}/recalled", status_code=204)
 def mark_recalled(hub: HubParam, name: str) -> None:
     """Say that all other copies have been recalled. The hub then deletes its own."""
-    recalls.mark_recalled(hub.database, hub.erase_builds, name)
+    recalls.mark_recalled(hub.sessions, hub.erase_builds, name)
 
 
 @router.get("/sessions/{session_id}/names")

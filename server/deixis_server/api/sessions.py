@@ -55,7 +55,7 @@ def list_sessions(hub: HubParam, limit: int = 50, offset: int = 0) -> progress.S
 @router.get("/sessions", name="list_sessions")
 def find_sessions(hub: HubParam, asked: Annotated[SessionQuery, Query()]) -> progress.SessionPage:
     """Newest first. `total` counts all that pass the filters."""
-    return progress.list_sessions(hub.database, hub.recordings, asked.limit, asked.offset, asked)
+    return progress.list_sessions(hub.sessions, asked.limit, asked.offset, asked)
 
 
 @router.get("/sessions/{session_id}")

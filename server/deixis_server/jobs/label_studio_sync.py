@@ -9,6 +9,7 @@ from deixis_server.annotation.label_studio.client import REFERENCES, TRANSCRIPTS
 from deixis_server.annotation.label_studio.reference_exchange import ReferenceExchange
 from deixis_server.annotation.label_studio.transcript_exchange import TranscriptExchange
 from deixis_server.datasets.privacy.erasure import forget_deleted_tasks
+from deixis_server.session.model import Sessions
 from deixis_server.settings import Settings
 from deixis_server.storage import reference_tasks, task_removals, tasks
 from deixis_server.storage.database import Database, get_property, set_property
@@ -16,7 +17,7 @@ from deixis_server.storage.database import Database, get_property, set_property
 _FULL_PASS_S = 600
 
 
-class Correction:
+class LabelStudioSync:
     def __init__(self, database: Database, settings: Settings, url: str, token: str) -> None:
         self._database = database
         self._settings = settings
@@ -89,7 +90,8 @@ class Correction:
                 f" Corrections are fetched every {settings.poll_interval_s:g} s; it took no "
                 f"webhook, as {refusal}."
             )
+        sessions = Sessions(database, settings.data_folder())
         return [
-            TranscriptExchange(database, remote, transcripts, hub_url),
-            ReferenceExchange(database, remote, references, hub_url),
+            TranscriptExchange(sessions, remote, transcripts, hub_url),
+            ReferenceExchange(sessions, remote, references, hub_url),
         ]

@@ -4,16 +4,16 @@ It runs the same steps as the job after Stop, which then finds less to do.
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 
 from deixis.errors import ConflictError
 from deixis_server.annotation.label_studio.transcript_planning import plan_tasks
 from deixis_server.annotation.speech import segmentation
 from deixis_server.annotation.speech.transcriber import Transcriber
-from deixis_server.session.samples.recording import Recording, Recordings
+from deixis_server.session.model import Session, Sessions
 from deixis_server.storage import sessions, transcripts
-from deixis_server.storage.database import Database, Transaction
+from deixis_server.storage.database import Transaction
 
 # Whisper takes as long over a few seconds as over a whole window, and hears them less well.
 ROUND_S = 20
@@ -24,15 +24,13 @@ _REST_PER_OPENING = 10
 class LiveTranscription:
     def __init__(
         self,
-        database: Database,
+        opener: Sessions,
         transcriber: Transcriber,
-        vocabulary_of: Callable[[Recording], Sequence[str]],
         clock_s: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._database = database
-        self._recordings = Recordings(database)
+        self._opener = opener
+        self._database = opener.database
         self._transcriber = transcriber
-        self._vocabulary_of = vocabulary_of
         self._clock_s = clock_s
         self._due_s = -float("inf")
 
@@ -44,13 +42,13 @@ class LiveTranscription:
         with self._database.read() as tx:
             running = [s.id for s in sessions.newest_first(tx, 1) if s.state == "recording"]
         for session_id in running:
-            recording = self._recordings.open(session_id)
+            session = self._opener.open(session_id)
             self._due_s = began_s + max(ROUND_S, _REST_PER_OPENING * (self._clock_s() - began_s))
             with suppress(ConflictError):
-                self._catch_up(recording)
+                self._catch_up(session)
 
-    def _catch_up(self, recording: Recording) -> None:
-        session_id = recording.session.id
+    def _catch_up(self, session: Session) -> None:
+        recording, session_id = session.recording, session.id
 
         def checkpoint(tx: Transaction, _progress: float) -> None:
             transcripts.lock(tx, session_id)
@@ -58,7 +56,7 @@ class LiveTranscription:
                 raise ConflictError("The job after Stop has the rest.")
 
         segmentation.find_chunks(recording, self._transcriber, checkpoint)
-        vocabulary = self._vocabulary_of(recording)
+        vocabulary = session.object_names.vocabulary
         while segmentation.recognise_next(recording, self._transcriber, checkpoint, vocabulary):
             pass
         with self._database.write() as tx:

@@ -10,18 +10,17 @@ from deixis_server.annotation.label_studio import reference_planning
 from deixis_server.annotation.references import agreement
 from deixis_server.annotation.references.labels import StoredLabels, TaskContent
 from deixis_server.annotation.references.phrase_finder import PhraseFinder
-from deixis_server.annotation.references.proposals import Proposer, room_names
+from deixis_server.annotation.references.proposals import Proposer
 from deixis_server.annotation.references.verdicts import verified_of
 from deixis_server.annotation.speech.aligner import Aligner
 from deixis_server.annotation.speech.segmentation import Checkpoint
 from deixis_server.annotation.speech.transcriber import to_model_rate
 from deixis_server.jobs.session_jobs import SessionJob, Step
-from deixis_server.scenes.recorded_scene import RecordedScenes
-from deixis_server.scenes.rooms.library import Library
 from deixis_server.session.cache import Cache
+from deixis_server.session.model import Session, Sessions
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.corrections import Corrections
-from deixis_server.session.samples.recording import Recording, Recordings
+from deixis_server.session.samples.recording import Recording
 from deixis_server.session.samples.utterance_times import spoken_chunks
 from deixis_server.settings import Settings
 from deixis_server.storage import (
@@ -41,22 +40,18 @@ class Referencing:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
         self._settings = settings
-        self._scenes = RecordedScenes(Recordings(database), Library(database))
         self.steps: dict[str, Step] = {"align": self._align, "propose": self._propose}
 
-    def stage(self) -> SessionJob:
+    def job(self, sessions: Sessions) -> SessionJob:
         jobs, due = reference_jobs.JOBS, reference_jobs.sessions_due
-        return SessionJob("reference", "references", self._database, jobs, due, self.steps)
-
-    def vocabulary_of(self, recording: Recording) -> list[str]:
-        return room_names(self._scenes.of(recording))[1]
+        return SessionJob("reference", "references", sessions, jobs, due, self.steps)
 
     @cached_property
     def _aligner(self) -> Aligner:
         return Aligner(self._settings)
 
-    def _align(self, recording: Recording, checkpoint: Checkpoint) -> bool:
-        session_id = recording.session.id
+    def _align(self, session: Session, checkpoint: Checkpoint) -> bool:
+        recording, session_id = session.recording, session.id
         with self._database.write() as tx:
             checkpoint(tx, 0.0)
         with self._database.read() as tx:
@@ -91,8 +86,8 @@ class Referencing:
         model = self._settings.aligner_model
         return StoredAlignment(first, end, text, model, tuple(words), found.problem)
 
-    def _propose(self, recording: Recording, checkpoint: Checkpoint) -> bool:
-        session_id = recording.session.id
+    def _propose(self, session: Session, checkpoint: Checkpoint) -> bool:
+        recording, session_id = session.recording, session.id
         with self._database.read() as tx:
             chunks = transcripts.of_session(tx, session_id)
             aligned = alignments.of_session(tx, session_id)
@@ -102,8 +97,8 @@ class Referencing:
         for task in sorted(tasks, key=lambda each: each.round):
             rounds[task.chunk_id].append(task)
         replies = Cache(self._database, self._settings.data_folder()).root / session_id / "replies"
-        proposer = Proposer(self._scenes.of(recording), PhraseFinder(self._settings, replies))
-        corrected = Corrections.of(recording.session)
+        proposer = Proposer(session.scene, PhraseFinder(self._settings, replies))
+        corrected = Corrections.of(session.details)
         nearby: dict[str | None, list[ReferenceTask]] = defaultdict(list)
         for chunk in chunks:
             nearby[chunk.task_id] += [

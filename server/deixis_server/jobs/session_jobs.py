@@ -12,15 +12,15 @@ from dbos import DBOS, SetWorkflowID
 import deixis
 from deixis.errors import ConflictError, DeixisError, first_line
 from deixis_server.annotation.speech.segmentation import Checkpoint
-from deixis_server.session.samples.recording import Recording, Recordings
+from deixis_server.session.model import Session, Sessions
 from deixis_server.storage import services
-from deixis_server.storage.database import Database, DatabaseAwayError, Transaction
+from deixis_server.storage.database import DatabaseAwayError, Transaction
 from deixis_server.storage.jobs import Job, Jobs
 
 log = logging.getLogger(__name__)
 
 # It does only what is left, and says whether it has more to do.
-Step = Callable[[Recording, Checkpoint], bool]
+Step = Callable[[Session, Checkpoint], bool]
 
 
 class _TakenOverError(ConflictError):
@@ -36,15 +36,15 @@ class SessionJob:
         self,
         name: str,
         queue: str,
-        database: Database,
+        sessions: Sessions,
         jobs: Jobs,
         sessions_due: Callable[[Transaction], dict[str, int]],
         steps: Mapping[str, Step],
     ) -> None:
         self.name = name
         self.queue = queue
-        self._database = database
-        self._recordings = Recordings(database)
+        self._sessions = sessions
+        self._database = sessions.database
         self._jobs = jobs
         self._sessions_due = sessions_due
         self._steps = steps
@@ -111,7 +111,7 @@ class SessionJob:
                 raise _TakenOverError
 
         try:
-            return step(self._recordings.open(session_id), checkpoint)
+            return step(self._sessions.open(session_id), checkpoint)
         except _TakenOverError:
             return None
         except DatabaseAwayError:

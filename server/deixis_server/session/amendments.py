@@ -47,7 +47,7 @@ def corrections_for(
             _check_speakers(recording, stream_id, wanted)
             changes["speakers"][stream_id] = (*made.speakers.get(stream_id, [now]), wanted)
     if room is not None:
-        changes |= _room(recordings.open_as_recorded(session.id), library, room)
+        changes |= _room(recording.as_recorded, library, room)
         changes["room_changed"] = made.room_changed or bool(changes["staged"])
     return made.model_copy(update=changes)
 

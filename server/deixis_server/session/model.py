@@ -1,31 +1,34 @@
 """`Session`, from which routes, exports, releases and review read."""
 
 import json
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
 
 from deixis.errors import ConflictError
 from deixis.models import References, TimedReference, Transcript
 from deixis.quality import BadSegment
-from deixis_server.datasets.privacy import participants
 from deixis_server.jobs.work import Progress
-from deixis_server.scenes.recorded_scene import RecordedScene, RecordedScenes
+from deixis_server.scenes.object_names import ObjectNames, object_names
+from deixis_server.scenes.recorded_scene import RecordedScene
 from deixis_server.scenes.rooms.library import Library
 from deixis_server.scenes.targets.spans import TargetReport
-from deixis_server.session import personal_ranges as tags
-from deixis_server.session import quality
+from deixis_server.session import people, personal_ranges, quality
 from deixis_server.session.cache import Cache, digest
+from deixis_server.session.personal_ranges import PersonalRange
 from deixis_server.session.references import find_reference, references
 from deixis_server.session.resampling.window import Moment
 from deixis_server.session.samples import audio
-from deixis_server.session.samples.recording import Recording, Recordings
+from deixis_server.session.samples.recording import Recording, Recordings, TimelineSource
 from deixis_server.session.samples.wearers import Wearer, wearers
 from deixis_server.session.summary import SessionSummary, summarise
 from deixis_server.session.sync.models import StreamTimeline
 from deixis_server.session.transcript import transcript
-from deixis_server.storage import consents, digests, sessions
+from deixis_server.storage import digests, sessions
+from deixis_server.storage.consents import Consent
 from deixis_server.storage.database import Database
+from deixis_server.storage.sessions import StoredSession
 
 
 class Session:
@@ -38,13 +41,13 @@ class Session:
     def __init__(
         self,
         recording: Recording,
-        scenes: RecordedScenes | None = None,
+        scene_of: Callable[[Recording], RecordedScene] | None = None,
         cache: Cache | None = None,
     ) -> None:
         self.recording = recording
         self.details, self.timeline = recording.session, recording.timeline
         self.id, self.participants = self.details.id, self.details.participants
-        self._scenes = scenes
+        self._scene_of = scene_of
         self._cache = cache if self.details.state == "complete" else None
 
     @cached_property
@@ -63,7 +66,7 @@ class Session:
     def version(self) -> str:
         """Changes with anything that a reader could see. Its last part alone follows a worker."""
         with self.recording.database.read() as tx:
-            given = sorted(consents.of(tx, participants.in_session(tx, self.details)).values())
+            given = sorted(people.consents_in(tx, self.details).values())
             by_people = digest(digests.of_edits(tx, self.id), given)
             return f"{self.recording_version}-{by_people}-{digests.of_labels(tx, self.id)}"
 
@@ -71,6 +74,12 @@ class Session:
     def wearers(self) -> dict[str, Wearer]:
         """By the stream's id."""
         return wearers(self.recording)
+
+    @cached_property
+    def consents(self) -> dict[str, Consent]:
+        """By pseudonym, or by the name of a speaker who has no role."""
+        with self.recording.database.read() as tx:
+            return people.consents_in(tx, self.details)
 
     @cached_property
     def quality(self) -> list[BadSegment]:
@@ -103,19 +112,23 @@ class Session:
         return [sentence for sentence, is_due in due.items() if is_due]
 
     @cached_property
-    def personal_ranges(self) -> list[tags.PersonalRange]:
-        return tags.listed(self.recording)
+    def personal_ranges(self) -> list[PersonalRange]:
+        return personal_ranges.listed(self.recording)
 
     @cached_property
-    def cleared_names(self) -> list[tags.PersonalRange]:
+    def cleared_names(self) -> list[PersonalRange]:
         """Likely names that somebody said are not personal."""
-        return tags.listed(self.recording, cleared=True)
+        return personal_ranges.listed(self.recording, cleared=True)
 
     @cached_property
     def scene(self) -> RecordedScene:
-        if self._scenes:
-            return self._scenes.of(self.recording)
+        if self._scene_of:
+            return self._scene_of(self.recording)
         return RecordedScene(self.recording, Library(self.recording.database))
+
+    @cached_property
+    def object_names(self) -> ObjectNames:
+        return object_names(self.scene)
 
     def summary(self) -> SessionSummary:
         return summarise(self.recording, self.quality, self.version)
@@ -154,27 +167,49 @@ class Sessions:
     """Opens sessions by id. One serves a whole process, since it keeps layouts and meshes."""
 
     def __init__(
-        self, database: Database, data_folder: Path, recordings: Recordings | None = None
+        self, database: Database, data_folder: Path, elsewhere: TimelineSource | None = None
     ) -> None:
-        self._database = database
-        self.recordings = recordings or Recordings(database)
+        self.database = database
+        self.recordings = Recordings(database, elsewhere)
         self.library = Library(database)
-        self.scenes = RecordedScenes(self.recordings, self.library)
         self.cache = Cache(database, data_folder)
+        self._scenes: deque[RecordedScene] = deque(maxlen=2)
+
+    def newest_first(self) -> list[StoredSession]:
+        """The details of all sessions, without their timelines."""
+        with self.database.read() as tx:
+            return sessions.newest_first(tx)
 
     def open(self, session_id: str) -> Session:
-        return Session(self.recordings.open(session_id), self.scenes, self.cache)
+        return Session(self.recordings.open(session_id), self._scene_of, self.cache)
 
     def open_checked(self, session_id: str, stream_id: str | None = None) -> Session:
         """Reads all samples first, or one stream's, so that a file's gaps include any damage."""
-        return Session(self.recordings.open_checked(session_id, stream_id), self.scenes, self.cache)
+        return Session(
+            self.recordings.open_checked(session_id, stream_id), self._scene_of, self.cache
+        )
 
     def open_complete(self, session_id: str, purpose: str) -> Session:
         """Refuses before the work of laying out one that still grows."""
-        with self._database.read() as tx:
+        with self.database.read() as tx:
             details = sessions.get(tx, session_id)
         if details.state != "complete":
             raise ConflictError(
                 f"{details.name} is still {details.state}. {purpose} it once it is complete."
             )
         return self.open(session_id)
+
+    def tagged_since(self, session_id: str, known_ids: Collection[str]) -> list[tuple[int, int]]:
+        """Start and end in nanoseconds of all other personal ranges. Only those need a timeline."""
+        new = [t for t in personal_ranges.tags(self.database, session_id) if t.id not in known_ids]
+        return [personal_ranges.tag_range_ns(self.recordings.open(session_id), t) for t in new]
+
+    def _scene_of(self, recording: Recording) -> RecordedScene:
+        """A complete session's scene is read once, and again only if the session changes."""
+        for each in tuple(self._scenes):
+            if each.recording.session == recording.session:
+                return each
+        scene = RecordedScene(recording, self.library)
+        if recording.session.state == "complete":
+            self._scenes.append(scene)
+        return scene

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, model_validator
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, ConflictError, NotFoundError
 from deixis.fields import Frozen, new_id
-from deixis_server.annotation.name_finder import words_of
+from deixis_server.session.name_finder import words_of
 from deixis_server.session.samples.recording import Recording
 from deixis_server.storage import personal_ranges, sessions
 from deixis_server.storage.database import Database
@@ -42,11 +42,15 @@ def tag_range_ns(recording: Recording, tag: Tag) -> tuple[int, int]:
     return segment.map.at(tag.start), segment.map.at(tag.end)
 
 
+def tags(database: Database, session_id: str, cleared: bool = False) -> list[Tag]:
+    with database.read() as tx:
+        return personal_ranges.of_session(tx, session_id, cleared)
+
+
 def listed(recording: Recording, cleared: bool = False) -> list[PersonalRange]:
     """With `cleared`, what was said not to be personal. An empty range means the whole session."""
-    with recording.database.read() as tx:
-        tags = personal_ranges.of_session(tx, recording.session.id, cleared)
-    return sorted((_placed(recording, tag) for tag in tags), key=lambda each: each.start)
+    stored = tags(recording.database, recording.session.id, cleared)
+    return sorted((_placed(recording, tag) for tag in stored), key=lambda each: each.start)
 
 
 def add(recording: Recording, wanted: TimeRange) -> PersonalRange:
@@ -62,10 +66,10 @@ def add(recording: Recording, wanted: TimeRange) -> PersonalRange:
 
 def remove(recording: Recording, tag_id: str) -> None:
     with recording.database.write() as tx:
-        tags = {tag.id: tag for tag in personal_ranges.of_session(tx, recording.session.id)}
-        if tag_id not in tags:
+        by_id = {tag.id: tag for tag in personal_ranges.of_session(tx, recording.session.id)}
+        if tag_id not in by_id:
             raise NotFoundError(f"{recording.session.name} has no personal tag {tag_id!r}.")
-        if personal_ranges.is_held_by_a_task(tx, tags[tag_id]):
+        if personal_ranges.is_held_by_a_task(tx, by_id[tag_id]):
             raise ConflictError("That tag is part of an annotation. Delete it in Label Studio.")
         personal_ranges.remove(tx, [tag_id])
 

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from deixis.models import IMPORTED
 from deixis_server.storage.database import Transaction, upsert
 from deixis_server.storage.schema import alignments, chunks
-from deixis_server.storage.transcripts import IMPORTED, Revision
+from deixis_server.storage.transcripts import Revision
 
 
 class StoredWord(NamedTuple):

@@ -8,12 +8,10 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from deixis.fields import new_id
-from deixis.models import AuthorKind, UtteranceKind
+from deixis.models import IMPORTED, AuthorKind, UtteranceKind
 from deixis_server.storage.database import Transaction, insert_new, wall_ns
 from deixis_server.storage.schema import chunks, heard_ranges, revisions
 
-# How the author of whatever came in a file begins.
-IMPORTED = "imported "
 # The flag of a correction that another annotator's correction contradicts.
 DISPUTED = "disputed"
 

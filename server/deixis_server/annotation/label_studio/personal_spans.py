@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from deixis.errors import BadInputError, describe_invalid
-from deixis_server.annotation.name_finder import NameFinder, words_of
 from deixis_server.annotation.references.labels import TaskContent
+from deixis_server.session.name_finder import NameFinder, words_of
 from deixis_server.storage.alignments import StoredAlignment
 from deixis_server.storage.personal_ranges import Tag
 from deixis_server.storage.transcripts import Chunk

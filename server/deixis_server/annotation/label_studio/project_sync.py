@@ -11,9 +11,9 @@ from deixis.clocks import SECOND_NS
 from deixis_server.annotation.label_studio import links
 from deixis_server.annotation.label_studio.client import LabelStudio, RemoteTask
 from deixis_server.annotation.label_studio.transcript_revisions import Annotation
-from deixis_server.session.samples.recording import Recordings
+from deixis_server.session.model import Sessions
 from deixis_server.storage import sessions
-from deixis_server.storage.database import Database, Transaction, wall_ns
+from deixis_server.storage.database import Transaction, wall_ns
 from deixis_server.storage.reference_tasks import ReferenceTask
 from deixis_server.storage.remote_tasks import RemoteTasks
 from deixis_server.storage.tasks import Task
@@ -37,19 +37,19 @@ class TaskStore(Protocol[Stored]):
     def update(self, tx: Transaction, task_ids: Iterable[str], **changes: Any) -> None: ...
 
 
-class Mirror(ABC, Generic[Stored]):
+class ProjectSync(ABC, Generic[Stored]):
     _store: TaskStore[Stored]
 
     def __init__(
         self,
-        database: Database,
+        sessions: Sessions,
         remote: LabelStudio,
         project: int,
         hub_url: str,
         resend_after_ns: int = RESEND_AFTER_NS,
     ) -> None:
-        self._database = database
-        self._recordings = Recordings(database)
+        self._sessions = sessions
+        self._database = sessions.database
         self._remote = remote
         self._project = project
         self._hub_url = hub_url

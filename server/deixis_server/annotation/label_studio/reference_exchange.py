@@ -9,7 +9,7 @@ from deixis_server.annotation.label_studio import (
     reference_answers,
     reference_form,
 )
-from deixis_server.annotation.label_studio.project_sync import Mirror
+from deixis_server.annotation.label_studio.project_sync import ProjectSync
 from deixis_server.annotation.label_studio.transcript_form import PREDICTION_VERSION
 from deixis_server.annotation.label_studio.transcript_payload import title_of
 from deixis_server.annotation.label_studio.transcript_revisions import Annotation
@@ -20,7 +20,7 @@ from deixis_server.storage.database import Transaction
 from deixis_server.storage.reference_tasks import ReferenceTask
 
 
-class ReferenceExchange(Mirror[ReferenceTask]):
+class ReferenceExchange(ProjectSync[ReferenceTask]):
     _store = reference_tasks
 
     def push(self, may_go_on: Callable[[], bool] = lambda: True) -> None:

@@ -13,10 +13,10 @@ from deixis.clocks import SECOND_NS
 from deixis.errors import DeixisError
 from deixis.fields import Role
 from deixis_server.annotation.references.labels import TaskContent
-from deixis_server.annotation.references.masks import mask_of
 from deixis_server.annotation.references.referents.ranker import Ranker
 from deixis_server.scenes.recorded_scene import RecordedScene
 from deixis_server.scenes.rendering import builtin
+from deixis_server.scenes.rendering.masks import mask_of
 from deixis_server.scenes.rendering.views import View
 from deixis_server.scenes.targets.bodies import PARTS
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from deixis_server.annotation.label_studio import links, transcript_revisions
 from deixis_server.annotation.label_studio.client import RemoteTask
-from deixis_server.annotation.label_studio.project_sync import Mirror
+from deixis_server.annotation.label_studio.project_sync import ProjectSync
 from deixis_server.annotation.label_studio.transcript_payload import Payloads, speakers
 from deixis_server.annotation.label_studio.transcript_revisions import Annotation
 from deixis_server.session.samples import audio
@@ -15,7 +15,7 @@ from deixis_server.storage.database import Transaction
 from deixis_server.storage.tasks import Task
 
 
-class TranscriptExchange(Mirror[Task]):
+class TranscriptExchange(ProjectSync[Task]):
     _store = tasks
 
     def _session_id(self, task: Task) -> str:
@@ -23,8 +23,7 @@ class TranscriptExchange(Mirror[Task]):
 
     def _payloads(self, waiting: Sequence[Task]) -> list[dict[str, Any]]:
         session_ids = {task.source.session_id for task in waiting}
-        recordings = {each: self._recordings.open(each) for each in session_ids}
-        makers = {each: Payloads(recording) for each, recording in recordings.items()}
+        makers = {each: Payloads(self._sessions.open(each).recording) for each in session_ids}
         payloads = []
         for task in waiting:
             # A task keeps the speaker that it was sent with, so that its answer can be understood.
@@ -43,7 +42,7 @@ class TranscriptExchange(Mirror[Task]):
     def _applying(
         self, task: Task, annotations: Sequence[Annotation]
     ) -> Callable[[Transaction], None]:
-        recording = self._recordings.open(task.source.session_id)
+        recording = self._sessions.open(task.source.session_id).recording
         rate_hz, known = audio.rate_hz(recording.stream(task.source.stream_id)), speakers(recording)
         return lambda tx: transcript_revisions.apply(tx, task, annotations, rate_hz, known)
 

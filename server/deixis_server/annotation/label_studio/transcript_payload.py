@@ -12,8 +12,8 @@ from deixis_server.annotation.label_studio.transcript_form import (
     Region,
     to_results,
 )
-from deixis_server.annotation.name_finder import NameFinder
 from deixis_server.annotation.speech.hallucinations import REASONS
+from deixis_server.session.name_finder import NameFinder
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
 from deixis_server.storage import transcripts

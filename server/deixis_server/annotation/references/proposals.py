@@ -18,7 +18,7 @@ from deixis_server.annotation.references.phrase_finder import PhraseFinder
 from deixis_server.annotation.references.phrases import FINDER
 from deixis_server.annotation.references.referents.ranker import RANKER, Ranker
 from deixis_server.annotation.references.remap_spans import carry
-from deixis_server.scenes.graph import label_of
+from deixis_server.scenes.object_names import object_names
 from deixis_server.scenes.recorded_scene import RecordedScene
 from deixis_server.session.samples.utterance_times import chunk_clock
 from deixis_server.storage.alignments import StoredAlignment
@@ -29,22 +29,10 @@ EARLIER_TURNS = 5
 _RECENT_MENTIONS = 2
 
 
-def room_names(scene: RecordedScene) -> tuple[dict[str, str], list[str]]:
-    """Each object's label, and all that any is called."""
-    labels: dict[str, str] = {}
-    called = []
-    acts = scene.history.acts(0, scene.recording.timeline.duration_ns + 1)
-    for room in (act.room for act in acts):
-        aliases = scene.library.settings(room.name).aliases
-        labels |= {each.name: label_of(each, aliases) for each in room.objects}
-        called += [alias for each in room.objects for alias in aliases.get(each.name, ())]
-    return labels, list(dict.fromkeys([*called, *labels.values()]))
-
-
 class Proposer:
     def __init__(self, scene: RecordedScene, reader: PhraseFinder) -> None:
         self.scene = scene
-        self.labels, self._names = room_names(scene)
+        self.labels, self._names = object_names(scene)
         self.turns: list[str] = []
         self._reader = reader
         self._ranker = Ranker(scene) if scene.has_room else None

@@ -22,10 +22,11 @@ from deixis_server.datasets.imports import transcript_size
 from deixis_server.datasets.imports.batches import Attempt
 from deixis_server.datasets.imports.restore_samples import store_samples
 from deixis_server.datasets.imports.streams import as_imported, keep_streams
-from deixis_server.datasets.privacy import participants, withdrawn
+from deixis_server.datasets.privacy import withdrawn
 from deixis_server.formats.session_zip.reader import SessionZip, damaged, newer, open_session_zip
 from deixis_server.formats.session_zip.restore_record import RECORD, VERSION, Transfer
 from deixis_server.jobs.work import Progress
+from deixis_server.session import people
 from deixis_server.session.samples.corrections import Corrections
 from deixis_server.session.samples.recording import Recording, Recordings
 from deixis_server.session.sync.imported_streams import RESTORED
@@ -170,7 +171,7 @@ def _add_consent(tx: Transaction, given: Consent, session_id: str) -> list[str]:
     if given.release and consents.of(tx, [name], confirmed=False):
         return [f"The consent of {name} is unconfirmed in this hub, and no zip confirms it."]
     others = (each for each in sessions.newest_first(tx) if each.id != session_id)
-    if given.release and not known and any(name in participants.in_session(tx, s) for s in others):
+    if given.release and not known and any(name in people.in_session(tx, s) for s in others):
         return [f"This hub's {name} may be somebody else, so the zip's consent was not recorded."]
     here = known.get(name, given)
     both = here._replace(release=here.release and given.release, audio=here.audio and given.audio)

@@ -195,7 +195,7 @@ def blank(database: Database, margins: Sequence[Margin]) -> None:
     @cache
     def timeline_of(session_id: str) -> Layouts:
         with suppress(NotFoundError):
-            recording = recordings.open_as_recorded(session_id)
+            recording = recordings.open(session_id).as_recorded
             return [(recording.timeline, recording.session.stop is not None)]
         return []
 

@@ -23,6 +23,7 @@ from deixis_server.datasets.privacy.erased_samples import Margin
 from deixis_server.jobs.work import Outcome, Work
 from deixis_server.recording.ingest.state import IngestState
 from deixis_server.recording.ingest.writer import Writer
+from deixis_server.session import people
 from deixis_server.settings import Settings
 from deixis_server.storage import (
     builds,
@@ -180,7 +181,7 @@ def erase(
 
 def sessions_of(tx: Transaction, pseudonym: str) -> list[StoredSession]:
     """Also those that name nobody, but are called after them or are a copy of one of theirs."""
-    present = participants.in_sessions(tx, listed := sessions.newest_first(tx))
+    present = people.in_sessions(tx, listed := sessions.newest_first(tx))
     own = {each.id for each in listed if pseudonym in present[each.id]}
     if unnamed := [each for each in listed if own and not present[each.id]]:
         files = {digest for each in own for digest in _files(tx, each)}

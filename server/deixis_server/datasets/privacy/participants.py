@@ -1,29 +1,25 @@
 """Who has taken part, and what each has agreed to."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from typing import get_args
+from collections import Counter
+from collections.abc import Iterable
 
 from pydantic import Field
 
 from deixis.errors import BadInputError, ConflictError
-from deixis.fields import Frozen, Role, Text
+from deixis.fields import Frozen, Text
 from deixis_server.datasets.privacy import withdrawn
-from deixis_server.session.samples.corrections import Corrections
+from deixis_server.session import people
 from deixis_server.storage import (
     consents,
     erasure,
     erasure_register,
     sessions,
-    streams,
     task_removals,
-    transcripts,
 )
 from deixis_server.storage.consents import Consent
 from deixis_server.storage.database import Database, Transaction
 from deixis_server.storage.edit_conflicts import EDITING, Edit
-from deixis_server.storage.sessions import StoredSession
 
 
 class ConsentEdit(Edit):
@@ -51,27 +47,6 @@ class ParticipantStatus(Frozen):
     )
 
 
-def in_session(tx: Transaction, session: StoredSession) -> set[str]:
-    """Its participants, and those with no role whom a microphone or the transcript names."""
-    return in_sessions(tx, [session])[session.id]
-
-
-def in_sessions(tx: Transaction, listed: Sequence[StoredSession]) -> dict[str, set[str]]:
-    """The same by id, in three queries however many there are."""
-    corrected = {each.id: Corrections.of(each).speakers for each in listed}
-    members = sessions.memberships_of(tx, list(corrected))
-    held = streams.load_streams(tx, {each.stream_id for each in members})
-    heard: defaultdict[str, set[str]] = defaultdict(set)
-    for session_id, speaker in transcripts.speakers_ever(tx, list(corrected)):
-        heard[session_id].add(speaker)
-    for session_id, stream_id, _ in members:
-        if stream := held.get(stream_id):
-            worn = corrected[session_id].get(stream_id, [stream.description.speakers])[-1]
-            heard[session_id].update(filter(None, worn))
-    roles = set(get_args(Role))
-    return {s.id: {p.pseudonym for p in s.participants} | heard[s.id] - roles for s in listed}
-
-
 def alike(pseudonym: str, among: Iterable[str]) -> list[str]:
     return sorted(o for o in among if o != pseudonym and _spelling(o) == _spelling(pseudonym))
 
@@ -84,7 +59,7 @@ def _spelling(pseudonym: str) -> list[str]:
 def listed(database: Database) -> list[ParticipantStatus]:
     with database.read() as tx:
         agreed, unconfirmed = (_permissions(tx, confirmed) for confirmed in (True, False))
-        taken = in_sessions(tx, sessions.newest_first(tx)).values()
+        taken = people.in_sessions(tx, sessions.newest_first(tx)).values()
     counts = Counter(pseudonym for each in taken for pseudonym in each)
     return [
         ParticipantStatus(
@@ -121,7 +96,7 @@ def _has_left(tx: Transaction, pseudonym: str) -> bool:
     if not erasure_register.get(tx, withdrawn.digest(pseudonym)):
         return False
     consented = (consents.of(tx, [pseudonym], confirmed=each) for each in (True, False))
-    taken = in_sessions(tx, sessions.newest_first(tx)).values()
+    taken = people.in_sessions(tx, sessions.newest_first(tx)).values()
     return not any(pseudonym in each for each in (*consented, *taken))
 
 

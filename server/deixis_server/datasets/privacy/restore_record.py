@@ -20,8 +20,9 @@ from pydantic import ValidationError
 from deixis.errors import first_line
 from deixis.fields import Frozen
 from deixis_server.datasets.privacy import erasure as withdrawal
-from deixis_server.datasets.privacy import participants, withdrawn
+from deixis_server.datasets.privacy import withdrawn
 from deixis_server.jobs.work import Work
+from deixis_server.session import people
 from deixis_server.settings import Settings
 from deixis_server.storage import builds, consents, erasure, erasure_register, sessions
 from deixis_server.storage.atomic_files import written_whole
@@ -109,7 +110,7 @@ def _repeat(database: Database, settings: Settings, forget: Forget) -> list[str]
         new = {e.subject: e for e in record.erased if erasure_register.get(tx, e.subject) != e}
         listed = sessions.newest_first(tx)
         gone = {each.id: new[each.id].kind for each in listed if each.id in new}
-        known = erasure.pseudonyms(tx).union(*participants.in_sessions(tx, listed).values())
+        known = erasure.pseudonyms(tx).union(*people.in_sessions(tx, listed).values())
         left = {name: new[key] for name in known if (key := withdrawn.digest(name)) in new}
         with_sessions = {each.wall_ns for each in new.values() if each.kind == "withdrawn"}
         for name in (name for name, each in left.items() if each.wall_ns not in with_sessions):

@@ -5,10 +5,9 @@ from collections import defaultdict
 from typing import get_args
 
 from deixis.fields import Role
-from deixis.models import AuthorKind
+from deixis.models import IMPORTED, AuthorKind
 from deixis_server.datasets.releases.records import Author
 from deixis_server.scenes.rooms.library import PRESET_SCENARIOS
-from deixis_server.storage.transcripts import IMPORTED
 
 _THOR_ROOM = re.compile(r"floorplan(\d{1,3})(_physics)?", re.IGNORECASE)
 _SCENARIOS = {each.name.casefold(): each.name for each in PRESET_SCENARIOS}

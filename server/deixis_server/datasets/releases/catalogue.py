@@ -14,10 +14,11 @@ from deixis_server.datasets.releases import recalls, selection
 from deixis_server.datasets.releases.recalls import Recall
 from deixis_server.datasets.releases.request import ReleaseRequest
 from deixis_server.scenes.rendering.camera_options import size_px
+from deixis_server.session.model import Sessions
 from deixis_server.settings import Settings
 from deixis_server.storage import builds, releases
 from deixis_server.storage.builds import Build
-from deixis_server.storage.database import Database, Transaction
+from deixis_server.storage.database import Transaction
 from deixis_server.storage.releases import Release
 
 # A withdrawal holds it too, so no release takes sessions that are being erased.
@@ -68,13 +69,14 @@ class ReleaseList(Frozen):
     releases: list[ReleaseStatus]
 
 
-def begin(database: Database, settings: Settings, request: ReleaseRequest) -> Build:
+def begin(sessions: Sessions, settings: Settings, request: ReleaseRequest) -> Build:
     """Queues its build. The name of one that failed is free again."""
-    size = size_px(request.size or settings.view_size)
+    database, size = sessions.database, size_px(request.size or settings.view_size)
     with CHOOSING:
         with database.read() as tx:
             before = _free_name(tx, request.name)
-            chosen, marked = selection.choose(tx, request)
+        chosen, marked = selection.choose(sessions.newest_first(), request)
+        with database.read() as tx:
             selection.refuse_unready(tx, chosen)
         ids = [each.id for each in chosen]
         order = ReleaseOrder(
@@ -107,27 +109,27 @@ def _free_name(tx: Transaction, name: str) -> Release | None:
     return before
 
 
-def listed(database: Database, build_of: BuildOf, limit: int, offset: int) -> ReleaseList:
-    with database.read() as tx:
+def listed(sessions: Sessions, build_of: BuildOf, limit: int, offset: int) -> ReleaseList:
+    with sessions.database.read() as tx:
         known = list(releases.by_name(tx).values())
-    due = recalls.listed(database, page := known[offset : offset + limit])
+    due = recalls.listed(sessions, page := known[offset : offset + limit])
     return ReleaseList(total=len(known), releases=[_status(build_of, each, due) for each in page])
 
 
-def find(database: Database, build_of: BuildOf, name: str) -> ReleaseStatus:
-    with database.read() as tx:
+def find(sessions: Sessions, build_of: BuildOf, name: str) -> ReleaseStatus:
+    with sessions.database.read() as tx:
         release = releases.named(tx, name)
-    return _status(build_of, release, recalls.listed(database, [release]))
+    return _status(build_of, release, recalls.listed(sessions, [release]))
 
 
 def _status(build_of: BuildOf, release: Release, due: Sequence[Recall] = ()) -> ReleaseStatus:
     recall = next((each.message for each in due if each.release == release.name), "")
-    told = release._asdict() | {"id": release.build_id, "recall": recall}
+    stored = release._asdict() | {"id": release.build_id, "recall": recall}
     if release.erased:
         detail = "It was erased when a participant withdrew or refused, or a take was deleted."
-        return ReleaseStatus(**told, state="erased", detail=detail)
+        return ReleaseStatus(**stored, state="erased", detail=detail)
     try:
         build = build_of(release.build_id)
     except NotFoundError:
-        return ReleaseStatus(**told, state="failed", detail="It was never finished. Ask again.")
-    return ReleaseStatus(**vars(build) | release.content | told)
+        return ReleaseStatus(**stored, state="failed", detail="It was never finished. Ask again.")
+    return ReleaseStatus(**vars(build) | release.content | stored)

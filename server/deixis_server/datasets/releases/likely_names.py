@@ -8,9 +8,9 @@ from pydantic import Field
 
 from deixis.clocks import SECOND_NS
 from deixis.fields import Frozen, Role
-from deixis_server.annotation.name_finder import words_of
 from deixis_server.datasets.releases.masking import Masking, Proposal
 from deixis_server.session.model import Session
+from deixis_server.session.name_finder import words_of
 
 _NO_NAMES = {*get_args(Role), "skeleton", "other", "unknown", "speaker", "participant"}
 

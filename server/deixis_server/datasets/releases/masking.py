@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import NamedTuple, Protocol
 
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
-from deixis_server.annotation.name_finder import NameFinder, WrittenWord, is_grammar, words_of
+from deixis_server.session.name_finder import NameFinder, WrittenWord, is_grammar, words_of
 from deixis_server.session.personal_ranges import PersonalRange
 
 MASK = "[personal]"

@@ -8,14 +8,12 @@ from pydantic import Field
 from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError
 from deixis.fields import Frozen
-from deixis_server.datasets.privacy import participants as people
 from deixis_server.datasets.releases.masking import Range
-from deixis_server.session import personal_ranges
-from deixis_server.session.samples.recording import Recordings
-from deixis_server.storage import builds, consents, releases, sessions
-from deixis_server.storage import personal_ranges as personal
+from deixis_server.session import people
+from deixis_server.session.model import Sessions
+from deixis_server.storage import builds, releases
 from deixis_server.storage.consents import Consent
-from deixis_server.storage.database import Database, Transaction
+from deixis_server.storage.database import Transaction
 from deixis_server.storage.releases import Release
 from deixis_server.storage.sessions import StoredSession
 
@@ -45,19 +43,19 @@ class ReleasedTalk(Frozen):
         )
 
 
-def listed(database: Database, among: Collection[Release] | None = None) -> list[Recall]:
+def listed(sessions: Sessions, among: Collection[Release] | None = None) -> list[Recall]:
     """From consents and tags as they are now, so that no way of recording one can be missed."""
-    with database.read() as tx:
-        refusals = {name: c for name, c in consents.of(tx).items() if not (c.release and c.audio)}
-        known = {each.id: each for each in sessions.newest_first(tx)}
+    known = {each.id: each for each in sessions.newest_first()}
+    with sessions.database.read() as tx:
+        refusals = people.refusals(tx)
         among = releases.by_name(tx).values() if among is None else among
-    found, recordings = [], Recordings(database)
+    found = []
     for release in (each for each in among if not each.recalled):
         held = [known[each] for each in release.session_ids if each in known]
-        with database.read() as tx:
+        with sessions.database.read() as tx:
             refused = _refused(tx, release, held, refusals) if release.content and refusals else {}
         causes = [f"holds {what}, who has since refused that" for what in refused.values()]
-        causes += islice(_tagged(database, recordings, release, held), 1)
+        causes += islice(_tagged(sessions, release, held), 1)
         if causes := [_WITHDRAWN] if release.erased else causes:
             name, cause = release.name, "; it ".join(causes)
             message = (
@@ -70,19 +68,13 @@ def listed(database: Database, among: Collection[Release] | None = None) -> list
     return found
 
 
-def _tagged(
-    database: Database, recordings: Recordings, release: Release, held: list[StoredSession]
-) -> Iterator[str]:
+def _tagged(sessions: Sessions, release: Release, held: list[StoredSession]) -> Iterator[str]:
     """A tag on what it masked or left out needs no recall."""
     stored = release.content.get("talk", {})
     for session in (each for each in held if each.id in stored):
-        talk = ReleasedTalk(**stored[session.id])
-        with database.read() as tx:
-            new = [t for t in personal.of_session(tx, session.id) if t.id not in talk.tag_ids]
-        for start_ns, end_ns in (
-            personal_ranges.tag_range_ns(recordings.open(session.id), t) for t in new
-        ):
-            if talk.shows(start_ns, end_ns):
+        speech = ReleasedTalk(**stored[session.id])
+        for start_ns, end_ns in sessions.tagged_since(session.id, speech.tag_ids):
+            if speech.shows(start_ns, end_ns):
                 yield (
                     f"holds what has since been tagged as personal, at {start_ns / SECOND_NS:.1f} "
                     f"s of {session.name!r} take {session.take}"
@@ -117,22 +109,22 @@ def _has_audio(tx: Transaction, release: Release, session: StoredSession) -> boo
     return not withheld and all(each["request"]["streams"] for each in orders)
 
 
-def refuse_download(database: Database, build_id: str) -> None:
+def refuse_download(sessions: Sessions, build_id: str) -> None:
     """The hub hands out no further copy of a release that must be recalled."""
-    with database.read() as tx:
+    with sessions.database.read() as tx:
         own = [each for each in releases.by_name(tx).values() if each.build_id == build_id]
-    if own and (due := listed(database, own)):
+    if own and (due := listed(sessions, own)):
         raise ConflictError(due[0].message)
 
 
 def mark_recalled(
-    database: Database, discard_builds: Callable[[Collection[str]], None], name: str
+    sessions: Sessions, discard_builds: Callable[[Collection[str]], None], name: str
 ) -> None:
     """The hub's own copy goes last of all, so that a refusal recorded by mistake costs nothing."""
-    with database.read() as tx:
+    with sessions.database.read() as tx:
         release = releases.named(tx, name)
-    if not (release.recalled or listed(database, [release])):
+    if not (release.recalled or listed(sessions, [release])):
         raise ConflictError(f"Nobody has refused what {name} holds, so it needs no recall.")
     discard_builds([release.build_id])
-    with database.write() as tx:
+    with sessions.database.write() as tx:
         releases.mark_recalled(tx, name)

@@ -2,16 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, get_args
 
 from deixis.errors import ConflictError, NotFoundError
 from deixis.fields import Role
-from deixis_server.datasets.privacy import participants
 from deixis_server.datasets.releases.anonymous_names import room_key
 from deixis_server.datasets.releases.request import ReleaseRequest
-from deixis_server.storage import consents, reference_jobs, sessions, speech_jobs, transcripts
-from deixis_server.storage.consents import Consent
+from deixis_server.session.model import Session
+from deixis_server.session.status import statuses
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.sessions import StoredSession
 
@@ -37,8 +36,7 @@ def pseudonyms(chosen: Iterable[StoredSession]) -> list[str]:
     return sorted({each.pseudonym for session in chosen for each in session.participants})
 
 
-def choose(tx: Transaction, request: ReleaseRequest) -> Chosen:
-    everything = sessions.newest_first(tx)
+def choose(everything: Sequence[StoredSession], request: ReleaseRequest) -> Chosen:
     named = _named(everything, request.sessions) if request.sessions else everything
     unwanted = {each.id for each in _named(everything, request.without)}
     found = [each for each in _filtered(named, request) if each.id not in unwanted]
@@ -81,15 +79,10 @@ def _filtered(among: Sequence[StoredSession], request: ReleaseRequest) -> list[S
     return found
 
 
-def consents_in(tx: Transaction, session: StoredSession) -> dict[str, Consent]:
-    """Of its participants, and of its speakers with no role, by the name of their microphone."""
-    return consents.of(tx, participants.in_session(tx, session))
-
-
-def consenting(session: StoredSession, given: Mapping[str, Consent]) -> set[str]:
+def consenting(session: Session) -> set[str]:
     """The roles and names whose words, voices and bodies may go out."""
-    agreed = {name for name, each in given.items() if each.release}
-    agreed -= {name for name in agreed if _is_unknown(session, name)}
+    agreed = {name for name, each in session.consents.items() if each.release}
+    agreed -= {name for name in agreed if _is_unknown(session.details, name)}
     return agreed | {each.role for each in session.participants if each.pseudonym in agreed}
 
 
@@ -99,45 +92,37 @@ def _is_unknown(session: StoredSession, speaker: str) -> bool:
     return speaker not in named and _UNKNOWN.fullmatch(speaker) is not None
 
 
-def _speakers(tx: Transaction, session: StoredSession) -> set[str]:
-    said = (each.current for each in transcripts.of_session(tx, session.id))
-    return {each.speaker for each in said if not each.deleted}
-
-
 def refuse_unready(
     tx: Transaction, chosen: Sequence[StoredSession], is_labelled: bool = False
 ) -> None:
     """All causes at once, so that they need not be found one run at a time."""
     faults: dict[tuple[str, str], list[str]] = defaultdict(list)
-    ids = [each.id for each in chosen]
-    speech, labels = speech_jobs.of_sessions(tx, ids), reference_jobs.JOBS.of_sessions(tx, ids)
-    due = speech_jobs.sessions_due(tx).keys() | reference_jobs.sessions_due(tx).keys()
+    status = statuses(tx, chosen)
     for session in chosen:
-        states = [job.state if (job := jobs.get(session.id)) else None for jobs in (speech, labels)]
+        own = status[session.id]
         if session.mark:
             fault = ("Marked as a sound check or bad take", "clear the mark")
         elif session.state != "complete":
             fault = ("Still recording or draining", "stop it and wait")
         elif is_labelled:
             continue
-        elif "failed" in states:
+        elif "failed" in (own.transcription, own.references):
             fault = ("Transcript or references failed", "press Retry in the dashboard")
-        elif states[0] != "done":
+        elif own.transcription != "done":
             fault = ("Not yet transcribed", "let `deixis worker` finish")
-        elif states[1] != "done" or session.id in due:
+        elif own.references != "done" or own.is_due:
             fault = ("References outdated", "let `deixis worker` catch up, and try again")
         else:
             continue
         faults[fault].append(title(session))
     if nobody := [title(each) for each in chosen if not each.participants]:
         faults["No participants, so no consent", _NAME_THEM] = nobody
-    speaking = {each.id: _speakers(tx, each) for each in chosen}
+    speaking = {each.id: status[each.id].speakers for each in chosen}
     for session in (each for each in chosen if each.participants):
         for role in sorted(speaking[session.id] & _ROLES - {p.role for p in session.participants}):
             fault = (f"The {role} role speaks but has no pseudonym, so no consent", _NAME_THEM)
             faults[fault].append(title(session))
-    present = participants.in_sessions(tx, chosen)
-    given = consents.of(tx, set().union(*present.values()))
+    given = {name: consent for each in status.values() for name, consent in each.consents.items()}
     guests = {
         name
         for each in chosen
@@ -146,7 +131,7 @@ def refuse_unready(
     }
     for name in sorted({*pseudonyms(chosen), *guests, *given}):
         if name not in given or not given[name].release:
-            where = [title(each) for each in chosen if name in present[each.id]]
+            where = [title(each) for each in chosen if name in status[each.id].people]
             fault = (
                 ("Consent to a release refused", "only they can change that")
                 if name in given
@@ -154,8 +139,8 @@ def refuse_unready(
             )
             faults[fault].append(f"{name!r} in {some(where, 1)}")
     if faults:
-        told = [f"{cause}: {some(names)}; {cure}." for (cause, cure), names in faults.items()]
-        raise ConflictError(f"{' '.join(told)} Or leave sessions out with --without.")
+        lines = [f"{cause}: {some(names)}; {cure}." for (cause, cure), names in faults.items()]
+        raise ConflictError(f"{' '.join(lines)} Or leave sessions out with --without.")
 
 
 def some(names: Sequence[str], most: int = _NAMED) -> str:

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 
 from deixis.errors import ConflictError
 from deixis.models import LabelledUtterance, Utterance
-from deixis_server.annotation.references.proposals import room_names
 from deixis_server.datasets.releases import likely_names, selection
 from deixis_server.datasets.releases.masking import Masking, Range
 from deixis_server.session.model import Session, Sessions
-from deixis_server.storage.consents import Consent
 
 _READINGS = 3
 
@@ -59,28 +57,22 @@ def take(
 
 def still_holds(opener: Sessions, snapshot: LabelSnapshot) -> bool:
     """Whether what may go out of it, whose it is, and its samples' times are as they were."""
-    now = opener.open(snapshot.session.id)
-    return _permission(now, _consents(now)) == snapshot.permission
+    return _permission(opener.open(snapshot.session.id)) == snapshot.permission
 
 
-def _consents(session: Session) -> dict[str, Consent]:
-    with session.recording.database.read() as tx:
-        return selection.consents_in(tx, session.details)
-
-
-def _permission(session: Session, given: dict[str, Consent]) -> object:
+def _permission(session: Session) -> object:
     details = session.details
     return (
         (details.participants, details.corrections, details.revision, details.mark),
-        {name: (each.release, each.audio) for name, each in given.items()},
+        {name: (each.release, each.audio) for name, each in session.consents.items()},
         {(each.start, each.end, each.text) for each in session.personal_ranges},
         {(each.start, each.end, each.text) for each in session.cleared_names},
     )
 
 
 def _read(session: Session, tagged: Collection[str]) -> LabelSnapshot:
-    given, masking = _consents(session), likely_names.masking(session, tagged)
-    consenting = selection.consenting(session.details, given)
+    masking = likely_names.masking(session, tagged)
+    consenting = selection.consenting(session)
     segments = {each.id: each for each in session.transcript.segments}
     # Speech that nobody wrote down may hold a name.
     unheard = [
@@ -93,11 +85,11 @@ def _read(session: Session, tagged: Collection[str]) -> LabelSnapshot:
     return LabelSnapshot(
         session=session,
         said=[(segments[u.id], u) for u in session.references.utterances if u.id in segments],
-        labels=room_names(session.scene)[0],
+        labels=session.object_names.labels,
         rooms=list(dict.fromkeys(rooms or [session.details.room])),
         masking=masking,
         silenced_ns=masking.silenced_ns(session.timeline.duration_ns, unheard),
-        has_audio_consent=all(each.audio for each in given.values()),
+        has_audio_consent=all(each.audio for each in session.consents.values()),
         consenting=consenting,
-        permission=_permission(session, given),
+        permission=_permission(session),
     )

@@ -13,14 +13,14 @@ from deixis.columns import holds_json
 from deixis.fields import Frozen, Id, Label, Name, Text, stored_as
 from deixis.models import Mark, SessionState
 from deixis.scene import RoomDescription
-from deixis_server.datasets.privacy import participants as people
 from deixis_server.recording.control import Participants
 from deixis_server.scenes.recorded_scene import RecordedScene
+from deixis_server.session import people
 from deixis_server.session.samples.blocks import rows_of, samples_of, sizes_of
-from deixis_server.session.samples.recording import Block, Recording, Recordings, concatenate
+from deixis_server.session.samples.recording import Block, Recording, concatenate
 from deixis_server.session.sync.clock_segments import ClockSegment
 from deixis_server.session.sync.models import StreamTimeline, Timeline
-from deixis_server.storage import consents, transfers
+from deixis_server.storage import transfers
 from deixis_server.storage.consents import Consent
 from deixis_server.storage.rooms import Aliases
 
@@ -82,7 +82,7 @@ def transfer_files(scene: RecordedScene) -> Iterator[tuple[str, Iterable[bytes]]
     recording, shown = scene.recording, _rooms(scene)
     rooms = shown
     if recording.session.corrections:
-        recording = Recordings(recording.database).open_as_recorded(recording.session.id)
+        recording = recording.as_recorded
         rooms = shown + _rooms(RecordedScene(recording, scene.library))
     # A correction can be taken back, and the room that it replaced is not in scene/.
     for sha256 in sorted(_geometry(rooms) - _geometry(shown)):
@@ -93,7 +93,7 @@ def transfer_files(scene: RecordedScene) -> Iterator[tuple[str, Iterable[bytes]]
     session, timeline = recording.session, recording.timeline
     with recording.database.read() as tx:
         rows = transfers.rows_of(tx, session.id)
-        given = consents.of(tx, people.in_session(tx, session))
+        given = people.consents_in(tx, session)
     used = transfers.runs_in(rows) | {
         p.run for each in timeline.streams for p in each.clock_segments
     }

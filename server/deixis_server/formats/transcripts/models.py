@@ -12,9 +12,8 @@ from rapidfuzz.distance import Levenshtein
 
 from deixis.errors import BadInputError
 from deixis.fields import SPEAKER_PATTERN, Frozen
-from deixis.models import AuthorKind, UtteranceKind
+from deixis.models import IMPORTED, AuthorKind, UtteranceKind
 from deixis_server.annotation.speech.missing_times import Times, fill
-from deixis_server.storage.transcripts import IMPORTED
 
 # The label of speech that the file gives to nobody.
 UNKNOWN = "unknown"

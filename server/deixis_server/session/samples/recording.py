@@ -5,7 +5,7 @@ import logging
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate, groupby
 
@@ -29,6 +29,9 @@ log = logging.getLogger(__name__)
 _DECODED_AT_ONCE_BYTES = 32 * 2**20
 _BEGINNING_NS = -(2**61)
 
+# Computes a timeline in another process, or returns None to leave it to the caller.
+TimelineSource = Callable[[Database, StoredSession], Timeline | None]
+
 
 @dataclass(frozen=True)
 class Block:
@@ -46,6 +49,12 @@ class Recording:
     database: Database
     session: StoredSession
     timeline: Timeline
+    _uncorrected: "Recording | None" = field(default=None, compare=False, repr=False)
+
+    @property
+    def as_recorded(self) -> "Recording":
+        """Without the later corrections of its room, wearers and speakers."""
+        return self._uncorrected or self
 
     def stream(self, stream_id: str) -> StreamTimeline:
         for stream in self.timeline.streams:
@@ -246,11 +255,7 @@ def select_samples(block: Block, wanted: Array) -> Block:
 class Recordings:
     """Opens sessions. A complete one is laid out once, and again only if data comes late."""
 
-    def __init__(
-        self,
-        database: Database,
-        elsewhere: Callable[[Database, StoredSession], Timeline | None] = lambda *_: None,
-    ) -> None:
+    def __init__(self, database: Database, elsewhere: TimelineSource | None = None) -> None:
         """`elsewhere` is offered each session that has to be laid out."""
         self._database = database
         self._elsewhere = elsewhere
@@ -259,12 +264,12 @@ class Recordings:
         self._preparing = threading.Lock()
 
     def open(self, session_id: str) -> Recording:
-        recorded = self.open_as_recorded(session_id)
-        return Recording(self._database, *corrected(recorded.session, recorded.timeline))
+        recorded = self._open_as_recorded(session_id)
+        return Recording(self._database, *corrected(recorded.session, recorded.timeline), recorded)
 
     def open_checked(self, session_id: str, stream_id: str | None = None) -> Recording:
         """For a file whose parts must agree: all damage, or one stream's, is found beforehand."""
-        recorded, database = self.open_as_recorded(session_id), self._database
+        recorded, database = self._open_as_recorded(session_id), self._database
         found = [
             each
             for stream in recorded.timeline.streams
@@ -275,11 +280,11 @@ class Recordings:
         timeline = damage.with_damage(database, recorded.timeline, found)
         if timeline is not recorded.timeline and recorded.session.state == "complete":
             damage.note(database, session_id, found)
-            recorded = self.open_as_recorded(session_id)
+            recorded = self._open_as_recorded(session_id)
             timeline = damage.with_damage(database, recorded.timeline, found)
-        return Recording(database, *corrected(recorded.session, timeline))
+        return Recording(database, *corrected(recorded.session, timeline), recorded)
 
-    def open_as_recorded(self, session_id: str) -> Recording:
+    def _open_as_recorded(self, session_id: str) -> Recording:
         with self._database.read() as tx:
             session = sessions.get(tx, session_id)
         if session.state != "complete":
@@ -343,7 +348,7 @@ class Recordings:
             return timeline
 
     def _lay_out(self, session: StoredSession) -> Timeline:
-        if timeline := self._elsewhere(self._database, session):
+        if self._elsewhere and (timeline := self._elsewhere(self._database, session)):
             return timeline
         with self._database.read() as tx:
             return compute_timeline(tx, session)

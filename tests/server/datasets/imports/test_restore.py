@@ -261,7 +261,7 @@ def test_a_corrected_room_travels_and_can_be_taken_back(sqlite, tmp_path):
     with closing(Database(f"sqlite:///{tmp_path}/away.sqlite")) as away:
         restore(away, export(sqlite, session_id, tmp_path), quietly)
         recordings, there = Recordings(away), Library(away)
-        opened = recordings.open_as_recorded(session_id), recordings.open(session_id)
+        opened = recordings.open(session_id).as_recorded, recordings.open(session_id)
         for recording, room in zip(opened, rooms, strict=True):
             assert RecordedScene(recording, there).history.at(0)[1] == room
             sha256 = room.objects[0].geometry

@@ -17,8 +17,9 @@ from deixis_server.annotation.speech.missing_times import fill
 from deixis_server.datasets.imports.transcripts.store import store_transcript
 from deixis_server.formats.transcripts.models import Options
 from deixis_server.formats.transcripts.reader import read_transcript
-from deixis_server.jobs.label_studio_sync import Correction
+from deixis_server.jobs.label_studio_sync import LabelStudioSync
 from deixis_server.jobs.references import Referencing
+from deixis_server.session.model import Session
 from deixis_server.session.references import references
 from deixis_server.session.transcript import transcript
 from deixis_server.settings import Settings
@@ -101,7 +102,7 @@ def propose(recording):
     with recording.database.write() as tx:
         reference_jobs.JOBS.queue(tx, recording.session.id, recording.session.revision)
     for step in referencing.steps.values():
-        step(recording, lambda tx, progress: None)
+        step(Session(recording), lambda tx, progress: None)
     return referencing._aligner.asked
 
 
@@ -302,7 +303,7 @@ def test_a_correction_that_is_still_in_label_studio_is_fetched_first(
     links.publish_hub_url(sqlite, "http://127.0.0.1:1")
     access = label_studio.url, label_studio.token
     with (
-        closing(Correction(sqlite, Settings(poll_interval_s=3600), *access)) as worker,
+        closing(LabelStudioSync(sqlite, Settings(poll_interval_s=3600), *access)) as worker,
         closing(LabelStudio(*access)) as remote,
         closing(Annotator(label_studio)) as annotator,
         ThreadPoolExecutor() as pool,

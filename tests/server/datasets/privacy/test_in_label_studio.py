@@ -11,7 +11,7 @@ from deixis.errors import ConflictError
 from deixis_server.annotation.label_studio import links, reference_form, transcript_form
 from deixis_server.annotation.label_studio.client import REFERENCES, TRANSCRIPTS
 from deixis_server.datasets.releases import likely_names
-from deixis_server.jobs.label_studio_sync import Correction
+from deixis_server.jobs.label_studio_sync import LabelStudioSync
 from deixis_server.session import personal_ranges
 from deixis_server.session.model import Session
 from deixis_server.session.transcript import transcript
@@ -34,7 +34,7 @@ class Study:
         self.transcripts = self.verifying.remote.ensure_project(database.id)
         links.publish_hub_url(database, hub_url)
         settings = Settings(poll_interval_s=1e-6)
-        self._correction = Correction(database, settings, label_studio.url, label_studio.token)
+        self._correction = LabelStudioSync(database, settings, label_studio.url, label_studio.token)
 
     def close(self):
         self._correction.close()

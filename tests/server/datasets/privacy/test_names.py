@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deixis_server.annotation.label_studio import personal_spans
-from deixis_server.annotation.name_finder import NameFinder
 from deixis_server.datasets.releases.masking import MASK, Masking
+from deixis_server.session.name_finder import NameFinder
 from deixis_server.session.personal_ranges import PersonalRange
 from tests.support.shared_data import real
 

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from deixis.client import Client
 from deixis_server.annotation.label_studio import transcript_planning
 from deixis_server.annotation.label_studio.client import REFERENCES, LabelStudio
-from deixis_server.jobs.label_studio_sync import Correction
+from deixis_server.jobs.label_studio_sync import LabelStudioSync
 from deixis_server.settings import Settings
 from deixis_server.storage import transcripts
 from tests.support import erasing
@@ -57,7 +57,9 @@ def test_a_search_of_all_bytes_finds_none_of_their_words(
         return erasing.traces([LEAVER, *WORDS], database, data, label_studio.data)
 
     with (
-        closing(Correction(database, settings, label_studio.url, label_studio.token)) as worker,
+        closing(
+            LabelStudioSync(database, settings, label_studio.url, label_studio.token)
+        ) as worker,
         closing(LabelStudio(label_studio.url, label_studio.token)) as remote,
         closing(Annotator(label_studio)) as annotator,
     ):

@@ -26,8 +26,8 @@ def report(study, name):
 
 
 def chosen(study, **request):
+    found = selection.choose(study.sessions.newest_first(), ReleaseRequest(name="v", **request))
     with study.database.read() as tx:
-        found = selection.choose(tx, ReleaseRequest(name="v", **request))
         selection.refuse_unready(tx, found.sessions)
     return [study.ids.index(each.id) for each in found.sessions]
 

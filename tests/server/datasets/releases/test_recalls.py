@@ -16,7 +16,7 @@ pytestmark = pytest.mark.timeout(600)
 
 
 def due(study):
-    return {each.release: each.participants for each in recalls.listed(study.database)}
+    return {each.release: each.participants for each in recalls.listed(study.sessions)}
 
 
 @pytest.mark.parametrize("is_old", [False, True])
@@ -53,14 +53,14 @@ def test_a_later_tag_lists_just_the_releases_that_show_what_it_covers(study, tmp
     study.tag(tour, 5.9, 6.1)  # Nobody had corrected it, so its text was left out.
     assert due(study) == {"sound": []}
     study.tag(tour, 4.8, 5)
-    _, recall = recalls.listed(study.database)
+    _, recall = recalls.listed(study.sessions)
     assert "text holds what has since been tagged as personal, at 4.8 s of 'Zelda" in recall.message
 
     recording = Recordings(study.database).open(tour)
     personal_ranges.remove(
         recording, next(each.id for each in personal_ranges.listed(recording) if each.start == 4.8)
     )
-    recalls.mark_recalled(study.database, lambda _: None, "sound")
+    recalls.mark_recalled(study.sessions, lambda _: None, "sound")
     assert due(study) == {}
 
 
