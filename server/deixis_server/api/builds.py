@@ -50,7 +50,7 @@ def get_build(hub: HubParam, build_id: str) -> BuildStatus:
 @router.get("/builds/{build_id}/file", response_class=FileResponse)
 def get_built_file(hub: HubParam, build_id: str) -> FileResponse:
     """Takes `Range`. The ETag is the file's SHA-256."""
-    recalls.refuse_download(hub.database, build_id)
+    recalls.refuse_download(hub.sessions, build_id)
     build, path = hub.builds.file(_current(hub, build_id).id)
     # A renewed export has the same address, and a browser would else keep the old file.
     headers = {"ETag": f'"{build.sha256}"', "Cache-Control": "no-store"}

@@ -30,7 +30,6 @@ from deixis_server.scenes.live_preview import Glimpse, Watcher
 from deixis_server.scenes.live_scene import Now, SceneMonitor
 from deixis_server.session.amendments import corrections_for
 from deixis_server.session.model import Sessions
-from deixis_server.session.samples.recording import Recordings
 from deixis_server.session.sync.timeline_process import SharedTimelines
 from deixis_server.settings import Settings
 from deixis_server.storage import sessions
@@ -63,11 +62,10 @@ class Hub:
         disk = (folder or settings.data_folder(), folder is not None)
         self.preflight = Preflight(rig, self.writer, self.monitor, *disk)
         self.health = self.preflight.health
-        self.recordings = Recordings(database, SharedTimelines())
-        self.sessions = Sessions(database, settings.data_folder(), self.recordings)
+        self.sessions = Sessions(database, settings.data_folder(), SharedTimelines())
         self.builds = BuildQueue(database, settings, self.control.note_imports)
         self._amending = threading.Lock()
-        self.library, self.scenes = self.sessions.library, self.sessions.scenes
+        self.library, self.recordings = self.sessions.library, self.sessions.recordings
         # The rest of the hub needs a core too.
         self.casting, self.other_renderers = CapacityLimiter(2), CapacityLimiter(1)
         # Not the routes' threads: readers can hold them all, and a press is dated when it runs.

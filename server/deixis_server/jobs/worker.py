@@ -14,12 +14,13 @@ import deixis
 from deixis.errors import DeixisError, UnavailableError, first_line
 from deixis_server.annotation.speech.transcriber import Transcriber
 from deixis_server.datasets.privacy.erasure import forget_cached
-from deixis_server.jobs.label_studio_sync import Correction
+from deixis_server.jobs.label_studio_sync import LabelStudioSync
 from deixis_server.jobs.live_transcription import LiveTranscription
 from deixis_server.jobs.priority import lower_own_priority
 from deixis_server.jobs.references import Referencing
 from deixis_server.jobs.session_jobs import worker_service
 from deixis_server.jobs.transcription import Transcription
+from deixis_server.session.model import Sessions
 from deixis_server.settings import Settings
 from deixis_server.storage import services
 from deixis_server.storage.database import Database
@@ -75,7 +76,7 @@ class _Worker:
         self._live: LiveTranscription | None = None
         self._transcription: Transcription | None = None
         self._transcriber: Transcriber | None = None
-        self._correction: Correction | None = None
+        self._correction: LabelStudioSync | None = None
 
     def run(self) -> None:
         for service, duty in ((SPEECH, self._transcribe), (LABEL_STUDIO, self._correct)):
@@ -135,17 +136,10 @@ class _Worker:
             self._report(SPEECH, "busy", f"Loading {model}. The first time, it is downloaded.")
             self._transcriber = Transcriber(self._settings)
         if self._transcription is None:
-            referencing = Referencing(self._database, self._settings)
-            self._transcription = Transcription(
-                self._database,
-                self._transcriber,
-                self._name,
-                referencing.vocabulary_of,
-                [referencing.stage()],
-            )
-            self._live = LiveTranscription(
-                self._database, self._transcriber, referencing.vocabulary_of
-            )
+            sessions = Sessions(self._database, self._settings.data_folder())
+            later = [Referencing(self._database, self._settings).job(sessions)]
+            self._transcription = Transcription(sessions, self._transcriber, self._name, later)
+            self._live = LiveTranscription(sessions, self._transcriber)
         self._transcription.sweep()
         if self._live and _LIVE_LEASE in self._leases:
             self._live.step()
@@ -159,7 +153,7 @@ class _Worker:
             self._reports.pop(LABEL_STUDIO, None)
             return
         if self._correction is None:
-            self._correction = Correction(
+            self._correction = LabelStudioSync(
                 self._database, self._settings, url, token.get_secret_value()
             )
         summary = self._correction.step(

@@ -1,6 +1,5 @@
 """All that can be asked of a session's scene."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -21,7 +20,7 @@ from deixis_server.session.resampling import grid
 from deixis_server.session.resampling.coordinate_frames import MOCAP_FRAME
 from deixis_server.session.resampling.selection import Selected, Selection, with_timecode
 from deixis_server.session.resampling.window import Moment, instant_ns, window_ns
-from deixis_server.session.samples.recording import Block, Recording, Recordings
+from deixis_server.session.samples.recording import Block, Recording
 
 
 class RecordedScene:
@@ -92,24 +91,3 @@ class RecordedScene:
             raise self.history.no_room()
         window = window_ns(self.recording.timeline, start, end)
         return Targets(self.history, self._cast, self.library.store, *window)
-
-
-class RecordedScenes:
-    """A complete session's is read once, and again only if it changes."""
-
-    def __init__(self, recordings: Recordings, library: Library) -> None:
-        self._recordings = recordings
-        self._library = library
-        self._kept: deque[RecordedScene] = deque(maxlen=2)
-
-    def of(self, recording: Recording) -> RecordedScene:
-        for each in tuple(self._kept):
-            if each.recording.session == recording.session:
-                return each
-        scene = RecordedScene(recording, self._library)
-        if recording.session.state == "complete":
-            self._kept.append(scene)
-        return scene
-
-    def open(self, session_id: str) -> RecordedScene:
-        return self.of(self._recordings.open(session_id))

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from deixis_server.annotation.label_studio import links, transcript_planning, transcript_revisions
-from deixis_server.jobs.label_studio_sync import Correction
+from deixis_server.jobs.label_studio_sync import LabelStudioSync
 from deixis_server.settings import Settings
 from deixis_server.storage import services, tasks, transcripts
 from deixis_server.storage.edit_conflicts import Edit, StaleEditError
@@ -156,7 +156,9 @@ def test_the_headers_link_gives_each_their_own_task_and_an_operator_settles_a_di
     lab, label_studio, start_hub, browser, page
 ):
     hub = start_hub(lab.database.url)
-    with closing(Correction(lab.database, Settings(), label_studio.url, label_studio.token)) as job:
+    with closing(
+        LabelStudioSync(lab.database, Settings(), label_studio.url, label_studio.token)
+    ) as job:
         job.step(lambda: True)
     made = hub.http.post("/tokens", json={"role": "operator", "name": "op"}).raise_for_status()
     page.goto(f"{hub.url}/?token={made.json()['token']}")
@@ -210,7 +212,7 @@ def test_drafts_outlast_an_import_and_a_mark(new_lab, label_studio, tmp_path):
     lab = new_lab(count=3)
     database, recording = lab.database, lab.bench.open(lab.session)
     links.publish_hub_url(database, "http://127.0.0.1:1")
-    worker = Correction(database, Settings(), label_studio.url, label_studio.token)
+    worker = LabelStudioSync(database, Settings(), label_studio.url, label_studio.token)
 
     def step():
         worker.step(lambda: True)

@@ -71,7 +71,7 @@ class Lab:
 
     def new_exchange(self, remote=None, hub_url="http://127.0.0.1:1", **options):
         return TranscriptExchange(
-            self.database, remote or self.remote, self.project, hub_url, **options
+            self.bench.sessions(), remote or self.remote, self.project, hub_url, **options
         )
 
     def tasks(self):

@@ -44,7 +44,7 @@ class Take:
         def clock_s():
             return self.bench.true_ns / 1e9
 
-        return LiveTranscription(self.bench.database, scribe, lambda _: ["sofa"], clock_s)
+        return LiveTranscription(self.bench.sessions(), scribe, clock_s)
 
     def record(self, seconds):
         for _ in range(seconds):

@@ -83,7 +83,7 @@ def test_a_take_says_which_required_streams_it_lacks(sqlite):
     bench.run(2)
     session = Session(bench.finish(session_id))
 
-    (listed,) = list_sessions(sqlite, Recordings(sqlite), 10, 0).sessions
+    (listed,) = list_sessions(bench.sessions(), 10, 0).sessions
     assert listed.missing == session.summary().missing == ("a/gaze", "b/counter")
     assert [(q.stream, q.kind, q.cause, q.end_ns - q.start_ns) for q in session.quality] == [
         ("a/gaze", "missing", "not_recorded", 2 * SECOND_NS),

@@ -11,7 +11,6 @@ from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError, NotFoundError
 from deixis.fields import Role
 from deixis.streams import Array
-from deixis_server.annotation.references.masks import mask_of
 from deixis_server.datasets.releases import causes, records
 from deixis_server.datasets.releases.anonymous_names import AnonymousNames
 from deixis_server.datasets.releases.fitness import overlapping
@@ -20,6 +19,7 @@ from deixis_server.datasets.releases.rooms import drawn_as_boxes
 from deixis_server.datasets.releases.streams import Streams
 from deixis_server.datasets.releases.utterances import ChosenReference
 from deixis_server.scenes.instant import SceneInstant
+from deixis_server.scenes.rendering.masks import mask_of
 from deixis_server.scenes.rendering.views import View, to_png
 from deixis_server.scenes.targets.participants import Cast
 from deixis_server.session.samples import pose_tracks
