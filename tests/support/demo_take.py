@@ -23,9 +23,9 @@ from deixis_server.annotation.references.labels import StoredLabels, StoredRefer
 from deixis_server.annotation.references.models import FoundPhrases
 from deixis_server.annotation.references.phrases import find_phrases
 from deixis_server.scenes.rooms.library import Library
-from deixis_server.storage import alignments, speech_jobs, transcripts, utterances
+from deixis_server.storage import alignments, speech_jobs, transcripts, utterance_labels
 from deixis_server.storage.alignments import StoredAlignment, StoredWord
-from deixis_server.storage.transcripts import AudioSource, Chunk, RecognisedWord, Revision
+from deixis_server.storage.transcripts import AudioSource, RecognisedWord, Revision, StoredUtterance
 from tests.support.bench import Bench, Playback
 from tests.support.lab import Device, Generator, Midi
 
@@ -119,8 +119,8 @@ def say(tx, source, speaker, text, edges, about=()):
     """Stores an utterance whose words lie between those frames, and gives its chunk."""
     words = [RecognisedWord(*each) for each in zip(text.split(), edges, edges[1:], strict=False)]
     heard = Revision(edges[0], edges[-1], "speech", speaker, text, words=tuple(words), **_RULE)
-    chunk = Chunk(new_id(), source, new_id(), (heard, heard))
-    transcripts.add_chunk(tx, chunk)
+    chunk = StoredUtterance(new_id(), source, new_id(), (heard, heard))
+    transcripts.add_utterance(tx, chunk)
     aligned = tuple(StoredWord(*word, estimated=False) for word in words)
     alignments.save(tx, chunk.id, StoredAlignment(edges[0], edges[-1], text, "even", aligned, ""))
     phrases = tuple(find_phrases(text, ())) if about else ()
@@ -150,5 +150,5 @@ def say(tx, source, speaker, text, edges, about=()):
         topic=Topic(text=" and ".join(about), **_RULE),
         references=references,
     )
-    utterances.save(tx, source.session_id, chunk.id, made.model_dump(mode="json"))
+    utterance_labels.save(tx, source.session_id, chunk.id, made.model_dump(mode="json"))
     return chunk

@@ -22,7 +22,7 @@ from deixis_server.session.model import Session
 from deixis_server.session.samples import audio
 from deixis_server.settings import Settings
 from deixis_server.storage import reference_jobs, reference_tasks, speech_jobs, tasks, transcripts
-from deixis_server.storage.transcripts import AudioSource, Chunk, RecognisedWord, Revision
+from deixis_server.storage.transcripts import AudioSource, RecognisedWord, Revision, StoredUtterance
 from tests.support.bench import Bench, Playback
 from tests.support.lab import Card, Generator, Headset, Midi, Mocap
 from tests.support.staged import CUBE_GLB, CUBE_SHA256, Engine, Still, at, hall, hold
@@ -133,7 +133,9 @@ def annotate(bench, session_id):
             heard = replace(found, text=text, words=words, author_kind="model", author="asr")
             heard = replace(heard, flags=("repeats",) * (number == 4))
             source = AudioSource(session_id, stream.id, stretch.run, 0)
-            transcripts.add_chunk(tx, Chunk(f"c{number}", source, f"r{number}", (found, heard)))
+            transcripts.add_utterance(
+                tx, StoredUtterance(f"c{number}", source, f"r{number}", (found, heard))
+            )
         transcript_planning.plan_tasks(tx, recording)
         speech_jobs.queue(tx, session_id, recording.session.revision)
         speech_jobs.finish(tx, session_id)

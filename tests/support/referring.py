@@ -15,7 +15,7 @@ from deixis_server.session.model import Session
 from deixis_server.session.references import references
 from deixis_server.settings import Settings
 from deixis_server.storage import reference_jobs, speech_jobs, tasks, transcripts
-from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
+from deixis_server.storage.transcripts import AudioSource, Revision, StoredUtterance
 from tests.support.annotating import Annotator
 from tests.support.bench import Bench, Playback
 from tests.support.demo_take import demo_voices
@@ -47,7 +47,9 @@ class Talk:
             for number, text in enumerate(texts):
                 start, end = (round((CHUNK_S * number + s) * RATE_HZ) for s in (0.5, CHUNK_S))
                 heard = Revision(start, end, "speech", "main", text, "model", "m")
-                transcripts.add_chunk(tx, Chunk(f"c{number}", source, f"r{number}", (heard,)))
+                transcripts.add_utterance(
+                    tx, StoredUtterance(f"c{number}", source, f"r{number}", (heard,))
+                )
             transcript_planning.plan_tasks(tx, recording)
             speech_jobs.queue(tx, self.session, recording.session.revision)
             speech_jobs.finish(tx, self.session)

@@ -34,7 +34,7 @@ from deixis_server.storage import (
     transcripts,
 )
 from deixis_server.storage.alignments import StoredAlignment, StoredWord
-from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
+from deixis_server.storage.transcripts import AudioSource, Revision, StoredUtterance
 from tests.support.bench import Bench
 from tests.support.lab import Device, Generator, Mocap
 from tests.support.referring import span
@@ -313,8 +313,8 @@ def _say(tx, source, number, speaker, text, edges, corrected):
     heard = Revision(edges[0], edges[-1], "speech", speaker, text, "model", "openai/whisper-small")
     fixed = replace(heard, author_kind="annotator", author=EMAIL)
     revisions = (heard, fixed)[: 1 + corrected]
-    chunk = Chunk(f"{source.session_id}-{number}", source, f"r{number}", revisions)
-    transcripts.add_chunk(tx, chunk)
+    chunk = StoredUtterance(f"{source.session_id}-{number}", source, f"r{number}", revisions)
+    transcripts.add_utterance(tx, chunk)
     _align(tx, chunk.id, text, edges)
 
 

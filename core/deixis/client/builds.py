@@ -70,7 +70,7 @@ class Builds:
             path /= Path(build.file_name).name
         # The checksum in its name keeps the start of one file from being joined to another's end.
         part = path.with_name(f"{path.name}.{build.sha256[:12]}.part")
-        with writing(path), _alone(path):
+        with writing(path), _locked(path):
             for other in path.parent.glob(f"{glob.escape(path.name)}.{'[0-9a-f]' * 12}.part"):
                 if other != part:
                     other.unlink()
@@ -78,8 +78,8 @@ class Builds:
             for _ in range(2 if part.exists() else 1):
                 self._complete(build, part, progress)
                 with part.open("rb") as file:
-                    sound = hashlib.file_digest(file, "sha256").hexdigest() == build.sha256
-                if sound:
+                    is_intact = hashlib.file_digest(file, "sha256").hexdigest() == build.sha256
+                if is_intact:
                     return part.replace(path)
                 part.unlink()
         raise BuildError(
@@ -92,7 +92,7 @@ class Builds:
         ticket = (path if path.is_dir() else path.parent) / f".deixis-{key}"
         with writing(ticket):
             build_id = ticket.read_text("ascii", "replace") if ticket.exists() else ""
-            if not self._stands(build_id):
+            if not self._is_usable(build_id):
                 self._discard(build_id, ticket)
                 route = f"/sessions/{session_id}/exports"
                 build_id = self._connection.request("POST", route, json={"format": form})["id"]
@@ -113,8 +113,8 @@ class Builds:
             part.open("wb") as file,
             self._connection.open("GET", route, params) as reply,
         ):
-            for piece in reply.iter_bytes():
-                file.write(piece)
+            for block in reply.iter_bytes():
+                file.write(block)
                 report(0, f"Downloading {file.tell() / 1e6:.1f} MB")
         report(1, "Saved")
         return path
@@ -126,7 +126,7 @@ class Builds:
             with suppress(DeixisError):
                 self._connection.request("DELETE", f"/builds/{build_id}")
 
-    def _stands(self, build_id: str) -> bool:
+    def _is_usable(self, build_id: str) -> bool:
         try:
             return build_id.isalnum() and self.get(build_id).state != "failed"
         except NotFoundError:
@@ -137,8 +137,8 @@ class Builds:
         with part.open("ab") as file:
             while (had := file.tell()) < size:
                 try:
-                    for piece in self._bytes_from(build, had):
-                        file.write(piece)
+                    for block in self._bytes_from(build, had):
+                        file.write(block)
                         heard_s, done = time.monotonic(), file.tell()
                         report(done / size, f"Downloading {done / 1e6:.1f} of {size / 1e6:.1f} MB")
                 except NoAnswerError:
@@ -155,9 +155,9 @@ class Builds:
         path = f"/builds/{build.id}/file"
         with self._connection.open("GET", path, headers=headers, timeout=_STALLED_S) as reply:
             unwanted = 0 if reply.status_code == 206 else first  # A proxy may ignore the range.
-            for piece in reply.iter_bytes():
-                yield piece[unwanted:]
-                unwanted = max(0, unwanted - len(piece))
+            for block in reply.iter_bytes():
+                yield block[unwanted:]
+                unwanted = max(0, unwanted - len(block))
 
 
 @contextmanager
@@ -178,7 +178,7 @@ def replacing(path: Path) -> Iterator[Path]:
     if path.is_dir():
         raise BadInputError(f"{path} is a folder. Name a file.")
     part = path.with_name(f"{path.name}.part")
-    with writing(path), _alone(path):
+    with writing(path), _locked(path):
         try:
             yield part
             part.replace(path)
@@ -187,7 +187,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _alone(path: Path) -> Iterator[None]:
+def _locked(path: Path) -> Iterator[None]:
     lock = FileLock(path.with_name(f"{path.name}.lock"))
     try:
         lock.acquire(blocking=False)

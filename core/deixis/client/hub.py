@@ -135,8 +135,8 @@ class Client:
         with or_shown(progress, build_id) as report:
             return self._builds.download(build_id, Path(path), report)
 
-    def _session(self, told: dict[str, Any]) -> Session:
-        return Session.of(told, self._connection, self._builds)
+    def _session(self, reply: dict[str, Any]) -> Session:
+        return Session.of(reply, self._connection, self._builds)
 
 
 def _zoned(given: date | str | None) -> str | None:

@@ -54,7 +54,7 @@ def _by_name(streams: Sequence[Stream]) -> dict[str, Stream]:
 
 
 @dataclass(frozen=True)
-class _SessionState:
+class _CachedDetails:
     """A session's details. Those of a complete one hold until its revision rises."""
 
     details: dict[str, Any]
@@ -72,19 +72,19 @@ class Session(Header):
 
     _connection: Connection
     _builds: Builds
-    _told: _SessionState | None = None
+    _cached: _CachedDetails | None = None
 
     @classmethod
-    def of(cls, told: dict[str, Any], connection: Connection, builds: Builds) -> Self:
-        session = cls(**told)
+    def of(cls, reply: dict[str, Any], connection: Connection, builds: Builds) -> Self:
+        session = cls(**reply)
         session._connection, session._builds = connection, builds
-        session._told = _SessionState(told) if "streams" in told else None
+        session._cached = _CachedDetails(reply) if "streams" in reply else None
         return session
 
     @property
     def details(self) -> dict[str, Any]:
         """All that GET /sessions/ID gives, asked for anew each time."""
-        return self._anew().details
+        return self._fetch_details().details
 
     @property
     def streams(self) -> Rows[Stream]:
@@ -122,25 +122,25 @@ class Session(Header):
         """
         asked = _selection(start, end, rate, space, bones, timecode)
         if isinstance(stream, Stream):
-            return self._read(stream, asked, self._kept() or self._anew())
-        if kept := self._kept():
+            return self._read(stream, asked, self._cached_if_complete() or self._fetch_details())
+        if kept := self._cached_if_complete():
             # The reply tells whether the name still means that stream, which saves asking first.
             with suppress(*_REFUSALS):
                 series = self._read_named(stream, asked, kept)
-                if self._told is kept:
+                if self._cached is kept:
                     return series
         return self._read_named(stream, asked, self._current())
 
-    def _read_named(self, name: str, asked: dict[str, Any], told: _SessionState) -> Series:
-        found = find_streams(told.streams, name, self.name, parts.are_one_series)
+    def _read_named(self, name: str, asked: dict[str, Any], cached: _CachedDetails) -> Series:
+        found = find_streams(cached.streams, name, self.name, parts.are_one_series)
         if len({each.description.coordinate_frame for each in found}) > 1:
             asked = asked | {"space": "mocap"}
         if len({each.description.bone_space for each in found}) > 1:
             asked = asked | {"bones": asked["bones"] or "global"}
-        first, *more = (self._read(each, asked, told) for each in found)
+        first, *more = (self._read(each, asked, cached) for each in found)
         return parts.merged([first, *more]) if more else first
 
-    def _read(self, chosen: Stream, asked: dict[str, Any], told: _SessionState) -> Series:
+    def _read(self, chosen: Stream, asked: dict[str, Any], cached: _CachedDetails) -> Series:
         changes = {"rate_hz": asked["rate"]} if asked["rate"] else {}
         if asked["space"] and chosen.samples is None:
             changes["coordinate_frame"] = _MOCAP_FRAME
@@ -154,10 +154,10 @@ class Session(Header):
         if is_whole and cuts and self.state == "complete":
             series = parts.joined(lambda a, b: fetch(start=a, end=b), cuts, chosen.samples or 0)
         # Data that came late, or a refit, may have moved a sample from one part to another.
-        if series is None or self._told is not told:
+        if series is None or self._cached is not cached:
             series = fetch()
         # The read itself may have found damage.
-        now = find_stream((self._told or self._anew()).streams, chosen.id, self.name)
+        now = find_stream((self._cached or self._fetch_details()).streams, chosen.id, self.name)
         return replace(series, gaps=now.gaps, quality=now.quality)
 
     def read_all(self, start: Moment = None, end: Moment = None) -> dict[str, Series]:
@@ -204,15 +204,18 @@ class Session(Header):
 
     def references(self, *, verified: bool = False) -> Rows[Reference]:
         """In spoken order. Unless `verified`, proposals are among them: see each one's `state`."""
-        found, told = Rows(Reference), self._get("/references")
-        if told["state"] != "done" and (told["state"] or not told["utterances"]):
+        found, reply = Rows(Reference), self._get("/references")
+        if reply["state"] != "done" and (reply["state"] or not reply["utterances"]):
             warnings.warn(f"The references of {self.name} are not up to date yet.", stacklevel=2)
-        for said in told["utterances"]:
-            around = said | {"utterance_id": said["id"], "topic": said["topic"]["text"]}
+        for utterance in reply["utterances"]:
+            around = utterance | {
+                "utterance_id": utterance["id"],
+                "topic": utterance["topic"]["text"],
+            }
             found.extend(
                 Reference(**around | each)
-                for each in said["references"]
-                if not verified or (each["state"] == "verified" and not said["outdated"])
+                for each in utterance["references"]
+                if not verified or (each["state"] == "verified" and not utterance["outdated"])
             )
         return found
 
@@ -346,25 +349,29 @@ class Session(Header):
             self._builds.wait(done["build_id"], report)
         return list(done["releases"])
 
-    def _anew(self) -> _SessionState:
-        told = self._told = _SessionState(self._get(""))
-        return told
+    def _fetch_details(self) -> _CachedDetails:
+        cached = self._cached = _CachedDetails(self._get(""))
+        return cached
 
-    def _kept(self) -> _SessionState | None:
-        told = self._told
-        return told if told and told.details["state"] == "complete" else None
+    def _cached_if_complete(self) -> _CachedDetails | None:
+        cached = self._cached
+        return cached if cached and cached.details["state"] == "complete" else None
 
-    def _current(self) -> _SessionState:
-        kept = self._kept()
-        return kept if kept and kept.details["revision"] == self._get("/revision") else self._anew()
+    def _current(self) -> _CachedDetails:
+        kept = self._cached_if_complete()
+        return (
+            kept
+            if kept and kept.details["revision"] == self._get("/revision")
+            else self._fetch_details()
+        )
 
     def _npz(self, stream: Stream, asked: dict[str, Any]) -> bytes:
         """If it is of another revision than the details, those are forgotten."""
         route = f"/sessions/{self.id}/streams/{stream.id}.npz"
         with self._connection.open("GET", route, asked) as reply:
-            told = self._told
-            if told and str(told.details["revision"]) != reply.headers.get(REVISION_HEADER):
-                self._told = None
+            cached = self._cached
+            if cached and str(cached.details["revision"]) != reply.headers.get(REVISION_HEADER):
+                self._cached = None
             return reply.read()
 
     def _get(self, path: str, params: dict[str, Any] | None = None) -> Any:

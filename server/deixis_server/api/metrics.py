@@ -15,8 +15,7 @@ from deixis.clocks import SECOND_NS
 from deixis.errors import UnavailableError
 from deixis_server.api.hub import Hub
 from deixis_server.recording.preflight.report import RigReport
-from deixis_server.storage import counts as census
-from deixis_server.storage import services
+from deixis_server.storage import counts, services
 from deixis_server.storage.counts import Census
 
 router = APIRouter(include_in_schema=False)
@@ -57,7 +56,7 @@ class Metrics:
 
     def _count(self) -> Census | None:
         try:
-            return census.take(self._hub.database)
+            return counts.take(self._hub.database)
         except UnavailableError:
             return None
 
@@ -114,8 +113,8 @@ def _of_rig(rig: RigReport) -> Iterator[Metric]:
 
 
 def _of_work(counted: Census) -> Iterator[Metric]:
-    def flat(kinds: dict[str, census.Counts]) -> Values:
-        return {(kind, state): n for kind, counts in kinds.items() for state, n in counts.items()}
+    def flat(kinds: dict[str, counts.Counts]) -> Values:
+        return {(kind, state): n for kind, own in kinds.items() for state, n in own.items()}
 
     sessions: Values = {(state,): n for state, n in counted.sessions.items()}
     yield _gauge("sessions", "Stored sessions.", sessions, "state")

@@ -49,7 +49,7 @@ async def get_talk(hub: HubParam, session_id: str) -> Response:
 
     def read(session: Session) -> bytes:
         return session.derived(
-            "talk.json", session.version, lambda: to_json(transcript.talk(session))
+            "talk.json", session.version, lambda: to_json(transcript.review_transcript(session))
         )
 
     return Response(await _in_turn(hub, session_id, read), media_type="application/json")

@@ -60,10 +60,10 @@ async def _send(socket: WebSocket, message: Frozen | str) -> None:
 
 async def _send_news(hub: Hub, socket: WebSocket, link: Link) -> None:
     """The take whenever it changes, and the timecode twice a second."""
-    told: object = ()
+    announced: object = ()
     for turn in count():
         session = hub.writer.ingest.recording
-        if "take" in link.topics and told != (told := session and session.id):
+        if "take" in link.topics and announced != (announced := session and session.id):
             take = session and wire.Take(session=session.id, name=session.name, take=session.take)
             await _send(socket, wire.TakeNews(recording=take))
         if "timecode" in link.topics and turn % _TIMECODE_EVERY == 0:

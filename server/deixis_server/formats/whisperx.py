@@ -10,9 +10,9 @@ from pydantic import BaseModel, BeforeValidator, FiniteFloat, ValidationError
 from deixis.errors import BadInputError, describe_invalid
 from deixis_server.formats.transcripts.models import (
     UNKNOWN,
+    FileTranscript,
     FileUtterance,
     Options,
-    Read,
     TextInterval,
     check_labels,
     said,
@@ -49,7 +49,7 @@ class _WhisperxFile(BaseModel):
     segments: list[_WhisperxSegment]
 
 
-def read(content: bytes, options: Options) -> Read:
+def read(content: bytes, options: Options) -> FileTranscript:
     parsed = _parse(content)
     segments = [each for each in parsed if tidy(each.text)]
     turns = [turn for segment in segments for turn in _turns(segment)]
@@ -57,9 +57,9 @@ def read(content: bytes, options: Options) -> Read:
     check_labels(options, labels)
     names = {label: speaker_of(label, options.speakers.get(label)) for label in labels}
     unnamed = labels == [UNKNOWN] and not options.speakers
-    chunks = [_said("main" if unnamed else names[turn.label], turn) for turn in turns]
+    utterances = [_said("main" if unnamed else names[turn.label], turn) for turn in turns]
     notes = []
-    if estimated := sum(word.estimated for chunk in chunks for word in chunk.words):
+    if estimated := sum(word.estimated for utterance in utterances for word in utterance.words):
         notes.append(f"Words without times, put between their neighbours: {estimated}.")
     if blank := len(parsed) - len(segments):
         notes.append(f"Segments without text, left out: {blank}.")
@@ -68,12 +68,12 @@ def read(content: bytes, options: Options) -> Read:
     if UNKNOWN in labels and len(labels) > 1:
         nobodys = sum(turn.label == UNKNOWN for turn in turns)
         notes.append(f"Segments with no speaker, labelled {UNKNOWN!r}: {nobodys}.")
-    return Read(
+    return FileTranscript(
         format="WhisperX",
         author_kind="model",
-        chunks=tuple(sorted(chunks, key=lambda chunk: chunk.start_s)),
-        start_s=min([0, *(chunk.start_s for chunk in chunks)]),
-        end_s=max([0, *(chunk.end_s for chunk in chunks)]),
+        utterances=tuple(sorted(utterances, key=lambda utterance: utterance.start_s)),
+        start_s=min([0, *(utterance.start_s for utterance in utterances)]),
+        end_s=max([0, *(utterance.end_s for utterance in utterances)]),
         notes=tuple(notes),
         unnamed=UNKNOWN if unnamed else None,
     )

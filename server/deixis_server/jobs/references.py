@@ -21,19 +21,19 @@ from deixis_server.session.model import Session, Sessions
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.corrections import Corrections
 from deixis_server.session.samples.recording import Recording
-from deixis_server.session.samples.utterance_times import spoken_chunks
+from deixis_server.session.samples.utterance_times import spoken_utterances
 from deixis_server.settings import Settings
 from deixis_server.storage import (
     alignments,
     reference_jobs,
     reference_tasks,
     transcripts,
-    utterances,
+    utterance_labels,
 )
 from deixis_server.storage.alignments import StoredAlignment, StoredWord
 from deixis_server.storage.database import Database
 from deixis_server.storage.reference_tasks import ReferenceTask
-from deixis_server.storage.transcripts import Chunk
+from deixis_server.storage.transcripts import StoredUtterance
 
 
 class Referencing:
@@ -55,26 +55,30 @@ class Referencing:
         with self._database.write() as tx:
             checkpoint(tx, 0.0)
         with self._database.read() as tx:
-            chunks = spoken_chunks(recording, transcripts.of_session(tx, session_id))
+            utterances = spoken_utterances(recording, transcripts.of_session(tx, session_id))
             known = alignments.of_session(tx, session_id)
-        for done, chunk in enumerate(chunks, start=1):
-            before = known.get(chunk.id)
+        for done, utterance in enumerate(utterances, start=1):
+            before = known.get(utterance.id)
             if (
                 before
-                and before.is_of(chunk.current)
+                and before.is_of(utterance.current)
                 and (before.is_imported or before.model == self._settings.aligner_model)
             ):
                 continue
-            alignment = self._aligned(recording, chunk)
+            alignment = self._aligned(recording, utterance)
             with self._database.write() as tx:
-                checkpoint(tx, done / len(chunks) / 2)
-                alignments.save(tx, chunk.id, alignment)
+                checkpoint(tx, done / len(utterances) / 2)
+                alignments.save(tx, utterance.id, alignment)
         return False
 
-    def _aligned(self, recording: Recording, chunk: Chunk) -> StoredAlignment:
-        first, end, text = chunk.current.start_frame, chunk.current.end_frame, chunk.current.text
-        rate_hz = audio.rate_hz(recording.stream(chunk.source.stream_id))
-        sound = to_model_rate(audio.read_channel(recording, chunk.source, first, end), rate_hz)
+    def _aligned(self, recording: Recording, utterance: StoredUtterance) -> StoredAlignment:
+        first, end, text = (
+            utterance.current.start_frame,
+            utterance.current.end_frame,
+            utterance.current.text,
+        )
+        rate_hz = audio.rate_hz(recording.stream(utterance.source.stream_id))
+        sound = to_model_rate(audio.read_channel(recording, utterance.source, first, end), rate_hz)
         found = self._aligner.align(sound, text)
 
         def frame(time_s: float) -> int:
@@ -89,9 +93,9 @@ class Referencing:
     def _propose(self, session: Session, checkpoint: Checkpoint) -> bool:
         recording, session_id = session.recording, session.id
         with self._database.read() as tx:
-            chunks = transcripts.of_session(tx, session_id)
+            utterances = transcripts.of_session(tx, session_id)
             aligned = alignments.of_session(tx, session_id)
-            stored = utterances.of_session(tx, session_id)
+            stored = utterance_labels.of_session(tx, session_id)
             tasks = reference_tasks.of_session(tx, session_id)
         rounds: dict[str, list[ReferenceTask]] = defaultdict(list)
         for task in sorted(tasks, key=lambda each: each.round):
@@ -100,30 +104,30 @@ class Referencing:
         proposer = Proposer(session.scene, PhraseFinder(self._settings, replies))
         corrected = Corrections.of(session.details)
         nearby: dict[str | None, list[ReferenceTask]] = defaultdict(list)
-        for chunk in chunks:
-            nearby[chunk.task_id] += [
+        for utterance in utterances:
+            nearby[utterance.task_id] += [
                 task
-                for task in rounds[chunk.id]
+                for task in rounds[utterance.id]
                 if not reference_planning.is_of_another_room(task, proposer.labels, corrected)
             ]
-        spoken, share = spoken_chunks(recording, chunks), self._settings.twice_share
-        tally = agreement.tally_words(chunks) + sum(
+        spoken, share = spoken_utterances(recording, utterances), self._settings.twice_share
+        tally = agreement.tally_words(utterances) + sum(
             map(agreement.tally_task, tasks), Counter[str]()
         )
-        for done, chunk in enumerate(spoken, start=1):
-            alignment = aligned.get(chunk.id)
-            if alignment is None or not alignment.is_of(chunk.current):
+        for done, utterance in enumerate(spoken, start=1):
+            alignment = aligned.get(utterance.id)
+            if alignment is None or not alignment.is_of(utterance.current):
                 continue  # It was corrected meanwhile, which brings the job back.
             tally["unaligned"] += bool(alignment.problem)
-            verified, own = verified_of(chunk, nearby[chunk.task_id]), rounds[chunk.id]
-            before = StoredLabels(**stored[chunk.id]) if chunk.id in stored else None
-            utterance = proposer.next(chunk, alignment, verified, before)
-            audible = not audio.is_silence(recording.stream(chunk.source.stream_id))
+            verified, own = verified_of(utterance, nearby[utterance.task_id]), rounds[utterance.id]
+            before = StoredLabels(**stored[utterance.id]) if utterance.id in stored else None
+            labels = proposer.next(utterance, alignment, verified, before)
+            audible = not audio.is_silence(recording.stream(utterance.source.stream_id))
             needed = audible and reference_planning.needs_annotator(
-                chunk, utterance, verified is not None
+                utterance, labels, verified is not None
             )
             offer = (
-                reference_planning.make_offer(proposer, chunk, alignment, utterance)
+                reference_planning.make_offer(proposer, utterance, alignment, labels)
                 if needed
                 else None
             )
@@ -132,16 +136,18 @@ class Referencing:
                 if own and reference_planning.is_waiting(own[-1])
                 else None
             )
-            if utterance is not before or offer != waiting:
+            if labels is not before or offer != waiting:
                 with self._database.write() as tx:
                     checkpoint(tx, (1 + done / len(spoken)) / 2)
-                    utterances.save(tx, session_id, chunk.id, utterance.model_dump(mode="json"))
-                    reference_planning.plan(tx, chunk, offer, own, share)
-        wordless = stored.keys() - {chunk.id for chunk in spoken}
+                    utterance_labels.save(
+                        tx, session_id, utterance.id, labels.model_dump(mode="json")
+                    )
+                    reference_planning.plan(tx, utterance, offer, own, share)
+        wordless = stored.keys() - {utterance.id for utterance in spoken}
         with self._database.write() as tx:
             checkpoint(tx, 1.0)
-            utterances.remove(tx, wordless)
-            for chunk in (each for each in chunks if each.id in wordless):
-                reference_planning.plan(tx, chunk, None, rounds[chunk.id], share)
+            utterance_labels.remove(tx, wordless)
+            for utterance in (each for each in utterances if each.id in wordless):
+                reference_planning.plan(tx, utterance, None, rounds[utterance.id], share)
             reference_jobs.JOBS.finish(tx, session_id, tally=tally)
         return False

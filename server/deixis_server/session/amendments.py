@@ -88,7 +88,9 @@ def _check_speakers(recording: Recording, stream_id: str, wanted: Speakers) -> N
             'each, and "" for one that nobody wore.'
         )
     with recording.database.read() as tx:
-        sources = {chunk.source for chunk in transcripts.of_session(tx, recording.session.id)}
+        sources = {
+            utterance.source for utterance in transcripts.of_session(tx, recording.session.id)
+        }
     for source in sources:
         if source.stream_id == stream_id and not wanted[source.channel]:
             raise ConflictError(
@@ -109,12 +111,12 @@ def _room(recorded: Recording, library: Library, typed: str) -> dict[str, Any]:
         is_moves(s.description) and s.clock_segments for s in timeline.streams
     )
     if not drawn and (filed := library.as_loaded(name)):
-        told = {ROOM_KIND: filed, CHOICE_KIND: SourceChoice(source=HUB_FILE)}
+        room_events = {ROOM_KIND: filed, CHOICE_KIND: SourceChoice(source=HUB_FILE)}
         staged = [
             PlacedStaging(
                 time_ns=-1, kind=kind, content=each.model_dump_json(exclude_defaults=True)
             )
-            for kind, each in told.items()
+            for kind, each in room_events.items()
         ]
         return {"staged": tuple(staged), "room_doubt": ""}
     doubt = ""

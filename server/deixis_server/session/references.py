@@ -5,26 +5,28 @@ from deixis.errors import NotFoundError
 from deixis.models import LabelledUtterance, References, Referent, TimedReference
 from deixis_server.annotation.references.labels import StoredLabels, StoredReference
 from deixis_server.session.samples.recording import Recording
-from deixis_server.session.samples.utterance_times import chunk_clock, spoken_chunks
-from deixis_server.storage import reference_jobs, transcripts, utterances
-from deixis_server.storage.transcripts import Chunk
+from deixis_server.session.samples.utterance_times import spoken_utterances, utterance_clock
+from deixis_server.storage import reference_jobs, transcripts, utterance_labels
+from deixis_server.storage.transcripts import StoredUtterance
 
 
-def references(recording: Recording, chunk_id: str | None = None) -> References:
+def references(recording: Recording, utterance_id: str | None = None) -> References:
     session_id = recording.session.id
     with recording.database.read() as tx:
         state = reference_jobs.state_of(tx, session_id)
-        if chunk_id is None:
-            chunks = transcripts.of_session(tx, session_id)
+        if utterance_id is None:
+            utterances = transcripts.of_session(tx, session_id)
         else:
-            chunks = transcripts.of_id(tx, chunk_id)
-        stored = utterances.of_session(tx, session_id, chunk_id)
+            utterances = transcripts.of_id(tx, utterance_id)
+        stored = utterance_labels.of_session(tx, session_id, utterance_id)
     return References(
         session_id=session_id,
         state=state,
         utterances=[
-            _utterance(recording, chunk, StoredLabels(**stored[chunk.id]))
-            for chunk in spoken_chunks(recording, (each for each in chunks if each.id in stored))
+            _utterance(recording, utterance, StoredLabels(**stored[utterance.id]))
+            for utterance in spoken_utterances(
+                recording, (each for each in utterances if each.id in stored)
+            )
         ],
     )
 
@@ -41,8 +43,10 @@ def find_reference(recording: Recording, reference_id: str) -> tuple[str, TimedR
     )
 
 
-def _utterance(recording: Recording, chunk: Chunk, utterance: StoredLabels) -> LabelledUtterance:
-    at_ns, said = chunk_clock(recording, chunk), chunk.current
+def _utterance(
+    recording: Recording, utterance: StoredUtterance, labels: StoredLabels
+) -> LabelledUtterance:
+    at_ns, said = utterance_clock(recording, utterance), utterance.current
     last_s = recording.timeline.duration_ns // 1000 / 1e6
 
     def seconds(frame: int) -> float:
@@ -53,8 +57,8 @@ def _utterance(recording: Recording, chunk: Chunk, utterance: StoredLabels) -> L
         pixels = {name: None if seen is None else seen.get(name, 0) for name in each.referents}
         return TimedReference(
             **each.model_dump(exclude={"id", "start", "end", "referents"}),
-            id=f"{chunk.id}-{each.id}",
-            phrase=utterance.text[each.start : each.end],
+            id=f"{utterance.id}-{each.id}",
+            phrase=labels.text[each.start : each.end],
             span=(each.start, each.end),
             start=seconds(each.start_frame),
             end=seconds(each.end_frame),
@@ -65,16 +69,16 @@ def _utterance(recording: Recording, chunk: Chunk, utterance: StoredLabels) -> L
             ),
         )
 
-    outdated = (utterance.text, utterance.speaker) != (said.text, said.speaker)
+    outdated = (labels.text, labels.speaker) != (said.text, said.speaker)
     return LabelledUtterance(
-        id=chunk.id,
-        speaker=utterance.speaker,
+        id=utterance.id,
+        speaker=labels.speaker,
         start=seconds(said.start_frame),
         end=seconds(said.end_frame),
-        text=utterance.text,
+        text=labels.text,
         corrected=said.is_corrected and not outdated,
         outdated=outdated,
-        topic=utterance.topic,
-        references=list(map(timed, utterance.references)),
-        notes=utterance.reading.notes,
+        topic=labels.topic,
+        references=list(map(timed, labels.references)),
+        notes=labels.reading.notes,
     )

@@ -13,16 +13,16 @@ from deixis.models import (
 )
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
-from deixis_server.session.samples.utterance_times import chunk_clock
+from deixis_server.session.samples.utterance_times import utterance_clock
 from deixis_server.storage import alignments, speech_jobs, tasks, transcripts
 from deixis_server.storage.alignments import StoredAlignment, StoredWord
-from deixis_server.storage.transcripts import Chunk, Revision
+from deixis_server.storage.transcripts import Revision, StoredUtterance
 
 
 def transcript(recording: Recording) -> Transcript:
     session = recording.session
     with recording.database.read() as tx:
-        chunks = transcripts.of_session(tx, session.id)
+        utterances = transcripts.of_session(tx, session.id)
         states = {task.id: task.state for task in tasks.of_session(tx, session.id)}
         job = speech_jobs.of_sessions(tx, [session.id]).get(session.id)
         aligned = alignments.of_session(tx, session.id)
@@ -31,13 +31,13 @@ def transcript(recording: Recording) -> Transcript:
     segments = [
         _segment(
             recording,
-            chunk,
-            stretches[chunk.source.stream_id],
-            chunk.source.stream_id in drifting,
-            states.get(chunk.task_id or ""),
-            aligned.get(chunk.id),
+            utterance,
+            stretches[utterance.source.stream_id],
+            utterance.source.stream_id in drifting,
+            states.get(utterance.task_id or ""),
+            aligned.get(utterance.id),
         )
-        for chunk in chunks
+        for utterance in utterances
     ]
     segments.sort(key=lambda segment: (segment.start, segment.channel))
     return Transcript(
@@ -50,16 +50,20 @@ def transcript(recording: Recording) -> Transcript:
 
 def _segment(
     recording: Recording,
-    chunk: Chunk,
+    utterance: StoredUtterance,
     stretches: list[audio.AudioSpan],
     drifts: bool,
     state: TaskState | None,
     alignment: StoredAlignment | None,
 ) -> Utterance:
-    source, current, at_ns = chunk.source, chunk.current, chunk_clock(recording, chunk)
+    source, current, at_ns = (
+        utterance.source,
+        utterance.current,
+        utterance_clock(recording, utterance),
+    )
     middle = (current.start_frame + current.end_frame) // 2
     words, problem = [StoredWord(*word, estimated=False) for word in current.words], ""
-    words_by = chunk.recognised.author if words and chunk.recognised else None
+    words_by = utterance.recognised.author if words and utterance.recognised else None
     if alignment and alignment.is_of(current):
         words, words_by, problem = list(alignment.words), alignment.model, alignment.problem
     stretch = min(
@@ -83,11 +87,13 @@ def _segment(
             created_at=datetime.fromtimestamp(revision.created_wall_ns / SECOND_NS, UTC),
         )
 
-    heard = [each for each in chunk.revisions if each.author_kind == "model" and not each.deleted]
+    heard = [
+        each for each in utterance.revisions if each.author_kind == "model" and not each.deleted
+    ]
     pseudonyms: dict[str, str] = {p.role: p.pseudonym for p in recording.session.participants}
     return Utterance(
         **version(current).model_dump(include=set(UtteranceText.model_fields)),
-        id=chunk.id,
+        id=utterance.id,
         participant=pseudonyms.get(current.speaker),
         corrected=current.is_corrected,
         asr_text=heard[0].text if heard else None,
@@ -97,13 +103,13 @@ def _segment(
         words_by=words_by,
         alignment_problem=problem,
         flags=("not_transcribed",)
-        if len(chunk.revisions) == 1 and current.author_kind == "rule"
+        if len(utterance.revisions) == 1 and current.author_kind == "rule"
         else current.flags,
-        split_from=chunk.split_from,
+        split_from=utterance.split_from,
         task_state=state,
         stream_id=source.stream_id,
         channel=source.channel,
         frames=(current.start_frame, current.end_frame),
         wav_samples=(max(0, wav_sample(current.start_frame)), wav_sample(current.end_frame)),
-        revisions=[version(revision) for revision in chunk.revisions],
+        revisions=[version(revision) for revision in utterance.revisions],
     )

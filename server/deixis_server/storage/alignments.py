@@ -35,13 +35,13 @@ class StoredAlignment(NamedTuple):
         return self[:3] == (revision.start_frame, revision.end_frame, revision.text)
 
 
-def save(tx: Transaction, chunk_id: str, alignment: StoredAlignment) -> None:
+def save(tx: Transaction, utterance_id: str, alignment: StoredAlignment) -> None:
     """Times from a file may be a person's, so they hold until the text or its region changes."""
-    row = tx.execute(alignments.select().filter_by(chunk_id=chunk_id)).first()
+    row = tx.execute(alignments.select().filter_by(chunk_id=utterance_id)).first()
     before = StoredAlignment(*row[1:]) if row else None
     if before and before.is_imported and not alignment.is_imported and before[:3] == alignment[:3]:
         return
-    upsert(tx, alignments, alignment._asdict() | {"chunk_id": chunk_id})
+    upsert(tx, alignments, alignment._asdict() | {"chunk_id": utterance_id})
 
 
 def of_session(tx: Transaction, session_id: str) -> dict[str, StoredAlignment]:

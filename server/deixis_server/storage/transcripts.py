@@ -55,7 +55,7 @@ class Revision:
 
 
 @dataclass(frozen=True)
-class Chunk:
+class StoredUtterance:
     """Revisions run from the VAD's (a rule), through the recogniser's, to the annotators'."""
 
     id: str
@@ -83,20 +83,20 @@ def lock(tx: Transaction, session_id: str) -> None:
         tx.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(session_id))))
 
 
-def add_chunk(tx: Transaction, chunk: Chunk) -> None:
-    row = {name: value for name, value in vars(chunk).items() if name in chunks.c}
-    tx.execute(chunks.insert().values(row | chunk.source._asdict()))
-    for number, revision in enumerate(chunk.revisions):
-        _insert_revision(tx, chunk.id, number, revision)
+def add_utterance(tx: Transaction, utterance: StoredUtterance) -> None:
+    row = {name: value for name, value in vars(utterance).items() if name in chunks.c}
+    tx.execute(chunks.insert().values(row | utterance.source._asdict()))
+    for number, revision in enumerate(utterance.revisions):
+        _insert_revision(tx, utterance.id, number, revision)
 
 
-def revise(tx: Transaction, chunk: Chunk, revision: Revision) -> None:
+def revise(tx: Transaction, utterance: StoredUtterance, revision: Revision) -> None:
     """Does nothing if the chunk was revised since it was read, so a repeated step is harmless."""
-    _insert_revision(tx, chunk.id, len(chunk.revisions), revision)
+    _insert_revision(tx, utterance.id, len(utterance.revisions), revision)
 
 
-def _insert_revision(tx: Transaction, chunk_id: str, number: int, revision: Revision) -> None:
-    key = {"chunk_id": chunk_id, "number": number, "created_wall_ns": wall_ns(tx)}
+def _insert_revision(tx: Transaction, utterance_id: str, number: int, revision: Revision) -> None:
+    key = {"chunk_id": utterance_id, "number": number, "created_wall_ns": wall_ns(tx)}
     insert_new(tx, revisions, [vars(revision) | key])
 
 
@@ -111,20 +111,20 @@ def rename_speaker(
     tx.execute(named.values(speaker=new))
 
 
-def assign_task(tx: Transaction, chunk_ids: Iterable[str], task_id: str) -> None:
-    tx.execute(chunks.update().where(chunks.c.id.in_(chunk_ids)).values(task_id=task_id))
+def assign_task(tx: Transaction, utterance_ids: Iterable[str], task_id: str) -> None:
+    tx.execute(chunks.update().where(chunks.c.id.in_(utterance_ids)).values(task_id=task_id))
 
 
-def of_session(tx: Transaction, session_id: str) -> list[Chunk]:
+def of_session(tx: Transaction, session_id: str) -> list[StoredUtterance]:
     return _load(tx, chunks.c.session_id == session_id)
 
 
-def of_id(tx: Transaction, chunk_id: str) -> list[Chunk]:
+def of_id(tx: Transaction, utterance_id: str) -> list[StoredUtterance]:
     """That one, or none."""
-    return _load(tx, chunks.c.id == chunk_id)
+    return _load(tx, chunks.c.id == utterance_id)
 
 
-def of_task(tx: Transaction, task_id: str) -> list[Chunk]:
+def of_task(tx: Transaction, task_id: str) -> list[StoredUtterance]:
     return _load(tx, chunks.c.task_id == task_id)
 
 
@@ -141,7 +141,7 @@ def imported_speakers(tx: Transaction, session_id: str) -> list[str]:
     return sorted(tx.scalars(query.where(*own)))
 
 
-def _load(tx: Transaction, condition: sa.ColumnElement[bool]) -> list[Chunk]:
+def _load(tx: Transaction, condition: sa.ColumnElement[bool]) -> list[StoredUtterance]:
     """In spoken order within each source."""
     query = sa.select(chunks, revisions).join_from(chunks, revisions).where(condition)
     rows = tx.execute(query.order_by(chunks.c.id, revisions.c.number))
@@ -150,7 +150,7 @@ def _load(tx: Transaction, condition: sa.ColumnElement[bool]) -> list[Chunk]:
         history = list(group)
         first = history[0]
         loaded.append(
-            Chunk(
+            StoredUtterance(
                 id=first.id,
                 source=AudioSource(first.session_id, first.stream_id, first.run, first.channel),
                 region_id=first.region_id,
@@ -174,7 +174,7 @@ def _load(tx: Transaction, condition: sa.ColumnElement[bool]) -> list[Chunk]:
                 ),
             )
         )
-    return sorted(loaded, key=lambda chunk: (chunk.source, chunk.current.start_frame))
+    return sorted(loaded, key=lambda utterance: (utterance.source, utterance.current.start_frame))
 
 
 def mark_heard(tx: Transaction, source: AudioSource, start_frame: int, end_frame: int) -> None:

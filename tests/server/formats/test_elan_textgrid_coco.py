@@ -27,10 +27,10 @@ from deixis_server.formats.transcripts.models import Options
 from deixis_server.formats.transcripts.reader import read_transcript
 from deixis_server.session.model import Session
 from deixis_server.session.transcript import transcript
-from deixis_server.storage import alignments, transcripts, utterances
+from deixis_server.storage import alignments, transcripts, utterance_labels
 from deixis_server.storage.alignments import StoredAlignment, StoredWord
 from deixis_server.storage.database import Database
-from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
+from deixis_server.storage.transcripts import AudioSource, Revision, StoredUtterance
 from tests.support.bench import Bench, Playback
 from tests.support.processes import until
 from tests.support.shared_data import ROOT
@@ -118,7 +118,9 @@ def annotate(recording):
             heard = Revision(
                 first, end, "speech" if text else "laughter", speaker, text, "model", "m"
             )
-            transcripts.add_chunk(tx, Chunk(f"c{number}", source, f"r{number}", (heard,)))
+            transcripts.add_utterance(
+                tx, StoredUtterance(f"c{number}", source, f"r{number}", (heard,))
+            )
             if not edges:
                 continue
             pairs = zip(text.split(), pairwise(edges), strict=True)
@@ -152,7 +154,7 @@ def annotate(recording):
                 topic=Topic(text="", **CREDITS["proposed"]),
                 references=references,
             )
-            utterances.save(tx, source.session_id, f"c{number}", made.model_dump(mode="json"))
+            utterance_labels.save(tx, source.session_id, f"c{number}", made.model_dump(mode="json"))
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ def read(path, **options):
 
 
 def chunks(found):
-    return [(c.speaker, round(c.start_s, 6), round(c.end_s, 6), c.text) for c in found.chunks]
+    return [(c.speaker, round(c.start_s, 6), round(c.end_s, 6), c.text) for c in found.utterances]
 
 
 def words(chunk):
@@ -30,7 +30,7 @@ def test_whisperx_numerals_without_times_lie_between_their_neighbours(tmp_path):
     nan = float("nan")
     spoken = [("12",), ("room", 1.5, 2), ("2266", nan, nan), ("at", 3, 3.2), ("$5",), ("10.",)]
     found = read(whisperx_file(tmp_path, (1, 4.2, None, spoken), (5, 6, None, [("1984",)])))
-    assert words(found.chunks[0]) == [
+    assert words(found.utterances[0]) == [
         ("12", 1, 1.5, True),
         ("room", 1.5, 2, False),
         ("2266", 2, 3, True),
@@ -38,7 +38,7 @@ def test_whisperx_numerals_without_times_lie_between_their_neighbours(tmp_path):
         ("$5", 3.2, 3.533333, True),
         ("10.", 3.533333, 4.2, True),
     ]
-    assert (found.chunks[1].text, found.chunks[1].words) == ("1984", ())
+    assert (found.utterances[1].text, found.utterances[1].words) == ("1984", ())
     assert found.notes == ("Words without times, put between their neighbours: 4.",)
 
 
@@ -70,7 +70,7 @@ def test_whisperx_times_each_character_of_a_script_without_spaces(tmp_path):
     spoken = [{"word": c, "start": n + 1, "end": n + 2} for n, c in enumerate("この本あれ")]
     segment = {"start": 1, "end": 6, "text": "この本 あれ", "words": spoken}
     (path := tmp_path / "a.json").write_text(json.dumps([segment]))
-    assert words(read(path).chunks[0]) == [("この本", 1, 4, False), ("あれ", 4, 6, False)]
+    assert words(read(path).utterances[0]) == [("この本", 1, 4, False), ("あれ", 4, 6, False)]
 
 
 @pytest.mark.parametrize("form", ["text file", "short text file"])
@@ -106,7 +106,7 @@ def test_an_aligners_tiers_for_two_speakers(tmp_path):
         ("other", 2, 2.5, "mm"),
         ("main", 6, 7, "yes"),
     ]
-    assert [(w[0], w[1], w[3]) for w in words(found.chunks[0])] == [
+    assert [(w[0], w[1], w[3]) for w in words(found.utterances[0])] == [
         ("Look,", 1, False),
         ("a", 1.5, True),
         ("red", 2, False),
@@ -161,7 +161,7 @@ def test_initials_and_decomposed_accents_are_names_and_words(tmp_path):
     }
     found = read(praat_grid(tmp_path, tiers))
     assert chunks(found) == [("Zoë", 1, 3, "den röda"), ("MB", 6, 8, "so it is")]
-    assert words(found.chunks[0])[1] == ("röda", 2, 3, False)
+    assert words(found.utterances[0])[1] == ("röda", 2, 3, False)
 
 
 def elan_file(folder, origin_ms=None):
@@ -186,14 +186,14 @@ def elan_file(folder, origin_ms=None):
 def test_elan_text_beneath_sentence_numbers_with_partly_aligned_words(tmp_path):
     found = read(elan_file(tmp_path, origin_ms=500))
     assert chunks(found) == [("Ann", 1.5, 4.5, "den röda lampan")]
-    assert words(found.chunks[0]) == [
+    assert words(found.utterances[0]) == [
         ("den", 1.5, 1.9, False),
         ("röda", 1.9, 3.2, True),
         ("lampan", 3.2, 4.5, True),
     ]
     assert "offset of 500 ms" in found.notes[0]
     assert found.notes[-1] == "Left out the tiers 'ref@A', 'ft@A'."
-    assert read(tmp_path / "a.eaf", tiers=["ft@A"]).chunks[0].text == "the red lamp"
+    assert read(tmp_path / "a.eaf", tiers=["ft@A"]).utterances[0].text == "the red lamp"
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from deixis_server.session.model import Session
 from deixis_server.session.samples.recording import Recordings, concatenate
 from deixis_server.storage import transcripts
 from deixis_server.storage.database import Database
-from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
+from deixis_server.storage.transcripts import AudioSource, Revision, StoredUtterance
 from tests.support.bench import Bench
 from tests.support.lab import Card
 from tests.support.moving import Take
@@ -34,7 +34,7 @@ def test_a_drifting_cards_wav_keeps_the_sessions_time(sqlite, tmp_path, start_hu
     said = Revision(frame, frame + 800, "speech", "main", "click", "model", "m")
     with sqlite.write() as tx:
         source = AudioSource(take.id, stream.id, stream.clock_segments[0].run, 0)
-        transcripts.add_chunk(tx, Chunk("c", source, "r", (said,)))
+        transcripts.add_utterance(tx, StoredUtterance("c", source, "r", (said,)))
     (path := tmp_path / "a.zip").write_bytes(b"".join(archive(Session(recording), tmp_path)))
     with zipfile.ZipFile(path) as zipped:
         timed, raw = (zipped.read(name) for name in zipped.namelist() if name.endswith(".wav"))

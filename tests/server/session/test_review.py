@@ -99,7 +99,7 @@ def test_a_corrected_text_has_rough_times_and_none_of_the_old_references(sqlite)
     with sqlite.write() as tx:
         chunk = demo_take.say(tx, source, "main", "See the green sofa", edges, ["Sofa_0a1b2c3d"])
 
-    (turn,) = transcript.talk(Session(recording)).turns
+    (turn,) = transcript.review_transcript(Session(recording)).turns
     assert [start for _, start, _ in turn.words] == pytest.approx([1, 1.2, 1.3, 1.7], abs=2e-3)
     assert [(r.words, r.phrase, r.labels) for r in turn.references] == [
         ((1, 4), "the green sofa", ["Sofa"])
@@ -107,7 +107,7 @@ def test_a_corrected_text_has_rough_times_and_none_of_the_old_references(sqlite)
 
     with sqlite.write() as tx:
         transcripts.revise(tx, chunk, replace(chunk.current, text="A bed", words=()))
-    (turn,) = transcript.talk(Session(recording)).turns
+    (turn,) = transcript.review_transcript(Session(recording)).turns
     assert (turn.timed, turn.references) == (False, [])
     assert [end for *_, end in turn.words] == pytest.approx([1.25, 2], abs=2e-3)
 
@@ -147,13 +147,15 @@ def test_a_session_is_laid_out_unasked_once_it_is_complete_and_at_rest(bench, tm
 
 
 def test_a_session_that_cannot_be_laid_out_holds_up_no_other(sqlite, monkeypatch, caplog, tmp_path):
-    bench, lay_out = Bench(sqlite), recordings_module.lay_out
+    bench, compute_timeline = Bench(sqlite), recordings_module.compute_timeline
     bench.add_agent()
     for name in ("good", "broken"):
         bench.stop(broken := bench.start(name))
         bench.run(2.5)
     monkeypatch.setattr(
-        recordings_module, "lay_out", lambda tx, s: 1 / (s.name == "good") and lay_out(tx, s)
+        recordings_module,
+        "compute_timeline",
+        lambda tx, s: 1 / (s.name == "good") and compute_timeline(tx, s),
     )
     preparer = Preparer(sqlite, Sessions(sqlite, tmp_path))
     for _ in range(5):

@@ -9,7 +9,7 @@ import pytest
 from deixis.errors import BadInputError
 from deixis_server.session.review.search import Search
 from deixis_server.session.review.study_plan import NewPlan, checklist, forget_plan, save_plan
-from deixis_server.storage import reference_jobs, rooms, transcripts, utterances
+from deixis_server.storage import reference_jobs, rooms, transcripts, utterance_labels
 from deixis_server.storage.edit_conflicts import Edit
 from deixis_server.storage.transcripts import AudioSource
 from tests.support import demo_take
@@ -91,9 +91,9 @@ def test_referents_are_found_by_name_or_alias_and_follow_every_change(bench):
     assert referents("lamp", 1, 0).hits[0].speaker == "interlocutor"
 
     with database.write() as tx:
-        content = utterances.of_session(tx, session_id)[lamp.id]
+        content = utterance_labels.of_session(tx, session_id)[lamp.id]
         content["references"][0]["referents"] = ["Sofa"]
-        utterances.save(tx, session_id, lamp.id, content)
+        utterance_labels.save(tx, session_id, lamp.id, content)
         settle(tx)
     assert found(referents, "sofa") == [("tour", 2, "this thing"), ("tour", 2, "the lamp")]
 

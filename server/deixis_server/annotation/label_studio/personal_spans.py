@@ -13,7 +13,7 @@ from deixis_server.annotation.references.labels import TaskContent
 from deixis_server.session.name_finder import NameFinder, words_of
 from deixis_server.storage.alignments import StoredAlignment
 from deixis_server.storage.personal_ranges import Tag
-from deixis_server.storage.transcripts import Chunk
+from deixis_server.storage.transcripts import StoredUtterance
 
 CONTROL = "privacy"
 PROPOSAL_HELP = "Grey marks a likely name. If it is not personal, select it and pick not personal."
@@ -46,12 +46,12 @@ def upgraded(config: str, upgrades: Iterable[tuple[str, str]]) -> str:
 
 
 def proposed_regions(
-    finder: NameFinder, chunks: Iterable[Chunk], first_frame: int, rate_hz: int
+    finder: NameFinder, utterances: Iterable[StoredUtterance], first_frame: int, rate_hz: int
 ) -> list[dict[str, Any]]:
     """Over the likely names in a clip that begins at that frame. A name whose time is not known
     gets no region, and is proposed on the text and before a release."""
     spans, written = [], []
-    for said in (each.current for each in chunks):
+    for said in (each.current for each in utterances):
         if len(said.words) == len(tokens := list(re.finditer(r"\S+", said.text))):
             names = finder.find(said.text)
             for token, word in zip(tokens, said.words, strict=True):

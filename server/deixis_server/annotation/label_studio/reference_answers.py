@@ -88,11 +88,11 @@ def _whole_tag(tx: Transaction, task: ReferenceTask, annotation: Annotation) -> 
     """With no answer, it is not known which text its spans are of, so the utterance is hidden."""
     if all(span.cleared for span in personal_spans.readable(annotation)):
         return []
-    (chunk,) = transcripts.of_id(tx, task.chunk_id)
+    (utterance,) = transcripts.of_id(tx, task.chunk_id)
     frames = [frame for offer in task.offers for frame in offer["frames"]]
-    where = (min(frames), max(frames), author_of(annotation), chunk.source.stream_id)
+    where = (min(frames), max(frames), author_of(annotation), utterance.source.stream_id)
     tag_id = personal_spans.tag_id(task.id, annotation, "whole")
-    return [Tag(tag_id, task.session_id, *where, chunk.source.run, task.id)]
+    return [Tag(tag_id, task.session_id, *where, utterance.source.run, task.id)]
 
 
 def _tag(
@@ -107,11 +107,17 @@ def _tag(
     stored = personal_ranges.of_session(tx, task.session_id, span.cleared)
     if made := [each for each in stored if each.id == tag_id]:
         return made[0]
-    (chunk,) = transcripts.of_id(tx, task.chunk_id)
-    alignment = alignments.of_session(tx, task.session_id).get(chunk.id)
+    (utterance,) = transcripts.of_id(tx, task.chunk_id)
+    alignment = alignments.of_session(tx, task.session_id).get(utterance.id)
     frames = list(personal_spans.frames_of(span, answer.text, alignment))
     frames = frames or task.offers[answer.offer]["frames"]
-    where = (min(frames), max(frames), answer.author, chunk.source.stream_id, chunk.source.run)
+    where = (
+        min(frames),
+        max(frames),
+        answer.author,
+        utterance.source.stream_id,
+        utterance.source.run,
+    )
     text = answer.text[max(int(span.start), 0) : int(span.end)]
     return Tag(tag_id, task.session_id, *where, task.id, text, span.cleared)
 

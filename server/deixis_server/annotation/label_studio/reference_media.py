@@ -15,8 +15,8 @@ from deixis_server.storage.reference_tasks import ReferenceTask
 def utterance_file(database: Database, sessions: Sessions, task_id: str, version: int) -> Path:
     task, offer = _offer(database, task_id, version)
     with database.read() as tx:
-        (chunk,) = transcripts.of_id(tx, task.chunk_id)
-    return sound_file(database, sessions, f"{task.id}-{version}", chunk.source, offer.frames)
+        (utterance,) = transcripts.of_id(tx, task.chunk_id)
+    return sound_file(database, sessions, f"{task.id}-{version}", utterance.source, offer.frames)
 
 
 def views_file(database: Database, sessions: Sessions, task_id: str, version: int) -> Path:

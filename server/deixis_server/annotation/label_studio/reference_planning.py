@@ -13,23 +13,23 @@ from deixis_server.annotation.references.labels import (
 )
 from deixis_server.annotation.references.proposals import EARLIER_TURNS, Proposer
 from deixis_server.session.samples.corrections import Corrections
-from deixis_server.session.samples.utterance_times import chunk_clock
+from deixis_server.session.samples.utterance_times import utterance_clock
 from deixis_server.storage import reference_tasks
 from deixis_server.storage.alignments import StoredAlignment
 from deixis_server.storage.database import Transaction, wall_ns
 from deixis_server.storage.reference_tasks import ReferenceTask
-from deixis_server.storage.transcripts import Chunk
+from deixis_server.storage.transcripts import StoredUtterance
 
 # "Yeah, right" is not worth a Submit, unless something was found in it.
 _FEWEST_WORDS = 3
 _CANDIDATES_FIRST = 3
 
 
-def needs_annotator(chunk: Chunk, utterance: StoredLabels, was_verified: bool) -> bool:
-    if not chunk.current.is_corrected:
+def needs_annotator(utterance: StoredUtterance, labels: StoredLabels, was_verified: bool) -> bool:
+    if not utterance.current.is_corrected:
         return False
-    unchecked = any(each.state in ("proposed", "review") for each in utterance.references)
-    return unchecked or (not was_verified and len(utterance.text.split()) >= _FEWEST_WORDS)
+    unchecked = any(each.state in ("proposed", "review") for each in labels.references)
+    return unchecked or (not was_verified and len(labels.text.split()) >= _FEWEST_WORDS)
 
 
 def is_of_another_room(task: ReferenceTask, objects: Collection[str], made: Corrections) -> bool:
@@ -42,11 +42,11 @@ def is_of_another_room(task: ReferenceTask, objects: Collection[str], made: Corr
 
 
 def make_offer(
-    proposer: Proposer, chunk: Chunk, alignment: StoredAlignment, utterance: StoredLabels
+    proposer: Proposer, utterance: StoredUtterance, alignment: StoredAlignment, labels: StoredLabels
 ) -> TaskContent:
     """For the utterance that the proposer made last."""
-    said, references, scene = chunk.current, utterance.references, proposer.scene
-    at_ns = chunk_clock(scene.recording, chunk)
+    said, references, scene = utterance.current, labels.references, proposer.scene
+    at_ns = utterance_clock(scene.recording, utterance)
     acts = scene.history.acts(at_ns(said.start_frame), at_ns(said.end_frame))
     numbers = {o.name: n for act in acts for n, o in enumerate(act.room.objects, start=1)}
     seen = {name for each in references for name in each.pixels or ()}
@@ -66,10 +66,10 @@ def make_offer(
         for name in (*meant, *likely, *rest)
     }
     return TaskContent(
-        text=utterance.text,
-        topic=utterance.topic,
+        text=labels.text,
+        topic=labels.topic,
         labels=tuple(each.label() for each in references),
-        speaker=utterance.speaker,
+        speaker=labels.speaker,
         frames=(said.start_frame, said.end_frame),
         words=word_frames(alignment),
         start_ns=at_ns(said.start_frame),
@@ -96,7 +96,7 @@ def _reason(reference: StoredReference) -> str:
 
 def plan(
     tx: Transaction,
-    chunk: Chunk,
+    utterance: StoredUtterance,
     offer: TaskContent | None,
     rounds: Sequence[ReferenceTask],
     share: float,
@@ -115,11 +115,13 @@ def plan(
             reference_tasks.update(tx, [last.id], offers=[*last.offers, content], outdated=True)
         return
     # By the chunk's random id, so that no rerun changes the draw.
-    twice = zlib.crc32(chunk.id.encode()) < share * 2**32 and not any(r.annotations for r in rounds)
+    twice = zlib.crc32(utterance.id.encode()) < share * 2**32 and not any(
+        r.annotations for r in rounds
+    )
     task = ReferenceTask(
         id=new_id(),
-        session_id=chunk.source.session_id,
-        chunk_id=chunk.id,
+        session_id=utterance.source.session_id,
+        chunk_id=utterance.id,
         round=len(rounds),
         start_ns=offer.start_ns,
         made_wall_ns=wall_ns(tx),

@@ -35,13 +35,14 @@ def title_of(session: StoredSession, start_ns: int) -> str:
     return f"{session.name}, take {session.take}, at {minutes}:{seconds:02}"
 
 
-def _warning(chunks: list[transcripts.Chunk]) -> str:
-    if not chunks:
+def _warning(utterances: list[transcripts.StoredUtterance]) -> str:
+    if not utterances:
         return ". No speech was found here. Listen, and add any that this speaker says."
     reasons = [
-        f"region {number} " + " and ".join(REASONS.get(flag, flag) for flag in chunk.current.flags)
-        for number, chunk in enumerate(chunks, 1)
-        if chunk.current.flags
+        f"region {number} "
+        + " and ".join(REASONS.get(flag, flag) for flag in utterance.current.flags)
+        for number, utterance in enumerate(utterances, 1)
+        if utterance.current.flags
     ]
     return f". Listen closely: {'; '.join(reasons)}." if reasons else ""
 
@@ -52,35 +53,39 @@ class Payloads:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         with recording.database.read() as tx:
-            chunks = transcripts.of_session(tx, recording.session.id)
+            utterances = transcripts.of_session(tx, recording.session.id)
         timed = [
-            (self._time_ns(chunk.source, chunk.current.start_frame), chunk)
-            for chunk in chunks
-            if not chunk.current.deleted
+            (self._time_ns(utterance.source, utterance.current.start_frame), utterance)
+            for utterance in utterances
+            if not utterance.current.deleted
         ]
-        self._chunks = sorted(timed, key=lambda pair: pair[0])
-        self._names = NameFinder(chunk.current.text for _, chunk in timed)
+        self._utterances = sorted(timed, key=lambda pair: pair[0])
+        self._names = NameFinder(utterance.current.text for _, utterance in timed)
 
     def make(self, task: Task, clip_url: str) -> dict[str, Any]:
         session = self._recording.session
         rate_hz = audio.rate_hz(self._recording.stream(task.source.stream_id))
-        own = [chunk for _, chunk in self._chunks if chunk.task_id == task.id]
+        own = [utterance for _, utterance in self._utterances if utterance.task_id == task.id]
         regions = [
             Region(
-                id=chunk.region_id,
-                start_s=(chunk.current.start_frame - task.start_frame) / rate_hz,
-                end_s=(chunk.current.end_frame - task.start_frame) / rate_hz,
-                kind=chunk.current.kind,
-                text=chunk.current.text,
-                speaker=chunk.current.speaker,
+                id=utterance.region_id,
+                start_s=(utterance.current.start_frame - task.start_frame) / rate_hz,
+                end_s=(utterance.current.end_frame - task.start_frame) / rate_hz,
+                kind=utterance.current.kind,
+                text=utterance.current.text,
+                speaker=utterance.current.speaker,
             )
-            for chunk in own
+            for utterance in own
         ]
         end_ns = self._time_ns(task.source, task.end_frame)
         around = [
-            f"{chunk.current.speaker}: "
-            + (f"[region {own.index(chunk) + 1}]" if chunk in own else chunk.current.text)
-            for start_ns, chunk in self._chunks
+            f"{utterance.current.speaker}: "
+            + (
+                f"[region {own.index(utterance) + 1}]"
+                if utterance in own
+                else utterance.current.text
+            )
+            for start_ns, utterance in self._utterances
             if task.start_ns - _CONTEXT_BEFORE_NS <= start_ns < end_ns
         ]
         title = (
@@ -93,7 +98,9 @@ class Payloads:
             "title": f"{title.removesuffix('.')}. {personal_spans.PROPOSAL_HELP}"
             if names
             else title,
-            "flags": " ".join(sorted({flag for chunk in own for flag in chunk.current.flags})),
+            "flags": " ".join(
+                sorted({flag for utterance in own for flag in utterance.current.flags})
+            ),
             "asr_text": " ".join(region.text for region in regions),
             "audio": clip_url,
             "context": "\n".join(["The talk around it, uncorrected:", *around]),

@@ -20,7 +20,7 @@ from deixis_server.storage.transcripts import AudioSource
 Range = tuple[int, int]
 
 # About four text boxes are visible at once.
-_CHUNKS_PER_TASK = 4
+_UTTERANCES_PER_TASK = 4
 _LONGEST_TASK_S = 30
 # Spans a short turn of the other speaker: every task costs its annotator a Submit and a wait.
 _LONGEST_PAUSE_S = 8
@@ -31,22 +31,22 @@ _LONGEST_CLIP_S = 45
 _SHORTEST_CLIP_S = 0.25
 
 
-def group(chunks: Sequence[Range], bounds: Range, rate_hz: int) -> list[tuple[Range, range]]:
+def group(utterances: Sequence[Range], bounds: Range, rate_hz: int) -> list[tuple[Range, range]]:
     """Each task's clip and the indices of its chunks. Clips stay in `bounds` and never overlap."""
     firsts: list[int] = []
-    for index, (start, end) in enumerate(chunks):
+    for index, (start, end) in enumerate(utterances):
         if (
             not firsts
-            or index - firsts[-1] == _CHUNKS_PER_TASK
-            or end - chunks[firsts[-1]][0] > _LONGEST_TASK_S * rate_hz
-            or start - chunks[index - 1][1] > _LONGEST_PAUSE_S * rate_hz
+            or index - firsts[-1] == _UTTERANCES_PER_TASK
+            or end - utterances[firsts[-1]][0] > _LONGEST_TASK_S * rate_hz
+            or start - utterances[index - 1][1] > _LONGEST_PAUSE_S * rate_hz
         ):
             firsts.append(index)
     grouped = []
-    for first, after in zip(firsts, [*firsts[1:], len(chunks)], strict=False):
-        start, end = chunks[first][0], chunks[after - 1][1]
-        lowest = (chunks[first - 1][1] + start) // 2 if first else bounds[0]
-        highest = (end + chunks[after][0]) // 2 if after < len(chunks) else bounds[1]
+    for first, after in zip(firsts, [*firsts[1:], len(utterances)], strict=False):
+        start, end = utterances[first][0], utterances[after - 1][1]
+        lowest = (utterances[first - 1][1] + start) // 2 if first else bounds[0]
+        highest = (end + utterances[after][0]) // 2 if after < len(utterances) else bounds[1]
         clip = max(lowest, start - _CONTEXT_S * rate_hz), min(highest, end + _CONTEXT_S * rate_hz)
         grouped.append((clip, range(first, after)))
     return grouped
@@ -57,23 +57,30 @@ def plan_tasks(tx: Transaction, recording: Recording) -> None:
     transcripts.lock(tx, recording.session.id)
     waiting = [c for c in transcripts.of_session(tx, recording.session.id) if c.task_id is None]
     planned = set()
-    for source, same_source in groupby(waiting, lambda chunk: chunk.source):
+    for source, same_source in groupby(waiting, lambda utterance: utterance.source):
         own = list(same_source)
         stream = recording.stream(source.stream_id)
         for bounds in transcripts.heard(tx, source):
-            chunks = [chunk for chunk in own if bounds[0] <= chunk.current.start_frame < bounds[1]]
-            ranges = [(chunk.current.start_frame, chunk.current.end_frame) for chunk in chunks]
+            utterances = [
+                utterance
+                for utterance in own
+                if bounds[0] <= utterance.current.start_frame < bounds[1]
+            ]
+            ranges = [
+                (utterance.current.start_frame, utterance.current.end_frame)
+                for utterance in utterances
+            ]
             for (start, end), members in group(ranges, bounds, audio.rate_hz(stream)):
                 task = Task(
                     id=new_id(),
                     source=source,
                     start_frame=start,
                     end_frame=end,
-                    speaker=chunks[members[0]].current.speaker,
+                    speaker=utterances[members[0]].current.speaker,
                     start_ns=stream.segment_near(source.run, start).map.at(start),
                 )
                 tasks.add(tx, task)
-                transcripts.assign_task(tx, [chunks[index].id for index in members], task.id)
+                transcripts.assign_task(tx, [utterances[index].id for index in members], task.id)
                 planned.add(task.id)
     cover_pauses(tx, recording, planned)
 
@@ -81,10 +88,13 @@ def plan_tasks(tx: Transaction, recording: Recording) -> None:
 def cover_pauses(tx: Transaction, recording: Recording, new_task_ids: Collection[str]) -> None:
     """Sound that is in no clip goes into a new task beside it, or else into tasks of its own."""
     session = recording.session
-    every, chunks = tasks.of_session(tx, session.id), transcripts.of_session(tx, session.id)
+    every, utterances = tasks.of_session(tx, session.id), transcripts.of_session(tx, session.id)
     for source, speaker in _microphones(recording):
-        stream, said = recording.stream(source.stream_id), [c for c in chunks if c.source == source]
-        if any(chunk.task_id is None for chunk in said):
+        stream, said = (
+            recording.stream(source.stream_id),
+            [c for c in utterances if c.source == source],
+        )
+        if any(utterance.task_id is None for utterance in said):
             continue  # It is still being transcribed.
         rate_hz, own = audio.rate_hz(stream), [task for task in every if task.source == source]
         new = [task for task in own if task.id in new_task_ids and task.state == "unsent"]

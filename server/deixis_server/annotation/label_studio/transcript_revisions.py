@@ -22,7 +22,7 @@ from deixis_server.storage.database import Transaction
 from deixis_server.storage.edit_conflicts import Edit
 from deixis_server.storage.personal_ranges import Tag
 from deixis_server.storage.tasks import Task
-from deixis_server.storage.transcripts import DISPUTED, Chunk, Revision
+from deixis_server.storage.transcripts import DISPUTED, Revision, StoredUtterance
 
 Annotation = Mapping[str, Any]
 
@@ -64,7 +64,7 @@ def apply(
     chosen = task.chosen if same else None
     state, detail = unanswered(annotations)
     if given or not faults:
-        state, detail = _revise_chunks(tx, task, given, chosen) or (state, detail)
+        state, detail = _revise_utterances(tx, task, given, chosen) or (state, detail)
     tags = [_tag(tx, task, s, rate_hz, a) for a in annotations for s in personal_spans.readable(a)]
     if faults:
         state, detail = "invalid", next(iter(faults.values()))
@@ -85,7 +85,7 @@ def settle(tx: Transaction, task_id: str, annotation: str, edit: Edit | None = N
     given = answers_of(task)
     if annotation not in (known := [each.annotation for each in given]):
         raise BadInputError(f"Choose one of the task's annotations: {', '.join(known) or 'none'}.")
-    _revise_chunks(tx, task, given, annotation)
+    _revise_utterances(tx, task, given, annotation)
     tasks.update(tx, [task.id], state="corrected", detail="", chosen=annotation)
 
 
@@ -108,10 +108,12 @@ def _choices(answers: Iterable[TranscriptAnswer], chosen: str | None) -> set[obj
 def _offered(tx: Transaction, task: Task) -> Regions:
     """The regions with which the task opens."""
     wearer, offered = wearer_of(tx, task), {}
-    for chunk in transcripts.of_task(tx, task.id):
-        said = next((r for r in reversed(chunk.revisions) if r.author_kind != "annotator"), None)
+    for utterance in transcripts.of_task(tx, task.id):
+        said = next(
+            (r for r in reversed(utterance.revisions) if r.author_kind != "annotator"), None
+        )
         if said and not said.deleted:
-            offered[chunk.region_id] = AnsweredRegion(
+            offered[utterance.region_id] = AnsweredRegion(
                 start_frame=said.start_frame,
                 end_frame=said.end_frame,
                 kind=said.kind,
@@ -171,7 +173,9 @@ def _tag(
 
 def _word_at(tx: Transaction, task: Task, frame: int) -> str:
     """As it was recognised or imported."""
-    said = (each for chunk in transcripts.of_task(tx, task.id) for each in chunk.revisions[::-1])
+    said = (
+        each for utterance in transcripts.of_task(tx, task.id) for each in utterance.revisions[::-1]
+    )
     words = (word for each in said for word in each.words)
     return next((each.word for each in words if each.start_frame <= frame < each.end_frame), "")
 
@@ -200,26 +204,29 @@ def _user(user: Any) -> str:
     return f"Label Studio user {user['id'] if isinstance(user, Mapping) else user}"
 
 
-def _revise_chunks(
+def _revise_utterances(
     tx: Transaction, task: Task, answers: list[TranscriptAnswer], chosen: str | None
 ) -> tuple[str, str] | None:
     """Returns the task's state and its detail, if it has an answer."""
-    chunks = transcripts.of_task(tx, task.id)
+    utterances = transcripts.of_task(tx, task.id)
     disputed = {key for each in answers for key in each.disputed if chosen is None}
     if not answers:
-        for chunk in chunks:
-            _withdraw(tx, chunk)
+        for utterance in utterances:
+            _withdraw(tx, utterance)
         return None
     if disputed:
         # No text changes until somebody has chosen, but a deleted chunk could not show the flag.
-        for chunk in (each for each in chunks if each.region_id in disputed):
-            if (said := chunk.current).deleted:
-                _withdraw(tx, chunk)
+        for utterance in (each for each in utterances if each.region_id in disputed):
+            if (said := utterance.current).deleted:
+                _withdraw(tx, utterance)
             elif said.is_corrected:
-                _revise(tx, chunk, replace(said, flags=(*said.flags, DISPUTED)))
+                _revise(tx, utterance, replace(said, flags=(*said.flags, DISPUTED)))
         return "disputed", "Annotators corrected the same speech differently. Choose one answer."
     regions, deleted_by = merged(_offered(tx, task), answers, chosen)
-    unmatched, wearer = {chunk.region_id: chunk for chunk in chunks}, wearer_of(tx, task)
+    unmatched, wearer = (
+        {utterance.region_id: utterance for utterance in utterances},
+        wearer_of(tx, task),
+    )
     for region_id, region in regions.items():
         revision = Revision(
             **region.model_dump(exclude={"speaker"}),
@@ -230,15 +237,15 @@ def _revise_chunks(
         if known := unmatched.pop(region_id, None):
             _revise(tx, known, _keeping_word_times(revision, known.recognised))
         else:
-            origin = _split_from(revision, chunks)
-            transcripts.add_chunk(
-                tx, Chunk(new_id(), task.source, region_id, (revision,), task.id, origin)
+            origin = _split_from(revision, utterances)
+            transcripts.add_utterance(
+                tx, StoredUtterance(new_id(), task.source, region_id, (revision,), task.id, origin)
             )
             reference_jobs.mark(tx, task.source.session_id)
-    for chunk in (each for each in unmatched.values() if not each.current.deleted):
-        author = deleted_by.get(chunk.region_id, answers[-1].author)
-        gone = replace(chunk.current, deleted=True, author_kind="annotator", author=author)
-        _revise(tx, chunk, replace(gone, flags=()))
+    for utterance in (each for each in unmatched.values() if not each.current.deleted):
+        author = deleted_by.get(utterance.region_id, answers[-1].author)
+        gone = replace(utterance.current, deleted=True, author_kind="annotator", author=author)
+        _revise(tx, utterance, replace(gone, flags=()))
     return "corrected", ""
 
 
@@ -250,27 +257,27 @@ def _keeping_word_times(revision: Revision, recognised: Revision | None) -> Revi
     return revision
 
 
-def _split_from(new: Revision, chunks: list[Chunk]) -> str | None:
+def _split_from(new: Revision, utterances: list[StoredUtterance]) -> str | None:
     """The recognised chunk that most of a new region was taken from."""
-    for chunk in chunks:
-        if old := chunk.recognised:
+    for utterance in utterances:
+        if old := utterance.recognised:
             shared = min(new.end_frame, old.end_frame) - max(new.start_frame, old.start_frame)
             if 2 * shared > new.end_frame - new.start_frame:
-                return chunk.id
+                return utterance.id
     return None
 
 
-def _withdraw(tx: Transaction, chunk: Chunk) -> None:
+def _withdraw(tx: Transaction, utterance: StoredUtterance) -> None:
     """The annotation was deleted, so the chunk is as the recogniser left it."""
-    if chunk.current.author_kind == "annotator":
-        restored = chunk.recognised or replace(
-            chunk.current, deleted=True, author_kind="rule", author="annotation deleted"
+    if utterance.current.author_kind == "annotator":
+        restored = utterance.recognised or replace(
+            utterance.current, deleted=True, author_kind="rule", author="annotation deleted"
         )
-        _revise(tx, chunk, restored)
+        _revise(tx, utterance, restored)
 
 
-def _revise(tx: Transaction, chunk: Chunk, revision: Revision) -> None:
+def _revise(tx: Transaction, utterance: StoredUtterance, revision: Revision) -> None:
     """To repeat what an annotator has written takes no credit from them."""
-    if revision != replace(chunk.current, author=revision.author):
-        transcripts.revise(tx, chunk, revision)
-        reference_jobs.mark(tx, chunk.source.session_id)
+    if revision != replace(utterance.current, author=revision.author):
+        transcripts.revise(tx, utterance, revision)
+        reference_jobs.mark(tx, utterance.source.session_id)

@@ -14,7 +14,7 @@ from deixis.models import Category
 from deixis_server.annotation.references.labels import Answer, TaskContent
 from deixis_server.annotation.references.verdicts import answers, verdict
 from deixis_server.storage.reference_tasks import ReferenceTask
-from deixis_server.storage.transcripts import Chunk
+from deixis_server.storage.transcripts import StoredUtterance
 
 
 class Agreement(Frozen):
@@ -67,11 +67,11 @@ def _share(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 
-def tally_words(chunks: Sequence[Chunk]) -> Counter[str]:
+def tally_words(utterances: Sequence[StoredUtterance]) -> Counter[str]:
     """A task at a time, so that splitting a chunk is no error. Chunks are in spoken order."""
     by_task = defaultdict(list)
-    for chunk in chunks:
-        by_task[chunk.task_id].append(chunk)
+    for utterance in utterances:
+        by_task[utterance.task_id].append(utterance)
     tally: Counter[str] = Counter()
     for own in by_task.values():
         if any(each.recognised and each.recognised.is_imported for each in own):

@@ -17,12 +17,12 @@ from deixis_server.annotation.references.models import FoundPhrases, Mention, Ra
 from deixis_server.annotation.references.phrase_finder import PhraseFinder
 from deixis_server.annotation.references.phrases import FINDER
 from deixis_server.annotation.references.referents.ranker import RANKER, Ranker
-from deixis_server.annotation.references.remap_spans import carry
+from deixis_server.annotation.references.remap_spans import remap
 from deixis_server.scenes.object_names import object_names
 from deixis_server.scenes.recorded_scene import RecordedScene
-from deixis_server.session.samples.utterance_times import chunk_clock
+from deixis_server.session.samples.utterance_times import utterance_clock
 from deixis_server.storage.alignments import StoredAlignment
-from deixis_server.storage.transcripts import Chunk
+from deixis_server.storage.transcripts import StoredUtterance
 
 EARLIER_TURNS = 5
 # A correction further back than this does not have an utterance ranked again.
@@ -41,13 +41,13 @@ class Proposer:
 
     def next(
         self,
-        chunk: Chunk,
+        utterance: StoredUtterance,
         alignment: StoredAlignment,
         verified: Verified | None,
         before: StoredLabels | None,
     ) -> StoredLabels:
         """`before` is given back if nothing that it was made from has changed."""
-        said, at_ns = chunk.current, chunk_clock(self.scene.recording, chunk)
+        said, at_ns = utterance.current, utterance_clock(self.scene.recording, utterance)
         made_from: list[object] = [alignment, said.speaker, verified, self._reader.name, RANKER]
         made_from.append(self.scene.recording.session.revision)
         is_settled = verified is not None and verified.text == said.text
@@ -62,8 +62,8 @@ class Proposer:
         else:
             reader = _digest([self._reader.name, self._names])
             same = before and before.text == said.text and (is_settled or before.reader == reader)
-            reading = before.reading if before and same else self._read(chunk, at_ns)
-            references = self._references(chunk, alignment, reading, verified, at_ns)
+            reading = before.reading if before and same else self._read(utterance, at_ns)
+            references = self._references(utterance, alignment, reading, verified, at_ns)
             made = StoredLabels(
                 basis=basis,
                 text=said.text,
@@ -77,8 +77,8 @@ class Proposer:
         self._topic = made.topic.text
         return made
 
-    def _read(self, chunk: Chunk, at_ns: Callable[[int], int]) -> FoundPhrases:
-        said, visible = chunk.current, []
+    def _read(self, utterance: StoredUtterance, at_ns: Callable[[int], int]) -> FoundPhrases:
+        said, visible = utterance.current, []
         if self._ranker and self._reader.name != FINDER:
             middle_ns = at_ns((said.start_frame + said.end_frame) // 2)
             seen = Counter(self._ranker.look(said.speaker, middle_ns).pixels or {})
@@ -87,14 +87,14 @@ class Proposer:
 
     def _references(
         self,
-        chunk: Chunk,
+        utterance: StoredUtterance,
         alignment: StoredAlignment,
         reading: FoundPhrases,
         verified: Verified | None,
         at_ns: Callable[[int], int],
     ) -> tuple[StoredReference, ...]:
-        text, speaker, phrases = alignment.text, chunk.current.speaker, reading.phrases
-        kept, new = carry(verified, alignment, phrases) if verified else ([], phrases)
+        text, speaker, phrases = alignment.text, utterance.current.speaker, reading.phrases
+        kept, new = remap(verified, alignment, phrases) if verified else ([], phrases)
         tokens = list(zip(re.finditer(r"\S+", text), alignment.words, strict=True))
         taken, references = {each.id for each in kept}, []
         for phrase in sorted([*kept, *new], key=lambda each: each.start):
@@ -133,10 +133,10 @@ class Proposer:
     def _rank(self, spoken: SpokenPhrase, middle_ns: int) -> tuple[dict[str, int] | None, Ranking]:
         if self._ranker is None:
             return None, Ranking(notes=("The session has no room.",))
-        sight = self._ranker.look(spoken.speaker, middle_ns)
-        ranking = self._ranker.rank(spoken, sight, self._mentions)
-        notes = tuple(dict.fromkeys([*sight.notes, *ranking.notes]))
-        return sight.pixels, ranking.model_copy(update={"notes": notes})
+        seen = self._ranker.look(spoken.speaker, middle_ns)
+        ranking = self._ranker.rank(spoken, seen, self._mentions)
+        notes = tuple(dict.fromkeys([*seen.notes, *ranking.notes]))
+        return seen.pixels, ranking.model_copy(update={"notes": notes})
 
     def _mention(self, speaker: str, end_ns: int, label: ReferenceLabel) -> None:
         self._mentions.append(

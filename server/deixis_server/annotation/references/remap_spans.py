@@ -23,7 +23,7 @@ class _Token(NamedTuple):
     frames: Frames | None
 
 
-def carry(
+def remap(
     verified: Verified, now: StoredAlignment, phrases: Sequence[Phrase]
 ) -> tuple[list[ReferenceLabel], list[Phrase]]:
     """The labels in the new text, and those of its `phrases` that nobody has seen.

@@ -6,7 +6,7 @@ from functools import reduce
 
 from deixis_server.annotation.references.labels import Answer, Labelling, ReferenceLabel, Verified
 from deixis_server.storage.reference_tasks import ReferenceTask
-from deixis_server.storage.transcripts import Chunk
+from deixis_server.storage.transcripts import StoredUtterance
 
 
 def answers(task: ReferenceTask) -> list[Answer]:
@@ -53,20 +53,20 @@ def is_disputed(labelling: Labelling) -> bool:
     return any(each.state == "disputed" for each in labelling.labels)
 
 
-def verified_of(chunk: Chunk, tasks: Iterable[ReferenceTask]) -> Verified | None:
+def verified_of(utterance: StoredUtterance, tasks: Iterable[ReferenceTask]) -> Verified | None:
     """The latest verdicts on its stretch of audio, joined. `tasks` are those of the chunks that it
     can have been cut from or merged with, and its own."""
-    first, end = chunk.current.start_frame, chunk.current.end_frame
+    first, end = utterance.current.start_frame, utterance.current.end_frame
     found: dict[str, Verified] = {}
     for task in sorted(tasks, key=lambda each: each.round):
         since, until = task.offers[-1]["frames"]
         shares = 2 * (min(end, until) - max(first, since)) > min(end - first, until - since)
-        if (shares or task.chunk_id == chunk.id) and (held := verdict(task)):
+        if (shares or task.chunk_id == utterance.id) and (held := verdict(task)):
             offer = task.offers[max(each.offer for each in answers(task))]
             words = offer.get("words") or [None] * len(held.text.split())
             found[task.chunk_id] = Verified(**dict(held), frames=offer["frames"], words=words)
-    if chunk.id in found and found[chunk.id].text == chunk.current.text:
-        return found[chunk.id]
+    if utterance.id in found and found[utterance.id].text == utterance.current.text:
+        return found[utterance.id]
     parts = sorted(found.values(), key=lambda each: each.frames[0])
     return reduce(_join, parts) if parts else None
 

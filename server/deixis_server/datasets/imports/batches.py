@@ -82,7 +82,7 @@ def overtaken() -> ConflictError:
     return ConflictError("The same samples are being imported by another job. Wait for it to end.")
 
 
-class PieceWriter:
+class SegmentWriter:
     """Stores one piece's samples, which come in order, and keeps its bookmarks."""
 
     def __init__(

@@ -7,13 +7,12 @@ from pathlib import Path
 
 from deixis.errors import ConflictError, NotFoundError
 from deixis.timecode import TimecodeRate, parse_rate
-from deixis_server.datasets.imports import dry_run as rehearsal
-from deixis_server.datasets.imports import plan as planning
 from deixis_server.datasets.imports import report, restore, store
-from deixis_server.datasets.imports import streams as series
-from deixis_server.datasets.imports.plan import ImportPlan
+from deixis_server.datasets.imports.dry_run import check_texts
+from deixis_server.datasets.imports.plan import SILENCE, ImportPlan, plan_import
 from deixis_server.datasets.imports.read_files import read_all
 from deixis_server.datasets.imports.request import FileSummary, NewImport, Summary
+from deixis_server.datasets.imports.streams import AGENT, can_lengthen
 from deixis_server.datasets.imports.timecode_placement import Axis
 from deixis_server.datasets.imports.uploads import path_of
 from deixis_server.formats.session_zip.reader import open_session_zip
@@ -33,8 +32,8 @@ def build(work: Work) -> Outcome:
     elif request.files[0].kind == "zip":
         summary = _restore(work, paths[0])
     else:
-        with closing(SpillFile(work.folder)) as parking:
-            summary = _take(work, request, paths, parking)
+        with closing(SpillFile(work.folder)) as spill:
+            summary = _take(work, request, paths, spill)
     for path in paths:
         shutil.rmtree(path.parent)
     return Outcome(result=summary.model_dump(mode="json"))
@@ -47,10 +46,10 @@ def dry_run(request: NewImport, paths: Sequence[Path], progress: Progress) -> Su
             bundle.check(progress)
             return Summary(files=[report.of_zip(bundle, [])])
     rate = _stated_rate(request)
-    with closing(SpillFile()) as parking:
-        sources = read_all(request, paths, rate, parking, progress)
-    plan = planning.plan(request, sources, rate)
-    rehearsal.check_texts(plan, sources.options, request.new_name, None)
+    with closing(SpillFile()) as spill:
+        sources = read_all(request, paths, rate, spill, progress)
+    plan = plan_import(request, sources, rate)
+    check_texts(plan, sources.options, request.new_name, None)
     return Summary(name=request.new_name, files=_summaries(plan, rate))
 
 
@@ -65,7 +64,7 @@ def _stated_rate(request: NewImport) -> TimecodeRate | None:
     return parse_rate(request.timecode_rate) if request.timecode_rate else None
 
 
-def _take(work: Work, request: NewImport, paths: list[Path], parking: SpillFile) -> Summary:
+def _take(work: Work, request: NewImport, paths: list[Path], spill: SpillFile) -> Summary:
     database, session_id = work.database, work.request["session_id"]
     try:
         before: Recording | None = Recordings(database).open(session_id)
@@ -84,13 +83,13 @@ def _take(work: Work, request: NewImport, paths: list[Path], parking: SpillFile)
     def writing(share: float, detail: str = "", /) -> None:
         work.progress(_READING_SHARE + share * (1 - _READING_SHARE), detail)
 
-    sources = read_all(request, paths, rate, parking, reading)
+    sources = read_all(request, paths, rate, spill, reading)
     with database.read() as tx:
-        may_grow = not target or series.can_lengthen(tx, target.session)
-    plan = planning.plan(request, sources, rate, target.timeline if target else None, may_grow)
+        may_grow = not target or can_lengthen(tx, target.session)
+    plan = plan_import(request, sources, rate, target.timeline if target else None, may_grow)
     if before:
         _keep_descriptions(before, plan)
-    rehearsal.check_texts(plan, sources.options, request.new_name, before)
+    check_texts(plan, sources.options, request.new_name, before)
     files = _summaries(plan, rate)
     if target and request.dry_run:
         return Summary(name=target.session.name, take=target.session.take, files=files)
@@ -109,7 +108,7 @@ def _take(work: Work, request: NewImport, paths: list[Path], parking: SpillFile)
 
 def _keep_descriptions(recording: Recording, plan: ImportPlan) -> None:
     """A file that is imported again is the same streams, whoever is now said to speak in it."""
-    ids = [stream.id for stream in recording.timeline.streams if stream.agent == series.AGENT]
+    ids = [stream.id for stream in recording.timeline.streams if stream.agent == AGENT]
     with recording.database.read() as tx:
         known = {s.description.name: s for s in streams.load_streams(tx, ids).values()}
         from_files = imported.parts_of(tx, recording.session.id)
@@ -136,8 +135,6 @@ def _summaries(plan: ImportPlan, rate: TimecodeRate | None) -> list[FileSummary]
     """The transcripts come last."""
     rate = plan.axis.rate if plan.axis else rate
     files = [
-        report.of_recording(*each, rate)
-        for each in plan.recordings
-        if each[0].name != planning.SILENCE
+        report.of_recording(*each, rate) for each in plan.recordings if each[0].name != SILENCE
     ]
     return files + [report.of_text(text.name, text.read, text.placement) for text in plan.texts]

@@ -54,7 +54,7 @@ def check_texts(plan: ImportPlan, options: Options, name: str, before: Recording
         read, held = text.paced(), known[text.stream].id if text.stream else None
         try:
             anchoring = Anchoring(recording, read, options, text.placement.start_ns, held)
-            if not any(map(anchoring.anchored, read.chunks)):
+            if not any(map(anchoring.anchored, read.utterances)):
                 raise BadInputError("None of its speech lies within the session. Check --at.")
         except DeixisError as error:
             raise type(error)(f"{text.name}: {error}") from error

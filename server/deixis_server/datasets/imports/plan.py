@@ -13,10 +13,10 @@ from deixis.errors import BadInputError, ConflictError
 from deixis.models import Participant
 from deixis.streams import StreamDescription
 from deixis.timecode import Label, TimecodeRate
-from deixis_server.datasets.imports import speakers as voices
 from deixis_server.datasets.imports import timecode_placement
 from deixis_server.datasets.imports.read_files import Sources
 from deixis_server.datasets.imports.request import NewImport
+from deixis_server.datasets.imports.speakers import assign_speakers
 from deixis_server.datasets.imports.streams import AGENT
 from deixis_server.datasets.imports.timecode_placement import Axis, FilePlacement
 from deixis_server.formats.recording_file import (
@@ -25,7 +25,7 @@ from deixis_server.formats.recording_file import (
     SampleRows,
     require_at_most_a_day,
 )
-from deixis_server.formats.transcripts.models import FileUtterance, Read, TextInterval
+from deixis_server.formats.transcripts.models import FileTranscript, FileUtterance, TextInterval
 from deixis_server.session.samples import audio
 from deixis_server.session.sync.models import Timeline
 from deixis_server.session.sync.timecode_axis import ranges_within
@@ -46,20 +46,22 @@ class Text:
     """`stream` names the audio that it is held to, if any."""
 
     name: str
-    read: Read
+    read: FileTranscript
     placement: FilePlacement
     stream: str | None = None
 
-    def paced(self) -> Read:
+    def paced(self) -> FileTranscript:
         """In the session's seconds, where the file has those of its audio's clock."""
         pace = self.placement.pace
 
         def scaled(span: _Timed) -> _Timed:
             return span._replace(start_s=span.start_s * pace, end_s=span.end_s * pace)
 
-        chunks = [scaled(c)._replace(words=tuple(map(scaled, c.words))) for c in self.read.chunks]
+        utterances = [
+            scaled(c)._replace(words=tuple(map(scaled, c.words))) for c in self.read.utterances
+        ]
         start_s, end_s = self.read.start_s * pace, self.read.end_s * pace
-        return replace(self.read, chunks=tuple(chunks), start_s=start_s, end_s=end_s)
+        return replace(self.read, utterances=tuple(utterances), start_s=start_s, end_s=end_s)
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class ImportPlan:
     texts: list[Text]
 
 
-def plan(
+def plan_import(
     request: NewImport,
     sources: Sources,
     rate: TimecodeRate | None,
@@ -88,7 +90,11 @@ def plan(
     placer.require_at_to_be_used()
     extents = [(c.name, p.start_ns, p.at(c.duration_ns)) for c, p in recordings]
     for text in texts:
-        end_s = max(chunk.end_s for chunk in text.read.chunks) if recordings else text.read.end_s
+        end_s = (
+            max(utterance.end_s for utterance in text.read.utterances)
+            if recordings
+            else text.read.end_s
+        )
         extents.append((text.name, text.placement.start_ns, text.placement.at(end_s * SECOND_NS)))
     last_ns = max(end_ns for *_, end_ns in extents)
     duration_ns = max(timeline.duration_ns, last_ns * may_grow) if timeline else last_ns
@@ -106,7 +112,7 @@ def plan(
     ]
     channels = [(c, p, sources.timecode_channels[c.name]) for c, p in sounds]
     roles = [each.role for each in participants] if timeline else request.roles
-    voices.assign(channels, request.speakers, microphones, duration_ns, roles)
+    assign_speakers(channels, request.speakers, microphones, duration_ns, roles)
     texts = [_held(text, sounds) for text in texts]
     if texts and not sounds and not microphones:
         recordings.append(_silence(texts, duration_ns))
@@ -159,7 +165,7 @@ class _Placer:
         )
 
     def place_text(
-        self, name: str, read: Read, sounds: list[tuple[RecordingFile, FilePlacement]]
+        self, name: str, read: FileTranscript, sounds: list[tuple[RecordingFile, FilePlacement]]
     ) -> Text:
         if not sounds:
             return Text(name, read, self._without_timecode(name, has_some=False))

@@ -16,7 +16,7 @@ from deixis_server.formats.c3d import reader as c3d_reader
 from deixis_server.formats.motive_csv import reader as motive_csv_reader
 from deixis_server.formats.recording_file import RecordingFile
 from deixis_server.formats.spill_file import SpillFile
-from deixis_server.formats.transcripts.models import Options, Read
+from deixis_server.formats.transcripts.models import FileTranscript, Options
 from deixis_server.formats.transcripts.reader import read_transcript
 from deixis_server.formats.wav import reader as wav_reader
 from deixis_server.jobs.work import Progress
@@ -28,7 +28,7 @@ class Sources:
 
     options: Options
     recordings: list[RecordingFile] = field(default_factory=list)
-    texts: dict[str, Read] = field(default_factory=dict)
+    texts: dict[str, FileTranscript] = field(default_factory=dict)
     timecode_channels: dict[str, set[int]] = field(default_factory=dict)
 
 
@@ -36,7 +36,7 @@ def read_all(
     request: NewImport,
     paths: Sequence[Path],
     likely_rate: TimecodeRate | None,
-    parking: SpillFile,
+    spill: SpillFile,
     progress: Progress,
 ) -> Sources:
     options = Options(
@@ -69,7 +69,7 @@ def read_all(
             elif file.kind == "motive":
                 rate = likely_rate or next(rates, None)
                 contents = motive_csv_reader.read(
-                    path, request.up_axis, rate, parking, partial(report, file)
+                    path, request.up_axis, rate, spill, partial(report, file)
                 )
             else:
                 contents = c3d_reader.read(path, request.up_axis)

@@ -8,7 +8,7 @@ from deixis_server.datasets.imports.request import FileSummary
 from deixis_server.datasets.imports.timecode_placement import FilePlacement
 from deixis_server.formats.recording_file import RecordingFile
 from deixis_server.formats.session_zip.reader import SessionZip
-from deixis_server.formats.transcripts.models import Read
+from deixis_server.formats.transcripts.models import FileTranscript
 
 
 def of_recording(
@@ -30,12 +30,12 @@ def of_recording(
     return _placed(summary, placement)
 
 
-def of_text(name: str, read: Read, placement: FilePlacement) -> FileSummary:
-    words = sum(len(chunk.text.split()) for chunk in read.chunks)
+def of_text(name: str, read: FileTranscript, placement: FilePlacement) -> FileSummary:
+    words = sum(len(utterance.text.split()) for utterance in read.utterances)
     summary = FileSummary(
         name=name,
         format=read.format,
-        holds=[f"{len(read.chunks)} chunks with {words} words, by {', '.join(read.speakers)}"],
+        holds=[f"{len(read.utterances)} chunks with {words} words, by {', '.join(read.speakers)}"],
         duration_s=read.end_s,
         notes=list(read.notes),
     )

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import IO
 
 from deixis import codec
-from deixis_server.datasets.imports.batches import Attempt, PieceWriter
+from deixis_server.datasets.imports.batches import Attempt, SegmentWriter
 from deixis_server.formats.session_zip import stream_files
 from deixis_server.formats.session_zip.reader import SessionZip
 from deixis_server.formats.session_zip.restore_record import MARGINS, Payload, SampleCounts
@@ -38,7 +38,7 @@ def store_samples(
             with closing(_listed(bundle, recording, stream, listed)) as blocks:
                 taker = stream_files.Taker(blocks)
                 for segment, holding in zip(stream.clock_segments, own, strict=True):
-                    writer = PieceWriter(attempt, stream.id, description, runs[segment.run])
+                    writer = SegmentWriter(attempt, stream.id, description, runs[segment.run])
                     for block in chain(
                         _unpacked(stream, margins, holding.before),
                         taker.take(holding.listed),

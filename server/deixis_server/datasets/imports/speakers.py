@@ -22,7 +22,7 @@ Range = tuple[int, int]
 _LEAST_NS = SECOND_NS
 
 
-def assign(
+def assign_speakers(
     files: Sequence[tuple[RecordingFile, FilePlacement, set[int]]],
     given: Sequence[str | None],
     microphones: Sequence[StreamTimeline],

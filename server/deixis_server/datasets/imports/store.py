@@ -17,8 +17,8 @@ from deixis_server.formats.transcripts.models import Options
 from deixis_server.jobs.work import Progress
 from deixis_server.session.samples.recording import Recordings
 from deixis_server.storage import imported
-from deixis_server.storage import transcripts as transcripts_stored
 from deixis_server.storage.database import Database, Transaction
+from deixis_server.storage.transcripts import imported_speakers
 
 
 class _OneTransaction(Database):
@@ -67,7 +67,7 @@ def store(
                 streams.publish(tx, session_id, done)
             ids = {done.stream.description.name: done.stream.id for done in staged}
             stored = list(_store_texts(joined, session_id, plan, options, ids))
-            labelled = transcripts_stored.imported_speakers(tx, session_id) if plan.texts else []
+            labelled = imported_speakers(tx, session_id) if plan.texts else []
             withdrawn.refuse_withdrawn(tx, session_id, labelled, time.time_ns())
             return stored
 

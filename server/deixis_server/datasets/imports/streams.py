@@ -20,7 +20,7 @@ from deixis.models import Participant, SyncMethod
 from deixis.rig import Rig
 from deixis.streams import Array, StreamDescription
 from deixis.timecode import TimecodeRate
-from deixis_server.datasets.imports.batches import Attempt, PieceWriter, overtaken
+from deixis_server.datasets.imports.batches import Attempt, SegmentWriter, overtaken
 from deixis_server.datasets.privacy import withdrawn
 from deixis_server.recording.control import NewSession
 from deixis_server.session.samples.blocks import rows_of
@@ -179,7 +179,7 @@ def staged(
     within = placed.first_reaching(0), placed.first_reaching(duration_ns)
     stream = StoredStream(_hashed(AGENT, description.content_id()), AGENT, description)
     attempt, run = Attempt(database, session_id), _hashed(session_id, stream.id)
-    writer, digests = PieceWriter(attempt, stream.id, description, run), _Digests()
+    writer, digests = SegmentWriter(attempt, stream.id, description, run), _Digests()
     with imported.attempting(database, attempt.epoch, [stream.id]):
         spans: list[tuple[int, int]] = []
         for block in _checked(description, blocks, placed):
@@ -201,9 +201,11 @@ def staged(
             bookmarks=(),
             last_sequence=0,
         )
-        laid = StreamTimeline(**stream._asdict(), clock_segments=(writer.finish(segment),), gaps=())
+        timeline = StreamTimeline(
+            **stream._asdict(), clock_segments=(writer.finish(segment),), gaps=()
+        )
         attempt.flush()
-        yield StagedStream(attempt, laid, digests.hex())
+        yield StagedStream(attempt, timeline, digests.hex())
 
 
 def extend_spans(spans: list[tuple[int, int]], frames: Array) -> None:

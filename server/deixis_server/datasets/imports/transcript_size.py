@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from deixis.errors import BadInputError
 
-MAX_CHUNKS, MAX_WORDS, MAX_CHARACTERS = 20_000, 100_000, 2_000_000
+MAX_UTTERANCES, MAX_WORDS, MAX_CHARACTERS = 20_000, 100_000, 2_000_000
 _TIMES_WITH_REVISIONS = 3
 
 
@@ -32,7 +32,7 @@ def _excess(texts: Sequence[str], times: int) -> str:
 
     # Words come last, because splitting a very long text takes much memory itself.
     return (
-        over(len(texts), MAX_CHUNKS, "chunks")
+        over(len(texts), MAX_UTTERANCES, "chunks")
         or over(sum(map(len, texts)), MAX_CHARACTERS, "characters")
         or over(sum(len(text.split()) for text in texts), MAX_WORDS, "words")
     )

@@ -41,7 +41,7 @@ _BLANKED_AT_ONCE = 20
 
 Window = tuple[int, int]
 # Each with whether its session has stopped.
-Layouts = list[tuple[Timeline, bool]]
+Timelines = list[tuple[Timeline, bool]]
 
 
 class Margin(NamedTuple):
@@ -193,7 +193,7 @@ def blank(database: Database, margins: Sequence[Margin]) -> None:
     recordings = Recordings(database)
 
     @cache
-    def timeline_of(session_id: str) -> Layouts:
+    def timeline_of(session_id: str) -> Timelines:
         with suppress(NotFoundError):
             recording = recordings.open(session_id).as_recorded
             return [(recording.timeline, recording.session.stop is not None)]
@@ -205,14 +205,14 @@ def blank(database: Database, margins: Sequence[Margin]) -> None:
             keys = erasure.batch_keys(tx, BatchRange(*margin[:4], []))
         if not stream:
             continue
-        layouts = [each for session_id in margin.neighbours for each in timeline_of(session_id)]
+        timelines = [each for session_id in margin.neighbours for each in timeline_of(session_id)]
         for first in range(0, len(keys), _BLANKED_AT_ONCE):
             some = keys[first : first + _BLANKED_AT_ONCE]
             with database.read() as tx:
                 batches = [
                     batch for key in some for batch in streams.read_batches(tx, *key, key[2])
                 ]
-            changed = [_blanked(stream, each, layouts, margin.kept_ns) for each in batches]
+            changed = [_blanked(stream, each, timelines, margin.kept_ns) for each in batches]
             with write_in_turn(database) as tx:
                 # The hub cannot read a damaged batch, but nearly all of its sound is still there.
                 for damaged in set(some) - {each.info[:3] for each in batches}:
@@ -221,13 +221,15 @@ def blank(database: Database, margins: Sequence[Margin]) -> None:
                 streams.add_batches(tx, stored)
 
 
-def _blanked(stream: StoredStream, batch: Batch, layouts: Layouts, kept_ns: int) -> Batch | None:
+def _blanked(
+    stream: StoredStream, batch: Batch, timelines: Timelines, kept_ns: int
+) -> Batch | None:
     """Sound becomes silence, measurements unknown, and events empty. None if all is needed."""
     info, description = batch.info, stream.description
     samples = codec.decode(
         description, batch.payload, info.encoding, info.sample_count, info.row_count
     )
-    if (needed := _needed(stream, info.run, samples, layouts, kept_ns)).all():
+    if (needed := _needed(stream, info.run, samples, timelines, kept_ns)).all():
         return None
     if samples.counts is None:
         arrays = {name: array.copy() for name, array in samples.arrays.items()}
@@ -244,10 +246,10 @@ def _blanked(stream: StoredStream, batch: Batch, layouts: Layouts, kept_ns: int)
 
 
 def _needed(
-    stream: StoredStream, run: str, samples: Samples, layouts: Layouts, kept_ns: int
+    stream: StoredStream, run: str, samples: Samples, timelines: Timelines, kept_ns: int
 ) -> Array:
     needed = np.zeros(len(samples), bool)
-    for timeline, has_stopped in layouts:
+    for timeline, has_stopped in timelines:
         segments = [
             p for each in timeline.streams if each.id == stream.id for p in each.clock_segments
         ]

@@ -207,9 +207,9 @@ def _files(tx: Transaction, session_id: str) -> set[str]:
 
 
 def _sentences(tx: Transaction, session_id: str) -> set[tuple[str, ...]]:
-    chunks = transcripts.of_session(tx, session_id)
+    utterances = transcripts.of_session(tx, session_id)
     # As recognised, which is how a copy of the sound reads until it is corrected.
-    texts = ((each.recognised or each.current).text for each in chunks)
+    texts = ((each.recognised or each.current).text for each in utterances)
     said = (tuple(re.findall(r"\w+", text.casefold())) for text in texts)
     return {words for words in said if len(words) >= _TELLING_WORDS}
 
@@ -224,9 +224,9 @@ def _holds(build: Build, session_ids: Collection[str], pseudonym: str) -> bool:
     if any(each in session_ids for each in [*build.session_ids, build.result.get("session_id")]):
         return True
     # An import that failed or was only tried has no session, and still names its files' speakers.
-    told = json.dumps([build.request, build.result, build.detail], ensure_ascii=False)
+    text = json.dumps([build.request, build.result, build.detail], ensure_ascii=False)
     return (
-        build.kind == "import" and build.state in ("done", "failed") and _mentions(told, pseudonym)
+        build.kind == "import" and build.state in ("done", "failed") and _mentions(text, pseudonym)
     )
 
 

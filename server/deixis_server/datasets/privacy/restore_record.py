@@ -19,8 +19,8 @@ from pydantic import ValidationError
 
 from deixis.errors import first_line
 from deixis.fields import Frozen
-from deixis_server.datasets.privacy import erasure as withdrawal
 from deixis_server.datasets.privacy import withdrawn
+from deixis_server.datasets.privacy.erasure import build, erase, sessions_of, unfinished_builds
 from deixis_server.jobs.work import Work
 from deixis_server.session import people
 from deixis_server.settings import Settings
@@ -87,15 +87,15 @@ def finish_restore(
         progress(share, detail)
 
     with closing(Database(settings.store_url())) as database:
-        told = _repeat(database, settings, forget)
+        repeated = _repeat(database, settings, forget)
         with database.read() as tx:
-            due = withdrawal.unfinished_builds(tx) if told else []
+            due = unfinished_builds(tx) if repeated else []
         for each in due:
             work = Work(database, settings, each.id, each.request, settings.data, report)
-            result = withdrawal.build(work).result
+            result = build(work).result
             with database.write() as tx:
                 builds.update(tx, each.id, state="done", progress=1.0, detail="", result=result)
-    return told
+    return repeated
 
 
 def _repeat(database: Database, settings: Settings, forget: Forget) -> list[str]:
@@ -114,7 +114,7 @@ def _repeat(database: Database, settings: Settings, forget: Forget) -> list[str]
         left = {name: new[key] for name in known if (key := withdrawn.digest(name)) in new}
         with_sessions = {each.wall_ns for each in new.values() if each.kind == "withdrawn"}
         for name in (name for name, each in left.items() if each.wall_ns not in with_sessions):
-            gone |= {each.id: "withdrawn" for each in withdrawal.sessions_of(tx, name)}
+            gone |= {each.id: "withdrawn" for each in sessions_of(tx, name)}
 
     def discard(build_ids: Collection[str]) -> None:
         forget(database, settings, build_ids)
@@ -126,9 +126,9 @@ def _repeat(database: Database, settings: Settings, forget: Forget) -> list[str]
 
     for kind in set(gone.values()):
         ids = [session_id for session_id in gone if gone[session_id] == kind]
-        withdrawal.erase(database, discard, ids, kind == "withdrawn")
+        erase(database, discard, ids, kind == "withdrawn")
     for pseudonym in left:
-        withdrawal.erase(database, discard, [], True, pseudonym)
+        erase(database, discard, [], True, pseudonym)
     with database.write_through() as tx:
         before = consents.of(tx)
         for pseudonym, (release, audio) in record.refusals.items():
@@ -138,8 +138,8 @@ def _repeat(database: Database, settings: Settings, forget: Forget) -> list[str]
         erasure_register.save(tx, new.values())
         set_property(tx, _WRITTEN, str(record.wall_ns))
     counts = {"withdrawals": len(left), "erased sessions": len(gone), "refusals": len(refused)}
-    told = ", ".join(f"{what} ({count})" for what, count in counts.items() if count)
-    return [f"Repeated from the old data folder: {told}."] if told else []
+    repeated = ", ".join(f"{what} ({count})" for what, count in counts.items() if count)
+    return [f"Repeated from the old data folder: {repeated}."] if repeated else []
 
 
 def _write(database: Database, data: Path) -> None:

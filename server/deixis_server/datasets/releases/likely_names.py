@@ -30,12 +30,12 @@ def masking(session: Session, tagged: Collection[str] = ()) -> Masking:
     """`tagged` are the names that were tagged in the other sessions of a release."""
     segments = [each for each in session.transcript.segments if each.text.strip()]
     described = [each.description for each in session.timeline.streams]
-    told = [
+    typed = [
         *(each.pseudonym for each in session.participants),
         *(each.name.rpartition("/")[2] for each in described if each.kind == "skeleton"),
         *(each.speaker for each in segments),
     ]
-    known = {word.key for name in told for word in words_of(name.replace("_", " "))} - _NO_NAMES
+    known = {word.key for name in typed for word in words_of(name.replace("_", " "))} - _NO_NAMES
     return Masking(segments, session.personal_ranges, session.cleared_names, known, tagged)
 
 

@@ -28,7 +28,7 @@ class Recall(Frozen):
     message: str = Field(description="The cause, and what to do")
 
 
-class ReleasedTalk(Frozen):
+class ReleasedSpeech(Frozen):
     """Of one session: when the release has its words or sound, and the tags that it knew."""
 
     held_ns: tuple[Range, ...]
@@ -72,7 +72,7 @@ def _tagged(sessions: Sessions, release: Release, held: list[StoredSession]) -> 
     """A tag on what it masked or left out needs no recall."""
     stored = release.content.get("talk", {})
     for session in (each for each in held if each.id in stored):
-        speech = ReleasedTalk(**stored[session.id])
+        speech = ReleasedSpeech(**stored[session.id])
         for start_ns, end_ns in sessions.tagged_since(session.id, speech.tag_ids):
             if speech.shows(start_ns, end_ns):
                 yield (

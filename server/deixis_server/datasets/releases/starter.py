@@ -8,8 +8,7 @@ from itertools import accumulate, zip_longest
 from pathlib import Path
 
 from deixis.errors import ConflictError
-from deixis_server.datasets.releases import records
-from deixis_server.datasets.releases import writer as releases_writer
+from deixis_server.datasets.releases import records, writer
 from deixis_server.datasets.releases.contents import ReleaseContents
 
 NAME = "starter-pack.zip"
@@ -27,8 +26,8 @@ def add(study: ReleaseContents, folder: Path) -> None:
         for path in (path for each in mixed[:count] for path in _pictures(each)):
             (part / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(folder / path, part / path)
-        releases_writer.write(_sample(study, {each.id for each in mixed[:count]}), part)
-        releases_writer.seal(part, folder / NAME)
+        writer.write(_sample(study, {each.id for each in mixed[:count]}), part)
+        writer.seal(part, folder / NAME)
         shutil.rmtree(part)
         if (folder / NAME).stat().st_size < LIMIT_BYTES:
             return

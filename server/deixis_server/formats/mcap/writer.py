@@ -25,7 +25,9 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
     sources = [staged(session.scene, context, held.notes)]
     for name, stream in held.streams.items():
         sources += messages_of(session, stream, f"/streams/{name}", context, held.notes)
-    sources += [_told(name, events, context) for name, events in held.events.items() if events]
+    sources += [
+        _text_messages(name, events, context) for name, events in held.events.items() if events
+    ]
     options = MCAPWriteOptions(compression_threads=0)  # The other cores may be recording.
     with foxglove.open_mcap(
         folder / "session.mcap", context=context, writer_options=options
@@ -42,7 +44,9 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
         file.write_metadata("deixis", held.facts | frames | {"notes": "\n".join(held.notes)})
 
 
-def _told(name: str, events: list[TextEvent], context: foxglove.Context) -> Iterator[Message]:
+def _text_messages(
+    name: str, events: list[TextEvent], context: foxglove.Context
+) -> Iterator[Message]:
     """As a line for log panels, and as JSON with all that is known of it."""
     fields = EVENT_FIELDS[name]
     types = {field: {"type": "number" if field == "end_s" else "string"} for field in fields}

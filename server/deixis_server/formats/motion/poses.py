@@ -47,11 +47,11 @@ class PoseFrame:
 
     def __init__(self, series: JoinedStream) -> None:
         self.description = series.description
-        self._carry: coordinate_frames.Carry | None = None
+        self._transform: coordinate_frames.Transform | None = None
         self.why_not: str | None = None
         recording = series.recording
         try:
-            self._carry = coordinate_frames.to_mocap(
+            self._transform = coordinate_frames.to_mocap(
                 recording, series.streams[0], 0, recording.timeline.duration_ns
             )
         except ConflictError as error:
@@ -62,7 +62,7 @@ class PoseFrame:
 
     @property
     def in_mocap(self) -> bool:
-        return self._carry is not None
+        return self._transform is not None
 
     @property
     def frame(self) -> str:
@@ -86,7 +86,7 @@ class PoseFrame:
 
     def placed(self, block: Block) -> Array:
         """In `frame`, with any bones global."""
-        return self._carried(block, self.own(block))
+        return self._transformed(block, self.own(block))
 
     def local(self, block: Block) -> Array:
         """Each bone from its parent, and roots in `frame`.
@@ -105,12 +105,12 @@ class PoseFrame:
         if is_global:
             poses = geometry.to_parent(poses, self.parents)
         if self.description.coordinate_frame.startswith("motive"):
-            return self._carried(block, poses)
+            return self._transformed(block, poses)
         roots = [row for row, parent in enumerate(self.parents) if parent is None]
-        poses[:, roots] = self._carried(block, poses[:, roots])
+        poses[:, roots] = self._transformed(block, poses[:, roots])
         return poses
 
-    def _carried(self, block: Block, values: Array) -> Array:
-        if self._carry is None or not len(values):
+    def _transformed(self, block: Block, values: Array) -> Array:
+        if self._transform is None or not len(values):
             return values
-        return self._carry(block.per_sample["time_ns"], values)
+        return self._transform(block.per_sample["time_ns"], values)

@@ -36,7 +36,7 @@ def split_name(name: str) -> tuple[str, str]:
     return skeleton or "Skeleton", bone
 
 
-def parents(skeleton: str, names: Sequence[str], stated: Sequence[str]) -> list[int | None]:
+def parent_indices(skeleton: str, names: Sequence[str], stated: Sequence[str]) -> list[int | None]:
     """Each bone's parent's row. None for the root, and where nothing tells."""
     rows = {name.lower(): row for row, name in enumerate(names)}
     # Motive 3 names the hip after its skeleton.

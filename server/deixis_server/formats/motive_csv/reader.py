@@ -17,7 +17,7 @@ from deixis.streams import Array, Bone
 from deixis.timecode import TimecodeRate
 from deixis_server.formats import file_timecodes
 from deixis_server.formats.motion import mocap_streams
-from deixis_server.formats.motive_csv import bones as motive_bones
+from deixis_server.formats.motive_csv.bones import parent_indices, split_name
 from deixis_server.formats.motive_csv.table import TIME, Cells, Heading, MotiveTable, open_table
 from deixis_server.formats.recording_file import FileStream, RecordingFile, SampleRows, rate_of
 from deixis_server.formats.spill_file import SpillFile
@@ -39,7 +39,7 @@ def read(
     path: Path,
     up_axis: mocap_streams.UpAxis | None,
     likely_rate: TimecodeRate | None,
-    parking: SpillFile,
+    spill: SpillFile,
     progress: Callable[[float], object],
 ) -> RecordingFile:
     table = open_table(path)
@@ -51,9 +51,7 @@ def read(
         counted.append(reader.count(cells))
         labels.append(reader.labels(cells))
         for (kind, name), things in groups.items():
-            kept[kind, name].append(
-                parking.put(reader.rows(kind, name, things, cells, counted[-1]))
-            )
+            kept[kind, name].append(spill.put(reader.rows(kind, name, things, cells, counted[-1])))
     if not counted:
         raise BadInputError(f"{path.name} has no frames. Export it again.")
     frames = np.concatenate(counted)
@@ -119,7 +117,7 @@ class _MotiveReader:
                 "rigid body", f"{name} ({number})" if ("rigid body", name) in groups else name
             ] = [body]
         for bone in things["bone"]:
-            skeleton = motive_bones.split_name(bone.heading.name)[0][: mocap_streams.NAME_LENGTH]
+            skeleton = split_name(bone.heading.name)[0][: mocap_streams.NAME_LENGTH]
             groups.setdefault(("bone", skeleton), []).append(bone)
         markers = things["marker"]
         for name, rows in mocap_streams.marker_sets(
@@ -223,8 +221,8 @@ def _bones(
     local: bool,
     notes: list[str],
 ) -> list[Bone]:
-    names = [motive_bones.split_name(each.heading.name)[1] for each in things]
-    parents = motive_bones.parents(skeleton, names, [each.heading.parent for each in things])
+    names = [split_name(each.heading.name)[1] for each in things]
+    parents = parent_indices(skeleton, names, [each.heading.parent for each in things])
     if loose := [name for name, parent in zip(names, parents, strict=True) if parent is None][1:]:
         unknown = f"Nothing tells the parent of {skeleton}'s bone {loose[0]!r}"
         if local:

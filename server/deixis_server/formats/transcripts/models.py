@@ -60,7 +60,7 @@ class FileUtterance(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Read:
+class FileTranscript:
     """The file accounts for all speech from `start_s` to `end_s`.
 
     `unnamed` is the label of its only speaker, if neither it nor the user says who that is.
@@ -68,20 +68,20 @@ class Read:
 
     format: str
     author_kind: AuthorKind
-    chunks: tuple[FileUtterance, ...]
+    utterances: tuple[FileUtterance, ...]
     start_s: float
     end_s: float
     notes: tuple[str, ...]
     unnamed: str | None = None
 
     def __post_init__(self) -> None:
-        if not self.chunks:
+        if not self.utterances:
             raise BadInputError("It holds no speech. Check that it was saved after transcribing.")
         check_times((self.start_s, self.end_s))
 
     @property
     def speakers(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(chunk.speaker for chunk in self.chunks))
+        return tuple(dict.fromkeys(utterance.speaker for utterance in self.utterances))
 
     @property
     def author(self) -> str:

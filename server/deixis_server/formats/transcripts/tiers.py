@@ -63,14 +63,16 @@ class Tiers:
     def _speech(self) -> Iterator[Tier]:
         current = [each for each in self._session.references.utterances if not each.outdated]
         referring = {each.id: each.references for each in current}
-        chunks: dict[str, list[TierEntry]] = {name: [] for name in audio.speakers(self._recording)}
+        utterances: dict[str, list[TierEntry]] = {
+            name: [] for name in audio.speakers(self._recording)
+        }
         for segment in self._session.transcript.segments:
-            chunk = self._chunk(segment, referring.get(segment.id, []))
-            chunks.setdefault(segment.speaker, []).append(chunk)
-        for speaker, own in chunks.items():
+            utterance = self._utterance(segment, referring.get(segment.id, []))
+            utterances.setdefault(segment.speaker, []).append(utterance)
+        for speaker, own in utterances.items():
             yield from _speakers_tiers(speaker, own)
 
-    def _chunk(self, segment: Utterance, found: Sequence[TimedReference]) -> TierEntry:
+    def _utterance(self, segment: Utterance, found: Sequence[TimedReference]) -> TierEntry:
         least = max(1, len(segment.words))
         start, end = _within(*self._ticks(segment.start, segment.end), 0, self.end, least)
         children: list[tuple[TierKind, TierEntry]] = []
@@ -129,12 +131,12 @@ class Tiers:
         return round(start_s * SECOND_NS / self._tick_ns), round(end_s * SECOND_NS / self._tick_ns)
 
 
-def _speakers_tiers(speaker: str, chunks: Sequence[TierEntry]) -> Iterator[Tier]:
+def _speakers_tiers(speaker: str, utterances: Sequence[TierEntry]) -> Iterator[Tier]:
     numbers = count()
-    for number, parent in enumerate(_tiers(f"{speaker} - chunks", "chunks", chunks, speaker)):
+    for number, parent in enumerate(_tiers(f"{speaker} - chunks", "chunks", utterances, speaker)):
         children = defaultdict(list)
-        for chunk in parent.entries:
-            for kind, entry in chunk.children:
+        for utterance in parent.entries:
+            for kind, entry in utterance.children:
                 children[kind].append(entry)
         yield parent
         for kind in ("words", "estimates"):

@@ -4,9 +4,9 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
 from deixis_server.formats.transcripts.models import (
+    FileTranscript,
     FileUtterance,
     Options,
-    Read,
     TextInterval,
     check_labels,
     check_times,
@@ -18,7 +18,7 @@ from deixis_server.formats.transcripts.speech_tiers import FileTier, Voice, choo
 
 _PAUSE_S = 0.4
 # As the speech detector's chunks, so that four fit a task.
-_LONGEST_CHUNK_S = 12
+_LONGEST_UTTERANCE_S = 12
 
 
 def from_tiers(
@@ -28,12 +28,12 @@ def from_tiers(
     start_s: float,
     end_s: float,
     notes: Sequence[str] = (),
-) -> Read:
+) -> FileTranscript:
     for tier in tiers:
         check_times(time_s for span in tier.spans for time_s in span[:2])
     voices = choose(tiers, options)
     check_labels(options, [name for voice in voices for name in _names(voice)])
-    chunks: list[FileUtterance] = []
+    utterances: list[FileUtterance] = []
     notes, unnamed = list(notes), None
     for voice in voices:
         given = next((options.speakers[n] for n in _names(voice) if n in options.speakers), None)
@@ -42,13 +42,13 @@ def from_tiers(
         label = voice.label or ("" if unnamed is not None else voice.tiers[0].name)
         speaker = speaker_of(label, given)
         _mark_estimates(voice, tiers)
-        chunks += _chunks(voice, speaker)
+        utterances += _utterances(voice, speaker)
         notes += [
             f"Took {listed(tier.name for tier in own)} as the {role} of {speaker}."
             for role, own in (("utterances", voice.utterances), ("words", voice.words))
             if own
         ]
-    if estimated := sum(word.estimated for chunk in chunks for word in chunk.words):
+    if estimated := sum(word.estimated for utterance in utterances for word in utterance.words):
         notes.append(
             "Words that the word tier does not time or spells otherwise, so are estimated: "
             f"{estimated}. The utterance's text counts."
@@ -58,12 +58,12 @@ def from_tiers(
         notes.append(f"Left out the tiers {listed(left)}.")
     if any("\n" in s.text.strip() for voice in voices for t in voice.words for s in t.spans):
         notes.append("Of a word's label with several lines, took the first.")
-    return Read(
+    return FileTranscript(
         format=format_name,
         author_kind="import",
-        chunks=tuple(sorted(chunks, key=lambda chunk: chunk.start_s)),
-        start_s=min([start_s, *(chunk.start_s for chunk in chunks)]),
-        end_s=max([end_s, *(chunk.end_s for chunk in chunks)]),
+        utterances=tuple(sorted(utterances, key=lambda utterance: utterance.start_s)),
+        start_s=min([start_s, *(utterance.start_s for utterance in utterances)]),
+        end_s=max([end_s, *(utterance.end_s for utterance in utterances)]),
         notes=tuple(notes),
         unnamed=unnamed,
     )
@@ -83,7 +83,7 @@ def _mark_estimates(voice: Voice, tiers: Sequence[FileTier]) -> None:
         words.spans = [s._replace(estimated=True) if s in guessed else s for s in words.spans]
 
 
-def _chunks(voice: Voice, speaker: str) -> Iterator[FileUtterance]:
+def _utterances(voice: Voice, speaker: str) -> Iterator[FileUtterance]:
     inside: dict[FileTier, list[list[TextInterval]]] = {
         t: [[] for _ in t.spans] for t in voice.utterances
     }
@@ -101,8 +101,8 @@ def _chunks(voice: Voice, speaker: str) -> Iterator[FileUtterance]:
             else:
                 loose.append(word)
     for host, words in inside.items():
-        for utterance, own in zip(host.spans, words, strict=True):
-            yield said(speaker, utterance, sorted(own))
+        for interval, own in zip(host.spans, words, strict=True):
+            yield said(speaker, interval, sorted(own))
     for run in _runs(sorted(loose)):
         whole = TextInterval(run[0].start_s, run[-1].end_s, " ".join(word.text for word in run))
         yield said(speaker, whole, run)
@@ -116,7 +116,7 @@ def _runs(words: list[TextInterval]) -> Iterator[list[TextInterval]]:
             yield run
             run = []
         run.append(word)
-        if len(run) > 1 and word.end_s - run[0].start_s > _LONGEST_CHUNK_S:
+        if len(run) > 1 and word.end_s - run[0].start_s > _LONGEST_UTTERANCE_S:
             gaps_s = {n: run[n].start_s - run[n - 1].end_s for n in range(len(run) // 2, len(run))}
             cut = max(reversed(gaps_s), key=gaps_s.__getitem__)
             yield run[:cut]

@@ -37,12 +37,12 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
             return outlets[-1]
 
         writers = {n: _StreamWriter(opened, n, s, session) for n, s in held.streams.items()}
-        told = {
+        text_outlets = {
             name: opened(_info(name, "Markers", "string", dict.fromkeys(fields, "")))
             for name, fields in EVENT_FIELDS.items()
             if held.events[name]
         }
-        for name, outlet in told.items():
+        for name, outlet in text_outlets.items():
             events = held.events[name]
             texts = [[str(value).encode() for value in each.values] for each in events]
             outlet.add_texts(np.array([each.time_ns for each in events]) / SECOND_NS, texts)

@@ -21,7 +21,7 @@ from deixis_server.storage.calibrations import SessionCalibration
 MOCAP_FRAME = "motive, right-handed, y up"
 
 # Takes samples' times and values.
-Carry = Callable[[Ints, Array], Array]
+Transform = Callable[[Ints, Array], Array]
 
 _NEIGHBOURS_NS = 100 * MILLISECOND_NS
 # A finding is dated when it was noticed.
@@ -52,7 +52,7 @@ def read_track(
     return Track(time_ns, poses)[np.argsort(time_ns, kind="stable")]
 
 
-def to_mocap(recording: Recording, stream: StreamTimeline, start_ns: int, end_ns: int) -> Carry:
+def to_mocap(recording: Recording, stream: StreamTimeline, start_ns: int, end_ns: int) -> Transform:
     """What cannot be placed is NaN. Bones that are parent-relative stay so."""
     description = stream.description
     frame, width = description.coordinate_frame, description.shape[-1:]
@@ -145,7 +145,7 @@ def headset_rooms(
 
 def _from_headset(
     recording: Recording, description: StreamDescription, start_ns: int, end_ns: int
-) -> Carry:
+) -> Transform:
     if not (own := headset_of(recording, description)):
         raise BadInputError(
             f"{description.name} has no one head pose to go by, so it is known only relative "
@@ -153,16 +153,16 @@ def _from_headset(
         )
     rooms = headset_rooms(recording, own, start_ns, end_ns)
 
-    def carry(time_ns: Ints, rays: Array) -> Array:
+    def transform(time_ns: Ints, rays: Array) -> Array:
         headset = _around(recording, own.name, time_ns, "head")
         # Into mocap first, so that no pose is blended across a recentring.
         moved = Track(headset.time_ns, geometry.compose(rooms(headset.time_ns), headset.poses))
         return geometry.carry_rays(moved.at(time_ns)[:, None], rays)
 
-    return carry
+    return transform
 
 
-def _from_glove(recording: Recording, description: StreamDescription) -> Carry:
+def _from_glove(recording: Recording, description: StreamDescription) -> Transform:
     wearer, side = wearer_of(recording, description), description.name.rpartition("/")[2]
     rig, timeline = Rig.model_validate(recording.session.rig), recording.timeline
     calibrated = {each.head for each in timeline.calibrations if each.wearer == wearer}
@@ -179,11 +179,11 @@ def _from_glove(recording: Recording, description: StreamDescription) -> Carry:
             "the rig file, or leave out space."
         )
 
-    def carry(time_ns: Ints, nodes: Array) -> Array:
+    def transform(time_ns: Ints, nodes: Array) -> Array:
         wrists = _around(recording, skeletons[0], time_ns, side).at(time_ns)[:, None]
         return geometry.compose(wrists, geometry.compose(geometry.invert(nodes[:, :1]), nodes))
 
-    return carry
+    return transform
 
 
 def _around(recording: Recording, name: str, time_ns: Ints, part: str) -> Track:

@@ -59,7 +59,7 @@ def select(recording: Recording, stream: StreamTimeline, selection: Selection) -
     description, rate_hz = stream.description, selection.rate_hz
     snap_ns = 0 if description.timing == "samples" or rate_hz else _SNAP_NS
     start_ns, end_ns = window_ns(recording.timeline, selection.start, selection.end, snap_ns)
-    steps: list[coordinate_frames.Carry] = []
+    steps: list[coordinate_frames.Transform] = []
     changes: dict[str, object] = {}
     if selection.space and description.coordinate_frame:
         steps.append(coordinate_frames.to_mocap(recording, stream, start_ns, end_ns))
@@ -111,7 +111,9 @@ def with_timecode(selected: Selected, timeline: Timeline, snap_ns: int = _SNAP_N
     return Selected(selected.description, labelled(selected.empty), map(labelled, selected.blocks))
 
 
-def _rebased(description: StreamDescription, wanted: BoneSpace | None) -> coordinate_frames.Carry:
+def _rebased(
+    description: StreamDescription, wanted: BoneSpace | None
+) -> coordinate_frames.Transform:
     if description.bone_space is None or description.shape != (len(description.bones), 7):
         raise BadInputError(
             f"It is not known whether {description.name} came global or parent-relative. Leave "

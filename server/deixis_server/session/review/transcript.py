@@ -49,7 +49,7 @@ def word_span(text: str, start: int, end: int) -> tuple[int, int]:
     return len(text[: start + 1].split()) - 1, len(text[:end].split())
 
 
-def talk(session: Session) -> ReviewTranscript:
+def review_transcript(session: Session) -> ReviewTranscript:
     aliases = session.scene.library.settings(session.details.room).aliases
     labelled = {each.id: each for each in session.references.utterances}
     turns = [_turn(each, labelled.get(each.id), aliases) for each in session.transcript.segments]

@@ -182,10 +182,15 @@ def _while_in_force(
     # Between sessions, a state stream's empty batches are not kept.
     if not (is_stored or own[0] in damage.sequences or own[-1] in damage.sequences):
         return [(start_ns, end_ns)]
-    told = _nearest(database, damage, range(damage.last_sequence + 1, own.stop), filled=True)
+    next_filled = _nearest(database, damage, range(damage.last_sequence + 1, own.stop), filled=True)
     later_ns = [each.extent_ns[0] for each in stream.clock_segments if each.extent_ns[0] > start_ns]
     return [
-        (start_ns, segment.map.at(told.first_host_ns) if told else min(later_ns, default=2**62))
+        (
+            start_ns,
+            segment.map.at(next_filled.first_host_ns)
+            if next_filled
+            else min(later_ns, default=2**62),
+        )
     ]
 
 

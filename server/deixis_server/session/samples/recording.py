@@ -260,7 +260,7 @@ class Recordings:
         self._database = database
         self._elsewhere = elsewhere
         self._settled_timeline = lru_cache(maxsize=8)(self._load_timeline)
-        self._laying_out = threading.Lock()
+        self._computing = threading.Lock()
         self._preparing = threading.Lock()
 
     def open(self, session_id: str) -> Recording:
@@ -288,7 +288,7 @@ class Recordings:
         with self._database.read() as tx:
             session = sessions.get(tx, session_id)
         if session.state != "complete":
-            return Recording(self._database, session, self._lay_out(session))
+            return Recording(self._database, session, self._compute(session))
         timeline = self._settled_timeline(session.id, session.revision)
         if self._is_outdated(timeline):
             with self._database.write() as tx:
@@ -321,12 +321,12 @@ class Recordings:
             self._preparing.release()
 
         if session_ids and self._preparing.acquire(blocking=False):
-            threading.Thread(target=work, name="layouts", daemon=True).start()
+            threading.Thread(target=work, name="timelines", daemon=True).start()
 
     def _load_timeline(self, session_id: str, _revision: int) -> Timeline:
         if timeline := self._stored_timeline(session_id):
             return timeline
-        with self._laying_out:
+        with self._computing:
             if timeline := self._stored_timeline(session_id):  # Another caller was first.
                 return timeline
             database = self._database
@@ -340,14 +340,14 @@ class Recordings:
             found = (
                 d for k in known for d in damage.find(database, k.stream_id, k.run, k.sequences)
             )
-            timeline = damage.with_damage(database, self._lay_out(session), found)
+            timeline = damage.with_damage(database, self._compute(session), found)
             with database.write() as tx:
                 timelines.save(
                     tx, session.id, session.revision, timeline.summary(), timeline.model_dump_json()
                 )
             return timeline
 
-    def _lay_out(self, session: StoredSession) -> Timeline:
+    def _compute(self, session: StoredSession) -> Timeline:
         if self._elsewhere and (timeline := self._elsewhere(self._database, session)):
             return timeline
         with self._database.read() as tx:

@@ -33,19 +33,19 @@ def wearers(recording: Recording) -> dict[str, Wearer]:
         p.role: p.pseudonym for p in recording.session.participants
     }
     roles = {*get_args(Role), *pseudonyms}
-    told = {
+    stated = {
         each.id: rig.wearer(each.description) or calibrated.get(each.description.name)
         for each in timeline.streams
     }
     bodies = {
-        _owner(each): told[each.id]
+        _owner(each): stated[each.id]
         for each in timeline.streams
         if each.description.kind == "skeleton"
     }
     found = {}
     for each in timeline.streams:
         body = bodies.get(_owner(each))
-        role = told[each.id] or body
+        role = stated[each.id] or body
         parts = each.description.name.split("/")
         name = "/".join(role if role and p.lower() in roles - {role} else p for p in parts)
         found[each.id] = Wearer(role, pseudonyms.get(role), name)

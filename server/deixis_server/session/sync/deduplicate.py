@@ -49,13 +49,13 @@ def without_doubles(
     for segment in sorted(
         segments, key=lambda segment: (segment.error_ns is None, runs.index(segment.run))
     ):
-        parts, twins = [segment], [other for other in kept if _is_double(segment, other)]
-        for other in twins:
+        parts, duplicates = [segment], [other for other in kept if _is_double(segment, other)]
+        for other in duplicates:
             for span in other.spans:
                 low, high = _covered(other, span, segment)
                 parts = [rest for part in parts for rest in _outside(part, low, high)]
         # Pieces are read one after another, so one whose hole is now filled must part there.
-        for other in twins:
+        for other in duplicates:
             kept.remove(other)
             kept += _parted_around(other, parts)
         kept += parts
@@ -108,9 +108,11 @@ def _yield_state(placed: Placed, run: str, earlier: _Extent, goes_on: bool) -> N
         low, high = (segment.map.first_reaching(ns) for ns in (earlier.start_ns, earlier.end_ns))
         segments += _outside(segment, low, high)
         own = (b for b in placed.batches if (b.run, b.epoch) == (run, segment.epoch))
-        told = [b.last_host_ns for b in own if b.sample_count and low <= b.last_host_ns < high]
-        if goes_on and told:
-            at = max(told)
+        arrivals_ns = [
+            b.last_host_ns for b in own if b.sample_count and low <= b.last_host_ns < high
+        ]
+        if goes_on and arrivals_ns:
+            at = max(arrivals_ns)
             later = {"spans": ((at, at + 1),), "map": ClockMap.shift(earlier.end_ns - at, at)}
             in_force = [segment.model_copy(update=later)]
     placed.clock_segments = sorted(segments + in_force, key=lambda segment: segment.extent_ns)

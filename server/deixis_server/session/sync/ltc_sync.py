@@ -19,7 +19,7 @@ _KNOT_INTERVAL_S = 5
 
 
 @dataclass
-class Carried:
+class LtcOnAudio:
     """LTC that ran without a jump on one piece of audio. `counts` began at `samples`."""
 
     audio: Placed
@@ -46,7 +46,7 @@ class Carried:
         return self.audio.clock_segments[self.row].model_copy(update=changes)
 
 
-def find_carried(timecode: Placed, others: list[Placed]) -> list[Carried]:
+def find_ltc_on_audio(timecode: Placed, others: list[Placed]) -> list[LtcOnAudio]:
     """Empty if any of it is without its audio, which leaves the timecode placed by arrival."""
     name = timecode.stream.description.carrier
     cards = [
@@ -79,7 +79,7 @@ def find_carried(timecode: Placed, others: list[Placed]) -> list[Carried]:
         rows = np.unique(np.linspace(0, len(counts) - 1, min(wanted, len(counts))).round())
         rows = rows.astype(int)
         audio, row, _ = cards[number]
-        found.append(Carried(audio, row, batches, counts[rows], card_ns[rows] * per_ns[number]))
+        found.append(LtcOnAudio(audio, row, batches, counts[rows], card_ns[rows] * per_ns[number]))
     return found
 
 

@@ -13,7 +13,7 @@ from deixis_server.session.sync.clock_segments import ClockSegment
 from deixis_server.session.sync.timecode_sync import Timecodes
 from deixis_server.storage.calibrations import SessionCalibration
 from deixis_server.storage.findings import Finding
-from deixis_server.storage.timelines import LayoutSummary
+from deixis_server.storage.timelines import TimelineSummary
 
 
 class StreamTimeline(Frozen):
@@ -98,11 +98,11 @@ class Timeline(Frozen):
         name = stream.description.name
         return shared_gaps(each for each in self.streams if each.description.name == name)
 
-    def summary(self) -> LayoutSummary:
+    def summary(self) -> TimelineSummary:
         """Gaps that overlap count as one: an agent's outage is one event, whatever its streams."""
         count, end_ns = 0, -1
         holes = (gap for stream in self.streams for gap in self.holes(stream))
         for gap in sorted(holes, key=lambda gap: gap.start_ns):
             count += gap.start_ns > end_ns
             end_ns = max(end_ns, gap.end_ns)
-        return LayoutSummary(self.duration_ns, count, self.missing)
+        return TimelineSummary(self.duration_ns, count, self.missing)

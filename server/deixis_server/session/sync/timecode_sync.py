@@ -16,7 +16,7 @@ from deixis.fields import Frozen
 from deixis.streams import Array
 from deixis.timecode import TimecodeRate
 from deixis_server.session.sync.clock_segments import ClockSegment, Placed
-from deixis_server.session.sync.ltc_sync import Carried, find_carried, moved
+from deixis_server.session.sync.ltc_sync import LtcOnAudio, find_ltc_on_audio, moved
 from deixis_server.session.sync.timecode_axis import TimecodeSpan
 
 # A source of unknown latency may be this late and still have the same timecode.
@@ -50,16 +50,16 @@ class Timecodes(Frozen):
 class _TimecodeSource:
     placed: Placed
     rate: TimecodeRate
-    carried: list[Carried] = field(default_factory=list)
+    on_audio: list[LtcOnAudio] = field(default_factory=list)
 
     @property
     def name(self) -> str:
         return self.placed.stream.description.name
 
     def follow_audio(self) -> None:
-        if self.carried:
+        if self.on_audio:
             self.placed.clock_segments = [
-                each.segment(self.rate.period_ns) for each in self.carried
+                each.segment(self.rate.period_ns) for each in self.on_audio
             ]
 
     def span(self, segment: ClockSegment, extent_ns: tuple[int, int] | None = None) -> TimecodeSpan:
@@ -79,7 +79,7 @@ class _TimecodeSource:
         longest = max(segments, key=lambda segment: segment.spans[-1][1] - segment.spans[0][0])
         # In whole minutes, so that the anchor does not change with every frame.
         minutes = sum(p.extent_ns[1] - p.extent_ns[0] for p in segments) // (60 * SECOND_NS)
-        return longest.method == "device_clock", longest.latency_known, bool(self.carried), minutes
+        return longest.method == "device_clock", longest.latency_known, bool(self.on_audio), minutes
 
 
 @dataclass
@@ -97,7 +97,7 @@ class _Lateness:
 def synchronise(streams: list[Placed]) -> Timecodes:
     """Changes the pieces of LTC streams, and of the audio that carries them."""
     sources = [
-        _TimecodeSource(placed, rate, find_carried(placed, streams))
+        _TimecodeSource(placed, rate, find_ltc_on_audio(placed, streams))
         for placed in sorted(streams, key=lambda each: each.stream.description.name)
         if (rate := placed.stream.description.timecode_rate) and placed.clock_segments
     ]
@@ -123,10 +123,10 @@ def synchronise(streams: list[Placed]) -> Timecodes:
             agreeing.append(source)
         source.follow_audio()
     # LTC is the generator's own signal and exact to the sample, so its labels come first.
-    labelling = [source for source in sources if source.carried][:1]
+    labelling = [source for source in sources if source.on_audio][:1]
     if labelling and not any(source is labelling[0] for source in agreeing):
         agreeing = []
-    spans = _merge(labelling + sorted(agreeing, key=lambda source: not source.carried))
+    spans = _merge(labelling + sorted(agreeing, key=lambda source: not source.on_audio))
     return Timecodes(anchor=best.name, spans=spans, comparisons=tuple(comparisons))
 
 
@@ -134,7 +134,7 @@ def _lateness(source: _TimecodeSource, row: int, anchors: list[_TimecodeSource])
     segment = source.placed.clock_segments[row]
     first, last = segment.spans[0][0], segment.spans[-1][1] - 1
     counts = np.unique(np.clip([first, *segment.map.source, last], first, last))
-    counts = source.carried[row].counts if source.carried else counts
+    counts = source.on_audio[row].counts if source.on_audio else counts
     times_ns, labels = segment.map(counts), source.rate.labels(counts)
     found, unseen = [], np.ones(len(counts), bool)
     # After a jump, the later piece's own time must win over the earlier one's counting on.
@@ -148,7 +148,7 @@ def _lateness(source: _TimecodeSource, row: int, anchors: list[_TimecodeSource])
             late_ns = times_ns[seen] - anchor.span(its).times_of(labels[seen], times_ns[seen])
             slack_ns = source.rate.period_ns / 2
             lowest_ns = -slack_ns - LONGEST_LATENCY_NS * (not its.latency_known)
-            if source.carried and its.method == "device_clock" and not segment.latency_known:
+            if source.on_audio and its.method == "device_clock" and not segment.latency_known:
                 # No card delivers a sample before it has happened.
                 doubt_ns = (its.error_ns or 0) + (segment.error_ns or 0) + MILLISECOND_NS
                 lowest_ns = max(lowest_ns, -doubt_ns)
@@ -187,31 +187,31 @@ def _compare(
 
 def _mark_as_locked(source: _TimecodeSource) -> None:
     """The anchor's own card has nothing better to move to, and the timecode follows its samples."""
-    for each in source.carried:
+    for each in source.on_audio:
         if (segment := each.audio.clock_segments[each.row]).method == "arrival":
             each.audio.clock_segments[each.row] = segment.model_copy(update={"method": "timecode"})
     source.follow_audio()
 
 
 def _move_audio(source: _TimecodeSource, found: list[list[_Lateness]]) -> None:
-    known: list[tuple[Carried, Floats, _Lateness]] = [
-        (carried, carried.samples[part.rows], part)
-        for carried, parts in zip(source.carried, found, strict=False)
+    known: list[tuple[LtcOnAudio, Floats, _Lateness]] = [
+        (ltc, ltc.samples[part.rows], part)
+        for ltc, parts in zip(source.on_audio, found, strict=False)
         for part in parts
         if part.agrees.any()
     ]
     for _, of_segment in groupby(known, lambda each: (each[0].audio.stream.id, each[0].row)):
-        (carried, *_), samples, parts = zip(*of_segment, strict=True)
+        (ltc, *_), samples, parts = zip(*of_segment, strict=True)
         pairs = [
             (at[p.agrees], p.late_ns[p.agrees], p.misjam_ns)
             for at, p in zip(samples, parts, strict=True)
         ]
         weakest = max((part.anchor for part in parts), key=lambda p: p.error_ns or 2**62)
-        audio, rate_hz = carried.audio, carried.audio.stream.description.nominal_rate_hz or 1
-        audio.clock_segments[carried.row] = moved(
-            audio.clock_segments[carried.row], pairs, weakest, rate_hz
+        audio, rate_hz = ltc.audio, ltc.audio.stream.description.nominal_rate_hz or 1
+        audio.clock_segments[ltc.row] = moved(
+            audio.clock_segments[ltc.row], pairs, weakest, rate_hz
         )
-    for audio in {carried.audio.stream.id: carried.audio for carried, _, _ in known}.values():
+    for audio in {ltc.audio.stream.id: ltc.audio for ltc, _, _ in known}.values():
         # Pieces without timecode take the latency of the others, so that they stay in order.
         latency_ns = round(
             np.median([p.latency_ns for p in audio.clock_segments if p.method != "arrival"])

@@ -105,17 +105,17 @@ def _recorded(tx: Transaction, session: StoredSession, rig: Rig) -> Timeline:
     timecodes = synchronise(placed)
     remove_doubled_state(placed, {epoch: source.host for epoch, source in sources.items()})
     agents = streams.load_agents(tx)
-    laid_out = [
+    stream_timelines = [
         one
         for p in placed
-        if (one := _lay_out_stream(p, list(found[p.stream]), sources, judged_ns, agents))
+        if (one := _stream_timeline(p, list(found[p.stream]), sources, judged_ns, agents))
     ]
-    lost = {s.agent for s in laid_out if any(gap.cause == "agent_lost" for gap in s.gaps)}
+    lost = {s.agent for s in stream_timelines if any(gap.cause == "agent_lost" for gap in s.gaps)}
     return Timeline(
         duration_ns=duration_ns,
         joined_by_wall_time=session_clock.joined_by_wall_time,
         markers=_markers(tx, session, session_clock),
-        streams=tuple(laid_out),
+        streams=tuple(stream_timelines),
         timecodes=timecodes,
         calibrations=tuple(calibrated),
         findings=tuple(
@@ -257,10 +257,10 @@ def _carry_state_over(tx: Transaction, by_epoch: dict[str, list[BatchInfo]]) -> 
         earliest.setdefault(batches[0].run, batches)
     for run, batches in earliest.items():
         first = batches[0]
-        told = streams.last_filled_of_run(tx, first.stream_id, run, first.sequence - 1)
+        last_filled = streams.last_filled_of_run(tx, first.stream_id, run, first.sequence - 1)
         # Unless this epoch has its own from before the session.
-        if told and told.epoch != first.epoch:
-            batches.insert(0, told._replace(epoch=first.epoch))
+        if last_filled and last_filled.epoch != first.epoch:
+            batches.insert(0, last_filled._replace(epoch=first.epoch))
 
 
 def _place(
@@ -281,7 +281,7 @@ def _place(
     return Placed(stream, [batch for batches in by_epoch.values() for batch in batches], segments)
 
 
-def _lay_out_stream(
+def _stream_timeline(
     placed: Placed,
     epochs: list[str],
     sources: dict[str, _EpochSource],

@@ -38,20 +38,20 @@ class SharedTimelines:
         with self._working:
             if not (self._latest and self._latest[0] > asked_ns and self._latest[1] == session):
                 began_ns = time.monotonic_ns()
-                if not (timeline := lay_out_if_long(database, session)):
+                if not (timeline := compute_if_long(database, session)):
                     with database.read() as tx:
                         timeline = compute_timeline(tx, session)
                 self._latest = began_ns, session, timeline
             return self._latest[2]
 
 
-def lay_out_if_long(database: Database, session: StoredSession) -> Timeline | None:
+def compute_if_long(database: Database, session: StoredSession) -> Timeline | None:
     stop_ns = session.stop.ns if session.stop else time.time_ns()
     if session.imported or stop_ns - session.start.ns < _LONG_NS:
         return None
-    return run_in_child(f"Timing {session.name}", _lay_out_stored, database.url, session.id)
+    return run_in_child(f"Timing {session.name}", _compute_stored, database.url, session.id)
 
 
-def _lay_out_stored(database_url: str, session_id: str) -> Timeline:
+def _compute_stored(database_url: str, session_id: str) -> Timeline:
     with closing(Database(database_url)) as database, database.read() as tx:
         return compute_timeline(tx, sessions.get(tx, session_id))

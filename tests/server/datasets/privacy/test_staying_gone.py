@@ -21,7 +21,7 @@ from deixis_server.settings import Settings
 from deixis_server.storage import audit, consents, personal_ranges, sessions, transcripts
 from deixis_server.storage.consents import Consent
 from deixis_server.storage.database import Database
-from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
+from deixis_server.storage.transcripts import AudioSource, Revision, StoredUtterance
 from tests.support import erasing
 from tests.support.commands import command, deixis_in_process
 
@@ -36,8 +36,8 @@ def add_take(database, name, pseudonym=None, said="", **more):
             consents.save(tx, Consent(pseudonym, True, True, "form 1"))
         if said:
             heard = Revision(0, 1, "speech", "main", said, "model", "m")
-            transcripts.add_chunk(
-                tx, Chunk(name, AudioSource(session_id, "s", "r", 0), "r", (heard,))
+            transcripts.add_utterance(
+                tx, StoredUtterance(name, AudioSource(session_id, "s", "r", 0), "r", (heard,))
             )
     return session_id
 

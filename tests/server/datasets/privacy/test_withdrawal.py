@@ -9,7 +9,7 @@ from deixis import codec
 from deixis.errors import NotFoundError
 from deixis_server.datasets.privacy import erasure
 from deixis_server.storage import schema, transcripts
-from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
+from deixis_server.storage.transcripts import AudioSource, Revision, StoredUtterance
 from tests.support.bench import Bench, Counter
 from tests.support.commands import deixis_in_process
 from tests.support.processes import TOKEN, deixis, until
@@ -44,7 +44,9 @@ def three_takes(database):
             bench.run(1)
     with database.write() as tx:
         said = Revision(0, 1, "speech", "main", SAID, "model", "m")
-        transcripts.add_chunk(tx, Chunk("c", AudioSource(ids[1], "s", "r", 0), "r", (said,)))
+        transcripts.add_utterance(
+            tx, StoredUtterance("c", AudioSource(ids[1], "s", "r", 0), "r", (said,))
+        )
     return bench, ids
 
 
@@ -145,7 +147,9 @@ def test_a_guest_without_a_role_is_found_by_what_they_said_and_a_role_is_nobody(
     _, (first, *_) = three_takes(sqlite)
     with sqlite.write() as tx:
         said = Revision(0, 1, "speech", "guest", "hello", "model", "m")
-        transcripts.add_chunk(tx, Chunk("g", AudioSource(first, "s", "r", 0), "r", (said,)))
+        transcripts.add_utterance(
+            tx, StoredUtterance("g", AudioSource(first, "s", "r", 0), "r", (said,))
+        )
     assert [each.id for each in erasure.preview(sqlite, "guest").sessions] == [first]
     with pytest.raises(NotFoundError, match="Nobody is called 'main'"):
         erasure.preview(sqlite, "main")

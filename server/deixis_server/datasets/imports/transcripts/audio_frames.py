@@ -8,9 +8,9 @@ from deixis.errors import BadInputError, ConflictError
 from deixis_server.annotation.label_studio.transcript_form import OTHER_SPEAKER
 from deixis_server.formats.transcripts.models import (
     SPEAKER_OPTION,
+    FileTranscript,
     FileUtterance,
     Options,
-    Read,
     TextInterval,
     listed,
     spread,
@@ -40,7 +40,7 @@ class Anchoring:
     def __init__(
         self,
         recording: Recording,
-        read: Read,
+        read: FileTranscript,
         options: Options,
         offset_ns: int,
         stream_id: str | None,
@@ -73,23 +73,23 @@ class Anchoring:
         worn = {each.speaker for _, own in self._seats.values() for each in own}
         return [each for each in self._all if each.speaker in worn]
 
-    def anchored(self, chunk: FileUtterance) -> Anchored | None:
+    def anchored(self, utterance: FileUtterance) -> Anchored | None:
         """None if it lies outside the session."""
-        start_ns = max(self._ns(chunk.start_s), 0)
-        end_ns = min(self._ns(chunk.end_s), self._recording.timeline.duration_ns)
+        start_ns = max(self._ns(utterance.start_s), 0)
+        end_ns = min(self._ns(utterance.end_s), self._recording.timeline.duration_ns)
         if start_ns >= end_ns:
             return None
-        speaker, microphones = self._seats[chunk.speaker]
+        speaker, microphones = self._seats[utterance.speaker]
         source, middle = self._nearest(microphones, (start_ns + end_ns) // 2)
         stream = self._recording.stream(source.stream_id)
         frames = stream.segment_near(source.run, middle).map.inverse()
         first = frames.at(start_ns)
         end = max(frames.at(end_ns), first + 1)
-        spans = chunk.words
+        spans = utterance.words
         if not spans and audio.is_silence(stream):
             spans = tuple(
                 each._replace(estimated=True)
-                for each in spread(TextInterval(chunk.start_s, chunk.end_s, chunk.text))
+                for each in spread(TextInterval(utterance.start_s, utterance.end_s, utterance.text))
             )
         edges = frames([self._ns(at_s) for span in spans for at_s in span[:2]]).clip(first, end)
         words = tuple(
@@ -100,15 +100,17 @@ class Anchoring:
         revision = Revision(
             start_frame=first,
             end_frame=end,
-            kind=chunk.kind,
+            kind=utterance.kind,
             speaker=speaker,
-            text=chunk.text,
+            text=utterance.text,
             author_kind="annotator" if corrected else self._read.author_kind,
             author=f"{author}, corrected elsewhere" if corrected else author,
-            words=tuple(RecognisedWord(*word[:3]) for word in words) if chunk.words else (),
-            flags=("no_words",) * (chunk.kind == "speech" and not chunk.text),
+            words=tuple(RecognisedWord(*word[:3]) for word in words) if utterance.words else (),
+            flags=("no_words",) * (utterance.kind == "speech" and not utterance.text),
         )
-        alignment = StoredAlignment(first, end, chunk.text, author, words, "") if words else None
+        alignment = (
+            StoredAlignment(first, end, utterance.text, author, words, "") if words else None
+        )
         return Anchored(source, revision, alignment)
 
     def _ns(self, file_s: float) -> int:
@@ -132,7 +134,7 @@ class Anchoring:
 
 
 def _seats(
-    recording: Recording, read: Read, microphones: list[SpeakerChannel]
+    recording: Recording, read: FileTranscript, microphones: list[SpeakerChannel]
 ) -> dict[str, tuple[str, list[SpeakerChannel]]]:
     """For each of the file's speakers, their name in the session and where their speech goes."""
     wearers = list(dict.fromkeys(each.speaker for each in microphones))

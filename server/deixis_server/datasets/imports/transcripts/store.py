@@ -17,13 +17,13 @@ from deixis_server.datasets.imports.transcripts.tasks import (
     is_in_use,
     plan_again,
 )
-from deixis_server.formats.transcripts.models import Options, Read
+from deixis_server.formats.transcripts.models import FileTranscript, Options
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
-from deixis_server.session.samples.utterance_times import chunk_clock
+from deixis_server.session.samples.utterance_times import utterance_clock
 from deixis_server.storage import alignments, reference_jobs, tasks, transcripts
 from deixis_server.storage.database import Transaction
-from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
+from deixis_server.storage.transcripts import AudioSource, Revision, StoredUtterance
 
 _NOTES = {
     "outside": "Chunks outside the session, left out: {}.",
@@ -40,7 +40,7 @@ _NOTES = {
 
 def store_transcript(
     recording: Recording,
-    read: Read,
+    read: FileTranscript,
     options: Options,
     offset_ns: int = 0,
     stream_id: str | None = None,
@@ -50,17 +50,18 @@ def store_transcript(
     if session.state != "complete":
         raise ConflictError(f"{session.name} is still {session.state}. Import when it is complete.")
     anchoring = Anchoring(recording, read, options, offset_ns, stream_id)
-    new = list(filter(None, map(anchoring.anchored, read.chunks)))
+    new = list(filter(None, map(anchoring.anchored, read.utterances)))
     if not new:
+        first_s = offset_ns / SECOND_NS + read.utterances[0].start_s
         raise BadInputError(
-            f"The transcript's speech begins at {offset_ns / SECOND_NS + read.chunks[0].start_s:g} "
+            f"The transcript's speech begins at {first_s:g} "
             f"s, and none lies within the session's {recording.timeline.duration_ns / SECOND_NS:g} "
             "s. Check the session and the offset."
         )
     counts = Counter(dict.fromkeys(["chunks", "words", *_NOTES], 0))
-    counts["outside"] = len(read.chunks) - len(new)
+    counts["outside"] = len(read.utterances) - len(new)
 
-    def present(tx: Transaction) -> list[Chunk]:
+    def present(tx: Transaction) -> list[StoredUtterance]:
         return _covered(recording, anchoring, transcripts.of_session(tx, session.id))
 
     with recording.database.read() as tx:
@@ -85,7 +86,7 @@ def store_transcript(
             )
         new, old = _sparing_tasks_in_use(tx, session.id, new, old, counts)
         if options.corrected:
-            old = [chunk for chunk in old if not chunk.current.deleted]
+            old = [utterance for utterance in old if not utterance.current.deleted]
         else:
             new, old = _sparing_corrections(recording, new, old, counts)
         _mark_heard(tx, recording, anchoring)
@@ -106,50 +107,62 @@ def store_transcript(
     }
 
 
-def _is_corrected(chunk: Chunk) -> bool:
+def _is_corrected(utterance: StoredUtterance) -> bool:
     """Deleting it is a correction too."""
-    latest = next(each for each in reversed(chunk.revisions) if each.author != REPLACED)
+    latest = next(each for each in reversed(utterance.revisions) if each.author != REPLACED)
     return latest.author_kind == "annotator"
 
 
-def _extent_ns(recording: Recording, chunk: Chunk) -> tuple[int, int]:
-    at_ns = chunk_clock(recording, chunk)
-    return at_ns(chunk.current.start_frame), at_ns(chunk.current.end_frame)
+def _extent_ns(recording: Recording, utterance: StoredUtterance) -> tuple[int, int]:
+    at_ns = utterance_clock(recording, utterance)
+    return at_ns(utterance.current.start_frame), at_ns(utterance.current.end_frame)
 
 
-def _covered(recording: Recording, anchoring: Anchoring, chunks: Iterable[Chunk]) -> list[Chunk]:
+def _covered(
+    recording: Recording, anchoring: Anchoring, utterances: Iterable[StoredUtterance]
+) -> list[StoredUtterance]:
     """Those whose middle lies in the time that the file accounts for, on its microphones."""
     places = {(each.stream_id, each.channel) for each in anchoring.microphones}
     return [
-        chunk
-        for chunk in chunks
-        if (chunk.source.stream_id, chunk.source.channel) in places
-        and anchoring.start_ns <= sum(_extent_ns(recording, chunk)) // 2 < anchoring.end_ns
+        utterance
+        for utterance in utterances
+        if (utterance.source.stream_id, utterance.source.channel) in places
+        and anchoring.start_ns <= sum(_extent_ns(recording, utterance)) // 2 < anchoring.end_ns
     ]
 
 
-def _differences(new: list[Anchored], old: list[Chunk]) -> tuple[list[Anchored], list[Chunk]]:
+def _differences(
+    new: list[Anchored], old: list[StoredUtterance]
+) -> tuple[list[Anchored], list[StoredUtterance]]:
     """Without what an earlier import of the file stored, whatever annotators made of that since."""
-    earlier = {(chunk.source, chunk.recognised) for chunk in old}
+    earlier = {(utterance.source, utterance.recognised) for utterance in old}
     same = {each[:2] for each in new} & earlier
     different = [each for each in new if each[:2] not in same]
-    standing = [chunk for chunk in old if not chunk.current.deleted or _is_corrected(chunk)]
-    rest = [chunk for chunk in standing if (chunk.source, chunk.recognised) not in same]
+    standing = [
+        utterance for utterance in old if not utterance.current.deleted or _is_corrected(utterance)
+    ]
+    rest = [
+        utterance for utterance in standing if (utterance.source, utterance.recognised) not in same
+    ]
     if not different:
-        return [], [chunk for chunk in rest if chunk.current.is_imported]
+        return [], [utterance for utterance in rest if utterance.current.is_imported]
     return different, rest
 
 
 def _sparing_tasks_in_use(
-    tx: Transaction, session_id: str, new: list[Anchored], old: list[Chunk], counts: Counter[str]
-) -> tuple[list[Anchored], list[Chunk]]:
+    tx: Transaction,
+    session_id: str,
+    new: list[Anchored],
+    old: list[StoredUtterance],
+    counts: Counter[str],
+) -> tuple[list[Anchored], list[StoredUtterance]]:
     """Where a chunk of the file is left out, the old chunks in its place stay too."""
     for task in filter(is_in_use, tasks.of_session(tx, session_id)):
-        own = [chunk for chunk in old if chunk.task_id == task.id]
+        own = [utterance for utterance in old if utterance.task_id == task.id]
         held_back = [
             each
             for each in new
-            if holds(task, *each[:2]) or any(_lies_in(chunk, each) for chunk in own)
+            if holds(task, *each[:2]) or any(_lies_in(utterance, each) for utterance in own)
         ]
         counts["in_use"] += bool(own or held_back)
         new = [each for each in new if each not in held_back]
@@ -157,10 +170,10 @@ def _sparing_tasks_in_use(
     return new, old
 
 
-def _lies_in(chunk: Chunk, new: Anchored) -> bool:
-    middle = (chunk.current.start_frame + chunk.current.end_frame) // 2
+def _lies_in(utterance: StoredUtterance, new: Anchored) -> bool:
+    middle = (utterance.current.start_frame + utterance.current.end_frame) // 2
     within = new.revision.start_frame <= middle < new.revision.end_frame
-    return within and chunk.source == new.source
+    return within and utterance.source == new.source
 
 
 class _Place(NamedTuple):
@@ -179,17 +192,19 @@ class _Place(NamedTuple):
 
 
 def _sparing_corrections(
-    recording: Recording, new: list[Anchored], old: list[Chunk], counts: Counter[str]
-) -> tuple[list[Anchored], list[Chunk]]:
+    recording: Recording, new: list[Anchored], old: list[StoredUtterance], counts: Counter[str]
+) -> tuple[list[Anchored], list[StoredUtterance]]:
     """No speech may be there twice, or go missing where the file's chunk is left out."""
 
-    def place_of(chunk: Chunk) -> _Place:
-        return _Place(*_extent_ns(recording, chunk), chunk.source, chunk.current.speaker)
+    def place_of(utterance: StoredUtterance) -> _Place:
+        return _Place(
+            *_extent_ns(recording, utterance), utterance.source, utterance.current.speaker
+        )
 
-    kept = [place_of(chunk) for chunk in old if _is_corrected(chunk)]
+    kept = [place_of(utterance) for utterance in old if _is_corrected(utterance)]
     taken, held_back = [], []
     for each in new:
-        place = place_of(Chunk("", each.source, "", (each.revision,)))
+        place = place_of(StoredUtterance("", each.source, "", (each.revision,)))
         near = [k for k in kept if k.start_ns < place.end_ns and place.start_ns < k.end_ns]
         if place.lies_mostly_in(near) or any(other.lies_mostly_in([place]) for other in near):
             held_back.append(place)
@@ -220,26 +235,30 @@ def _mark_heard(tx: Transaction, recording: Recording, anchoring: Anchoring) -> 
                     position = max(position, last)
 
 
-def _write(tx: Transaction, read: Read, new: Sequence[Anchored], old: Sequence[Chunk]) -> set[str]:
+def _write(
+    tx: Transaction, read: FileTranscript, new: Sequence[Anchored], old: Sequence[StoredUtterance]
+) -> set[str]:
     """A chunk in the place of an old one is its next revision, and so keeps its references."""
-    changed = {chunk.id for chunk in old}
+    changed = {utterance.id for utterance in old}
     left = defaultdict(list)
-    for chunk in old:
-        left[chunk.source].append(chunk)
+    for utterance in old:
+        left[utterance.source].append(utterance)
     for source, revision, alignment in new:
         if before := next((c for c in left[source] if _coincide(c.current, revision)), None):
             left[source].remove(before)
-            chunk_id = before.id
+            utterance_id = before.id
             transcripts.revise(tx, before, revision)
         else:
-            chunk_id = new_id()
-            transcripts.add_chunk(tx, Chunk(chunk_id, source, chunk_id, (revision,)))
+            utterance_id = new_id()
+            transcripts.add_utterance(
+                tx, StoredUtterance(utterance_id, source, utterance_id, (revision,))
+            )
         if alignment:
-            alignments.save(tx, chunk_id, alignment)
-        changed.add(chunk_id)
-    for chunk in (each for own in left.values() for each in own):
-        gone = replace(chunk.current, deleted=True, author_kind="import", author=read.author)
-        transcripts.revise(tx, chunk, gone)
+            alignments.save(tx, utterance_id, alignment)
+        changed.add(utterance_id)
+    for utterance in (each for own in left.values() for each in own):
+        gone = replace(utterance.current, deleted=True, author_kind="import", author=read.author)
+        transcripts.revise(tx, utterance, gone)
     return changed
 
 

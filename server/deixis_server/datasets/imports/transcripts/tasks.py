@@ -14,7 +14,7 @@ from deixis_server.session.samples.recording import Recording
 from deixis_server.storage import services, superseded, task_removals, tasks, transcripts
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.tasks import Task
-from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
+from deixis_server.storage.transcripts import AudioSource, Revision, StoredUtterance
 
 # The author who repeats an annotator's deletion, once the task that held it is gone.
 REPLACED = "task replaced"
@@ -67,24 +67,28 @@ def is_in_use(task: Task) -> bool:
 def plan_again(tx: Transaction, recording: Recording, changed: Collection[str]) -> None:
     """A task that showed a changed chunk gives way: its answer would bring the old text back.
     So does an unanswered one whose clip holds a new chunk, which its annotator would add again."""
-    chunks = transcripts.of_session(tx, recording.session.id)
-    different = [chunk for chunk in chunks if chunk.id in changed]
-    stale = {chunk.task_id for chunk in different if chunk.task_id}
+    utterances = transcripts.of_session(tx, recording.session.id)
+    different = [utterance for utterance in utterances if utterance.id in changed]
+    stale = {utterance.task_id for utterance in different if utterance.task_id}
     stale |= {
         task.id
         for task in tasks.of_session(tx, recording.session.id)
         if not (task.is_answered or is_in_use(task))
-        and any(holds(task, chunk.source, chunk.current) for chunk in different)
+        and any(holds(task, utterance.source, utterance.current) for utterance in different)
     }
-    moving = [chunk for chunk in chunks if chunk.id in changed or chunk.task_id in stale]
+    moving = [
+        utterance
+        for utterance in utterances
+        if utterance.id in changed or utterance.task_id in stale
+    ]
     new_ids: list[str] = []
-    for source, same_source in groupby(moving, lambda chunk: chunk.source):
+    for source, same_source in groupby(moving, lambda utterance: utterance.source):
         own = list(same_source)
-        present = [chunk for chunk in own if not chunk.current.deleted]
+        present = [utterance for utterance in own if not utterance.current.deleted]
         planned = list(_plan(tx, recording, source, present or own[:1], bool(present)))
         new_ids += [task.id for task in planned]
-        for chunk in (each for each in own if each.current.deleted):
-            _keep_near(tx, chunk, planned)
+        for utterance in (each for each in own if each.current.deleted):
+            _keep_near(tx, utterance, planned)
     if stale and _is_connected(tx):
         superseded.evict(tx, recording.session.id)
     superseded.remove_tasks(tx, stale)
@@ -97,20 +101,24 @@ def holds(task: Task, source: AudioSource, said: Revision) -> bool:
 
 
 def _plan(
-    tx: Transaction, recording: Recording, source: AudioSource, chunks: Sequence[Chunk], shown: bool
+    tx: Transaction,
+    recording: Recording,
+    source: AudioSource,
+    utterances: Sequence[StoredUtterance],
+    shown: bool,
 ) -> Iterator[Task]:
     stream = recording.stream(source.stream_id)
     stretches = [each for each in audio.stretches(recording, stream) if each.run == source.run]
     bounds = stretches[0].first_frame, stretches[-1].end_frame
 
-    def state_of(chunk: Chunk) -> TaskState:
-        if chunk.current.author_kind == "annotator" or not shown:
+    def state_of(utterance: StoredUtterance) -> TaskState:
+        if utterance.current.author_kind == "annotator" or not shown:
             return "corrected"
         return "skipped" if audio.is_silence(stream) else "unsent"
 
-    for state, alike in groupby(chunks, state_of):
+    for state, alike in groupby(utterances, state_of):
         own = list(alike)
-        ranges = [(chunk.current.start_frame, chunk.current.end_frame) for chunk in own]
+        ranges = [(utterance.current.start_frame, utterance.current.end_frame) for utterance in own]
         for clip, members in group(ranges, bounds, audio.rate_hz(stream)):
             start, end = _hull([clip, *(ranges[index] for index in members)])
             task = Task(
@@ -133,7 +141,7 @@ def _hull(ranges: Sequence[Range]) -> Range:
     return min(start for start, _ in ranges), max(end for _, end in ranges)
 
 
-def _keep_near(tx: Transaction, deleted: Chunk, planned: Sequence[Task]) -> None:
+def _keep_near(tx: Transaction, deleted: StoredUtterance, planned: Sequence[Task]) -> None:
     """Its verified references carry over to the chunks of the task that it joins."""
     said = deleted.current
     middle = (said.start_frame + said.end_frame) // 2
