@@ -8,14 +8,14 @@ from deixis_server.storage.database import Transaction, upsert
 from deixis_server.storage.schema import layouts, sessions
 
 
-class LayoutSummary(NamedTuple):
+class TimelineSummary(NamedTuple):
     duration_ns: int
     gap_count: int
     missing: tuple[str, ...]
 
 
 def save(
-    tx: Transaction, session_id: str, revision: int, summary: LayoutSummary, content: str
+    tx: Transaction, session_id: str, revision: int, summary: TimelineSummary, content: str
 ) -> None:
     row = {"session_id": session_id, "revision": revision, "content": content}
     upsert(tx, layouts, row | summary._asdict())
@@ -28,14 +28,14 @@ def load(tx: Transaction, session_id: str) -> tuple[str | None, bool]:
     return (row[0], bool(row[1])) if row else (None, False)
 
 
-def summaries(tx: Transaction, session_ids: list[str]) -> dict[str, LayoutSummary]:
+def summaries(tx: Transaction, session_ids: list[str]) -> dict[str, TimelineSummary]:
     """For the sessions whose stored layout is up to date."""
     query = (
         sa.select(sessions.c.id, layouts.c.duration_ns, layouts.c.gap_count, layouts.c.missing)
         .join_from(sessions, layouts)
         .where(sessions.c.id.in_(session_ids), layouts.c.revision == sessions.c.revision)
     )
-    return {row.id: LayoutSummary(*row[1:]) for row in tx.execute(query)}
+    return {row.id: TimelineSummary(*row[1:]) for row in tx.execute(query)}
 
 
 def renew(tx: Transaction, session_id: str, revision: int) -> None:

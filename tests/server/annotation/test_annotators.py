@@ -14,7 +14,7 @@ from deixis_server.jobs.label_studio_sync import LabelStudioSync
 from deixis_server.settings import Settings
 from deixis_server.storage import services, tasks, transcripts
 from deixis_server.storage.edit_conflicts import Edit, StaleEditError
-from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
+from deixis_server.storage.transcripts import AudioSource, Revision, StoredUtterance
 from tests.server.annotation.test_label_studio import (
     TEXTS,
     new_lab,  # noqa: F401
@@ -138,7 +138,7 @@ def test_the_clips_of_a_microphone_hold_all_of_its_sound_once(sqlite):
                 transcripts.mark_heard(tx, source, first, end)
             for span in zip(edges[::2], edges[1::2], strict=True):
                 heard = Revision(*span, "speech", "main", "so", "model", "m")
-                transcripts.add_chunk(tx, Chunk(str(span), main, str(span), (heard,)))
+                transcripts.add_utterance(tx, StoredUtterance(str(span), main, str(span), (heard,)))
             transcript_planning.plan_tasks(tx, recording)
     waiting = unsent(recording)
     with sqlite.read() as tx:

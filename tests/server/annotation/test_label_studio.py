@@ -19,7 +19,7 @@ from deixis_server.annotation.progress import list_tasks
 from deixis_server.session.transcript import transcript
 from deixis_server.storage import speech_jobs, transcripts
 from deixis_server.storage.database import Database
-from deixis_server.storage.transcripts import AudioSource, Chunk, RecognisedWord, Revision
+from deixis_server.storage.transcripts import AudioSource, RecognisedWord, Revision, StoredUtterance
 from tests.support.annotating import Annotator, log_in, region, start_labelling, worker_settings
 from tests.support.bench import Bench, Playback
 from tests.support.processes import free_port, until
@@ -54,8 +54,9 @@ class Lab:
                 revision = Revision(
                     start, end, "speech", "main", text, "model", f"m{number}", words
                 )
-                transcripts.add_chunk(
-                    tx, Chunk(f"{self.session}{number}", source, f"r{number}", (revision,))
+                transcripts.add_utterance(
+                    tx,
+                    StoredUtterance(f"{self.session}{number}", source, f"r{number}", (revision,)),
                 )
             transcript_planning.plan_tasks(tx, recording)
             speech_jobs.queue(tx, self.session, recording.session.revision)

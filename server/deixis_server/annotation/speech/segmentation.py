@@ -17,7 +17,7 @@ from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
 from deixis_server.storage import transcripts
 from deixis_server.storage.database import Transaction
-from deixis_server.storage.transcripts import AudioSource, Chunk, RecognisedWord, Revision
+from deixis_server.storage.transcripts import AudioSource, RecognisedWord, Revision, StoredUtterance
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ def _search(
             revisions = [Revision(*sample, "noise", speaker, "", "model", DETECTOR, flags=flags)]
         for revision in revisions:
             chunk_id = new_id()
-            transcripts.add_chunk(tx, Chunk(chunk_id, source, chunk_id, (revision,)))
+            transcripts.add_utterance(tx, StoredUtterance(chunk_id, source, chunk_id, (revision,)))
     return True
 
 
@@ -105,7 +105,7 @@ def _unheard(recording: Recording) -> Iterator[tuple[AudioSource, str, int, int]
                     position = max(position, heard_end)
 
 
-def unrecognised(chunks: Sequence[Chunk]) -> list[Chunk]:
+def unrecognised(chunks: Sequence[StoredUtterance]) -> list[StoredUtterance]:
     return [chunk for chunk in chunks if chunk.recognised is None and chunk.task_id is None]
 
 

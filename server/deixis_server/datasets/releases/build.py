@@ -24,7 +24,7 @@ from deixis_server.datasets.releases.catalogue import ReleaseOrder, ReleaseRepor
 from deixis_server.datasets.releases.contents import ReleaseContents
 from deixis_server.datasets.releases.fitness import Fitness
 from deixis_server.datasets.releases.masking import merged, range_ns
-from deixis_server.datasets.releases.recalls import ReleasedTalk
+from deixis_server.datasets.releases.recalls import ReleasedSpeech
 from deixis_server.datasets.releases.rooms import setting
 from deixis_server.datasets.releases.snapshots import LabelSnapshot
 from deixis_server.datasets.releases.streams import Streams, interval, of_consenting
@@ -169,7 +169,7 @@ class _Freezing:
         self._notes += warnings.on_quality(session.details, fitness)
         # Lips can be read.
         is_whole = any(each.description.kind in ("audio", "face") for each in written)
-        self._talk[session.id] = ReleasedTalk(
+        self._talk[session.id] = ReleasedSpeech(
             held_ns=[(0, session.timeline.duration_ns)]
             if is_whole
             else merged(map(range_ns, talk.utterances)),

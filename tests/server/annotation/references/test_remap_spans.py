@@ -10,10 +10,10 @@ import pytest
 from deixis_server.annotation.references.agreement import Figures, tally_words
 from deixis_server.annotation.references.labels import ReferenceLabel, Verified, word_frames
 from deixis_server.annotation.references.models import Phrase
-from deixis_server.annotation.references.remap_spans import carry
+from deixis_server.annotation.references.remap_spans import remap
 from deixis_server.annotation.speech.transcriber import to_model_rate
 from deixis_server.storage.alignments import StoredAlignment, StoredWord
-from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
+from deixis_server.storage.transcripts import AudioSource, Revision, StoredUtterance
 from tests.support.demo_take import RATE_HZ, SCRIPT, demo_voices
 
 CREDIT = {"author_kind": "annotator", "author": "a"}
@@ -51,7 +51,7 @@ def carried_over(verified, found, align=aligned, **changes):
     ]
     heard = {"frames": old[:2], "words": word_frames(old)} | changes
     before = Verified(text=old.text, topic=CREDIT | {"text": ""}, labels=labels, **heard)
-    return new.text, *carry(before, new, [Phrase(**each) for each in phrases])
+    return new.text, *remap(before, new, [Phrase(**each) for each in phrases])
 
 
 def shown(verified, found, **changes):
@@ -177,7 +177,7 @@ def test_word_errors_are_counted_on_corrected_tasks_and_a_split_is_none():
     def chunk(task, heard, said):
         versions = [("model", heard), ("annotator", said)]
         revisions = [Revision(0, 1, "speech", "main", t, by, "") for by, t in versions if t]
-        return Chunk("c", AudioSource("s", "s", "r", 0), "r", tuple(revisions), task)
+        return StoredUtterance("c", AudioSource("s", "s", "r", 0), "r", tuple(revisions), task)
 
     chunks = [
         chunk("a", "The couch is green. It's knew.", "the, um, couch is green [laughter]"),

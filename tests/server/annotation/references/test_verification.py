@@ -157,7 +157,7 @@ def test_what_is_verified_follows_its_words_when_chunks_are_merged_and_split(new
     with talk.database.write() as tx:
         first = transcripts.of_session(tx, talk.session)[0]
         rest = replace(first.current, start_frame=RATE_HZ, end_frame=3 * RATE_HZ, text="the sofa")
-        transcripts.add_chunk(tx, replace(first, id="new", region_id="new", revisions=(rest,)))
+        transcripts.add_utterance(tx, replace(first, id="new", region_id="new", revisions=(rest,)))
     lab.sync()
     assert (talk.labels(0), talk.labels(1), len(lab.tasks())) == ([], [wall], 2)
 
