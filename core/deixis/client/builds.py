@@ -1,4 +1,4 @@
-"""Waits for what the hub builds, and downloads it so that an interruption costs nothing."""
+"""Waits for the hub's jobs, and downloads their files. An interrupted download is resumed."""
 
 import glob
 import hashlib
@@ -16,7 +16,7 @@ from deixis.errors import BadInputError, ConflictError, DeixisError, NotFoundErr
 from deixis.hub_calls import Connection, NoAnswerError
 from deixis.models import BuildStatus
 
-# Takes the share that is done, from 0 to 1, and what is going on.
+# Is called with the share that is done, from 0 to 1, and a line about the current step.
 Progress = Callable[[float, str], object]
 
 _POLL_S = 0.2
@@ -24,11 +24,11 @@ _STALLED_S = 30
 
 
 class BuildError(DeixisError):
-    """A build failed, or its file is not what it should be. Only a new one can help."""
+    """A job failed, or its file is wrong. Retrying the download cannot help; order a new job."""
 
 
 class Builds:
-    """A hub that has answered may be away for `patience_s` at a time, as when it restarts."""
+    """Once the hub has answered, it may be unreachable for up to `patience_s`, as in a restart."""
 
     def __init__(self, connection: Connection, patience_s: float) -> None:
         self._connection = connection
@@ -54,7 +54,7 @@ class Builds:
         return build
 
     def download(self, build_id: str, path: Path, progress: Progress) -> Path:
-        """If a correction comes meanwhile, the hub writes an export again, and that is saved."""
+        """If the session is corrected meanwhile, the hub rewrites the export, and we save that."""
         while True:
             build = self.wait(build_id, progress)
             try:
@@ -68,13 +68,13 @@ class Builds:
             raise ConflictError(f"Build {build.id} made no file. Read its result instead.")
         if path.is_dir():
             path /= Path(build.file_name).name
-        # The checksum in its name keeps the start of one file from being joined to another's end.
+        # The checksum in the name keeps us from appending one file's end to another's start.
         part = path.with_name(f"{path.name}.{build.sha256[:12]}.part")
         with writing(path), _locked(path):
             for other in path.parent.glob(f"{glob.escape(path.name)}.{'[0-9a-f]' * 12}.part"):
                 if other != part:
                     other.unlink()
-            # What was there may have been damaged by a power failure, so it gets a second try.
+            # A power failure may have damaged an earlier part, so a wrong checksum gets one retry.
             for _ in range(2 if part.exists() else 1):
                 self._complete(build, part, progress)
                 with part.open("rb") as file:
@@ -87,7 +87,7 @@ class Builds:
         )
 
     def export(self, session_id: str, form: str, path: Path, report: Progress) -> Path:
-        """Asks for a build and downloads it. One that an earlier call asked for is taken up."""
+        """Orders an export and downloads it. An export that an earlier call ordered is resumed."""
         key = hashlib.sha256(f"{session_id} {form}".encode()).hexdigest()[:16]
         ticket = (path if path.is_dir() else path.parent) / f".deixis-{key}"
         with writing(ticket):
@@ -106,7 +106,10 @@ class Builds:
         return saved
 
     def save(self, route: str, params: Mapping[str, Any], path: Path, report: Progress) -> Path:
-        """What the hub makes as it sends. It has no length, but HTTP shows if it is cut off."""
+        """Saves a reply that the hub makes while sending.
+
+        It has no length, but HTTP reports a reply that was cut off.
+        """
         report(0, "Reading")
         with (
             replacing(path) as part,
@@ -120,7 +123,10 @@ class Builds:
         return path
 
     def _discard(self, build_id: str, ticket: Path) -> None:
-        """A study's exports would fill the disk that the hub records to before they expired."""
+        """Deletes the export on the hub.
+
+        Otherwise a study's exports could fill the recording disk before they expire.
+        """
         ticket.unlink(missing_ok=True)
         if build_id.isalnum():
             with suppress(DeixisError):
@@ -162,7 +168,7 @@ class Builds:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Makes its folder, and puts the disk's refusals into words."""
+    """Creates the file's folder, and turns any `OSError` into a message for the user."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield
@@ -174,7 +180,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which gets that name only once it is whole."""
+    """Yields a temporary file, which is renamed to `path` only once it is completely written."""
     if path.is_dir():
         raise BadInputError(f"{path} is a folder. Name a file.")
     part = path.with_name(f"{path.name}.part")

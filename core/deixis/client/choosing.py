@@ -1,4 +1,4 @@
-"""Turns what a researcher names into what the hub takes."""
+"""Turns a researcher's stream names, rates and paths into the parameters of the hub's routes."""
 
 import math
 import re
@@ -43,7 +43,7 @@ def find_streams(
 
 
 def rate_text(rate: Rate) -> str | None:
-    """As a fraction, so that the float 30000 / 1001 means just that."""
+    """The rate as a fraction, so that the float 30000 / 1001 means exactly 30000/1001."""
     if rate is None:
         return None
     try:
@@ -62,7 +62,7 @@ def margin_s(name: str, given: float) -> float:
 
 
 def names_a_file(path: Path) -> bool:
-    """Else it is a folder, which need not exist: `exports`, or `v1.2`."""
+    """False for a folder, which need not exist yet, such as `exports` or `v1.2`."""
     return bool(re.fullmatch(r"\.[A-Za-z][A-Za-z0-9]*", path.suffix)) and not path.is_dir()
 
 

@@ -1,4 +1,4 @@
-"""Where a researcher starts: a hub and its sessions."""
+"""`Client`, which connects to a hub and finds its sessions."""
 
 import os
 import re
@@ -23,10 +23,10 @@ _PAGE = 200
 
 
 class Client:
-    """A hub, by default that of DEIXIS_HUB and DEIXIS_TOKEN. There is nothing to close.
+    """A connection to a hub, by default the one in DEIXIS_HUB and DEIXIS_TOKEN.
 
-    `hub` may be the sign-in link. `timeout_s` is how long a reply may take to begin. Builds and
-    downloads outlast a hub that is away for up to `patience_s`.
+    There is nothing to close. `hub` may be the sign-in link. `timeout_s` is how long a reply may
+    take to begin. Waits and downloads survive a hub that is unreachable for up to `patience_s`.
     """
 
     def __init__(
@@ -63,14 +63,14 @@ class Client:
         before: date | str | None = None,
         limit: int | None = None,
     ) -> Rows[Session]:
-        """Newest first: all that pass every filter, or the first `limit`.
+        """The sessions that pass every filter, newest first, and at most `limit` of them.
 
         Name, room and scenario ignore case, and `*` in them stands for any text. `mark=""` leaves
-        out sound checks and bad takes. A date or time with no zone is this PC's.
+        out sound checks and bad takes. A date or time with no zone is in this PC's zone.
         """
         filters = {"name": name, "participant": participant, "room": room, "scenario": scenario}
         filters |= {"state": state, "mark": mark, "since": _zoned(since), "before": _zoned(before)}
-        # A session that starts meanwhile pushes one onto the next page, which must not count twice.
+        # A session that starts meanwhile pushes another onto the next page, so ids can repeat.
         found: dict[str, Session] = {}
         for offset in count(0, _PAGE):
             size = _PAGE if limit is None else min(limit, _PAGE)
@@ -83,7 +83,7 @@ class Client:
         return Rows(Session, list(found.values())[:limit])
 
     def session(self, id_or_name: str, take: int | None = None) -> Session:
-        """A name that has several takes needs `take`."""
+        """The session with that id or name. Give `take` if the name has several takes."""
         if take is None and re.fullmatch(r"[0-9a-f]{8,32}", id_or_name):
             with suppress(NotFoundError):
                 return self._session(self.request("GET", f"/sessions/{id_or_name}"))
@@ -106,7 +106,7 @@ class Client:
         )
 
     def formats(self) -> dict[str, str]:
-        """What a session can be exported as, with a line about each."""
+        """The names of the export formats, each with a line that describes it."""
         return {each["name"]: each["about"] for each in self.request("GET", "/export-formats")}
 
     def request(
@@ -117,20 +117,20 @@ class Client:
         params: Mapping[str, Any] | None = None,
         content: bytes | Iterable[bytes] | None = None,
     ) -> Any:
-        """Any route under /api/v1. Gives its JSON, or None for an empty reply."""
+        """Calls any route under /api/v1, and returns its JSON, or None for an empty reply."""
         return self._connection.request(method, path, params, json=json, content=content)
 
     def wait(self, build_id: str, progress: Progress | None = None) -> BuildStatus:
-        """Until it is done. One that failed raises its reason."""
+        """Waits until a job is done. If the job failed, its reason is raised."""
         with or_shown(progress, build_id) as report:
             return self._builds.wait(build_id, report)
 
     def download(
         self, build_id: str, path: str | os.PathLike[str], progress: Progress | None = None
     ) -> Path:
-        """Wait for a build, and save its file as `path`, or into it if that is a folder.
+        """Waits for a job, and saves its file as `path`, or into `path` if that is a folder.
 
-        It goes on from where an earlier try ended, and gets its name once its SHA-256 is right.
+        An interrupted download is resumed. The file gets its name only once its SHA-256 is right.
         """
         with or_shown(progress, build_id) as report:
             return self._builds.download(build_id, Path(path), report)

@@ -52,9 +52,9 @@ class Stream(Frozen):
 
 
 class Target(Frozen):
-    """A stretch of looking or pointing at one thing.
+    """A stretch in which a participant looks or points at one thing.
 
-    Where nobody can tell, `target` is `[unknown]` and `label` says why.
+    Where the target cannot be determined, `target` is `[unknown]` and `label` says why.
     """
 
     wearer: Role
@@ -68,9 +68,10 @@ class Target(Frozen):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class View:
-    """Arrays are top row first. Depth is planar. It and the instance id are 0 for nothing.
+    """One camera's colours, depths and object ids. Arrays have the top row first.
 
-    `facts` has the camera, its intrinsics, and under `instances` each id's object.
+    Depth is planar. Depth and instance id are 0 where a pixel shows nothing. `facts` has the
+    camera, its intrinsics, and under `instances` each id's object.
     """
 
     rgb: NDArray[np.uint8]
@@ -90,7 +91,7 @@ class View:
         )
 
     def mask(self, *names: str) -> NDArray[np.bool_]:
-        """Where it shows one of those objects."""
+        """True for each pixel that shows one of the named objects."""
         shown = self.facts["instances"].items()
         ids = [int(n) for n, name in shown if name in names]
         return np.isin(self.instances, ids)

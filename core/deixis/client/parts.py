@@ -1,4 +1,8 @@
-"""Reads in parts: a long stream, so that hub and client work at once, or one that was continued."""
+"""Joins a series from parts.
+
+A long stream is read in parts, so that hub and client work at the same time. A stream whose
+description changed during the session is read as several streams.
+"""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +20,11 @@ _STAMP_BYTES = 16
 
 
 def cuts_s(stream: Stream, duration_s: float) -> list[int]:
-    """Where to part it. Only a stream that has a row for each sample can be laid out beforehand."""
+    """The seconds at which to split a read.
+
+    Only a stream with one row for each sample is split, because only its arrays can be allocated
+    beforehand.
+    """
     if not stream.samples or stream.description.ragged or not stream.description.regular:
         return []
     row_bytes = _STAMP_BYTES + sum(column.row_bytes for column in stream.description.columns)
@@ -27,7 +35,7 @@ def cuts_s(stream: Stream, duration_s: float) -> list[int]:
 def joined(
     read: Callable[[int | None, int | None], Series], cuts: list[int], samples: int
 ) -> Series | None:
-    """None if the parts do not add up to `samples`."""
+    """Reads the parts into one series. Returns None if they do not add up to `samples`."""
     first = read(None, cuts[0])
     arrays = {n: np.empty((samples, *a.shape[1:]), a.dtype) for n, a in first.arrays.items()}
     filled = 0
@@ -46,7 +54,7 @@ def joined(
 
 
 def are_one_series(streams: list[Stream]) -> bool:
-    """Motive's streams go on as others when its bone space or its up axis is changed."""
+    """Whether these are one Motive stream, continued after a change of bone space or up axis."""
     settings = {"bone_space", "coordinate_frame", "bones"}
     forms = {each.description.model_dump_json(exclude=settings) for each in streams}
     return len(forms) == 1 and all(
@@ -56,7 +64,10 @@ def are_one_series(streams: list[Stream]) -> bool:
 
 
 def merged(continued: Sequence[Series]) -> Series:
-    """In order of time. On a grid all have the same times, and the one that is present counts."""
+    """One series in time order.
+
+    Resampled parts share their times, so the present sample is kept.
+    """
     first = continued[0]
     arrays = {name: np.concatenate([each[name] for each in continued]) for name in first.arrays}
     order = np.lexsort((arrays.get("present", arrays["time_ns"]) == 0, arrays["time_ns"]))
@@ -66,7 +77,7 @@ def merged(continued: Sequence[Series]) -> Series:
         rows = np.arange(counts[order].sum()) + shifts.repeat(counts[order])
     per_row = {column.name for column in first.description.columns}
     arrays = {name: array[rows if name in per_row else order] for name, array in arrays.items()}
-    # Each of the streams lists where none of them has samples.
+    # The first stream's `missing` segments already are those in which no stream has samples.
     missing = [each for each in first.quality if each.kind == "missing"]
     rest = [each for part in continued for each in part.quality if each.kind != "missing"]
     gaps = tuple(Gap(**dict(each)) for each in missing)

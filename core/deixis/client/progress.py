@@ -1,4 +1,4 @@
-"""Shows how far long work has come."""
+"""Shows the progress of a long call."""
 
 import sys
 import time
@@ -12,7 +12,7 @@ _LOGGED_EVERY_S = 5
 
 @contextmanager
 def showing(title: str) -> Iterator[Progress]:
-    """On standard error: a bar, or where that is no terminal a line every few seconds."""
+    """Shows a bar on standard error, or a line every few seconds if that is not a terminal."""
     from rich import progress
     from rich.console import Console
 

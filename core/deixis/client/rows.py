@@ -1,4 +1,4 @@
-"""A list of like things, which is also a table."""
+"""`Rows`, a list of data classes that can be converted to a DataFrame or a CSV file."""
 
 import csv
 import os

@@ -1,4 +1,4 @@
-"""Samples in memory: of one stream, and of all around one reference."""
+"""Samples in memory: a `Series` of one stream, and a `Window` of all streams around a reference."""
 
 import io
 from dataclasses import dataclass
@@ -21,9 +21,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Series:
-    """`arrays` are those of docs/data.md, and `description` is of the values as they are here.
+    """One stream's samples. docs/data.md lists the `arrays`.
 
-    `gaps` and `quality` are all of the stream's, also those outside what was read.
+    `description` describes the values after any conversion. `gaps` and `quality` cover the whole
+    stream, also outside the part that was read.
     """
 
     description: StreamDescription
@@ -59,7 +60,7 @@ class Series:
 
     @property
     def units(self) -> dict[str, str]:
-        """By the name of each column of `values`."""
+        """The unit of each column of `values`, by the column's name."""
         return value_units(self.description)
 
     def __getitem__(self, name: str) -> Array:
@@ -126,7 +127,7 @@ class Window:
         return f"Window({self.reference.phrase!r}, {len(self.time_ns)} times of {[*self.streams]})"
 
     def to_frame(self) -> "pd.DataFrame":
-        """Columns are (stream, value). Ragged streams, which have no fixed ones, are left out."""
+        """Columns are (stream, value). Ragged streams have no fixed columns, and are left out."""
         import pandas as pd
 
         frames = {

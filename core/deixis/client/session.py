@@ -1,4 +1,4 @@
-"""One session, and all that can be read of it."""
+"""The client's `Session`, which reads one session's streams, words, references and views."""
 
 import io
 import os
@@ -48,14 +48,17 @@ _REFUSALS = (BadInputError, ConflictError, NotFoundError)
 
 
 def _by_name(streams: Sequence[Stream]) -> dict[str, Stream]:
-    """A name that several share is followed by the id."""
+    """The streams by name. Where several share a name, each key also has the stream's id."""
     uses = Counter(each.name for each in streams)
     return {s.name if uses[s.name] == 1 else f"{s.name} {s.id}": s for s in streams}
 
 
 @dataclass(frozen=True)
 class _CachedDetails:
-    """A session's details. Those of a complete one hold until its revision rises."""
+    """The reply of GET /sessions/ID.
+
+    For a complete session it is valid until the revision rises.
+    """
 
     details: dict[str, Any]
 
@@ -68,7 +71,10 @@ class _CachedDetails:
 
 
 class Session(Header):
-    """Its own fields are as they were when it was listed. Times are seconds, or timecodes."""
+    """One session.
+
+    Its fields are as they were when it was listed. Times are seconds or timecodes.
+    """
 
     _connection: Connection
     _builds: Builds
@@ -83,12 +89,12 @@ class Session(Header):
 
     @property
     def details(self) -> dict[str, Any]:
-        """All that GET /sessions/ID gives, asked for anew each time."""
+        """The whole reply of GET /sessions/ID, which is fetched again at each use."""
         return self._fetch_details().details
 
     @property
     def streams(self) -> Rows[Stream]:
-        """Those that were recorded, then those that can be derived."""
+        """The recorded streams, followed by those that the hub can derive."""
         return Rows(Stream, self._current().streams)
 
     @property
@@ -101,7 +107,11 @@ class Session(Header):
         return Rows(Marker, (Marker(**each) for each in self._current().details["markers"]))
 
     def stream(self, name: str | Stream) -> Stream:
-        """By id or name; or as `skeleton/main`, a kind, or the end of a name, if only one fits."""
+        """The stream with that id or name.
+
+        If only one stream fits, a kind and wearer such as `skeleton/main`, a kind, or the end of a
+        name will do.
+        """
         return name if isinstance(name, Stream) else find_stream(self.streams, name, self.name)
 
     def read(
@@ -115,16 +125,17 @@ class Session(Header):
         bones: Bones = None,
         timecode: bool = False,
     ) -> Series:
-        """Samples with start <= t < end: as received, but for `rate`, `space` and `bones`.
+        """The samples with start <= t < end, as received unless `rate`, `space` or `bones` is
+        given.
 
-        If Motive's bone space or up axis changed during the take, a name reads all of its streams,
-        converted to be alike. The description says what they are.
+        If Motive's bone space or up axis changed during the take, a name reads all of its streams
+        and converts them to one form, which the series' description states.
         """
         asked = _selection(start, end, rate, space, bones, timecode)
         if isinstance(stream, Stream):
             return self._read(stream, asked, self._cached_if_complete() or self._fetch_details())
         if kept := self._cached_if_complete():
-            # The reply tells whether the name still means that stream, which saves asking first.
+            # The reply's revision shows whether the cached name still holds, which saves a request.
             with suppress(*_REFUSALS):
                 series = self._read_named(stream, asked, kept)
                 if self._cached is kept:
@@ -179,7 +190,10 @@ class Session(Header):
     def words(
         self, start: Moment = None, end: Moment = None, speaker: str | None = None
     ) -> Rows[Word]:
-        """Those that overlap the window, in spoken order. It warns if some are yet to come."""
+        """The words that overlap the window, in spoken order.
+
+        Warns if transcription is unfinished.
+        """
         asked = {"start": start, "end": end, "speaker": speaker, "limit": _WORDS_A_PAGE}
         found = Rows(Word)
         while True:
@@ -203,7 +217,7 @@ class Session(Header):
         return Rows(Utterance, (Utterance(**each) for each in self._get("/transcript")["segments"]))
 
     def references(self, *, verified: bool = False) -> Rows[Reference]:
-        """In spoken order. Unless `verified`, proposals are among them: see each one's `state`."""
+        """The references in spoken order. They include proposals unless `verified` is set."""
         found, reply = Rows(Reference), self._get("/references")
         if reply["state"] != "done" and (reply["state"] or not reply["utterances"]):
             warnings.warn(f"The references of {self.name} are not up to date yet.", stacklevel=2)
@@ -220,7 +234,7 @@ class Session(Header):
         return found
 
     def targets(self, start: Moment = None, end: Moment = None) -> Rows[Target]:
-        """What each participant looked at and pointed at. It warns of what kept it from knowing."""
+        """What each participant looked at and pointed at. Warns if data for this was missing."""
         report = self._get("/targets", {"start": start, "end": end})
         for note in report["notes"]:
             warnings.warn(note, stacklevel=2)
@@ -240,7 +254,10 @@ class Session(Header):
         size: tuple[int, int] | None = None,
         fov_deg: float | None = None,
     ) -> View:
-        """What main saw at an instant, or a reference's speaker did. `size` is (width, height)."""
+        """The main participant's view at an instant, or the speaker's view of a reference.
+
+        `size` is (width, height).
+        """
         asked = {"camera": camera, "size": size and "{}x{}".format(*size), "fov": fov_deg}
         path = f"/sessions/{self.id}"
         if isinstance(at, Reference):
@@ -250,7 +267,10 @@ class Session(Header):
         return View.from_zip(self._connection.fetch(f"{path}/view.zip", asked))
 
     def mask(self, reference: Reference, **options: Any) -> NDArray[np.bool_]:
-        """Where its view shows one of its referents. Options are those of `view`."""
+        """True where the reference's view shows one of its referents.
+
+        Takes the options of `view`.
+        """
         return self.view(reference, **options).mask(*(each.name for each in reference.referents))
 
     def window(
@@ -264,7 +284,10 @@ class Session(Header):
         bones: Bones = None,
         streams: Iterable[str | Stream] | None = None,
     ) -> Window:
-        """All streams around a phrase, on one grid. One that is named is never skipped."""
+        """All streams around a phrase, on one grid.
+
+        An unreadable stream is skipped, or raises an error if `streams` names it.
+        """
         reference = self.reference(reference) if isinstance(reference, str) else reference
         start = round(reference.start - margin_s("before_s", before_s), 6)
         end = round(reference.end + margin_s("after_s", after_s), 6)
@@ -304,7 +327,10 @@ class Session(Header):
         path: str | os.PathLike[str] = ".",
         progress: Progress | None = None,
     ) -> Path:
-        """The whole session, as `path` or into that folder. A try that was cut off is resumed."""
+        """Saves the whole session as `path`, or into that folder.
+
+        An interrupted call is resumed.
+        """
         if names_a_file(path := Path(path)):
             check_ending(path, export_ending(format))
         else:
@@ -326,7 +352,7 @@ class Session(Header):
         timecode: bool = False,
         progress: Progress | None = None,
     ) -> Path:
-        """As `read`, but straight to a file that ends in .npz, .parquet or .wav."""
+        """Like `read`, but writes straight to a file that ends in .npz, .parquet or .wav."""
         chosen, suffix = self.stream(stream), Path(path).suffix.lower()
         if suffix not in (".npz", ".parquet", ".wav"):
             raise BadInputError(f"A stream is saved as .npz, .parquet or .wav, not as {path}.")
@@ -340,9 +366,10 @@ class Session(Header):
             return self._builds.save(route, asked, Path(path), report)
 
     def delete(self, progress: Progress | None = None) -> list[str]:
-        """Erase the take and all that came of it. There is no undo, and it needs an admin's token.
+        """Erases the session and all that was made from it. This needs an admin's token, and has no
+        undo.
 
-        Gives the names of the releases that held it, whose copies you must recall.
+        Returns the names of the releases that held the session, whose copies you must recall.
         """
         done = self._connection.request("DELETE", f"/sessions/{self.id}")
         with or_shown(progress, f"Deleting {self.name}, take {self.take}") as report:
@@ -366,7 +393,7 @@ class Session(Header):
         )
 
     def _npz(self, stream: Stream, asked: dict[str, Any]) -> bytes:
-        """If it is of another revision than the details, those are forgotten."""
+        """Fetches the samples, and drops the cached details if the revision has changed."""
         route = f"/sessions/{self.id}/streams/{stream.id}.npz"
         with self._connection.open("GET", route, asked) as reply:
             cached = self._cached

@@ -1,4 +1,4 @@
-"""How far sessions have come from transcription to verified references, and what that waits for."""
+"""How far each session's transcription and annotation have come, and which services they await."""
 
 from collections import Counter
 from importlib.util import find_spec
@@ -58,13 +58,13 @@ class ReferenceTaskCounts(Frozen):
 
 class SessionProgress(SessionHeader):
     duration_ns: int | None = Field(description="Null until shortly after it is complete")
-    gaps: int | None = Field(description="Overlapping ones count once; null as above")
+    gaps: int | None = Field(description="Overlapping gaps count once. Null like `duration_ns`")
     missing: tuple[str, ...] | None = Field(
-        default=None, description="Required streams of which it has nothing; null as above"
+        default=None, description="Required streams with no samples. Null like `duration_ns`"
     )
     speech: SpeechProgress | None = Field(description="Null until a worker takes the session up")
     tasks: TaskCounts
-    alarms: int = Field(default=0, description="Raised at its Start, or while it recorded")
+    alarms: int = Field(default=0, description="Raised at Record, or during the recording")
     references: SpeechProgress | None = Field(default=None, description="Of aligning and proposing")
     reference_tasks: ReferenceTaskCounts = ReferenceTaskCounts()
     figures: Figures = Figures.of([])
@@ -92,7 +92,7 @@ class ReferenceTaskStatus(Frozen):
     detail: str
     speaker: str
     start_ns: int
-    annotators: int = Field(description="How many are asked for")
+    annotators: int = Field(description="How many answers are wanted")
     answers: list[Answer]
     url: str | None = Field(description="In Label Studio")
 
@@ -100,10 +100,10 @@ class ReferenceTaskStatus(Frozen):
 class Services(Frozen):
     services: list[Service]
     labelling_url: str | None = Field(description="The same as `transcripts_url`")
-    # Label Studio keeps annotators apart only in browsers in which its button has been pressed.
+    # Label Studio gives annotators different tasks only after each has pressed Label All Tasks.
     transcripts_url: str | None = Field(default=None, description="Where to press Label All Tasks")
     references_url: str | None = Field(default=None, description="The same, for references")
-    invitation_url: str | None = Field(default=None, description="Where they make an account")
+    invitation_url: str | None = Field(default=None, description="Where annotators make an account")
 
 
 def list_sessions(
@@ -182,7 +182,7 @@ def figures(database: Database) -> Figures:
 
 
 def retry_references(database: Database, session_id: str) -> None:
-    """The worker queues it, as after a correction."""
+    """Marks the references as due, as a correction does. A worker then queues the job."""
     with database.write() as tx:
         reference_jobs.mark(tx, sessions.get(tx, session_id).id)
 

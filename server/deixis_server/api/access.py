@@ -14,7 +14,8 @@ from deixis_server.api.hub import Hub, HubParam
 from deixis_server.storage.audit import AuditEntry
 
 _COOKIE_PATHS = Cookies(api="/api/v1", pages="/")
-# The hub decides when a sign-in lapses, and takes can put that off.
+# The hub decides when a sign-in expires, and a recording can postpone that. So the cookie lasts
+# longer.
 _COOKIE_S = 4 * sign_ins.LASTS_S
 
 
@@ -57,7 +58,7 @@ def _route(connection: HTTPConnection) -> tuple[str, str]:
 
 
 def admitted(hub: Hub, connection: HTTPConnection) -> Bearer | None:
-    """Whoever is calling, if their role may call this route."""
+    """The caller, if their token's role may call this route."""
     bearer = bearer_of(hub, connection)
     return bearer if bearer and bearer.role in rules.roles_for(*_route(connection)) else None
 

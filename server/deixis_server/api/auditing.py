@@ -18,9 +18,10 @@ _LONGEST_PATH = 500
 
 
 def shown_path(request: Request) -> str:
-    """Without its query, and with nothing that a database refuses or a terminal obeys."""
+    """The path for the audit log, without the query or any unprintable character."""
     path = request.scope["path"]
-    if request.scope["route"].path.endswith("/{number}"):  # A review's parts count as one read.
+    # A review's many parts count as one read.
+    if request.scope["route"].path.endswith("/{number}"):
         path = path.rpartition("/")[0]
     return "".join(c if c.isprintable() else "?" for c in path[:_LONGEST_PATH])
 
@@ -36,7 +37,7 @@ async def begin(hub: Hub, request: Request, entry: AuditEntry) -> None:
 
 
 class _UnrecordedError(Exception):
-    """The app has begun a reply that must not leave."""
+    """The audit log cannot be written, so the reply that the app has begun must not be sent."""
 
 
 class Auditing:

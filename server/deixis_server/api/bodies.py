@@ -18,7 +18,7 @@ MAX_BODY_BYTES = 4 * 2**20
 MAX_BODY_VALUES = 100_000
 PATIENCE_S = 120
 
-# Marks a route that takes a file. It reads the file only after the token, with a limit of its own.
+# Marks a route that takes a file. Such a route checks the token first, and has its own size limit.
 FILE_BODY: dict[str, Any] = {
     "requestBody": {
         "required": True,
@@ -26,7 +26,7 @@ FILE_BODY: dict[str, Any] = {
     }
 }
 
-# Record with the longest notes is still small, and so never waits.
+# A Record request with the longest notes counts as small, so it never waits in the queue.
 _SMALL_BYTES, _SMALL_VALUES = 2**17, 5000
 _LARGE_AT_ONCE = 4
 _REPLY_PART_BYTES = 2**18
@@ -55,7 +55,7 @@ class BoundedBodies:
 
         async def receive_bounded() -> Message:
             nonlocal size, values, is_large, is_whole
-            if is_whole:  # Only the end of the connection can follow.
+            if is_whole:  # After the body, only a disconnect can follow.
                 return await receive()
             is_file = getattr(scope.get("route"), "openapi_extra", None) == FILE_BODY
             if not is_file:
@@ -86,7 +86,7 @@ def _refuse_over_limit(size: int, values: int) -> None:
 
 
 def _paced(send: Send, turns: AsyncExitStack) -> Send:
-    """A reply in memory keeps its request's turn until the caller has read it."""
+    """Sends a reply in parts, so that its request holds its place in the queue until it is read."""
 
     async def send_paced(message: Message) -> None:
         if message["type"] != "http.response.body":
@@ -94,7 +94,7 @@ def _paced(send: Send, turns: AsyncExitStack) -> Send:
         body, is_streamed = message.get("body", b""), message.get("more_body", False)
         if is_streamed:
             await turns.aclose()
-        # The server buffers all that one message holds, and waits only before the next.
+        # uvicorn buffers each message whole, and waits for a slow reader only between messages.
         for start in range(0, len(body) or 1, _REPLY_PART_BYTES):
             end = start + _REPLY_PART_BYTES
             part = {"body": body[start:end], "more_body": is_streamed or end < len(body)}

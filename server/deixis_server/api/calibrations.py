@@ -21,7 +21,7 @@ class NewCalibration(Frozen):
 
 @router.post("/calibrations", responses={409: {"description": "The movement cannot be solved"}})
 async def calibrate(hub: HubParam, request: NewCalibration) -> Calibration:
-    """Watch the wearer's head for the next few seconds, and tie their headset to mocap."""
+    """Tracks the wearer's head for the next few seconds, and calibrates their headset to mocap."""
     return await hub.calibrate(request.wearer, round(request.seconds * SECOND_NS))
 
 
@@ -30,11 +30,11 @@ async def calibrate(hub: HubParam, request: NewCalibration) -> Calibration:
     responses={409: {"description": "The movement cannot be solved"}},
 )
 def refit_session(hub: HubParam, session_id: str) -> list[SessionCalibration]:
-    """Solve the headsets' calibrations from the recorded movement, anew after each recentring."""
+    """Computes the headsets' calibrations from the recorded movement, once per recentring."""
     return refit(hub.sessions.open(session_id).recording)
 
 
 @router.delete("/sessions/{session_id}/refit", status_code=204)
 def undo_session_refit(hub: HubParam, session_id: str) -> None:
-    """Undo the refit. The calibrations that were made live hold again."""
+    """Undoes the refit, so that the live calibrations apply again."""
     undo_refit(hub.sessions.open(session_id).recording)

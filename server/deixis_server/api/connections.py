@@ -1,4 +1,4 @@
-"""Bounds the connections to the hub. A new one is always let in, and the quietest is closed.
+"""Limits the connections to the hub. At the limit, the longest idle one is closed for a new one.
 
 uvicorn's own limit refuses the newest connection, which could be the one that presses Stop.
 """
@@ -12,7 +12,7 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
 
 from deixis import wire
 
-# Together under the 1,024 open files that Linux allows a process by default.
+# The sum stays under the 1,024 open files that Linux allows a process by default.
 MAX_HTTP_CONNECTIONS, MAX_SOCKETS = 300, 550
 MAX_BUFFERED_BYTES = 2 * wire.MAX_MESSAGE_BYTES
 _SMALL_BYTES = 2**17

@@ -4,8 +4,9 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from fractions import Fraction
+from functools import partial
 from itertools import chain
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from anyio import to_thread
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
@@ -16,6 +17,7 @@ from deixis.hub_calls import REVISION_HEADER
 from deixis.models import Transcript
 from deixis_server.api.hub import HubParam
 from deixis_server.api.paging import WHOLE, Paging
+from deixis_server.api.parameters import Moment, file_reply, refuse_unknown_parameters
 from deixis_server.api.queues import Queue
 from deixis_server.api.shared_downloads import Download, Make, SharedDownloads
 from deixis_server.formats.npz import selected_npz, several_npz
@@ -29,22 +31,6 @@ from deixis_server.session.sync_report import SyncReport, sync_report
 from deixis_server.storage import sessions
 
 _ZIPS_AT_ONCE = 2
-_TAKEN = {
-    "npz": ("start", "end", "rate", "space", "bones", "timecode"),
-    "parquet": ("start", "end", "rate", "space", "bones", "timecode"),
-    "wav": ("start", "end", "rate", "raw"),
-    "transcript": ("limit", "offset"),
-    "streams.npz": ("start", "end"),
-}
-
-
-async def _refuse_unknown_parameters(request: Request) -> None:
-    """A window that is ignored would pass the whole stream off as the part asked for."""
-    name = request.scope["route"].path.rpartition("/")[2]
-    known = _TAKEN.get(name) or _TAKEN.get(name.rpartition(".")[2], ())
-    if unknown := sorted(request.query_params.keys() - set(known)):
-        others = f"only {', '.join(known)}" if known else "nor any other"
-        raise BadInputError(f"This route takes no {unknown[0]!r}, {others}.")
 
 
 @asynccontextmanager
@@ -56,24 +42,18 @@ async def _queues(app: FastAPI) -> AsyncIterator[None]:
 router = APIRouter(
     prefix="/api/v1/sessions/{session_id}",
     tags=["Data"],
-    dependencies=[Depends(_refuse_unknown_parameters)],
+    dependencies=[Depends(refuse_unknown_parameters)],
     lifespan=_queues,
 )
 
-Moment = Annotated[
-    str | None, Query(description="Seconds since the session's start, or a timecode: 10:00:00:00")
-]
 Rate = Annotated[
     str | None, Query(description="Resample to so many Hz from the session's zero: 60, 30000/1001")
 ]
-Space = Annotated[Literal["mocap"] | None, Query(description="Carry it into the mocap frame")]
+Space = Annotated[Literal["mocap"] | None, Query(description="Transform it into the mocap frame")]
 Bones = Annotated[BoneSpace | None, Query(description="By default, as received")]
 Labels = Annotated[bool, Query(description="Give each sample's timecode")]
 _BINARY = "application/octet-stream"
-
-
-def _file(media_type: str) -> dict[str, Any]:
-    return {"response_class": StreamingResponse, "responses": {200: {"content": {media_type: {}}}}}
+_file = partial(file_reply, response_class=StreamingResponse)
 
 
 def _attachment(
@@ -92,7 +72,8 @@ async def _sender(hub: HubParam, request: Request) -> AsyncIterator[_Send]:
     async def send(make: Make, media_type: str) -> StreamingResponse:
         key = request.scope["path"], request.scope["query_string"]
         download = await stack.enter_async_context(downloads.reading(key, hub.scratch(), make))
-        # Waiting for the first part lets a failure be answered as one, and not as a cut-off file.
+        # We wait for the first part, so that an early failure is an error reply and not a cut-off
+        # file.
         await download.has_more_than(0)
         reply = _attachment(download.parts(), download.name, media_type)
         if session_id := request.path_params.get("session_id"):
@@ -105,7 +86,7 @@ async def _sender(hub: HubParam, request: Request) -> AsyncIterator[_Send]:
 
 
 async def _turn_for_a_zip(request: Request) -> AsyncIterator[None]:
-    """A zip is made only as fast as it is read, so that it can be fetched from a full disk."""
+    """A zip is streamed without a temporary file, so that it can be fetched from a full disk."""
     async with request.app.state.zips.turn():
         yield
 
@@ -180,7 +161,7 @@ async def get_parquet(
     bones: Bones = None,
     timecode: Labels = False,
 ) -> StreamingResponse:
-    """A row per sample. For audio with no parameters, the times of its WAV file's samples."""
+    """A row per sample. For audio without parameters, the times of the samples in its WAV file."""
     selection = Selection(start, end, _rate_hz(rate), space, bones, timecode)
 
     def make(download: Download) -> tuple[str, Iterator[bytes]]:
@@ -237,7 +218,7 @@ async def get_wav(
 
 @router.get("/revision")
 def get_revision(hub: HubParam, session_id: str) -> int:
-    """It rises whenever samples, their times or their gaps change."""
+    """The session's revision, which rises whenever samples, their times or their gaps change."""
     with hub.database.read() as tx:
         return sessions.get(tx, session_id).revision
 
@@ -256,7 +237,7 @@ def get_sync_plot(hub: HubParam, session_id: str) -> Response:
 
 @router.get("/transcript")
 def get_transcript(hub: HubParam, session_id: str, page: Paging = WHOLE) -> Transcript:
-    """Each chunk's current text, the recogniser's text, and every revision."""
+    """Each utterance's current text, the recogniser's text, and every revision."""
     whole = hub.sessions.open(session_id).transcript
     return whole.model_copy(update={"segments": page.of(whole.segments)})
 

@@ -1,4 +1,4 @@
-"""What a player's link opens: one seat at one game. It carries a signature, not a token."""
+"""Routes behind a player's link to one seat at one game. The link is signed, and needs no token."""
 
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -31,7 +31,7 @@ _FILES = ("play.js", "play.css", "dom.js", "style.css", "icon.svg")
 
 
 class PersonsMove(Frozen):
-    after: int = Field(description="The `moves` of the sight that it answers")
+    after: int = Field(description="`moves` of the /sight reply that this move answers")
     text: Text = ""
     choice: Choice | None = None
     revisions: tuple[RevisedChoice, ...] = Field(default=(), max_length=MAX_CANDIDATES)
@@ -73,7 +73,7 @@ async def get_asset(name: str) -> FileResponse:
 
 @router.get("/sight")
 def get_sight(seated: Seated) -> Seat:
-    """All that this player may know."""
+    """The state of the game, as far as this player may know it."""
     return seated.table.seat(seated.role)
 
 
@@ -85,7 +85,10 @@ def get_picture(seated: Seated, number: int) -> FileResponse:
 
 @router.post("/moves")
 def make_move(seated: Seated, move: PersonsMove) -> Seat:
-    """A description, an answer or a question as `text`, or else a choice. Either may revise."""
+    """Send a description, answer or question as `text`, or else a `choice`.
+
+    `revisions` change earlier choices.
+    """
     table, role = seated
     made = PlayerMove(text=move.text.strip(), choice=move.choice, revisions=move.revisions)
     try:

@@ -22,7 +22,9 @@ router = APIRouter(prefix="/api/v1/games", tags=["Games"])
 
 
 class ListedGame(Standing):
-    links: dict[Role, str] = Field(description="One for each person. It opens nothing else")
+    links: dict[Role, str] = Field(
+        description="One for each human player. It opens only their seat"
+    )
 
 
 class GameList(Frozen):
@@ -39,7 +41,7 @@ def _listed(hub: Hub, table: "LiveGame") -> ListedGame:
 
 @router.get("/offer")
 def get_offer(hub: HubParam) -> GameOptions:
-    """What a new game may be made of."""
+    """The options for a new game."""
     return hub.games.offer()
 
 
@@ -55,7 +57,7 @@ def list_games(
     limit: Annotated[int, Query(ge=1, le=500)] = 100,
     offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
 ) -> GameList:
-    """Newest first."""
+    """The games, newest first."""
     tables, faults = hub.games.tables()
     games = [_listed(hub, each) for each in tables[offset:][:limit]]
     return GameList(total=len(tables), games=games, faults=faults)
@@ -63,7 +65,7 @@ def list_games(
 
 @router.get("/results.zip", response_class=FileResponse)
 def get_results(hub: HubParam) -> FileResponse:
-    """Unzipped, it is a folder for `deixis game report`."""
+    """All games' results as a zip. Unzipped, it is a folder for `deixis game report`."""
     path = hub.scratch() / f"{new_id()}.partial"
     try:
         with path.open("wb") as file:
@@ -77,5 +79,5 @@ def get_results(hub: HubParam) -> FileResponse:
 
 @router.delete("/{game_id}", status_code=204)
 def delete_game(hub: HubParam, game_id: str) -> None:
-    """With its pictures, its dialogue and the model's replies."""
+    """Deletes a game with its pictures, its dialogue and the model's replies."""
     hub.games.delete(game_id)

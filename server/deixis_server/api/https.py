@@ -24,14 +24,15 @@ from deixis_server.annotation.label_studio.links import WEBHOOK_PATH
 log = logging.getLogger(__name__)
 
 _INSTRUCTIONS = Path(__file__).parents[1] / "dashboard" / "trust.html"
-# These carry no data. So a Label Studio that does not trust the certificate can call its webhook.
+# These paths carry no data, so plain HTTP may call them. Label Studio may not trust our
+# certificate.
 _HARMLESS = ("/health", WEBHOOK_PATH)
 _TLS_HANDSHAKE = b"\x16"
 _FIRST_BYTE_S = 60
 
 
 class Server(uvicorn.Server):
-    """Without a certificate, it is uvicorn's own."""
+    """Behaves as uvicorn's own server if there is no certificate."""
 
     def __init__(self, config: uvicorn.Config, certificate: Certificate | None) -> None:
         super().__init__(config)
@@ -80,7 +81,10 @@ class Server(uvicorn.Server):
 
 
 async def _first_byte(connection: socket.socket) -> bytes:
-    """Left unread. It is polled for, since Windows' event loop cannot wait without reading."""
+    """Peeks at the first byte.
+
+    It polls, because Windows' event loop cannot wait without reading.
+    """
     pause_s = 0.001
     while True:
         with suppress(BlockingIOError):
@@ -108,7 +112,7 @@ class _RequireTls:
         if not path.startswith(("/api/", "/metrics")):
             status = 200 if path == "/trust" else tls.UPGRADE_REQUIRED
             return HTMLResponse(_INSTRUCTIONS.read_bytes(), status)
-        # An earlier Deixis sends a new token unencrypted too.
+        # An earlier Deixis sends even a new token unencrypted, so the advice includes an upgrade.
         step = f"{tls.UPGRADE_STEP}. If the PC has an earlier Deixis than the hub, upgrade it."
         if caller not in self._warned:
             self._warned.append(caller)

@@ -1,4 +1,4 @@
-"""Routes that take files into sessions."""
+"""Routes that import files into sessions."""
 
 import asyncio
 import logging
@@ -57,7 +57,7 @@ UploadsParam = Annotated[Uploads, Depends(_uploads)]
 
 @router.post("/imports", status_code=201)
 def begin_import(uploads: UploadsParam, request: NewImport) -> BegunImport:
-    """Say which files will come, of up to 50 GB each, and where they are to go."""
+    """Announces the files, of up to 50 GB each, and the session that they are for."""
     return BegunImport(id=uploads.begin(request))
 
 
@@ -65,7 +65,7 @@ def begin_import(uploads: UploadsParam, request: NewImport) -> BegunImport:
 async def send_file(
     uploads: UploadsParam, import_id: str, number: int, request: Request
 ) -> ReceivedFile:
-    """Files are numbered from 0, as they were listed."""
+    """Uploads one file. Files are numbered from 0, in the order in which they were announced."""
     try:
         return ReceivedFile(sha256=await uploads.receive(import_id, number, request.stream()))
     except ClientDisconnect as error:
@@ -74,7 +74,7 @@ async def send_file(
 
 @router.post("/imports/{import_id}/start", status_code=202)
 def start_import(hub: HubParam, uploads: UploadsParam, import_id: str) -> BuildStatus:
-    """Once all files have come. The build's result says how each was placed."""
+    """Starts the import once all files are uploaded. The job's result says how each was placed."""
     order = uploads.order(import_id)
     uploads.hand_over(import_id)
     build = hub.builds.submit("import", order, [order["session_id"]], import_id)
@@ -84,5 +84,8 @@ def start_import(hub: HubParam, uploads: UploadsParam, import_id: str) -> BuildS
 
 @router.delete("/imports/{import_id}", status_code=204)
 def discard_import(uploads: UploadsParam, import_id: str) -> None:
-    """Give up one that has not been started. So does the hub, when nothing comes for an hour."""
+    """Discards an import that has not started.
+
+    The hub does so itself after an hour with no upload.
+    """
     uploads.discard(import_id)

@@ -16,7 +16,7 @@ router = APIRouter(tags=["Label Studio"])
 
 # The signature alone opens a clip, and no cookie is involved, so any origin may play it.
 _CORS = {"Access-Control-Allow-Origin": "*", "Access-Control-Expose-Headers": "*"}
-# A correction changes a file and not its link, so a browser must ask before it uses its copy.
+# A correction changes a file but not its link, so a browser must revalidate its copy.
 _MEDIA = _CORS | {"Cache-Control": "no-cache"}
 
 
@@ -55,7 +55,7 @@ async def get_views(hub: HubParam, task_id: str, version: str) -> FileResponse:
 def hear_webhook(
     hub: HubParam, signature: Annotated[str, Header(alias=links.WEBHOOK_HEADER)] = ""
 ) -> None:
-    """Has the worker poll now. The body is ignored: only polling is believed."""
+    """Makes the worker poll now. The body is ignored, because only polled data is trusted."""
     if not links.is_signed(hub.database, links.WEBHOOK_PATH, signature):
         raise HTTPException(401, "The signature is missing, or not this hub's.")
     links.note_webhook(hub.database, new_id())

@@ -27,7 +27,10 @@ Values = Mapping[tuple[str, ...], float | None]
 
 
 class Metrics:
-    """Used from the event loop alone. The rig is told of even while the database hangs."""
+    """Use it only from the event loop.
+
+    The rig's metrics are served even while the database hangs.
+    """
 
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
@@ -75,7 +78,7 @@ class _Gathered:
 
 
 def _gauge(name: str, meaning: str, values: Values, *labels: str) -> Metric:
-    """What is not known is left out."""
+    """A gauge of the values that are not None."""
     family = GaugeMetricFamily(f"deixis_{name}", meaning, labels=labels)
     for key, value in values.items():
         if value is not None:

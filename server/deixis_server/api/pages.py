@@ -35,12 +35,13 @@ async def dashboard(hub: HubParam, request: Request, token: str = "") -> Respons
     path = request.url.path
     bearer = hub.keyring.by_token(token) if token else None
     if bearer and bearer.role in rules.roles_for("GET", path):
-        # The redirect takes the token out of the address bar, and keeps the instant of a link.
+        # The redirect takes the token out of the address bar, and keeps the link's other
+        # parameters.
         asked = [(name, value) for name, value in request.query_params.items() if name != "token"]
         response = RedirectResponse(f"{path}?{urlencode(asked)}" if asked else path, 303)
         access.sign_in(hub, request, response, bearer)
         return response
-    # A link that is refused must not open the page as whoever signed in here before.
+    # A link with a refused token must not open the page under an earlier sign-in.
     if request.method == "GET" and not token and access.is_allowed(hub, request):
         return FileResponse(_DASHBOARD / f"{path[1:] or 'index'}.html", headers=_HEADERS)
     page = (_DASHBOARD / "sign-in.html").read_text(encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Pages of a list that is given whole unless a page is asked for."""
+"""Optional `limit` and `offset` for routes that return a whole list by default."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ class _Paging:
     offset: Offset = 0
 
     def of(self, whole: Sequence[Member]) -> list[Member]:
-        """The reply's `Deixis-Total` says how long the whole is."""
+        """Returns the page, and sets the header `Deixis-Total` to the length of the whole list."""
         self.response.headers["Deixis-Total"] = str(len(whole))
         return list(whole[self.offset :][: self.limit])
 
 
 Paging = Annotated[_Paging, Depends()]
-# For a caller of a route's function, who has no request.
+# The default when a route's function is called directly, with no request.
 WHOLE = _Paging(Response())

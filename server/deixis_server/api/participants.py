@@ -27,7 +27,7 @@ def list_participants(hub: HubParam, page: Paging) -> list[participants.Particip
 
 @router.put("/participants/{pseudonym:path}/consent", status_code=204)
 def record_consent(hub: HubParam, pseudonym: Name, request: participants.ConsentEdit) -> None:
-    """It holds for releases made from now on."""
+    """Records a participant's consent. It applies to releases that are made from now on."""
     participants.record_consent(hub.database, pseudonym, request)
 
 
@@ -39,7 +39,7 @@ def preview_withdrawal(hub: HubParam, pseudonym: Name) -> erasure.Withdrawal:
 
 @router.post("/participants/{pseudonym:path}/withdraw", status_code=202)
 def withdraw(hub: HubParam, pseudonym: Name, request: Confirmation) -> erasure.Withdrawal:
-    """Erase every session that they are in, here and in Label Studio. There is no undo."""
+    """Erases every session of the participant, here and in Label Studio. There is no undo."""
     with catalogue.CHOOSING:
         done = erasure.withdraw(
             hub.database, hub.writer, hub.erase_builds, pseudonym, request.sessions
@@ -56,7 +56,7 @@ def preview_deletion(hub: HubParam, session_id: str) -> erasure.Erasure:
 
 @router.delete("/sessions/{session_id}", status_code=202)
 def delete_session(hub: HubParam, session_id: str) -> erasure.Erasure:
-    """Erase the take and all that came of it, with no undo. A build then frees its disk."""
+    """Erases the session and all that was made from it, with no undo. A job then frees the disk."""
     with catalogue.CHOOSING:
         done = erasure.delete(hub.database, hub.writer, hub.erase_builds, session_id)
     hub.builds.wake()

@@ -1,4 +1,4 @@
-"""Makes requests wait for their turn, so that many at once cost no more memory than a few."""
+"""Queues requests, so that many at once need no more memory than a few."""
 
 from collections import defaultdict
 from collections.abc import AsyncIterator
@@ -12,7 +12,7 @@ from starlette.requests import HTTPConnection
 AT_ONCE_PER_ROUTE, AT_ONCE_PER_GROUP = 4, 2
 MAX_WAITING = 200
 
-# Record, Stop and markers are dated when they run, so they never wait.
+# Record, Stop and markers get their time when they run, so they are never queued.
 _PRESSES = ("/sessions", "/sessions/{session_id}/stop", "/sessions/{session_id}/markers")
 # These routes, named by the ends of their paths, share a queue, because each can take 100 MB.
 _GROUPS = (
@@ -22,7 +22,7 @@ _GROUPS = (
 
 
 class Queue:
-    """A request that waits here holds no thread."""
+    """Limits how many requests run at once. A request that waits here holds no thread."""
 
     def __init__(self, at_once: int) -> None:
         self._turns = Semaphore(at_once, fast_acquire=True)
@@ -37,7 +37,7 @@ class Queue:
 
 
 class RouteQueues:
-    """A dependency. A queue for each route or group, so that a flood delays no other request."""
+    """A dependency with a queue for each route or group, so a flood delays no other route."""
 
     def __init__(self) -> None:
         self._queues: dict[object, Queue] = defaultdict(lambda: Queue(AT_ONCE_PER_ROUTE))

@@ -14,6 +14,7 @@ from deixis_server.annotation.references.agreement import Figures
 from deixis_server.api import views
 from deixis_server.api.hub import HubParam
 from deixis_server.api.paging import WHOLE, Paging
+from deixis_server.api.parameters import file_reply, refuse_unknown_parameters
 from deixis_server.scenes.instant import Viewpoint
 from deixis_server.scenes.rendering.camera_options import RendererName
 from deixis_server.scenes.rendering.masks import mask_png
@@ -23,7 +24,7 @@ from deixis_server.storage.edit_conflicts import Edit
 router = APIRouter(prefix="/api/v1", tags=["References"])
 _one = APIRouter(
     prefix="/sessions/{session_id}/references/{reference_id}",
-    dependencies=[Depends(views.refuse_unknown_parameters)],
+    dependencies=[Depends(refuse_unknown_parameters)],
 )
 
 
@@ -65,7 +66,7 @@ def get_references(hub: HubParam, session_id: str, page: Paging = WHOLE) -> Refe
 
 @router.post("/sessions/{session_id}/propose", status_code=202)
 def retry_references(hub: HubParam, session_id: str) -> None:
-    """Align and propose again, after a failure or a change of model. What is verified stays."""
+    """Aligns and proposes again, after a failure or a change of model. Verified labels stay."""
     progress.retry_references(hub.database, session_id)
 
 
@@ -79,14 +80,14 @@ def list_reference_tasks(
 
 @router.post("/reference-tasks/{task_id}/settle", status_code=204)
 def settle(hub: HubParam, task_id: str, request: Settlement) -> None:
-    """Choose the annotation that holds. The other is kept, and still counts for agreement."""
+    """Settles a dispute by choosing one annotation. The others still count for agreement."""
     with hub.database.write() as tx:
         reference_answers.settle(tx, task_id, request.annotation, request)
 
 
 @router.post("/tasks/{task_id}/settle", status_code=204)
 def settle_transcript(hub: HubParam, task_id: str, request: Settlement) -> None:
-    """Choose the correction that holds where they differ. The others' remaining changes stay."""
+    """Settles a dispute by choosing one annotation. The others' undisputed changes stay."""
     with hub.database.write() as tx:
         transcript_revisions.settle(tx, task_id, request.annotation, request)
 
@@ -97,7 +98,7 @@ def get_figures(hub: HubParam) -> Figures:
     return progress.figures(hub.database)
 
 
-@_one.get("/view.png", **views.file_reply("image/png"))
+@_one.get("/view.png", **file_reply("image/png"))
 async def get_reference_picture(hub: HubParam, session_id: str, moment: Moment) -> Response:
     """What the speaker saw at the phrase's midpoint."""
     return await views.seen(hub, session_id, moment.request, views.picture)
@@ -105,24 +106,24 @@ async def get_reference_picture(hub: HubParam, session_id: str, moment: Moment) 
 
 @_one.get("/view.json")
 async def get_reference_facts(hub: HubParam, session_id: str, moment: Moment) -> dict[str, Any]:
-    """That view's camera, and how many of its pixels show each object."""
+    """The camera of the reference's view, and how many pixels show each object."""
     return await views.seen(hub, session_id, moment.request, View.described)
 
 
-@_one.get("/view.zip", **views.file_reply("application/zip"))
+@_one.get("/view.zip", **file_reply("application/zip"))
 async def get_reference_view(hub: HubParam, session_id: str, moment: Moment) -> Response:
-    """That view with its depths and ids."""
+    """The reference's view with its depths and object ids."""
     return await views.seen(hub, session_id, moment.request, views.zipped)
 
 
-@_one.get("/mask.png", **views.file_reply("image/png"))
+@_one.get("/mask.png", **file_reply("image/png"))
 async def get_mask(
     hub: HubParam,
     session_id: str,
     moment: Moment,
     referent: Annotated[str | None, Query(description="One of several")] = None,
 ) -> Response:
-    """255 where that view shows a referent, and 0 elsewhere."""
+    """A mask that is 255 where the reference's view shows a referent, and 0 elsewhere."""
     if referent is not None and referent not in moment.referents:
         raise BadInputError(f"Its referents are: {', '.join(moment.referents) or 'none'}.")
     names = moment.referents if referent is None else [referent]

@@ -1,4 +1,4 @@
-"""Routes that freeze, list and recall releases, and that judge likely names before one."""
+"""Routes that make, list and recall releases, and that review the likely names beforehand."""
 
 from typing import Annotated
 
@@ -36,13 +36,13 @@ def list_releases(
     limit: Annotated[int, Query(ge=1, le=500)] = 100,
     offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
 ) -> ReleaseList:
-    """By name."""
+    """The releases, sorted by name."""
     return catalogue.listed(hub.sessions, hub.builds.get, limit, offset)
 
 
 @router.get("/releases/{name}")
 def get_release(hub: HubParam, name: str) -> ReleaseStatus:
-    """Its zip is at /builds/ID/file."""
+    """One release. Its zip is at /builds/ID/file."""
     return catalogue.find(hub.sessions, hub.builds.get, name)
 
 

@@ -10,9 +10,8 @@ from pydantic_core import to_json
 
 from deixis.clocks import SECOND_NS
 from deixis.fields import Label
-from deixis_server.api.downloads import Moment
 from deixis_server.api.hub import Hub, HubParam
-from deixis_server.api.views import file_reply
+from deixis_server.api.parameters import Moment, file_reply
 from deixis_server.scenes.rooms.outline import Outline
 from deixis_server.session.model import Session
 from deixis_server.session.resampling.window import instant_ns
@@ -33,7 +32,7 @@ def _open(hub: Hub, session_id: str) -> Session:
 
 
 async def _in_turn(hub: Hub, session_id: str, read: Callable[[Session], Result]) -> Result:
-    """With the views, so that however many people review, capture keeps its share of the hub."""
+    """Shares the views' limit on threads, so that reviewers cannot starve a recording."""
     return await to_thread.run_sync(lambda: read(_open(hub, session_id)), limiter=hub.casting)
 
 
@@ -57,27 +56,27 @@ async def get_talk(hub: HubParam, session_id: str) -> Response:
 
 @router.get(f"{_SESSION}/instant")
 def get_instant(hub: HubParam, session_id: str, at: Moment = None) -> float:
-    """A timecode as seconds since the session's start."""
+    """Converts a timecode to seconds since the session's start."""
     return instant_ns(_open(hub, session_id).timeline, at) / SECOND_NS
 
 
 @router.get(_SESSION + "/sound/{number}", **file_reply(_BYTES))
 async def get_sound(hub: HubParam, session_id: str, number: int) -> Response:
-    """The 4 s from 4 x `number`: 24 kHz little-endian int16, one microphone after the other."""
+    """4 s of audio from second 4 x `number`: 24 kHz little-endian int16, not interleaved."""
     content = await _in_turn(hub, session_id, lambda found: sound.sound(found.recording, number))
     return Response(content, media_type=_BYTES)
 
 
 @router.get(_SESSION + "/peaks/{number}", **file_reply(_BYTES))
 async def get_peaks(hub: HubParam, session_id: str, number: int) -> Response:
-    """The 20 s from 20 x `number`: for each microphone, 255 x the root of each 10 ms' peak."""
+    """20 s of waveform from second 20 x `number`. Each byte is 255 x the root of a 10 ms peak."""
     content = await _in_turn(hub, session_id, lambda found: sound.peaks(found, number))
     return Response(content, media_type=_BYTES)
 
 
 @router.get(_SESSION + "/movement/{number}")
 async def get_movement(hub: HubParam, session_id: str, number: int) -> movement.Movement:
-    """Skeletons, moved objects and gaze in the 4 s from 4 x `number`."""
+    """Skeletons, moved objects and gaze in the 4 s from second 4 x `number`."""
     return await _in_turn(hub, session_id, lambda found: movement.movement(found.scene, number))
 
 
@@ -103,7 +102,7 @@ async def search(
 
 @router.get("/checklist")
 def get_checklist(hub: HubParam) -> study_plan.Checklist:
-    """What of the plan is recorded, and how much is not."""
+    """Which of the study's planned sessions are recorded, and how many are missing."""
     return study_plan.checklist(hub.database)
 
 
@@ -114,5 +113,5 @@ def save_plan(hub: HubParam, plan: study_plan.NewPlan) -> None:
 
 @router.delete("/checklist/plan", status_code=204)
 def forget_plan(hub: HubParam, request: Edit | None = None) -> None:
-    """Go by what the sessions hold again."""
+    """Deletes the plan, so that the checklist is derived from the recorded sessions again."""
     study_plan.forget_plan(hub.database, request or Edit())

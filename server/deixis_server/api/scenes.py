@@ -101,7 +101,7 @@ async def add_room(hub: HubParam, name: RoomName, request: Request) -> AddedRoom
 
 @router.patch("/rooms/{name:path}")
 def amend_room(hub: HubParam, name: RoomName, request: RoomAmendment) -> AmendedRoom:
-    """Set objects' aliases, which hold in past sessions too, or where mocap stands in the room."""
+    """Sets objects' aliases, also for past sessions, or the mocap origin's place in the room."""
     settings, loaded = hub.library.amend(name, request), hub.stage.now.staging.room
     room = loaded if loaded and loaded.name == name else hub.library.description(name)
     unmatched = settings.aliases.keys() - {each.name for each in room.objects} if room else ()
@@ -116,14 +116,14 @@ def remove_room(hub: HubParam, name: RoomName) -> None:
 
 @router.put("/geometry/{sha256}", status_code=204, openapi_extra=FILE_BODY)
 async def add_geometry(hub: HubParam, sha256: Sha256, request: Request) -> None:
-    """For a simulator: a glTF file that its room names by this hash."""
+    """For simulators: uploads a glTF file that a room refers to by this hash."""
     async with _uploaded(hub, request) as path:
         await run_in_threadpool(hub.library.add_geometry, sha256, path)
 
 
 @router.head("/geometry/{sha256}")
 def has_geometry(hub: HubParam, sha256: Sha256) -> Response:
-    """200 if it need not be sent."""
+    """Answers 200 if the hub has this file already, and 404 if not."""
     status = 200 if hub.library.stored({sha256}) else 404
     return Response(status_code=status, media_type="application/json")
 
@@ -156,7 +156,7 @@ async def get_outline(hub: HubParam) -> Outline:
 
 @router.post("/scene/load")
 async def load(hub: HubParam, request: LoadRequest) -> SceneGraph:
-    """Have a simulator load a room, or stage one from a file. Answers when it is there."""
+    """Loads a room in a simulator or from a file, and answers once it is loaded."""
     await hub.director.load(request.room, request.source)
     return await _graph(hub)
 
@@ -177,5 +177,5 @@ async def move(hub: HubParam, request: MoveRequest) -> SceneGraph:
 
 @router.delete("/scene", status_code=204)
 async def unload(hub: HubParam) -> None:
-    """Record without the room that was loaded from a file."""
+    """Unloads the room that was loaded from a file, so that sessions are recorded without one."""
     await hub.director.unload()

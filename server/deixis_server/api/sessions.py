@@ -82,7 +82,10 @@ async def press_stop(hub: HubParam, session_id: str) -> SessionHeader:
 
 @router.post("/sessions/{session_id}/close")
 def close_session(hub: HubParam, session_id: str) -> SessionHeader:
-    """Complete a stopped session without a lost agent. Its data still fills in if it comes."""
+    """Completes a stopped session without waiting for a lost agent.
+
+    Its data is added if it comes.
+    """
     return SessionHeader.of(hub.control.close(session_id))
 
 
@@ -92,7 +95,7 @@ def add_marker(hub: HubParam, session_id: str, request: NewMarker) -> None:
 
 @router.post("/sessions/{session_id}/markers", status_code=204, name="add_marker")
 async def press_marker(hub: HubParam, session_id: str, request: NewMarker) -> None:
-    """Mark this instant, or an earlier one of the take. That can be sent after Stop too."""
+    """Sets a marker now, or at an earlier instant of the session, which also works after Stop."""
     await hub.press(lambda: add_marker(hub, session_id, request))
 
 
@@ -109,7 +112,7 @@ def list_tasks(hub: HubParam, session_id: str, page: Paging = WHOLE) -> list[pro
 
 @router.post("/sessions/{session_id}/transcribe", status_code=202)
 def retry_transcription(hub: HubParam, session_id: str) -> None:
-    """Queue whatever is left of a transcription that failed. Existing chunks are kept."""
+    """Queues what is left of a failed transcription. Existing utterances are kept."""
     progress.retry_transcription(hub.database, session_id)
 
 
@@ -119,7 +122,7 @@ def list_services(hub: HubParam, bearer: BearerParam = OWNER) -> progress.Servic
     services = progress.list_services(hub.database)
     if bearer.role in ("admin", "operator"):
         return services
-    # Whoever has it can hear every clip, by an account that outlasts their token.
+    # The invitation makes an account that can hear every clip, even after the token is revoked.
     return services.model_copy(update={"invitation_url": None})
 
 
@@ -127,5 +130,5 @@ def list_services(hub: HubParam, bearer: BearerParam = OWNER) -> progress.Servic
 def report_service(
     hub: HubParam, name: Literal["speech", "label_studio"], report: ServiceReport
 ) -> None:
-    """For an installer to show its progress. A report lapses after 30 s."""
+    """Lets an installer show its progress on the dashboard. A report expires after 30 s."""
     progress.report_service(hub.database, Service(name=name, **report.model_dump()))

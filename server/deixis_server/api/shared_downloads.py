@@ -1,7 +1,7 @@
-"""Makes a download once for all who wait for it, a few downloads at a time.
+"""Makes one download for all identical requests, and only a few downloads at a time.
 
-It is written to a temporary file, which each reader follows at its own pace. So a slow reader holds
-neither memory nor a turn.
+A download is written to a temporary file, which each reader follows at its own pace. So a slow
+reader holds neither memory nor a place in the queue.
 """
 
 import asyncio
@@ -49,7 +49,9 @@ class Download:
         self._loop = asyncio.get_running_loop()
 
     def watched(self, selected: Selected) -> Selected:
-        """Formats gather their blocks on the disk, before they give their first byte."""
+        """Checks the disk and the readers at each block, because formats read all before their
+        first byte.
+        """
 
         def blocks() -> Iterator[Block]:
             size = 0
@@ -76,7 +78,7 @@ class Download:
         self._grown = asyncio.Event()
 
     async def has_more_than(self, size: int) -> bool:
-        """Waits until that is known, and raises what stopped the writing."""
+        """Waits until the file exceeds `size` or is finished. Raises any error of the writing."""
         while self._size <= size and not self.writing.done():
             await self._grown.wait()
         if self.writing.done():
@@ -111,7 +113,7 @@ class Download:
 
 
 class SharedDownloads:
-    """Used from the event loop alone."""
+    """Use it only from the event loop."""
 
     def __init__(self) -> None:
         self._queue = Queue(AT_ONCE)
@@ -120,7 +122,9 @@ class SharedDownloads:
 
     @asynccontextmanager
     async def reading(self, key: Hashable, scratch: Path, make: Make) -> AsyncIterator[Download]:
-        """Only a download that has not begun is shared, so nobody gets data older than asked."""
+        """Shares only a download that has not begun, so that no reader gets data older than its
+        request.
+        """
         download = before = self._latest.get(key)
         if download is None or download.has_begun:
             download = self._latest[key] = Download(scratch, make)
@@ -138,13 +142,14 @@ class SharedDownloads:
             await asyncio.wait([before.writing])
         async with self._queue.turn():
             download.has_begun = True
-            ASKED_NS.set(time.monotonic_ns())  # Some readers have asked later than the first.
+            # The timeline must be as new as the last reader's request.
+            ASKED_NS.set(time.monotonic_ns())
             await to_thread.run_sync(download.write, limiter=self._threads)
 
     def _finish(self, key: Hashable, download: Download) -> None:
         if self._latest.get(key) is download:
             del self._latest[key]
         if not download.writing.cancelled():
-            download.writing.exception()  # Its readers report it, if any are left.
+            download.writing.exception()  # Marks it as seen. Any remaining readers report it.
         download.wake_readers()
         download.close_if_unused()

@@ -54,12 +54,12 @@ async def _next_message(socket: WebSocket) -> str | bytes:
 async def _send(socket: WebSocket, message: Frozen | str) -> None:
     try:
         await socket.send_text(message if isinstance(message, str) else message.model_dump_json())
-    except RuntimeError as error:  # What a send on a socket that has just closed raises.
+    except RuntimeError as error:  # Starlette raises this if the socket has just closed.
         raise WebSocketDisconnect from error
 
 
 async def _send_news(hub: Hub, socket: WebSocket, link: Link) -> None:
-    """The take whenever it changes, and the timecode twice a second."""
+    """Sends the agent the current take whenever it changes, and the timecode twice a second."""
     announced: object = ()
     for turn in count():
         session = hub.writer.ingest.recording
@@ -79,7 +79,7 @@ async def agent(hub: HubParam, socket: WebSocket) -> None:
 
     def replace_ack(ack: wire.Ack) -> None:
         if acks.full():
-            acks.get_nowait()  # The newer ack covers it.
+            acks.get_nowait()  # The newer ack includes the older one.
         acks.put_nowait(ack)
 
     async def send_acks() -> None:
@@ -132,7 +132,7 @@ async def agent(hub: HubParam, socket: WebSocket) -> None:
 
 @lru_cache(maxsize=1)
 def _live_update(hub: Hub, _interval: int) -> str:
-    """Made once for all viewers who ask in the same interval, or many would starve capture."""
+    """All viewers in an interval share one update, so that many cannot starve a recording."""
     rig = hub.preflight.report()
     arriving = [s.id for s in rig.streams if s.id and s.state in ("live", "not_stored")]
     worn = wearables(hub.rig, [hub.monitor.streams[s] for s in arriving], rig.headsets)
@@ -143,7 +143,7 @@ def _live_update(hub: Hub, _interval: int) -> str:
 
 @router.websocket("/api/v1/live")
 async def live(hub: HubParam, socket: WebSocket) -> None:
-    """Each update answers a message from the viewer, so a frozen one is owed nothing."""
+    """Each update waits for a message from the viewer, so none pile up for a frozen browser."""
     if not (bearer := await _accept(hub, socket)):
         return
     with suppress(WebSocketDisconnect):

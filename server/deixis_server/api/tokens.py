@@ -20,12 +20,12 @@ router = APIRouter(prefix="/api/v1", tags=["Access"])
 class NewToken(Frozen):
     model_config = ConfigDict(extra="forbid")
 
-    name: AgentName = Field(description="Whose it is, as the audit log will say")
+    name: AgentName = Field(description="The token's owner, as the audit log will show")
     role: TokenRole
 
 
 class Access(Bearer):
-    database_id: str = Field(description="By it, a page keeps its unsent edits from another hub")
+    database_id: str = Field(description="Keeps a page's unsent edits from reaching another hub")
 
 
 @router.get("/access")
@@ -46,13 +46,13 @@ def add_token(hub: HubParam, request: NewToken) -> IssuedToken:
 
 @router.delete("/tokens/{name}", status_code=204)
 def revoke_token(hub: HubParam, name: str) -> None:
-    """Its browsers are signed out and its sockets closed. An agent keeps its spool."""
+    """Revokes a token, signs out its browsers and closes its sockets. An agent keeps its spool."""
     hub.keyring.revoke(name)
 
 
 @router.post("/tokens/{name}/confirm", status_code=204)
 def confirm_token(hub: HubParam, name: str) -> None:
-    """Lets a token work again that came back from a backup."""
+    """Activates a token that was restored from a backup."""
     hub.keyring.confirm(name)
 
 

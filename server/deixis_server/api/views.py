@@ -1,4 +1,4 @@
-"""Routes for a session's scene: its graph and its views at any instant, and what was aimed at."""
+"""Routes for a session's scene graph, its views, and its gaze and pointing targets."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -7,13 +7,12 @@ from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
 
 from anyio import from_thread, to_thread
-from fastapi import APIRouter, Depends, Query, Request, Response
-from fastapi.routing import APIRoute
+from fastapi import APIRouter, Depends, Query, Response
 
 from deixis.errors import BadInputError
 from deixis.orders import Picture, Replay
-from deixis_server.api.downloads import Moment
 from deixis_server.api.hub import HubParam
+from deixis_server.api.parameters import Moment, file_reply, refuse_unknown_parameters
 from deixis_server.formats.zip_stream import stream_zip
 from deixis_server.scenes.graph import SceneGraph
 from deixis_server.scenes.instant import DRAWING_LARGE, Viewpoint
@@ -24,15 +23,6 @@ from deixis_server.scenes.rendering.views import Renderer, View
 from deixis_server.scenes.targets.spans import TargetReport
 
 Result = TypeVar("Result")
-
-
-async def refuse_unknown_parameters(request: Request) -> None:
-    """A misspelt instant or camera would pass another off as the one asked for."""
-    route: APIRoute = request.scope["route"]
-    parts = (route.dependant, *route.dependant.dependencies)
-    known = [each.name for part in parts for each in part.query_params]
-    if unknown := sorted(request.query_params.keys() - set(known)):
-        raise BadInputError(f"This route takes no {unknown[0]!r}, only {', '.join(known)}.")
 
 
 router = APIRouter(
@@ -87,7 +77,7 @@ def _view(hub: HubParam, session_id: str, asked: ViewRequest) -> View:
 async def seen(
     hub: HubParam, session_id: str, asked: ViewRequest, taken: Callable[[View], Result]
 ) -> Result:
-    """Requests queue without a thread each: Start and markers need the pool's."""
+    """Renders a view. Waiting requests hold no thread, because other routes need the pool's."""
     width, height = camera_options.size_px(asked.size or hub.settings.view_size)
     is_builtin, is_large = asked.renderer == "builtin", width * height > 2048**2
 
@@ -111,10 +101,6 @@ def zipped(view: View) -> Response:
     return Response(content, media_type="application/zip", headers=headers)
 
 
-def file_reply(media_type: str) -> dict[str, Any]:
-    return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
-
-
 @router.get("/scene")
 def get_scene(hub: HubParam, session_id: str, at: Moment = None) -> SceneGraph:
     """Every object as it was at one instant, by default the start."""
@@ -123,7 +109,10 @@ def get_scene(hub: HubParam, session_id: str, at: Moment = None) -> SceneGraph:
 
 @router.get("/view.png", **file_reply("image/png"))
 async def get_view_picture(hub: HubParam, session_id: str, asked: Asked) -> Response:
-    """What a participant saw, or a third would have. `Deixis-Room` names it, percent-encoded."""
+    """A participant's or an onlooker's view.
+
+    The header `Deixis-Room` names the room, percent-encoded.
+    """
     return await seen(hub, session_id, asked, picture)
 
 

@@ -5,10 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query
 
 from deixis.models import Words
-from deixis_server.api.downloads import Moment
 from deixis_server.api.hub import HubParam
 from deixis_server.api.paging import Offset
-from deixis_server.api.views import refuse_unknown_parameters
+from deixis_server.api.parameters import Moment, refuse_unknown_parameters
 from deixis_server.session.words import words
 
 router = APIRouter(prefix="/api/v1", tags=["Data"])

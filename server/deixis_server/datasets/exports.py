@@ -1,4 +1,4 @@
-"""The formats that a session can be written in, and the build that does it."""
+"""The formats that a session can be exported in, and the job that writes an export."""
 
 import importlib
 import time
@@ -43,7 +43,7 @@ _ONE_FILE = ("xdf", "mcap")
 _WITHOUT_LABELS = ("bvh", "c3d", "bwf", "bids")
 _OVERTAKEN = "Labels were being changed. The file has them as they were when its writing began."
 _OVERTAKEN_SERVED_NS = 600 * SECOND_NS
-# Deflate gains these nothing, and would take longer than writing them did.
+# Deflate hardly shrinks these files, and would take longer than writing them did.
 _STORED = (".wav", ".png")
 _WRITING_SHARE = 0.9
 
@@ -61,8 +61,8 @@ def order(database: Database, session_id: str, name: str) -> dict[str, Any]:
 def is_current(build: Build, session: Session) -> bool:
     """Whether a finished export holds the session as it now is.
 
-    While annotators or a worker change labels faster than a file is written, no file could. That
-    one says so, and is served for some minutes, or until a person makes another change.
+    If labels change faster than a file can be written, no export can be current. Such an export
+    carries a note, and is served for some minutes, or until a person makes another change.
     """
     made_from = str(build.result.get("version", ""))
     if not made_from.startswith(session.recording_version):

@@ -1,4 +1,4 @@
-"""What goes into a format that holds a whole session: every stream, and events in words."""
+"""The contents of a format that holds a whole session: every stream, and events as text."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ EVENT_FIELDS = {
 
 
 class TextEvent(NamedTuple):
-    """`values` go by EVENT_FIELDS."""
+    """`values` are in the order of EVENT_FIELDS."""
 
     time_ns: int
     values: tuple[str | float, ...]
@@ -96,7 +96,7 @@ def contents(session: Session, progress: Progress) -> SessionContents:
 
 
 def stream_facts(session: Session, stream: StreamTimeline) -> dict[str, str]:
-    """Its description with its true wearer, and how far its times can be trusted, each as JSON."""
+    """As JSON: the stream's description with its corrected wearer, and its placement."""
     described = stream.description.model_copy(update={"wearer": session.wearers[stream.id].role})
     placed = placement(stream, session.timeline.duration_ns)
     return {"deixis": described.model_dump_json(), "placement": to_json(placed).decode()}

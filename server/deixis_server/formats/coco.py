@@ -84,7 +84,7 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
 def _view(
     scene: RecordedScene, speaker: str, reference: TimedReference, settings: Settings
 ) -> View:
-    """As the hub's routes draw it by default."""
+    """The speaker's view, as the hub's routes render it by default."""
     wearer = next((role for role in get_args(Role) if role == speaker), None)
     if wearer is None:
         raise ConflictError(f"{speaker!r} is neither main nor interlocutor.")

@@ -1,4 +1,4 @@
-"""Fits a file's timecode to the labels that it holds."""
+"""Fits a map from a file's time to its timecode, from a stamp, an LTC track or a column."""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -12,9 +12,9 @@ from deixis.streams import Array
 from deixis.timecode import RATES, TimecodeRate
 from deixis_server.formats.recording_file import FileTimecode, FileTimecodeRange
 
-# A crystal's drift follows its temperature, so a line holds only so long.
+# A crystal's drift follows its temperature, so one fitted line is valid only for this long.
 _LINE_S = 20
-# As in the LTC decoder: what two crystals can differ by, across a dropout.
+# The most that two crystals' rates differ by, as in the LTC decoder. It applies across dropouts.
 _SPEED_DOUBT = 400e-6
 # Real recorders' stamps are within a few samples of their own LTC.
 _STAMP_ERROR_NS = MILLISECOND_NS // 5
@@ -23,7 +23,7 @@ _STAMP_ERROR_NS = MILLISECOND_NS // 5
 def from_stamp(
     day_ns: int, duration_ns: int, pace: Fraction, rate: TimecodeRate | None
 ) -> FileTimecode:
-    """A second of the file took `pace` seconds to record."""
+    """Timecode from one start stamp. One second of the file took `pace` seconds to record."""
     counted_on = ClockMap.through([0, duration_ns], [day_ns, day_ns + round(duration_ns * pace)])
     stretch = FileTimecodeRange(0, duration_ns, counted_on)
     return FileTimecode("time reference", rate, (stretch,), _STAMP_ERROR_NS, measured=False)
@@ -44,8 +44,8 @@ def from_column(
 ) -> FileTimecode | None:
     """`frames` count from the file's first. `labels` has the subframe as a fifth column.
 
-    Motive states neither the rate nor the drop flag, so the rate is the one that the labels fit.
-    Where several do, it is the `likely` one, or else as the NatNet agent would take it.
+    Motive states neither the rate nor the drop flag, so we take the rate that fits the labels. If
+    several fit, we take the `likely` one, or else the one that the NatNet agent would.
     """
     period_ns = float(SECOND_NS / rate_hz)
     # A label begins at its subframe 0, or without subframes at the first frame that shows it.
@@ -63,7 +63,7 @@ def from_column(
         if slip_ns < 2 * period_ns + _SPEED_DOUBT * length_ns:
             locked = (rate_hz / rate.fps).denominator == 1
             rank = len(stretches), rate != likely, not locked, not rate.drop_frame
-            # Cameras that run free first show a label up to a frame of theirs after it began.
+            # Free-running cameras first show a label up to one camera frame after it began.
             error_ns = worst_ns + round(period_ns)
             fits.append((rank, FileTimecode("timecode column", rate, stretches, error_ns, True)))
     best = min(fits, key=lambda each: each[0])[1] if fits else None
@@ -90,7 +90,7 @@ def _counts(rate: TimecodeRate, labels: Ints) -> Ints:
 def _fit(
     file_ns: Array, day_ns: Array, duration_ns: int, jump_ns: float
 ) -> tuple[tuple[FileTimecodeRange, ...], int]:
-    """The stretches, which reach over dropouts and to the file's ends, and the worst misfit."""
+    """The jump-free stretches, extended over dropouts to the file's ends, and their error."""
     ahead_ns = day_ns - file_ns
     jumps = np.abs(np.diff(ahead_ns)) > jump_ns + _SPEED_DOUBT * np.diff(file_ns)
     runs = np.split(np.arange(len(file_ns)), np.flatnonzero(jumps) + 1)
@@ -106,7 +106,7 @@ def _fit(
 
 
 def _lines(file_ns: Floats, ahead_ns: Floats) -> ClockMap:
-    """A line for each window, joined at their middles."""
+    """Fits a line to each window, and joins the lines at their midpoints."""
     span_ns = file_ns[-1] - file_ns[0]
     if span_ns < SECOND_NS:
         return ClockMap.shift(round(ahead_ns.mean()))

@@ -29,7 +29,7 @@ def selected_npz(selected: Selected, scratch: Path, described: bool = False) -> 
 
 
 def several_npz(chosen: Mapping[str, Selected], scratch: Path) -> Iterator[bytes]:
-    """Each one's arrays are named `KEY/NAME`."""
+    """Several streams in one file, with arrays named `KEY/NAME`."""
     return stream_zip(
         (f"{key}/{name}", parts)
         for key, selected in chosen.items()
@@ -40,7 +40,7 @@ def several_npz(chosen: Mapping[str, Selected], scratch: Path) -> Iterator[bytes
 def _members(
     selected: Selected, scratch: Path, described: bool
 ) -> Iterator[tuple[str, Iterable[bytes]]]:
-    """An array's length comes first in its file, so each is gathered before any is sent."""
+    """A .npy header holds the array's length, so all blocks are gathered before any is sent."""
     kinds = selected.empty.per_sample | selected.empty.per_row
     lengths = dict.fromkeys(kinds, 0)
     with ExitStack() as stack:

@@ -52,7 +52,7 @@ def _write(
 
 
 def _audio_index(recording: Recording, stream: StreamTimeline) -> Any:
-    """The samples are in the WAV file. This says when they were, since no card keeps its rate."""
+    """The session times of a WAV file's samples, which drift as no card's rate is exact."""
     columns, drifts = [np.zeros((4, 0), np.int64)], audio.drifts(recording, stream)
     step = max(1, (rate_hz := audio.rate_hz(stream)) // _INDEX_ROWS_PER_S)
     for run, first, end, wav_sample in audio.stretches(recording, stream):

@@ -1,4 +1,4 @@
-"""What a recording's file holds, before it has a place in a session."""
+"""The contents of an audio or motion file, before it is placed in a session."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -11,12 +11,12 @@ from deixis.errors import BadInputError
 from deixis.streams import Array, StreamDescription
 from deixis.timecode import TimecodeRate
 
-# What a recorder's crystal is allowed where nothing in its file measures it.
+# The drift that we allow for a recorder's crystal when its file gives no way to measure it.
 UNMEASURED_DRIFT = 50e-6
 
 
 class SampleRows(NamedTuple):
-    """Some samples of a series. `counts` gives the rows of each, if it is ragged."""
+    """A block of a stream's samples. In a ragged stream, `counts` gives each sample's rows."""
 
     frames: Ints
     arrays: dict[str, Array]
@@ -29,10 +29,10 @@ class FileStream(NamedTuple):
 
 
 class FileTimecodeRange(NamedTuple):
-    """Timecode that ran without a jump. The map takes the file's time to the time of day.
+    """A stretch of timecode without a jump. `map` converts the file's time to the time of day.
 
-    A file's time runs from its first sample at its nominal rate. The time of day is the count
-    of timecode frames since midnight times their length, and so not what a label reads at 29.97.
+    A file's time runs from its first sample at its nominal rate. The time of day is the number of
+    timecode frames since midnight times their length, which at 29.97 fps differs from the label.
     """
 
     start_ns: int
@@ -42,7 +42,7 @@ class FileTimecodeRange(NamedTuple):
 
 @dataclass(frozen=True)
 class FileTimecode:
-    """Unless it was `measured` all along, it is one stamp that the file's clock counts on from."""
+    """If not `measured` throughout, it is one start stamp, extrapolated with the file's clock."""
 
     by: str
     rate: TimecodeRate | None
@@ -52,15 +52,15 @@ class FileTimecode:
 
     @property
     def start_of_day_ns(self) -> int:
-        """Of the file's first sample."""
+        """The time of day of the file's first sample."""
         return self.stretches[0].map.at(0)
 
 
 @dataclass
 class RecordingFile:
-    """All its series have the frames `first_frame` <= n < `end_frame`, or the same part of them.
+    """All its streams cover the frames `first_frame` <= n < `end_frame`, or the same part of them.
 
-    `part_of` is the session that it was exported from, and its start in that.
+    `part_of` is the session that the file was exported from, and the file's start in that session.
     """
 
     name: str
@@ -94,7 +94,7 @@ def require_at_most_a_day(what: str, duration_ns: int) -> None:
 
 
 def rate_of(hz: float) -> Fraction:
-    """Files give 120000/1001 as 119.880120, or in a float32."""
+    """The exact rate. Files give 120000/1001 as 119.880120, or as a float32."""
     whole, slowed = round(hz), Fraction(round(hz * 1.001) * 1000, 1001)
     if abs(hz - whole) > 1e-4 and abs(hz - slowed) < 2e-6 * hz:
         return slowed

@@ -17,7 +17,7 @@ class SpillFile:
         self._file.close()
 
     def put(self, rows: SampleRows) -> Callable[[], SampleRows]:
-        """Gives a way to take them again."""
+        """Writes the rows, and returns a function that reads them back."""
         start, names, ragged = self._file.seek(0, 2), list(rows.arrays), rows.counts is not None
         for array in (rows.frames, *rows.arrays.values(), *[rows.counts] * ragged):
             np.save(self._file, np.asarray(array))

@@ -40,7 +40,7 @@ class _WhisperxSegment(BaseModel):
 
     @property
     def label(self) -> str:
-        """Its own, or else that of most of its words."""
+        """The segment's speaker, or else the speaker of most of its words."""
         votes = Counter(word.speaker for word in self.words or () if word.speaker)
         return self.speaker or max(votes, key=votes.__getitem__, default=UNKNOWN)
 
@@ -100,14 +100,17 @@ def _parse(content: bytes) -> list[_WhisperxSegment]:
 
 
 def _turns(segment: _WhisperxSegment) -> list[_WhisperxSegment]:
-    """A word with no speaker or no times stays with the word before, or else the one after."""
+    """Splits a segment where its speaker changes.
+
+    A word with no speaker or no times stays with the word before it, or else the one after.
+    """
     words = segment.words or []
     sure = [word.speaker if _span(word) else None for word in words]
     speaker = next(filter(None, sure), None)
     speakers = [speaker := each or speaker for each in sure]
     if len(set(speakers)) < 2:
         return [segment]
-    # In Chinese and Japanese, its words are single characters.
+    # In Chinese and Japanese, WhisperX's words are single characters.
     joint = " " * (2 * len(segment.text.split()) > len(words))
     turns = []
     for label, run in groupby(zip(speakers, words, strict=True), lambda pair: pair[0]):
@@ -130,7 +133,7 @@ def _span(word: _WhisperxWord) -> TextInterval | None:
 
 
 def _said(speaker: str, turn: _WhisperxSegment) -> FileUtterance:
-    # Whisper does give a word no time at all, and that must not cost the rest of the file.
+    # Whisper can give a segment no duration. It gets 20 ms, so that the file is not refused.
     end = turn.end + 0.02 * (turn.end == turn.start)
     words = list(filter(None, map(_span, turn.words or ())))
     return said(speaker, TextInterval(turn.start, end, turn.text), words)

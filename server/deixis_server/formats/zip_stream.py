@@ -33,7 +33,7 @@ def stream_zip(members: Iterable[tuple[str, Iterable[bytes]]]) -> Iterator[bytes
             info.external_attr = 0o100644 << 16
             with archive.open(info, "w", force_zip64=True) as member:
                 for part in parts:
-                    # Small parts go together, since each costs the hub a change of thread.
+                    # Small parts are sent together, because each costs the hub a switch of threads.
                     if outbox.size + len(part) > _PART_BYTES:
                         yield outbox.take()
                     member.write(part)

@@ -1,4 +1,4 @@
-"""When the worker talks to Label Studio, and what it tells the operator about it."""
+"""The worker's periodic sync with Label Studio, and the status that it reports to the operator."""
 
 import time
 from collections.abc import Callable
@@ -31,8 +31,9 @@ class LabelStudioSync:
         self._remote.close()
 
     def step(self, may_go_on: Callable[[], bool]) -> str:
-        """Do what is due, and say how things stand."""
-        exchanges, self._exchanges = self._exchanges, []  # After a failure, all is checked anew.
+        """Does what is due, and returns a status line."""
+        # After a failure, the next step connects again.
+        exchanges, self._exchanges = self._exchanges, []
         hub_url, webhook = links.hub_url(self._database), links.last_webhook(self._database)
         if not hub_url:
             raise UnavailableError("No hub has used this database yet. Start `deixis serve`.")
@@ -40,7 +41,8 @@ class LabelStudioSync:
         anew = not exchanges or hub_url != self._hub_url or now_s - self._connected_s > _FULL_PASS_S
         if anew:
             exchanges = self._connect(hub_url)
-        # First, so that no fault in another session's task keeps a withdrawn person's there.
+        # Erased sessions come first, so that an error in another task cannot keep their tasks
+        # there.
         with self._database.read() as tx:
             leaving = task_removals.pending(tx)
         for session_id in leaving:

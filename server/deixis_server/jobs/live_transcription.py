@@ -15,9 +15,9 @@ from deixis_server.session.model import Session, Sessions
 from deixis_server.storage import sessions, transcripts
 from deixis_server.storage.database import Transaction
 
-# Whisper takes as long over a few seconds as over a whole window, and hears them less well.
+# Whisper takes as long for a few seconds as for a whole window, and recognises them less well.
 ROUND_S = 20
-# Opening a session takes ever longer as it grows, and reads the database that capture writes to.
+# Opening a session gets slower as it grows, and reads the database that ingest is writing to.
 _REST_PER_OPENING = 10
 
 
@@ -35,7 +35,10 @@ class LiveTranscription:
         self._due_s = -float("inf")
 
     def step(self) -> None:
-        """Catch up with the recording, if a round is due. Stop ends a round at its next write."""
+        """Transcribes the new audio, if a round is due.
+
+        After Stop, a round ends at its next write.
+        """
         began_s = self._clock_s()
         if began_s < self._due_s:
             return
@@ -53,7 +56,7 @@ class LiveTranscription:
         def checkpoint(tx: Transaction, _progress: float) -> None:
             transcripts.lock(tx, session_id)
             if sessions.get(tx, session_id).state != "recording":
-                raise ConflictError("The job after Stop has the rest.")
+                raise ConflictError("The session has stopped, so its own job transcribes the rest.")
 
         segmentation.find_chunks(recording, self._transcriber, checkpoint)
         vocabulary = session.object_names.vocabulary
@@ -61,6 +64,6 @@ class LiveTranscription:
             pass
         with self._database.write() as tx:
             checkpoint(tx, 1.0)
-            # A chunk that has a task is never transcribed.
+            # An utterance that has a task is never transcribed, so tasks wait until all have text.
             if not segmentation.unrecognised(transcripts.of_session(tx, session_id)):
                 plan_tasks(tx, recording)

@@ -1,6 +1,6 @@
-"""The stage that times a session's words, proposes its references, and plans their correction.
+"""The job that aligns a session's words, proposes its references, and plans their tasks.
 
-It runs again after every correction, and then redoes only what that has changed.
+It runs again after every correction, and then redoes only what the correction has changed.
 """
 
 from collections import Counter, defaultdict
@@ -117,7 +117,7 @@ class Referencing:
         for done, utterance in enumerate(spoken, start=1):
             alignment = aligned.get(utterance.id)
             if alignment is None or not alignment.is_of(utterance.current):
-                continue  # It was corrected meanwhile, which brings the job back.
+                continue  # It was corrected meanwhile, so the job will run again.
             tally["unaligned"] += bool(alignment.problem)
             verified, own = verified_of(utterance, nearby[utterance.task_id]), rounds[utterance.id]
             before = StoredLabels(**stored[utterance.id]) if utterance.id in stored else None

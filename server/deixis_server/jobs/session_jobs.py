@@ -1,7 +1,7 @@
-"""A stage of a session's way as a DBOS workflow, and the sweep that queues it.
+"""Runs a job on a session as a DBOS workflow, and queues the jobs that are due.
 
-DBOS resumes a workflow only under the same worker name and version. So the stored jobs say what
-is due, and the sweep queues again whatever no living worker will finish.
+DBOS resumes a workflow only under the same worker name and version. So our stored jobs say what is
+due, and a sweep queues again whatever no living worker will finish.
 """
 
 import logging
@@ -19,7 +19,7 @@ from deixis_server.storage.jobs import Job, Jobs
 
 log = logging.getLogger(__name__)
 
-# It does only what is left, and says whether it has more to do.
+# A step does only what is left, and returns whether it has more to do.
 Step = Callable[[Session, Checkpoint], bool]
 
 
@@ -68,7 +68,8 @@ class SessionJob:
     def sweep(self) -> None:
         with self._database.read() as tx:
             due = self._sessions_due(tx)
-        # Late data comes in a rush, so a session waits until it has been still for one sweep.
+        # Late data comes in bursts, so a session waits until its revision is the same in two
+        # sweeps.
         settled = [
             session for session, revision in due.items() if self._last_due.get(session) == revision
         ]
@@ -103,7 +104,7 @@ class SessionJob:
         return f"{self.name}-{job.session_id}-{job.attempt}"
 
     def _attempt(self, step: Step, session_id: str, attempt: int) -> bool | None:
-        """None ends the workflow: the job has failed, or was taken over."""
+        """Returns None to end the workflow, if the job has failed or was taken over."""
 
         def checkpoint(tx: Transaction, progress: float) -> None:
             changes = {"state": "running", "progress": progress}

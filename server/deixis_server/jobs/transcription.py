@@ -1,4 +1,4 @@
-"""The stage that finds a session's speech, writes it down, and plans its correction."""
+"""The job that finds a session's speech, transcribes it, and plans its correction tasks."""
 
 import logging
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class Transcription:
-    """DBOS is one to a process, and so is this. It runs the `later` stages too."""
+    """A process can have only one, because it launches DBOS. It also runs the `later` jobs."""
 
     def __init__(
         self,
@@ -34,7 +34,7 @@ class Transcription:
         self._jobs = [SessionJob("transcribe", "speech", sessions, jobs, due, steps), *later]
         for job in self._jobs:
             job.register()
-        # Each stage has a queue, so that a long one does not hold up another.
+        # Each kind of job has its own queue, so that a long one does not delay another kind.
         engine.launch(self._database, worker_name, [job.queue for job in self._jobs])
 
     def close(self) -> None:

@@ -24,11 +24,11 @@ from deixis_server.storage.sessions import StoredSession
 def corrections_for(
     recordings: Recordings, library: Library, session: StoredSession, amendment: Amendment
 ) -> Corrections | None:
-    """None if it changes nothing but labels."""
+    """Returns None if the amendment changes only names and notes, and so needs no correction."""
     made, worn = Corrections.of(session), amendment.wearers or amendment.speakers
     if worn and session.state != "complete":
-        raise ConflictError(f"{session.name} is {session.state}. Say who wore what when complete.")
-    # The name that it has already can give it a scene too, if that room was never loaded.
+        raise ConflictError(f"{session.name} is {session.state}. Set its wearers once complete.")
+    # Setting the same room again can still give the session a scene, if that room was never loaded.
     is_settled = not session.stop or (amendment.room == session.room and made.staged)
     room = None if is_settled else amendment.room
     if not worn and room is None and amendment.seen.keys().isdisjoint({"wearers", "speakers"}):
@@ -65,7 +65,7 @@ def _wearers(recording: Recording, wanted: Mapping[str, Role]) -> dict[str, Role
     for stream_id, wearer in wanted.items():
         description = recording.stream(stream_id).description
         if description.kind == "audio":
-            raise BadInputError(f"{description.name} is audio. Give its channels as speakers.")
+            raise BadInputError(f"{description.name} is audio. Set its `speakers` instead.")
         if rig.wearer(description) != wearer:
             changed[description.name] = wearer
     skeletons = [
@@ -81,7 +81,7 @@ def _wearers(recording: Recording, wanted: Mapping[str, Role]) -> dict[str, Role
 def _check_speakers(recording: Recording, stream_id: str, wanted: Speakers) -> None:
     description = recording.stream(stream_id).description
     if description.kind != "audio":
-        raise BadInputError(f"{description.name} is not audio. Give it among the wearers.")
+        raise BadInputError(f"{description.name} is not audio. Set it in `wearers` instead.")
     if len(wanted) != len(description.speakers):
         raise BadInputError(
             f"{description.name} has {len(description.speakers)} channels. Give a speaker for "
@@ -100,7 +100,7 @@ def _check_speakers(recording: Recording, stream_id: str, wanted: Speakers) -> N
 
 
 def _room(recorded: Recording, library: Library, typed: str) -> dict[str, Any]:
-    """A room that was drawn for a participant is what they saw, whatever it should have been."""
+    """A room that was displayed to a participant is never replaced, because it is what they saw."""
     choices = library.choices({})
     name, timeline = choices.meant_by(typed), recorded.timeline
     acts = History(recorded).acts(0, timeline.duration_ns + 1)
@@ -120,7 +120,7 @@ def _room(recorded: Recording, library: Library, typed: str) -> dict[str, Any]:
         ]
         return {"staged": tuple(staged), "room_doubt": ""}
     doubt = ""
-    # Any other text may be the lab's own word for the same room.
+    # Only a known room's name is a conflict. Other text may be the lab's word for the same room.
     if had and any(each.name == name for each in choices.rooms):
         why = "that is what was drawn" if drawn else f"add a file for {name}, and set it again"
         doubt = f"The room is given as {name}, but views show {', '.join(had)}: {why}."

@@ -18,12 +18,12 @@ from deixis_server.storage.database import Database
 
 
 def digest(*parts: object) -> str:
-    """Of plain values, dataclasses and models."""
+    """A short hash of plain values, dataclasses and models."""
     return hashlib.sha256(to_json(parts)).hexdigest()[:16]
 
 
 class Cache:
-    """A file is found only by what it was made from, so one that is out of date is never found."""
+    """A file's name holds a digest of its inputs, so an outdated file is never found."""
 
     def __init__(self, database: Database, data_folder: Path) -> None:
         self._database = database
@@ -62,7 +62,7 @@ class Cache:
         try:
             with self._database.read() as tx:
                 sessions.get(tx, session_id)
-        except NotFoundError:  # It was erased while the file was being made.
+        except NotFoundError:  # The session was erased while the file was being made.
             self.purge(session_id)
             raise
         for old in set(new.parent.glob(f"{'?' * 16}-{name}")) - {new}:

@@ -1,4 +1,4 @@
-"""`Session`, from which routes, exports, releases and review read."""
+"""`Session`, from which routes, exports, releases, review and jobs read."""
 
 import json
 from collections import deque
@@ -32,10 +32,10 @@ from deixis_server.storage.sessions import StoredSession
 
 
 class Session:
-    """One session on its timeline. Each part is read at its first use, and then stays as it is.
+    """One session on its timeline. Each part is read at its first use, and is then kept.
 
-    So open it anew for each request or job. To know that several parts belong together, read
-    `version` before them and compare it with that of the session opened again.
+    So open it again for each request or job. To be sure that several parts are consistent, read
+    `version` before them, and compare it with that of the session opened again.
     """
 
     def __init__(
@@ -64,7 +64,7 @@ class Session:
 
     @cached_property
     def version(self) -> str:
-        """Changes with anything that a reader could see. Its last part alone follows a worker."""
+        """Changes with anything that a reader could see. A worker changes only its last part."""
         with self.recording.database.read() as tx:
             given = sorted(people.consents_in(tx, self.details).values())
             by_people = digest(digests.of_edits(tx, self.id), given)
@@ -94,12 +94,12 @@ class Session:
         return references(self.recording)
 
     def reference(self, reference_id: str) -> tuple[str, TimedReference]:
-        """With its speaker."""
+        """The reference's speaker, and the reference."""
         return find_reference(self.recording, reference_id)
 
     @property
     def unfinished(self) -> list[str]:
-        """In sentences, the labels that are missing only because a worker has yet to make them."""
+        """A sentence for each kind of label that a worker has yet to finish."""
         if not audio.speakers(self.recording):
             return []
         said, found = self.transcript, self.references
@@ -151,7 +151,7 @@ class Session:
         return TargetReport.model_validate_json(whole)
 
     def derived(self, name: str, made_from: object, make: Callable[[], bytes]) -> bytes:
-        """From the cache, if it was made from the same before."""
+        """The result of `make`, from the cache if it was made from the same inputs before."""
         return self._cache.content(self.id, name, made_from, make) if self._cache else make()
 
     def _repeated_poses(self, stream: StreamTimeline) -> list[tuple[int, int]]:
@@ -164,7 +164,7 @@ class Session:
 
 
 class Sessions:
-    """Opens sessions by id. One serves a whole process, since it keeps layouts and meshes."""
+    """Opens sessions by id. Share one within a process, because it caches timelines and meshes."""
 
     def __init__(
         self, database: Database, data_folder: Path, elsewhere: TimelineSource | None = None
@@ -184,13 +184,13 @@ class Sessions:
         return Session(self.recordings.open(session_id), self._scene_of, self.cache)
 
     def open_checked(self, session_id: str, stream_id: str | None = None) -> Session:
-        """Reads all samples first, or one stream's, so that a file's gaps include any damage."""
+        """Reads all samples first, or one stream's, so that the gaps include any damage."""
         return Session(
             self.recordings.open_checked(session_id, stream_id), self._scene_of, self.cache
         )
 
     def open_complete(self, session_id: str, purpose: str) -> Session:
-        """Refuses before the work of laying out one that still grows."""
+        """Refuses an incomplete session before its timeline is computed, which would take long."""
         with self.database.read() as tx:
             details = sessions.get(tx, session_id)
         if details.state != "complete":
@@ -200,7 +200,10 @@ class Sessions:
         return self.open(session_id)
 
     def tagged_since(self, session_id: str, known_ids: Collection[str]) -> list[tuple[int, int]]:
-        """Start and end in nanoseconds of all other personal ranges. Only those need a timeline."""
+        """The nanosecond spans of the personal ranges not in `known_ids`.
+
+        Only those need a timeline.
+        """
         new = [t for t in personal_ranges.tags(self.database, session_id) if t.id not in known_ids]
         return [personal_ranges.tag_range_ns(self.recordings.open(session_id), t) for t in new]
 

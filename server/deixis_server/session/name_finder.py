@@ -16,7 +16,7 @@ from deixis_server.annotation.references.phrases.lexicon import look_up
 
 _LETTERS = r"(?:[^\W\d_]|[\u0300-\u036f])++"
 _TOKEN = re.compile(
-    # What a transcriber wrote in place of a name, an e-mail address, and a name that is spelled.
+    # Always personal: a placeholder for a name, an e-mail address, and a name that is spelled out.
     r"(?P<sure> [\[<(](?:name|personal|redacted|place)[\w ]{0,20}[\]>)] | \bx{3,}\b"
     r"        | (?<![\w.+-])[\w.+-]{1,64}@[\w-]+\.[\w.-]*\w"
     r"        | \b(?:[^\W\d_]_)+ | \b(?-i:[A-Z](?:[-. ][A-Z]\b){2,}) )"
@@ -30,7 +30,7 @@ _FILLER = re.compile(r"u+h+m*|u+m+|e+r+m*|e+h+m*|[ao]+h+|h+m+|m+h*m+|[\u00e4\u00
 _SUFFIX = re.compile(r"(?:e?s|e?d|ing|ish|ly|ness|less|ful|able|like|est)$")
 _PREFIX = re.compile(r"^(?:un|re|de|non|pre|mini|multi|semi)")
 _DETERMINERS = ("@definite", "@demonstrative", "@indefinite", "@number")
-# Above this share of words that the dictionary lacks, the talk is in another language.
+# If the dictionary lacks more than this share of the words, the session is in another language.
 _FOREIGN_SHARE, _FEWEST_WORDS = 0.4, 8
 
 
@@ -68,7 +68,7 @@ def words_of(text: str) -> list[WrittenWord]:
 
 
 class NameFinder:
-    """`texts` are all that was said in one session, since a name is plain in only some places.
+    """`texts` are all of a session's, because a name may be evident in only some of its places.
 
     `known` are words that are names however they are written, such as those that were tagged.
     """
@@ -111,7 +111,8 @@ class NameFinder:
         is_listed = key in _list("also_words") or key in _list("mostly_names")
         may_be = is_listed or key in self._names or _is_proper(key)
         if is_capital and not word.opens_sentence:
-            # Transcripts without full stops still begin a sentence with a capital.
+            # Transcripts without full stops still begin a sentence with a capital, so "The" is no
+            # name.
             return is_listed or not is_grammar(key)
         if not self._is_english:
             is_rare = key not in self._in_lower_case and not is_ordinary(key)
@@ -128,7 +129,7 @@ class NameFinder:
 
 
 def _begins_a_sentence(word: WrittenWord, after: WrittenWord, is_known: bool) -> bool:
-    """Whether a capital is that of an ordinary word, as in "Mark the spot" and "Will you"."""
+    """Whether the capital only begins a sentence, as in "Mark the spot" and "Will you"."""
     is_listed = is_known or word.key in _list("also_words")
     if word.ending == "'s" or after.opens_sentence or after.after_comma:
         return not is_listed
@@ -144,7 +145,7 @@ def _begins_a_sentence(word: WrittenWord, after: WrittenWord, is_known: bool) ->
 def _stands_as_a_name(
     before: WrittenWord, word: WrittenWord, after: WrittenWord, is_known: bool
 ) -> bool:
-    """Of an ordinary word in lower case, as in "ask mark" and "rose's lamp"."""
+    """Whether an ordinary lower-case word is a name here, as in "ask mark" and "rose's lamp"."""
     is_listed = word.key in _list("also_words")
     if look_up(before.key).intersection((*_DETERMINERS, "@adjective")) and not word.after_comma:
         return is_listed and before.key in _list("before_names")
@@ -192,7 +193,7 @@ def _is_only_proper(key: str) -> bool:
 
 
 def _is_derived(key: str) -> bool:
-    """From ordinary words, as are "yellowish", "unboxed" and "nightstand"."""
+    """Whether it is derived from ordinary words, as are "yellowish", "unboxed" and "nightstand"."""
     stem = _SUFFIX.sub("", key)
     stems = {stem, f"{stem}e" * (stem != key), _PREFIX.sub("", key), _PREFIX.sub("", stem)}
     halves = ((key[:cut], key[cut:]) for cut in range(4, min(len(key), 30) - 3))

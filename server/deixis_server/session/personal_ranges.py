@@ -1,4 +1,4 @@
-"""Personal tags on a session's timeline: listing them, and adding or removing one directly."""
+"""Lists a session's personal ranges, and adds or removes one without Label Studio."""
 
 from typing import Self
 
@@ -48,7 +48,7 @@ def tags(database: Database, session_id: str, cleared: bool = False) -> list[Tag
 
 
 def listed(recording: Recording, cleared: bool = False) -> list[PersonalRange]:
-    """With `cleared`, what was said not to be personal. An empty range means the whole session."""
+    """With `cleared`, the names declared not personal. An empty range means the whole session."""
     stored = tags(recording.database, recording.session.id, cleared)
     return sorted((_placed(recording, tag) for tag in stored), key=lambda each: each.start)
 
@@ -75,7 +75,7 @@ def remove(recording: Recording, tag_id: str) -> None:
 
 
 def judge_name(database: Database, session_id: str, word: str, is_personal: bool) -> None:
-    """Says that a likely name is personal nowhere in the session, or takes that back."""
+    """Declares that a likely name is not personal anywhere in the session, or undoes that."""
     found = words_of(word)
     if len(found) != 1:
         raise BadInputError(f"{word!r} is not one word. Give each word as `deixis names` lists it.")

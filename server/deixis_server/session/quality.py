@@ -21,7 +21,10 @@ _LOST = "The skeleton repeats its last pose, as it does when the cameras have lo
 def bad_segments(
     recording: Recording, repeats_of: Callable[[StreamTimeline], Iterable[Range]]
 ) -> list[BadSegment]:
-    """In order of time. `repeats_of` gives `repeated_poses`, for which all samples are read."""
+    """The quality list, in order of time.
+
+    `repeats_of` is `repeated_poses`, which the caller may cache.
+    """
     timeline = recording.timeline
     found = list(_not_recorded(timeline))
     for stream in timeline.streams:
@@ -42,7 +45,7 @@ def bad_segments(
 
 
 def repeated_poses(recording: Recording, stream: StreamTimeline) -> list[Range]:
-    """Each run of samples that equal the one before. A skeleton has no usable tracked flag."""
+    """The runs of samples that equal their predecessor. A skeleton has no usable tracked flag."""
     runs: list[Range] = []
     last, was_frozen = np.nan, False
     for block in recording.read(stream):
@@ -66,7 +69,7 @@ def is_frozen(segments: Iterable[BadSegment], time_ns: Array) -> Array:
 
 
 def _not_recorded(timeline: Timeline) -> Iterator[BadSegment]:
-    """Required streams that never began. One that began and has no sample has its gaps."""
+    """Required streams that never began. A stream that began but has no sample has gaps instead."""
     begun = {stream.description.name for stream in timeline.streams}
     for name in (each for each in timeline.missing if each not in begun):
         yield BadSegment(
@@ -85,7 +88,10 @@ def _frozen(
     stream: StreamTimeline,
     repeats_of: Callable[[StreamTimeline], Iterable[Range]],
 ) -> Iterator[Gap]:
-    """Other devices may truly repeat a value, so for them the preflight's judgement counts."""
+    """Only skeletons are scanned.
+
+    Other devices may truly repeat a value, so their findings count.
+    """
     about, timeline = stream.description, recording.timeline
     if about.kind == "skeleton" and not about.ragged and recording.session.state == "complete":
         for start_ns, end_ns in repeats_of(stream):

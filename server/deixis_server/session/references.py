@@ -32,7 +32,7 @@ def references(recording: Recording, utterance_id: str | None = None) -> Referen
 
 
 def find_reference(recording: Recording, reference_id: str) -> tuple[str, TimedReference]:
-    """With its speaker."""
+    """The reference's speaker, and the reference."""
     for utterance in references(recording, reference_id.rpartition("-")[0]).utterances:
         for each in utterance.references:
             if each.id == reference_id:

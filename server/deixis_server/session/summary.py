@@ -36,7 +36,7 @@ class StreamSummary(Frozen):
 
 
 class DerivedSummary(Frozen):
-    """Computed when it is read, by the same routes as a stream that was recorded."""
+    """A stream that is computed when it is read, through the same routes as a recorded one."""
 
     id: str
     description: StreamDescription
@@ -53,7 +53,7 @@ class SessionHeader(Frozen):
     notes: str
     started_at: datetime
     awaiting: list[str] = Field(description="Agents that have yet to send all of the session")
-    mark: Mark = Field(default="", description="With one, it is neither corrected nor released")
+    mark: Mark = Field(default="", description="A marked session is not annotated or released")
     imported: bool = False
 
     @classmethod

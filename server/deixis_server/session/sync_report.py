@@ -20,7 +20,7 @@ _BEST_TO_WORST: tuple[SyncMethod, ...] = (
     "stated",
     "wall_time",
 )
-# Over less, jitter would pass for drift.
+# Over a shorter time, jitter would be mistaken for drift.
 _DRIFT_KNOWN_AFTER_NS = 10 * SECOND_NS
 
 

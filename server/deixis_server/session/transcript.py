@@ -1,4 +1,4 @@
-"""A session's transcript: the current text of each chunk, with all that came before it."""
+"""A session's transcript: the current text of each utterance, with all earlier revisions."""
 
 from datetime import UTC, datetime
 

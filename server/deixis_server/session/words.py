@@ -13,11 +13,11 @@ def words(
     speaker: str | None = None,
     page: slice = slice(None),
 ) -> Words:
-    """Those that overlap the window. `speaker` may also be a pseudonym."""
+    """The words that overlap the window. `speaker` is a role or a pseudonym."""
     start_ns, end_ns = window_ns(session.timeline, start, end)
 
     def overlaps(start_s: float, end_s: float) -> bool:
-        # A word may lie just outside its session, and is then still part of the whole.
+        # A word may lie just outside its session, and still belongs to the whole list.
         after = start is None or end_s > start_ns / SECOND_NS
         return after and (end is None or start_s < end_ns / SECOND_NS)
 

@@ -1,4 +1,4 @@
-"""Each chunk's words as the aligner last timed them, in audio frames."""
+"""Each utterance's words as the aligner last timed them, in audio frames."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ class StoredWord(NamedTuple):
 
 
 class StoredAlignment(NamedTuple):
-    """It has a word for each of `text.split()`."""
+    """`words` has an entry for each of `text.split()`."""
 
     start_frame: int
     end_frame: int
@@ -36,7 +36,7 @@ class StoredAlignment(NamedTuple):
 
 
 def save(tx: Transaction, utterance_id: str, alignment: StoredAlignment) -> None:
-    """Times from a file may be a person's, so they hold until the text or its region changes."""
+    """Imported times may be a person's work, so they stay until the text or its region changes."""
     row = tx.execute(alignments.select().filter_by(chunk_id=utterance_id)).first()
     before = StoredAlignment(*row[1:]) if row else None
     if before and before.is_imported and not alignment.is_imported and before[:3] == alignment[:3]:

@@ -24,7 +24,10 @@ MARGIN_NS = 2 * SECOND_NS
 
 @dataclass(frozen=True)
 class StoredSession:
-    """`awaiting` names agents yet to pass the stop. `revision` rises when data comes late."""
+    """`awaiting` names the agents that have not yet sent up to Stop.
+
+    `revision` rises with late data.
+    """
 
     id: str
     name: str
@@ -98,7 +101,7 @@ def next_take(tx: Transaction, name: str) -> int:
 
 
 def imported_takes(tx: Transaction) -> dict[str, int]:
-    """The last of each name."""
+    """The highest take among the imported sessions of each name."""
     query = sa.select(sessions.c.name, sa.func.max(sessions.c.take)).where(sessions.c.imported)
     return dict(tx.execute(query.group_by(sessions.c.name)).all())
 
@@ -153,7 +156,7 @@ def memberships_of(tx: Transaction, session_ids: list[str]) -> list[Membership]:
 
 
 def add_markers(tx: Transaction, new: Iterable[StoredMarker]) -> None:
-    """A recorded session may be complete already, and its stored layout lacks the marker."""
+    """Raises a complete recording's revision, because its stored timeline lacks the marker."""
     for marker in new:
         if insert_new(tx, markers, [asdict(marker)]):
             own = sessions.update().filter_by(

@@ -1,4 +1,7 @@
-"""Chunks of speech and their revisions. All are anchored to audio frames, never to times."""
+"""Utterances (the table `chunks`) and their revisions.
+
+All are anchored to audio frames, not times.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -78,7 +81,7 @@ class StoredUtterance:
 
 
 def lock(tx: Transaction, session_id: str) -> None:
-    """One transaction at a time may add a session's chunks or tasks. SQLite has one writer."""
+    """Lets one transaction at a time add a session's utterances or tasks. SQLite needs no lock."""
     if tx.dialect.name == "postgresql":
         tx.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(session_id))))
 
@@ -91,7 +94,7 @@ def add_utterance(tx: Transaction, utterance: StoredUtterance) -> None:
 
 
 def revise(tx: Transaction, utterance: StoredUtterance, revision: Revision) -> None:
-    """Does nothing if the chunk was revised since it was read, so a repeated step is harmless."""
+    """Does nothing if the utterance was revised since it was read, so a retry is harmless."""
     _insert_revision(tx, utterance.id, len(utterance.revisions), revision)
 
 
@@ -103,7 +106,7 @@ def _insert_revision(tx: Transaction, utterance_id: str, number: int, revision: 
 def rename_speaker(
     tx: Transaction, session_id: str, stream_id: str, channel: int, old: str, new: str
 ) -> None:
-    """In every revision, since each only repeated who was said to wear the microphone."""
+    """Renames in every revision, because each one only copied the microphone's speaker."""
     own = sa.select(chunks.c.id).filter_by(
         session_id=session_id, stream_id=stream_id, channel=channel
     )
@@ -120,7 +123,7 @@ def of_session(tx: Transaction, session_id: str) -> list[StoredUtterance]:
 
 
 def of_id(tx: Transaction, utterance_id: str) -> list[StoredUtterance]:
-    """That one, or none."""
+    """A list with that utterance, or an empty one."""
     return _load(tx, chunks.c.id == utterance_id)
 
 
@@ -129,7 +132,7 @@ def of_task(tx: Transaction, task_id: str) -> list[StoredUtterance]:
 
 
 def speakers_ever(tx: Transaction, session_ids: list[str]) -> list[tuple[str, str]]:
-    """Each after its session's id. Also of what was deleted, which is still in the audio."""
+    """Pairs of session id and speaker, also of deleted utterances, which are still in the audio."""
     query = sa.select(chunks.c.session_id, revisions.c.speaker).join_from(revisions, chunks)
     rows = tx.execute(query.distinct().where(chunks.c.session_id.in_(session_ids)))
     return [(row.session_id, row.speaker) for row in rows]
@@ -142,7 +145,7 @@ def imported_speakers(tx: Transaction, session_id: str) -> list[str]:
 
 
 def _load(tx: Transaction, condition: sa.ColumnElement[bool]) -> list[StoredUtterance]:
-    """In spoken order within each source."""
+    """The utterances, in spoken order within each source."""
     query = sa.select(chunks, revisions).join_from(chunks, revisions).where(condition)
     rows = tx.execute(query.order_by(chunks.c.id, revisions.c.number))
     loaded = []
@@ -183,7 +186,7 @@ def mark_heard(tx: Transaction, source: AudioSource, start_frame: int, end_frame
 
 
 def heard(tx: Transaction, source: AudioSource) -> list[tuple[int, int]]:
-    """The frame ranges that the VAD has been through."""
+    """The frame ranges that the VAD has searched."""
     query = sa.select(heard_ranges.c.start_frame, heard_ranges.c.end_frame)
     rows = tx.execute(query.filter_by(**source._asdict()))
     return sorted((start, end) for start, end in rows)

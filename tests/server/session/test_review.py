@@ -161,4 +161,4 @@ def test_a_session_that_cannot_be_laid_out_holds_up_no_other(sqlite, monkeypatch
     for _ in range(5):
         preparer.step()
     assert missing(sqlite) == [(broken, 0)]
-    assert caplog.messages == [f"Could not lay out session {broken}."]
+    assert caplog.messages == [f"Could not compute the timeline of session {broken}."]

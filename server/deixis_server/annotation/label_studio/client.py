@@ -1,4 +1,4 @@
-"""The calls that Deixis makes to Label Studio, with its failures put into words."""
+"""The calls that Deixis makes to Label Studio. Each failure becomes a message for the operator."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -64,7 +64,7 @@ class LabelStudio:
         self._url = url
         self._http = httpx.Client(timeout=_TIMEOUT_S, follow_redirects=True)
         with self._explaining():
-            # The SDK's own retries would repeat an import whose answer was lost.
+            # The SDK's own retries would import tasks twice if only the reply was lost.
             self._client = Client(
                 base_url=url, api_key=token, max_retries=0, httpx_client=self._http
             )
@@ -73,7 +73,10 @@ class LabelStudio:
         self._http.close()
 
     def ensure_project(self, database_id: str, wanted: Project = TRANSCRIPTS) -> int:
-        """Found by a mark in its description: titles are not unique, and ids are reused."""
+        """The id of this database's project, which is created if needed.
+
+        It is found by a mark in its description, because titles are not unique and ids are reused.
+        """
         mark = f"{wanted.mark} {database_id}"
         with self._explaining():
             listed: Any = self._client.projects.list(include="id,description")
@@ -107,14 +110,14 @@ class LabelStudio:
         return f"{link.path}?{link.query}"
 
     def ensure_webhook(self, project: int, url: str, headers: dict[str, str]) -> str | None:
-        """Returns why Label Studio refused it, if it did. Polling works without."""
+        """Returns Label Studio's reason if it refused the webhook. Polling works without one."""
         from label_studio_sdk.core.api_error import ApiError
 
         with self._explaining():
             for hook in self._client.webhooks.list(project=str(project)):
                 if (hook.url, hook.headers) == (url, headers):
                     return None
-                if headers.keys() <= (hook.headers or {}).keys():  # Of another address or secret.
+                if headers.keys() <= (hook.headers or {}).keys():  # Our old hook.
                     self._client.webhooks.delete(hook.id)
             try:
                 self._client.webhooks.create(
@@ -150,21 +153,21 @@ class LabelStudio:
         return list(found.values())
 
     def annotations(self, task: RemoteTask) -> list[dict[str, Any]] | None:
-        """None if the task has gone since it was listed."""
+        """The task's annotations, or None if the task was deleted since it was listed."""
         content = self._get(task.id, task.hub_key)
         return None if content is None else list(content.get("annotations") or [])
 
     def untouched(self, remote_id: int, hub_key: str) -> RemoteTask | None:
-        """The task, if it is there and has neither an answer nor a draft."""
+        """The task, if it still exists and has neither an answer nor a draft."""
         content = self._get(remote_id, hub_key)
-        # `drafts` holds only our own.
+        # `drafts` lists only the drafts of our own account, so it cannot be used.
         if content is None or content["draft_exists"]:
             return None
         answered = any(not each.get("was_cancelled") for each in content.get("annotations") or [])
         return None if answered else RemoteTask(remote_id, content["data"], content["updated_at"])
 
     def _get(self, remote_id: int, hub_key: str) -> dict[str, Any] | None:
-        """A deleted task may have left its id to another."""
+        """None if the task was deleted, also if Label Studio has reused its id for another."""
         from label_studio_sdk.core.api_error import ApiError
 
         with self._explaining():
@@ -186,7 +189,7 @@ class LabelStudio:
         return list(result.model_dump()["task_ids"])
 
     def replace_links(self, task: RemoteTask, links: Callable[[dict[str, Any]], Any]) -> None:
-        """In its data as that is now, which may be newer than its listing."""
+        """Fetches the task again first, because its data may be newer than its listing."""
         if content := self._get(task.id, task.hub_key):
             self.replace_data(task, content["data"] | links(content["data"]))
 
@@ -195,7 +198,7 @@ class LabelStudio:
             self._client.tasks.update(str(task.id), data=data)
 
     def replace_task(self, task: RemoteTask, payload: dict[str, Any]) -> None:
-        """Its data and its pre-fill. It keeps its place in the queue."""
+        """Replaces the task's data and predictions. The task keeps its place in the queue."""
         self.replace_data(task, payload["data"])
         with self._explaining():
             for old in self._client.predictions.list(task=task.id):

@@ -1,4 +1,4 @@
-"""The audio of a task, as a file: a browser can seek only in what is served by ranges."""
+"""A task's audio clip as a cached file, because browsers need range requests to seek."""
 
 from pathlib import Path
 
@@ -28,18 +28,21 @@ def clip_file(database: Database, sessions: Sessions, task_id: str) -> Path:
 def sound_file(
     database: Database, sessions: Sessions, name: str, source: AudioSource, frames: tuple[int, int]
 ) -> Path:
-    """A browser asks many times, and a growing session is slow to open. So only `write` does."""
+    """A browser requests a clip many times, and a growing session is slow to open.
+
+    So the session is opened only when the clip is not in the cache.
+    """
 
     def write(path: Path) -> None:
         recording = sessions.open(source.session_id).recording
         samples = np.concatenate(list(audio.read_channel(recording, source, *frames)))
-        # Lapel microphones are set low, and nobody should ride the volume for thousands of clips.
+        # Lapel microphones are quiet, and annotators should not have to adjust each clip's volume.
         samples *= _PEAK / max(float(np.abs(samples).max()), _PEAK / _MAX_GAIN)
         rate_hz = audio.rate_hz(recording.stream(source.stream_id))
         soundfile.write(path, samples, rate_hz, "PCM_16", format="WAV")
 
     with database.read() as tx:
         session = get_session(tx, source.session_id)
-    # Until it is complete, a gap can fill without a new revision.
+    # Until the session is complete, a gap can fill without a new revision.
     made_from = session.revision, session.state, source, frames
     return sessions.cache.file(source.session_id, f"clip-{name}.wav", made_from, write)

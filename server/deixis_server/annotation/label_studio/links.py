@@ -15,10 +15,10 @@ WEBHOOK_HEADER = "X-Deixis-Signature"
 
 DAY_S = 86_400
 LIFETIME_S = 28 * DAY_S
-# On a dead link Label Studio still lets the unheard text be submitted. So links are renewed early,
-# and outlast a worker that is away for three weeks.
+# Label Studio lets annotators submit a task whose audio link is dead. So links are renewed early,
+# and stay valid even if no worker runs for three weeks.
 _RENEWED_AFTER_S = 7 * DAY_S
-# The property that says when the links of earlier versions lapse, which have no date of their own.
+# Links from earlier versions have no expiry date. This property stores when they all expire.
 _UNDATED_UNTIL = "undated_links_expire"
 
 
@@ -43,7 +43,7 @@ def signed_url(database: Database, hub_url: str, path: str, expires_s: int | Non
 
 
 def is_fresh(database: Database, hub_url: str, path: str, link: object) -> bool:
-    """False if it is due for renewal, or if the hub's address or secret has changed."""
+    """False if the link is due for renewal, or if the hub's address or secret has changed."""
     dated = re.search(r"\?expires=(\d{1,12})&", str(link))
     expires_s = int(dated[1]) if dated else 0
     age_s = now_s() + LIFETIME_S - expires_s

@@ -1,4 +1,4 @@
-"""The label with which annotators tag what is personal, in either form."""
+"""The label with which annotators tag personal speech, in transcript and reference tasks."""
 
 import hashlib
 import re
@@ -36,7 +36,7 @@ def labels(over: str) -> str:
 
 
 def upgraded(config: str, upgrades: Iterable[tuple[str, str]]) -> str:
-    """By replacing parts, so that what a lab has changed in its form stays."""
+    """Adds the personal labels to an older form, and keeps a lab's own changes to that form."""
     if f'name="{CONTROL}"' not in config:
         for old, new in upgrades:
             config = config.replace(old, new, 1)
@@ -48,8 +48,11 @@ def upgraded(config: str, upgrades: Iterable[tuple[str, str]]) -> str:
 def proposed_regions(
     finder: NameFinder, utterances: Iterable[StoredUtterance], first_frame: int, rate_hz: int
 ) -> list[dict[str, Any]]:
-    """Over the likely names in a clip that begins at that frame. A name whose time is not known
-    gets no region, and is proposed on the text and before a release."""
+    """Regions over the likely names in a clip that begins at `first_frame`.
+
+    A name without word times gets no region. It is still proposed in the reference task's text, and
+    before a release.
+    """
     spans, written = [], []
     for said in (each.current for each in utterances):
         if len(said.words) == len(tokens := list(re.finditer(r"\S+", said.text))):
@@ -65,7 +68,7 @@ def proposed_regions(
                     spans.append({"start": (start + edge) / rate_hz, "end": (end - edge) / rate_hz})
                     written.append(token[0])
     regions = _proposed("audio", spans)
-    # The list of regions then shows which word each is.
+    # Each region also gets its word as text, which Label Studio's list of regions shows.
     return regions + [
         region | {"from_name": "text", "type": "textarea", "value": span | {"text": [word]}}
         for region, span, word in zip(regions, spans, written, strict=True)
@@ -73,8 +76,11 @@ def proposed_regions(
 
 
 def proposed_spans(offer: TaskContent, cleared: Sequence[Tag] = ()) -> list[dict[str, Any]]:
-    """Over the likely names in its text. One that was cleared is not proposed again, since a
-    plain Submit would then make it personal after all."""
+    """Spans over the likely names in a reference task's text.
+
+    A name that was cleared is not proposed again, because a plain Submit would tag it as personal
+    after all.
+    """
     text, (first, end) = offer.text, offer.frames
     here = (
         each for each in cleared if not each.stream_id or (first <= each.end and each.start <= end)
@@ -98,13 +104,13 @@ def _proposed(over: str, spans: Iterable[dict[str, Any]]) -> list[dict[str, Any]
 
 
 class TextSpan(BaseModel):
-    """Seconds into a clip, or code points of a text."""
+    """`start` and `end` are seconds into a clip, or code points of a text."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
     start: float
     end: float
-    # Not in its repr, which is part of the id of every stored tag.
+    # Left out of the repr, because every stored tag's id is a hash of that repr.
     labels: object = Field(default=None, repr=False)
 
     @property
@@ -113,10 +119,10 @@ class TextSpan(BaseModel):
 
 
 def split(annotation: Mapping[str, Any]) -> tuple[dict[str, Any], list[TextSpan]]:
-    """The annotation without its personal regions, and those."""
+    """Returns the annotation without its personal regions, and those regions."""
     result = annotation.get("result")
     if not isinstance(result, list) or not all(isinstance(part, dict) for part in result):
-        return dict(annotation), []  # Its own form says what is wrong with it.
+        return dict(annotation), []  # The form's own reader reports the error.
     tagged = [part for part in result if part.get("from_name") == CONTROL]
     try:
         spans = [TextSpan.model_validate(part.get("value")) for part in tagged]
@@ -124,7 +130,8 @@ def split(annotation: Mapping[str, Any]) -> tuple[dict[str, Any], list[TextSpan]
         raise BadInputError(f"a personal region's {describe_invalid(error.errors())}") from error
     if any(span.start >= span.end for span in spans):
         raise BadInputError("a personal region is empty")
-    # A region that has another label too is kept. One that has not may have been given a speaker.
+    # A personal region that also has another label stays. Otherwise all its parts go, such as a
+    # speaker that was chosen for it.
     ids = [part.get("id") for part in tagged]
     labelled = [p.get("id") for p in result if p.get("type") == "labels" and p not in tagged]
     rest = [
@@ -136,7 +143,10 @@ def split(annotation: Mapping[str, Any]) -> tuple[dict[str, Any], list[TextSpan]
 
 
 def readable(annotation: Mapping[str, Any]) -> Iterator[TextSpan]:
-    """Its personal regions, whatever is wrong with the rest of it. A skip judges no proposal."""
+    """The annotation's personal regions, even if the rest of it is invalid.
+
+    A skipped annotation neither accepts nor clears a proposed name.
+    """
     result = annotation.get("result")
     for part in result if isinstance(result, list) else ():
         with suppress(BadInputError):
@@ -147,13 +157,13 @@ def readable(annotation: Mapping[str, Any]) -> Iterator[TextSpan]:
 
 
 def tag_id(task_id: str, annotation: Mapping[str, Any], what: object) -> str:
-    """The same at every poll."""
+    """An id for a personal tag, which comes out the same at every poll."""
     cleared = " cleared" * (isinstance(what, TextSpan) and what.cleared)
     return hashlib.sha256(f"{task_id} {annotation['id']} {what}{cleared}".encode()).hexdigest()[:16]
 
 
 def frames_of(span: TextSpan, text: str, alignment: StoredAlignment | None) -> Iterator[int]:
-    """The edges of the words that it touches, if that text has been aligned."""
+    """The start and end frames of the words that the span touches, if `text` has been aligned."""
     if alignment and alignment.text == text:
         for token, word in zip(re.finditer(r"\S+", text), alignment.words, strict=True):
             if span.start < token.end() and token.start() < span.end:

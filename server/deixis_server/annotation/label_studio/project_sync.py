@@ -1,4 +1,4 @@
-"""Keeps a Label Studio project in step with stored tasks, which alone say what is due."""
+"""Keeps a Label Studio project in step with the tasks in our database, which are authoritative."""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -19,11 +19,11 @@ from deixis_server.storage.remote_tasks import RemoteTasks
 from deixis_server.storage.tasks import Task
 
 _TASKS_PER_IMPORT = 100
-# Each takes three calls, so thousands at once would keep answers waiting for minutes.
+# A renewal takes three calls, so thousands at once would delay answers for minutes.
 _RENEWALS_PER_PULL = 200
-# An import whose answer was lost may still be running, and its tasks not yet listed.
+# If an import's reply was lost, the import may still be running, with its tasks not yet listed.
 RESEND_AFTER_NS = 60 * SECOND_NS
-# Commits do not become visible in the order of their timestamps.
+# Label Studio's commits do not become visible in the order of their timestamps.
 _OVERLAP = timedelta(seconds=60)
 
 Stored = TypeVar("Stored", Task, ReferenceTask)
@@ -65,19 +65,19 @@ class ProjectSync(ABC, Generic[Stored]):
 
     @abstractmethod
     def _media(self, task_id: str, data: dict[str, Any]) -> dict[str, str]:
-        """The fields of its data that link to the hub, with their paths."""
+        """The fields of the task's data that link to the hub, each with its path."""
 
     @abstractmethod
     def _applying(
         self, task: Stored, annotations: Sequence[Annotation]
     ) -> Callable[[Transaction], None]:
-        """Reads what is slow now, so that the transaction is short."""
+        """Does the slow reading now, and returns the write, so that the transaction is short."""
 
     @abstractmethod
     def _is_answered(self, task: Stored) -> bool: ...
 
     def _note_drafts(self, session_id: str, listed: Sequence[RemoteTask]) -> None:
-        """For a project whose tasks an import may replace."""
+        """Stores which tasks have a draft. Only a project whose tasks imports replace needs it."""
 
     def _links(self, task_id: str, data: dict[str, Any]) -> dict[str, str]:
         return {
@@ -86,13 +86,13 @@ class ProjectSync(ABC, Generic[Stored]):
         }
 
     def _arrived(self, arrivals: Sequence[tuple[Stored, int]]) -> None:
-        """Each task with its id in Label Studio."""
+        """Stores that the tasks are in Label Studio. Each comes with its id there."""
         with self._database.write() as tx:
             for task, remote_id in arrivals:
                 self._store.update(tx, [task.id], state="open", remote_id=remote_id)
 
     def push(self, may_go_on: Callable[[], bool] = lambda: True) -> None:
-        """Send every unsent task, in its turn."""
+        """Sends every unsent task, in the order of the queue."""
         while may_go_on():
             with self._database.read() as tx:
                 waiting = self._store.unsent(tx, _TASKS_PER_IMPORT)
@@ -100,7 +100,7 @@ class ProjectSync(ABC, Generic[Stored]):
                 return
 
     def pull(self, *, everything: bool = False) -> None:
-        """Take in what annotators did. Only a pass over everything can see deleted tasks."""
+        """Fetches the annotators' changes. Deleted tasks are noticed only with `everything`."""
         since = None if everything or not self._newest_change else self._newest_change - _OVERLAP
         listed = self._remote.tasks(self._project, changed_after=since)
         self._take_in_changed(listed)
@@ -110,10 +110,11 @@ class ProjectSync(ABC, Generic[Stored]):
         self._renew_links()
 
     def evict(self, session_id: str) -> None:
-        """Take in a session's answers, and then delete the tasks that should no longer be there.
+        """Fetches a session's answers, and then deletes its obsolete tasks from Label Studio.
 
-        Those are the ones that were erased or replaced here, and those of a marked session.
-        A mark can be taken back and a deleted draft cannot, so a task with a draft then stays.
+        A task is obsolete if it was erased or replaced in the hub, or if its session is marked. A
+        marked session's task stays if it has a draft, because the mark can be removed again but a
+        deleted draft is lost.
         """
         listed = self._remote.tasks(self._project, session_id=session_id)
         self._take_in_changed(listed)
@@ -130,7 +131,7 @@ class ProjectSync(ABC, Generic[Stored]):
         self._note_drafts(session_id, staying)
 
     def _renew_links(self) -> None:
-        """First in the tasks that annotators will be given next."""
+        """Begins with the tasks that annotators will get next."""
         waiting = sorted(self._stale_links.values(), key=lambda each: (each.is_answered, each.id))
         for remote in waiting[:_RENEWALS_PER_PULL]:
             self._remote.replace_links(remote, partial(self._links, remote.hub_key))
@@ -155,9 +156,9 @@ class ProjectSync(ABC, Generic[Stored]):
                 self._take_in(task, found)
 
     def _push(self, waiting: list[Stored]) -> bool:
-        """False if the rest must wait."""
-        # Only an import that was tried can have arrived, unless the database is from a backup,
-        # and then the first pass over everything has found its tasks.
+        """Returns False if the remaining tasks must wait for an earlier import."""
+        # Only a task that we tried to send can already be in Label Studio. After a restore from a
+        # backup others can be too, but the first full pull has found those.
         there = {
             remote.hub_key: remote.id
             for session_id in {self._session_id(task) for task in waiting if task.sent_wall_ns}
@@ -180,7 +181,7 @@ class ProjectSync(ABC, Generic[Stored]):
 
     def _take_in(self, task: Stored, copies: list[RemoteTask]) -> None:
         if task.remote_id is not None and task.remote_id not in [remote.id for remote in copies]:
-            # Only a duplicate has changed, and it must not speak for the original.
+            # Only a duplicate of the task has changed. It must not replace the original's answers.
             listed = self._remote.tasks(self._project, session_id=self._session_id(task))
             copies = [remote for remote in listed if remote.hub_key == task.id]
         fetched = [(remote, self._remote.annotations(remote)) for remote in copies]
@@ -199,7 +200,7 @@ class ProjectSync(ABC, Generic[Stored]):
             self._store.update(tx, [task.id], remote_updated_at=kept.updated_at.isoformat())
 
     def _notice_deletions(self, present: set[str], session_id: str | None = None) -> None:
-        """Answers outlive their task. One that has none is sent again."""
+        """A deleted task is sent again if it has no answer. Otherwise its answers are kept."""
         with self._database.read() as tx:
             sent = self._store.REMOTE.sent_ids(tx, session_id)
         for task_id in sent - present:

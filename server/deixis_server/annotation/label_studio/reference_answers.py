@@ -1,4 +1,4 @@
-"""Takes in the annotations of a reference task, and settles a dispute between two."""
+"""Stores the annotations of a reference task, and settles disputes between them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,7 +30,7 @@ from deixis_server.storage.reference_tasks import ReferenceTask
 
 
 def apply(tx: Transaction, task: ReferenceTask, annotations: Sequence[Annotation]) -> None:
-    """An annotation that cannot be read leaves standing what it said before."""
+    """Stores the task's annotations. An invalid one keeps the answer that it had before."""
     task = reference_tasks.lock(tx, task)
     before = {each["annotation"]: each for each in task.annotations if each["current"]}
     current, faults = [], []
@@ -49,7 +49,7 @@ def apply(tx: Transaction, task: ReferenceTask, annotations: Sequence[Annotation
             current += filter(None, [before.get(str(annotation["id"]))])
     stored = [each | {"current": each in current} for each in task.annotations]
     stored += [each for each in current if each not in stored]
-    # A choice was between the answers as they were. One more that repeats them changes nothing.
+    # A settled dispute reopens if the answers change, but not if a new answer repeats an old one.
     choices = _choices(task)
     task = replace(task, annotations=stored)
     task = replace(task, chosen=task.chosen if _choices(task) == choices else None)
@@ -67,7 +67,7 @@ def apply(tx: Transaction, task: ReferenceTask, annotations: Sequence[Annotation
 
 
 def _credited(answer: Answer, submitter: str, stored: dict[str, Any] | None) -> dict[str, Any]:
-    """Whoever edits an annotation is credited with what they changed, and with nothing else."""
+    """Whoever edits an annotation is credited only with the labels that they changed."""
     update: dict[str, Any] = {"submitted_by": submitter if submitter != answer.author else None}
     if stored and (old := Answer(**stored)).offer == answer.offer:
         if (old.says(), old.topic.text) == (answer.says(), answer.topic.text):
@@ -79,13 +79,15 @@ def _credited(answer: Answer, submitter: str, stored: dict[str, Any] | None) -> 
 
 
 def _choices(task: ReferenceTask) -> set[object]:
-    """The different answers, and the chosen annotation while that is one of them."""
+    """The distinct answers, and the chosen annotation's id as long as it is among the answers."""
     given = verdicts.answers(task)
     return {each.says() for each in given} | {each.annotation for each in given} & {task.chosen}
 
 
 def _whole_tag(tx: Transaction, task: ReferenceTask, annotation: Annotation) -> list[Tag]:
-    """With no answer, it is not known which text its spans are of, so the utterance is hidden."""
+    """Tags the whole utterance as personal, because without a valid answer we cannot tell which
+    text the personal spans refer to.
+    """
     if all(span.cleared for span in personal_spans.readable(annotation)):
         return []
     (utterance,) = transcripts.of_id(tx, task.chunk_id)
@@ -102,7 +104,7 @@ def _tag(
     answer: Answer,
     span: personal_spans.TextSpan,
 ) -> Tag:
-    """Anchored to the audio, so that no later change to the text uncovers it."""
+    """A personal tag in audio frames, so that no later change to the text uncovers it."""
     tag_id = personal_spans.tag_id(task.id, annotation, span)
     stored = personal_ranges.of_session(tx, task.session_id, span.cleared)
     if made := [each for each in stored if each.id == tag_id]:
@@ -123,7 +125,7 @@ def _tag(
 
 
 def _supersede(tx: Transaction, task: ReferenceTask) -> None:
-    """Of a chunk's answered tasks only the last counts, even if it was about to be taken back."""
+    """Only an utterance's last answered task counts, even if it was about to be withdrawn."""
     answered = [
         each.id for each in reference_tasks.of_chunk(tx, task.chunk_id) if verdicts.answers(each)
     ]

@@ -1,4 +1,4 @@
-"""The reference project's tasks, to Label Studio and back."""
+"""Syncs reference tasks with their project in Label Studio."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -24,7 +24,7 @@ class ReferenceExchange(ProjectSync[ReferenceTask]):
     _store = reference_tasks
 
     def push(self, may_go_on: Callable[[], bool] = lambda: True) -> None:
-        """Also brings up to date, or takes back, the tasks that nobody has begun."""
+        """Also updates or withdraws the outdated tasks that no annotator has begun."""
         super().push(may_go_on)
         with self._database.read() as tx:
             outdated = reference_tasks.outdated(tx)
@@ -35,7 +35,7 @@ class ReferenceExchange(ProjectSync[ReferenceTask]):
 
     def _refresh(self, task: ReferenceTask) -> None:
         changes: dict[str, Any] = {"outdated": False}
-        # Begun work is left on its own text, and is carried over when it is submitted.
+        # A task that an annotator has begun keeps its old text. Its labels are remapped on Submit.
         if remote := self._remote.untouched(task.remote_id or 0, task.id):
             if task.withdrawn:
                 self._remote.delete(remote)

@@ -1,4 +1,4 @@
-"""The reference project's form, how an offer fills it, and how an annotation is read from it."""
+"""The reference project's form: its XML, a task's pre-filled data, and the reading of answers."""
 
 import hashlib
 import unicodedata
@@ -22,12 +22,12 @@ from deixis_server.annotation.references.labels import (
 from deixis_server.annotation.references.verdicts import in_order
 from deixis_server.storage.reference_tasks import ReferenceTask
 
-# No quoted name has a bracket.
+# This cannot clash with an object's name, because `quote` escapes brackets.
 NO_OBJECT = "(none)"
 
 _PERSONAL = personal_spans.labels("text")
 _ONLY_REFERENCES = 'visibleWhen="region-selected" whenTagName="category"'
-# What a form made before it had personal spans needs changed.
+# The replacements that add personal spans to a form from before they existed.
 UPGRADES = (
     ('<View className="topic">', f'{_PERSONAL}\n    <View className="topic">'),
     ('value="$objects"', f'{_ONLY_REFERENCES} value="$objects"'),
@@ -102,7 +102,11 @@ def to_data(offer: TaskContent, title: str) -> dict[str, Any]:
 
 
 def to_results(task: ReferenceTask) -> list[dict[str, Any]]:
-    """The hidden `offer` comes back with an annotation, and says which text its spans are in."""
+    """The pre-filled results.
+
+    The hidden `offer` field comes back with each annotation, and says which version of the text its
+    spans refer to.
+    """
     offer = TaskContent(**task.offers[-1])
 
     def part(control: str, kind: str, value: dict[str, Any], region_id: str) -> dict[str, Any]:
@@ -149,7 +153,7 @@ _RESULTS: TypeAdapter[list[_ReferenceResult]] = TypeAdapter(
 
 
 def read_answer(annotation: Mapping[str, Any], task: ReferenceTask, author: str) -> Answer:
-    """Label Studio stores whatever it is sent, so nothing is taken on trust."""
+    """Label Studio stores whatever it is sent, so every part of the annotation is checked."""
     try:
         parts = _RESULTS.validate_python(annotation.get("result"))
     except ValidationError as error:
@@ -167,7 +171,7 @@ def read_answer(annotation: Mapping[str, Any], task: ReferenceTask, author: str)
     marks = [_mark(task, number) for number in range(len(task.offers))]
     if typed["offer"] not in marks:
         raise BadInputError("it was made for another task")
-    # The task may have been refreshed under an annotation, whose spans were then fitted anew.
+    # The task may have been updated after the annotation began. Its spans then fit a later text.
     marked = [each["category"] for each in spans.values() if "category" in each]
     since = range(marks.index(typed["offer"]), len(marks))
     fitting = (n for n in since if all(_fits(span, task.offers[n]["text"]) for span in marked))
@@ -199,7 +203,7 @@ def _label(
     marked = offer.text[span.start : span.end]
     if not _fits(span, offer.text):
         raise BadInputError(f"the span from {span.start} to {span.end} is not in the utterance")
-    # A selection by hand may take in a space or a comma.
+    # A selection with the mouse may include a space or a comma.
     letters = [at for at, c in enumerate(marked, span.start) if unicodedata.category(c)[0] in "LMN"]
     ticked = values["referents"].choices if "referents" in values else []
     names = {quote(each.name): each.name for each in offer.objects}
@@ -207,7 +211,7 @@ def _label(
         raise BadInputError(f"the span {marked!r} has no word")
     if not ticked or set(ticked) - {NO_OBJECT, *names}:
         raise BadInputError(f"{marked!r} needs objects of this room, or No object")
-    # Whoever ticks an object and leaves the proposed No object ticked means the object.
+    # If an annotator ticks an object and leaves the proposed "No object" ticked, the object counts.
     referents = tuple(dict.fromkeys(names[each] for each in ticked if each != NO_OBJECT))
     offered = next((each for each in offer.labels if each.id == region_id), None)
     return ReferenceLabel(

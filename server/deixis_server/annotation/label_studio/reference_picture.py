@@ -22,7 +22,7 @@ from deixis_server.scenes.targets.bodies import PARTS
 
 _WIDTH_PX, _HEIGHT_PX, _CAPTION_PX, _GAP_PX = 640, 480, 34, 8
 _MOST_VIEWS, _CROSS_PX = 12, 20
-# Fewer than this are a sliver, whose number would hide its neighbour.
+# An object with fewer pixels is a sliver, and its number would hide its neighbour.
 _NUMBERED_FROM_PX = 120
 _MEANT, _GAZE = (255, 230, 0), (255, 0, 200)
 
@@ -61,7 +61,7 @@ def draw_sheet(scene: RecordedScene, offer: TaskContent) -> bytes:
 
 
 def _view(scene: RecordedScene, speaker: str, time_ns: int) -> View:
-    """An onlooker's stands in for that of a speaker whose head is not tracked."""
+    """The speaker's view, or an onlooker's if the speaker's head is not tracked."""
     time_ns = min(max(time_ns, 0), scene.recording.timeline.duration_ns)
     instant, size = scene.instant(time_ns / SECOND_NS), (_WIDTH_PX, _HEIGHT_PX)
     if speaker in get_args(Role):
@@ -90,10 +90,11 @@ def _numbered(
         if name.rpartition(":")[2] in PARTS or (count < _NUMBERED_FROM_PX and name not in meant):
             continue
         rows, columns = windows[ids[name] - 1]
-        # Its deepest point, since the centre of a rug is under the table.
+        # The number goes furthest from the visible edges, because a rug's centre is under the
+        # table.
         depths = ndimage.distance_transform_cdt(np.pad(uncrossed[rows, columns] == ids[name], 1))
         row, column = np.unravel_index(depths.argmax(), depths.shape)
-        # Above what is so small that its number would cover it.
+        # An object so small that its number would cover it gets the number above it.
         above = ((columns.start + columns.stop) // 2, rows.start - 10)
         within = (columns.start + column, rows.start + row)
         at = np.clip(

@@ -1,4 +1,4 @@
-"""Decides which utterances need an annotator, and what each is shown."""
+"""Decides which utterances get a reference task, and what each task shows."""
 
 import zlib
 from collections.abc import Collection, Sequence
@@ -20,7 +20,7 @@ from deixis_server.storage.database import Transaction, wall_ns
 from deixis_server.storage.reference_tasks import ReferenceTask
 from deixis_server.storage.transcripts import StoredUtterance
 
-# "Yeah, right" is not worth a Submit, unless something was found in it.
+# A shorter utterance, such as "Yeah, right", gets a task only if a reference was found in it.
 _FEWEST_WORDS = 3
 _CANDIDATES_FIRST = 3
 
@@ -33,7 +33,10 @@ def needs_annotator(utterance: StoredUtterance, labels: StoredLabels, was_verifi
 
 
 def is_of_another_room(task: ReferenceTask, objects: Collection[str], made: Corrections) -> bool:
-    """Then its answers are kept, but hold no longer: they chose among other objects."""
+    """Whether the session's room was corrected after the task was made.
+
+    Its answers are then kept but no longer count, because the annotators chose among other objects.
+    """
     if not made.room_changed:
         return False
     answered = [each["offer"] for each in task.annotations if each["current"]]
@@ -44,7 +47,7 @@ def is_of_another_room(task: ReferenceTask, objects: Collection[str], made: Corr
 def make_offer(
     proposer: Proposer, utterance: StoredUtterance, alignment: StoredAlignment, labels: StoredLabels
 ) -> TaskContent:
-    """For the utterance that the proposer made last."""
+    """A task's content. `labels` must be those that the proposer made last."""
     said, references, scene = utterance.current, labels.references, proposer.scene
     at_ns = utterance_clock(scene.recording, utterance)
     acts = scene.history.acts(at_ns(said.start_frame), at_ns(said.end_frame))
@@ -101,10 +104,10 @@ def plan(
     rounds: Sequence[ReferenceTask],
     share: float,
 ) -> None:
-    """Begin, refresh or withdraw the chunk's task. `share` of all chunks get two annotators."""
+    """Creates, updates or withdraws the utterance's task. `share` of all get two annotators."""
     last = rounds[-1] if rounds else None
     if last and reference_tasks.lock(tx, last).annotations != last.annotations:
-        return  # It was answered meanwhile, which brings the job back.
+        return  # It was answered meanwhile, so the job will run again.
     if offer is None:
         if last and is_waiting(last):
             reference_tasks.update(tx, [last.id], withdrawn=True, outdated=True)
@@ -114,7 +117,7 @@ def plan(
         if content != last.offers[-1]:
             reference_tasks.update(tx, [last.id], offers=[*last.offers, content], outdated=True)
         return
-    # By the chunk's random id, so that no rerun changes the draw.
+    # Drawn from the utterance's random id, so that a rerun gives the same result.
     twice = zlib.crc32(utterance.id.encode()) < share * 2**32 and not any(
         r.annotations for r in rounds
     )

@@ -32,7 +32,7 @@ class TranscriptAnswer(Frozen):
     author: str = Field(description="Who last changed it")
     regions: dict[str, AnsweredRegion]
     disputed: tuple[str, ...] = Field(
-        default=(), description="The regions that it changes, and another answer changes otherwise"
+        default=(), description="The regions that another answer changes differently"
     )
 
     def says(self) -> frozenset[tuple[object, ...]]:
@@ -45,7 +45,7 @@ class _Change(NamedTuple):
     after: AnsweredRegion | None
 
     def says(self) -> tuple[object, ...]:
-        """Without the id, which each annotator's browser makes up for a new region."""
+        """The change without the region's id, which each browser invents for a new region."""
         return tuple(each and each.says() for each in (self.before, self.after))
 
     def touches(self, other: "_Change") -> bool:
@@ -87,10 +87,10 @@ def with_disputes(offered: Regions, answers: Sequence[TranscriptAnswer]) -> list
 def merged(
     offered: Regions, answers: Sequence[TranscriptAnswer], chosen: str | None
 ) -> tuple[dict[str, AnsweredRegion], dict[str, str]]:
-    """The regions with everybody's changes, and who deleted each of the others.
+    """Returns the regions with everybody's changes, and for each deleted region who deleted it.
 
-    A region that an annotator left as it was undoes nothing. Of disputed changes, only those of
-    the `chosen` answer count.
+    An annotator who leaves a region alone does not undo another's change. Of disputed changes, only
+    those of the `chosen` answer count.
     """
     regions: dict[str, AnsweredRegion] = {}
     for answer in reversed(answers):

@@ -1,4 +1,4 @@
-"""The transcript project's tasks, to Label Studio and back."""
+"""Syncs transcript tasks with their project in Label Studio."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -26,7 +26,7 @@ class TranscriptExchange(ProjectSync[Task]):
         makers = {each: Payloads(self._sessions.open(each).recording) for each in session_ids}
         payloads = []
         for task in waiting:
-            # A task keeps the speaker that it was sent with, so that its answer can be understood.
+            # A task stores the speaker that it was sent with, which its answer is read against.
             with self._database.read() as tx:
                 wearer = transcript_revisions.wearer_of(tx, task)
             if wearer != task.speaker:

@@ -1,4 +1,4 @@
-"""A task as Label Studio takes it: the clip's link, the pre-filled regions, and their context."""
+"""Builds a transcript task for Label Studio: the clip's link, pre-filled regions and context."""
 
 from typing import Any, get_args
 
@@ -25,7 +25,7 @@ _CONTEXT_BEFORE_NS = 10 * SECOND_NS
 
 def speakers(recording: Recording) -> list[str]:
     named = audio.speakers(recording)
-    # Annotators can then say whose each region is.
+    # With an unknown speaker, annotators can assign each region to a role.
     roles = get_args(Role) if UNKNOWN_SPEAKER in named else ()
     return list(dict.fromkeys([*named, *roles, OTHER_SPEAKER]))
 

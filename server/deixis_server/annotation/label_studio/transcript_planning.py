@@ -1,7 +1,7 @@
-"""Groups one microphone's chunks into tasks that fit Label Studio's side panel.
+"""Groups one microphone's utterances into tasks that fit Label Studio's side panel.
 
-Together, a microphone's clips hold all of its sound, so that annotators can add any speech that
-the VAD or the removal of bleed has missed.
+Together, a microphone's clips hold all of its sound, so that annotators can add any speech that the
+VAD or the removal of crosstalk has missed.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -22,9 +22,10 @@ Range = tuple[int, int]
 # About four text boxes are visible at once.
 _UTTERANCES_PER_TASK = 4
 _LONGEST_TASK_S = 30
-# Spans a short turn of the other speaker: every task costs its annotator a Submit and a wait.
+# Long enough to span a short turn of the other speaker, because every task costs a Submit and a
+# wait.
 _LONGEST_PAUSE_S = 8
-# Room to pull a region's edge out.
+# Audio before and after the speech, so that an annotator can widen a region.
 _CONTEXT_S = 1
 # In a longer clip, short regions become too narrow to drag.
 _LONGEST_CLIP_S = 45
@@ -32,7 +33,7 @@ _SHORTEST_CLIP_S = 0.25
 
 
 def group(utterances: Sequence[Range], bounds: Range, rate_hz: int) -> list[tuple[Range, range]]:
-    """Each task's clip and the indices of its chunks. Clips stay in `bounds` and never overlap."""
+    """Each task's clip and its utterances' indices. Clips stay in `bounds` and never overlap."""
     firsts: list[int] = []
     for index, (start, end) in enumerate(utterances):
         if (
@@ -53,7 +54,7 @@ def group(utterances: Sequence[Range], bounds: Range, rate_hz: int) -> list[tupl
 
 
 def plan_tasks(tx: Transaction, recording: Recording) -> None:
-    """Give every chunk that has no task one, and the sound between them too."""
+    """Creates tasks for all utterances that have none, and for the sound between them."""
     transcripts.lock(tx, recording.session.id)
     waiting = [c for c in transcripts.of_session(tx, recording.session.id) if c.task_id is None]
     planned = set()
@@ -86,7 +87,7 @@ def plan_tasks(tx: Transaction, recording: Recording) -> None:
 
 
 def cover_pauses(tx: Transaction, recording: Recording, new_task_ids: Collection[str]) -> None:
-    """Sound that is in no clip goes into a new task beside it, or else into tasks of its own."""
+    """Adds sound that no clip holds to a neighbouring new task, or else creates tasks for it."""
     session = recording.session
     every, utterances = tasks.of_session(tx, session.id), transcripts.of_session(tx, session.id)
     for source, speaker in _microphones(recording):
@@ -95,10 +96,10 @@ def cover_pauses(tx: Transaction, recording: Recording, new_task_ids: Collection
             [c for c in utterances if c.source == source],
         )
         if any(utterance.task_id is None for utterance in said):
-            continue  # It is still being transcribed.
+            continue  # This microphone is still being transcribed.
         rate_hz, own = audio.rate_hz(stream), [task for task in every if task.source == source]
         new = [task for task in own if task.id in new_task_ids and task.state == "unsent"]
-        # Whoever corrected a transcript elsewhere had all of its sound.
+        # An imported transcript that was corrected elsewhere has had all of its sound checked.
         checked = [
             r.start_frame for c in said for r in c.revisions if r.is_imported and r.is_corrected
         ]
@@ -109,7 +110,7 @@ def cover_pauses(tx: Transaction, recording: Recording, new_task_ids: Collection
             if _lengthen(tx, new, start, end, rate_hz):
                 continue
             if session.state == "recording" or end - start < _SHORTEST_CLIP_S * rate_hz:
-                continue  # While it records, the pause may go on.
+                continue  # While the session records, the pause may still grow.
             count = -((start - end) // (_LONGEST_CLIP_S * rate_hz))
             edges = (start + (end - start) * number // count for number in range(count + 1))
             for first, last in pairwise(edges):
@@ -118,7 +119,7 @@ def cover_pauses(tx: Transaction, recording: Recording, new_task_ids: Collection
 
 
 def _lengthen(tx: Transaction, new: list[Task], start: int, end: int, rate_hz: int) -> bool:
-    """Rather at its end, so that annotators come to the speech at once."""
+    """Adds a pause to an adjoining task, preferably at its end, so that the speech comes first."""
     for index, task in enumerate(new):
         first, last = min(start, task.start_frame), max(end, task.end_frame)
         adjoins = start == task.end_frame or end == task.start_frame
@@ -141,7 +142,7 @@ def _microphones(recording: Recording) -> Iterator[tuple[AudioSource, str]]:
 
 
 def _outside(ranges: Iterable[Range], taken: Iterable[Range]) -> list[Range]:
-    """The parts of `ranges`, which are in order, that none of `taken` holds. Neighbours join."""
+    """The parts of the sorted `ranges` that lie outside `taken`. Adjoining parts are joined."""
     left: list[Range] = []
     holes = sorted(taken)
     for position, end in ranges:

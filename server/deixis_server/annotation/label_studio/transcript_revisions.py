@@ -1,4 +1,4 @@
-"""Turns a task's annotations into revisions of its chunks. Nothing is ever overwritten."""
+"""Turns a task's annotations into revisions of its utterances. Nothing is ever overwritten."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -37,14 +37,14 @@ def apply(
     rate_hz: int,
     speakers: Collection[str],
 ) -> None:
-    """Every submitted annotation counts. A skip holds the unchecked text, so it does not.
+    """Stores a task's annotations. Skipped ones do not count, because their text is unchecked.
 
-    One that cannot be read leaves standing what it said before. Personal tags count from every
+    An invalid annotation keeps the answer that it had before. Personal tags count from every
     annotation, valid or not.
     """
     transcripts.lock(tx, task.source.session_id)
     if (stored := tasks.get(tx, task.id)) is None:
-        return  # An import has just replaced it.
+        return  # An import has just replaced the task.
     task, offered = stored, _offered(tx, stored)
     before = {each.annotation: each for each in answers_of(task)}
     given: list[TranscriptAnswer] = []
@@ -55,7 +55,8 @@ def apply(
         old = before.get(str(annotation["id"]))
         try:
             given.append(_read(annotation, task, offered, old, rate_hz, speakers))
-            faults.pop(author_of(annotation), None)  # They have submitted it again.
+            # The annotator has submitted a valid one since.
+            faults.pop(author_of(annotation), None)
         except BadInputError as error:
             faults[author_of(annotation)] = refusal(annotation, error)
             given += filter(None, [old])
@@ -94,13 +95,13 @@ def answers_of(task: Task) -> list[TranscriptAnswer]:
 
 
 def wearer_of(tx: Transaction, task: Task) -> str:
-    """The task's speaker, unless the microphone has since been given to another."""
+    """The task's speaker, after any correction of who wore the microphone."""
     made = Corrections.of(sessions.get(tx, task.source.session_id))
     return made.speaker_now(task.source.stream_id, task.source.channel, task.speaker)
 
 
 def _choices(answers: Iterable[TranscriptAnswer], chosen: str | None) -> set[object]:
-    """What a choice was between. One more answer that repeats another changes nothing."""
+    """The distinct disputed answers. A new answer that repeats one of them changes nothing."""
     disputed = [each for each in answers if each.disputed]
     return {each.says() for each in disputed} | {each.annotation for each in disputed} & {chosen}
 
@@ -166,13 +167,13 @@ def _tag(
     )
     tag_id, author = personal_spans.tag_id(task.id, annotation, span), editor_of(annotation)
     where = (start, end, author, source.stream_id, source.run)
-    # By its word, since the aligner may later put a neighbour under the region.
+    # A cleared name is stored with its word, because the aligner may later move another word there.
     text = _word_at(tx, task, (start + end) // 2) if span.cleared else ""
     return Tag(tag_id, source.session_id, *where, task.id, text, span.cleared)
 
 
 def _word_at(tx: Transaction, task: Task, frame: int) -> str:
-    """As it was recognised or imported."""
+    """The word at that frame, as it was recognised or imported."""
     said = (
         each for utterance in transcripts.of_task(tx, task.id) for each in utterance.revisions[::-1]
     )
@@ -191,12 +192,12 @@ def refusal(annotation: Annotation, error: BadInputError) -> str:
 
 
 def author_of(annotation: Annotation) -> str:
-    """Who first submitted it."""
+    """Who first submitted the annotation."""
     return _user(annotation.get("completed_by"))
 
 
 def editor_of(annotation: Annotation) -> str:
-    """Who last saved it. Label Studio lets anybody update another person's annotation."""
+    """Who last saved the annotation. Label Studio lets anybody update another person's."""
     return _user(annotation.get("updated_by") or annotation.get("completed_by"))
 
 
@@ -207,7 +208,7 @@ def _user(user: Any) -> str:
 def _revise_utterances(
     tx: Transaction, task: Task, answers: list[TranscriptAnswer], chosen: str | None
 ) -> tuple[str, str] | None:
-    """Returns the task's state and its detail, if it has an answer."""
+    """Returns the task's state and detail, or None if the task has no answer."""
     utterances = transcripts.of_task(tx, task.id)
     disputed = {key for each in answers for key in each.disputed if chosen is None}
     if not answers:
@@ -215,7 +216,8 @@ def _revise_utterances(
             _withdraw(tx, utterance)
         return None
     if disputed:
-        # No text changes until somebody has chosen, but a deleted chunk could not show the flag.
+        # No text changes until the dispute is settled. A deleted utterance is restored to show the
+        # flag.
         for utterance in (each for each in utterances if each.region_id in disputed):
             if (said := utterance.current).deleted:
                 _withdraw(tx, utterance)
@@ -250,7 +252,7 @@ def _revise_utterances(
 
 
 def _keeping_word_times(revision: Revision, recognised: Revision | None) -> Revision:
-    """The recogniser's word times hold only for its own words, in its own region."""
+    """Keeps the recogniser's word times if neither the text nor the region has changed."""
     said = attrgetter("start_frame", "end_frame", "kind", "text")
     if recognised and said(recognised) == said(revision):
         return replace(revision, words=recognised.words)
@@ -258,7 +260,7 @@ def _keeping_word_times(revision: Revision, recognised: Revision | None) -> Revi
 
 
 def _split_from(new: Revision, utterances: list[StoredUtterance]) -> str | None:
-    """The recognised chunk that most of a new region was taken from."""
+    """The id of the recognised utterance that holds most of a new region, if one does."""
     for utterance in utterances:
         if old := utterance.recognised:
             shared = min(new.end_frame, old.end_frame) - max(new.start_frame, old.start_frame)
@@ -268,7 +270,7 @@ def _split_from(new: Revision, utterances: list[StoredUtterance]) -> str | None:
 
 
 def _withdraw(tx: Transaction, utterance: StoredUtterance) -> None:
-    """The annotation was deleted, so the chunk is as the recogniser left it."""
+    """Restores the recogniser's revision, because the annotation was deleted."""
     if utterance.current.author_kind == "annotator":
         restored = utterance.recognised or replace(
             utterance.current, deleted=True, author_kind="rule", author="annotation deleted"
@@ -277,7 +279,7 @@ def _withdraw(tx: Transaction, utterance: StoredUtterance) -> None:
 
 
 def _revise(tx: Transaction, utterance: StoredUtterance, revision: Revision) -> None:
-    """To repeat what an annotator has written takes no credit from them."""
+    """Skips a revision that differs only in its author, so the first one keeps the credit."""
     if revision != replace(utterance.current, author=revision.author):
         transcripts.revise(tx, utterance, revision)
         reference_jobs.mark(tx, utterance.source.session_id)

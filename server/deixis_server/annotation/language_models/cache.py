@@ -39,13 +39,13 @@ class ReplyCache:
             return reply
 
     def set_aside(self, request: Request) -> None:
-        """The reply stays on disk to be looked at, but is not given again."""
+        """Renames the reply's file, so that it can be inspected but is not served again."""
         path = self._path(request)
         with suppress(FileNotFoundError):
             path.replace(path.with_suffix(f".bad-{new_id()}.json"))
 
     def usage(self) -> dict[str, dict[str, int]]:
-        """What the replies here have cost, by model. Each was paid for once."""
+        """The replies and tokens in the cache, by model. Each reply was paid for once."""
         names = ("replies", "prompt_tokens", "reply_tokens", "uncounted")
         totals: dict[str, dict[str, int]] = {}
         for path in self._folder.glob("*/*.json"):
@@ -74,7 +74,7 @@ class ReplyCache:
             ) from error
 
     def _pictures_apart(self, value: Any) -> Any:
-        """Many requests show the same picture, so it is kept once, and named by its path."""
+        """Many requests hold the same picture, so it is stored once and replaced by its path."""
         if isinstance(value, list):
             return [self._pictures_apart(each) for each in value]
         if not isinstance(value, Mapping):

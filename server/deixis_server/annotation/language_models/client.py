@@ -1,4 +1,4 @@
-"""Asking a model: from the cache where it can, and once more when a reply is bad."""
+"""Asks a language model, with a cache of replies and one retry after a bad reply."""
 
 import base64
 from collections.abc import Callable, Mapping, Sequence
@@ -23,7 +23,7 @@ class Chat(Protocol):
 
 @dataclass
 class ModelExchange(Generic[Parsed]):
-    """`fault` is that of the last reply, if none could be used."""
+    """The requests and replies for one question. `fault` says why the last reply was unusable."""
 
     asked: list[Sequence[Message]] = field(default_factory=list)
     replies: list[ModelReply] = field(default_factory=list)
@@ -61,7 +61,7 @@ class LanguageModel:
         return cls(settings.llm_url, settings.llm_model, cache, key, settings.llm_timeout_s)
 
     def complete(self, messages: Sequence[Message], **options: Any) -> ModelReply:
-        """Whatever the model says is cached, good or bad."""
+        """Returns the model's reply, which is cached whether or not it is usable."""
         request = self._request(messages, options)
 
         def fetch() -> ModelReply:
@@ -74,7 +74,7 @@ class LanguageModel:
     def ask(
         self, messages: Sequence[Message], parse: Callable[[str], Parsed], **options: Any
     ) -> Parsed:
-        """`parse` raises BadReplyError with a fault, which the model is told of once.
+        """Returns the parsed reply. If `parse` raises BadReplyError, the model is asked once more.
 
         After two bad replies neither stays cached, so that a later call starts afresh.
         """
@@ -86,7 +86,7 @@ class LanguageModel:
         return cast(Parsed, made.parsed)
 
     def _request(self, messages: Sequence[Message], options: Mapping[str, Any]) -> Request:
-        # The address counts, since some servers answer to any model's name.
+        # The URL is part of the cache key, because some servers accept any model name.
         body = {"model": self.name, "messages": list(messages), "temperature": 0, **options}
         return {"url": self._endpoint.url, "body": body}
 
@@ -111,7 +111,7 @@ def exchange(
         complaint = f"That reply cannot be used: {made.fault}. Answer again, in the form asked for."
         messages = [
             *messages,
-            # A model that ran on until it was cut off must not fill its own context.
+            # Shortened, because a reply that ran on to the token limit would fill the context.
             {"role": "assistant", "content": reply.answer[:2000] or "(nothing)"},
             {"role": "user", "content": complaint},
         ]

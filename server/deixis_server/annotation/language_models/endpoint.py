@@ -20,7 +20,7 @@ _REFUSED_PROMPT = re.compile(r"context[ _](length|size|window)|content[ _](filte
 
 
 class SettingNames(NamedTuple):
-    """Where a user set each of these, for a message to send them back to."""
+    """The names under which the user set these values, for use in error messages."""
 
     url: str = "DEIXIS_LLM_URL"
     model: str = "DEIXIS_LLM_MODEL"
@@ -46,7 +46,7 @@ class _Usage(BaseModel):
 
 
 class _Completion(BaseModel):
-    """The package does not check what comes back."""
+    """We validate replies ourselves, because the `openai` package does not."""
 
     choices: list[_CompletionChoice] = Field(min_length=1)
     usage: _Usage | None = None
@@ -60,7 +60,7 @@ def api_url(url: str, names: SettingNames = VARIABLES) -> str:
     except ValueError:
         sound = False
     if not sound or "@" in parts.netloc or parts.query:
-        # Not quoted, since it may hold a key.
+        # The message leaves out the URL, which may hold a key.
         raise BadInputError(
             f"{names.url} must be as in http://127.0.0.1:8000/v1, with no password or query. "
             f"A key goes in {names.key}."

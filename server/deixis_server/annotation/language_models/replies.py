@@ -1,4 +1,4 @@
-"""What a model said, and the JSON inside it."""
+"""A language model's reply, and the parsing of the JSON inside it."""
 
 import json
 import re
@@ -36,7 +36,7 @@ class ModelReply(Frozen):
 
 
 def parse_json(answer: str, shape: type[Shape]) -> Shape:
-    """Of several objects with the shape's fields the last counts, since drafts come first."""
+    """Parses the last JSON object that has the shape's fields. Earlier ones are drafts."""
     required = [name for name, field in shape.model_fields.items() if field.is_required()]
     found = [value for value in json_objects(answer) if all(name in value for name in required)]
     if not found:

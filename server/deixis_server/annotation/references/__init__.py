@@ -1,1 +1,1 @@
-"""From an utterance to its referring phrases, and from each to the objects that are meant."""
+"""Finds the referring phrases of an utterance, and the objects that each phrase refers to."""

@@ -1,4 +1,7 @@
-"""How much annotators changed, and how well they agree. Counts are kept, so that they add up."""
+"""How much annotators changed, and how well they agree.
+
+Counts are stored, so sessions can be summed.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -18,7 +21,7 @@ from deixis_server.storage.transcripts import StoredUtterance
 
 
 class Agreement(Frozen):
-    """Between the first answers of each task's first two annotators, before any edit or choice."""
+    """Agreement between each task's first two annotators, before any edit or settled dispute."""
 
     tasks: int
     identical: float | None = Field(description="The share of tasks in which all agrees")
@@ -29,7 +32,7 @@ class Agreement(Frozen):
 
 
 class Figures(Frozen):
-    """A share is null until there is something to count."""
+    """Statistics of the annotators' work. A share is null until there is something to count."""
 
     corrected_words: int
     word_error_rate: float | None = Field(description="The recogniser's, without case and tags")
@@ -68,14 +71,17 @@ def _share(part: int, whole: int) -> float | None:
 
 
 def tally_words(utterances: Sequence[StoredUtterance]) -> Counter[str]:
-    """A task at a time, so that splitting a chunk is no error. Chunks are in spoken order."""
+    """Counts word errors over each whole task, so that splitting an utterance is no error.
+
+    `utterances` must be in spoken order.
+    """
     by_task = defaultdict(list)
     for utterance in utterances:
         by_task[utterance.task_id].append(utterance)
     tally: Counter[str] = Counter()
     for own in by_task.values():
         if any(each.recognised and each.recognised.is_imported for each in own):
-            continue  # Its errors are not the recogniser's.
+            continue  # An imported text's errors are not the recogniser's.
         if any(each.current.is_corrected for each in own):
             heard = _words(each.recognised.text for each in own if each.recognised)
             kept = (each.current for each in own if not each.current.deleted)
@@ -93,7 +99,7 @@ def tally_task(task: ReferenceTask) -> Counter[str]:
     tally: Counter[str] = Counter()
     given, held = answers(task), verdict(task)
     if held is not None:
-        # Of two who both count, the first.
+        # If several answers make up the verdict, the first is compared with its proposals.
         judge = next((each for each in given if each == held), given[0])
         offered = TaskContent(**task.offers[judge.offer]).labels
         verified = {each.says() for each in held.labels if each.state == "verified"}
@@ -107,8 +113,10 @@ def tally_task(task: ReferenceTask) -> Counter[str]:
 
 
 def _first_answers(task: ReferenceTask) -> Iterator[tuple[Answer, Answer]]:
-    """Pairs, to the same text. An answer that somebody else edited before the hub first fetched
-    it is nobody's first."""
+    """Pairs of annotators' first answers to the same text.
+
+    An answer is left out if somebody else edited it before the hub first fetched it.
+    """
     first: dict[str, Answer] = {}
     for each in (Answer(**each) for each in task.annotations):
         first.setdefault(each.submitted_by or each.author, each)

@@ -11,7 +11,7 @@ Frames = tuple[int, int]
 
 
 def word_frames(alignment: StoredAlignment) -> tuple[Frames | None, ...]:
-    """For each of `text.split()`. An estimate does not tell which spoken word it is."""
+    """The frames of each of `text.split()`. An estimated word has None, as it was not located."""
     return tuple(None if w.estimated else (w.start_frame, w.end_frame) for w in alignment.words)
 
 
@@ -37,14 +37,14 @@ class Labelling(Frozen):
 
 
 class Verified(Labelling):
-    """With the audio frames of its text, and of each word, as its annotators heard them."""
+    """A verdict, with the audio frames of the text and words that its annotators heard."""
 
     frames: Frames
     words: tuple[Frames | None, ...]
 
 
 class StoredReference(ReferenceLabel):
-    """`pixels` has what was in view at its midpoint, or is None if there is no view."""
+    """`pixels` counts each object's pixels in the view at the midpoint, or is None with no view."""
 
     start_frame: int
     end_frame: int
@@ -58,7 +58,10 @@ class StoredReference(ReferenceLabel):
 
 
 class StoredLabels(Frozen):
-    """`basis` is a digest of all that it was made from, and `reader` of what `reading` was."""
+    """An utterance's topic and references.
+
+    `basis` is a digest of all their inputs, and `reader` a digest of the inputs of `reading`.
+    """
 
     basis: str
     text: str
@@ -77,9 +80,10 @@ class OfferedObject(Frozen):
 
 
 class TaskContent(Labelling):
-    """`times_ns` has each label's midpoint, and `reasons` what speaks for its referents.
+    """What a reference task shows.
 
-    `words` has the frames of each word. Offers that earlier versions stored have none.
+    `times_ns` has each label's midpoint, and `reasons` the evidence for its referents. `words` has
+    the frames of each word, and is empty in tasks that earlier versions stored.
     """
 
     speaker: str
@@ -94,10 +98,10 @@ class TaskContent(Labelling):
 
 
 class Answer(Labelling):
-    """One annotation. It stays, no longer `current`, if it is updated or deleted."""
+    """One annotation. If it is updated or deleted, it stays stored, but is no longer `current`."""
 
     annotation: str
     author: str = Field(description="Who last changed it")
-    submitted_by: str | None = Field(default=None, description="If that is not its `author`")
+    submitted_by: str | None = Field(default=None, description="Set if it differs from `author`")
     offer: int
     current: bool = True

@@ -1,4 +1,4 @@
-"""Checks a model's answers to the two steps. It quotes phrases, since models miscount offsets."""
+"""Parses a model's topic and phrases. The model quotes phrases, because models miscount offsets."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"\[[^\]]*\]|[{_UNSPACED}]|[^\s{_PUNCTUATION}{_UNSPACED}]+")
 _CLITIC = re.compile(r"['\u2019](s|re|ll|d|ve)\W*$", re.I)
 
-_Place = tuple[int, int]  # The first word and the last.
+_Place = tuple[int, int]  # The indices of the first and the last word.
 
 
 def _folded(value: object) -> object:
@@ -54,7 +54,8 @@ def parse_phrases(text: str, answer: str) -> tuple[Phrase, ...]:
     places = _apart([_places(quote, _words(text)) for quote in quotes])
     phrases = set()
     for index, (quote, fits) in enumerate(zip(quotes, places, strict=True)):
-        # A phrase that fits several places is settled only if it is listed once for each.
+        # A phrase that occurs several times is unambiguous only if the model lists it once for
+        # each.
         if places.count(fits) < len(fits):
             raise BadReplyError(
                 f'{quote.text[:80]!r} is said more than once, and "before" does not tell which'
@@ -76,21 +77,21 @@ def _words(text: str) -> list[str]:
 
 
 def _places(quote: _Quote, said: list[str]) -> list[_Place]:
-    """Each occurrence that `before` fits best."""
+    """The quote's occurrences among the words, narrowed to those that `before` fits best."""
     quoted = _words(_CLITIC.sub("", quote.text))
     starts = [at for at in range(len(said)) if said[at : at + len(quoted)] == quoted]
     if not starts or all(word.startswith("[") for word in quoted):
         raise BadReplyError(f"{quote.text[:80]!r} is not among the words of the utterance")
     if quote.before is not None:
         before = _words(quote.before)
-        # Fewer words than were asked for suggest the start of the utterance.
+        # A `before` that is shorter than was asked for suggests the start of the utterance.
         fit = {at: (_shared_end(said[:at], before), said[:at] == before) for at in starts}
         starts = [at for at in starts if fit[at] == max(fit.values())]
     return [(at, at + len(quoted) - 1) for at in starts]
 
 
 def _apart(places: list[list[_Place]]) -> list[list[_Place]]:
-    """Drops the occurrences inside a settled phrase, such as the "that" of "that one"."""
+    """Drops occurrences inside an unambiguous phrase, such as the "that" of "that one"."""
     settled = [fits[0] for fits in places if len(fits) == 1]
     return [
         [(first, last) for first, last in fits if all(last < a or b < first for a, b in settled)]

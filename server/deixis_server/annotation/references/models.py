@@ -1,4 +1,4 @@
-"""What the finders of phrases and the ranking of referents hand each other."""
+"""The data classes that pass between the finding of phrases and the ranking of referents."""
 
 from typing import Literal
 
@@ -7,7 +7,7 @@ from deixis.models import Candidate, Category
 
 
 class Phrase(Frozen):
-    """A span of an utterance's text, in code points, without its end."""
+    """A span of an utterance's text, in code points. `end` is excluded."""
 
     start: int
     end: int
@@ -16,7 +16,7 @@ class Phrase(Frozen):
 
 
 class FoundPhrases(Frozen):
-    """What was made of an utterance's text. An empty topic is left to its referents."""
+    """An utterance's phrases and topic. An empty topic is later chosen from the referents."""
 
     phrases: tuple[Phrase, ...]
     topic: str = ""

@@ -1,4 +1,6 @@
-"""An utterance's topic and referring phrases: by a language model if one is set, else by rule."""
+"""Finds an utterance's topic and referring phrases, by a language model if one is set, else by
+rule.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property, partial
@@ -15,12 +17,12 @@ from deixis_server.settings import Settings
 if TYPE_CHECKING:
     from deixis_server.annotation.language_models.client import LanguageModel
 
-# Room for a model that reasons first, and an end to one that repeats itself.
+# Enough for a model that reasons first, and a limit for one that repeats itself.
 MAX_TOKENS = 2048
 
 
 class PhraseFinder:
-    """`name` changes with the method or the model, which tells that a reading is outdated."""
+    """`name` changes with the method or the model, which makes older results outdated."""
 
     def __init__(self, settings: Settings, replies: Path | None = None) -> None:
         self._settings = settings
@@ -37,8 +39,10 @@ class PhraseFinder:
         visible: Sequence[str] = (),
         names: Sequence[str] = (),
     ) -> FoundPhrases:
-        """`earlier` holds turns as "speaker: text", `visible` the labels of the objects in view,
-        and `names` the labels and aliases of all the room's objects.
+        """Finds the phrases in `text`.
+
+        `earlier` holds previous utterances as "speaker: text", `visible` the labels of the objects
+        in view, and `names` the labels and aliases of all the room's objects.
         """
         if not (self._settings.llm_url and text.strip()):
             return self._by_rule(text, names)

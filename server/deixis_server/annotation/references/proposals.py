@@ -1,4 +1,4 @@
-"""Makes a session's utterances, in spoken order, from its words, scene and verified labels."""
+"""Proposes each utterance's topic and references from its words, the scene and verified labels."""
 
 import hashlib
 import re
@@ -25,7 +25,7 @@ from deixis_server.storage.alignments import StoredAlignment
 from deixis_server.storage.transcripts import StoredUtterance
 
 EARLIER_TURNS = 5
-# A correction further back than this does not have an utterance ranked again.
+# A corrected reference makes a later utterance be ranked again only if it is this recent.
 _RECENT_MENTIONS = 2
 
 
@@ -46,7 +46,10 @@ class Proposer:
         verified: Verified | None,
         before: StoredLabels | None,
     ) -> StoredLabels:
-        """`before` is given back if nothing that it was made from has changed."""
+        """Labels the next utterance in spoken order.
+
+        Returns `before` if its inputs are unchanged.
+        """
         said, at_ns = utterance.current, utterance_clock(self.scene.recording, utterance)
         made_from: list[object] = [alignment, said.speaker, verified, self._reader.name, RANKER]
         made_from.append(self.scene.recording.session.revision)
@@ -150,7 +153,7 @@ class Proposer:
         )
 
     def _topic_of(self, reading: FoundPhrases, references: Sequence[StoredReference]) -> Topic:
-        """Without a model's word for it: what is referred to most, or else the topic goes on."""
+        """The model's topic, else the object that is referred to most, else the previous topic."""
         if reading.topic:
             return Topic(text=reading.topic, author_kind=reading.author_kind, author=reading.author)
         meant = Counter(

@@ -11,8 +11,8 @@ from deixis_server.annotation.references.labels import Frames, ReferenceLabel, V
 from deixis_server.annotation.references.models import Phrase
 from deixis_server.storage.alignments import StoredAlignment
 
-# For pairing an old word with a new one, where the same spelling counts 1. A word that fills the
-# other's time counts more: that is what the recogniser misheard.
+# Scores for pairing an old word with a new one, where the same spelling scores 1. The same time
+# scores more, because it pairs a misheard word with its correction.
 _WHOLE_OVERLAP, _SAME_PLACE = 1.5, 0.01
 
 
@@ -26,10 +26,10 @@ class _Token(NamedTuple):
 def remap(
     verified: Verified, now: StoredAlignment, phrases: Sequence[Phrase]
 ) -> tuple[list[ReferenceLabel], list[Phrase]]:
-    """The labels in the new text, and those of its `phrases` that nobody has seen.
+    """Returns the labels moved onto the new text, and the `phrases` that no annotator has seen.
 
-    A label stays verified only on the same words, spoken at the same time. Case and punctuation
-    change nothing. A label whose words have all gone goes with them.
+    A label stays verified only on the same words, spoken at the same time. Case and punctuation do
+    not matter. A label is dropped if all its words were deleted.
     """
     old, new = _words(verified.text, verified.words), _words(now.text, word_frames(now))
     edit = _TextEdit(old, new, same_sound=verified.frames == (now.start_frame, now.end_frame))
@@ -56,7 +56,7 @@ def remap(
 
 
 class _TextEdit:
-    """From one list of words to another. Words are given by their indices."""
+    """The differences between an old and a new list of words. Words are given by their indices."""
 
     def __init__(self, old: list[_Token], new: list[_Token], same_sound: bool) -> None:
         self._was, self._now = ([word.text for word in words] for words in (old, new))
@@ -64,7 +64,7 @@ class _TextEdit:
         self._pairs = dict(enumerate(range(len(old)))) if alike else _paired(old, new)
 
         def is_same(one: _Token, other: _Token) -> bool:
-            # If neither words nor sound have changed, only another aligner can move the times.
+            # If text and audio are unchanged, different times only mean another aligner.
             if (alike and same_sound) or not (one.frames and other.frames):
                 return alike
             (a, b), (c, d) = one.frames, other.frames
@@ -75,24 +75,24 @@ class _TextEdit:
         self.added = set(range(len(new))) - set(same.values())
 
     def follow(self, own: list[int], new_phrases: Iterable[list[int]]) -> tuple[list[int], bool]:
-        """What some words became, and whether they are surely the very same."""
+        """The new indices of some old words, and whether they are certainly the same words."""
         was, now, words = self._was, self._now, [self._was[number] for number in own]
         became = [self._pairs[number] for number in own if number in self._pairs]
         if not became:
-            # Of words that were said twice, the other saying may be the one that is left.
+            # If the words were said twice, the edit may have kept the other occurrence.
             beside = {self._pairs.get(number + step) for number in own for step in (-1, 1)}
             left = filter((beside - self.added).intersection, _occurrences(words, now))
             return next(left, []), False
         if self._removed.intersection(own) or became[-1] - became[0] >= len(own):
             return became, False
-        # The aligner passes over speech that a text lacks, so it may have timed a misheard word
-        # by a later one. The annotator went by the sentence, in which another word now has its
-        # place: "I like that" has become "I like it. That is nice".
+        # The aligner skips speech that a text lacks, so it may have given a misheard word the time
+        # of a later one. The annotator labelled the word by its place in the sentence, which
+        # another word now has: "I like that" has become "I like it. That is nice".
         added = [*new_phrases, *filter(self.added.intersection, _occurrences(words, now))]
         removed = filter(self._removed.intersection, _occurrences(words, was))
         rivals = [_neighbours(was, own) & _neighbours(now, each) for each in added]
         rivals += [_neighbours(was, each) & _neighbours(now, became) for each in removed]
-        # Or it has changed sides with a neighbour: "above it, uh, that" is now "above that, uh".
+        # The word may also have passed a neighbour: "above it, uh, that" is now "above that, uh".
         beside_then, beside_now = _neighbours(was, own), _neighbours(now, became)
         left_words = {word for _, word in beside_then - beside_now}
         rivals.append({each for each in beside_now - beside_then if each[1] in left_words})

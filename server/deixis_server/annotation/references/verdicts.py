@@ -1,4 +1,4 @@
-"""What holds for a task, given all that its annotators answered."""
+"""Combines the annotators' answers to a reference task into its verdict."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -10,9 +10,9 @@ from deixis_server.storage.transcripts import StoredUtterance
 
 
 def answers(task: ReferenceTask) -> list[Answer]:
-    """In the order in which they came. One to an older text gives way.
+    """The current answers to the task's newest answered text, oldest first.
 
-    Two from one account both count, since people share accounts.
+    Two answers from one account both count, because people share accounts.
     """
     current = [Answer(**each) for each in task.annotations if each["current"]]
     newest = max(current, key=lambda each: each.offer).text if current else ""
@@ -24,7 +24,7 @@ def _age(answer: Answer) -> tuple[int, str]:
 
 
 def verdict(task: ReferenceTask) -> Labelling | None:
-    """The answer that was chosen. Otherwise, for each phrase, what more than half of them say."""
+    """The chosen answer if a dispute was settled, or else the majority's label for each phrase."""
     given = answers(task)
     chosen = [each for each in given if each.annotation == task.chosen]
     if chosen or len(given) < 2:
@@ -54,8 +54,11 @@ def is_disputed(labelling: Labelling) -> bool:
 
 
 def verified_of(utterance: StoredUtterance, tasks: Iterable[ReferenceTask]) -> Verified | None:
-    """The latest verdicts on its stretch of audio, joined. `tasks` are those of the chunks that it
-    can have been cut from or merged with, and its own."""
+    """Joins the latest verdicts on the utterance's stretch of audio.
+
+    `tasks` are its own, and those of the utterances that it may have been split from or merged
+    with.
+    """
     first, end = utterance.current.start_frame, utterance.current.end_frame
     found: dict[str, Verified] = {}
     for task in sorted(tasks, key=lambda each: each.round):

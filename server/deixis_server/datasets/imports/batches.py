@@ -1,4 +1,4 @@
-"""Cuts samples that no agent sent into batches, and stores them without holding up capture."""
+"""Cuts imported samples into batches, and stores them without delaying a running recording."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -18,7 +18,7 @@ from deixis_server.storage.database import Database
 from deixis_server.storage.streams import Batch, BatchInfo
 from deixis_server.storage.throttle import write_in_turn
 
-# Reads fetch a hundred batches at once, so these bound their memory.
+# A read fetches a hundred batches at once, so these limits bound its memory.
 _BATCH_NS = SECOND_NS // 2
 _BATCH_BYTES = 2**18
 _BATCHES_PER_BOOKMARK = 4
@@ -27,7 +27,7 @@ _COMMIT_BATCHES = 200
 
 
 class Attempt:
-    """One attempt to store batches. `stored` counts them."""
+    """One attempt to store an import's batches. `stored` counts the batches."""
 
     def __init__(self, database: Database, session_id: str) -> None:
         self.database = database
@@ -38,7 +38,7 @@ class Attempt:
         self._sequences: dict[tuple[str, str], int] = {}
 
     def add(self, stream_id: str, run: str, samples: Samples) -> int:
-        """Returns the batch's sequence, which follows those of any earlier attempt."""
+        """Returns the batch's sequence number, which follows those of any earlier attempt."""
         if (sequence := self._sequences.get((stream_id, run))) is None:
             with self.database.read() as tx:
                 sequence = imported.next_sequence(tx, stream_id, run)
@@ -83,7 +83,7 @@ def overtaken() -> ConflictError:
 
 
 class SegmentWriter:
-    """Stores one piece's samples, which come in order, and keeps its bookmarks."""
+    """Stores the samples of one clock segment, in order, and collects its bookmarks."""
 
     def __init__(
         self, attempt: Attempt, stream_id: str, description: StreamDescription, run: str
@@ -97,12 +97,13 @@ class SegmentWriter:
         self.count = 0
 
     def add(self, block: Block, position: Ints) -> None:
-        """`position` is what the piece's map takes, for each sample."""
+        """`position` has each sample's input to the clock segment's map."""
         for first, end in self._cuts(block):
             samples = samples_of(self._description, rows_of(block, first, end))
             sequence = self._attempt.add(self._stream_id, self._run, samples)
             lowest = int(position[first:].min())
-            # Arrivals may be out of order, and a bookmark must have all before it on one side.
+            # Arrivals may be out of order, and all samples before a bookmark must have lower
+            # positions.
             is_due = self._marks and sequence - self._marks[-1][1] >= _BATCHES_PER_BOOKMARK
             if not self._marks or (is_due and self._highest <= lowest):
                 self._marks.append((lowest, sequence, self.count))
@@ -111,7 +112,7 @@ class SegmentWriter:
             self.count += end - first
 
     def finish(self, segment: ClockSegment) -> ClockSegment:
-        """The same piece, saying where its samples now are."""
+        """The clock segment, updated with the run and the batches in which its samples now lie."""
         # With no samples, the range of sequences is empty.
         marks = self._marks or [(segment.spans[0][0], self._last_sequence + 1, 0)]
         counted = {"counted": tuple(count for _, _, count in marks)}

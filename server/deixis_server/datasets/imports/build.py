@@ -1,4 +1,4 @@
-"""The build that takes files into a session, and the dry run that needs no hub."""
+"""The job that imports files into a session, and the dry run that needs no hub."""
 
 import shutil
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ def build(work: Work) -> Outcome:
 
 
 def dry_run(request: NewImport, paths: Sequence[Path], progress: Progress) -> Summary:
-    """For a new session."""
+    """Reads and places the files for a new session, and stores nothing."""
     if request.files[0].kind == "zip":
         with open_session_zip(paths[0]) as bundle:
             bundle.check(progress)
@@ -72,7 +72,8 @@ def _take(work: Work, request: NewImport, paths: list[Path], spill: SpillFile) -
         if request.session_id is not None:
             raise
         before = None
-    # A new session that is there already is from the same files, and is planned as it was then.
+    # If a new session's id exists already, the same files were imported before, and get the same
+    # plan.
     target = before if request.session_id is not None else None
     spans = target.timeline.timecodes.spans if target else ()
     rate = _stated_rate(request) or (Axis.of_session(spans, 1).rate if spans else None)
@@ -107,7 +108,7 @@ def _take(work: Work, request: NewImport, paths: list[Path], spill: SpillFile) -
 
 
 def _keep_descriptions(recording: Recording, plan: ImportPlan) -> None:
-    """A file that is imported again is the same streams, whoever is now said to speak in it."""
+    """A file that is imported again keeps its streams, even if other speakers are named now."""
     ids = [stream.id for stream in recording.timeline.streams if stream.agent == AGENT]
     with recording.database.read() as tx:
         known = {s.description.name: s for s in streams.load_streams(tx, ids).values()}
@@ -118,7 +119,7 @@ def _keep_descriptions(recording: Recording, plan: ImportPlan) -> None:
                 continue
             old = stream.description
             alike = old == each.description.model_copy(update={"speakers": old.speakers})
-            # What came with a zip stays as it is.
+            # A stream that was restored from a session zip is never replaced.
             if not alike or stream.id not in from_files:
                 raise ConflictError(
                     f"{recording.session.name} already has another {old.name}. Rename the file, "
@@ -127,12 +128,13 @@ def _keep_descriptions(recording: Recording, plan: ImportPlan) -> None:
             if old != each.description:
                 contents.series[row] = each._replace(description=old)
                 contents.notes.append(
-                    "It keeps the speakers that it has. Correct them on the session."
+                    "The file was imported before, and keeps its speakers. To change them, use "
+                    "Correct… in the dashboard."
                 )
 
 
 def _summaries(plan: ImportPlan, rate: TimecodeRate | None) -> list[FileSummary]:
-    """The transcripts come last."""
+    """A summary of each file, with the transcripts last."""
     rate = plan.axis.rate if plan.axis else rate
     files = [
         report.of_recording(*each, rate) for each in plan.recordings if each[0].name != SILENCE

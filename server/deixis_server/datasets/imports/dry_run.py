@@ -19,7 +19,7 @@ from deixis_server.storage.database import Database
 
 
 def check_texts(plan: ImportPlan, options: Options, name: str, before: Recording | None) -> None:
-    """That each speaker has a microphone in the session as it will be."""
+    """Checks that each speaker will have a microphone in the session after the import."""
     known = (
         {stream.description.name: stream for stream in before.timeline.streams} if before else {}
     )
@@ -48,7 +48,7 @@ def check_texts(plan: ImportPlan, options: Options, name: str, before: Recording
                 streams.append(known.setdefault(description.name, own))
     timeline = part_timeline(streams=streams).model_copy(update={"duration_ns": plan.duration_ns})
     session = before.session if before else NewSession(name=name).begin(Rig(), Instant("", 0), 0)
-    # Anchoring goes by the layout alone.
+    # `Anchoring` reads only the timeline, so it needs no database.
     recording = Recording(cast(Database, None), session, timeline)
     for text in plan.texts:
         read, held = text.paced(), known[text.stream].id if text.stream else None

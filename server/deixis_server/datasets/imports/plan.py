@@ -1,4 +1,4 @@
-"""Settles where every file goes, and refuses what does not fit, before anything is stored."""
+"""Decides where each file lies in the session, and refuses misfits before anything is stored."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -34,16 +34,16 @@ _Timed = TypeVar("_Timed", FileUtterance, TextInterval)
 
 SILENCE = f"{AGENT}/silence"
 
-# Files further apart than this are of different takes.
+# Files that are further apart than this belong to different takes.
 _LONGEST_PAUSE_NS = 60 * SECOND_NS
 _HALF_A_DAY_NS = 12 * 3600 * SECOND_NS
-# Words are anchored to its samples, so this is how finely they are timed.
+# Words are anchored to the silent stream's samples, so this rate is their times' resolution.
 _SILENCE_HZ = 1000
 
 
 @dataclass(frozen=True)
 class Text:
-    """`stream` names the audio that it is held to, if any."""
+    """A transcript file. `stream` names the audio stream that it belongs to, if one is known."""
 
     name: str
     read: FileTranscript
@@ -51,7 +51,7 @@ class Text:
     stream: str | None = None
 
     def paced(self) -> FileTranscript:
-        """In the session's seconds, where the file has those of its audio's clock."""
+        """The transcript with its times corrected for the drift of its audio file's clock."""
         pace = self.placement.pace
 
         def scaled(span: _Timed) -> _Timed:
@@ -66,7 +66,7 @@ class Text:
 
 @dataclass(frozen=True)
 class ImportPlan:
-    """`axis` is the session's timecode. `recordings` may end with silence that no file gave."""
+    """`axis` is the session's timecode. The last of `recordings` may be generated silence."""
 
     duration_ns: int
     axis: Axis | None
@@ -82,7 +82,7 @@ def plan_import(
     may_grow: bool = True,
     participants: Sequence[Participant] = (),
 ) -> ImportPlan:
-    """For the session with that layout, or for a new one."""
+    """Plans an import into the session with that timeline, or into a new session."""
     placer = _Placer(request, sources, rate, timeline, may_grow)
     recordings = [(each, placer.place_recording(each)) for each in sources.recordings]
     sounds = [each for each in recordings if each[0].is_audio]
@@ -107,7 +107,7 @@ def plan_import(
         stream
         for stream in (timeline.streams if timeline else ())
         if any(stream.description.speakers) and not stream.description.name.startswith(own)
-        # With its transcript, audio takes the place of the silence that stood in for it.
+        # Audio that comes with its transcript replaces the generated silence of an earlier import.
         if not (texts and sounds and audio.is_silence(stream))
     ]
     channels = [(c, p, sources.timecode_channels[c.name]) for c, p in sounds]
@@ -137,7 +137,7 @@ class _Placer:
         elif not timeline and timecodes and request.use_timecode:
             self.axis = Axis.of_files(timecodes, rate)
         self._alone = len(sources.recordings) < 2
-        # The earliest of each session's parts is put last, and so stays.
+        # In reverse order, so that the dict keeps the earliest part of each exported session.
         self._zeros_ns = dict(sorted(filter(None, (c.part_of for c in sources.recordings)))[::-1])
 
     def place_recording(self, contents: RecordingFile) -> FilePlacement:
@@ -151,7 +151,7 @@ class _Placer:
             return given
         found, timeline = timecode_placement.by_timecode(contents, axis), self._timeline
         if found and not timeline and found.start_ns < 0:
-            # Only the fit's own error can put a file before the earliest of them.
+            # A start before the earliest file can only be the fit's error.
             return replace(found, start_ns=0, error_ns=(found.error_ns or 0) - found.start_ns)
         if found and (not timeline or found.start_ns < timeline.duration_ns):
             return found
@@ -260,7 +260,7 @@ def _note_what_is_cut(contents: RecordingFile, placement: FilePlacement, duratio
 
 
 def _held(text: Text, sounds: list[tuple[RecordingFile, FilePlacement]]) -> Text:
-    """A backup's transcript goes on the session's own microphones."""
+    """The transcript of a backup recording goes onto the session's own microphones."""
     spoken = [
         c.series[0].description.name for c, _ in sounds if any(c.series[0].description.speakers)
     ]
@@ -268,7 +268,7 @@ def _held(text: Text, sounds: list[tuple[RecordingFile, FilePlacement]]) -> Text
 
 
 def _silence(texts: list[Text], duration_ns: int) -> tuple[RecordingFile, FilePlacement]:
-    """A transcript is anchored to audio samples, also one that comes with none."""
+    """A silent stream for transcripts without audio, because utterances are anchored to samples."""
     speakers = tuple(dict.fromkeys(name for text in texts for name in text.read.speakers))
     description = StreamDescription(
         name=SILENCE,

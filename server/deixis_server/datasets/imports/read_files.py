@@ -24,7 +24,7 @@ from deixis_server.jobs.work import Progress
 
 @dataclass
 class Sources:
-    """`timecode_channels` are by the file's name, and count from 0."""
+    """The files that were read. `timecode_channels` is keyed by file name, and counts from 0."""
 
     options: Options
     recordings: list[RecordingFile] = field(default_factory=list)
@@ -51,7 +51,8 @@ def read_all(
     def report(file: ImportFile, share: float) -> None:
         progress((done + share * file.size) / total, f"Reading {file.name}")
 
-    # Transcripts fail soonest, and a recorder's rate settles what Motive leaves open.
+    # Transcripts come first because they fail fastest. Audio precedes Motive's files, which may
+    # need its timecode rate.
     order = ("transcript", "audio", "motive", "c3d")
     listed = zip(request.files, paths, strict=True)
     for file, path in sorted(listed, key=lambda each: order.index(each[0].kind)):
@@ -85,7 +86,7 @@ def read_all(
 
 
 def _named(contents: RecordingFile, name: str) -> RecordingFile:
-    """Streams are `import/FILE`, and then what the NatNet agent would call them."""
+    """Names each stream `import/FILE/`, followed by the NatNet agent's name for it."""
 
     def renamed(description: StreamDescription) -> StreamDescription:
         own = "" if contents.is_audio else f"/{description.name}"

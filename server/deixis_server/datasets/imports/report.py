@@ -35,7 +35,9 @@ def of_text(name: str, read: FileTranscript, placement: FilePlacement) -> FileSu
     summary = FileSummary(
         name=name,
         format=read.format,
-        holds=[f"{len(read.utterances)} chunks with {words} words, by {', '.join(read.speakers)}"],
+        holds=[
+            f"{len(read.utterances)} utterances with {words} words, by {', '.join(read.speakers)}"
+        ],
         duration_s=read.end_s,
         notes=list(read.notes),
     )

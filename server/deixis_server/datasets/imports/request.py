@@ -1,4 +1,7 @@
-"""What an import is asked to do, and what it answers. The hub loads this, and no reader."""
+"""An import's request and summary.
+
+The hub imports this module, so it must import no file reader.
+"""
 
 import re
 from pathlib import PurePath
@@ -28,14 +31,14 @@ _FURTHEST_S = 86_400
 
 
 def _plain_name(name: str) -> str:
-    """One that any system can store. The user's own is kept as far as it can be."""
+    """A file name that any system can store, as close to the user's own as possible."""
     path = PurePath(re.sub(r'[\0-\x1f\x7f<>:"/\\|?*]', "_", name))
     if path.suffix.lower() not in KINDS:
         raise BadInputError(
             f"{path.name[:80]} cannot be imported. A file's name must end in {', '.join(KINDS)}."
         )
     stem = path.stem.strip()
-    # Recorders number a take's tracks at the end of their names.
+    # A long name loses its middle, because recorders put the track's number at the end.
     half = _LONGEST_STEM // 2
     return (stem if len(stem) <= _LONGEST_STEM else stem[:half] + stem[-half:]) + path.suffix
 
@@ -54,12 +57,12 @@ class NewImport(Frozen):
 
     files: tuple[ImportFile, ...] = Field(min_length=1, max_length=MAX_FILES)
     session_id: Label | None = Field(default=None, description="By default, a new session")
-    name: Name | None = Field(default=None, description="Of the new one; by default a file's")
+    name: Name | None = Field(default=None, description="Of a new session; by default a file's")
     at: Label | float | None = Field(
-        default=None, description="Seconds or a timecode: where files that nothing places begin"
+        default=None, description="Seconds or a timecode: where files without timecode begin"
     )
     use_timecode: bool = True
-    timecode_rate: Label | None = Field(default=None, description="Of files that state none")
+    timecode_rate: Label | None = Field(default=None, description="For files that state no rate")
     timecode_channel: int | None = Field(default=None, ge=1, le=1024)
     speakers: tuple[Speaker | None, ...] = Field(
         default=(), description="For each channel of each audio file, in their order"
@@ -95,7 +98,7 @@ class NewImport(Frozen):
         return self
 
     def _check_options(self, kinds: set[Kind]) -> None:
-        """One that is ignored would leave its user believing that it had worked."""
+        """Refuses an option that fits no file, or the user would believe that it worked."""
         if "zip" in kinds and (
             len(self.files) > 1
             or self.model_dump(exclude_defaults=True).keys() - {"files", "dry_run"}
@@ -122,7 +125,7 @@ class NewImport(Frozen):
         return self.name or PurePath(self.files[0].name).stem
 
     def moment(self) -> int | TimecodeLabel | None:
-        """`at`, as nanoseconds or a label."""
+        """`at` as nanoseconds or as a timecode label."""
         if self.at is None:
             return None
         if isinstance(self.at, str) and ":" in self.at:
@@ -143,7 +146,7 @@ class FileSummary(Frozen):
     format: str
     holds: list[str] = Field(description="Its streams, or what its transcript says")
     duration_s: float
-    timecode: str | None = Field(default=None, description="Its own, first to last")
+    timecode: str | None = Field(default=None, description="The file's first and last timecode")
     placed_by: str | None = Field(default=None, description="Null for a session zip")
     start_s: float | None = Field(default=None, description="Since the session's start")
     error_ms: float | None = Field(default=None, description="The bound; null if unknown")

@@ -1,4 +1,4 @@
-"""Puts a session's zip into this hub. Nothing of it shows until all of it is there."""
+"""Restores a session zip into this hub. The session appears only once all of it is stored."""
 
 import json
 from contextlib import suppress
@@ -51,7 +51,7 @@ _CHECKED, _STORED = 0.1, 0.97
 
 
 def restore(database: Database, path: Path, progress: Progress) -> dict[str, Any]:
-    """Gives `session_id`, `name`, `take`, and `notes` on whatever is not as it was."""
+    """Returns `session_id`, `name`, `take`, and `notes` on whatever differs from the original."""
     try:
         with open_session_zip(path) as bundle:
             with database.read() as tx:
@@ -70,10 +70,11 @@ def _restore(database: Database, bundle: SessionZip, progress: Progress) -> dict
     session = StoredSession(
         **dict(transfer.session), start=Instant("", 0), stop=None, awaiting=frozenset()
     )
-    with database.read() as tx:  # Before any of their samples is stored.
+    with database.read() as tx:  # Refuse before any sample is stored.
         withdrawn.refuse_withdrawn(tx, session.id, _named_in(transfer), session.start_wall_ns)
     timeline, attempt = transfer.timeline, Attempt(database, session.id)
-    # Its neighbours have batches of the same streams and runs, and so may this hub's own agents.
+    # Runs get new names, because other restored sessions or this hub's agents may have the same
+    # runs.
     used = transfers.runs_in(transfer.rows) | {
         p.run for s in timeline.streams for p in s.clock_segments
     }
@@ -100,7 +101,7 @@ def _restore(database: Database, bundle: SessionZip, progress: Progress) -> dict
                 rooms.save_brought(tx, session.id, room, aliases)
             for consent in transfer.consents:
                 notes += _add_consent(tx, consent, session.id)
-    Recordings(database).open(session.id)  # The list of sessions then has its length at once.
+    Recordings(database).open(session.id)  # Stores the timeline, which the list of sessions needs.
     progress(1.0)
     return {"session_id": session.id, "name": session.name, "take": session.take, "notes": notes}
 
@@ -120,7 +121,7 @@ def _transfer(bundle: SessionZip) -> tuple[Transfer, list[str]]:
 
 
 def _named_in(transfer: Transfer) -> set[str]:
-    """Everybody in it: by role, by a microphone as it was corrected, or by the transcript."""
+    """Everybody whom the zip names: as a participant, on a microphone or in the transcript."""
     corrected = Corrections.model_validate(transfer.session.corrections).speakers
     worn = [corrected.get(s.id, [s.description.speakers])[-1] for s in transfer.timeline.streams]
     return {
@@ -165,7 +166,7 @@ def _add_session(
 
 
 def _add_consent(tx: Transaction, given: Consent, session_id: str) -> list[str]:
-    """Nothing says which of two records is the later, so a refusal in either holds."""
+    """We cannot tell which of two consent records is newer, so a refusal in either one applies."""
     name = given.pseudonym
     known = consents.of(tx, [name])
     if given.release and consents.of(tx, [name], confirmed=False):

@@ -1,4 +1,4 @@
-"""Stores the samples of a session's zip, each with the piece that placed it in the other hub."""
+"""Stores the samples of a session zip, with the clock segments that the exporting hub computed."""
 
 import io
 from collections import deque
@@ -26,7 +26,10 @@ def store_samples(
     attempt: Attempt,
     progress: Progress,
 ) -> Timeline:
-    """`recording` has the layout as it came. The one returned says where the samples now are."""
+    """`recording` has the zip's timeline.
+
+    The returned timeline refers to the newly stored batches.
+    """
     sizes = dict.fromkeys(holdings, 1)
     for file in (each for each in bundle.files.values() if each.stream_id):
         sizes[file.stream_id or ""] += file.size
@@ -65,7 +68,7 @@ def _listed(
             yield from stream_files.sound_blocks(recording, stream, file)
             return
         taker = stream_files.Taker(stream_files.table_blocks(stream.description, file))
-        # A state's table opens with a copy of the sample that was in force at Start.
+        # A state stream's table begins with a copy of the sample that was in force at Record.
         deque(taker.take(stream_files.count_rows(file) - count), maxlen=0)
         yield from taker.take(count)
 

@@ -1,4 +1,4 @@
-"""Who speaks on each imported channel. No speech may be on two microphones that are transcribed."""
+"""Assigns a speaker to each imported channel, so that no speech is transcribed twice."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ from deixis_server.session.sync.models import StreamTimeline
 
 Range = tuple[int, int]
 
-# Less than this holds no utterance, be it an overlap of two files or a gap.
+# An overlap of two files, or a gap, that is shorter than this holds no utterance.
 _LEAST_NS = SECOND_NS
 
 
@@ -29,8 +29,11 @@ def assign_speakers(
     duration_ns: int,
     roles: Sequence[str] = (),
 ) -> None:
-    """Each file comes with its channels of timecode. `microphones` are the session's own, and
-    `roles` are its participants'."""
+    """Sets the speakers of each file's channels.
+
+    Each file comes with the channels that carry timecode. `microphones` are the session's own, and
+    `roles` are those of its participants.
+    """
     counts = [contents.series[0].description.shape[0] for contents, _, _ in files]
     if given and len(given) != sum(counts):
         raise BadInputError(
@@ -53,7 +56,8 @@ def assign_speakers(
             speakers = [next(names) for _ in range(count)]
             if wrong := [channel + 1 for channel in timecode if speakers[channel]]:
                 raise BadInputError(
-                    f"Channel {wrong[0]} of {contents.name} carries timecode. Give - for it."
+                    f"Channel {wrong[0]} of {contents.name} carries timecode. "
+                    f"Use `-` for channel {wrong[0]} in --speakers."
                 )
         else:
             free: list[str] = [role for role in get_args(Role) if not _is_worn(worn[role], extent)]
@@ -75,7 +79,7 @@ def assign_speakers(
 
 
 def _lone_speaker(contents: RecordingFile, roles: Sequence[str]) -> str:
-    """Of the only channel with speech, which may hold everybody's."""
+    """The speaker for the only channel with speech, which may hold several people's voices."""
     if len(roles) > 1:
         contents.notes.append(
             f"It has one channel for {len(roles)} participants, so its speaker is unknown. "
@@ -122,7 +126,7 @@ def _left(extent: Range, taken: list[Range]) -> list[Range]:
 def _fill_gaps(
     contents: RecordingFile, placement: FilePlacement, channel: int, speaker: str, gaps: list[Range]
 ) -> None:
-    """A backup is a microphone only where the session's own has nothing."""
+    """A backup channel is transcribed only in the gaps of the speaker's first microphone."""
     known = f"Channel {channel + 1} is a second microphone of {speaker}, so it is"
     if not (gaps := [(start, end) for start, end in gaps if end - start >= _LEAST_NS]):
         contents.notes.append(f"{known} not transcribed.")
@@ -133,7 +137,7 @@ def _fill_gaps(
     per_ns = float(contents.rate_hz) / SECOND_NS / placement.pace
     edges = np.rint((np.ravel(gaps) - placement.start_ns) * per_ns)
     name = f"{whole.description.name}/{speaker}"
-    # A copy would keep the columns that the description has cached.
+    # Not `model_copy`, which would keep the columns that the description has cached.
     own = {"name": name, "shape": (1,), "channels": (), "speakers": (speaker,)}
     read = partial(_within, whole, channel, edges)
     contents.series.append(

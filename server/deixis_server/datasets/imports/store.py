@@ -1,4 +1,7 @@
-"""Stores a plan. Samples go in unseen, and then one transaction shows all of the import or none."""
+"""Stores an import.
+
+Samples are stored invisibly, and one transaction then publishes all or none.
+"""
 
 import math
 import time
@@ -22,7 +25,7 @@ from deixis_server.storage.transcripts import imported_speakers
 
 
 class _OneTransaction(Database):
-    """For steps that would each commit on their own."""
+    """Runs all reads and writes in one transaction, for steps that would commit separately."""
 
     def __init__(self, database: Database, tx: Transaction) -> None:
         vars(self).update(vars(database))
@@ -43,7 +46,10 @@ def store(
     options: Options,
     progress: Progress,
 ) -> list[dict[str, Any]]:
-    """Makes the session if it has a `new_name`. Gives what became of each transcript."""
+    """Stores the plan, in a new session if `new_name` is given.
+
+    Returns each transcript's result.
+    """
     imported.discard_loose(database)
     listed = [(each, *pair) for pair in plan.recordings for each in pair[0].series]
     speakers = {name for each, *_ in listed for name in each.description.speakers if name}

@@ -1,4 +1,4 @@
-"""How samples that no agent sent become part of a session."""
+"""Adds imported streams and timecode to a session."""
 
 import hashlib
 import math
@@ -55,7 +55,7 @@ class Frames(NamedTuple):
 
 
 class StreamTiming(NamedTuple):
-    """Frame 0 is at `start_ns`."""
+    """Frame 0 lies at `start_ns` in the session."""
 
     start_ns: int
     rate_hz: Fraction | float
@@ -64,7 +64,10 @@ class StreamTiming(NamedTuple):
 
 
 class StagedStream(NamedTuple):
-    """`digest` is of all its samples, also those outside the session."""
+    """A stream that is stored but not published.
+
+    `digest` also covers samples outside the session.
+    """
 
     attempt: Attempt
     stream: StreamTimeline
@@ -82,7 +85,10 @@ def new_session(
     start_wall_ns: int | None = None,
     session_id: str | None = None,
 ) -> StoredSession:
-    """Complete and empty. If `session_id` is there already, that session is returned as it is."""
+    """Creates an empty, complete session.
+
+    If `session_id` exists, that session is returned as it is.
+    """
     if not 0 < duration_ns <= _DAY_S * SECOND_NS:
         raise BadInputError(
             f"A session lasts up to a day, not {duration_ns / SECOND_NS:g} s. Check the times."
@@ -102,7 +108,7 @@ def new_session(
 
 
 def as_imported(tx: Transaction, session: StoredSession, duration_ns: int) -> StoredSession:
-    """Its hub times only order it among the others, where a running recording stays the newest."""
+    """An import's hub times only sort it among the sessions, before any running recording."""
     newest_ns = imported.recording_since_hub_ns(tx) or time.time_ns()
     start = Instant(imported.new_epoch(session.id), min(session.start_wall_ns, newest_ns - 1))
     stop = start._replace(ns=start.ns + duration_ns)
@@ -113,12 +119,12 @@ def as_imported(tx: Transaction, session: StoredSession, duration_ns: int) -> St
 
 
 def can_lengthen(tx: Transaction, session: StoredSession) -> bool:
-    """Whether it was made for files, and so has no length of its own."""
+    """Whether the session was created by an import of files, so that more files may lengthen it."""
     return session.imported and RESTORED not in imported.parts_of(tx, session.id)
 
 
 def lengthen(database: Database, session_id: str, duration_ns: int) -> None:
-    """To at least that. What was cut off at its old end is stored if it is added again."""
+    """Makes the session at least that long. Samples that were cut off must be imported again."""
     with database.write() as tx:
         imported.lock_session(tx, session_id)
         session = sessions.get(tx, session_id)
@@ -174,7 +180,10 @@ def staged(
     blocks: Iterable[Frames],
     placing: StreamTiming,
 ) -> Iterator[StagedStream]:
-    """Stores the samples within the session, unseen. They go again unless they are published."""
+    """Stores the samples that lie within the session.
+
+    They are deleted unless they are published.
+    """
     placed = _steady(0, placing.start_ns, placing.rate_hz)
     within = placed.first_reaching(0), placed.first_reaching(duration_ns)
     stream = StoredStream(_hashed(AGENT, description.content_id()), AGENT, description)
@@ -209,7 +218,7 @@ def staged(
 
 
 def extend_spans(spans: list[tuple[int, int]], frames: Array) -> None:
-    """With rising frame numbers that follow those in them."""
+    """Adds rising frame numbers, all later than those in `spans`, to that list of ranges."""
     for part in np.split(frames, np.flatnonzero(np.diff(frames) != 1) + 1) if len(frames) else ():
         first = spans.pop()[0] if spans and spans[-1][1] == part[0] else int(part[0])
         spans.append((first, int(part[-1]) + 1))
@@ -226,13 +235,14 @@ def keep_streams(
 
 
 def publish(tx: Transaction, session_id: str, series: StagedStream) -> None:
-    """The same samples again change nothing or, if their times differ, move, with any transcript.
+    """Makes a staged stream part of the session.
 
-    Other samples under the same description are refused.
+    The same samples, imported again, change nothing, or move with their transcript if their times
+    differ. Other samples under the same description are refused.
     """
     attempt, stream, digest = series
     imported.lock_session(tx, session_id)
-    session = sessions.get(tx, session_id)  # It may have been erased meanwhile.
+    session = sessions.get(tx, session_id)  # The session may have been erased meanwhile.
     if before := imported.parts_of(tx, session_id).get(stream.id):
         if before.digest != digest:
             raise ConflictError(
@@ -252,7 +262,7 @@ def publish(tx: Transaction, session_id: str, series: StagedStream) -> None:
 
 
 def _take_tags_along(tx: Transaction, session_id: str, stream: StreamTimeline) -> None:
-    """What was said in a personal range stays hidden where it moves to."""
+    """Anchors personal ranges to the audio before it moves, so the same speech stays hidden."""
     (segment,) = stream.clock_segments
     for tag in personal_ranges.of_session(tx, session_id):
         if not tag.stream_id and (spans := segment.spans_within(tag.start, tag.end)):
@@ -267,7 +277,7 @@ def _placing(stream: StreamTimeline) -> object:
 def _steady(first: int, start_ns: int, rate_hz: Fraction | float) -> ClockMap:
     if not 0 < rate_hz < 10**7:
         raise BadInputError(f"{float(rate_hz):g} Hz is no rate to place samples by.")
-    # Knots a day apart, so that rounding them moves no sample.
+    # The map's two knots are a day apart, so that rounding them moves no sample.
     frames = math.ceil(_DAY_S * rate_hz)
     end_ns = start_ns + round(frames * SECOND_NS / Fraction(rate_hz))
     return ClockMap.through([first, first + frames], [start_ns, end_ns])
@@ -276,7 +286,7 @@ def _steady(first: int, start_ns: int, rate_hz: Fraction | float) -> ClockMap:
 def _checked(
     description: StreamDescription, blocks: Iterable[Frames], placed: ClockMap
 ) -> Iterator[Block]:
-    """As reads give them. Nothing arrived, and the device's time is the file's own."""
+    """Checks the frames, and yields blocks as a read would. `host_ns` is 0, as nothing arrived."""
     last = -(2**62)
     for numbers, values, extras, counts in (Frames(*each) for each in blocks):
         frames = np.asarray(numbers, np.int64)
@@ -302,7 +312,7 @@ def _checked(
 
 
 class _Digests:
-    """One for each array, so that the result does not depend on where blocks were cut."""
+    """One hash for each array, so that the result does not depend on where blocks were cut."""
 
     def __init__(self) -> None:
         self._of: dict[str, hashlib._Hash] = {}

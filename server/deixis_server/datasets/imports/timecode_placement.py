@@ -1,4 +1,4 @@
-"""Finds where a file lies in a session, by holding its timecode against the session's."""
+"""Finds where a file lies in a session, by comparing the file's timecode with the session's."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from deixis_server.session.sync.timecode_axis import TimecodeSpan
 BY_HAND = "To place it by hand, give --no-timecode and --at."
 
 _DAY_NS = 86_400 * SECOND_NS
-# Less than any frame of timecode, and more than one of mocap.
+# Shorter than a timecode frame at any rate, and longer than a mocap frame.
 _SAME_NS = 15 * MILLISECOND_NS
 _CRYSTALS_APART = 400e-6
 _DRIFT_WANDER = 20e-6
@@ -45,16 +45,17 @@ class FilePlacement:
         return self.start_ns + round(self.pace * file_ns)
 
     def of_frames(self, contents: RecordingFile) -> tuple[int, Fraction]:
-        """The time of frame 0, which a file need not have, and the frames in a session's second."""
+        """The session time of the file's frame 0, and the file's frames per session second."""
         zero_ns = self.at(float(-contents.first_frame * SECOND_NS / contents.rate_hz))
         # Rounding must not put a file's first frame before the session.
         return zero_ns + 2 * bool(contents.first_frame), contents.rate_hz / Fraction(self.pace)
 
 
 class TimecodeRun(NamedTuple):
-    """The session's timecode from one jump to the next. The map takes the time of day.
+    """A stretch of the session's timecode between two jumps.
 
-    It was read within `seen_ns`, and is counted on outside.
+    `map` converts time of day to session time. The timecode was read within `seen_ns`, and is
+    extrapolated outside it.
     """
 
     start_ns: int
@@ -71,7 +72,9 @@ class Axis:
 
     @classmethod
     def of_session(cls, spans: Sequence[TimecodeSpan], until_ns: int) -> Self:
-        """A source that learns its rate begins at a wrong one, so the longest span's counts."""
+        """Takes the longest span's rate, because a source that detects its rate may start out
+        wrong.
+        """
         rate = max(spans, key=lambda span: span.end_ns - span.start_ns).rate
         spans = [span for span in spans if span.rate == rate]
         edges_ns = [0, *(span.start_ns for span in spans[1:]), until_ns]
@@ -91,7 +94,7 @@ class Axis:
 
     @classmethod
     def of_files(cls, timecodes: Sequence[FileTimecode], rate: TimecodeRate | None) -> Self:
-        """For a new session, which begins with the earliest file and follows its jumps."""
+        """A new session's timecode, which begins with the earliest file and follows its jumps."""
         rate = next((each.rate for each in timecodes if each.rate), rate)
         near_ns = timecodes[0].start_of_day_ns
         first = min(timecodes, key=lambda each: _on_day(each.start_of_day_ns, near_ns, rate))
@@ -105,7 +108,7 @@ class Axis:
         return cls(rate, tuple(runs))
 
     def times_of(self, label: Label) -> list[int]:
-        """When that frame began, also before or after the session."""
+        """Each session time at which that timecode frame began, also outside the session."""
         assert self.rate
         day_ns, found = round(self.rate.count(label) * self.rate.period_ns), []
         for run in self.runs:
@@ -118,7 +121,7 @@ class Axis:
 
 
 class _Match(NamedTuple):
-    """Instants of a file and of the session that have the same labels."""
+    """Instants in a file and in the session that have the same timecode."""
 
     stretch: FileTimecodeRange
     run: TimecodeRun
@@ -127,7 +130,7 @@ class _Match(NamedTuple):
 
 
 def by_timecode(contents: RecordingFile, axis: Axis) -> FilePlacement | None:
-    """None if the two have no label in common."""
+    """The file's placement, or None if file and session have no timecode in common."""
     timecode = contents.timecode
     assert timecode
     if timecode.rate and axis.rate and _day_s(timecode.rate) != _day_s(axis.rate):
@@ -159,9 +162,9 @@ def by_timecode(contents: RecordingFile, axis: Axis) -> FilePlacement | None:
 
 
 def show(day_ns: int, rate: TimecodeRate | None) -> str:
-    """As a label or, with no rate, as a clock would."""
+    """A time of day as a timecode or, if there is no rate, as hh:mm:ss.mmm."""
     if rate:
-        # A stamp that is a few samples early is not to read as the frame before.
+        # A stamp that is a few samples early must not show as the previous frame.
         return rate.show(rate.label(int((day_ns + MILLISECOND_NS) // rate.period_ns)))
     seconds, milliseconds = divmod(day_ns % _DAY_NS // MILLISECOND_NS, 1000)
     return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{milliseconds:03}"
@@ -175,7 +178,7 @@ def show_range(timecode: FileTimecode, rate: TimecodeRate | None) -> str:
 
 
 def _day_s(rate: TimecodeRate | None) -> Fraction:
-    """Labels of two rates can be compared if their days are equally long, as at 25 and 30."""
+    """A timecode day's length. Two rates are comparable if it is equal, as at 25 and 30 fps."""
     return rate.frames_per_day / rate.fps if rate else Fraction(86_400)
 
 
@@ -200,7 +203,7 @@ def _match(
 
 
 def _agreeing(matches: list[_Match]) -> list[list[_Match]]:
-    """In groups that put the file at one place."""
+    """Groups the matches that put the file at the same place in the session."""
 
     def goes_on(last: _Match, match: _Match) -> bool:
         passed_ns = match.file_ns[0] - last.file_ns[-1]

@@ -1,4 +1,4 @@
-"""Bounds a session's transcript. The hub holds all of it for each read, at about 1 kB a word."""
+"""Limits a transcript's size. The hub loads all of it for each read, at about 1 kB a word."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ _TIMES_WITH_REVISIONS = 3
 
 
 def check(texts: Sequence[str]) -> None:
-    """Of the current chunks."""
+    """Checks the texts of the current utterances."""
     if excess := _excess(texts, 1):
         raise BadInputError(
             f"The session's transcript would have {excess}. Choose fewer tiers with --tier, or "
@@ -18,7 +18,7 @@ def check(texts: Sequence[str]) -> None:
 
 
 def check_history(texts: Sequence[str]) -> None:
-    """Of every revision, since each read holds those too."""
+    """Checks the texts of all revisions, because each read loads those too."""
     if excess := _excess(texts, _TIMES_WITH_REVISIONS):
         raise BadInputError(
             f"With all its revisions, the session's transcript would have {excess}. Import the "
@@ -32,7 +32,7 @@ def _excess(texts: Sequence[str], times: int) -> str:
 
     # Words come last, because splitting a very long text takes much memory itself.
     return (
-        over(len(texts), MAX_UTTERANCES, "chunks")
+        over(len(texts), MAX_UTTERANCES, "utterances")
         or over(sum(map(len, texts)), MAX_CHARACTERS, "characters")
         or over(sum(len(text.split()) for text in texts), MAX_WORDS, "words")
     )

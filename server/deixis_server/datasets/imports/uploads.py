@@ -1,4 +1,4 @@
-"""Holds an import's files on disk until all have come. None passes through memory whole."""
+"""Streams an import's uploads to disk, and holds them there until all have arrived."""
 
 import hashlib
 import re
@@ -36,7 +36,10 @@ class Uploads:
         self._root = data_folder / "uploads"
 
     def begin(self, request: NewImport) -> str:
-        """Refuses what it can before a byte is sent."""
+        """Returns the upload's id.
+
+        Checks the session and the disk space before any file is sent.
+        """
         if request.session_id is not None:
             with self._database.read() as tx:
                 session = sessions.get(tx, request.session_id)
@@ -45,7 +48,7 @@ class Uploads:
                     f"{session.name} is still {session.state}. Import when it is complete."
                 )
         self._root.mkdir(exist_ok=True)
-        # Once as it comes, and once as it is stored.
+        # Each file needs space once as an upload, and once in the database.
         needed = 2 * sum(file.size for file in request.files) + SPARE_BYTES
         if (free := shutil.disk_usage(self._root).free) < needed:
             raise UnavailableError(
@@ -57,7 +60,7 @@ class Uploads:
         return folder.name
 
     async def receive(self, import_id: str, number: int, parts: AsyncIterable[bytes]) -> str:
-        """Gives the file's SHA-256. Sending it again replaces it."""
+        """Returns the file's SHA-256. A file that is sent again replaces the first."""
         folder, request = self._open(import_id)
         if not 0 <= number < len(request.files):
             raise NotFoundError(f"That import has the files 0 to {len(request.files) - 1}.")
@@ -85,7 +88,7 @@ class Uploads:
         return digest.hexdigest()
 
     def order(self, import_id: str) -> dict[str, Any]:
-        """What the build is asked. The same files, name and placing give the same new session."""
+        """The import job's request. The same files, name and options give the same session id."""
         folder, request = self._open(import_id)
         digests = []
         for number, file in enumerate(request.files):
@@ -98,7 +101,11 @@ class Uploads:
         return {"import": request.model_dump(mode="json"), "session_id": session_id}
 
     def hand_over(self, import_id: str) -> None:
-        """Its own folder stays until it is discarded, so that files with no build are found."""
+        """Moves the files to the job's folder.
+
+        The upload's folder stays until `discard`, so that files whose job was never queued can be
+        found and deleted.
+        """
         folder, request = self._open(import_id)
         for number in range(len(request.files)):
             shutil.move(folder / str(number), self._build_folder(import_id))
@@ -108,7 +115,7 @@ class Uploads:
 
     def discard_abandoned(self) -> None:
         for folder in self._root.glob("*"):
-            with suppress(FileNotFoundError):  # It is being handed over.
+            with suppress(FileNotFoundError):  # The upload is being moved to its job.
                 changed_s = max(each.stat().st_mtime for each in (folder, *folder.rglob("*")))
                 if time.time() - changed_s > _ABANDONED_S:
                     self._remove(folder)

@@ -1,1 +1,1 @@
-"""What participants agreed to, what is personal, and erasing it."""
+"""Participants' consent and withdrawal, and the erasure of their data."""

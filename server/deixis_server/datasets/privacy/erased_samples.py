@@ -1,7 +1,7 @@
-"""Which stored samples go with erased sessions, and taking them out of the database.
+"""Finds the stored samples of erased sessions, and removes them from the database.
 
-A batch that no other session needs is deleted. One in a neighbour's margin is blanked instead:
-the neighbour's times are fitted to the headers of those batches, and must stay as they are.
+A batch that no other session needs is deleted. A batch in a neighbouring session's margin is
+blanked instead, because the neighbour's times are fitted to the headers of those batches.
 """
 
 import math
@@ -33,21 +33,21 @@ from deixis_server.storage.streams import Batch, StoredStream
 from deixis_server.storage.throttle import write_in_turn
 
 _EVER_NS = 2**62
-# As far from a session as the gate stores a batch in doubt.
+# Ingest stores a batch up to this far from a session when the batch's time is uncertain.
 _REACH_NS = MARGIN_NS + WALL_DOUBT_NS + SECOND_NS
 # An agent that has been silent for longer declares its streams again before they are needed.
 _LIVE_NS = 10 * SECOND_NS
 _BLANKED_AT_ONCE = 20
 
 Window = tuple[int, int]
-# Each with whether its session has stopped.
+# Each timeline comes with whether its session has stopped.
 Timelines = list[tuple[Timeline, bool]]
 
 
 class Margin(NamedTuple):
-    """An interval of an erased session, of which the `neighbours` have batches.
+    """An interval of an erased session, whose batches the `neighbours` share.
 
-    They keep the samples that lie within `kept_ns` of their own ends.
+    Each neighbour keeps the samples that lie within `kept_ns` of its own ends.
     """
 
     stream_id: str
@@ -60,7 +60,7 @@ class Margin(NamedTuple):
 
 @dataclass
 class SamplesToErase:
-    """`streams` go with their descriptions, whose names may be people's."""
+    """`streams` are erased with their descriptions, whose names may be people's names."""
 
     streams: set[str]
     stretches: list[BatchRange] = field(default_factory=list)
@@ -70,14 +70,15 @@ class SamplesToErase:
 def find(
     tx: Transaction, ids: Collection[str], is_withdrawal: bool, named: set[str]
 ) -> SamplesToErase:
-    """`named` are streams that go too, if no other session has them."""
+    """`named` are further streams to erase, unless another session has them."""
     members = sessions.memberships_of(tx, list(ids))
     known = streams.load_streams(tx, {each.stream_id for each in members} | named)
     pairs = {(each.stream_id, each.epoch) for each in members if each.stream_id in known}
     pairs |= {
         (s, epoch) for s in _own_streams(tx, ids, known) for epoch in erasure.epochs_of(tx, s)
     }
-    # Before the other sessions are read: a take that begins meanwhile has only later batches.
+    # Read before the other sessions, so that a recording that begins meanwhile has only later
+    # batches.
     lasts_ns = {pair: erasure.last_host_ns(tx, *pair) for pair in sorted(pairs)}
     found, window = SamplesToErase(_own_streams(tx, ids, known)), _windows(tx)
     unfinished = {each.id for each in sessions.newest_first(tx) if each.state != "complete"}
@@ -93,7 +94,7 @@ def find(
         for session_id in holders & set(ids):
             since_ns, until_ns = window(session_id, epoch, _REACH_NS if others else _EVER_NS // 2)
             until_ns = min(until_ns, last_ns)
-            # A layout reads the headers from this far before its session.
+            # A timeline is fitted to batch headers from this far before its session.
             reach_ns = 0 if description.timing == "state" else MAX_REACH_NS
             near = {
                 other: (a - reach_ns, b)
@@ -129,13 +130,13 @@ def _kept_ns(description: StreamDescription, is_withdrawal: bool) -> int:
 
 
 def _own_streams(tx: Transaction, ids: Collection[str], known: dict[str, StoredStream]) -> set[str]:
-    """Those that no other session has or awaits, and that no agent is sending."""
+    """The streams that no other session has or awaits, and that no agent is sending."""
     needed = erasure.streams_of_others(tx, ids)
     awaited = {a for s in sessions.newest_first(tx) if s.id not in ids for a in s.awaiting}
     for agent in streams.load_agents(tx).values():
         is_live = time.time_ns() - agent.seen_hub_ns < _LIVE_NS
         for stream_id in known.keys() & agent.stream_ids:
-            # An agent that comes back does not tell its room again.
+            # An agent that reconnects does not send its room again.
             if is_live or known[stream_id].description.timing == "state":
                 needed.add(stream_id)
     return {s.id for s in known.values() if s.id not in needed and s.agent not in awaited}
@@ -144,7 +145,7 @@ def _own_streams(tx: Transaction, ids: Collection[str], known: dict[str, StoredS
 def _with_states_in_force(
     tx: Transaction, stream_id: str, epoch: str, windows: list[Window], until_ns: int
 ) -> list[Window]:
-    """A neighbour opens with the last state before it, and so will any later session."""
+    """Also spares each state in force when a neighbour, or any later session, begins."""
     instants_ns = [until_ns + 1, *(since_ns for since_ns, _ in windows)]
     lasts = (streams.last_filled_batch(tx, stream_id, epoch, at_ns) for at_ns in instants_ns)
     # A stream's first batch may have no length.
@@ -153,7 +154,7 @@ def _with_states_in_force(
 
 
 def _windows(tx: Transaction) -> Callable[[str, str, int], Window]:
-    """A session's interval on the clock of an epoch, with a margin."""
+    """Returns a function that gives a session's interval on an epoch's clock, with a margin."""
     session_clock = cache(lambda session_id: session_clock_of(tx, sessions.get(tx, session_id)))
 
     @cache
@@ -173,7 +174,7 @@ def _windows(tx: Transaction) -> Callable[[str, str, int], Window]:
 
 
 def delete(database: Database, stretches: Sequence[BatchRange], progress: Progress) -> int:
-    """Gives the number of batches."""
+    """Returns the number of deleted batches."""
     with database.read() as tx:
         total = sum(erasure.count_batches(tx, each) for each in stretches)
     done = 0
@@ -189,7 +190,7 @@ def delete(database: Database, stretches: Sequence[BatchRange], progress: Progre
 
 
 def blank(database: Database, margins: Sequence[Margin]) -> None:
-    """After `delete`, which leaves only what lies in or beside a neighbour."""
+    """Blanks the margins. Call it after `delete`, which spares only the neighbours' batches."""
     recordings = Recordings(database)
 
     @cache
@@ -214,7 +215,8 @@ def blank(database: Database, margins: Sequence[Margin]) -> None:
                 ]
             changed = [_blanked(stream, each, timelines, margin.kept_ns) for each in batches]
             with write_in_turn(database) as tx:
-                # The hub cannot read a damaged batch, but nearly all of its sound is still there.
+                # A damaged batch cannot be decoded, but still holds nearly all its sound, so it is
+                # removed.
                 for damaged in set(some) - {each.info[:3] for each in batches}:
                     erasure.remove_payload(tx, *damaged)
                 stored = [b for b in changed if b and erasure.remove_batch(tx, *b.info[:3])]
@@ -224,7 +226,7 @@ def blank(database: Database, margins: Sequence[Margin]) -> None:
 def _blanked(
     stream: StoredStream, batch: Batch, timelines: Timelines, kept_ns: int
 ) -> Batch | None:
-    """Sound becomes silence, measurements unknown, and events empty. None if all is needed."""
+    """Sound becomes silence, measurements NaN and events empty. None if every sample is needed."""
     info, description = batch.info, stream.description
     samples = codec.decode(
         description, batch.payload, info.encoding, info.sample_count, info.row_count

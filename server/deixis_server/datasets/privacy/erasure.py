@@ -1,6 +1,7 @@
-"""Erasing a participant's sessions, or one take. They go at once, and a build does the rest.
+"""Erases a participant's sessions, or one take. They vanish at once, and a job deletes the samples.
 
-A session goes whole, since every microphone hears both people and every transcript answers both.
+A session is always erased whole, because every microphone hears both people, and each person's
+words answer the other's.
 """
 
 import json
@@ -51,10 +52,10 @@ _LAST_WITHDRAWAL = "last_withdrawal"
 _VACUUM_DUE = "vacuum_due_wall_ns"
 _VACUUM_AGAIN_NS = 3600 * SECOND_NS
 _AFTER_A_TAKE_S = 3
-# Their files do not say which session they came from.
+# These caches' files do not say which session they came from, so they are emptied.
 _UNSORTED_CACHES = ("cache/clips", "cache/views", "cache/review", "replies")
 _PLAIN_EXPORTS = (".json", ".csv", ".tsv")
-# Shorter utterances are the same in any talk.
+# A shorter utterance could occur in any conversation, so it does not identify a copy.
 _TELLING_WORDS = 5
 
 
@@ -68,7 +69,7 @@ class LostSession(Frozen):
 class Erasure(Frozen):
     sessions: list[LostSession]
     releases: list[str] = Field(description="The hub deletes its copies. Recall all others")
-    build_id: str | None = Field(default=None, description="That which deletes the samples")
+    build_id: str | None = Field(default=None, description="Of the job that deletes the samples")
 
 
 class Withdrawal(Erasure):
@@ -114,7 +115,7 @@ def _lost(tx: Transaction, gone: list[StoredSession], pseudonym: str) -> Erasure
 def withdraw(
     database: Database, writer: Writer, discard: Discard, pseudonym: str, confirmed: Collection[str]
 ) -> Withdrawal:
-    """`confirmed` are the sessions that the caller was shown."""
+    """`confirmed` must list exactly the sessions that the preview showed."""
     shown = preview(database, pseudonym)
     ids = [each.id for each in shown.sessions]
     if set(confirmed) != set(ids):
@@ -135,12 +136,12 @@ def _erase_on_hub(
     database: Database, writer: Writer, discard: Discard, ids: list[str], pseudonym: str
 ) -> str:
     def forget(ingest: IngestState, _at: Instant) -> list[StoredSession]:
-        # They may be in the room, and not yet named in the take.
+        # The participant may be in the running session, and not yet be named in it.
         if pseudonym and (running := ingest.recording):
             raise ConflictError(f"{running.name} is being recorded. Withdraw when it has stopped.")
         return ingest.forget(ids)
 
-    # From here on no late batch is stored for them.
+    # From here on, ingest stores no late batch for these sessions.
     forgotten = writer.perform(forget)
     try:
         return erase(database, discard, ids, bool(pseudonym), pseudonym)
@@ -152,7 +153,7 @@ def _erase_on_hub(
 def erase(
     database: Database, discard: Discard, ids: list[str], is_withdrawal: bool, pseudonym: str = ""
 ) -> str:
-    """Gives the id of the build, which is queued. `discard` ends builds, with their files."""
+    """Returns the id of the queued job. `discard` cancels jobs and deletes their files."""
     with database.read() as tx:
         described = streams.load_streams(tx).values()
         named = {s.id for s in described if _mentions(s.description.model_dump_json(), pseudonym)}
@@ -180,7 +181,7 @@ def erase(
 
 
 def sessions_of(tx: Transaction, pseudonym: str) -> list[StoredSession]:
-    """Also those that name nobody, but are called after them or are a copy of one of theirs."""
+    """The participant's sessions, and unnamed ones that mention them or copy one of theirs."""
     present = people.in_sessions(tx, listed := sessions.newest_first(tx))
     own = {each.id for each in listed if pseudonym in present[each.id]}
     if unnamed := [each for each in listed if own and not present[each.id]]:
@@ -200,7 +201,7 @@ def sessions_of(tx: Transaction, pseudonym: str) -> list[StoredSession]:
 
 
 def _files(tx: Transaction, session_id: str) -> set[str]:
-    """The digests of the sound that was imported. A made silence is the same in many sessions."""
+    """The digests of imported audio. Generated silence is left out, as many sessions share it."""
     parts = imported.parts_of(tx, session_id)
     heard = streams.load_streams(tx, parts).values()
     return {parts[each.id].digest for each in heard if any(each.description.speakers)} - {""}
@@ -208,14 +209,14 @@ def _files(tx: Transaction, session_id: str) -> set[str]:
 
 def _sentences(tx: Transaction, session_id: str) -> set[tuple[str, ...]]:
     utterances = transcripts.of_session(tx, session_id)
-    # As recognised, which is how a copy of the sound reads until it is corrected.
+    # The recogniser's text is compared, because a copy of the audio has that until it is corrected.
     texts = ((each.recognised or each.current).text for each in utterances)
     said = (tuple(re.findall(r"\w+", text.casefold())) for text in texts)
     return {words for words in said if len(words) >= _TELLING_WORDS}
 
 
 def _mentions(text: str, pseudonym: str) -> bool:
-    """As a word of its own. A number, or a single letter, can be anything."""
+    """Whether the pseudonym occurs as a whole word. A number or single letter never counts."""
     is_telling = len(pseudonym) > 1 and not pseudonym.isdigit()
     return is_telling and bool(re.search(rf"(?<![^\W_]){re.escape(pseudonym)}(?![^\W_])", text))
 
@@ -223,7 +224,7 @@ def _mentions(text: str, pseudonym: str) -> bool:
 def _holds(build: Build, session_ids: Collection[str], pseudonym: str) -> bool:
     if any(each in session_ids for each in [*build.session_ids, build.result.get("session_id")]):
         return True
-    # An import that failed or was only tried has no session, and still names its files' speakers.
+    # A failed import or a dry run has no session, but still names its files' speakers.
     text = json.dumps([build.request, build.result, build.detail], ensure_ascii=False)
     return (
         build.kind == "import" and build.state in ("done", "failed") and _mentions(text, pseudonym)
@@ -231,7 +232,7 @@ def _holds(build: Build, session_ids: Collection[str], pseudonym: str) -> bool:
 
 
 def build(work: Work) -> Outcome:
-    """With an empty request it only frees the disk."""
+    """The erasure job. With an empty request it only frees the disk."""
     database, request = work.database, work.request
     forget_cached(database, work.settings)
     stretches = [BatchRange(*each) for each in request.get("stretches", ())]
@@ -247,7 +248,7 @@ def build(work: Work) -> Outcome:
 
 
 def _is_recording(database: Database, settings: Settings) -> bool:
-    # A Record that waits for the database is a file until it is committed.
+    # A press of Record that waits for the database exists only as a file until it is committed.
     if any(settings.data.glob("press-*.json")):
         return True
     with database.read() as tx:
@@ -255,7 +256,10 @@ def _is_recording(database: Database, settings: Settings) -> bool:
 
 
 def vacuum_due_in_s(database: Database, settings: Settings) -> float:
-    """How long to wait before asking again. At 0, a build should free what an erasure has left."""
+    """Seconds to wait before asking again.
+
+    At 0, a job should free the space that an erasure left.
+    """
     with database.read() as tx:
         if not (due_ns := get_property(tx, _VACUUM_DUE)) or unfinished_builds(tx):
             return math.inf
@@ -268,13 +272,14 @@ def unfinished_builds(tx: Transaction) -> list[Build]:
 
 
 def forget_deleted_tasks(database: Database, settings: Settings, session_id: str) -> None:
-    """What the Label Studio of `ops/run` keeps of an erased session after its tasks have left."""
+    """Removes an erased session's traces from the Label Studio that `ops/run` starts."""
     with database.read() as tx:
         is_erased = erasure_register.get(tx, session_id)
     folder = settings.data / "label-studio"
     if is_erased and (path := folder / "label_studio.sqlite3").exists():
         label_studio_file.vacuum(path)
-        # It keeps snapshots, and a copy of each export. A packed one cannot be searched.
+        # Label Studio keeps a copy of each export. A compressed one cannot be searched, so it is
+        # deleted.
         for export in [*folder.glob("export/**/*.*"), *folder.glob("media/export/**/*.*")]:
             if export.suffix not in _PLAIN_EXPORTS or session_id.encode() in export.read_bytes():
                 export.unlink()
@@ -283,7 +288,7 @@ def forget_deleted_tasks(database: Database, settings: Settings, session_id: str
 
 
 def forget_cached(database: Database, settings: Settings) -> None:
-    """Once after each erasure, in the data folder of the hub and of every worker."""
+    """Empties the caches once after each erasure. The hub and every worker call it."""
     data = settings.data_folder()
     with database.read() as tx:
         last, note = get_property(tx, _LAST_WITHDRAWAL), data / "last-withdrawal"

@@ -23,7 +23,10 @@ from deixis_server.storage.edit_conflicts import EDITING, Edit
 
 
 class ConsentEdit(Edit):
-    """What is left out stays as it is. The first for a participant needs `release` and `audio`."""
+    """Omitted fields stay as they are.
+
+    A participant's first consent needs `release` and `audio`.
+    """
 
     release: bool | None = None
     audio: bool | None = None
@@ -52,7 +55,7 @@ def alike(pseudonym: str, among: Iterable[str]) -> list[str]:
 
 
 def _spelling(pseudonym: str) -> list[str]:
-    """The same for P01, p1 and P-1, as operators in a hurry type them."""
+    """A key that is the same for P01, p1 and P-1, as operators in a hurry type them."""
     return [part.lstrip("0") for part in re.findall(r"\d+|[^\W\d_]+", pseudonym.casefold())]
 
 
@@ -82,7 +85,8 @@ def _permissions(tx: Transaction, confirmed: bool) -> dict[str, Permission]:
 def record_consent(database: Database, pseudonym: str, edit: ConsentEdit) -> None:
     with EDITING, database.write_through() as tx:
         if edit.seen and _has_left(tx, pseudonym):
-            erasure.hide_in_audit(tx, pseudonym)  # This request has put it there again.
+            # This request has put the pseudonym into the audit log again.
+            erasure.hide_in_audit(tx, pseudonym)
         else:
             return _record_consent(tx, pseudonym, edit)
     raise ConflictError(
@@ -92,7 +96,7 @@ def record_consent(database: Database, pseudonym: str, edit: ConsentEdit) -> Non
 
 
 def _has_left(tx: Transaction, pseudonym: str) -> bool:
-    """They have withdrawn, and nobody has been given their pseudonym since."""
+    """Whether the participant has withdrawn, and nobody has been given the pseudonym since."""
     if not erasure_register.get(tx, withdrawn.digest(pseudonym)):
         return False
     consented = (consents.of(tx, [pseudonym], confirmed=each) for each in (True, False))

@@ -1,8 +1,8 @@
-"""A file beside the database that holds erasures, refusals and personal tags.
+"""A file beside the database that records erasures, refusals and personal tags.
 
-A backup knows nothing of what happened after it was made. This file does, so a database that is
-older than the file repeats them: after a restore, or when the hub starts. It names nobody who
-has withdrawn.
+A backup lacks whatever happened after it was made. So when the database is older than this file,
+after a restore or when the hub starts, they are applied to it again. The file names nobody who has
+withdrawn.
 """
 
 import logging
@@ -37,7 +37,7 @@ from deixis_server.storage.erasure_register import Erased
 
 log = logging.getLogger(__name__)
 
-# Deletes what was made from those of the builds that are releases.
+# Takes jobs' ids, and deletes what was made from those that are releases.
 Forget = Callable[[Database, Settings, Collection[str]], None]
 
 _WRITTEN = "privacy_record_wall_ns"
@@ -54,7 +54,10 @@ class PrivacyRecord(Frozen):
 
 
 def keep(database: Database, settings: Settings, forget: Forget) -> None:
-    """For a hub that starts, before it reads its sessions."""
+    """Applies the file, and keeps it current from then on.
+
+    The hub calls it before reading sessions.
+    """
     for sentence in _repeat(database, settings, forget):
         log.warning("The database is older than its data folder. %s", sentence)
     database.after_durable_write = partial(_write, database, settings.data_folder())
@@ -64,7 +67,7 @@ def keep(database: Database, settings: Settings, forget: Forget) -> None:
 def begin_restore(
     tx: Transaction, data: Path, old_data: Path | None, old_id: str, new_id: str
 ) -> list[str]:
-    """In the transaction of a restore. Gives what to tell the user."""
+    """Call it in a restore's transaction. Returns sentences for the user."""
     record = old_data and _read(_path(old_data, old_id))
     if record and record.wall_ns >= _written_ns(tx):
         _save(_path(data, new_id), record)
@@ -81,7 +84,7 @@ def begin_restore(
 def finish_restore(
     settings: Settings, forget: Forget, progress: Callable[[float, str], object]
 ) -> list[str]:
-    """After its commit. What a kill leaves undone, the hub does when it starts."""
+    """Call it after the restore's commit. If it is killed, the hub does the rest at start-up."""
 
     def report(share: float, detail: str = "") -> None:
         progress(share, detail)

@@ -1,4 +1,4 @@
-"""Remembers who withdrew, as a digest of the pseudonym, and refuses imports that hold them."""
+"""Records who withdrew, as digests of their pseudonyms, and refuses imports of their data."""
 
 import hashlib
 from collections.abc import Iterable
@@ -9,14 +9,18 @@ from deixis_server.storage.database import Transaction
 
 
 def digest(pseudonym: str) -> str:
-    """A pseudonym can be tested against it, but cannot be read from it."""
+    """A pseudonym can be tested against the digest, but cannot be read from it."""
     return hashlib.sha256(f"participant {pseudonym}".encode()).hexdigest()
 
 
 def refuse_withdrawn(
     tx: Transaction, session_id: str, pseudonyms: Iterable[str], start_wall_ns: int
 ) -> None:
-    """Labs give a pseudonym out again. That takes a new consent here, and admits later sessions."""
+    """Refuses an import of a withdrawn participant's data.
+
+    Labs reuse pseudonyms, so a session is admitted if it began after the withdrawal and the
+    pseudonym has a new consent.
+    """
     if (erased := erasure_register.get(tx, session_id)) and erased.kind == "withdrawn":
         raise ConflictError(
             "Nothing was imported: this session was erased when a participant withdrew. "
@@ -33,9 +37,9 @@ def refuse_withdrawn(
 
 
 def readmit(tx: Transaction, session_id: str) -> int:
-    """The least revision of a session that is being imported.
+    """The lowest revision for a session that is being imported.
 
-    A deleted one goes on counting, so that no cache takes it for what it was before.
+    A session that was deleted earlier continues its count, so that no cache serves its old data.
     """
     if not (erased := erasure_register.get(tx, session_id)):
         return 0

@@ -1,4 +1,4 @@
-"""What a release calls things. A name that somebody typed is replaced, unless it is known."""
+"""Anonymous names for a release. A name that somebody typed is replaced, unless it is a preset."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,7 @@ from deixis_server.scenes.rooms.library import PRESET_SCENARIOS
 
 _THOR_ROOM = re.compile(r"floorplan(\d{1,3})(_physics)?", re.IGNORECASE)
 _SCENARIOS = {each.name.casefold(): each.name for each in PRESET_SCENARIOS}
-# A model is set by its id, or by a folder that may be in somebody's home.
+# A model is given by its id, or by a folder whose path may hold a user's name.
 _FOLDER = re.compile(r"^[/.~].*/|^.*/.*/|^.*\\")
 
 _ANATOMY = """
@@ -22,7 +22,7 @@ _ANATOMY = """
     ank asi bak bhd elb fhd fin frm hee kne psi sho strn thi tib upa wra wrb
 """
 _WORDS = rf"(?:{'|'.join(_ANATOMY.split())}|(?<!\d)\d\d?(?!\d)|[_ ])*"
-# More letters could spell a name, and more numbers a date.
+# Anatomical words only, because more letters could spell a name, and more numbers a date.
 _BODY_PART = re.compile(
     rf"(?!.*\d\D+\d)(?=.*[a-z]){_WORDS}(?:[cflrtu]{_WORDS}){{0,2}}", re.IGNORECASE
 )
@@ -30,13 +30,13 @@ _LONGEST_PART = 40
 
 
 def room_key(typed: str) -> str:
-    """The same for all spellings of one of AI2-THOR's rooms."""
+    """A name that is the same for all spellings of one of AI2-THOR's rooms."""
     found = _THOR_ROOM.fullmatch("".join(typed.split()))
     return f"FloorPlan{found[1]}" if found else typed
 
 
 class AnonymousNames:
-    """Numbers go by first appearance, so they tell nothing of the names that they stand for."""
+    """Numbers are given in order of first appearance, so they reveal nothing of the real names."""
 
     def __init__(self, keep_room_names: bool = False) -> None:
         self._keep_room_names = keep_room_names
@@ -47,7 +47,7 @@ class AnonymousNames:
         return given.setdefault(typed, f"{kind}{len(given) + 1:03d}")
 
     def key(self) -> dict[str, str]:
-        """From each name in the release to the one in the hub."""
+        """Maps each name in the release to the name in the hub."""
         return {new: old for given in self._given.values() for old, new in given.items()}
 
     def room(self, typed: str) -> str:
@@ -61,27 +61,27 @@ class AnonymousNames:
         return _SCENARIOS.get(typed.casefold()) or self.numbered("scenario", typed)
 
     def who(self, typed: str) -> str:
-        """A speaker, or whoever a skeleton is."""
+        """The anonymous name of a speaker, or of a skeleton's person."""
         return typed if typed in get_args(Role) else self.numbered("other", typed)
 
     def body_part(self, name: str) -> str:
-        """As in `main:left_hand`."""
+        """The anonymous name of a target such as `main:left_hand`."""
         who, _, part = name.rpartition(":")
         return f"{self.who(who)}:{part}"
 
     def author(self, kind: AuthorKind, typed: str) -> Author:
         if typed.startswith(IMPORTED):
-            # It names a format, and nobody. Who corrected the file is not known.
+            # This author names only a file format. Who corrected the file is not known.
             return Author(kind="annotator" if kind == "annotator" else "import", names=[typed])
         if kind == "annotator":
-            # Two who agreed are credited together.
+            # Annotators who gave the same answer are credited together.
             people = re.split(r", (?=Label Studio user)", typed)
             return Author(kind=kind, names=[self.numbered("annotator", each) for each in people])
         return Author(kind=kind, names=[_FOLDER.sub("", typed)])
 
 
 def body_parts(typed: tuple[str, ...], owner: str, noun: str) -> tuple[str, ...]:
-    """Bones' or markers' names, less any prefix. One that is not all anatomy gets a number."""
+    """Bones' or markers' names without prefixes. A name that is not anatomical becomes a number."""
     kept = [_body_part(each, owner) for each in typed]
     return tuple(
         name if name and kept.count(name) == 1 else f"{noun}#{number}"

@@ -1,4 +1,4 @@
-"""The hub's releases: taking a name for one, and saying how each stands."""
+"""The hub's register of releases: queues a new one, and reports the state of each."""
 
 import threading
 import time
@@ -21,17 +21,18 @@ from deixis_server.storage.builds import Build
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.releases import Release
 
-# A withdrawal holds it too, so no release takes sessions that are being erased.
+# An erasure takes this lock too, so that no release chooses sessions that are being erased.
 CHOOSING = threading.Lock()
 
-# They may name people who are not in the release, whose withdrawal would then not find them.
+# These are not stored with the job. They may name people who are not in the release, whose
+# withdrawal would then miss the name.
 _FILTERS = ("sessions", "without", "rooms", "scenarios", "participants")
 
 BuildOf = Callable[[str], Build]
 
 
 class ReleaseOrder(Frozen):
-    """All that its build goes by, so that no later session or setting changes it."""
+    """All inputs of the release's job, so that no later session or setting changes the release."""
 
     request: ReleaseRequest
     session_ids: list[str]
@@ -70,7 +71,7 @@ class ReleaseList(Frozen):
 
 
 def begin(sessions: Sessions, settings: Settings, request: ReleaseRequest) -> Build:
-    """Queues its build. The name of one that failed is free again."""
+    """Queues the release's job. A failed release's name can be used again."""
     database, size = sessions.database, size_px(request.size or settings.view_size)
     with CHOOSING:
         with database.read() as tx:
@@ -96,8 +97,8 @@ def begin(sessions: Sessions, settings: Settings, request: ReleaseRequest) -> Bu
 
 
 def _free_name(tx: Transaction, name: str) -> Release | None:
-    """Gives the failed release that has it, if one does."""
-    # They would be one folder on Windows and macOS.
+    """Refuses a name that is in use. Returns the failed release that has the name, if any."""
+    # Names that differ only in case would be one folder on Windows and macOS.
     known = {each.casefold(): release for each, release in releases.by_name(tx).items()}
     before = known.get(name.casefold())
     if before and _status(partial(builds.get, tx), before).state != "failed":

@@ -1,8 +1,8 @@
-"""The causes that a release may give. The hub's own sentences name streams, devices and people."""
+"""The causes that a release may state. The hub's own sentences could name devices and people."""
 
 OTHER = "other"
 CAUSES = {
-    # Of missing samples.
+    # Causes of missing samples.
     "not_started": "The stream had not begun.",
     "not_recorded": "The lab meant to record this stream, but nothing of it came.",
     "ended": "The stream had ended.",
@@ -22,7 +22,7 @@ CAUSES = {
     "undelivered": "The capture PC lost the samples before they were stored.",
     "refused": "The samples could not be decoded.",
     "damaged": "The stored samples were damaged.",
-    # Of samples that are not fit.
+    # Causes of unfit samples.
     "not_tracked": "The eyes, head or body were not tracked.",
     "frozen": "The device repeated the same values.",
     "frozen_fingers": "The glove repeated the same values.",
@@ -30,7 +30,7 @@ CAUSES = {
     "calibration_off": "The headset had slipped or was recentred, so its calibration was off.",
     "error_large": "The times of the samples may be far off.",
     "error_unknown": "Nothing bounds the error of the samples' times.",
-    # Of rays and views.
+    # Causes of missing rays and views.
     "no_room": "No room was loaded.",
     "not_placed": "Nothing ties the person's headset or body to the room.",
     "no_head": "No headset or skeleton of the speaker was recorded.",

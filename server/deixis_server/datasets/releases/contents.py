@@ -28,7 +28,7 @@ class ReleaseContents:
         }
 
     def without_views(self) -> dict[str, int]:
-        """How many references have none, by cause."""
+        """The number of references that have no view, by cause."""
         found = Counter(each.no_view_cause for each in self.annotations if each.no_view_cause)
         return dict(sorted(found.items()))
 

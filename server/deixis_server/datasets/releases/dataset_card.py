@@ -33,7 +33,7 @@ def readme(
         for name, table in tables.items()
     ]
     return Template(files(__package__).joinpath("card.md").read_text("utf-8")).substitute(
-        # YAML reads JSON.
+        # JSON is valid YAML.
         card="\n".join(f"{key}: {json.dumps(v, ensure_ascii=False)}" for key, v in card.items()),
         title=_plain(_title(study)),
         summary=_paragraphs(
@@ -222,6 +222,6 @@ def _plain(text: object) -> str:
 
 
 def _table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Empty with no rows."""
+    """A Markdown table, or an empty text if there are no rows."""
     lines = [f"| {' | '.join(map(_plain, row))} |" for row in (columns, *rows)]
     return "\n".join([lines[0], "|---" * len(columns) + "|", *lines[1:]]) if lines[1:] else ""

@@ -37,7 +37,7 @@ KEYS = tuple(QUESTIONS)
 
 
 def template() -> str:
-    """As TOML."""
+    """The questions as a TOML file for the researcher to fill in."""
     lines = ["# Answers are published as you type them. An empty one is marked as unanswered."]
     lines += [f"\n# {question}\n{key} = '''\n'''" for key, question in QUESTIONS.items()]
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""What of a session is not fit for a release, and the session's scene without it."""
+"""Finds a session's unfit data, and gives the session's scene without it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -20,7 +20,7 @@ _EVER_NS = 2**61
 
 
 def is_within(ranges: Sequence[Range], time_ns: Array) -> Array:
-    """The ranges must be merged."""
+    """For each time, whether a range holds it. The ranges must be merged."""
     passed = np.searchsorted(np.array(ranges, np.int64).ravel(), time_ns, side="right")
     return np.asarray(passed % 2 == 1)
 
@@ -39,10 +39,10 @@ class _CutRecording(Recording):
 
 
 class Fitness:
-    """`recording` is the session's, with only those who have consented.
+    """What a release must cut from one session. `recording` has only the people who consented.
 
-    `quality` is the session's list for its streams, and where each stream of rays is unknown.
-    `unfit` is the part of that list which has samples that cannot be trusted. `cuts` are the times
+    `quality` is the quality list of those streams, plus the stretches in which rays are unknown.
+    `unfit` is the part of that list whose samples exist but cannot be trusted. `cuts` are the times
     that are left out of each stream, by its id.
     """
 
@@ -55,13 +55,14 @@ class Fitness:
     ) -> None:
         self.keeps_unfit, self._session = keep_unfit, session
         described = {each.id: each.description for each in recording.timeline.streams}
-        # A required stream that never came has no id.
+        # A required stream that was never recorded has no id.
         self.quality = [each for each in session.quality if each.stream_id in ("", *described)]
         frames = {key for key, each in described.items() if room_state.is_frame(each)}
         self._of_room = frames | {
             key for key, each in described.items() if room_state.is_moves(each)
         }
-        # A simulator says where its headset is in the room, so that needs no calibration.
+        # A simulator reports where its headset is in the room, so that headset needs no
+        # calibration.
         drawn_for = {self.wearer(each) for each in frames}
         self.unfit = [
             each
@@ -70,7 +71,8 @@ class Fitness:
             if each.kind != "uncalibrated" or self.wearer(each.stream_id) not in drawn_for
         ]
         cut = [] if keep_unfit else self.unfit
-        # The scene knows where no calibration holds. It would hold a room's last state over a cut.
+        # These are not cut from the scene's input: the scene already handles uncalibrated
+        # stretches, and it would freeze the room's last state over a cut.
         unread = [s for s in cut if s.kind != "uncalibrated" and s.stream_id not in self._of_room]
         readable = _CutRecording(**vars(recording), cuts=self._ranges(unread))
         self.scene = RecordedScene(readable, session.scene.library)
@@ -87,14 +89,16 @@ class Fitness:
         self.cuts = self._ranges([] if keep_unfit else self.unfit)
 
     def wearer(self, stream_id: str) -> str:
-        """Of a headset's or a simulator's stream. With none named, it is the main participant."""
+        """The wearer of a headset's or simulator's stream. If none is named, it is `main`."""
         return self._session.wearers[stream_id].role or "main"
 
     def leaves_out(self, segment: BadSegment) -> bool:
         return not self.keeps_unfit and segment in self._is_unfit
 
     def clock_segments(self, stream: StreamTimeline) -> tuple[ClockSegment, ...]:
-        """Those of which anything is left within the session, with the bound of what is left."""
+        """The stream's clock segments that are not wholly cut, with the error bound of what
+        remains.
+        """
         cuts, duration_ns = self.cuts.get(stream.id, ()), self._session.timeline.duration_ns
         return tuple(
             each if self.keeps_unfit else each.model_copy(update={"error_ns": each.usual_error_ns})
@@ -104,7 +108,10 @@ class Fitness:
         )
 
     def untimed(self, microphone_id: str, start_ns: int, end_ns: int) -> BadSegment | None:
-        """Why what was said then cannot be matched with the room, unless that was asked for."""
+        """The bad segment, if any, that keeps speech in that span from being matched with the room.
+
+        Always None if the request keeps unfit data.
+        """
         found = (
             each
             for each in overlapping(self.unfit, start_ns, end_ns)
@@ -113,7 +120,10 @@ class Fitness:
         return None if self.keeps_unfit else next(found, None)
 
     def _ranges(self, segments: Iterable[BadSegment]) -> dict[str, tuple[Range, ...]]:
-        """What reaches an end of the session goes on into its margin."""
+        """Merged ranges by stream id.
+
+        A range that reaches an end of the session covers its margin too.
+        """
         duration_ns, found = self._session.timeline.duration_ns, defaultdict(list)
         for each in segments:
             end_ns = each.end_ns if each.end_ns < duration_ns else _EVER_NS

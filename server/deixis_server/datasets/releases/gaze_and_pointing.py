@@ -14,7 +14,7 @@ from deixis_server.scenes.rendering.camera import Camera
 from deixis_server.scenes.targets.participants import Cast
 from deixis_server.scenes.targets.streams import Derived, Targets
 
-# The eyes reach a referent before it is named, and a hand stays on it afterwards.
+# The eyes reach a referent before it is named, and a pointing hand stays on it afterwards.
 BEFORE_S, AFTER_S = 1.0, 0.5
 _STEP_NS = SECOND_NS // 10
 
@@ -32,7 +32,7 @@ class Aims:
     def around(
         self, speaker: str, phrase: TimedReference, camera: Camera | None
     ) -> tuple[records.ReleaseAim | None, list[records.ReleaseAim]]:
-        """Their gaze, and each arm and finger that pointed, the longest first."""
+        """The speaker's gaze, and each arm and finger that pointed, the longest pointing first."""
         scene = self._scene
         targets = Targets(scene.history, self._cast, scene.library.store, *self.window_ns(phrase))
         parts: dict[Derived, list[dict[str, Array]]] = defaultdict(list)

@@ -18,12 +18,15 @@ _Row = records.Annotation | records.ReleaseUtterance | records.ReleaseRecording
 _PICTURES = {"image": "color", "depth": "depth", "mask": "mask", "instances": "instances"}
 _PICTURE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
 _PLAIN = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
-# What the Hub's viewer asks of files with pictures.
+# The row group size that Hugging Face's viewer needs for files with pictures.
 _GROUP_ROWS = 100
 
 
 def write(study: ReleaseContents, folder: Path) -> list[dict[str, Any]]:
-    """Returns the `configs` of a dataset card. One with no rows would not load, nor a split."""
+    """Returns a dataset card's `configs`.
+
+    Empty configs and splits would not load, and are left out.
+    """
     kinds: dict[str, Sequence[_Row]] = {
         "references": study.annotations,
         "utterances": study.utterances,
@@ -65,7 +68,7 @@ def _write(rows: Sequence[_Row], folder: Path, path: str) -> None:
 
 
 def _arrow(annotation: Any) -> Any:
-    """From the records' own types: a split in which a field is always null must match the rest."""
+    """Types come from the records, so that a split with only nulls matches the others."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Literal:
         return _PLAIN[type(arguments[0])]

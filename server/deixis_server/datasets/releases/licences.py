@@ -1,4 +1,4 @@
-"""The terms that a release goes out under."""
+"""The licences under which a release can be published."""
 
 import re
 from typing import NamedTuple
@@ -13,7 +13,7 @@ _ADDRESSES = {
 
 
 class Terms(NamedTuple):
-    """`tag` is what a Hugging Face dataset card calls them."""
+    """`tag` is the licence's name in a Hugging Face dataset card."""
 
     name: str
     tag: str

@@ -1,4 +1,4 @@
-"""The likely names of a session, which a release masks unless somebody says that they are none."""
+"""A session's likely names, which a release masks unless somebody says they are not personal."""
 
 from collections import defaultdict
 from collections.abc import Collection

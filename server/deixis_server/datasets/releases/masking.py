@@ -1,6 +1,7 @@
-"""What a release hides in audio and text: tags, their repeats, and likely names.
+"""What a release hides in audio and text: personal ranges, repeats of their words, and likely
+names.
 
-In doubt it hides more.
+When in doubt, it hides more.
 """
 
 import re
@@ -16,7 +17,7 @@ MASK = "[personal]"
 
 Range = tuple[int, int]
 
-# About the error of a word's edge. Less overlap than this is a neighbour that was brushed.
+# About the error of a word's edge. A word that overlaps a tag by less is only its neighbour.
 _EDGE_NS = 50 * MILLISECOND_NS
 _TOKEN, _WORD = re.compile(r"\S+"), re.compile(r"\w+")
 
@@ -40,7 +41,10 @@ class MaskedUtterance(TimeSpan, Protocol):
 
 
 class Proposal(NamedTuple):
-    """A likely name that nobody has tagged. `is_cleared`: somebody said it is not personal."""
+    """A likely name that nobody has tagged.
+
+    `is_cleared` means that somebody said it is not personal.
+    """
 
     word: WrittenWord
     segment: MaskedUtterance
@@ -49,9 +53,9 @@ class Proposal(NamedTuple):
 
 
 class Masking:
-    """A token is a part of a text between spaces, and `hidden` has a flag for each, by segment.
+    """`hidden` has a flag for each token of `text.split()`, by the utterance's id.
 
-    `known` are names that the hub was told, and `tagged` those tagged in other sessions.
+    `known` are names from the session's details, and `tagged` those tagged in other sessions.
     """
 
     def __init__(
@@ -80,7 +84,7 @@ class Masking:
             self._hide_names(segment)
 
     def touches(self, start_ns: int, end_ns: int) -> bool:
-        """Whether a tag covers that time."""
+        """Whether a personal range overlaps that span."""
         return any(
             min(end_ns, until_ns) - max(start_ns, since_ns)
             >= min(_EDGE_NS, (end_ns - start_ns) // 2, until_ns - since_ns)
@@ -88,7 +92,7 @@ class Masking:
         )
 
     def silenced_ns(self, duration_ns: int, also: Iterable[TimeSpan] = ()) -> tuple[Range, ...]:
-        """All that was tagged, and the whole of each hidden word, with a margin."""
+        """The personal ranges and the whole of each hidden word, with a margin."""
         ranges = [*self._tagged_ns, *map(range_ns, also)]
         for each in self._segments:
             tokens = zip(_tokens_ns(each), self.hidden[each.id], strict=True)
@@ -99,14 +103,17 @@ class Masking:
         )
 
     def scrub(self, text: str) -> str:
-        """For text without times, such as a topic: a word that is hidden anywhere is hidden."""
-        # Capitals mean little in a heading.
+        """Masks a text without times, such as a topic.
+
+        A word that is hidden anywhere is hidden here.
+        """
+        # In a heading, a capital does not suggest a name.
         names = [w.key for w in self._finder.find(text.lower()) if not self.is_cleared(w.key)]
         hidden = self._words.union(_WORD.findall(" ".join(names)))
         return _WORD.sub(lambda found: MASK if found[0].casefold() in hidden else found[0], text)
 
     def is_cleared(self, key: str) -> bool:
-        """Whether somebody said that the word is personal nowhere, and nobody has tagged it."""
+        """Whether somebody cleared the word for the whole session, and nobody has tagged it."""
         said = any(each.start == each.end and each.text == key for each in self._cleared)
         return said and key not in self._sure
 
@@ -135,7 +142,7 @@ class Masking:
                     hidden[row] = True
 
     def _is_cleared_at(self, segment: MaskedUtterance, word: WrittenWord, span_ns: Range) -> bool:
-        """By an annotator, who selected this word in the text or on the waveform."""
+        """Whether an annotator cleared the word at this place, in the text or on the waveform."""
         is_exact = segment.corrected and len(segment.words) == len(segment.text.split())
         for each in self._cleared:
             start_ns, end_ns = range_ns(each)
@@ -158,13 +165,13 @@ def _overlap(one: Range, other: Range) -> bool:
 
 
 def _tokens_ns(segment: MaskedUtterance) -> list[Range]:
-    """Without its words' times, each token may be anywhere in the segment."""
+    """Each token's span. Without word times, each token gets the span of the whole utterance."""
     count = len(segment.text.split())
     return list(map(range_ns, segment.words if len(segment.words) == count else [segment] * count))
 
 
 def _phrase(text: str) -> tuple[str, ...]:
-    """Without words such as "the" at its ends, which a tag takes in by chance."""
+    """The text's words, without those such as "the" at its ends, which a tag includes by chance."""
     keys = [word.key for word in words_of(text)]
     telling = [n for n, key in enumerate(keys) if not is_grammar(key)]
     return tuple(keys[telling[0] : telling[-1] + 1]) if telling else ()

@@ -1,4 +1,4 @@
-"""The releases whose copies must be recalled: they hold what has since been refused or tagged."""
+"""Finds the releases that must be recalled, because they hold data since refused or tagged."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import islice
@@ -29,7 +29,7 @@ class Recall(Frozen):
 
 
 class ReleasedSpeech(Frozen):
-    """Of one session: when the release has its words or sound, and the tags that it knew."""
+    """For one session: the times whose words or sound a release holds, and the tags it knew of."""
 
     held_ns: tuple[Range, ...]
     masked_ns: tuple[Range, ...]
@@ -44,7 +44,7 @@ class ReleasedSpeech(Frozen):
 
 
 def listed(sessions: Sessions, among: Collection[Release] | None = None) -> list[Recall]:
-    """From consents and tags as they are now, so that no way of recording one can be missed."""
+    """Computed from the current consents and tags, so that no way of changing them is missed."""
     known = {each.id: each for each in sessions.newest_first()}
     with sessions.database.read() as tx:
         refusals = people.refusals(tx)
@@ -69,7 +69,10 @@ def listed(sessions: Sessions, among: Collection[Release] | None = None) -> list
 
 
 def _tagged(sessions: Sessions, release: Release, held: list[StoredSession]) -> Iterator[str]:
-    """A tag on what it masked or left out needs no recall."""
+    """A cause for each new personal range.
+
+    One that the release masked or left out needs no recall.
+    """
     stored = release.content.get("talk", {})
     for session in (each for each in held if each.id in stored):
         speech = ReleasedSpeech(**stored[session.id])
@@ -84,10 +87,10 @@ def _tagged(sessions: Sessions, release: Release, held: list[StoredSession]) -> 
 def _refused(
     tx: Transaction, release: Release, held: list[StoredSession], refusals: Mapping[str, Consent]
 ) -> dict[str, str]:
-    """What it holds against each one's will."""
+    """By pseudonym, what the release holds that this person has since refused."""
     present = people.in_sessions(tx, held)
     heard = [present[each.id] for each in held if _has_audio(tx, release, each)]
-    # Its own list has those whose pseudonym has since been changed in the session.
+    # The release's own list also has the people whose pseudonym was changed since.
     everybody = set(release.participants).union(*present.values())
     voices = set().union(*heard) | (everybody.difference(*present.values()) if heard else set())
     return {
@@ -100,7 +103,7 @@ def _refused(
 def _has_audio(tx: Transaction, release: Release, session: StoredSession) -> bool:
     if "audio_session_ids" in release.content:
         return session.id in release.content["audio_session_ids"]
-    # The first releases stored only their request and their notes.
+    # The first releases stored only their request and notes, so the answer is derived from those.
     notes = (each for each in release.content.get("notes", ()) if each.startswith(NO_AUDIO_NOTE))
     withheld = any(
         f"{session.name!r} take {session.take}{end}" in n for n in notes for end in ",. "
@@ -120,7 +123,10 @@ def refuse_download(sessions: Sessions, build_id: str) -> None:
 def mark_recalled(
     sessions: Sessions, discard_builds: Callable[[Collection[str]], None], name: str
 ) -> None:
-    """The hub's own copy goes last of all, so that a refusal recorded by mistake costs nothing."""
+    """Deletes the hub's own copy.
+
+    That comes last, so a refusal recorded by mistake loses nothing.
+    """
     with sessions.database.read() as tx:
         release = releases.named(tx, name)
     if not (release.recalled or listed(sessions, [release])):

@@ -13,7 +13,7 @@ _Names = Annotated[tuple[Name, ...], Field(max_length=10_000)]
 
 
 class ReleaseRequest(Frozen):
-    """With no `sessions`, all are taken. The filters and `without` narrow either."""
+    """With no `sessions`, all are taken. The filters and `without` narrow the choice."""
 
     model_config = ConfigDict(extra="forbid")
 

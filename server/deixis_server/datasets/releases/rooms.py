@@ -1,4 +1,7 @@
-"""A recording's rooms, object by object. Meshes stay out: their files name authors and dates."""
+"""A recording's rooms, object by object.
+
+Meshes are left out: their files name authors and dates.
+"""
 
 from collections.abc import Sequence
 
@@ -36,7 +39,7 @@ def setting(
 
 
 def drawn_as_boxes(scene: RecordedScene, room: RoomDescription) -> set[str]:
-    """With those that have not even a box, since their geometry never came."""
+    """The objects that are drawn as boxes, and those that are not drawn for lack of geometry."""
     furniture = scene.library.store.furnish(room)
     pairs = zip(room.objects, furniture.is_box, strict=True)
     return {*furniture.missing, *(each.name for each, is_box in pairs if is_box)}

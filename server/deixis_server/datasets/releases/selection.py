@@ -1,4 +1,4 @@
-"""Finds the sessions that a request means, and refuses those that may not or cannot go in."""
+"""Chooses a release's sessions, and refuses those that lack consent or finished labels."""
 
 import re
 from collections import defaultdict
@@ -22,7 +22,10 @@ _NAME_THEM = "name them in the session's details, on the dashboard"
 
 
 class Chosen(NamedTuple):
-    """The oldest first. `marked` counts the sound checks and bad takes that were passed over."""
+    """The sessions, oldest first.
+
+    `marked` counts the sound checks and bad takes that were skipped.
+    """
 
     sessions: list[StoredSession]
     marked: int
@@ -40,7 +43,8 @@ def choose(everything: Sequence[StoredSession], request: ReleaseRequest) -> Chos
     named = _named(everything, request.sessions) if request.sessions else everything
     unwanted = {each.id for each in _named(everything, request.without)}
     found = [each for each in _filtered(named, request) if each.id not in unwanted]
-    # A name means its good takes, but one that was asked for by its id is not dropped in silence.
+    # A name chooses its unmarked takes. A marked take that is asked for by id is kept, and refused
+    # later.
     kept = [each for each in found if not each.mark or each.id in request.sessions]
     kept += [
         each
@@ -62,7 +66,7 @@ def _named(among: Sequence[StoredSession], wanted: Sequence[str]) -> list[Stored
 
 
 def _filtered(among: Sequence[StoredSession], request: ReleaseRequest) -> list[StoredSession]:
-    """A value that fits nothing is a slip, and would leave part of a study out unseen."""
+    """Refuses a filter value that matches nothing, because a typo would silently drop sessions."""
     found = list(among)
     rooms = [room_key(each).casefold() for each in request.rooms]
     scenarios = [each.casefold() for each in request.scenarios]
@@ -80,14 +84,16 @@ def _filtered(among: Sequence[StoredSession], request: ReleaseRequest) -> list[S
 
 
 def consenting(session: Session) -> set[str]:
-    """The roles and names whose words, voices and bodies may go out."""
+    """The roles and names of those whose words, voices and bodies may be released."""
     agreed = {name for name, each in session.consents.items() if each.release}
     agreed -= {name for name in agreed if _is_unknown(session.details, name)}
     return agreed | {each.role for each in session.participants if each.pseudonym in agreed}
 
 
 def _is_unknown(session: StoredSession, speaker: str) -> bool:
-    """No consent can cover such a name, since it means somebody else in each session."""
+    """Whether the name, such as "speaker 1", means somebody else in each session, and so has no
+    consent.
+    """
     named = {name for each in session.participants for name in (each.pseudonym, each.role)}
     return speaker not in named and _UNKNOWN.fullmatch(speaker) is not None
 
@@ -95,7 +101,10 @@ def _is_unknown(session: StoredSession, speaker: str) -> bool:
 def refuse_unready(
     tx: Transaction, chosen: Sequence[StoredSession], is_labelled: bool = False
 ) -> None:
-    """All causes at once, so that they need not be found one run at a time."""
+    """Refuses sessions that cannot be released.
+
+    One message lists all causes, to save repeated tries.
+    """
     faults: dict[tuple[str, str], list[str]] = defaultdict(list)
     status = statuses(tx, chosen)
     for session in chosen:

@@ -1,4 +1,4 @@
-"""A session's labels, read at one moment. Pictures take long, and annotators go on meanwhile."""
+"""A session's labels, read at one moment, because annotators go on while a release is rendered."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -15,7 +15,8 @@ _READINGS = 3
 @dataclass(frozen=True)
 class LabelSnapshot:
     """`said` has every utterance in spoken order, `labels` what each object is called, and
-    `consenting` the roles and names that may go out."""
+    `consenting` the roles and names that may be released.
+    """
 
     session: Session
     said: list[tuple[Utterance, LabelledUtterance]]
@@ -34,9 +35,9 @@ def take(
     tagged: Collection[str] = (),
     damaged_revision: int | None = None,
 ) -> LabelSnapshot:
-    """What was read between two sights of one version belongs together.
+    """Reads the labels, and reads them again if the session's version has changed meanwhile.
 
-    Damage that the release has found makes the session's jobs due again, but its labels still hold.
+    Damage that the release itself found makes the session's jobs due, but its labels stay valid.
     """
     for _ in range(_READINGS):
         session = opener.open(session_id)
@@ -56,7 +57,7 @@ def take(
 
 
 def still_holds(opener: Sessions, snapshot: LabelSnapshot) -> bool:
-    """Whether what may go out of it, whose it is, and its samples' times are as they were."""
+    """Whether the session's consents, personal ranges, wearers and times are still unchanged."""
     return _permission(opener.open(snapshot.session.id)) == snapshot.permission
 
 
@@ -74,7 +75,7 @@ def _read(session: Session, tagged: Collection[str]) -> LabelSnapshot:
     masking = likely_names.masking(session, tagged)
     consenting = selection.consenting(session)
     segments = {each.id: each for each in session.transcript.segments}
-    # Speech that nobody wrote down may hold a name.
+    # Silenced: people who have not consented, and untranscribed speech, which may hold a name.
     unheard = [
         each
         for each in segments.values()

@@ -16,7 +16,7 @@ def split(
     groups = _groups(keys)
     random.Random(seed).shuffle(groups)
     lengths = {group: sum(durations[number] for number in group) for group in groups}
-    # The longest is never held out: it may be most of the study.
+    # The longest group always stays in train, because it may be most of the study.
     groups.remove(max(groups, key=lengths.__getitem__))
     splits: list[Split] = ["train"] * len(keys)
     wanted = HELD_OUT_SHARE * sum(durations)
@@ -33,7 +33,7 @@ def split(
 
 
 def _groups(keys: Sequence[Collection[str]]) -> list[tuple[int, ...]]:
-    """Recordings that share a key go together, also by way of a third."""
+    """Groups recordings that share a key, directly or through other recordings."""
     groups: list[tuple[set[str], tuple[int, ...]]] = []
     for number, own in enumerate(keys):
         joined = [each for each in groups if each[0] & set(own)]

@@ -1,4 +1,4 @@
-"""The starter pack: a release of its own, with a few references of every sort."""
+"""The starter pack: a small release of its own, with a few references of every kind."""
 
 import shutil
 from collections import defaultdict
@@ -36,7 +36,7 @@ def add(study: ReleaseContents, folder: Path) -> None:
 
 
 def _mixed(study: ReleaseContents) -> list[records.Annotation]:
-    """One of each sort, then another of each."""
+    """The references in rounds: one of each kind, then a second of each, and so on."""
     sorts: dict[tuple[bool, bool, str, str], list[records.Annotation]] = defaultdict(list)
     for each in study.annotations:
         sorts[

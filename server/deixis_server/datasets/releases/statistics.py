@@ -19,7 +19,7 @@ from deixis_server.datasets.releases.records import Plurality, RefType, ReleaseT
 _ROLES = get_args(Role)
 _STYLE: dict[Any, Any] = {"text.parse_math": False, "font.size": 9}
 _COLOURS = ("#3b78c2", "#e6ab02", "#1b9e77")
-# How many columns name a row, and which are stacked in its bar.
+# For each plot, how many columns label a row, and which columns are stacked in its bar.
 _PLOTTED = {
     "participants": (1, slice(2, 4)),
     "rooms": (1, slice(3, 6)),

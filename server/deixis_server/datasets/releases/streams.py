@@ -1,4 +1,7 @@
-"""A session's streams under new names, with only what is listed here, and its masked audio."""
+"""Writes a session's streams and masked audio into a release.
+
+Only allow-listed fields are written.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -29,10 +32,10 @@ from deixis_server.session.samples.recording import Block, Recording
 from deixis_server.session.sync.models import StreamTimeline
 from deixis_server.session.sync_report import placement
 
-# Kinds whose items people name. Those of the others are fixed by their devices.
+# People name the items of these kinds. The items of the other kinds are fixed by their devices.
 _NAMED = ("skeleton", "rigid_body", "marker_set", "labelled_markers", "unlabelled_markers", "hand")
 _FIXED = ("head_pose", "gaze", "face", "ergonomics", "finger_curls", "object_moves", "scene_frame")
-# With no wearer, these are the main participant's, as they are everywhere in the hub.
+# A stream of these kinds with no wearer belongs to the main participant, as everywhere in the hub.
 _WORN = ("head_pose", "gaze", "face", "hand", "ergonomics", "finger_curls")
 _EXTRAS = (
     *("error", "flags", "id", "size", "residual", "valid", "confidence", "instance"),
@@ -58,7 +61,9 @@ class Streams:
         self.left_out = Counter[str]()
 
     def quality(self, segments: Iterable[BadSegment]) -> list[records.ReleaseBadSegment]:
-        """Those of streams that can go out, in order of time, with no word that a lab typed."""
+        """The bad segments of releasable streams, in time order, without any text that the lab
+        typed.
+        """
         named = (each for each in segments if each.stream_id in self._new_names)
         found = [
             records.ReleaseBadSegment(
@@ -89,7 +94,7 @@ class Streams:
         return written
 
     def _name_all(self) -> dict[str, str]:
-        """By id, those that can go out. They are named for their kind, wearer and side."""
+        """New names for the releasable streams, by id, made from their kind, wearer and side."""
         parts: dict[str, tuple[str | None, ...]] = {"": ("unrecorded",)}
         for each in sorted(self._recorded, key=lambda each: not each.clock_segments):
             kind, side = each.description.kind, each.description.name.rpartition("/")[2]
@@ -153,7 +158,7 @@ class Streams:
             bones=[b.model_copy(update={"name": n}) for b, n in zip(own.bones, bones, strict=True)],
         )
         kept = partial(self._kept, description)
-        # Lips can be read.
+        # Face samples are cut in personal ranges, because lips can be read.
         personal = self._snapshot.silenced_ns if own.kind == "face" else ()
         blocks = without(
             merged([*self.fitness.cuts.get(stream_id, ()), *personal]), selected.blocks
@@ -165,7 +170,10 @@ class Streams:
         return self._record(path, stream_id, description, stream)
 
     def _kept(self, description: StreamDescription, block: Block) -> Block:
-        """A device's own frame numbers and stamps may tell the time of day."""
+        """Keeps only the listed arrays.
+
+        A device's frame numbers and stamps could reveal the time of day.
+        """
         per_sample = {n: a for n, a in block.per_sample.items() if n in ("time_ns", "counts")}
         per_row = {each.name: block.per_row[each.name] for each in description.columns}
         if "target" in block.per_sample:
@@ -176,8 +184,10 @@ class Streams:
         return Block(per_sample, per_row)
 
     def _microphones(self, stream: StreamTimeline) -> records.ReleaseStream:
-        """On the session's own grid, so that a word's time is its place in the file. A channel
-        with no speaker stays out, as it may carry timecode."""
+        """Writes audio on the session's grid, so that a word's time is its position in the file.
+
+        A channel with no speaker is left out, because it may carry timecode.
+        """
         own, rate_hz = stream.description, audio.rate_hz(stream)
         channels = microphones(stream, self._snapshot)
         description = StreamDescription(
@@ -237,14 +247,14 @@ class Streams:
 
 
 def microphones(stream: StreamTimeline, snapshot: LabelSnapshot) -> list[int]:
-    """The channels that somebody wore who has consented."""
+    """The channels whose speakers have consented."""
     if audio.is_silence(stream):
         return []
     return [n for n, name in enumerate(stream.description.speakers) if name in snapshot.consenting]
 
 
 def of_consenting(session: Session, consenting: Collection[str]) -> Recording:
-    """Without the bodies of anybody else, so that they are also not drawn or hit by a ray."""
+    """The recording without anybody else's body, which is then neither drawn nor hit by a ray."""
     timeline = session.timeline
     wearers = {
         each.id: session.wearers[each.id].role
@@ -258,7 +268,7 @@ def of_consenting(session: Session, consenting: Collection[str]) -> Recording:
         if each.description.kind in _NAMED + _WORN and wearers[each.id] not in consenting
     }
     if any(each.id in others and each.description.kind == "skeleton" for each in timeline.streams):
-        # Their markers are among those that belong to no one skeleton.
+        # That person's markers are also in the marker streams that have no wearer.
         loose = (each for each in timeline.streams if "marker" in each.description.kind)
         others |= {each.id for each in loose if not wearers[each.id]}
     kept = {

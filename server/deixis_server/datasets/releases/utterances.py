@@ -1,4 +1,4 @@
-"""A session's utterances and references as they may go out: chosen, masked and renamed."""
+"""A session's utterances and references as a release holds them: chosen, masked and renamed."""
 
 import re
 from collections import Counter
@@ -19,7 +19,7 @@ _TOKEN = re.compile(r"\S+")
 
 
 class ChosenReference(NamedTuple):
-    """`fields` are those of its annotation that need no view."""
+    """`fields` are the fields of its annotation that need no view."""
 
     speaker: str
     microphone_id: str
@@ -28,7 +28,7 @@ class ChosenReference(NamedTuple):
 
 
 class ChosenSpeech:
-    """`left_out` counts by cause, in words that a reader is shown."""
+    """`left_out` counts what was omitted, by a cause that the release shows to its readers."""
 
     def __init__(
         self,
@@ -68,7 +68,8 @@ class ChosenSpeech:
                 cause = {"proposed": "not verified", "review": "to be reviewed"}
                 self.left_out[f"references {cause.get(each.state, each.state)}"] += 1
             else:
-                # A mask is one token for one, but not as long as the word that it hides.
+                # A mask replaces one token, but has another length, so the characters' offsets
+                # move.
                 moved = after[rows[0]].start() - before[rows[0]].start()
                 fields = self._fields(utterance, each) | {
                     "id": f"{utterance.recording_id}_{segment_id}_{number:03d}",
@@ -101,7 +102,7 @@ class ChosenSpeech:
         text = _TOKEN.sub(lambda token: MASK if next(hiding) else token[0], segment.text)
         has_topic = bool(topic.text) and (topic.author_kind == "annotator" or self._unverified)
         self.left_out["topics not verified"] += bool(topic.text) and not has_topic
-        # What a wholly personal utterance is about is personal too, in whatever words.
+        # The topic of a wholly personal utterance is personal too, however it is worded.
         about = MASK if all(hidden) else self._snapshot.masking.scrub(topic.text)
         people = {each.role: each.participant for each in self._recording.participants}
         speaker = self._role(segment)

@@ -26,7 +26,7 @@ _CURES = {
 
 
 def on_quality(session: StoredSession, fitness: Fitness) -> Iterator[str]:
-    """With the hub's own names and causes, which the release does not hold."""
+    """Warnings about one session's quality, with real names that the release does not hold."""
     if absent := [each.stream for each in fitness.quality if not each.stream_id]:
         yield f"Required, but not recorded in {title(session)}: {some(absent)}."
     if damaged := sorted({each.stream for each in fitness.quality if each.cause == "damaged"}):

@@ -1,4 +1,4 @@
-"""Writes a study into a folder that has its pictures, and that folder into a zip."""
+"""Writes a release's tables and documents beside its pictures, and zips the folder."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -31,7 +31,7 @@ _DRAFT = "https://json-schema.org/draft/2020-12/schema"
 
 
 def write(study: ReleaseContents, folder: Path) -> None:
-    """All but the checksums."""
+    """Writes everything except the checksums."""
     request, tables = study.request, statistics.tables(study)
     terms = licences.terms(request.licence, request.licence_text)
 
@@ -39,7 +39,8 @@ def write(study: ReleaseContents, folder: Path) -> None:
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(content.encode() if isinstance(content, str) else content)
 
-    # MM-Conv's evaluator opens the pictures of every entry.
+    # References with no view get their own file, because MM-Conv's evaluator opens every entry's
+    # pictures.
     for name, has_view in (("annotations", True), ("annotations-without-views", False)):
         own = (each for each in study.annotations if bool(each.image_paths) == has_view)
         lines = (f'"{number}": {_json(each)}' for number, each in enumerate(own))
@@ -73,12 +74,12 @@ def write(study: ReleaseContents, folder: Path) -> None:
 
 
 def _json(record: records.ReleaseRecord, indent: int | None = None) -> str:
-    """In ASCII, since readers open a file in whatever encoding their system has."""
+    """JSON in ASCII, because readers open files in their system's default encoding."""
     return json.dumps(record.model_dump(mode="json"), indent=indent, allow_nan=False)
 
 
 def _listed(brackets: str, entries: Iterable[str]) -> str:
-    """One to a line, for grep and diff."""
+    """One entry on each line, for grep and diff."""
     return "\n".join([brackets[0], ",\n".join(entries), brackets[1], ""])
 
 

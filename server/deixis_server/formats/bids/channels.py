@@ -17,7 +17,7 @@ from deixis_server.session.samples import pose_tracks
 from deixis_server.session.samples.recording import Block
 
 _WINDOW_NS = 10 * SECOND_NS
-# Each is the end of a name, a component, a type, units and a description.
+# Each entry has a channel name's ending, a component, a type, units and a description.
 _POSITION = [(axis, axis, "POS", "m", "Position") for axis in "xyz"]
 _BY_WIDTH = {
     3: _POSITION,
@@ -79,9 +79,9 @@ class TrackingSystem:
         ]
 
     def rows(self) -> Iterator[tuple[Array, Array]]:
-        """Times and values as recorded. Rows of NaN go on through a gap.
+        """Yields times and values as recorded, with rows of NaN through each gap.
 
-        So a reader that ignores LATENCY, and counts rows, is not thrown off by one.
+        So a reader that ignores LATENCY and counts rows still gets the right times.
         """
         series, width = self.series, len(self.channels) - 1
         period_ns = SECOND_NS / (series.measured_rate_hz or float(series.rate_hz))
@@ -104,7 +104,7 @@ class TrackingSystem:
 
 
 def _frames(placing: PoseFrame) -> list[CoordinateFrame]:
-    """What a device measured in its own frame is kept, since a tie to mocap has errors and gaps."""
+    """The device's own frame is kept beside mocap's, because a calibration has errors and gaps."""
     description = placing.description
     own = description.coordinate_frame or "Not stated"
     if description.bones and description.bone_space is None:

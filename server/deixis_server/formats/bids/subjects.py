@@ -1,4 +1,4 @@
-"""Whose each series is, in the words of BIDS."""
+"""Assigns each stream to a BIDS subject."""
 
 import hashlib
 import re
@@ -22,16 +22,17 @@ class Subject(NamedTuple):
 
 
 def label(text: str) -> str:
-    """Letters and digits. The same text gives the same label, so that exports can be merged."""
+    """A BIDS label of letters and digits. It depends only on the text, so exports can be merged."""
     plain = re.sub("[-_]", "", file_name(text))
-    # Or all names in another script, and long ones that begin alike, would be one.
+    # Without a hash, all names in non-Latin scripts would collide, as would long ones that begin
+    # alike.
     if len(plain) > _LABEL_LENGTH or len(plain) != sum(map(str.isalnum, text)):
         return plain[: _LABEL_LENGTH - 6] + hashlib.sha256(text.encode()).hexdigest()[:6]
     return plain
 
 
 def subjects(session: Session, found: list[JoinedStream]) -> list[Subject]:
-    """Props go with the main speaker. A skeleton with no known wearer is nobody's."""
+    """Props are filed under the main speaker, and a skeleton with no known wearer as unassigned."""
     pseudonyms: dict[str, str] = {p.role: p.pseudonym for p in session.participants}
     bodies = {(s.streams[0].agent, s.model) for s in found if s.description.kind == "skeleton"}
     own: dict[tuple[str | None, str], list[tuple[str, JoinedStream]]] = defaultdict(list)

@@ -22,7 +22,7 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str]
 
 
 def cell(text: str | None) -> str:
-    """A user's text, on one line, and never a formula to a spreadsheet."""
+    """A user's text on one line, escaped so that a spreadsheet does not run it as a formula."""
     return no_formula(" ".join((text or "").split())) or MISSING
 
 
@@ -31,7 +31,7 @@ def seconds(ns: int) -> str:
 
 
 def append_samples(file: IO[bytes], time_ns: Array, values: Array) -> None:
-    """Each value in the fewest digits that give it back exactly."""
+    """Writes each value in the fewest digits that read back exactly."""
     columns = [pa.array(map(seconds, time_ns.tolist()), pa.string())] + [
         pa.array(column, from_pandas=True).cast(pa.string()).fill_null(MISSING)
         for column in np.ascontiguousarray(values.T)

@@ -88,7 +88,7 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
 
 
 def _label(series: JoinedStream) -> str:
-    """Without the agent's name, and without a skeleton's, since its subject says whose it is."""
+    """The tracking system's label. A skeleton's name is left out, as the subject identifies it."""
     is_skeleton = series.description.kind == "skeleton"
     return label("skeleton" if is_skeleton else series.name.partition("/")[2] or series.name)
 

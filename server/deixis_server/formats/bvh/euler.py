@@ -12,12 +12,12 @@ ORDER = "ZXY"
 
 
 def euler_deg(quaternions: Array, before_deg: Array | None) -> Array:
-    """From (frames, joints, 4), going on from the angles of the frame before.
+    """Converts (frames, joints, 4) quaternions, continuing from the previous frame's angles.
 
-    Each rotation has two sets of angles, and a joint that swings through the lock needs the other.
+    Each rotation has two sets of angles, and a joint that passes gimbal lock needs the other set.
     """
     with warnings.catch_warnings():
-        # At the lock any split between the outer angles gives the same rotation.
+        # In gimbal lock, any split between the outer angles gives the same rotation.
         warnings.filterwarnings("ignore", "Gimbal lock")
         flat = Rotation.from_quat(quaternions.reshape(-1, 4)).as_euler(ORDER, degrees=True)
     angles = flat.reshape(*quaternions.shape[:2], 3)

@@ -10,7 +10,7 @@ from deixis_server.formats.motion.names import UniqueNames, word
 from deixis_server.session.samples.pose_tracks import from_root
 
 _CM_PER_M = 100
-# How far a joint may be off because it and all above it were given fixed offsets.
+# The largest position error of a joint that may come from fixed offsets along its chain.
 _RIGID_WITHIN_M = 0.0005
 _END_SITE_M = 0.02
 _POSITIONS = [f"{axis}position" for axis in "XYZ"]
@@ -18,9 +18,10 @@ _ROTATIONS = [f"{axis}rotation" for axis in ORDER]
 
 
 class Hierarchy:
-    """Offsets are as recorded, which is not always as Motive's model has them.
+    """Offsets are as recorded, which can differ from Motive's model.
 
-    `reach_m` is each bone's least and greatest translation. Only those that vary get positions.
+    `reach_m` is each bone's least and greatest translation. Only bones whose translation varies get
+    position channels.
     """
 
     def __init__(self, bones: Sequence[Bone], parents: list[int | None], reach_m: Array) -> None:
@@ -28,7 +29,7 @@ class Hierarchy:
         self.names = [names.take(word(bone.name)) for bone in bones]
         self.recorded_names = {n: bone.name for n, bone in zip(self.names, bones, strict=True)}
         roots = self._children(None)
-        # A file has one root.
+        # A BVH file has only one root, so several are joined under an origin.
         self._origin = names.take("Origin") if len(roots) > 1 else None
         depth = max(len(from_root(parents, row)) for row in range(len(bones)))
         play_m = np.linalg.norm(reach_m[1] - reach_m[0], axis=-1) / 2
@@ -37,7 +38,7 @@ class Hierarchy:
         for row, bone in enumerate(bones):
             if np.isnan(play_m[row]) and bone.offset_m:
                 self.offsets_m[row] = bone.offset_m
-        # Some readers add a position to the offset. At zero, all agree on a root.
+        # Some readers add a root's position to its offset and others do not, so the offset is zero.
         self._moves[roots], self.offsets_m[roots] = True, 0
         self._order = list(self._descend(None))
 
@@ -62,7 +63,7 @@ class Hierarchy:
         offset_m = self.offsets_m[row]
         below = [line for child in self._children(row) for line in self._joint(child)]
         if not below:
-            # Nothing recorded says where a last bone ends, and readers need it to have a length.
+            # A last bone's length is not recorded, but readers need it to have one.
             length_m = np.linalg.norm(offset_m)
             along = offset_m / length_m if length_m > _RIGID_WITHIN_M else np.array([0, 1, 0])
             below = list(_node("End Site", _END_SITE_M * along, []))

@@ -1,4 +1,4 @@
-"""BVH cannot say that a pose is missing, so a bone keeps its last one, or waits in its first."""
+"""BVH has no missing poses, so a bone holds its last pose, or its first until it is tracked."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from deixis.streams import Array
 
 
 class LastPoses:
-    """Every block of poses is shown to `survey`, and then again to `filled`."""
+    """Pass every block of poses to `survey`, and then every block again to `filled`."""
 
     def __init__(self, bones: int) -> None:
         self.frames = 0
@@ -22,7 +22,9 @@ class LastPoses:
 
     @property
     def held(self) -> list[list[int]]:
-        """The first and last of each run of frames that lack a bone which others have."""
+        """The first and last frame of each run in which a bone that is tracked elsewhere is
+        missing.
+        """
         starts, counts = np.array([*self._tracked_counts, (self.frames, self.ever.sum())]).T
         changes = np.diff(counts < self.ever.sum(), prepend=False)
         runs: list[list[int]] = (starts[changes].reshape(-1, 2) - (0, 1)).tolist()
@@ -41,7 +43,7 @@ class LastPoses:
         self.frames += len(poses)
 
     def filled(self, poses: Array, rest_m: Array) -> Array:
-        """A bone that was never tracked rests."""
+        """Fills the missing poses. A bone that was never tracked gets its rest pose."""
         resting = np.hstack([rest_m, np.tile(geometry.IDENTITY[3:], (len(rest_m), 1))])
         poses = np.concatenate([np.where(self.ever[:, None], self._kept, resting)[None], poses])
         rows = np.maximum.accumulate(np.arange(len(poses))[:, None] * geometry.usable(poses))

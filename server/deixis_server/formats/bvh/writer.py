@@ -52,7 +52,7 @@ def _write(
     placing, rate_hz = PoseFrame(series), series.rate_hz
     frames = frame_count(series.recording, rate_hz)
     holding = LastPoses(len(placing.parents))
-    # The header depends on every frame, so they wait on disk.
+    # The header depends on every frame, so the frames are spooled to disk first.
     with TemporaryFile(dir=folder) as waiting:
         blocks = 0
         for poses in series.on_grid(rate_hz, range(frames), placing.local, channels=POSE_CHANNELS):

@@ -1,6 +1,6 @@
-"""A C3D file's parameters, read by the `c3d` package, and its points, a block at a time.
+"""Reads a C3D file: its parameters with the `c3d` package, and its points a block at a time.
 
-ezc3d holds a file in memory at many times its size, and `c3d` decodes one frame a call.
+ezc3d holds a file in memory at many times its size, and `c3d` decodes only one frame per call.
 """
 
 from collections.abc import Iterator
@@ -21,11 +21,11 @@ _MOST_COUNTED = 0xFFFF
 
 class _Parameters(Reader):  # type: ignore[misc]
     def _check_metadata(self) -> None:
-        """It refuses rounded analogue rates. The header alone says how frames are laid out."""
+        """Disabled, because it refuses rounded analogue rates. We need only the header."""
 
 
 class C3dFile:
-    """`first` and `count` are of its frames, which are numbered from 0 here and from 1 there."""
+    """`first` and `count` refer to its frames, which we number from 0 and C3D from 1."""
 
     first: int
     count: int
@@ -37,7 +37,7 @@ class C3dFile:
                 raise BadInputError(f"{path.name} is not a C3D file. Export it again.")
             try:
                 self._read_head(_Parameters(file))
-            except Exception as error:  # Of many kinds, depending on which byte is wrong.
+            except Exception as error:  # Its type depends on which byte is wrong.
                 raise BadInputError(
                     f"{path.name} has a damaged header ({first_line(error)}). Export it again."
                 ) from error
@@ -54,7 +54,7 @@ class C3dFile:
             )
 
     def texts(self, key: str) -> list[str]:
-        """With what goes on under KEY2, KEY3 and so on, since a list holds only 255."""
+        """A parameter's texts, with those under KEY2, KEY3 and so on, as a list holds only 255."""
         keys = [key, *(f"{key}{number}" for number in range(2, 100))]
         return [text for each in keys for text in self._texts.get(each, ())]
 
@@ -62,7 +62,7 @@ class C3dFile:
         return next(iter(self.texts(key)), "")
 
     def blocks(self, first: int = 0, end: int | None = None) -> Iterator[tuple[int, Array]]:
-        """Each one's first row, and (frames, points, 3) in the file's unit. NaN is unseen."""
+        """Yields each block's first row and its (frames, points, 3), in the file's unit or NaN."""
         step, end = max(1, _READ_BYTES // self._frame_bytes), end or self.count
         with self._path.open("rb") as file:
             file.seek(self._start + first * self._frame_bytes)
@@ -92,7 +92,8 @@ class C3dFile:
             for key, each in group.param_items()
             if name in ("POINT", "DEIXIS") and each.bytes_per_element == -1 and each.bytes
         }
-        # The header has 16 bits for a frame. Some programs give a longer take's as two words.
+        # The header has 16 bits for a frame number. Some programs store larger ones as two words in
+        # TRIAL.
         ends = [head.get(f"TRIAL:ACTUAL_{end}_FIELD") for end in ("START", "END")]
         first, last = int(header.first_frame), int(header.last_frame)
         self._counted_in_full = False
@@ -104,7 +105,9 @@ class C3dFile:
         self.first, self.count = max(0, first - 1), last - first + 1
 
     def _before_padding(self, held: int) -> int:
-        """The last block is filled up with zeros, which would read as markers at the origin."""
+        """The frames before the last block's zero padding, which would read as markers at the
+        origin.
+        """
         first = max(0, held - _BLOCK_BYTES // self._frame_bytes - 1)
         last = np.concatenate([block for _, block in self.blocks(first, held)])
         return first + int(np.flatnonzero((last != 0).any(axis=(1, 2))).max(initial=-1)) + 1

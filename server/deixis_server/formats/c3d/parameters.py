@@ -1,4 +1,4 @@
-"""One C3D file, written by ezc3d, which checks none of the format's limits."""
+"""Writes one C3D file with ezc3d, within the format's limits, which ezc3d does not check."""
 
 from fractions import Fraction
 from importlib.util import find_spec
@@ -21,7 +21,7 @@ from deixis_server.session.sync.timecode_axis import labels_at
 MOST_FRAMES = 2**15 - 1
 # A list's length has 8 bits. Not every reader knows of LABELS2.
 MOST_POINTS = _MOST_EVENTS = 255
-# With these no parameter passes 32,767 bytes, and all of them together fit 127 blocks.
+# With these lengths no parameter exceeds 32,767 bytes, and all together fit in 127 blocks.
 LABEL_LENGTH = 48
 _DESCRIPTION_BYTES = 64
 

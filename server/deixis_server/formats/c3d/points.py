@@ -23,7 +23,7 @@ _OCCLUDED = 1
 
 
 class Point(NamedTuple):
-    """Two series with the same point, before and after a model changed, fill one column."""
+    """If a model changed during the session, its equal points before and after share one column."""
 
     stream: str
     model: str
@@ -51,10 +51,10 @@ class PointSource(NamedTuple):
 
 
 def sources(session: Session) -> tuple[list[PointSource], list[dict[str, Any]]]:
-    """And what had to be left out."""
+    """Returns the session's point sources, and the streams that had to be left out."""
     found, omitted = [], about.without_samples(session, _has_points)
     markers = series_of(session, poses.is_marker_set)
-    # These are the marker sets' markers again, and have numbers for names.
+    # Labelled markers repeat the marker sets with numbers for names, so they are only a fallback.
     markers = markers or series_of(session, _is_labelled)
     others = [series_of(session, wanted) for wanted in (poses.is_rigid_body, poses.has_bones)]
     for series in (*markers, *others[0], *others[1]):
@@ -107,7 +107,7 @@ def _is_labelled(description: StreamDescription) -> bool:
 
 
 def _model_marker_ids(series: JoinedStream) -> list[int]:
-    """Model 0 holds strays, which get a new id whenever they are seen again."""
+    """Leaves out model 0, whose stray markers get a new id whenever they are seen again."""
     ids: set[int] = set()
     for stream in series.streams:
         for block in series.recording.read(stream):

@@ -13,7 +13,7 @@ from deixis_server.formats.c3d.frames import C3dFile
 from deixis_server.formats.motion import mocap_streams
 from deixis_server.formats.recording_file import FileStream, RecordingFile, SampleRows, rate_of
 
-# Vicon keeps these among the points.
+# Vicon stores these derived quantities among the points.
 _DERIVED = ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS")
 
 

@@ -35,7 +35,8 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
     found, omitted = sources(session)
     if not found:
         raise about.nothing_to_export(session, "marker, rigid body or skeleton for C3D", omitted)
-    # A glove may be faster than the cameras, but it is they that place it.
+    # A glove may be faster than the cameras, but its position comes from them, so their rate
+    # counts.
     seen = [source for source in found if source.series.description.kind != "hand"] or found
     rate_hz = max(source.series.rate_hz for source in seen)
     labels = _labels(found)
@@ -70,7 +71,7 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
 
 
 def _labels(found: list[PointSource]) -> dict[Point, str]:
-    """`model:name`, by which readers tell subjects apart."""
+    """Labels each point as `model:name`, by which readers tell subjects apart."""
     points = dict.fromkeys(point for source in found for point in source.points)
     prefixes, names = UniqueNames(_MODEL_LENGTH, "_"), UniqueNames(LABEL_LENGTH, "_")
     models = {m: prefixes.take(word(m)) for m in dict.fromkeys(point.model for point in points)}
@@ -82,7 +83,7 @@ def _labels(found: list[PointSource]) -> dict[Point, str]:
 
 
 def _sets(points: list[Point]) -> list[list[Point]]:
-    """A model's points stay in one file if they can."""
+    """Splits the points into files, keeping each model's points together if they fit."""
     sets: list[list[Point]] = []
     for model in dict.fromkeys(point.model for point in points):
         own = [point for point in points if point.model == model]
@@ -96,7 +97,7 @@ def _sets(points: list[Point]) -> list[list[Point]]:
 
 
 def _part_length(rate_hz: Fraction, points: int) -> int:
-    """In frames: whole minutes, if one fits."""
+    """A part's length in frames: whole minutes, if at least one fits."""
     most, minute = min(MOST_FRAMES, _MOST_POINT_FRAMES // points), 60 * math.ceil(rate_hz)
     return most // minute * minute or most
 

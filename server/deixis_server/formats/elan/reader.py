@@ -1,4 +1,7 @@
-"""ELAN's EAF. pympi cannot follow a reference to a time-aligned child, so ids are resolved here."""
+"""Reads ELAN's EAF.
+
+We resolve ids ourselves: pympi cannot follow references to aligned children.
+"""
 
 from collections import defaultdict
 from xml.etree import ElementTree
@@ -34,7 +37,7 @@ def read(content: bytes, options: Options) -> FileTranscript:
 
 
 def _origin_ms(root: Element) -> int:
-    """Where in the linked sound, or else the first video, ELAN's timeline begins."""
+    """Where ELAN's timeline begins in the linked audio, or else in the first video."""
     media = root.findall("HEADER/MEDIA_DESCRIPTOR")
     media.sort(key=lambda each: not each.get("MIME_TYPE", "").startswith("audio"))
     return int(media[0].get("TIME_ORIGIN", 0)) if media else 0
@@ -79,7 +82,7 @@ def _parents_first(tiers: list[Element]) -> list[Element]:
 def _aligned(
     tier: Element, slots_s: dict[str, float | None], guessed: set[str]
 ) -> dict[str, TextInterval]:
-    """A subdivision's inner slots may have no time. They are given even shares, as ELAN does."""
+    """A subdivision's inner time slots may have no time. They are spaced evenly, as in ELAN."""
     annotations = tier.findall("ANNOTATION/ALIGNABLE_ANNOTATION")
     edges = [(a.attrib["TIME_SLOT_REF1"], a.attrib["TIME_SLOT_REF2"]) for a in annotations]
     following = dict(edges)
@@ -105,7 +108,7 @@ def _aligned(
 
 
 def _referring(tier: Element, known: dict[str, TextInterval]) -> dict[str, TextInterval]:
-    """Those that refer to one parent share its time, in their order."""
+    """Annotations that refer to the same parent share its time evenly, in their order."""
     siblings = defaultdict(list)
     for annotation in tier.iterfind("ANNOTATION/REF_ANNOTATION"):
         siblings[annotation.attrib["ANNOTATION_REF"]].append(annotation)

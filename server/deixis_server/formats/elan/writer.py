@@ -12,7 +12,7 @@ from deixis_server.formats.transcripts.tiers import Tier, Tiers, plain
 from deixis_server.jobs.work import Progress
 from deixis_server.session.model import Session
 
-# ELAN has no points, and what is much shorter cannot be clicked.
+# ELAN has no point events, and a much shorter interval cannot be clicked.
 _MARKER_MS = 100
 _ATTRIBUTE = "reference attributes"
 
@@ -35,7 +35,7 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
     for each in recording.session.participants:
         eaf.add_property(f"pseudonym of {each.role}", plain(each.pseudonym))
     if speakers := write_voices(recording, folder / f"{stem}.wav", progress):
-        # ELAN requires an absolute URL, and turns to the relative one when that finds nothing.
+        # ELAN requires an absolute URL, and falls back to the relative one if that file is missing.
         eaf.add_linked_file(f"file:///{stem}.wav", f"./{stem}.wav")
         eaf.add_property("channels", ", ".join(speakers))
     eaf.to_file(folder / f"{stem}.eaf")
@@ -55,7 +55,7 @@ def _add(eaf: Eaf, tier: Tier) -> None:
 
 
 def _sort_time_slots(eaf: Eaf) -> None:
-    """EAF lists them in order of time, and pympi by their numbers."""
+    """EAF lists time slots in order of time, but pympi writes them in order of their numbers."""
     ordered = sorted(eaf.timeslots, key=eaf.timeslots.get)
     renamed = {old: f"ts{number}" for number, old in enumerate(ordered, start=1)}
     eaf.timeslots = {new: eaf.timeslots[old] for old, new in renamed.items()}

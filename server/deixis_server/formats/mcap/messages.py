@@ -1,4 +1,4 @@
-"""The small parts of Foxglove's messages."""
+"""Helpers that build the parts of Foxglove's messages."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from foxglove.messages import Pose, Quaternion, Timestamp, Vector3
 from deixis.clocks import SECOND_NS
 
 WORLD, ROOM, MOCAP = "world", "room", "mocap"
-# How often what is only there to be looked at is drawn.
+# The rate of the messages that exist only for display.
 DRAWN_HZ = 30
 
 # A time since the session's start, a channel, and what is logged on it.

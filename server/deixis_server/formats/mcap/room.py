@@ -1,4 +1,4 @@
-"""The room for a 3D panel: each object's triangles once, and then where it and mocap are."""
+"""The room for a 3D panel: each object's mesh once, and then the poses of objects and mocap."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -29,11 +29,11 @@ from deixis_server.scenes.rooms.room import Surface, box
 from deixis_server.scenes.targets.participants import Cast, SceneWindow
 from deixis_server.session.resampling.grid import grids
 
-# Viewers take z for up.
+# Foxglove and Rerun take z for up.
 _UPRIGHT = (0, 0, 0, 0.5**0.5, 0, 0, 0.5**0.5)
-# The whole room is one message, since after a seek a viewer has only a topic's latest.
+# The whole room is one message, because after a seek a viewer loads only a topic's latest.
 _MOST_TRIANGLES = 300_000
-# Walls and ceilings would hide what happens inside.
+# Larger objects are translucent, because walls and ceilings would hide what happens inside.
 _SEE_THROUGH_M = 3.5
 
 
@@ -56,7 +56,8 @@ def staged(scene: RecordedScene, context: Context, notes: dict[str, None]) -> It
         if is_new or number % DRAWN_HZ == 0:
             due = np.ones(len(tick.poses), bool)
         else:
-            # Viewers blend between transforms, so a move needs one just before it too.
+            # Viewers interpolate between transforms, so a move also needs a transform just before
+            # it.
             due = _moved(tick, before) | _moved(tick, after)
         if due.any():
             yield tick.time_ns, transforms, _transforms(tick, due, scene.has_room)
@@ -127,7 +128,7 @@ def _transforms(tick: _RoomFrame, due: Array, has_room: bool) -> messages.FrameT
 
 
 def _drawn(tick: _RoomFrame) -> messages.SceneUpdate:
-    """With too many triangles in all, the objects that have most are boxes."""
+    """If the room has too many triangles, the objects with the most are drawn as boxes."""
     at, entities = stamp(tick.time_ns), []
     if furniture := tick.furniture:
         counts = np.array([sum(len(each.faces) for each in own) for own in furniture.surfaces])

@@ -25,7 +25,7 @@ from deixis_server.session.sync.models import StreamTimeline
 
 _SOUNDS_A_SECOND = 10
 _BONE_COLOUR = messages.Color(r=0.3, g=0.62, b=0.87, a=1)
-# A body that is no longer heard of leaves the picture, rather than stand there frozen.
+# A body whose samples stop disappears after this time, instead of standing frozen.
 _SEEN_FOR = messages.Duration(0, SECOND_NS // 4)
 _FLOAT = messages.PackedElementFieldNumericType.Float32
 _XYZ = [
@@ -36,7 +36,7 @@ _XYZ = [
 def messages_of(
     session: Session, stream: StreamTimeline, topic: str, context: Context, notes: dict[str, None]
 ) -> list[Iterator[Message]]:
-    """Each of them is in order of time."""
+    """One iterator for each of the stream's channels, each in order of time."""
     description = fully_named(stream.description)
     recording, about = session.recording, stream_facts(session, stream)
     if description.kind == "audio":
@@ -58,7 +58,7 @@ def messages_of(
             bad = [each for each in session.quality if each.stream_id == stream.id]
             moving = (select_samples(b, ~is_frozen(bad, b.per_sample["time_ns"])) for b in placed)
             found.append(draw(description, filter(len, moving), topic, context))
-    # Nothing is lost of Motive's values in being placed, and they would be most of the JSON.
+    # Motive's values are complete in the pose or point messages, so the JSON does not repeat them.
     repeated = bool(found) and motive and description.shape != (7,)
     return [*found, _numbers(description, recording.read(stream), repeated, topic, context, about)]
 
@@ -85,7 +85,7 @@ def _sound(blocks: Iterable[Block], rate_hz: int, channel: object) -> Iterator[M
 def _texts(
     blocks: Iterable[Block], topic: str, context: Context, about: dict[str, str]
 ) -> Iterator[Message]:
-    """As a string, since nothing vouches for what an agent sent."""
+    """Sends JSON samples as strings, because an agent's JSON may be invalid."""
     channel = json_channel(topic, {"json": {"type": "string"}}, context, about)
     for block in blocks:
         for at_ns, text in zip(
@@ -102,7 +102,7 @@ def _numbers(
     context: Context,
     about: dict[str, str],
 ) -> Iterator[Message]:
-    """Arrays are flat, since Foxglove takes none within another."""
+    """Arrays are flattened, because Foxglove does not read nested arrays."""
     names = {
         n: each
         for n, each in value_names(description).items()
@@ -126,7 +126,7 @@ def _points(
     for block in blocks:
         values = block.per_row["values"].astype("<f4")
         if description.kind == "marker_set":
-            values[~values.any(axis=-1)] = np.nan  # At the very origin, it stands for none.
+            values[~values.any(axis=-1)] = np.nan  # Zeros mean an unseen marker.
         for at_ns, rows in zip(block.per_sample["time_ns"].tolist(), _rows(block), strict=True):
             yield at_ns, channel, _cloud(at_ns, values[rows])
 
@@ -134,7 +134,7 @@ def _points(
 def _poses(
     description: StreamDescription, blocks: Iterable[Block], topic: str, context: Context
 ) -> Iterator[Message]:
-    """Samples that were not tracked, or have no place in mocap, are left out."""
+    """Samples that were not tracked, or have no pose in the mocap frame, are left out."""
     about = {"names": json.dumps(description.items)}
     channel = channels.PosesInFrameChannel(f"{topic}/poses", metadata=about, context=context)
     parents = enumerate(geometry.parent_rows(description.bones))
@@ -190,6 +190,6 @@ def _lines(name: str, time_ns: int, points: list[list[float]]) -> messages.Scene
 
 
 def _rows(block: Block) -> Iterator[slice]:
-    """Those of each sample."""
+    """The slice of rows that belongs to each sample."""
     counts = block.per_sample.get("counts", np.ones(len(block), int))
     return (slice(*each) for each in pairwise([0, *np.cumsum(counts).tolist()]))

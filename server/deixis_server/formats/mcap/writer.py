@@ -47,14 +47,14 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
 def _text_messages(
     name: str, events: list[TextEvent], context: foxglove.Context
 ) -> Iterator[Message]:
-    """As a line for log panels, and as JSON with all that is known of it."""
+    """Each event twice: as a line for log panels, and as JSON with all its fields."""
     fields = EVENT_FIELDS[name]
     types = {field: {"type": "number" if field == "end_s" else "string"} for field in fields}
     lines = channels.LogChannel(f"/{name}", context=context)
     details = json_channel(f"/{name}/details", types, context)
     level = messages.LogLevel.Warning if name == "gaps" else messages.LogLevel.Info
     for event in events:
-        # MCAP has no time before zero, and a word may begin just before Start.
+        # MCAP has no time before zero, and a word may begin just before Record.
         time_ns, (text, whose, *_) = max(event.time_ns, 0), (*event.values, name)
         line = messages.Log(
             timestamp=stamp(time_ns), level=level, message=str(text), name=str(whose)

@@ -1,4 +1,4 @@
-"""`about.json`, which says what a format has no place for."""
+"""`about.json`, which holds the facts that an export's format has no place for."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping
@@ -66,7 +66,7 @@ def left_out(series: JoinedStream, reason: str) -> dict[str, Any]:
 
 
 def without_samples(session: Session, wanted: Wanted) -> list[dict[str, Any]]:
-    """A device that was silent throughout would otherwise leave no trace."""
+    """The streams that sent no samples at all, which would otherwise be missing without a note."""
     described = (stream.description for stream in session.timeline.streams)
     names = {each.name for each in described if each.continuous and wanted(each)}
     names -= {series.description.name for series in series_of(session, wanted)}
@@ -83,5 +83,5 @@ def nothing_to_export(
 
 
 def share_of(progress: Progress, number: int, count: int, detail: str) -> Callable[[float], None]:
-    """For one of `count` equal parts of the work."""
+    """A progress function for part `number` of `count` equal parts of the work."""
     return lambda share: progress((number + share) / count, detail)

@@ -1,4 +1,4 @@
-"""Describes mocap from a file as the NatNet agent describes what it receives."""
+"""Describes the mocap streams of a file in the same way as the NatNet agent describes its own."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -97,7 +97,7 @@ class Describer:
 
 
 def marker_rows(frames: Ints, points: Array, ragged: bool) -> SampleRows:
-    """From (frames, markers, 3), with NaN for those unseen, which a ragged series leaves out."""
+    """Takes (frames, markers, 3), with NaN for unseen markers. A ragged stream leaves those out."""
     values = points.astype(np.float32)
     if not ragged:
         return SampleRows(frames, {"values": values})

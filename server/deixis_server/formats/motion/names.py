@@ -21,5 +21,5 @@ class UniqueNames:
 
 
 def word(text: str) -> str:
-    """ASCII letters, digits and underscores."""
+    """The text in ASCII letters, digits and underscores."""
     return file_name(text).replace("-", "_")

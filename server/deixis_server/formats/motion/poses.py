@@ -1,4 +1,4 @@
-"""A series' poses and points as these formats want them: y up, and NaN where none was measured."""
+"""Poses and points as the motion formats need them: y up, and NaN where none was measured."""
 
 from functools import cached_property
 
@@ -43,7 +43,7 @@ def measured(description: StreamDescription, block: Block) -> Array:
 
 
 class PoseFrame:
-    """Carries a series into the mocap frame, if anything ties it to that, or says `why_not`."""
+    """Transforms a stream into the mocap frame if it is calibrated to that, or sets `why_not`."""
 
     def __init__(self, series: JoinedStream) -> None:
         self.description = series.description
@@ -57,7 +57,7 @@ class PoseFrame:
         except ConflictError as error:
             self.why_not = str(error)
         except BadInputError as error:
-            # The rest is advice about a route's parameter.
+            # Drops the last sentence, which is advice about a route's parameter.
             self.why_not = f"{str(error).rpartition('. ')[0]}."
 
     @property
@@ -70,13 +70,13 @@ class PoseFrame:
 
     @cached_property
     def parents(self) -> list[int | None]:
-        """Bones that are their own ancestors count as roots."""
+        """Each bone's parent row. Bones that are their own ancestors count as roots."""
         parents = geometry.parent_rows(self.description.bones)
         tops = [pose_tracks.from_root(parents, row)[0] for row in range(len(parents))]
         return [p if parents[top] is None else None for p, top in zip(parents, tops, strict=True)]
 
     def own(self, block: Block) -> Array:
-        """In the frame that it came in, with any bones global."""
+        """The values in the device's own frame, with global bones."""
         values = measured(self.description, block)
         if self.description.bone_space != "parent" or not len(values):
             return values
@@ -85,13 +85,13 @@ class PoseFrame:
         return poses
 
     def placed(self, block: Block) -> Array:
-        """In `frame`, with any bones global."""
+        """The values in `frame`, with global bones."""
         return self._transformed(block, self.own(block))
 
     def local(self, block: Block) -> Array:
-        """Each bone from its parent, and roots in `frame`.
+        """Each bone relative to its parent, and the roots in `frame`.
 
-        A bone with no rotation turns with its parent. A glove keeps its fingers while mocap has
+        A bone with no rotation turns with its parent. A glove's fingers stay valid while mocap has
         lost the wrist.
         """
         poses = measured(self.description, block)

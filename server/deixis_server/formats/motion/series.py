@@ -1,7 +1,7 @@
-"""Streams of one name, form and wearer, read as one.
+"""Reads streams with the same name, form and wearer as one.
 
-A changed description begins a new stream, as when a device is told who wears it, or Motive's bone
-space or up axis is changed. A researcher still expects one file.
+A changed description begins a new stream, as when a device gets a wearer, or Motive's bone space or
+up axis is changed. A researcher still expects one file.
 """
 
 import math
@@ -76,7 +76,7 @@ class JoinedStream:
 
     @property
     def rate_hz(self) -> Fraction:
-        """Nominal, or else the whole number nearest to what it kept."""
+        """The nominal rate, or else the whole number nearest to the measured rate."""
         measured = max(1, round(self.measured_rate_hz or _UNKNOWN_RATE_HZ))
         return Fraction(self.description.rate_hz or measured)
 
@@ -95,7 +95,7 @@ class JoinedStream:
         return [(each.start_ns, each.end_ns) for each in self.quality if each.kind == "frozen"]
 
     def _alike(self, stream: StreamTimeline, block: Block) -> Block:
-        """In the bone space and axes of the series."""
+        """Converts a block to the bone space and axes of the first stream."""
         own, wanted, values = stream.description, self.description, block.per_row["values"]
         if own.bone_space != wanted.bone_space and len(values):
             rebase = geometry.to_global if wanted.bone_space == "global" else geometry.to_parent
@@ -114,7 +114,7 @@ class JoinedStream:
         return Block(block.per_sample, block.per_row | {"values": values})
 
     def samples(self, start_ns: int, end_ns: int) -> Block:
-        """As recorded, with start <= t < end."""
+        """The samples with start <= t < end, as recorded."""
         blocks = [
             self._alike(each, block)
             for each in self.streams
@@ -129,9 +129,10 @@ class JoinedStream:
         convert: Convert | None = None,
         **now: object,
     ) -> Iterator[Array]:
-        """The values at n / rate, a few seconds at once, and NaN where there are none.
+        """Yields the values at n / rate, a few seconds at a time, with NaN where there are none.
 
-        `convert` comes before the blending, and `now` is what it changes of the description.
+        `convert` is applied before interpolation, and `now` has the fields of the description that
+        it changes.
         """
         from_ns, to_ns = (math.floor(n * SECOND_NS / rate_hz) for n in (frames.start, frames.stop))
         description = self.description.model_copy(update=now)
@@ -160,7 +161,7 @@ class JoinedStream:
 
 
 def series_of(session: Session, wanted: Wanted) -> list[JoinedStream]:
-    """Those with a sample in the session, by name and then by when they began."""
+    """The wanted streams that have samples, sorted by name and then by their start."""
     recording, duration_ns = session.recording, session.timeline.duration_ns
     began = [
         (stream.description.name, min(segment.extent_ns[0] for segment in segments), stream)
@@ -180,7 +181,7 @@ def series_of(session: Session, wanted: Wanted) -> list[JoinedStream]:
 
 
 def _form(description: StreamDescription) -> str:
-    """The same for streams whose values can be converted into each other's."""
+    """A key that is equal for streams whose values can be converted into each other."""
     changes: dict[str, object] = {}
     if description.bone_space and description.shape == (len(description.bones), 7):
         changes["bone_space"] = "global"

@@ -31,13 +31,13 @@ _FINGER = re.compile(r"(l|r|left|right)(?:hand)?(?:thumb|index|middle|ring|pinky
 
 
 def split_name(name: str) -> tuple[str, str]:
-    """The skeleton's name and the bone's. Older versions part them with an underscore."""
+    """The skeleton's name and the bone's. Older versions of Motive separate them with `_`."""
     skeleton, _, bone = name.rpartition(":" if ":" in name else "_")
     return skeleton or "Skeleton", bone
 
 
 def parent_indices(skeleton: str, names: Sequence[str], stated: Sequence[str]) -> list[int | None]:
-    """Each bone's parent's row. None for the root, and where nothing tells."""
+    """The row of each bone's parent. None for the root, and for a bone whose parent is unknown."""
     rows = {name.lower(): row for row, name in enumerate(names)}
     # Motive 3 names the hip after its skeleton.
     if skeleton.lower() in rows:
@@ -51,7 +51,7 @@ def parent_indices(skeleton: str, names: Sequence[str], stated: Sequence[str]) -
 
 
 def _ancestors(name: str) -> list[str]:
-    """Nearest first."""
+    """The names that the bone's parent may have, nearest first."""
     if finger := _FINGER.fullmatch(name):
         return [f"{name[:-1]}{int(finger[2]) - 1}", f"{finger[1]}hand"]
     return next((chain[: chain.index(name)][::-1] for chain in _CHAINS if name in chain), [])

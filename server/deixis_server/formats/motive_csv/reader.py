@@ -102,7 +102,10 @@ class _MotiveReader:
         self._zero: float | None = None
 
     def groups(self) -> dict[tuple[str, str], list[_ColumnGroup]]:
-        """By kind and stream. A body's or bone's own markers are only where it expects them."""
+        """Columns by kind and stream.
+
+        A body's or bone's own markers are predictions, and are skipped.
+        """
         things: dict[str, list[_ColumnGroup]] = {"rigid body": [], "bone": [], "marker": []}
         for number, heading in enumerate(self._table.headings):
             if (alike := things.get(heading.kind)) is not None:
@@ -127,7 +130,9 @@ class _MotiveReader:
         return groups
 
     def count(self, cells: Cells) -> Ints:
-        """Frames at the rate of export, from Motive's number for the first."""
+        """Each row's frame number at the export's rate, counted on from Motive's number for the
+        first.
+        """
         table, rate_hz = self._table, float(self.rate_hz)
         numbered, timed = table.column("frame") or 0, table.column(*TIME)
         numbers = cells.numbers[:, numbered]
@@ -150,7 +155,7 @@ class _MotiveReader:
         return np.asarray(frames, np.int64)
 
     def labels(self, cells: Cells) -> Ints:
-        """Hours to frames, and the subframe. -1 for what is not given."""
+        """Each row's hours, minutes, seconds, frames and subframe, or -1 if not given."""
         labels = np.full((len(cells.timecodes), 5), -1)
         for row, text in enumerate(cells.timecodes):
             if found := _LABEL.fullmatch(text):
@@ -189,7 +194,8 @@ class _MotiveReader:
             self._require(cells, sound, "has a quaternion whose length is not 1")
             return turns
         degrees = self._values(things, cells, "rotation", self._order)
-        # Motive's angles are relative: each turns about the axis as those before have left it.
+        # Motive's Euler angles are intrinsic: each turns about an axis that the earlier ones have
+        # moved.
         flat = np.nan_to_num(degrees).reshape(-1, 3)
         turns = Rotation.from_euler(self._order.upper(), flat, degrees=True).as_quat()
         return np.asarray(turns.reshape(*degrees.shape[:2], 4) + 0 * degrees[..., :1])
@@ -228,7 +234,7 @@ def _bones(
         if local:
             raise BadInputError(f"{table.path.name}: {unknown}. Export it in world coordinates.")
         notes.append(f"{unknown}, so it has none.")
-    # The file has no offsets, but a bone keeps its place in its parent's frame.
+    # The file has no bone offsets, so we take each bone's median position in its parent's frame.
     samples = []
     for part in parts:
         poses = part.arrays["values"][:: max(1, len(part.frames) // 20)].astype(float)
@@ -249,7 +255,7 @@ def _bones(
 def _add_timecode(
     contents: RecordingFile, frames: Ints, labels: Ints, likely: TimecodeRate | None
 ) -> None:
-    # With no source, Motive writes zeros throughout.
+    # Without a timecode source, Motive writes zeros throughout.
     if not (labels[:, :4] > 0).any():
         return
     given = labels[:, 0] >= 0

@@ -30,7 +30,7 @@ _SETTINGS = re.compile(r"""[\s,;"]*Format Version[ "]*([,;\t|])""", re.IGNORECAS
 
 
 class Heading(NamedTuple):
-    """Of one column. `kind`, `quantity` and `axis` are in lower case."""
+    """One column's heading. `kind`, `quantity` and `axis` are in lower case."""
 
     kind: str
     name: str
@@ -41,12 +41,12 @@ class Heading(NamedTuple):
 
     @property
     def is_number(self) -> bool:
-        """Others are not used, or are timecode or somebody's remarks."""
+        """The other columns are unused, or hold timecode or somebody's remarks."""
         return self.kind in _KINDS or self.axis in ("frame", *TIME)
 
 
 class Cells(NamedTuple):
-    """Some rows. `numbers` is NaN where a cell is empty, and in a column that is not of numbers."""
+    """A block of rows. `numbers` is NaN in empty cells and in columns that are not numeric."""
 
     lines: Array
     numbers: Array
@@ -77,7 +77,8 @@ class MotiveTable:
             for _ in range(line):
                 file.readline()
             while lines := list(islice(file, max(1, _CELLS_AT_A_TIME // width))):
-                # A file that was not copied whole ends within a row, and so within a number.
+                # A truncated file ends within a row, possibly within a number, so that row is
+                # dropped.
                 if not lines[-1].endswith("\n") and lines[-1].count(self.delimiter) + 1 < width:
                     lines.pop()
                 filled = [n for n, text in enumerate(lines) if text.strip(' \t\r\n,;|"')]
@@ -92,7 +93,7 @@ class MotiveTable:
             if (count := text.rstrip(f" \r\n{self.delimiter}").count(self.delimiter) + 1) > width:
                 raise self.refusal(line, f"has {count} cells where the header has {width}")
         text = "".join(texts)
-        # No cell here is text, so where commas do not part cells they are decimal ones.
+        # No cell here is text, so if the delimiter is not a comma, any comma is a decimal comma.
         text = text if self.delimiter == "," else text.replace(",", ".")
         widest = max(width, *(each.count(self.delimiter) + 1 for each in texts))
         try:
@@ -147,7 +148,7 @@ def open_table(path: Path) -> MotiveTable:
     for row in reader:
         cells = [cell.strip() for cell in row]
         words = {cell.lower() for cell in cells}
-        # What stands above the row of types is somebody's note.
+        # Lines above the row of types are somebody's notes.
         if any(cells) and (rows or words & _KINDS):
             rows.append(cells)
         if len(rows) > 3 and "frame" in words:

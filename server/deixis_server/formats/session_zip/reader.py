@@ -1,4 +1,4 @@
-"""Opens a session's zip, and checks that it is whole."""
+"""Opens a session zip, and checks that it is complete and undamaged."""
 
 import gzip
 import hashlib
@@ -54,12 +54,12 @@ def _unknown_compression(path: Path) -> BadInputError:
 
 
 class SessionZip:
-    """Files are named as in the manifest, whatever folder they were zipped in."""
+    """Files are named as in the manifest, even if the zip holds them inside a folder."""
 
     def __init__(self, path: Path, archive: zipfile.ZipFile) -> None:
         self.path = path
         self._archive = archive
-        # Some Windows programs write their own separator.
+        # Some Windows programs write backslashes as separators.
         self._members = {each.filename.replace("\\", "/"): each for each in archive.infolist()}
         if any(each.flag_bits & _ENCRYPTED for each in self._members.values()):
             raise BadInputError(f"{path.name} has a password. Zip it without one.")
@@ -119,7 +119,7 @@ class SessionZip:
 
     @contextmanager
     def unpacked(self, stream_id: str, suffix: str) -> Iterator[IO[bytes]]:
-        """A stream's raw samples. To seek in a zip is to read it again from the member's start."""
+        """A stream's raw samples in a temporary file, because seeking in a zip is slow."""
         (name,) = [
             n for n, f in self.files.items() if f.stream_id == stream_id and n.endswith(suffix)
         ]

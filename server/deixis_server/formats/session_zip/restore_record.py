@@ -1,4 +1,4 @@
-"""What a session's zip holds so that another hub can restore it, beside what people read."""
+"""The files under restore/ in a session zip, which another hub needs to restore the session."""
 
 import gzip
 from collections.abc import Iterable, Iterator
@@ -39,13 +39,13 @@ class Payload(NamedTuple):
 
 
 class SampleCounts(Frozen):
-    """Where a piece's samples are. Payloads follow each other in the file of margins.
+    """Where one clock segment's samples are in the zip.
 
-    Only an earlier Deixis wrote any `after`.
+    The payloads follow each other in the margins file. Only an earlier Deixis wrote any `after`.
     """
 
     before: tuple[Payload, ...] = ()
-    listed: int = Field(description="So many are next in its stream's Parquet or WAV file")
+    listed: int = Field(description="The number of its samples in the Parquet or WAV file")
     after: tuple[Payload, ...] = ()
 
 
@@ -66,25 +66,27 @@ class Details(Frozen):
 
 
 class Transfer(Frozen):
-    """`timeline` is as it was before any correction, without the keys of stored batches."""
+    """`timeline` is from before any correction, and has no keys of stored batches."""
 
     version: int = VERSION
     session: Details
     timeline: Timeline = stored_as("layout")
-    holdings: dict[str, list[SampleCounts]] = Field(description="By stream, one for each piece")
+    holdings: dict[str, list[SampleCounts]] = Field(
+        description="By stream, one for each clock segment"
+    )
     aliases: dict[str, Aliases]
     consents: tuple[Consent, ...] = ()
     rows: transfers.Rows
 
 
 def transfer_files(scene: RecordedScene) -> Iterator[tuple[str, Iterable[bytes]]]:
-    """Each must be read to its end before the next is asked for."""
+    """The zip's restore/ files. Read each to its end before asking for the next."""
     recording, shown = scene.recording, _rooms(scene)
     rooms = shown
     if recording.session.corrections:
         recording = recording.as_recorded
         rooms = shown + _rooms(RecordedScene(recording, scene.library))
-    # A correction can be taken back, and the room that it replaced is not in scene/.
+    # A correction can be undone, and the room that it replaced is not in scene/.
     for sha256 in sorted(_geometry(rooms) - _geometry(shown)):
         if content := scene.library.geometry(sha256):
             yield f"restore/{sha256}.bin", [content]
@@ -131,9 +133,11 @@ def _portable(segment: ClockSegment, run: str) -> ClockSegment:
 
 
 def _unlisted(recording: Recording, holdings: dict[str, list[SampleCounts]]) -> Iterator[bytes]:
-    """The state in force at Start, and all of a stream that its table does not give exactly.
+    """The payloads that no table holds: the state in force at Record, and streams with inexact
+    tables.
 
-    Nothing else from outside the session: that is other people's talk, or another take.
+    Nothing else from outside the session is included, because it is other people's speech, or
+    another take.
     """
     for stream in recording.timeline.streams:
         description, holdings[stream.id] = stream.description, []
@@ -160,7 +164,7 @@ def _unlisted(recording: Recording, holdings: dict[str, list[SampleCounts]]) -> 
 
 
 def _has_exact_table(recording: Recording, stream: StreamTimeline) -> bool:
-    """JSON is written as text, which has room neither for extras nor for stray bytes."""
+    """JSON samples are written as text, which can hold neither extras nor invalid bytes."""
     description = stream.description
     if not holds_json(description):
         return True
@@ -180,7 +184,9 @@ def _count(recording: Recording, stream: StreamTimeline) -> int:
 
 
 def _evened(stream: StreamTimeline, blocks: Iterable[Block]) -> Iterator[Block]:
-    """Cut by size and at skipped frames, so that the file is the same however they were stored."""
+    """Cuts blocks by size and at skipped frames, so that the file does not depend on stored
+    batches.
+    """
     held: list[Block] = []
     total, last = 0, (-1, 0)
     for block in blocks:

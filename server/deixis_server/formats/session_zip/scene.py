@@ -54,10 +54,10 @@ def scene_files(session: Session) -> Iterator[tuple[str, Iterable[bytes]]]:
 def _targets(session: Session) -> Iterator[bytes]:
     try:
         gathering = session.scene.gathering(quality=session.quality)
-        # An hour takes longer than a client will wait in silence.
+        # Spaces keep the download alive, because an hour's targets take longer than a client waits.
         yield from (b" " for _ in gathering)
         report = gathering.report()
-    except Exception as error:  # What is derived must not cost what was recorded.
+    except Exception as error:  # The recorded data must still be exported.
         log.error("No targets: %s", error, exc_info=not isinstance(error, DeixisError))
         report = TargetReport(streams=[], notes=(f"Nothing could be cast: {first_line(error)}",))
     yield report.model_dump_json(indent=1).encode()

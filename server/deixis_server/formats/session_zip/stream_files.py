@@ -34,7 +34,7 @@ def table_blocks(description: StreamDescription, file: IO[bytes]) -> Iterator[Bl
 
 
 def _block(description: StreamDescription, columns: list[Any]) -> Block:
-    """Columns are taken by their place, since names are the lab's and may repeat."""
+    """Columns are taken by position, because the lab chooses their names, which may repeat."""
     stamps = STAMPS[:2] if description.timing == "samples" else STAMPS
     per_sample = {name: each.to_numpy() for name, each in zip(stamps, columns, strict=False)}
     rest = columns[len(stamps) :]
@@ -56,7 +56,7 @@ def _block(description: StreamDescription, columns: list[Any]) -> Block:
 
 
 def sound_blocks(recording: Recording, stream: StreamTimeline, file: IO[bytes]) -> Iterator[Block]:
-    """Without the silence that stands in the file for gaps."""
+    """The recorded samples of a WAV file, without the silence that fills its gaps."""
     size = max(1, _VALUES_AT_ONCE // stream.description.shape[0])
     with soundfile.SoundFile(file) as sound:
         for _, first, end, wav_sample in audio.stretches(recording, stream):
@@ -68,7 +68,7 @@ def sound_blocks(recording: Recording, stream: StreamTimeline, file: IO[bytes]) 
 
 
 class Taker:
-    """Hands out a stream's samples, so many at a time."""
+    """Regroups a stream's blocks, to hand out any number of samples at a time."""
 
     def __init__(self, blocks: Iterable[Block]) -> None:
         self._blocks = iter(blocks)

@@ -21,7 +21,7 @@ _COLOURS = {
     "wall_time": "#999999",
     "gap": "#d7191c",
 }
-# In the key only where they are used.
+# These appear in the legend only if a stream uses them.
 _OF_FILES = {"file": "#66a61e", "stated": "#a6761d"}
 _COLOURS |= _OF_FILES
 _STYLE: dict[Any, Any] = {
@@ -35,8 +35,8 @@ _DRAWING = threading.Lock()
 
 
 def sync_plot(timeline: Timeline) -> bytes:
-    """As SVG."""
-    # It costs the hub a second and tens of megabytes, so it waits until it is needed.
+    """Returns the plot as SVG."""
+    # Imported here, because matplotlib costs the hub a second and tens of megabytes.
     import matplotlib
     from matplotlib.figure import Figure
     from matplotlib.patches import Patch
@@ -44,7 +44,7 @@ def sync_plot(timeline: Timeline) -> bytes:
     streams = [stream for stream in timeline.streams if stream.description.continuous]
     rows_in = 0.5 + 0.22 * len(streams)
     with _DRAWING, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        # The viewer's own fonts draw the text.
+        # A missing glyph does not matter, because the viewer's own fonts draw the text.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure((11, rows_in + 3.2), layout="constrained")
         (cover, bounds), (drift, key) = figure.subplots(
@@ -87,7 +87,7 @@ def _draw_cover(axes: "Axes", row: int, stream: StreamTimeline, duration_ns: int
     segments = segments_in_session(stream, duration_ns)
     for method in sorted({segment.method for segment in segments}):
         bars([p.extent_ns for p in segments if p.method == method], _COLOURS[method], 0)
-    # The edge keeps one lost frame visible in an hour.
+    # The outline keeps a single lost frame visible in an hour.
     bars([(gap.start_ns, gap.end_ns) for gap in stream.gaps], _COLOURS["gap"], 1)
     breaks_s = np.array(stream.clock_breaks_ns) / SECOND_NS
     axes.plot(breaks_s, np.full(len(breaks_s), row), "kv", markersize=5)

@@ -1,4 +1,4 @@
-"""A whole session as one zip."""
+"""Writes a whole session as one zip."""
 
 import hashlib
 import math
@@ -48,7 +48,7 @@ def stream_stem(session: Session, stream: StreamTimeline) -> str:
 
 
 def raw_path(path: str) -> str:
-    """Where the samples as recorded are, of a file that had to be resampled."""
+    """The path of the recorded samples, for an audio file that had to be resampled."""
     return path.replace("/", "/raw/", 1)
 
 
@@ -59,7 +59,7 @@ def _values(recording: Recording, stream: StreamTimeline) -> int:
 def archive(
     session: Session, scratch: Path, reached: Callable[[float], object] = lambda share: None
 ) -> Iterator[bytes]:
-    """`reached` is told the share of all values that are written, after each stream."""
+    """After each stream, `reached` is called with the share of all values that are written."""
     recording = session.recording
     files: list[ArchivedFile] = []
 

@@ -1,7 +1,7 @@
-"""Praat's TextGrid, in its long and short text forms.
+"""Reads Praat's TextGrid, in its long and short text forms.
 
-Both are the same run of numbers and quoted strings, and Praat skips all else. This reads them
-so, because praatio drops a time's minus sign, and takes a file cut short for a whole one.
+Both forms are the same sequence of numbers and quoted strings, and Praat skips everything else. We
+parse them ourselves, because praatio drops a time's minus sign, and accepts a truncated file.
 """
 
 import codecs
@@ -31,7 +31,7 @@ class _Tokens:
     def number(self) -> float:
         token = self._next("number")
         try:
-            # ELAN has written its computer's decimal comma, and no TextGrid groups digits.
+            # ELAN may write a decimal comma. No TextGrid uses commas to group digits.
             return float(token.replace(",", ".")) + 0.0
         except ValueError:
             raise self._unexpected(f"{token[:20]!r} is no number") from None
@@ -62,7 +62,7 @@ class _Tokens:
 def read(content: bytes, options: Options) -> FileTranscript:
     if content.startswith(b"ooBinaryFile"):
         raise BadInputError(f"It is a binary TextGrid. {_SAVE_AGAIN}")
-    # Praat writes UTF-16, with its mark, as soon as a label is not ASCII.
+    # Praat writes UTF-16, with a byte-order mark, as soon as a label is not ASCII.
     wide = content.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE))
     try:
         text = content.decode("utf-16" if wide else "utf-8-sig")

@@ -15,7 +15,7 @@ from deixis.fields import SPEAKER_PATTERN, Frozen
 from deixis.models import IMPORTED, AuthorKind, UtteranceKind
 from deixis_server.annotation.speech.missing_times import Times, fill
 
-# The label of speech that the file gives to nobody.
+# The speaker label of speech for which the file names no speaker.
 UNKNOWN = "unknown"
 SPEAKER_OPTION = "--speaker"
 TIER_OPTION = "--tier"
@@ -40,7 +40,7 @@ class Options(Frozen):
 
 
 class TextInterval(NamedTuple):
-    """It is `estimated` if the file gives it a place in an order, but no times."""
+    """`estimated` means that the file gives the interval a place in a sequence, but no times."""
 
     start_s: float
     end_s: float
@@ -49,7 +49,7 @@ class TextInterval(NamedTuple):
 
 
 class FileUtterance(NamedTuple):
-    """A chunk. It has a word for each of `text.split()`, or none if the file times none."""
+    """`words` has an entry for each of `text.split()`, or is empty if the file times no word."""
 
     speaker: str
     start_s: float
@@ -63,7 +63,7 @@ class FileUtterance(NamedTuple):
 class FileTranscript:
     """The file accounts for all speech from `start_s` to `end_s`.
 
-    `unnamed` is the label of its only speaker, if neither it nor the user says who that is.
+    `unnamed` is the label of its only speaker, if neither the file nor the user says who that is.
     """
 
     format: str
@@ -85,7 +85,7 @@ class FileTranscript:
 
     @property
     def author(self) -> str:
-        """Never the file's name, which may be a participant's."""
+        """The author names only the format, because a file's name may be a participant's."""
         return f"{IMPORTED}{self.format} file"
 
 
@@ -122,13 +122,13 @@ def speaker_of(label: str, given: str | None) -> str:
 
 
 def tidy(text: str) -> str:
-    """One line, of characters that any database takes, with accents as a keyboard types them."""
+    """The text on one line, in NFC, and without the characters that a database refuses."""
     storable = re.sub("[\0-\x1f\x7f\ud800-\udfff]", " ", text)
     return " ".join(unicodedata.normalize("NFC", storable).split())
 
 
 def said(speaker: str, utterance: TextInterval, words: Sequence[TextInterval]) -> FileUtterance:
-    """The text is the utterance's. Its tokens take the times of the words that they match."""
+    """An utterance with the given text, whose tokens take the times of the matching `words`."""
     start_s, end_s, text = utterance.start_s, utterance.end_s, tidy(utterance.text)
     if end_s <= start_s:
         raise BadInputError(
@@ -167,7 +167,7 @@ def said(speaker: str, utterance: TextInterval, words: Sequence[TextInterval]) -
 
 
 def spread(span: TextInterval) -> list[TextInterval]:
-    """Its tokens, which share its time by their lengths."""
+    """Splits an interval into its tokens, which share its time in proportion to their lengths."""
     tokens = tidy(span.text).split()
     if len(tokens) < 2:
         return [span._replace(text=token) for token in tokens]
@@ -179,7 +179,9 @@ def spread(span: TextInterval) -> list[TextInterval]:
 
 
 def _joined(parts: list[TextInterval], tokens: Sequence[str]) -> list[TextInterval]:
-    """Aligners time a clitic by itself, and each character of a script without spaces."""
+    """Joins parts into tokens, since aligners time clitics, and characters of unspaced scripts,
+    apart.
+    """
     owners = [part for part in parts for _ in _plain(part.text)]
     letters = "".join(_plain(part.text) for part in parts)
     if len(parts) <= len(tokens) or letters != "".join(map(_plain, tokens)):

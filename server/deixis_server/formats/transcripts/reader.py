@@ -1,4 +1,4 @@
-"""Reads a transcript file in the format that its name says: WhisperX, TextGrid or ELAN."""
+"""Reads a transcript file as WhisperX, TextGrid or ELAN, according to its extension."""
 
 from pathlib import Path
 

@@ -1,6 +1,6 @@
-"""The sound to play beside tiers: a channel for each speaker, free of drift, from time zero.
+"""Writes the audio that goes with tiers: a channel for each speaker, free of drift, from time zero.
 
-It is one file, since ELAN plays only the first that is linked, and Praat edits with one sound.
+It is one file, because ELAN plays only the first linked file, and Praat edits with one sound.
 """
 
 from fractions import Fraction
@@ -20,7 +20,7 @@ _WINDOW_S = 2
 
 
 def write_voices(recording: Recording, path: Path, progress: Progress) -> list[str]:
-    """Gives each channel's speaker. With none, it writes no file."""
+    """Returns each channel's speaker. If there is no speaker, no file is written."""
     streams = [
         stream
         for stream in audio.audio_streams(recording)

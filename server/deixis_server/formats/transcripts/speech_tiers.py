@@ -1,4 +1,4 @@
-"""Which of a file's tiers hold speech, and whose. A name decides, or else what the tier holds."""
+"""Finds which tiers hold speech, and whose: by a tier's name, or else by its content."""
 
 import re
 from collections import defaultdict
@@ -30,14 +30,14 @@ _NAMES: dict[Role, str] = {
     "utterances": "utterance|utt|phrase|sentence|transcript|transcription|speech|text|tx|turn"
     "|chunk|ipu|orthography|default",
 }
-# "pause" and "silence" are words, unless they stand in brackets.
+# "pause" and "silence" are spoken words, unless they stand in brackets.
 _PAUSE = re.compile(r"(sil|sp|[#*_])?|[<{\[(](sil|sp|silence|pause|p:?|eps)[>}\])]", re.IGNORECASE)
-# Our own exports put what overlaps on further tiers: "main (2)".
+# Our own exports put overlapping entries on further tiers, such as "main (2)".
 _LANE = re.compile(r" \(\d+\)")
 _JOINTS = ' -_@:."'
 _OUR_SPEAKERS = ("main", "interlocutor", "other")
 _MOST_TIERS = 500
-# Two people seldom talk at once, but a translation has its original's times.
+# Two people seldom speak at once, but a translation tier has the times of its original.
 _PARALLEL_SHARE = 0.8
 
 
@@ -63,7 +63,7 @@ class FileTier:
 
     @cached_property
     def owner(self) -> str:
-        """Its participant, or what its name says besides its role."""
+        """The tier's participant, or else the rest of its name without the role."""
         return self.participant or _LANE.sub("", self.lane).strip(_JOINTS)
 
     @cached_property
@@ -78,7 +78,7 @@ class FileTier:
         if self.role in ("words", "utterances"):
             return self.role == "words"
         single = sum(len(span.text.split()) == 1 for span in self.spans)
-        # A script without spaces makes one token of a sentence, but no word lasts so long.
+        # In a script without spaces a sentence is one token, but it lasts longer than any word.
         lasting_s = np.median([span.end_s - span.start_s for span in self.spans])
         return single > 0.9 * len(self.spans) and bool(lasting_s < 1)
 
@@ -100,7 +100,7 @@ def _parts(name: str) -> list[str]:
 
 def _role_of(part: str) -> Role | None:
     if len(part) == 2 and not part.islower():
-        return None  # "mb" is Toolbox's morphemes, but "MB" is somebody.
+        return None  # "mb" is Toolbox's morphemes, but "MB" is a person's initials.
     fitting = (r for r, names in _NAMES.items() if re.fullmatch(f"({names})s?", part.lower()))
     return next(fitting, None)
 
@@ -133,7 +133,7 @@ def choose(tiers: Sequence[FileTier], options: Options) -> list[Voice]:
 def _may_be_speech(tier: FileTier, tiers: Sequence[FileTier]) -> bool:
     if tier.parent is None or tier.role in ("words", "other"):
         return tier.role != "other"
-    # Toolbox and FLEx hang the text beneath a tier of sentence numbers.
+    # Toolbox and FLEx put the text beneath a tier of sentence numbers.
     parent = next((each for each in tiers if each.name == tier.parent), None)
     return tier.role == "utterances" and (
         parent is None or (parent.parent is None and parent.role == "other")
@@ -150,7 +150,7 @@ def _owner(tier: FileTier, candidates: Sequence[FileTier], options: Options) -> 
 
 
 def _voice(label: str, tiers: list[FileTier], wanted: Sequence[str]) -> Voice:
-    """Of one owner's tiers, those that the user names come first, then those that name a role."""
+    """Of one owner's tiers, takes those that the user names, else those named for a role."""
 
     def best(own: list[FileTier]) -> list[FileTier]:
         if named := [tier for tier in own if tier.name in wanted]:
@@ -167,7 +167,7 @@ def _voice(label: str, tiers: list[FileTier], wanted: Sequence[str]) -> Voice:
 
 
 def _joined(voices: list[Voice], wanted: Sequence[str]) -> list[Voice]:
-    """Tiers with different names are different speakers', unless they run side by side."""
+    """Tiers with different names are different speakers', unless their times are parallel."""
     for voice in [each for each in voices if not each.utterances]:
         hosts = [v for v in voices if v.utterances and not v.words and any(_parallel(v, voice))]
         if len(hosts) == 1 and (not voice.label or _same_text(hosts[0], voice)):
@@ -182,7 +182,8 @@ def _joined(voices: list[Voice], wanted: Sequence[str]) -> list[Voice]:
     for pair in combinations(voices, 2):
         doubted = [v for v in pair if v in unsure and not any(tier.role for tier in v.tiers)]
         if doubted:
-            # A listener's few words may all fall within the other's talk, as a commentary does.
+            # A listener's few words may all lie within the other's speech, as a commentary tier's
+            # do.
             unclear = any(_parallel(*pair)) or any(not voice.utterances for voice in doubted)
         else:
             unclear = any(voice in unsure for voice in pair) and all(_parallel(*pair))
@@ -192,7 +193,7 @@ def _joined(voices: list[Voice], wanted: Sequence[str]) -> list[Voice]:
 
 
 def _parallel(first: Voice, second: Voice) -> tuple[bool, bool]:
-    """For each, whether most of its time lies within the other's."""
+    """For each of the two, whether most of its time lies within the other's."""
 
     def covered(voice: Voice, other: Voice) -> bool:
         own_s, around_s = (np.array([s[:2] for s in v.tiers[0].spans]) for v in (voice, other))

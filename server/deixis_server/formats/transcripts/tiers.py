@@ -1,6 +1,7 @@
 """A session as tiers, for ELAN and Praat. Times are whole ticks from the session's start.
 
-Neither allows overlap within a tier, so what overlaps goes to a further one: "main - chunks (2)".
+Neither program allows overlap within a tier, so an overlapping entry goes onto a further tier, such
+as "main - chunks (2)".
 """
 
 import re
@@ -19,7 +20,7 @@ from deixis_server.session.samples import audio
 
 TierKind = Literal["chunks", "words", "estimates", "references", "targets", "markers", "gaps"]
 
-# What each reference has besides its phrase, on a tier of its own.
+# Each of these attributes of a reference gets a tier of its own.
 _OF_A_REFERENCE = ("referents", "categories", "reference states")
 # XML 1.0 cannot hold these, even escaped.
 _UNWRITABLE = re.compile("[\0-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
@@ -159,7 +160,10 @@ def _tiers(
 
 
 def _lanes(entries: Iterable[TierEntry]) -> list[list[TierEntry]]:
-    """Of two that begin together, the longer takes the first."""
+    """Spreads entries over lanes without overlap.
+
+    Of two that begin together, the longer comes first.
+    """
     lanes: list[list[TierEntry]] = []
     for entry in sorted(entries, key=lambda each: (each.start, -each.end)):
         lane = next((each for each in lanes if each[-1].end <= entry.start), None)

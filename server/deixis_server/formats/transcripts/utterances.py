@@ -1,4 +1,4 @@
-"""From tiers to chunks: an utterance is one, and words outside any are grouped by their pauses."""
+"""Turns a file's tiers into utterances. Words outside any utterance are grouped by their pauses."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ from deixis_server.formats.transcripts.models import (
 from deixis_server.formats.transcripts.speech_tiers import FileTier, Voice, choose
 
 _PAUSE_S = 0.4
-# As the speech detector's chunks, so that four fit a task.
+# The same as the VAD's limit, so that four utterances fit a task.
 _LONGEST_UTTERANCE_S = 12
 
 
@@ -70,12 +70,15 @@ def from_tiers(
 
 
 def _names(voice: Voice) -> list[str]:
-    """All that a user may call it."""
+    """All names by which a user may refer to this speaker."""
     return list(filter(None, [*(tier.name for tier in voice.tiers), voice.label]))
 
 
 def _mark_estimates(voice: Voice, tiers: Sequence[FileTier]) -> None:
-    """Our own exports list the words that nobody timed. One that has since been moved is timed."""
+    """Our own exports list estimated words on an extra tier.
+
+    A word that was moved since counts as timed.
+    """
     for words in voice.words:
         name = words.name.replace(" - words", " - estimates")
         listing = [tier for tier in tiers if tier.name == name and tier is not words]
@@ -109,7 +112,10 @@ def _utterances(voice: Voice, speaker: str) -> Iterator[FileUtterance]:
 
 
 def _runs(words: list[TextInterval]) -> Iterator[list[TextInterval]]:
-    """Each ends at a pause, or at its longest gap in the second half if it would be too long."""
+    """Groups words into utterances at pauses.
+
+    One that gets too long is cut at its longest late gap.
+    """
     run: list[TextInterval] = []
     for word in words:
         if run and word.start_s - run[-1].end_s >= _PAUSE_S:

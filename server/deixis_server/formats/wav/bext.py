@@ -1,4 +1,4 @@
-"""What a Broadcast WAV file says of itself: bext (EBU Tech 3285) and iXML."""
+"""The metadata chunks of a Broadcast WAV file: bext (EBU Tech 3285) and iXML."""
 
 import struct
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ _GAPS = "Gaps are silent; about.json lists them."
 
 
 def _samples_since_midnight(rate: TimecodeRate, frames: float, rate_hz: int) -> int:
-    """Recorders count true samples, so at 23.976 an hour of labels is 3,603.6 s of them."""
+    """Recorders count real samples, so at 23.976 fps an hour of timecode lasts 3,603.6 s."""
     return round(Fraction(frames) % rate.frames_per_day / rate.fps * rate_hz)
 
 
@@ -42,7 +42,7 @@ class Slate:
         of_gaps = f" {_GAPS}" * has_gaps
         if not (spans := recording.timeline.timecodes.spans):
             return Slate(recording, wave, _NO_TIMECODE + of_gaps)
-        # One that begins late is counted back to time zero.
+        # Timecode that begins late is counted back to time zero.
         span = [spans[0], *(each for each in spans if each.start_ns <= 0)][-1]
         counts, shares = span.frames_at(np.array([0]))
         samples = _samples_since_midnight(span.rate, float(counts[0] + shares[0]), wave.rate_hz)
@@ -54,7 +54,7 @@ class Slate:
         return Slate(recording, wave, note + of_gaps, span.rate, samples)
 
     def bext(self) -> bytes:
-        """Its text is ASCII."""
+        """The bext chunk, whose text must be ASCII."""
         session, wave = self.recording.session, self.wave
         fields = {"SCENE": file_name(session.name)[:64], "TAKE": session.take, "NOTE": self.note}
         if self.rate:
@@ -94,7 +94,10 @@ class Slate:
 
 
 def _jumps(before: TimecodeSpan, after: TimecodeSpan) -> bool:
-    """A span also ends at a dropout, after which the labels go on as they would have."""
+    """Whether the timecode jumps between two spans.
+
+    After a mere dropout it continues as expected.
+    """
     at_ns = np.array([after.start_ns])
     expected, found = (float(np.add(*span.frames_at(at_ns))[0]) for span in (before, after))
     day = after.rate.frames_per_day

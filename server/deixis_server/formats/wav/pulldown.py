@@ -1,6 +1,6 @@
-"""LTC in a file whose recorder ran 0.1% off the rate in its header, as it can be set to for film.
+"""Reads LTC from a file whose recorder ran 0.1% off the header's rate (film pull-up or pull-down).
 
-The decoder takes no frame that is so far off its time, unless it is told the true rate.
+The decoder rejects frames that are so far off their time, unless it is given the true rate.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,7 @@ _PULL = 1.001
 def read_track(
     path: Path, channel: int | None, progress: Callable[[float], object]
 ) -> LtcFileTrack:
-    """It is looked for in the file's first seconds only."""
+    """Searches only the file's first seconds for LTC, and decodes the rest if it finds any."""
     with path.open("rb") as raw, soundfile.SoundFile(raw) as file:
         marked_hz, length = file.samplerate, _BLOCK_S * file.samplerate
         opening = file.read(length, dtype="float32", always_2d=True)

@@ -21,7 +21,7 @@ from deixis_server.formats import file_timecodes
 from deixis_server.formats.recording_file import FileStream, FileTimecode, RecordingFile, SampleRows
 from deixis_server.formats.wav import pulldown
 
-# As the audio agent stores them. libsndfile puts narrower samples in the high bits.
+# The types in which the audio agent stores samples. libsndfile puts narrower ones in the high bits.
 _STORED: dict[str, tuple[Dtype, int]] = {
     "PCM_U8": ("int16", 16),
     "PCM_S8": ("int16", 16),
@@ -32,17 +32,17 @@ _STORED: dict[str, tuple[Dtype, int]] = {
 }
 _BLOCK_S = 5
 _RATES_HZ = (1000, 384_000)
-# As 64 channels at 96 kHz. Some seconds of all channels are in memory at once.
+# That of 64 channels at 96 kHz. Some seconds of all channels are in memory at once.
 _MOST_SAMPLES_PER_S = 6_144_000
 _DAY_S = 86_400
-# For film, recorders run 0.1% off the rate that they write.
+# For film, recorders run 0.1% off the rate that they write in the header.
 _MOST_PULL = 0.002
 
 
 def read(
     path: Path, timecode_channel: int | None, progress: Callable[[float], object]
 ) -> tuple[RecordingFile, set[int]]:
-    """Also the channels that carry LTC, counted from 0."""
+    """Returns the file's contents, and the channels that carry LTC, counted from 0."""
     info = _info(path)
     dtype, bits = _STORED[info.subtype]
     description = StreamDescription(
@@ -93,7 +93,7 @@ def read(
         )
     contents.timecode = ltc
     taken = {number - 1 for number in (track.channel, *track.other_channels)}
-    # As the audio agent names them, so that the review page plays no LTC.
+    # Channels are named as the audio agent names them, so that the review page plays no LTC.
     names = tuple("timecode" if n in taken else f"channel {n + 1}" for n in range(info.channels))
     (whole,) = contents.series
     contents.series = [FileStream(whole.description.model_copy(update={"channels": names}), rows)]
@@ -136,7 +136,7 @@ def _info(path: Path) -> "soundfile._SoundFileInfo":
 def _header(path: Path, contents: RecordingFile) -> WavInfoReader | None:
     try:
         header = WavInfoReader(path, bext_encoding="latin_1")
-    except Exception as error:  # Of many kinds, depending on which byte is wrong.
+    except Exception as error:  # Its type depends on which byte is wrong.
         contents.notes.append(f"Its metadata is damaged ({first_line(error)}), and is unused.")
         return None
     if header.data.frame_count > contents.end_frame:
@@ -145,7 +145,7 @@ def _header(path: Path, contents: RecordingFile) -> WavInfoReader | None:
 
 
 def _roles(header: WavInfoReader, channels: int) -> tuple[str | None, ...]:
-    """Of the tracks that are named after one, as in our own exports."""
+    """Each track's role, if the track is named after one, as in our own exports."""
     tree = header.ixml.raw_xml if header.ixml else None
     names = {
         track.findtext("INTERLEAVE_INDEX"): (track.findtext("NAME") or "").partition(" (")[0]
@@ -156,7 +156,7 @@ def _roles(header: WavInfoReader, channels: int) -> tuple[str | None, ...]:
 
 
 def _stamp(header: WavInfoReader, contents: RecordingFile) -> FileTimecode | None:
-    """The time reference counts real samples from midnight's label, whatever the frame rate."""
+    """The time reference counts real samples since midnight's timecode, at any frame rate."""
     if not header.bext:
         return None
     contents.form = "Broadcast WAV"
@@ -178,7 +178,7 @@ def _stamp(header: WavInfoReader, contents: RecordingFile) -> FileTimecode | Non
         return None
     rate = _rate(speed("TIMECODE_RATE"), speed("TIMECODE_FLAG") == "DF", header.bext.description)
     pace = contents.rate_hz / rate_hz("DIGITIZER_SAMPLE_RATE")
-    # A larger difference is from a conversion, which kept the length.
+    # A larger difference comes from a sample rate conversion, which kept the duration.
     if not 0 < abs(pace - 1) < _MOST_PULL:
         pace = Fraction(1)
     else:
@@ -189,7 +189,7 @@ def _stamp(header: WavInfoReader, contents: RecordingFile) -> FileTimecode | Non
 
 
 def _rate(fraction: str, drop_frame: bool, description: str) -> TimecodeRate | None:
-    """From iXML, or else as recorders put it in the description: `sSPEED=023.976-ND`."""
+    """The timecode rate from iXML, or else from a description such as `sSPEED=023.976-ND`."""
     if given := re.fullmatch(r"(\d{1,6}(?:\.\d{1,9})?)(?:/([1-9]\d{0,5}))?", fraction):
         fps = float(given[1]) / int(given[2] or 1)
     elif given := re.search(r"SPEED=(\d{1,3}\.\d{1,9})-?(D)?", description):

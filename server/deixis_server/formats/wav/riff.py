@@ -1,4 +1,4 @@
-"""A WAVE file with chunks of the caller's before its samples, where recorders put them.
+"""Writes a WAVE container with extra chunks before the samples, where recorders put them.
 
 libsndfile encodes the samples. It cannot write iXML, so the container is written here.
 """
@@ -12,7 +12,7 @@ import soundfile
 
 from deixis.streams import Array
 
-# RIFF counts bytes in 32 bits, and RF64 puts this in their place.
+# RIFF counts bytes in 32 bits. RF64 writes this value there, and the true size in ds64.
 _SEE_DS64 = 2**32 - 1
 _PCM, _FLOAT = 1, 3
 
@@ -49,7 +49,7 @@ class Wave:
         return b"RF64" + _size(_SEE_DS64) + b"WAVE" + ds64 + before + b"data" + _size(_SEE_DS64)
 
     def encoded(self, samples: Array) -> bytes:
-        """From (frames, channels) at full scale 1, with NaN for silence."""
+        """Encodes (frames, channels) at full scale 1. NaN becomes silence."""
         subtype, buffer = "FLOAT" if self.floats else f"PCM_{self.bits}", io.BytesIO()
         soundfile.write(buffer, np.nan_to_num(samples), self.rate_hz, subtype, "LITTLE", "RAW")
         return buffer.getvalue()
@@ -59,7 +59,7 @@ class Wave:
 
 
 def _chunk(name: bytes, content: bytes) -> bytes:
-    # The padding counts as content, since libsndfile does not step over it in RF64.
+    # The padding is counted as content, because libsndfile does not skip it in RF64.
     content += (b"\n" if name == b"iXML" else b"\0") * (len(content) % 2)
     return name + _size(len(content)) + content
 

@@ -33,13 +33,17 @@ def wav(
     scratch: Path,
     watched: Callable[[Selected], Selected] = lambda selected: selected,
 ) -> Iterator[bytes]:
-    """It keeps the session's time. The samples are resampled only if they would drift from it."""
+    """A WAV file on the session's time.
+
+    The samples are resampled only if they would drift from it.
+    """
     _require_audio(stream.description)
     if not audio.drifts(recording, stream):
         return raw_wav(recording, stream, scratch)
     rate_hz = audio.rate_hz(stream)
     selected = watched(select(recording, stream, Selection(rate_hz=Fraction(rate_hz))))
-    # Its length is known, so it is sent as it is made. An hour takes longer than a client waits.
+    # The length is known, so the file is streamed. A client would not wait for an hour to be
+    # resampled.
     frames = -(-recording.timeline.duration_ns * rate_hz // SECOND_NS)
     own = stream.description
     wave = Wave(rate_hz, own.shape[0], frames, own.dtype == "float32", _bits(own))
@@ -72,7 +76,7 @@ def raw_wav(recording: Recording, stream: StreamTimeline, scratch: Path) -> Iter
 
 
 def resampled_wav(selected: Selected, longest_ns: int, scratch: Path) -> Iterator[bytes]:
-    """Audio on a grid, so that a position in the file is the session's time exactly."""
+    """Resampled audio, in which a position in the file is exactly the session's time."""
     _require_audio(selected.description)
     if (rate_hz := selected.description.nominal_rate_hz or 0) % 1:
         raise BadInputError(f"A WAV file needs a whole rate, not {rate_hz:g} Hz. Ask for .npz.")

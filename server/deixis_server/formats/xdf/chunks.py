@@ -29,7 +29,10 @@ CHANNEL_FORMATS = {
 
 
 class XdfStream:
-    """One stream of a file. Every sample carries its own time, so that no reader deduces any."""
+    """One stream of a file.
+
+    Every sample carries its own time, so that no reader has to deduce one.
+    """
 
     def __init__(self, file: BinaryIO, number: int, info: Mapping[str, Any]) -> None:
         self._file = file
@@ -53,7 +56,7 @@ class XdfStream:
         self._add(time_s, b"".join(samples))
 
     def close(self) -> None:
-        # The times are on one clock already. With no offset at all, readers warn.
+        # Writes a zero clock offset, because readers warn without one. All times share one clock.
         _chunk(self._file, _CLOCK_OFFSET, self._id + struct.pack("<dd", 0, 0))
         footer = {
             "first_timestamp": self._first_s,
@@ -92,7 +95,7 @@ def _xml(info: Mapping[str, Any]) -> bytes:
 
 
 def _element(tag: str, content: Any) -> ElementTree.Element:
-    """A list repeats its tag."""
+    """Builds XML from nested mappings. A list repeats its tag."""
     element = ElementTree.Element(tag)
     if not isinstance(content, Mapping):
         element.text = str(content)

@@ -57,13 +57,13 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
 
 
 class _StreamWriter:
-    """XDF has one type a stream, so `frame` and the extras go into a second with the same times."""
+    """An XDF stream has one data type, so `frame` and the extras go into a second stream."""
 
     def __init__(self, opened: Opener, name: str, stream: StreamTimeline, session: Session) -> None:
         duration_ns = session.timeline.duration_ns
         self._description = description = fully_named(stream.description)
         self._extras: XdfStream | None = None
-        # A reader that is told a rate may space the samples evenly, right across a gap.
+        # A reader that is given a rate may space the samples evenly, even across a gap.
         unbroken = not any(gap.start_ns > 0 and gap.end_ns < duration_ns for gap in stream.gaps)
         steady = description.regular and unbroken and not description.ragged
         rate_hz = (steady and description.nominal_rate_hz) or 0

@@ -1,4 +1,4 @@
-"""Carries a stream's poses, points and rays into the mocap system's frame, with y up."""
+"""Transforms a stream's poses, points and rays into the mocap system's frame, with y up."""
 
 from collections.abc import Callable
 
@@ -20,11 +20,11 @@ from deixis_server.storage.calibrations import SessionCalibration
 
 MOCAP_FRAME = "motive, right-handed, y up"
 
-# Takes samples' times and values.
+# Takes samples' times and values, and returns the transformed values.
 Transform = Callable[[Ints, Array], Array]
 
 _NEIGHBOURS_NS = 100 * MILLISECOND_NS
-# A finding is dated when it was noticed.
+# A finding is dated when it was noticed, which may be this long after its cause.
 NOTICED_WITHIN_NS = 2 * SECOND_NS
 _EVER_NS = 2**61
 
@@ -36,7 +36,7 @@ def wearer_of(recording: Recording, description: StreamDescription) -> Role:
 def read_track(
     recording: Recording, name: str, start_ns: int, end_ns: int, part: str = "head"
 ) -> Track:
-    """Over all streams of that name, since a changed description begins another."""
+    """Reads all streams of that name, because a changed description begins a new stream."""
     parts = [
         pose_tracks.track(stream.description, block.per_sample["time_ns"], block.per_row, part)
         for stream in recording.timeline.streams
@@ -53,7 +53,7 @@ def read_track(
 
 
 def to_mocap(recording: Recording, stream: StreamTimeline, start_ns: int, end_ns: int) -> Transform:
-    """What cannot be placed is NaN. Bones that are parent-relative stay so."""
+    """The transform gives NaN for what it cannot place. Parent-relative bones stay relative."""
     description = stream.description
     frame, width = description.coordinate_frame, description.shape[-1:]
     if frame.startswith("motive") and width in ((3,), (7,)):
@@ -72,7 +72,10 @@ def to_mocap(recording: Recording, stream: StreamTimeline, start_ns: int, end_ns
 
 
 def headset_of(recording: Recording, description: StreamDescription) -> StreamDescription | None:
-    """The one head pose that places a stream of a headset. None for other streams."""
+    """The head pose stream that places a headset's stream.
+
+    None for other streams, or if ambiguous.
+    """
     if pose_tracks.is_headset(description):
         return description
     if description.coordinate_frame != HEADSET_FRAME:
@@ -87,7 +90,10 @@ def headset_of(recording: Recording, description: StreamDescription) -> StreamDe
 
 
 def uncalibrated(recording: Recording, headset: StreamDescription) -> list[Gap]:
-    """Where no calibration holds for a headset, in order. The first and last may have no end."""
+    """The stretches with no valid calibration for a headset.
+
+    The first and last may be unbounded.
+    """
     wearer, own = wearer_of(recording, headset), _calibrations(recording, headset)
     found, detail = [], f"The headset of {wearer} was not calibrated."
     ends_ns = [-_EVER_NS, *(_EVER_NS if each.until_ns is None else each.until_ns for each in own)]
@@ -97,7 +103,8 @@ def uncalibrated(recording: Recording, headset: StreamDescription) -> list[Gap]:
             found.append(gap)
     for finding in recording.timeline.findings if own and not own[0].refit else ():
         if (finding.code, finding.subject) == ("calibration_off", wearer):
-            # It may have ended only because mocap lost the head, so it stands until the next.
+            # The finding may have ended only because mocap lost the head, so it lasts until the
+            # next calibration.
             later_ns = (each.since_ns for each in own if each.since_ns > finding.start_ns)
             start_ns, end_ns = finding.start_ns - NOTICED_WITHIN_NS, min(later_ns, default=_EVER_NS)
             detail = (
@@ -119,7 +126,7 @@ def _calibrations(recording: Recording, headset: StreamDescription) -> list[Sess
 def headset_rooms(
     recording: Recording, description: StreamDescription, start_ns: int, end_ns: int
 ) -> Callable[[Ints], Array]:
-    """The pose of a headset's room in mocap at given times, and NaN where it is uncalibrated.
+    """A function from times to the pose of a headset's room in mocap, or NaN if uncalibrated.
 
     A window that is uncalibrated from start to end is refused.
     """
@@ -131,7 +138,7 @@ def headset_rooms(
                 "the recorded movement."
             )
     rooms = np.array([[np.nan] * 7, *(each.alignment.room for each in own)])
-    # One that holds from the start holds in the margin before it too.
+    # A calibration that is valid from the start also covers the margin before it.
     starts_ns = [each.since_ns if each.since_ns > 0 else -_EVER_NS for each in own]
 
     def room_at(time_ns: Ints) -> Array:
@@ -155,7 +162,7 @@ def _from_headset(
 
     def transform(time_ns: Ints, rays: Array) -> Array:
         headset = _around(recording, own.name, time_ns, "head")
-        # Into mocap first, so that no pose is blended across a recentring.
+        # Transform into mocap first, so that no pose is interpolated across a recentring.
         moved = Track(headset.time_ns, geometry.compose(rooms(headset.time_ns), headset.poses))
         return geometry.carry_rays(moved.at(time_ns)[:, None], rays)
 

@@ -1,4 +1,4 @@
-"""Puts a stream on a grid that starts at the session's zero, so one rate gives one set of times."""
+"""Resamples a stream to a grid from the session's zero, so that equal rates give equal times."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -22,14 +22,14 @@ from deixis_server.session.samples.blocks import rows_of
 from deixis_server.session.samples.recording import Block
 from deixis_server.session.sync.models import StreamTimeline
 
-# Of the samples that one step needs. Its filter reaches further at a lower rate.
+# The limit on the samples that one step reads. The filter reaches further at a lower rate.
 MAX_RESAMPLED_BYTES = 64 * 2**20
 
 _RATE_LIMITS_HZ = {"audio": (10, 384_000), "other": (0.01, 2000)}
 _STEP_NS = 5 * SECOND_NS
 _REACH_NS = 150 * MILLISECOND_NS
 _STEP_VALUES, _STEP_SOUND_SAMPLES = 2**19, 2**17
-# A filter's length grows with the ratio of the rates, so a larger one than this is taken in stages.
+# A filter's length grows with the ratio of the rates, so a larger ratio is reduced in stages.
 _LARGEST_RATIO = 32
 # Uneven samples are filtered on a grid that is this much finer than they are.
 _OVERSAMPLING = 4
@@ -69,7 +69,7 @@ def on_grid(
     if not _is_filtered(stream.description):
         yield from _interpolated(stream, read, rate_hz, start_ns, end_ns)
         return
-    # Two more on each side cover a sample's own period, and a rate that is not quite steady.
+    # Two more periods on each side cover a sample's own period, and a slightly unsteady rate.
     reach_ns = _REACH_NS + round((resampling.LOW_PASS_REACH + 2) * SECOND_NS / rate_hz)
     step_ns = max(_step_ns(stream.description, rate_hz), 4 * reach_ns)
     for grid_ns in grids(rate_hz, start_ns, end_ns, step_ns):
@@ -93,14 +93,15 @@ def on_grid(
             stretches = np.searchsorted([gap.end_ns for gap in stream.gaps], time_ns, side="right")
         else:
             stretches = _stretches(stream, even)
-        # A zip has no margins, and an erasure may blank them, so the filter keeps within the take.
+        # A zip has no margins, and an erasure may blank them, so the filter stays within the
+        # session.
         edges_ns = np.sort([0, duration_ns, *_frozen_edges_ns(stream.description, even)])
         stretches = stretches + np.searchsorted(edges_ns, time_ns, side="right")
         yield low_passed(stream.description, plain, even, stretches, float(even_hz / rate_hz))
 
 
 def _frozen_edges_ns(description: StreamDescription, samples: Block) -> list[int]:
-    """A lost skeleton repeats its pose and then leaps, which would ring in the good samples."""
+    """A lost skeleton repeats its pose and then jumps, which would make the filter ring nearby."""
     if description.kind != "skeleton" or description.ragged or not len(samples):
         return []
     time_ns, poses = samples.per_sample["time_ns"], samples.per_row["values"]
@@ -112,14 +113,16 @@ def _frozen_edges_ns(description: StreamDescription, samples: Block) -> list[int
 
 
 def _within(read: Read, duration_ns: int, since_ns: int, until_ns: int) -> Block:
-    """Sound from outside the session is other people's, so the filter lets none of it in."""
+    """Sound from outside the session may be other people's, so none of it reaches the filter."""
     return read(*(min(max(ns, 0), duration_ns) for ns in (since_ns, until_ns)))
 
 
 def _to_the_ends(
     read: Read, period_ns: int, duration_ns: int, since_ns: int, until_ns: int
 ) -> Block:
-    """Without margins, a session's first and last samples stand in for those just outside it."""
+    """If the margins are missing, the session's first and last samples are repeated just outside
+    it.
+    """
     parts = [samples := read(since_ns, until_ns)]
     time_ns, count = samples.per_sample["time_ns"], len(samples)
 
@@ -147,7 +150,7 @@ def _interpolated(
 
 
 def _step_ns(description: StreamDescription, rate_hz: Fraction) -> int:
-    """It bounds memory. Streams of one form are read in step with each other."""
+    """The length of one step, which bounds memory. Streams of one form get the same steps."""
     if description.kind == "audio":
         # A sample comes with its time and its frame. The rest of the limit is for the filter.
         sample_bytes = 16 + np.dtype(description.dtype).itemsize * math.prod(description.shape)
@@ -159,7 +162,7 @@ def _step_ns(description: StreamDescription, rate_hz: Fraction) -> int:
 
 
 def _is_filtered(description: StreamDescription) -> bool:
-    """Sound has its own filter. Whole numbers are labels or counts, and so are rows with no id."""
+    """Audio has its own filter. Integers and ragged rows without ids cannot be filtered."""
     has_ids = "id" in [c.name for c in description.columns] and not pose_tracks.holds_poses(
         description
     )
@@ -168,7 +171,7 @@ def _is_filtered(description: StreamDescription) -> bool:
 
 
 def _own_rate_hz(stream: StreamTimeline) -> float:
-    """Of its longest piece, so that it is the same for every window."""
+    """The rate of the stream's longest clock segment, so that it is the same for every window."""
     if not stream.clock_segments:
         return 0
     segment = max(stream.clock_segments, key=lambda each: each.extent_ns[1] - each.extent_ns[0])
@@ -179,7 +182,7 @@ def _own_rate_hz(stream: StreamTimeline) -> float:
 
 
 def grids(rate_hz: Fraction, start_ns: int, end_ns: int, step_ns: int = _STEP_NS) -> Iterator[Ints]:
-    """A window's times, a few seconds of them at once."""
+    """Yields the grid's times in a window, a few seconds at a time."""
     first, end = (math.ceil(ns * rate_hz / SECOND_NS) for ns in (start_ns, end_ns))
     step = math.ceil(step_ns * rate_hz / SECOND_NS)
     for number in range(first, end, step):
@@ -190,7 +193,10 @@ def grids(rate_hz: Fraction, start_ns: int, end_ns: int, step_ns: int = _STEP_NS
 def nearest_on_grid(
     empty: Block, blocks: Iterable[Block], rate_hz: Fraction, start_ns: int, end_ns: int
 ) -> Iterator[Block]:
-    """For what cannot be blended, and is read only in order. `blocks` reach past the window."""
+    """Resamples values that cannot be interpolated.
+
+    `blocks` are in order, and exceed the window.
+    """
     held, coming = _placeholder(empty), iter(blocks)
     for grid_ns in grids(rate_hz, start_ns, end_ns):
         while held.per_sample["time_ns"][-1] < grid_ns[-1] and (block := next(coming, None)):
@@ -236,7 +242,8 @@ def resample(stream: StreamTimeline, samples: Block, grid_ns: Ints, rate_hz: Fra
     between, stretches = Between.of(time_ns, grid_ns), _stretches(stream, samples)
     present = (time_ns[0] <= grid_ns) & (grid_ns <= time_ns[-1])
     present &= stretches[between.before] == stretches[between.after]
-    # A label or a count holds until the next. Measurements that cannot blend are the nearest.
+    # A label or count holds until the next. Other values that cannot be interpolated take the
+    # nearest.
     rows = between.before if description.kind in ("timecode", "frame_info") else between.nearest
     frames = np.where(present, samples.per_sample["frame"][rows], -1)
     per_sample = {"time_ns": grid_ns, "frame": frames, "present": present.astype(np.uint8)}
@@ -262,7 +269,7 @@ def resample(stream: StreamTimeline, samples: Block, grid_ns: Ints, rate_hz: Fra
 
 
 def _placeholder(empty: Block) -> Block:
-    """One sample, long before any session."""
+    """One dummy sample, long before any session."""
 
     def one(arrays: dict[str, Array]) -> dict[str, Array]:
         return {name: np.zeros((1, *a.shape[1:]), a.dtype) for name, a in arrays.items()}
@@ -294,7 +301,7 @@ def _blend(description: StreamDescription, samples: Block, between: Between) -> 
 
 def _sound(values: Array, between: Between, stretches: Ints, present: Array, step: float) -> Array:
     result = np.zeros((len(present), values.shape[1]), np.float32)
-    # What lies between two stretches is filled too, and `resample` then blanks it.
+    # Times between two stretches are filled too, and `resample` then blanks them.
     for first, end in pairwise([0, *(np.flatnonzero(np.diff(stretches)) + 1), len(stretches)]):
         own = slice(*np.searchsorted(between.before, [first, end]))
         if present[own].any():

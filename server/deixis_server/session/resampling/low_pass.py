@@ -1,4 +1,4 @@
-"""Takes out of a stream what a lower rate cannot hold, which would else show as slow movement."""
+"""The anti-aliasing filter, without which fast movement would show as slow at a lower rate."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,17 +13,17 @@ from deixis.streams import RAY_CHANNELS, StreamDescription
 from deixis_server.session.samples import pose_tracks
 from deixis_server.session.samples.recording import Block
 
-# Something that is followed over time: the samples that have it and its values in them, the times
-# of the grid at which it is wanted, and the rows and columns that get the result.
+# One quantity over time: the samples that have it, its values in them, the grid times at which it
+# is wanted, and the rows and columns that get the result.
 _Track = tuple[Ints, Floats, Ints, tuple[Ints, Ints]]
 
 
 def low_passed(
     description: StreamDescription, plain: Block, even: Block, stretches: Ints, step: float
 ) -> Block:
-    """`plain` was interpolated onto a grid, and gets filtered values wherever it has any.
+    """Replaces the interpolated values in `plain` by filtered ones.
 
-    `even` holds evenly spaced samples around that grid, `step` of them to each of its periods.
+    `even` holds evenly spaced samples around the grid of `plain`, `step` of them in each period.
     Their `stretches` are numbers that rise at every gap.
     """
     if not len(even) or not plain.per_row["values"].size:
@@ -50,7 +50,7 @@ def low_passed(
     found = found.reshape(given.shape)
     if is_pose or description.channels == RAY_CHANNELS:
         found[..., 3:] = resampling.unit(found[..., 3:])
-    if is_pose:  # The sign must not depend on where the window began.
+    if is_pose:  # A quaternion's sign must not depend on the window.
         cosines = np.sum(found[..., 3:] * given[..., 3:], axis=-1, keepdims=True)
         found[..., 3:] *= np.copysign(1, cosines)
     kept = np.where(np.isfinite(found) & np.isfinite(given), found, given)
@@ -58,7 +58,7 @@ def low_passed(
 
 
 def _by_column(count: int, values: Floats) -> Iterator[_Track]:
-    """Columns that are missing at the same times go together, as those of one marker do."""
+    """Columns that are missing at the same times, such as one marker's, are filtered together."""
     present, alike = np.isfinite(values).T, defaultdict(list)
     for column, own in enumerate(present):
         alike[own.tobytes()].append(column)
@@ -75,6 +75,6 @@ def _by_id(plain: Block, even: Block, values: Floats) -> Iterator[_Track]:
     ids = np.where(np.isfinite(values).all(axis=1), even.per_row["id"].astype(float), np.nan)
     for number in np.unique(plain.per_row["id"]):
         own, rows = np.flatnonzero(ids == number), np.flatnonzero(plain.per_row["id"] == number)
-        # An id that comes twice in one sample names no single thing.
+        # An id that occurs twice in one sample does not identify one marker.
         if len(own) and np.diff(of_even[own]).all():
             yield of_even[own], values[own], of_plain[rows], (rows, np.arange(values.shape[1]))

@@ -1,4 +1,4 @@
-"""A stream as it was asked for: a window of it, in a frame, at a rate, with timecode."""
+"""Reads a stream as a user selects it: a window, a coordinate frame, a rate and timecode."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -18,13 +18,17 @@ from deixis_server.session.sync.timecode_axis import labels_at
 
 BoneSpace = Literal["global", "parent"]
 
-# A frame that is locked to timecode begins with it, and two fits must not put it just before.
+# A frame that is locked to timecode begins with its label. This keeps fitting errors from putting
+# it just before.
 _SNAP_NS = 250_000
 
 
 @dataclass(frozen=True)
 class Selection:
-    """By default, the whole stream as it was received. What does not apply to one is ignored."""
+    """By default, the whole stream as received.
+
+    An option that does not apply to a stream is ignored.
+    """
 
     start: Moment = None
     end: Moment = None
@@ -39,7 +43,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class Selected:
-    """`description` is of the values as they are now. `empty` has the blocks' types and shapes."""
+    """`description` describes the converted values. `empty` has the blocks' types and shapes."""
 
     description: StreamDescription
     empty: Block

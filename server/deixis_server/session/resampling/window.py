@@ -23,7 +23,7 @@ def parse_window(start: Moment, end: Moment) -> tuple[int | Label | None, int | 
 
 
 def window_ns(timeline: Timeline, start: Moment, end: Moment, snap_ns: int = 0) -> tuple[int, int]:
-    """Within the session. A frame of timecode is taken to begin `snap_ns` early."""
+    """The window, clipped to the session. A timecode frame is taken to begin `snap_ns` early."""
     ends = parse_window(start, end)
     first, last = (
         _labelled_ns(timeline, each) - snap_ns if isinstance(each, Label) else each for each in ends
@@ -38,7 +38,7 @@ def window_ns(timeline: Timeline, start: Moment, end: Moment, snap_ns: int = 0) 
 
 
 def instant_ns(timeline: Timeline, at: Moment) -> int:
-    """By default, the start."""
+    """The session time of `at`, which is by default the session's start."""
     given = _parse("at", at)
     time_ns = _labelled_ns(timeline, given) if isinstance(given, Label) else given or 0
     if not 0 <= time_ns <= timeline.duration_ns:

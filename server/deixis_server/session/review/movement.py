@@ -1,4 +1,4 @@
-"""Some seconds of skeletons, moved objects and gaze, in the form that the live stage draws."""
+"""Some seconds of skeletons, moved objects and gaze, in the form that the live 3D view draws."""
 
 from fractions import Fraction
 

@@ -50,7 +50,7 @@ class Opening(SessionHeader):
 
 
 def heard_channels(stream: StreamTimeline) -> list[int]:
-    """All but timecode, which is a screech, and the silence under an imported transcript."""
+    """The channels to play: all except timecode, and the silence under an imported transcript."""
     if audio.is_silence(stream):
         return []
     names, (count,) = stream.description.channels, stream.description.shape

@@ -1,6 +1,6 @@
-"""Lays each session out once it is complete, so that whoever opens it first need not wait.
+"""Computes each complete session's timeline, so that whoever opens it first need not wait.
 
-With nothing else to do, it gives checksums to the batches of an earlier release.
+When idle, it adds checksums to batches that an earlier version of Deixis stored.
 """
 
 import importlib
@@ -29,7 +29,10 @@ class Preparer:
         self._failed: set[tuple[str, int]] = set()
 
     def step(self) -> None:
-        """One session, and none whose revision is still rising as a backlog comes in."""
+        """Prepares one session.
+
+        One whose revision is still rising, as a backlog comes in, must wait.
+        """
         with self._database.read() as tx:
             missing = timelines.missing(tx)
         ready, self._seen = self._seen - self._failed, set(missing)
@@ -38,14 +41,14 @@ class Preparer:
                 self._opener.open(due[0]).quality  # noqa: B018
             except (UnavailableError, NotFoundError):
                 pass
-            except Exception:  # Opening it by its own route tells the user the same.
-                log.exception("Could not lay out session %s.", due[0])
+            except Exception:  # A user who opens it gets the same error.
+                log.exception("Could not compute the timeline of session %s.", due[0])
                 self._failed.add(due)
         else:
             self._old_batches.step()
 
     def warm_up(self) -> None:
-        """Loading the reader of meshes takes longer than all else in opening a room."""
+        """Imports the mesh reader, which takes longer than all the rest of opening a room."""
         with self._database.read() as tx:
             has_sessions = sessions.count(tx) > 0
         if has_sessions:
@@ -62,7 +65,7 @@ class Preparer:
                 with suppress(UnavailableError):
                     self.step()
 
-        # Never joined: a hub that is told to stop does not wait for an hour's layout.
+        # Never joined, so that a stopping hub does not wait for an hour's timeline.
         threading.Thread(target=run, name="preparer", daemon=True).start()
         try:
             yield

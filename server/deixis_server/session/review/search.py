@@ -1,4 +1,7 @@
-"""Finds words and referents in all sessions. A hit names a word, so no layout is opened."""
+"""Finds words and referents in all sessions.
+
+A hit gives a word's index, so no timeline is needed.
+"""
 
 import re
 import threading
@@ -56,7 +59,7 @@ def _composed(text: str) -> str:
 
 
 def pattern_of(query: str) -> re.Pattern[str]:
-    """Whole words in any case. A phrase runs over punctuation, and apostrophes are all alike."""
+    """Matches whole words in any case. A phrase may span punctuation, and all apostrophes match."""
     if not (words := _composed(query).split()):
         raise BadInputError("There is nothing to search for. Give a word or a phrase.")
     body = r"\W*\s\W*?".join(re.sub("['\u2019]", "['\u2019]", re.escape(each)) for each in words)
@@ -65,11 +68,12 @@ def pattern_of(query: str) -> re.Pattern[str]:
 
 
 class Search:
-    """Hits come by session, newest first, and then as they were spoken."""
+    """Hits are sorted by session, newest first, and then in spoken order."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        # A stored reference is mostly its candidates, which are too much to parse for each search.
+        # A cache, because stored references are mostly candidates, and too slow to parse for each
+        # search.
         self._kept: dict[tuple[str, int, int | None], list[_SearchMatch]] = {}
         self._reading = threading.Lock()
 

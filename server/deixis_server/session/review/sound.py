@@ -1,4 +1,4 @@
-"""A session's microphones on its own timeline: some seconds to hear, and peaks to draw."""
+"""A session's microphones on its timeline: some seconds to play, and waveform peaks to draw."""
 
 import math
 from fractions import Fraction
@@ -21,7 +21,10 @@ MAX_MICROPHONES = 128
 
 
 def numbered_ns(recording: Recording, number: int, length_s: int) -> tuple[int, int]:
-    """The ends of one of the equal parts that a session is fetched in. The last is shorter."""
+    """The start and end of one of the equal parts in which a session is fetched.
+
+    The last is shorter.
+    """
     duration_ns, length_ns = recording.timeline.duration_ns, length_s * SECOND_NS
     if not 0 <= number * length_ns < duration_ns:
         last = math.ceil(duration_ns / length_ns) - 1
@@ -30,7 +33,7 @@ def numbered_ns(recording: Recording, number: int, length_s: int) -> tuple[int, 
 
 
 def sound(recording: Recording, number: int) -> bytes:
-    """On the session's grid, so windows join without a seam and no card's drift builds up."""
+    """On the session's grid, so that windows join seamlessly and drift does not build up."""
     start_ns, end_ns = numbered_ns(recording, number, WINDOW_S)
     wanted = Selection(start_ns / SECOND_NS, end_ns / SECOND_NS, Fraction(RATE_HZ))
     streams = list(filter(heard_channels, audio.audio_streams(recording)))
@@ -71,5 +74,5 @@ def _peaks(recording: Recording, stream: StreamTimeline, start_ns: int, end_ns: 
             found[row, filled] = np.fmax(
                 found[row, filled], np.fmax.reduceat(sizes, firsts[filled])
             )
-    # The root keeps quiet speech visible in a byte.
+    # The square root keeps quiet speech visible in a byte.
     return np.asarray(np.rint(255 * np.sqrt(found.clip(0, 1))), np.uint8)

@@ -19,7 +19,7 @@ _MOST_CELLS = 20_000
 
 
 def _key(name: str) -> str:
-    """Rooms and scenarios are typed before each take, so case and spaces do not count."""
+    """Rooms and scenarios are typed before each take, so case and spaces are ignored."""
     return "".join(name.split()).casefold()
 
 
@@ -48,7 +48,7 @@ class RecordingPlan(Frozen):
 
 
 class NewPlan(Edit):
-    """What is left out stays as it is. The first plan needs all three lists."""
+    """Omitted fields stay as they are. The first plan needs all three lists."""
 
     participants: _Listed = ()
     rooms: _Listed = ()
@@ -101,7 +101,7 @@ def forget_plan(database: Database, edit: Edit) -> None:
 
 
 def _saved(tx: Transaction) -> dict[str, Any]:
-    """With empty lists if there is no plan."""
+    """The stored plan, with empty lists if there is none."""
     stored: dict[str, Any] = json.loads(get_property(tx, _PROPERTY) or "{}")
     return NewPlan().model_dump(mode="json") | stored
 

@@ -14,7 +14,7 @@ from deixis_server.storage import jobs
 
 
 class ReviewReference(Frozen):
-    words: tuple[int, int] = Field(description="Of its turn's words, without the end")
+    words: tuple[int, int] = Field(description="Indices into the words; the end is excluded")
     phrase: str
     category: Category
     referents: list[str] = Field(description="Objects' names")
@@ -30,7 +30,7 @@ class ReviewUtterance(Frozen):
     start: float
     end: float
     words: list[tuple[str, float, float]] = Field(description="With their start and end")
-    timed: bool = Field(description="False while its words only share its time by their lengths")
+    timed: bool = Field(description="False while the words' times are only estimated")
     references: list[ReviewReference]
 
 
@@ -40,12 +40,12 @@ class ReviewTranscript(Frozen):
 
 
 def plain_name(name: str, aliases: Mapping[str, tuple[str, ...]]) -> str:
-    """As a scene's labels, but without the room: THOR's names are a kind and a hash."""
+    """An object's label without loading its room: its alias, or its THOR name without the hash."""
     return next(iter(aliases.get(name, ())), re.sub(r"_[0-9a-f]{8}$", "", name))
 
 
 def word_span(text: str, start: int, end: int) -> tuple[int, int]:
-    """Which of `text.split()` those code points touch."""
+    """The range of indices into `text.split()` that those code points touch."""
     return len(text[: start + 1].split()) - 1, len(text[:end].split())
 
 
@@ -62,11 +62,11 @@ def _turn(
     words = said.text.split()
     timed = len(said.words) == len(words)
     times = [(each.start, each.end) for each in said.words] if timed else _spread(said)
-    # Until a worker has carried them over, a corrected text's references are those of another.
+    # Until a worker has remapped them, a corrected utterance's references refer to its old text.
     current = utterance.references if utterance and utterance.text == said.text else []
     return ReviewUtterance(
         **said.model_dump(include={"id", "speaker", "kind", "corrected"}),
-        # Rounded as its words are, so that the first does not begin before it.
+        # Rounded like its words, so that the first word does not begin before the utterance.
         start=round(said.start, 3),
         end=round(said.end, 3),
         words=[(w, round(a, 3), round(b, 3)) for w, (a, b) in zip(words, times, strict=True)],

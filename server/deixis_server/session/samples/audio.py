@@ -17,7 +17,7 @@ _LARGEST_DRIFT_NS = 10 * MILLISECOND_NS
 
 
 class AudioSpan(NamedTuple):
-    """Audio without a break, and where it starts in the WAV file of the raw samples."""
+    """A run of audio without a gap, and where it starts in the WAV file of the raw samples."""
 
     run: str
     first_frame: int
@@ -30,7 +30,7 @@ def audio_streams(recording: Recording) -> list[StreamTimeline]:
 
 
 def is_silence(stream: StreamTimeline) -> bool:
-    """It only anchors a transcript that was imported without its audio."""
+    """Whether this is the generated stream that anchors a transcript imported without audio."""
     return stream.description.name.endswith("/silence")
 
 
@@ -39,7 +39,10 @@ def rate_hz(stream: StreamTimeline) -> int:
 
 
 def stretches(recording: Recording, stream: StreamTimeline) -> list[AudioSpan]:
-    """In the WAV file each starts at its time, or as soon after as the one before allows."""
+    """The gapless runs.
+
+    In the WAV file each starts at its time, or just after the run before it.
+    """
     found: list[AudioSpan] = []
     free_sample = 0
     for segment in stream.clock_segments:
@@ -63,7 +66,7 @@ def drifts(recording: Recording, stream: StreamTimeline) -> bool:
 
 
 def speakers(recording: Recording) -> list[str]:
-    """Those with a microphone, then any whom an imported transcript put on another's."""
+    """The microphones' speakers, then any others whom an imported transcript names."""
     named = [name for stream in audio_streams(recording) for name in stream.description.speakers]
     with recording.database.read() as tx:
         named += transcripts.imported_speakers(tx, recording.session.id)

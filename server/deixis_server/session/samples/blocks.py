@@ -1,4 +1,4 @@
-"""Cuts a block of samples as reads give them, and turns it back into the content of a batch."""
+"""Slices blocks of samples, and converts between a read's `Block` and a batch's `Samples`."""
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def samples_of(description: StreamDescription, block: Block) -> Samples:
 
 
 def block_of(samples: Samples) -> Block:
-    """Without `time_ns`, which only a piece can give."""
+    """The block has no `time_ns`, which only a clock segment can give."""
     per_sample = {"frame": samples.frames}
     if len(samples.stamps) == len(samples):
         per_sample |= {"host_ns": samples.stamps[:, 1], "device_ns": samples.stamps[:, 2]}
@@ -41,7 +41,7 @@ def block_of(samples: Samples) -> Block:
 
 
 def sizes_of(description: StreamDescription, block: Block) -> Ints:
-    """Of each sample, in bytes."""
+    """Each sample's size in bytes."""
     rows = block.per_sample.get("counts", np.ones(len(block))).astype(np.int64)
     stamp_bytes = _STAMP_BYTES * (description.timing != "samples")
     return rows * sum(column.row_bytes for column in description.columns) + stamp_bytes

@@ -1,4 +1,4 @@
-"""What was put right after a session: who wore what, and its room. Samples stay as they came."""
+"""Later corrections of a session's wearers, speakers and room. Stored samples never change."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -33,7 +33,7 @@ class Corrections(Frozen):
         return self.model_dump(mode="json", exclude_defaults=True)
 
     def speaker_now(self, stream_id: str, channel: int, then: str) -> str:
-        """What the wearer of a microphone is called who once had that name."""
+        """The current name of the microphone's speaker who was once called `then`."""
         names = [each[channel] for each in self.speakers.get(stream_id, ())]
         return (names[-1] if then in names else None) or then
 
@@ -75,7 +75,7 @@ def _as_worn(stream: StreamTimeline, made: Corrections) -> StreamTimeline:
 
 
 def _with_wearers(stored: dict[str, Any], wearers: Mapping[str, Role]) -> dict[str, Any]:
-    """The rig has the last word on who wears a stream, so that is where a correction goes."""
+    """The rig file overrides a stream's own wearer, so a correction goes into the rig."""
     if not wearers:
         return stored
     rig = Rig.model_validate(stored)
@@ -90,14 +90,15 @@ def _with_wearers(stored: dict[str, Any], wearers: Mapping[str, Role]) -> dict[s
 
 
 def follow_up(tx: Transaction, before: StoredSession, after: StoredSession) -> None:
-    """Has all that depends on an amendment done again, in the commit that stores it."""
+    """Updates everything that depends on an amendment, in the transaction that stores it."""
     if after.mark and not before.mark:
         task_removals.order(tx, after.id)
     elif before.mark and not after.mark:
         task_removals.remove(tx, after.id)
     if after.corrections == before.corrections:
         return
-    # A running job would go on with the old names. Its row is locked first, as its steps do.
+    # A running job would go on with the old names. Its row is locked first, in the order of its own
+    # steps.
     for job in speech_jobs.of_sessions(tx, [after.id]).values():
         speech_jobs.queue_again(tx, job)
     for stream_id, channel, old, new in _renamed(Corrections.of(before), Corrections.of(after)):

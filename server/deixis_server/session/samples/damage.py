@@ -1,6 +1,6 @@
-"""Finds stored batches that can no longer be read, and makes them gaps of a session's layout.
+"""Finds stored batches that can no longer be read, and makes them gaps in a session's timeline.
 
-The other samples keep their times, since nothing is fitted again.
+The other samples keep their times, because nothing is fitted again.
 """
 
 import json
@@ -30,7 +30,7 @@ _NEIGHBOURS_PER_QUERY = 4
 def read_sound(
     database: Database, stream_id: str, run: str, sequences: range, frames: range | None = None
 ) -> Iterator[list[Batch]]:
-    """The batches that are not damaged, a few seconds of them at once."""
+    """Yields the undamaged batches, a few seconds at a time."""
     for first in sequences[::_BATCHES_PER_QUERY]:
         some = range(first, min(first + _BATCHES_PER_QUERY, sequences.stop))
         yield _read(database, stream_id, run, some, frames)
@@ -60,16 +60,16 @@ def find(database: Database, stream_id: str, run: str, sequences: range) -> Iter
 
 
 def is_mended(database: Database, damage: Damage) -> bool:
-    """As when its rows were put back from a backup, or the fault lay in a cable."""
+    """Whether the batches can be read again, as after a restore or a fault in a cable."""
     return not any(find(database, damage.stream_id, damage.run, damage.sequences))
 
 
 def note(database: Database, session_id: str, found: Iterable[Damage]) -> None:
-    """Adds it to the stored layout, and raises the session's revision."""
+    """Adds the damage to the stored timeline, and raises the session's revision."""
     with database.write() as tx:
         imported.lock_session(tx, session_id)
         content, is_current = timelines.load(tx, session_id)
-        if not (content and is_current):  # The next read finds it again.
+        if not (content and is_current):  # The next read finds the damage again.
             return
         stored = Timeline.model_validate_json(content)
         if (timeline := with_damage(database, stored, found)) is not stored:
@@ -83,7 +83,7 @@ def note(database: Database, session_id: str, found: Iterable[Damage]) -> None:
 
 
 def with_damage(database: Database, timeline: Timeline, found: Iterable[Damage]) -> Timeline:
-    """The very same layout if none of them costs the session anything new."""
+    """Returns the same `timeline` object if the damage causes no new gap."""
     for damage in (each for each in found if each not in timeline.damage):
         for row, stream in enumerate(timeline.streams):
             if stream.id == damage.stream_id:
@@ -119,7 +119,8 @@ def _without(
         if own_ns and stream.description.regular:
             kept = [(first, min(end, low)) for first, end in segment.spans if first < low]
             kept += [(max(first, high), end) for first, end in segment.spans if end > high]
-            # Even with no sample left, its map still dates the transcript.
+            # The segment stays even with no sample left, because its map still times the
+            # transcript.
             segment = segment.model_copy(update={"spans": tuple(kept or [(low, low)])})
         segments.append(segment)
     new = [
@@ -127,7 +128,7 @@ def _without(
         for start_ns, end_ns in lost_ns
         if start_ns < duration_ns and end_ns > 0
     ]
-    # What never came is absent too, and has its gap already.
+    # Batches that never arrived are absent too, but already have their gap.
     if not (
         new := [gap for gap in new if stream.description.regular or not _is_known(gap, stream)]
     ):
@@ -140,12 +141,13 @@ def _without(
 def _lost_inputs(
     database: Database, stream: StreamTimeline, segment: ClockSegment, damage: Damage
 ) -> tuple[int, int]:
-    """The inputs of the piece's map that lie between the sound batches on either side."""
+    """The inputs of the clock segment's map that lie between the intact batches on either side."""
     own, filled = segment.all_sequences, stream.description.continuous
     before = _nearest(database, damage, range(damage.first_sequence - 1, own.start - 1, -1), filled)
     after = _nearest(database, damage, range(damage.last_sequence + 1, own.stop), filled)
     if filled and before and after and after.first_frame == before.last_frame + 1:
-        return 0, 0  # They were empty, and the hub drops those that lie outside every take.
+        # The missing batches were empty, and the hub drops those outside every session.
+        return 0, 0
     names = ("until_host_ns", "since_host_ns")
     last, first = (f"last_{segment.by}", f"first_{segment.by}") if filled else names
     return (
@@ -157,7 +159,7 @@ def _lost_inputs(
 def _nearest(
     database: Database, damage: Damage, sequences: range, filled: bool
 ) -> BatchInfo | None:
-    """The first sound one, in the order of `sequences`."""
+    """The first intact batch, in the order of `sequences`."""
     while sequences:
         some, sequences = sequences[:_NEIGHBOURS_PER_QUERY], sequences[_NEIGHBOURS_PER_QUERY:]
         rising = some[:: some.step]
@@ -175,7 +177,7 @@ def _while_in_force(
     start_ns: int,
     end_ns: int,
 ) -> list[tuple[int, int]]:
-    """A state that was lost held until the next was told."""
+    """The gap that a lost state leaves, which lasts until the next state arrived."""
     with database.read() as tx:
         is_stored = streams.has_any(tx, stream.id, segment.run, damage.sequences)
     own = segment.all_sequences
@@ -204,7 +206,7 @@ def _is_known(gap: Gap, stream: StreamTimeline) -> bool:
 
 
 def _merged(gaps: list[Gap]) -> tuple[Gap, ...]:
-    """Damage that touches is one gap."""
+    """Joins adjoining gaps that damage caused."""
     merged: list[Gap] = []
     for gap in sorted(gaps, key=lambda each: each.start_ns):
         last = merged[-1] if merged else None
@@ -216,14 +218,14 @@ def _merged(gaps: list[Gap]) -> tuple[Gap, ...]:
 
 
 class OldBatches:
-    """Gives checksums to the batches that were stored before there were any."""
+    """Adds checksums to the batches that were stored before Deixis had any."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self.is_done = False
 
     def step(self) -> None:
-        """A little of the work, and none while a session is being recorded."""
+        """Does a little of the work, and none while a session is being recorded."""
         until_s = time.monotonic() + _STEP_S
         try:
             while not self.is_done and time.monotonic() < until_s and self._add_some():

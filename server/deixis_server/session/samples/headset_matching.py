@@ -14,14 +14,17 @@ _LEAST_TOLERANCE = (0.02, 2.0)
 def candidate_heads(
     descriptions: Iterable[StreamDescription], rig: Rig, wearer: Role
 ) -> list[StreamDescription]:
-    """The wearer's own first. Those of the other wearer are left out."""
+    """The heads that the headset may be on, the wearer's own first.
+
+    Another wearer's are left out.
+    """
     heads = [each for each in descriptions if pose_tracks.can_be_head(each)]
     free = [each for each in heads if rig.wearer(each) in (None, wearer)]
     return sorted(free, key=lambda each: (rig.wearer(each) is None, each.kind != "skeleton"))
 
 
 def best_fit(headset: Track, heads: dict[str, Track]) -> tuple[str, Alignment]:
-    """If none fits, the error is that of the first, which is the likeliest."""
+    """The head that fits best. If none fits, the first and likeliest one's error is raised."""
     fits, errors = [], []
     for name, head in heads.items():
         try:

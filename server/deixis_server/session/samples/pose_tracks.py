@@ -9,7 +9,7 @@ from deixis.calibration import Track
 from deixis.clock_fit import Ints
 from deixis.streams import POSE_CHANNELS, Array, StreamDescription
 
-# As Motive, FBX or BVH, and Unreal name them, after any `prefix:`.
+# The bones' names in Motive, FBX or BVH, and Unreal, after any `prefix:`.
 BONE_NAMES = {
     "head": ("head",),
     "left": ("lhand", "lefthand", "hand_l"),
@@ -51,7 +51,7 @@ def measured(description: StreamDescription, arrays: Mapping[str, Array]) -> Arr
     if (said := tracked(description, arrays)) is not None:
         values[~said] = np.nan
     if description.kind == "marker_set":
-        values[~values.any(axis=-1)] = np.nan  # At the very origin, it stands for none.
+        values[~values.any(axis=-1)] = np.nan  # Zeros mean an unseen marker.
     return values
 
 
@@ -75,7 +75,7 @@ def chains_from(parents: list[int | None], wrist: int) -> list[list[int]]:
 def track(
     description: StreamDescription, time_ns: Ints, arrays: Mapping[str, Array], part: str = "head"
 ) -> Track:
-    """Of a skeleton's part, or of a stream of single poses."""
+    """The tracked poses of a skeleton's `part`, or of a stream of single poses."""
     poses = arrays["values"].astype(float)
     if description.bones:
         rows = from_root(geometry.parent_rows(description.bones), bone_row(description, part) or 0)

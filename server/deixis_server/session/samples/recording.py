@@ -66,7 +66,7 @@ class Recording:
         )
 
     def count(self, stream: StreamTimeline) -> int:
-        # A piece's own counts include the samples that damage has since taken.
+        # A clock segment's own counts still include any samples that were lost to damage.
         if stream.description.timing == "uneven" and not _damaged_ns(stream):
             return sum(
                 self._count_before(stream, segment, self.timeline.duration_ns)
@@ -83,9 +83,9 @@ class Recording:
     def read(
         self, stream: StreamTimeline, start_ns: int = 0, end_ns: int | None = None
     ) -> Iterator[Block]:
-        """Samples with start <= t < end, within the session.
+        """The samples with start <= t < end, within the session.
 
-        A state stream opens with the sample that was in force at `start_ns`, dated `start_ns`.
+        A state stream begins with the sample that was in force at `start_ns`, dated `start_ns`.
         """
         duration_ns = self.timeline.duration_ns
         start_ns, end_ns = (
@@ -107,13 +107,15 @@ class Recording:
                 yield from self._read_segment(stream, segment, first, end)
 
     def read_around(self, stream: StreamTimeline, start_ns: int, end_ns: int) -> Iterator[Block]:
-        """As `read`, but into the session's margins too, for what needs a sample's neighbours."""
+        """Like `read`, but also into the session's margins, for code that needs a sample's
+        neighbours.
+        """
         for segment in stream.clock_segments:
             if spans := segment.spans_within(start_ns, end_ns):
                 yield from self._read_segment(stream, segment, spans[0][0], spans[-1][1])
 
     def _count_before(self, stream: StreamTimeline, segment: ClockSegment, at_ns: int) -> int:
-        # A piece that was cut, where two runs captured at once, keeps the bookmarks of the whole.
+        # A clock segment that was cut to remove duplicates keeps the bookmarks of the whole.
         high = min(
             max(segment.map.first_reaching(at_ns), segment.spans[0][0]), segment.spans[-1][1]
         )
@@ -131,7 +133,7 @@ class Recording:
             if segment.map.at(segment.spans[0][0]) < at_ns:
                 high = segment.map.first_reaching(at_ns)
                 checked = self.check(stream, segment.run, [segment.sequences(_BEGINNING_NS, high)])
-                # The sample before a damaged one was no longer in force.
+                # If a later state was damaged, the one before it was no longer in force.
                 if any(start_ns <= at_ns < end_ns for start_ns, end_ns in _damaged_ns(checked)):
                     return
                 for block in list(self._read_segment(stream, segment, _BEGINNING_NS, high))[-1:]:
@@ -148,7 +150,7 @@ class Recording:
         high: int,
         first_sequence: int = 0,
     ) -> Iterator[Block]:
-        """`low` and `high` are inputs of the piece's map."""
+        """`low` and `high` are inputs of the clock segment's map."""
         description = stream.description
         sequences = segment.sequences(low, high)
         sequences = range(max(sequences.start, first_sequence), sequences.stop)
@@ -166,7 +168,7 @@ class Recording:
     def _sound_batches(
         self, stream: StreamTimeline, segment: ClockSegment, sequences: range, low: int, high: int
     ) -> Iterator[list[Batch]]:
-        """Those with samples. One that is damaged or gone becomes a gap of the stored layout."""
+        """Yields the intact batches that have samples. A damaged or missing one becomes a gap."""
         frames = range(low, high) if stream.description.regular else None
         next_sequence, next_frame = sequences.start, low
 
@@ -186,9 +188,9 @@ class Recording:
         self.check(stream, segment.run, passed_over(sequences.stop, high))
 
     def check(self, stream: StreamTimeline, run: str, sequences: list[range]) -> StreamTimeline:
-        """Read these batches against their checksums, and give the stream with any new gaps.
+        """Checks these batches against their checksums, and returns the stream with any new gaps.
 
-        A complete session has those gaps too, from when it is next opened.
+        For a complete session the gaps are also stored, and show when it is next opened.
         """
         found = [d for each in sequences for d in damage.find(self.database, stream.id, run, each)]
         if (timeline := damage.with_damage(self.database, self.timeline, found)) is self.timeline:
@@ -203,7 +205,7 @@ def _damaged_ns(stream: StreamTimeline) -> list[tuple[int, int]]:
 
 
 def empty_block(stream: StreamTimeline) -> Block:
-    """Has the names, types and shapes of the stream's blocks."""
+    """A block with no samples, which has the names, types and shapes of the stream's blocks."""
     description = stream.description
     nothing = codec.decode(description, b"", "raw", 0, 0)
     return _join([nothing], stamped=description.timing != "samples")
@@ -253,10 +255,13 @@ def select_samples(block: Block, wanted: Array) -> Block:
 
 
 class Recordings:
-    """Opens sessions. A complete one is laid out once, and again only if data comes late."""
+    """Opens recordings.
+
+    A complete session's timeline is computed once, and again if data comes late.
+    """
 
     def __init__(self, database: Database, elsewhere: TimelineSource | None = None) -> None:
-        """`elsewhere` is offered each session that has to be laid out."""
+        """`elsewhere` gets the first chance to compute each timeline."""
         self._database = database
         self._elsewhere = elsewhere
         self._settled_timeline = lru_cache(maxsize=8)(self._load_timeline)
@@ -268,7 +273,7 @@ class Recordings:
         return Recording(self._database, *corrected(recorded.session, recorded.timeline), recorded)
 
     def open_checked(self, session_id: str, stream_id: str | None = None) -> Recording:
-        """For a file whose parts must agree: all damage, or one stream's, is found beforehand."""
+        """Finds all damage first, or one stream's, so that all parts of an exported file agree."""
         recorded, database = self._open_as_recorded(session_id), self._database
         found = [
             each
@@ -298,7 +303,7 @@ class Recordings:
         return Recording(self._database, session, timeline)
 
     def _is_outdated(self, timeline: Timeline) -> bool:
-        """Whether a gap has closed, or got another cause, though no sample has come."""
+        """Whether a gap has closed, or has another cause, although no sample has arrived."""
         if timeline.lost_agents:
             with self._database.read() as tx:
                 now = {name: agent.epoch for name, agent in streams.load_agents(tx).items()}
@@ -307,17 +312,17 @@ class Recordings:
         return any(damage.is_mended(self._database, each) for each in timeline.damage)
 
     def prepare(self, session_ids: list[str]) -> None:
-        """Lay sessions out in the background, unless that is already going on.
+        """Computes timelines in the background, unless that is already going on.
 
-        An hour takes some seconds, for which a list of sessions must not wait.
+        An hour's timeline takes some seconds, for which a list of sessions must not wait.
         """
 
         def work() -> None:
             for session_id in session_ids:
                 try:
                     self.open(session_id)
-                except Exception:  # Opening it by its own route tells the user the same.
-                    log.exception("Could not lay out session %s.", session_id)
+                except Exception:  # A user who opens it gets the same error.
+                    log.exception("Could not compute the timeline of session %s.", session_id)
             self._preparing.release()
 
         if session_ids and self._preparing.acquire(blocking=False):
@@ -335,7 +340,7 @@ class Recordings:
                     sessions.get(tx, session_id),
                     timelines.load(tx, session_id),
                 )
-            # A layout reads headers alone, so it would forget the payloads that are damaged.
+            # A timeline is computed from headers alone, so it would forget the damaged payloads.
             known = [Damage(**each) for each in json.loads(outdated or "{}").get("damage", ())]
             found = (
                 d for k in known for d in damage.find(database, k.stream_id, k.run, k.sequences)

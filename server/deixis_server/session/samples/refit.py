@@ -1,4 +1,4 @@
-"""Solves a session's headset calibration again from its own movement, jumps and all."""
+"""Calibrates a session's headsets again from the recorded movement, allowing for recentring."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -31,12 +31,12 @@ from deixis_server.storage.calibrations import SessionCalibration
 
 _WINDOW_NS = 8 * SECOND_NS
 _WINDOWS_TRIED = 12
-# A jump shows between samples this far on either side of it. A glitch shows at the nearest only.
+# A real jump shows between samples at all these distances, and a glitch only at the nearest.
 _REACHES = (1, 6, 18)
-# Smaller than what raises an alarm, so that whatever did is found.
+# Smaller than the tolerance that raises an alarm, so that every alarm's jump is found.
 _JUMP_SHARE = 0.6
 
-# The first row of a headset's track, the row after the last, and what fits between them.
+# The first row of a headset's track, the row after the last, and the alignment between them.
 _Part = tuple[int, int, Alignment]
 
 
@@ -70,7 +70,7 @@ def refit(recording: Recording) -> list[SessionCalibration]:
 
 
 def undo_refit(recording: Recording) -> None:
-    """The calibrations that were made live hold again."""
+    """The live calibrations then apply again."""
     with recording.database.write() as tx:
         if calibrations.remove_refits(tx, recording.session.id):
             sessions.raise_revision(tx, recording.session.id)
@@ -79,7 +79,7 @@ def undo_refit(recording: Recording) -> None:
 def _refit(recording: Recording, wearer: Role, stream: StreamTimeline) -> list[SessionCalibration]:
     timeline, name = recording.timeline, stream.description.name
     headset = read_track(recording, name, 0, timeline.duration_ns)
-    # These times already have a latency taken off, so what is solved here comes on top of it.
+    # A latency was already subtracted from these times, so the one solved here is added to it.
     segment = _longest_segment(recording, name)
     rig = Rig.model_validate(recording.session.rig)
     applied_ns = segment.latency_ns - (rig.latencies_ns(stream.agent, name)[1] or 0)
@@ -121,7 +121,7 @@ def _refit(recording: Recording, wearer: Role, stream: StreamTimeline) -> list[S
         )
     worst = max((alignment for *_, alignment in parts), key=lambda each: each.latency_error_ns)
     error_ns = worst.with_clock_errors(clocks_ns).latency_error_ns
-    if inherited and not worst.latency_ns:  # That calibration's bound has the clocks' error.
+    if inherited and not worst.latency_ns:  # Its bound has the clocks' error.
         error_ns = worst.latency_error_ns
     latency = {"latency_ns": applied_ns + worst.latency_ns, "latency_error_ns": error_ns}
 
@@ -154,9 +154,9 @@ def _longest_segment(recording: Recording, name: str) -> ClockSegment:
 
 
 def _within_limits(headset: Track, head: Track, solved: list[_Part]) -> Iterator[_Part]:
-    """The parts that a live calibration would accept, and at which it would raise no alarm.
+    """The parts that a live calibration would accept, and in which it would raise no alarm.
 
-    All get the latency of the longest, so that the session's times have no seam.
+    All get the latency of the longest, so that the session's times do not jump.
     """
     if not solved:
         return
@@ -187,7 +187,7 @@ def _fits(headset: Track, head: Track, alignment: Alignment) -> bool:
 
 
 def _seed(recording: Recording, rig: Rig, wearer: Role, headset: Track) -> tuple[str, Alignment]:
-    """From the first of the liveliest windows that can be solved, and so holds no jump."""
+    """A first alignment, from the liveliest window that can be solved and has no jump."""
     descriptions = [stream.description for stream in recording.timeline.streams]
     names = [each.name for each in candidate_heads(descriptions, rig, wearer)]
     starts_ns = np.arange(0, recording.timeline.duration_ns, _WINDOW_NS // 4)
@@ -198,7 +198,7 @@ def _seed(recording: Recording, rig: Rig, wearer: Role, headset: Track) -> tuple
         (window for window in windows if len(window) > 4),
         key=lambda window: -np.linalg.svd(window.poses[:, 3:], compute_uv=False)[2],
     )
-    # A recentring looks lively too, so some windows are taken from all over the session.
+    # A recentring looks like movement too, so some windows are taken from all over the session.
     tried = lively[: _WINDOWS_TRIED // 2] + lively[_WINDOWS_TRIED // 2 :: 1 + len(lively) // 6]
     failures = []
     for window in tried:
@@ -219,7 +219,7 @@ def _seen(headset: Track, head: Track, alignment: Alignment) -> Track:
 
 
 def _jumps(headset: Track, head: Track, alignment: Alignment) -> list[int]:
-    """The rows at which the room that each sample implies changes for good."""
+    """The rows at which the headset's room, as each sample implies it, changes permanently."""
     expected = geometry.compose(head.at(headset.time_ns - alignment.latency_ns), alignment.offset)
     rooms = geometry.compose(expected, geometry.invert(headset.poses))
     rows, (most_m, most_deg) = np.arange(1, len(headset)), tolerance(alignment)
@@ -244,7 +244,7 @@ def _solve(headset: Track, head: Track, seed: Alignment) -> Alignment:
 
 
 def _seam_ns(headset: Track, seen: Track, row: int) -> int:
-    """Halfway through the headset's largest step, among the samples that mocap missed too."""
+    """The time of a jump: the middle of the headset's largest step, also where mocap missed it."""
     first, last = np.searchsorted(headset.time_ns, seen.time_ns[[row - 1, row]])
     part = headset[first : max(last, first + 1) + 1]
     distance_m, angle_deg = geometry.apart(part.poses[:-1], part.poses[1:])

@@ -1,4 +1,4 @@
-"""Chunks are anchored to audio frames. This places them on a session's timeline."""
+"""Places utterances, which are anchored to audio frames, on a session's timeline."""
 
 from collections.abc import Callable, Iterable
 
@@ -7,7 +7,7 @@ from deixis_server.storage.transcripts import StoredUtterance
 
 
 def utterance_clock(recording: Recording, utterance: StoredUtterance) -> Callable[[int], int]:
-    """From frames to nanoseconds, by one map for the whole chunk: it may end where a gap begins."""
+    """Maps frames to nanoseconds. One map serves the whole utterance, which may end at a gap."""
     middle = (utterance.current.start_frame + utterance.current.end_frame) // 2
     return (
         recording.stream(utterance.source.stream_id)
@@ -19,7 +19,7 @@ def utterance_clock(recording: Recording, utterance: StoredUtterance) -> Callabl
 def spoken_utterances(
     recording: Recording, utterances: Iterable[StoredUtterance]
 ) -> list[StoredUtterance]:
-    """Those that have words, in the order in which they were said."""
+    """The utterances that have words, in spoken order."""
     worded = [
         each
         for each in utterances

@@ -1,4 +1,4 @@
-"""Whose each stream is, after every correction."""
+"""Who wore each stream's device, after every correction."""
 
 from typing import NamedTuple, get_args
 

@@ -1,4 +1,4 @@
-"""A piece: a stretch of a stream whose samples one map puts on a session's time."""
+"""A clock segment: a part of a stream whose samples one fitted map puts on the session's time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,14 +14,15 @@ from deixis.models import LatencySource, SyncMethod
 from deixis_server.storage.streams import BatchInfo, StoredStream
 
 BATCHES_PER_BOOKMARK = 16
-# A device stamp outside this window around its arrival is from some other clock.
+# A device stamp outside this window around its arrival comes from some other clock.
 BELIEVABLE_LATENCY_NS = (-20 * MILLISECOND_NS, SECOND_NS)
 
 
 class Uneven(Frozen):
-    """What times alone do not tell: each span's frames, and the samples before each bookmark.
+    """The extra facts of an uneven stream: each span's frames, and the samples before each
+    bookmark.
 
-    `held_up` has the ranges of arrivals in which samples may have been held up for long.
+    `held_up` has the ranges of arrivals in which samples may have been delayed for long.
     `held_up_ns` is the part of the error bound that applies only there.
     """
 
@@ -33,11 +34,11 @@ class Uneven(Frozen):
 
 
 class ClockSegment(Frozen):
-    """Batches of one run that a single map places. `by` is what the map takes.
+    """Batches of one run that a single map places. `by` names the map's input.
 
-    `spans` are the half-open ranges of that input which are present. A bookmark is the input at
-    the start of a batch, and that batch's sequence. `latency_ns` is already taken off the map.
-    `clock_error_ns` is the part of `error_ns` by which all its times may be off together.
+    `spans` are the half-open ranges of that input which have samples. A bookmark is the input at
+    the start of a batch, and that batch's sequence. `latency_ns` is already subtracted in the map.
+    `clock_error_ns` is the part of `error_ns` by which all times may be off together.
     """
 
     run: str
@@ -56,12 +57,12 @@ class ClockSegment(Frozen):
 
     @property
     def latency_known(self) -> bool:
-        """Whether the error bound is against the moment itself, and not a delayed copy of it."""
+        """Whether the error bound refers to the event itself, and not to its delayed report."""
         return self.method in ("device_clock", "file") or self.latency_from is not None
 
     @property
     def usual_error_ns(self) -> int | None:
-        """The bound outside the times in which samples were held up."""
+        """The error bound outside the times in which samples were delayed."""
         return self.error_ns and self.error_ns - (self.uneven.held_up_ns if self.uneven else 0)
 
     @property
@@ -97,7 +98,7 @@ class ClockSegment(Frozen):
 
 @dataclass
 class Placed:
-    """A stream while its times are being worked out."""
+    """A stream while its timeline is being computed."""
 
     stream: StoredStream
     batches: list[BatchInfo]
@@ -113,6 +114,9 @@ def frame_spans(batches: Sequence[BatchInfo]) -> tuple[tuple[int, int], ...]:
 
 
 def lasting_lateness_ns(late_ns: Ints) -> int:
-    """Lateness that passes was the delivery's. Lateness that lasts may be the fit's."""
+    """The lateness that counts as error.
+
+    Brief lateness is the delivery's, but lasting may be the fit's.
+    """
     lasting_ns = sliding_window_view(late_ns, min(len(late_ns), 10)).min(axis=1).max()
     return int(max(lasting_ns, np.median(late_ns), -late_ns.min()))

@@ -1,4 +1,4 @@
-"""Two runs of one agent can capture the same device at once. A session shows each sample once."""
+"""Removes duplicate samples, which arise when two runs of one agent capture a device at once."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,11 +10,12 @@ from deixis.streams import StreamDescription
 from deixis_server.session.sync.clock_segments import ClockSegment, Placed
 from deixis_server.session.sync.session_clock import HostTime
 
-# Runs that count from zero put one number further apart than this: an agent takes longer to start.
+# Two runs that count from zero give one frame number times further apart than this, because an
+# agent takes longer to start.
 _SAME_FRAME_NS = SECOND_NS // 4
 # The wall clock of an agent that was never probed is taken to be off by less than this.
 _WALL_ERROR_NS = 10 * SECOND_NS
-# How far apart two agents hear one event, beyond the errors of their clocks.
+# How far apart two agents may receive one event, beyond the errors of their clocks.
 _DELIVERY_NS = 2 * MILLISECOND_NS
 
 
@@ -27,18 +28,18 @@ class _Extent(NamedTuple):
         overlap_ns = min(self.end_ns, other.end_ns) - max(self.start_ns, other.start_ns)
         if not (self.by_wall_time or other.by_wall_time):
             return overlap_ns > 0
-        # Wall time is too rough to tell a short overlap from a neighbour.
+        # Wall time is too rough to tell a short overlap from two adjoining runs.
         return overlap_ns >= min(self.end_ns - self.start_ns, _WALL_ERROR_NS)
 
 
 def without_doubles(
     description: StreamDescription, segments: Sequence[ClockSegment]
 ) -> list[ClockSegment]:
-    """`pieces` are in order of time. What one loses stays in the database.
+    """Cuts the overlaps out of `segments`, which are in order of time. No stored sample is deleted.
 
-    The earlier run yields: it was cut off, so the later one's samples came first and may have been
-    transcribed by now. Of an uneven stream the later run yields, since it has fewer seams to match
-    and may show another scene. One that is placed by wall time yields to any other.
+    The earlier run is cut: it was disconnected, so the later run's samples arrived first and may be
+    transcribed by now. Of an uneven stream the later run is cut, because it has fewer seams to
+    match and may show another scene. A run that is placed by wall time is cut before any other.
     """
     runs = list(dict.fromkeys(segment.run for segment in segments))
     if description.timing == "state" or len(runs) < 2:
@@ -54,7 +55,7 @@ def without_doubles(
             for span in other.spans:
                 low, high = _covered(other, span, segment)
                 parts = [rest for part in parts for rest in _outside(part, low, high)]
-        # Pieces are read one after another, so one whose hole is now filled must part there.
+        # Segments are read one after another, so one whose hole is now filled must be split there.
         for other in duplicates:
             kept.remove(other)
             kept += _parted_around(other, parts)
@@ -63,9 +64,9 @@ def without_doubles(
 
 
 def remove_doubled_state(streams: Sequence[Placed], hosts: Mapping[str, HostTime]) -> None:
-    """A room or other state is the earlier run's for as long as that run captured.
+    """A room or other state comes from the earlier run for as long as that run captured.
 
-    If the later run goes on after that, what it had last told comes into force at that instant.
+    If the later run goes on after that, its latest state comes into force at that instant.
     """
     states = [each for each in streams if each.stream.description.timing == "state"]
     for placed in (
@@ -130,10 +131,10 @@ def _is_double(segment: ClockSegment, other: ClockSegment) -> bool:
 
 
 def _covered(source: ClockSegment, span: tuple[int, int], target: ClockSegment) -> tuple[int, int]:
-    """The target's inputs that the source's span stands for."""
+    """The range of the target's inputs that the source's span duplicates."""
     if source.by == "frame" or _count_alike(source, target, span[0]):
         return _counterpart(source, span[0], target), _counterpart(source, span[1], target)
-    # The span runs from a sample to a sample, and each one's double lies a little to either side.
+    # The span runs from sample to sample, and each one's duplicate may lie a little to either side.
     if source.uneven:
         near_ns = round(source.uneven.period_ns / 2)
     else:
@@ -151,14 +152,16 @@ def _count_alike(one: ClockSegment, other: ClockSegment, at: int) -> bool:
 
 
 def _counterpart(source: ClockSegment, at: int, target: ClockSegment) -> int:
-    """Else the nearest, since two fits of one frame differ by a little either way."""
+    """The target's input for the source's `at`: the same number if they count alike, else the
+    nearest.
+    """
     if _count_alike(source, target, at):
         return at
     return target.map.first_reaching((source.map.at(at - 1) + source.map.at(at)) // 2)
 
 
 def _outside(segment: ClockSegment, low: int, high: int) -> list[ClockSegment]:
-    """Two pieces and not one with a hole, since a piece is read from its first span to its last."""
+    """The two parts outside that range. A segment with a hole would still be read whole."""
     if not any(first < high and low < end for first, end in segment.spans):
         return [segment]
     return _split(segment, low, high)

@@ -1,6 +1,6 @@
-"""Finds what a stream lacks in a session, and says why.
+"""Finds a stream's gaps in a session, and their causes.
 
-Gaps are read off the samples that are there, so one shows even if nobody reported it.
+Gaps are derived from the stored samples, so a gap shows even if no agent reported it.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -14,7 +14,7 @@ from deixis.wire import PAUSE_NS
 from deixis_server.session.sync.clock_segments import ClockSegment
 from deixis_server.storage.streams import AgentRecord, BatchInfo, GapCause
 
-# Reports are stamped on arrival, which trails the samples that they concern.
+# An agent stamps a gap report on arrival, which is later than the samples that it concerns.
 _REPORT_SLACK_NS = 250 * MILLISECOND_NS
 _TICK_NS = 100 * MILLISECOND_NS
 _EDGE_NS = 2**62
@@ -61,7 +61,7 @@ def find_gaps(
     duration_ns: int,
     agent: AgentRecord | None = None,
 ) -> list[Gap]:
-    """Without `pieces` the stream is irregular, and its batches show when it was listened to.
+    """`segments` is None for an irregular stream, whose batches show when its agent listened.
 
     `agent` is as it was last seen, which may be long after the session.
     """
@@ -78,7 +78,7 @@ def find_gaps(
     covers = sorted(_irregular_covers(timed) if segments is None else _continuous_covers(segments))
     if segments is not None:
         covers = sorted(covers + _ends_of_silence(timed, covers))
-    # The batches that bear on a cause: most are none of these.
+    # Only these few batches can reveal a gap's cause.
     telling = [
         each
         for each in timed
@@ -95,7 +95,7 @@ def find_gaps(
         start_ns, end_ns = max(before.end_ns, 0), min(cover.start_ns, duration_ns)
         in_session = before.end_ns < duration_ns and cover.start_ns > 0
         if in_session and _is_missing(before, cover, end_ns - start_ns):
-            # A restart explains itself, and must not borrow the cause of the gap just before it.
+            # A restart is its own cause, and must not take that of a report just before it.
             restarted = before.run and cover.run and before.run != cover.run
             hole = start_ns, end_ns, 0 if restarted else _REPORT_SLACK_NS
             cause = _infer(before, cover, telling) or _absence(before, hosts, agent)
@@ -106,7 +106,8 @@ def find_gaps(
             gaps.append(report.model_copy(update=when) if report else explained(cause, **when))
         before = max(before, cover, key=lambda each: each.end_ns)
     if segments is None:
-        # No count shows that an event is missing, so here the agent's word is all there is.
+        # No frame count shows that an event is missing, so only the agent's reports give these
+        # gaps.
         for report in sorted(reports, key=lambda each: each.start_ns):
             start_ns, end_ns = max(report.start_ns, 0), min(report.end_ns, duration_ns)
             if start_ns <= end_ns and not any(
@@ -143,7 +144,7 @@ def _continuous_covers(segments: Sequence[ClockSegment]) -> list[_Cover]:
 
 
 def _ends_of_silence(timed: Sequence[_TimedBatch], covers: Sequence[_Cover]) -> list[_Cover]:
-    """Where an epoch began or ended while its device was silent, a gap changes its cause."""
+    """Empty covers that split a gap where an epoch began or ended while its device was silent."""
     ends = []
     for epoch in {each.batch.epoch for each in timed}:
         own = [each for each in timed if each.batch.epoch == epoch]
@@ -165,7 +166,7 @@ def _irregular_covers(timed: Sequence[_TimedBatch]) -> list[_Cover]:
 def _is_missing(before: _Cover, after: _Cover, length_ns: int) -> bool:
     if before.frames and after.frames and before.run == after.run:
         skipped = after.frames[0] - before.frames[1]
-        # Skipped frames are missing however short the hole; a new fit alone loses nothing.
+        # Skipped frames are a gap, however short. A new fit alone is no gap.
         return skipped > 0 or length_ns > (PAUSE_NS if skipped == 0 else 1.5 * after.period_ns)
     return length_ns > after.period_ns
 
@@ -179,7 +180,7 @@ def _best_report(reports: Sequence[Gap], start_ns: int, end_ns: int, slack_ns: i
 
 
 def _infer(before: _Cover, after: _Cover, telling: Sequence[_TimedBatch]) -> str | None:
-    """None if the agent's batches stop here."""
+    """The gap's cause, or None if the agent's batches end here."""
     inside = [
         each
         for each in telling
@@ -208,7 +209,7 @@ def _infer(before: _Cover, after: _Cover, telling: Sequence[_TimedBatch]) -> str
 
 
 def _absence(last: _Cover, epochs: Collection[str], agent: AgentRecord | None) -> str:
-    """An agent sends in order, so once it is heard in a later epoch, nothing earlier is left."""
+    """An agent sends in order, so once it is heard in a later epoch, no earlier data will come."""
     if agent is None or agent.epoch in ([last.epoch] if last.run else epochs):
         return "agent_lost"
     return "clock_break" if agent.run == last.run else "agent_restart"

@@ -1,4 +1,4 @@
-"""Adds to a layout what came from files, whose times were given and are not fitted again."""
+"""Adds imported streams to a timeline. Their times were set at import, and are not fitted again."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,8 +14,8 @@ from deixis_server.storage.calibrations import SessionCalibration
 from deixis_server.storage.imported import ImportedPart
 from deixis_server.storage.streams import StoredStream
 
-# Names of parts: all that another hub's zip held, and the start of each timecode's name.
-# Any other is the id of a stream.
+# Names of imported parts: a whole restored zip, and the prefix for timecode. Any other part is
+# named by a stream's id.
 RESTORED = "restored"
 TIMECODE = "timecode"
 
@@ -59,7 +59,7 @@ def with_imported(
 
 
 def _without_latency(stream: StreamTimeline) -> StreamTimeline:
-    """A file that timecode places is as late as the session's source of timecode."""
+    """A file that is placed by timecode shares the latency of the session's timecode source."""
     segments = (
         p.less_latency(0, "timecode") if p.method == "timecode" else p
         for p in stream.clock_segments
@@ -68,7 +68,7 @@ def _without_latency(stream: StreamTimeline) -> StreamTimeline:
 
 
 def _with_gaps(stream: StreamTimeline, duration_ns: int) -> StreamTimeline:
-    """Found anew each time, since the session may have been lengthened."""
+    """The gaps are computed at each read, because the session may have been lengthened."""
     (segment,) = stream.clock_segments
     low, high = segment.map.first_reaching(0), segment.map.first_reaching(duration_ns)
     edges = [low, *(frame for span in segment.spans for frame in span), high]
@@ -77,14 +77,17 @@ def _with_gaps(stream: StreamTimeline, duration_ns: int) -> StreamTimeline:
     gaps = [
         Gap(start_ns=edges_ns[at], end_ns=edges_ns[at + 1], **cause)
         for at, cause in zip(range(0, len(edges), 2), causes, strict=True)
-        # A length that was rounded up has room for a frame that nobody would miss.
+        # A rounded-up session length may leave room for one last frame, which is no gap.
         if edges[at + 1] - edges[at] > (cause is _AFTER)
     ]
     return stream.model_copy(update={"gaps": tuple(gaps)})
 
 
 def _in_turn(spans: list[TimecodeSpan], duration_ns: int) -> Timecodes:
-    """Labels that only go on from those before them are no jump."""
+    """Joins imported timecode spans in order.
+
+    A span that only continues the previous one is dropped.
+    """
     kept: list[TimecodeSpan] = []
     for span in sorted(spans, key=lambda each: each.start_ns):
         if kept and kept[-1].rate == span.rate:
@@ -101,7 +104,7 @@ def _in_turn(spans: list[TimecodeSpan], duration_ns: int) -> Timecodes:
 
 
 def _refitted(timeline: Timeline, rig: Rig, refits: Sequence[SessionCalibration]) -> Timeline:
-    """A refit in this hub exchanges the latency that the other had taken off."""
+    """A refit in this hub replaces the latency that the exporting hub had subtracted."""
     refitted = {each.wearer for each in refits}
     now = (*refits, *(c for c in timeline.calibrations if not (c.refit or c.wearer in refitted)))
     if now == timeline.calibrations:

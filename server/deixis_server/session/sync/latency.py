@@ -1,4 +1,4 @@
-"""Takes a device's latency off its times: as a calibration measured it, or as the rig file says."""
+"""Subtracts a device's latency from its times, as calibrated or as stated in the rig file."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,10 @@ from deixis_server.storage.streams import StoredStream
 
 
 def remove_latency(placed: Placed, rig: Rig, calibrations: Sequence[Calibration] = ()) -> None:
-    """A calibration takes the place of the agent's latency. A stream's own comes on top."""
+    """A calibration replaces the agent's stated latency.
+
+    A stream's own latency is added to either.
+    """
     agent, description = placed.stream.agent, placed.stream.description
     of_agent_ns, own_ns = rig.latencies_ns(agent, description.name)
     methods = {segment.method for segment in placed.clock_segments}
@@ -43,6 +46,6 @@ def _calibrations_of(
     stream: StoredStream, calibrations: Sequence[Calibration]
 ) -> list[Calibration]:
     about = stream.description
-    # A room and its arrangements are stamped with the frames that the headset is.
+    # A room and its arrangements are stamped with the same frames as the headset.
     framed = about.timing == "uneven" or about.kind in (ROOM_KIND, ARRANGEMENT_KIND)
     return [c for c in calibrations if framed and c.headset.partition("/")[0] == stream.agent]

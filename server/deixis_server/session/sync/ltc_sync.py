@@ -1,4 +1,4 @@
-"""Ties LTC to the sound card that carries it, and moves the card onto a better source's time."""
+"""Times LTC by the sound card that carries it, and moves the card onto a better source's time."""
 
 from dataclasses import dataclass
 from itertools import groupby
@@ -20,7 +20,10 @@ _KNOT_INTERVAL_S = 5
 
 @dataclass
 class LtcOnAudio:
-    """LTC that ran without a jump on one piece of audio. `counts` began at `samples`."""
+    """LTC that ran without a jump on one clock segment of audio.
+
+    Frames `counts` began at `samples`.
+    """
 
     audio: Placed
     row: int
@@ -47,7 +50,7 @@ class LtcOnAudio:
 
 
 def find_ltc_on_audio(timecode: Placed, others: list[Placed]) -> list[LtcOnAudio]:
-    """Empty if any of it is without its audio, which leaves the timecode placed by arrival."""
+    """Empty if any of the LTC lacks its audio. The timecode then stays placed by arrival."""
     name = timecode.stream.description.carrier
     cards = [
         (placed, row, segment)
@@ -89,11 +92,11 @@ def moved(
     source: ClockSegment,
     rate_hz: float,
 ) -> ClockSegment:
-    """Audio in which, by `source`, some samples are known to have been dated so much too late.
+    """Retimes an audio segment, given how late some of its samples are according to `source`.
 
-    Each entry is of timecode that ran without a jump. A card's latency is constant, so one that
-    differs from the longest shows a shift of timecode. Nothing says which of the two is right.
-    With each comes the part of its lateness that may be the timecode's, and not the card's.
+    Each entry of `known` is a run of timecode without a jump, with the part of its lateness that
+    may be the timecode's and not the card's. A card's latency is constant, so a run that differs
+    from the longest shows a shift of timecode, and nothing says which of the two is right.
     """
     levels_ns = np.array([np.median(late_ns) for _, late_ns, _ in known])
     longest = int(np.argmax([np.ptp(at) for at, *_ in known]))
@@ -107,7 +110,7 @@ def moved(
 
     reach, second = 2 * _KNOT_INTERVAL_S * rate_hz, round(rate_hz)
     first, end = segment.spans[0][0], segment.spans[-1][1]
-    # Where the timecode was out, and past both ends, arrival shows the way, less the latency.
+    # In timecode dropouts and past both ends, we use the arrival times less the latency.
     spare = np.array([first, *segment.map.source, end])
     after = np.searchsorted(samples, spare).clip(0, len(samples) - 1)
     distance = np.minimum(*(np.abs(samples[rows] - spare) for rows in (after, after - 1)))
@@ -119,7 +122,7 @@ def moved(
     if segment.error_ns is not None and source.error_ns is not None:
         error_ns = source.error_ns + round(2 * SECOND_NS / rate_hz)
         error_ns += max(0, int(np.ptp(late_ns)) - segment.error_ns)
-        # Where the card lost samples without a word, those around the hole lie somewhere in it.
+        # Where the card silently lost samples, those around the hole may lie anywhere in it.
         counted_ns = np.diff(knots) * SECOND_NS / rate_hz
         error_ns += max(0, int((np.abs(np.diff(times_ns) - counted_ns) - counted_ns / 1000).max()))
         error_ns += max(int(shifts_ns.max()) * (len(kept) < len(known)), known[longest][2])

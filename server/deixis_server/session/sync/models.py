@@ -1,4 +1,4 @@
-"""What a layout consists of."""
+"""The data classes of a session's timeline."""
 
 from collections.abc import Iterable
 from functools import reduce
@@ -23,11 +23,11 @@ class StreamTimeline(Frozen):
     clock_segments: tuple[ClockSegment, ...] = stored_as("pieces")
     gaps: tuple[Gap, ...]
     clock_breaks_ns: tuple[int, ...] = ()
-    # Its rate and drift as another hub found them, where a zip gave those without the fits.
+    # The rate and drift that another hub measured, if a zip gave those without the fits.
     measured: tuple[float | None, float | None] | None = None
 
     def segment_near(self, run: str, frame: int) -> ClockSegment:
-        """The piece that holds an audio frame, or lies nearest to it."""
+        """The clock segment that holds an audio frame, or lies nearest to it."""
         return min(
             (segment for segment in self.clock_segments if segment.run == run),
             key=lambda segment: max(segment.spans[0][0] - frame, frame + 1 - segment.spans[-1][1]),
@@ -35,7 +35,7 @@ class StreamTimeline(Frozen):
 
 
 def shared_gaps(streams: Iterable[StreamTimeline]) -> list[Gap]:
-    """Where none of them has samples."""
+    """The gaps in which none of the streams has samples."""
     return reduce(_shared, (list(stream.gaps) for stream in streams))
 
 
@@ -53,11 +53,14 @@ def _shared(ones: list[Gap], others: list[Gap]) -> list[Gap]:
 class PlacedFinding(Finding):
     start_ns: int
     end_ns: int | None = Field(description="Null if it lasted to the end")
-    preflight: bool = Field(description="It stood when Record was pressed")
+    preflight: bool = Field(description="It was present when Record was pressed")
 
 
 class PlacedStaging(Frozen):
-    """What the hub itself told of a room. Its time is below zero if that was before Start."""
+    """A room or arrangement that the hub itself set.
+
+    Its time is negative if that was before Record.
+    """
 
     time_ns: int
     kind: str
@@ -89,17 +92,21 @@ class Timeline(Frozen):
     findings: tuple[PlacedFinding, ...] = ()
     staged: tuple[PlacedStaging, ...] = ()
     missing: tuple[str, ...] = Field(default=(), description="Required streams that have nothing")
-    # The layout is made again when one of these changes.
+    # The timeline is computed again when one of these changes.
     damage: tuple[Damage, ...] = ()
     lost_agents: dict[str, str] = Field(default={}, description="The epoch each was last seen in")
 
     def holes(self, stream: StreamTimeline) -> list[Gap]:
-        """Its gaps, apart from where it went on under the same name with a changed description."""
+        """The stream's gaps, except where it continued under the same name with a changed
+        description.
+        """
         name = stream.description.name
         return shared_gaps(each for each in self.streams if each.description.name == name)
 
     def summary(self) -> TimelineSummary:
-        """Gaps that overlap count as one: an agent's outage is one event, whatever its streams."""
+        """Overlapping gaps count as one, because an agent's outage is one event for all its
+        streams.
+        """
         count, end_ns = 0, -1
         holes = (gap for stream in self.streams for gap in self.holes(stream))
         for gap in sorted(holes, key=lambda gap: gap.start_ns):

@@ -37,9 +37,9 @@ def place(
     device_fits: Mapping[str, ClockFit],
     added_ns: int = 0,
 ) -> list[ClockSegment]:
-    """`batches` are one epoch's, in order. Device fits lead to that epoch's host clock.
+    """Fits clock segments to one epoch's `batches`, in order. Device fits lead to its host clock.
 
-    The caller will add `added_ns` to the error bound, so a shorter hold-up is loosely timed.
+    The caller will add `added_ns` to the error bound, so a shorter delay already counts as loose.
     """
     spare_ns = LOOSE_ERROR_NS - (host.error_ns or 0) - description.stamp_error_ns - added_ns
     is_direct = description.kind in STAMPED_WHEN_MADE
@@ -74,7 +74,7 @@ def _irregular(batches: list[BatchInfo], host: HostTime) -> ClockSegment:
 
 
 def _chains(batches: list[BatchInfo], description: StreamDescription) -> list[list[BatchInfo]]:
-    """Break where the counter goes back or, if it is the agent's own, wherever it jumps."""
+    """Splits where the frame counter goes back or, if it is the agent's own, wherever it jumps."""
     chains = [[batches[0]]]
     for before, batch in pairwise(batches):
         skipped = batch.first_frame - before.last_frame - 1
@@ -99,11 +99,11 @@ def _regular(
     epochs = np.array([batch.device_epoch or "" for batch in chain])
     for own in ((epochs == epoch) & (stamps_ns != _NO_STAMP) for epoch in set(epochs)):
         if own.any() and believable[own].mean() >= 0.5:
-            # The clock is the right one, so a late arrival was only a slow delivery.
+            # The device's clock is the right one, so a late arrival was only a slow delivery.
             stamped |= own & (latency_ns > BELIEVABLE_LATENCY_NS[0])
-    # Unless it is dated before its predecessors: then the clock stepped and nobody said so.
+    # A stamp before its predecessors is not used: the clock stepped, and the agent did not notice.
     stamped &= stamps_ns >= np.maximum.accumulate(np.where(stamped, stamps_ns, _NO_STAMP))
-    # Those without a stamp must not look like a pause beside those with one.
+    # Batches without a stamp must not look like a pause beside those with one.
     usual_ns = round(np.median(latency_ns[stamped])) if stamped.any() else 0
     times_ns = host.map(np.where(stamped, stamps_ns, arrivals_ns - usual_ns))
     period_ns = _period_ns(frames, times_ns, description.nominal_rate_hz)
@@ -149,7 +149,8 @@ def _device_stamps(
         if epoch and epoch in fits:
             rows = [row for row, batch in enumerate(chain) if batch.device_epoch == epoch]
             if epoch != chain[-1].device_epoch:
-                # It ended in a step, somewhere after its last probe. Frame numbers bridge that.
+                # This epoch ended in a step, at some time after its last probe. Frame numbers
+                # bridge that.
                 probed_ns = fits[epoch].last_probe_ns
                 rows = [row for row in rows if chain[row].last_device_ns <= probed_ns] or rows[:1]
             device_ns = [chain[row].last_device_ns for row in rows]
@@ -170,7 +171,9 @@ def _period_ns(frames: Ints, times_ns: Ints, nominal_rate_hz: float | None) -> f
 
 
 def _burst_period_ns(batches: list[BatchInfo], period_ns: float) -> float:
-    """Frames that outran their rate from the first were replayed fast, not made in the past."""
+    """Frames that arrived faster than their rate from the first were replayed fast, and are not
+    late.
+    """
     steps = batches[-1].last_frame - batches[0].first_frame
     took_ns = batches[-1].last_host_ns - batches[0].first_host_ns
     return (
@@ -179,7 +182,7 @@ def _burst_period_ns(batches: list[BatchInfo], period_ns: float) -> float:
 
 
 def _pauses(chain: list[BatchInfo], times_ns: Ints, period_ns: float, pause_ns: int) -> list[int]:
-    """The rows at which frame count and time part ways for good."""
+    """The rows at which the frame count and the time diverge permanently."""
     frames = np.array([batch.last_frame for batch in chain])
     delay_ns = (times_ns - times_ns[0]) - (frames - frames[0]) * period_ns
     padded = np.pad(delay_ns, _LASTING_BATCHES - 1, constant_values=np.inf)
@@ -195,12 +198,15 @@ def _pauses(chain: list[BatchInfo], times_ns: Ints, period_ns: float, pause_ns: 
 
 
 def _after(before: ClockSegment, segment: ClockSegment) -> ClockSegment:
-    """Two fits can overlap by their errors. Samples came in order, so the later head yields."""
+    """Two fits can overlap by their errors.
+
+    Samples came in order, so the later fit's start is moved.
+    """
     first, free_ns = segment.spans[0][0], before.map.at(before.spans[-1][1] - 1) + 1
     overlap_ns = free_ns - segment.map.at(first)
     if overlap_ns <= 0 or segment.run != before.run:
         return segment
-    # From this frame on, the fit stands as it was.
+    # From this frame on, the fit is unchanged.
     rejoin = segment.map.first_reaching(free_ns + overlap_ns)
     kept = [rejoin, *(frame for frame in segment.map.source if frame > rejoin), 2 * rejoin - first]
     moved = ClockMap.through([first, *kept], [free_ns, *segment.map(kept)])

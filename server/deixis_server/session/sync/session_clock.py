@@ -1,4 +1,4 @@
-"""Carries readings of hub and agent clocks onto one session's time, which is zero at Start."""
+"""Converts readings of hub and agent clocks to one session's time, which is zero at Record."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -11,7 +11,10 @@ from deixis_server.storage.clocks import Epoch
 
 @dataclass(frozen=True)
 class _Join:
-    """What to add to a hub epoch's readings. The error is None if only wall time says so."""
+    """What to add to a hub epoch's readings.
+
+    The error is None if only wall time gives the shift.
+    """
 
     shift_ns: int
     error_ns: int | None
@@ -45,7 +48,7 @@ class SessionClock:
         return instant.ns + self._joins.get(instant.epoch, self._by_wall).shift_ns
 
     def of_host(self, epoch: Epoch, used_ns: tuple[int, int] | None = None) -> HostTime:
-        """The error is over the session, or over its part within `used_ns` of host time."""
+        """The error bound covers the session, or its part within `used_ns` of host time."""
         fits = self._fits.get(epoch.id)
         if not fits:
             return HostTime(ClockMap.shift(epoch.hub_offset_ns + self._by_wall.shift_ns), None)
@@ -68,7 +71,7 @@ class SessionClock:
             fit_of_hub, join_error_ns = fits[hub], joins[hub].error_ns
             if join_error_ns is None:
                 return HostTime(joined, None)
-            # Only the outermost fits are extended; between two, the map runs from one to the next.
+            # Only the outermost fits are extrapolated. Between two fits, the map interpolates.
             reach = (
                 since_ns if hub == ordered[0] else fit_of_hub.first_probe_ns,
                 until_ns if hub == ordered[-1] else fit_of_hub.last_probe_ns,

@@ -1,4 +1,4 @@
-"""Which timecode a session had when."""
+"""Converts between a session's time and its timecode."""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -69,7 +69,10 @@ def ranges_within(spans: Sequence[TimecodeSpan], duration_ns: int) -> list[Timec
 
 
 def _reigns(spans: Sequence[TimecodeSpan]) -> list[tuple[TimecodeSpan, int, int]]:
-    """Through a dropout, and past both ends, the nearest earlier span counts on."""
+    """The time for which each span applies.
+
+    It is extrapolated through dropouts and past both ends.
+    """
     edges = [-(2**61), *(span.start_ns for span in spans[1:]), 2**61]
     return list(zip(spans, edges, edges[1:], strict=False))
 
@@ -77,7 +80,10 @@ def _reigns(spans: Sequence[TimecodeSpan]) -> list[tuple[TimecodeSpan, int, int]
 def labels_at(
     spans: Sequence[TimecodeSpan], time_ns: Ints, snap_ns: int = 0
 ) -> tuple[Array, Floats]:
-    """As text, and the share of each frame that has passed. Frames begin `snap_ns` early."""
+    """Each time's timecode, and the share of its frame that has passed.
+
+    Frames begin `snap_ns` early.
+    """
     texts, fractions = np.zeros(len(time_ns), "U11"), np.zeros(len(time_ns))
     for span, start_ns, end_ns in _reigns(spans):
         if (own := (start_ns <= time_ns) & (time_ns < end_ns)).any():
@@ -91,7 +97,7 @@ def labels_at(
 
 
 def times_of(spans: Sequence[TimecodeSpan], label: Label) -> list[int]:
-    """When that frame began: never if a jump skipped it, and twice if one repeated it."""
+    """When that frame began: no time if a jump skipped it, and two if a jump repeated it."""
     found = []
     for span, start_ns, end_ns in _reigns(spans):
         time_ns = int(span.times_of(label, (span.start_ns + span.end_ns) // 2))

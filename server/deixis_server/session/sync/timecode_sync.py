@@ -1,7 +1,7 @@
-"""Holds the sources of timecode against each other, and places by it what is locked to it.
+"""Compares a session's timecode sources, and retimes the sound cards that carry timecode.
 
-The anchor is the source whose own time is best known. Sound cards that carry the same timecode
-are moved onto the anchor's time, which takes their latency off.
+The anchor is the source whose own time is best known. Sound cards that carry the same timecode are
+moved onto the anchor's time, which removes their latency.
 """
 
 from dataclasses import dataclass, field
@@ -84,18 +84,18 @@ class _TimecodeSource:
 
 @dataclass
 class _Lateness:
-    """Of one piece of a source, at those of its knots that the anchor saw too."""
+    """How late one clock segment of a source is, at the knots that the anchor also covers."""
 
     rows: Ints
     late_ns: Ints
     agrees: Array
     anchor: ClockSegment
-    # The whole frames of its lateness, which a generator that was jammed wrongly would give too.
+    # The whole frames of this lateness, which a wrongly jammed generator would also cause.
     misjam_ns: int
 
 
 def synchronise(streams: list[Placed]) -> Timecodes:
-    """Changes the pieces of LTC streams, and of the audio that carries them."""
+    """Changes the clock segments of LTC streams, and of the audio that carries them, in place."""
     sources = [
         _TimecodeSource(placed, rate, find_ltc_on_audio(placed, streams))
         for placed in sorted(streams, key=lambda each: each.stream.description.name)
@@ -106,7 +106,7 @@ def synchronise(streams: list[Placed]) -> Timecodes:
     for source in sources:
         source.follow_audio()
     best = max(sources, key=_TimecodeSource.rank)
-    # A source that learns its rate, or changes it, goes on as another stream of the same name.
+    # A source that detects or changes its rate continues as another stream of the same name.
     anchors = [source for source in sources if source.name == best.name]
     comparisons, agreeing = [], list(anchors)
     for source in sources:
@@ -137,7 +137,7 @@ def _lateness(source: _TimecodeSource, row: int, anchors: list[_TimecodeSource])
     counts = source.on_audio[row].counts if source.on_audio else counts
     times_ns, labels = segment.map(counts), source.rate.labels(counts)
     found, unseen = [], np.ones(len(counts), bool)
-    # After a jump, the later piece's own time must win over the earlier one's counting on.
+    # After a jump, the later segment's own time must win over the earlier one's extrapolation.
     for reach_ns in (0, _COUNTS_ON_NS):
         for anchor, its in ((a, p) for a in anchors for p in a.placed.clock_segments):
             start_ns, end_ns = its.extent_ns
@@ -162,7 +162,7 @@ def _lateness(source: _TimecodeSource, row: int, anchors: list[_TimecodeSource])
 
 
 def _whole_frames_ns(late_ns: Ints, source: _TimecodeSource, anchor: _TimecodeSource) -> int:
-    # Cameras that run free date their timecode late, which hides some of the source's lateness.
+    # Free-running cameras stamp their timecode late, which hides some of the source's lateness.
     hidden_ns = anchor.placed.stream.description.stamp_error_ns + MILLISECOND_NS
     period_ns = source.rate.period_ns
     most_ns = abs(np.median(late_ns)) + min(hidden_ns, period_ns / 2) if len(late_ns) else 0
@@ -186,7 +186,7 @@ def _compare(
 
 
 def _mark_as_locked(source: _TimecodeSource) -> None:
-    """The anchor's own card has nothing better to move to, and the timecode follows its samples."""
+    """The anchor's own card has no better source, and the timecode follows its samples."""
     for each in source.on_audio:
         if (segment := each.audio.clock_segments[each.row]).method == "arrival":
             each.audio.clock_segments[each.row] = segment.model_copy(update={"method": "timecode"})
@@ -212,7 +212,7 @@ def _move_audio(source: _TimecodeSource, found: list[list[_Lateness]]) -> None:
             audio.clock_segments[ltc.row], pairs, weakest, rate_hz
         )
     for audio in {ltc.audio.stream.id: ltc.audio for ltc, _, _ in known}.values():
-        # Pieces without timecode take the latency of the others, so that they stay in order.
+        # Segments without timecode take the latency of the others, so that they stay in order.
         latency_ns = round(
             np.median([p.latency_ns for p in audio.clock_segments if p.method != "arrival"])
         )

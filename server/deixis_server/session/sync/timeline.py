@@ -1,4 +1,4 @@
-"""A session's layout: where each of its samples lies in time, and what is missing."""
+"""Computes a session's timeline: the session time of each sample, and the gaps."""
 
 from collections import defaultdict
 from itertools import pairwise
@@ -30,7 +30,7 @@ from deixis_server.storage.database import Transaction
 from deixis_server.storage.sessions import MARGIN_NS, StoredSession
 from deixis_server.storage.streams import AgentRecord, BatchInfo, GapCause, StoredStream
 
-# Inside the margin, so that all that is used has arrived by the time a session is complete.
+# Less than the margin, so that all used batches have arrived by the time a session is complete.
 _USED_MARGIN_NS = MARGIN_NS * 3 // 4
 _NEIGHBOUR_PROBES = 15
 _PROBED_RECENTLY_NS = 10 * SECOND_NS
@@ -45,7 +45,10 @@ def compute_timeline(tx: Transaction, session: StoredSession) -> Timeline:
 
 
 def _missing(timeline: Timeline, rig: Rig) -> tuple[str, ...]:
-    """What the rig requires and the session has nothing of. Without a rig file, that is all."""
+    """The required streams with no samples.
+
+    Without a rig file, every continuous stream is required.
+    """
     present = {
         stream.description.name
         for stream in timeline.streams
@@ -82,7 +85,7 @@ def _recorded(tx: Transaction, session: StoredSession, rig: Rig) -> Timeline:
         if stream.description.timing == "state":
             _carry_state_over(tx, found[stream])
     for epoch in epochs:
-        # An agent that restarted is not to answer for the part of the session that it never saw.
+        # A restarted agent's error bound covers only the part of the session that it recorded.
         if own := [batches for by_epoch in found.values() if (batches := by_epoch.get(epoch.id))]:
             used_ns = min(b[0].since_host_ns for b in own), max(b[-1].until_host_ns for b in own)
             sources[epoch.id].host = session_clock.of_host(epoch, used_ns)
@@ -95,7 +98,7 @@ def _recorded(tx: Transaction, session: StoredSession, rig: Rig) -> Timeline:
             if batches
         ]
         duration_ns = max([0, *ends_ns])
-        # What is still on its way is not missing.
+        # Samples that are still on their way are not a gap.
         judged_ns = max(0, duration_ns - _USED_MARGIN_NS)
     headsets = {s.description.name for s in members if is_headset(s.description)}
     calibrated = [c for c in _calibrations(tx, session, session_clock) if c.headset in headsets]
@@ -127,7 +130,7 @@ def _recorded(tx: Transaction, session: StoredSession, rig: Rig) -> Timeline:
             )
             for each in findings.of_session(tx, session.id)
         ),
-        # What this hub had staged at the time was no part of a session that it did not record.
+        # The room that this hub had loaded at the time is no part of an imported session.
         staged=() if session.imported else _staged(tx, session, session_clock),
         damage=tuple(each for source in sources.values() for each in source.damage),
         lost_agents={name: agents[name].epoch for name in sorted(lost & agents.keys())},
@@ -135,14 +138,14 @@ def _recorded(tx: Transaction, session: StoredSession, rig: Rig) -> Timeline:
 
 
 def place_markers(tx: Transaction, session: StoredSession) -> tuple[Marker, ...]:
-    """Far cheaper than a whole layout."""
+    """The markers alone, which is far cheaper than a whole timeline."""
     return _markers(tx, session, session_clock_of(tx, session))
 
 
 def _markers(
     tx: Transaction, session: StoredSession, session_clock: SessionClock
 ) -> tuple[Marker, ...]:
-    """Within the take, also where a restart of the hub has shifted its clock."""
+    """Markers are clipped to the session, also where a restart of the hub has shifted its clock."""
     end_ns = _FOREVER_NS if session_clock.duration_ns is None else session_clock.duration_ns
     placed = (
         Marker(
@@ -157,7 +160,7 @@ def _markers(
 def _calibrations(
     tx: Transaction, session: StoredSession, session_clock: SessionClock
 ) -> list[SessionCalibration]:
-    """A wearer's refits take the place of all that was solved live."""
+    """A wearer's refits replace all of their live calibrations."""
     refits = calibrations.refits_of(tx, session.id)
     stop_ns = session.stop.ns if session.stop else _FOREVER_NS
     return refits + [
@@ -192,10 +195,12 @@ def session_clock_of(tx: Transaction, session: StoredSession) -> SessionClock:
 
 
 def _host_probes(tx: Transaction, session: StoredSession, epoch: str) -> list[Probe]:
-    """Later probes are used only for want of others, so that reading twice gives the same times."""
+    """Probes after Stop are used only if there are no others, so that two reads give the same
+    times.
+    """
     stop_ns = session.stop.ns if session.stop else _FOREVER_NS
     probes = clocks.probes_before(tx, epoch, session.start.ns, _NEIGHBOUR_PROBES)
-    # An earlier run of the hub would only add the error of joining it to this one.
+    # Probes of an earlier hub process would only add the error of joining its clock to this one.
     probes = [probe for probe in probes if probe.reference_epoch == session.start.epoch] or probes
     probes += clocks.probes_between(tx, epoch, session.start.ns, stop_ns)
     stop_epoch = (session.stop or session.start).epoch
@@ -251,14 +256,16 @@ class _EpochSource:
 
 
 def _carry_state_over(tx: Transaction, by_epoch: dict[str, list[BatchInfo]]) -> None:
-    """State that a run told in an epoch before the session holds in its first one within it."""
+    """A state that a run sent in an epoch before the session stays in force in its first epoch
+    within.
+    """
     earliest: dict[str, list[BatchInfo]] = {}
     for batches in sorted(filter(None, by_epoch.values()), key=lambda each: each[0].sequence):
         earliest.setdefault(batches[0].run, batches)
     for run, batches in earliest.items():
         first = batches[0]
         last_filled = streams.last_filled_of_run(tx, first.stream_id, run, first.sequence - 1)
-        # Unless this epoch has its own from before the session.
+        # Not if this epoch has a state of its own from before the session.
         if last_filled and last_filled.epoch != first.epoch:
             batches.insert(0, last_filled._replace(epoch=first.epoch))
 
@@ -288,7 +295,7 @@ def _stream_timeline(
     judged_ns: int,
     agents: dict[str, AgentRecord],
 ) -> StreamTimeline | None:
-    """None for a stream that had ended before Start."""
+    """None for a stream that had ended before Record."""
     stream, hosts = placed.stream, {epoch: sources[epoch].host.map for epoch in epochs}
     lasts = {batch.epoch: batch for batch in placed.batches}.values()
     ends = [(hosts[batch.epoch].at(batch.until_host_ns), batch.ends_stream) for batch in lasts]
@@ -305,7 +312,7 @@ def _stream_timeline(
         agents.get(stream.agent),
     )
     filled = [batch for batch in placed.batches if batch.sample_count]
-    # The first batch of each epoch but the earliest, be it the host's or the device's.
+    # The first batch of each host or device epoch, except the earliest.
     openers = [
         b for a, b in pairwise(filled) if (a.epoch, a.device_epoch) != (b.epoch, b.device_epoch)
     ]

@@ -1,7 +1,7 @@
-"""Lays a long session out in a process of its own, at low priority.
+"""Computes a long session's timeline in a separate process, at low priority.
 
 An hour's batch headers take 200 MB that Python would not give back, and seconds of the interpreter
-that capture needs.
+that ingest needs.
 """
 
 import threading
@@ -19,14 +19,14 @@ from deixis_server.storage.sessions import StoredSession
 
 # Below this, starting the process would take longer than the work.
 _LONG_NS = 600 * SECOND_NS
-# When the present request came, by the monotonic clock. It may have waited in a queue since.
+# When the current request arrived, by the monotonic clock. It may have been queued since.
 ASKED_NS: ContextVar[int] = ContextVar("asked_ns")
 
 
 class SharedTimelines:
-    """Lays out one session at a time, and gives the result to all who waited for it to begin.
+    """Computes one timeline at a time, and shares it with all requests that came before it began.
 
-    A session that is being recorded is laid out anew for each read, which takes seconds.
+    The timeline of a session that is being recorded is computed for each read, which takes seconds.
     """
 
     def __init__(self) -> None:

@@ -1,4 +1,7 @@
-"""Places a stream that keeps no fixed rate. No count can dejitter it: each stamp stands alone."""
+"""Times a stream with no fixed rate.
+
+No frame count can dejitter it, so each stamp is used alone.
+"""
 
 from collections.abc import Mapping
 from itertools import accumulate, pairwise
@@ -26,7 +29,8 @@ _KNOT_INTERVAL_NS = 10 * SECOND_NS
 _BATCHES_TO_FIT = 10
 _CATCH_UP_BATCHES = 6
 _UNPROBED_NS = 3 * SECOND_NS
-# An agent sees so small a step only at its next probe, and the samples until then are off by it.
+# An agent notices so small a clock step only at its next probe, and samples until then are off by
+# it.
 _UNNOTICED_STEP_NS = 150 * MILLISECOND_NS
 
 
@@ -37,9 +41,9 @@ def place_uneven(
     is_direct: bool,
     spare_ns: int,
 ) -> list[ClockSegment]:
-    """`batches` are one run's, in order, and none is empty. `is_direct`: nothing delivers them.
+    """`batches` are one run's, in order, and none is empty. `is_direct` means no delivery delay.
 
-    Samples that may have come over `spare_ns` late count as held up.
+    Samples that may have arrived over `spare_ns` late count as held up.
     """
     chains = [[batches[0]]]
     for before, batch in pairwise(batches):
@@ -60,7 +64,7 @@ def place_uneven(
             segments[number] = segments[number].widened(step_ns)
         before, first = chains[number][-1], chains[number + 1][0]
         if first.device_epoch and first.device_epoch == before.device_epoch:
-            # Its agent missed this step, so the fit is of the clock as it was before.
+            # The agent missed this step, so the fit is of the clock before the step.
             latency_ns = first.first_host_ns - first.first_device_ns
             missed_ns = abs(latency_ns - (before.last_host_ns - before.last_device_ns))
             segments[number + 1] = later.widened(missed_ns * (later.method == "device_clock"))
@@ -85,7 +89,7 @@ def _segment(
             latency_ns = arrivals_ns[:, 1] - fit.map(stamps_ns[:, 1])
             error_ns += int(np.ptp(sliding_window_view(latency_ns, _BATCHES_TO_FIT).min(axis=1)))
     elif len(chain) >= _BATCHES_TO_FIT and (np.diff(stamps_ns[:, 1]) > 0).all():
-        # No probe ties the stamps to the host, but they still give the spacing.
+        # No probe relates the stamps to the host's clock, but they still give the spacing.
         times_ns = host.map(arrivals_ns[:, 1])
         placed = fit_frames(stamps_ns[:, 1], times_ns, period_ns=1)
         error_ns = lasting_lateness_ns(times_ns - placed(stamps_ns[:, 1]))
@@ -108,7 +112,7 @@ def _segment(
     edges_ns = placed(spans)
     if counted[-1] > 2 * len(spans):
         period_ns = float(np.diff(edges_ns).sum() / (counted[-1] - len(spans)))
-    else:  # Most samples stand alone, so what is missing between them must count too.
+    else:  # Most samples are isolated, so the gaps between them count towards the period.
         period_ns = min(float(np.ptp(edges_ns)) / max(1, counted[-1] - 1), UNEVEN_PAUSE_NS)
     marked = range(0, len(chain), BATCHES_PER_BOOKMARK)
     return ClockSegment(
@@ -133,7 +137,9 @@ def _segment(
 
 
 def _around(arrivals_ns: Ints, late_ns: Ints) -> list[tuple[int, int]]:
-    """From when these batches' samples may have been made, until their backlog has passed."""
+    """The ranges from when these batches' samples may have been made until their backlog had
+    passed.
+    """
     starts, ends = np.sort(arrivals_ns[:, 0] - late_ns), np.sort(arrivals_ns[:, 1] + late_ns)
     apart = np.flatnonzero(starts[1:] > ends[:-1])
     firsts, lasts = np.r_[starts[:1], starts[apart + 1]], np.r_[ends[apart], ends[-1:]]
@@ -146,10 +152,10 @@ def _is_believable(latency_ns: Ints) -> bool:
 
 
 def _judge_arrivals(chain: list[BatchInfo], arrivals_ns: Ints, waited: Array) -> tuple[Array, Ints]:
-    """Which long waits were pauses, and how late each batch's samples can have come.
+    """Returns which long waits were real pauses, and how late each batch's samples can have been.
 
-    Samples that were only held up come faster afterwards, until their count has caught up. And
-    one that was held up came after a wait at least as long.
+    Samples that were only delayed come faster afterwards, until their count has caught up. A
+    delayed sample also arrived after a wait that was at least as long as its delay.
     """
     counts = np.array([batch.sample_count for batch in chain])
     numbers = np.cumsum(counts) - 1

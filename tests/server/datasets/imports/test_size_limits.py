@@ -33,7 +33,7 @@ def said(folder, speaker, noun):
 @pytest.mark.parametrize(
     ("limit", "most", "cause"),
     [
-        ("MAX_UTTERANCES", 1, "2 chunks, and may have 1"),
+        ("MAX_UTTERANCES", 1, "2 utterances, and may have 1"),
         ("MAX_WORDS", 3, "4 words, and may have 3"),
         ("MAX_CHARACTERS", 15, "16 characters, and may have 15"),
     ],

@@ -245,7 +245,7 @@ def test_replacing_keeps_old_text_and_corrections(database, tmp_path):
     new = [(1.1, 3, "the limp"), (12, 14.2, "a red sofa"), (18, 19, "that one")]
     path, before = praat_grid(tmp_path, {"main": new}), transcript(recording)
 
-    with pytest.raises(ConflictError, match=r"\(3 chunks, 1 corrected\)\. Add --replace"):
+    with pytest.raises(ConflictError, match=r"\(3 utterances, 1 corrected\)\. Add --replace"):
         take(recording, path)
     assert transcript(recording) == before
 
@@ -293,7 +293,7 @@ def test_a_chunk_that_spans_a_correction_neither_doubles_nor_loses_speech(
     assert times(recording) == timed(
         (0, corrected_end_s, "the couch"), old[1], (19, 20, "that one")
     )
-    assert "The file's chunks in their place, left out: 1." in summary["notes"][-1]
+    assert "The file's utterances in their place, left out: 1." in summary["notes"][-1]
 
 
 def test_a_correction_that_is_still_in_label_studio_is_fetched_first(
@@ -342,5 +342,5 @@ def test_speech_outside_the_session_is_counted_or_refused(sqlite, tmp_path):
     with pytest.raises(BadInputError, match="begins at 61 s, and none lies within the session's 5"):
         take(recording, path, offset_s=60)
     summary = take(recording, path, offset_s=-1.1)
-    assert "Chunks outside the session, left out: 1." in summary["notes"]
+    assert "Utterances outside the session, left out: 1." in summary["notes"]
     assert times(recording) == timed((0, 1.9, "look at the lamp"))

@@ -1,4 +1,4 @@
-"""Puts a file's chunks on their speakers' microphones, as audio frames."""
+"""Anchors a transcript file's utterances to audio frames of their speakers' microphones."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from deixis_server.session.samples.recording import Recording
 from deixis_server.storage.alignments import StoredAlignment, StoredWord
 from deixis_server.storage.transcripts import AudioSource, RecognisedWord, Revision
 
-# The sound of a file's last word outlasts its end mark, and is no new speech.
+# The sound of a file's last word outlasts its end mark, and must not be taken for new speech.
 _FADING_S = 1
 
 
@@ -64,17 +64,17 @@ class Anchoring:
 
     @property
     def speakers(self) -> dict[str, str]:
-        """The file's names, and the session's for them."""
+        """Maps the file's speaker names to the session's."""
         return {name: speaker for name, (speaker, _) in self._seats.items()}
 
     @property
     def microphones(self) -> list[SpeakerChannel]:
-        """All that hold the file's speech: also a backup of one that it is put on."""
+        """All microphones of the file's speakers, including backups."""
         worn = {each.speaker for _, own in self._seats.values() for each in own}
         return [each for each in self._all if each.speaker in worn]
 
     def anchored(self, utterance: FileUtterance) -> Anchored | None:
-        """None if it lies outside the session."""
+        """The utterance in audio frames, or None if it lies outside the session."""
         start_ns = max(self._ns(utterance.start_s), 0)
         end_ns = min(self._ns(utterance.end_s), self._recording.timeline.duration_ns)
         if start_ns >= end_ns:
@@ -119,7 +119,10 @@ class Anchoring:
     def _nearest(
         self, microphones: Sequence[SpeakerChannel], at_ns: int
     ) -> tuple[AudioSource, int]:
-        """Sound before silence, and then the piece that was recording, with its frame."""
+        """The microphone that was recording nearest to `at_ns`, and its frame then.
+
+        Real sound is preferred to generated silence.
+        """
         found = [
             (audio.is_silence(stream), max(0, first_ns - at_ns, at_ns - last_ns), each, segment)
             for each in microphones
@@ -136,7 +139,7 @@ class Anchoring:
 def _seats(
     recording: Recording, read: FileTranscript, microphones: list[SpeakerChannel]
 ) -> dict[str, tuple[str, list[SpeakerChannel]]]:
-    """For each of the file's speakers, their name in the session and where their speech goes."""
+    """For each of the file's speakers, their name in the session and their microphones."""
     wearers = list(dict.fromkeys(each.speaker for each in microphones))
     known: dict[str, str] = {p.pseudonym.casefold(): p.role for p in recording.session.participants}
     known |= {name.casefold(): name for name in wearers}

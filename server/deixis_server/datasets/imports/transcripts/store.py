@@ -1,4 +1,4 @@
-"""Stores a file's chunks in a session, all or none. What they replace stays as revisions."""
+"""Stores a transcript file's utterances, all or none. Replaced text stays as earlier revisions."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -26,15 +26,16 @@ from deixis_server.storage.database import Transaction
 from deixis_server.storage.transcripts import AudioSource, Revision, StoredUtterance
 
 _NOTES = {
-    "outside": "Chunks outside the session, left out: {}.",
-    "unchanged": "Chunks that were imported before, left as they are: {}.",
-    "replaced": "Chunks replaced, whose text stays in their revisions: {}.",
+    "outside": "Utterances outside the session, left out: {}.",
+    "unchanged": "Utterances that were imported before, left as they are: {}.",
+    "replaced": "Utterances replaced, whose text stays in their revisions: {}.",
     "replaced_corrected": "Of those, corrected by an annotator: {}.",
-    "kept_corrected": "Chunks that an annotator corrected or deleted, left as they are: {}.",
-    "held_back": "The file's chunks in their place, left out: {}. If the file is itself "
+    "kept_corrected": "Utterances that an annotator corrected or deleted, left as they are: {}.",
+    "held_back": "The file's utterances in their place, left out: {}. If the file is itself "
     "corrected, --corrected takes them too.",
     "in_use": "Tasks in which an annotator has a draft, or whose corrections are disputed, left "
-    "as they are: {}. The file's chunks there are left out. Finish those tasks, and import again.",
+    "as they are: {}. The file's utterances there are left out. Finish those tasks, and "
+    "import again.",
 }
 
 
@@ -45,7 +46,7 @@ def store_transcript(
     offset_ns: int = 0,
     stream_id: str | None = None,
 ) -> dict[str, Any]:
-    """The file's time zero lies at `offset_ns`. `stream_id` holds it to one audio stream."""
+    """The file's time zero lies at `offset_ns`. `stream_id` restricts it to one audio stream."""
     session = recording.session
     if session.state != "complete":
         raise ConflictError(f"{session.name} is still {session.state}. Import when it is complete.")
@@ -81,8 +82,8 @@ def store_transcript(
         if old and not options.replace:
             raise ConflictError(
                 f"{session.name}, take {session.take}, already has a transcript there ({len(old)} "
-                f"chunks, {sum(map(_is_corrected, old))} corrected). Add --replace to supersede "
-                "it; its text stays in the revisions."
+                f"utterances, {sum(map(_is_corrected, old))} corrected). Add --replace to "
+                "supersede it; its text stays in the revisions."
             )
         new, old = _sparing_tasks_in_use(tx, session.id, new, old, counts)
         if options.corrected:
@@ -108,7 +109,7 @@ def store_transcript(
 
 
 def _is_corrected(utterance: StoredUtterance) -> bool:
-    """Deleting it is a correction too."""
+    """Whether an annotator has corrected or deleted the utterance."""
     latest = next(each for each in reversed(utterance.revisions) if each.author != REPLACED)
     return latest.author_kind == "annotator"
 
@@ -121,7 +122,7 @@ def _extent_ns(recording: Recording, utterance: StoredUtterance) -> tuple[int, i
 def _covered(
     recording: Recording, anchoring: Anchoring, utterances: Iterable[StoredUtterance]
 ) -> list[StoredUtterance]:
-    """Those whose middle lies in the time that the file accounts for, on its microphones."""
+    """The stored utterances whose midpoints lie in the file's time span, on its microphones."""
     places = {(each.stream_id, each.channel) for each in anchoring.microphones}
     return [
         utterance
@@ -134,7 +135,7 @@ def _covered(
 def _differences(
     new: list[Anchored], old: list[StoredUtterance]
 ) -> tuple[list[Anchored], list[StoredUtterance]]:
-    """Without what an earlier import of the file stored, whatever annotators made of that since."""
+    """Drops from both lists what an earlier import of the file stored, even if corrected since."""
     earlier = {(utterance.source, utterance.recognised) for utterance in old}
     same = {each[:2] for each in new} & earlier
     different = [each for each in new if each[:2] not in same]
@@ -156,7 +157,7 @@ def _sparing_tasks_in_use(
     old: list[StoredUtterance],
     counts: Counter[str],
 ) -> tuple[list[Anchored], list[StoredUtterance]]:
-    """Where a chunk of the file is left out, the old chunks in its place stay too."""
+    """Leaves tasks with a draft or dispute alone, by dropping their utterances from both lists."""
     for task in filter(is_in_use, tasks.of_session(tx, session_id)):
         own = [utterance for utterance in old if utterance.task_id == task.id]
         held_back = [
@@ -194,7 +195,7 @@ class _Place(NamedTuple):
 def _sparing_corrections(
     recording: Recording, new: list[Anchored], old: list[StoredUtterance], counts: Counter[str]
 ) -> tuple[list[Anchored], list[StoredUtterance]]:
-    """No speech may be there twice, or go missing where the file's chunk is left out."""
+    """Keeps corrected utterances, so that no speech is stored twice and none goes missing."""
 
     def place_of(utterance: StoredUtterance) -> _Place:
         return _Place(
@@ -217,7 +218,11 @@ def _sparing_corrections(
 
 
 def _mark_heard(tx: Transaction, recording: Recording, anchoring: Anchoring) -> None:
-    """Ranges never overlap. They span gaps, so that audio which comes late is not heard again."""
+    """Marks the file's time span as searched for speech.
+
+    The marked ranges never overlap. They span gaps, so that audio which arrives late is not
+    transcribed as well.
+    """
     start_ns = max(anchoring.start_ns, 0)
     end_ns = min(anchoring.end_ns, recording.timeline.duration_ns)
     for _, stream_id, channel in anchoring.microphones:
@@ -238,7 +243,7 @@ def _mark_heard(tx: Transaction, recording: Recording, anchoring: Anchoring) -> 
 def _write(
     tx: Transaction, read: FileTranscript, new: Sequence[Anchored], old: Sequence[StoredUtterance]
 ) -> set[str]:
-    """A chunk in the place of an old one is its next revision, and so keeps its references."""
+    """An utterance that replaces an old one is its next revision, and keeps its references."""
     changed = {utterance.id for utterance in old}
     left = defaultdict(list)
     for utterance in old:

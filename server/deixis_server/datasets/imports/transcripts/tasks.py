@@ -1,4 +1,4 @@
-"""Tasks for imported chunks. One that needs no annotator begins closed, so is never sent."""
+"""Plans tasks for imported utterances. A task that needs no annotator is closed and never sent."""
 
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -16,7 +16,7 @@ from deixis_server.storage.database import Transaction
 from deixis_server.storage.tasks import Task
 from deixis_server.storage.transcripts import AudioSource, Revision, StoredUtterance
 
-# The author who repeats an annotator's deletion, once the task that held it is gone.
+# The author of a revision that repeats an annotator's deletion after its task was replaced.
 REPLACED = "task replaced"
 
 _POLL_S = 0.2
@@ -28,9 +28,9 @@ _DETAILS: dict[TaskState, str] = {
 
 
 def call_back(recording: Recording) -> None:
-    """Wait for a worker to fetch all answers, and to note which tasks have a draft.
+    """Waits for a worker to fetch all answers, and to note which tasks have a draft.
 
-    An answer to a task that is gone could not be stored.
+    An answer could no longer be stored once the import has replaced its task.
     """
     session = recording.session
 
@@ -60,13 +60,17 @@ def _is_connected(tx: Transaction) -> bool:
 
 
 def is_in_use(task: Task) -> bool:
-    """To replace it would lose a draft, or the corrections that nobody has yet chosen between."""
+    """Whether replacing the task would lose a draft or an unsettled dispute."""
     return bool(task.has_draft and task.remote_id) or task.state == "disputed"
 
 
 def plan_again(tx: Transaction, recording: Recording, changed: Collection[str]) -> None:
-    """A task that showed a changed chunk gives way: its answer would bring the old text back.
-    So does an unanswered one whose clip holds a new chunk, which its annotator would add again."""
+    """Replaces the tasks that an import has made outdated.
+
+    A task that showed a changed utterance is replaced, because its answer would bring the old text
+    back. So is an unanswered task whose clip holds a new utterance, which its annotator would add
+    again.
+    """
     utterances = transcripts.of_session(tx, recording.session.id)
     different = [utterance for utterance in utterances if utterance.id in changed]
     stale = {utterance.task_id for utterance in different if utterance.task_id}
@@ -137,15 +141,15 @@ def _plan(
 
 
 def _hull(ranges: Sequence[Range]) -> Range:
-    """A file's chunks may overlap, and a task's clip must hold each of its own whole."""
+    """A file's utterances may overlap, and a task's clip must hold each of its utterances whole."""
     return min(start for start, _ in ranges), max(end for _, end in ranges)
 
 
 def _keep_near(tx: Transaction, deleted: StoredUtterance, planned: Sequence[Task]) -> None:
-    """Its verified references carry over to the chunks of the task that it joins."""
+    """Puts a deleted utterance into the nearest task, whose utterances inherit its references."""
     said = deleted.current
     middle = (said.start_frame + said.end_frame) // 2
     task = min(planned, key=lambda each: max(each.start_frame - middle, middle - each.end_frame))
     transcripts.assign_task(tx, [deleted.id], task.id)
-    if said.author_kind == "annotator":  # An unanswered task would take the deletion back.
+    if said.author_kind == "annotator":  # An unanswered task would undo the deletion.
         transcripts.revise(tx, deleted, replace(said, author_kind="rule", author=REPLACED))
