@@ -1,4 +1,4 @@
-"""Each chunk's references as they now stand. All of it can be made again from the tasks."""
+"""Each utterance's current topic and references, which can be made again from the tasks."""
 
 from collections.abc import Iterable
 from typing import Any
