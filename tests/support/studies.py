@@ -337,7 +337,8 @@ def whole_study(database):
 def freeze(study, folder, progress=lambda share, detail="": None, **request):
     """The files of a release that is named for its folder."""
     asked = ReleaseRequest(name=folder.name, **request)
-    build = catalogue.begin(study.sessions, study.settings, asked)
+    opener = Sessions(study.database, study.settings.data_folder())
+    build = catalogue.begin(opener, study.settings, asked)
     folder.mkdir()
     settings = study.settings.model_copy(update={"data": folder.parent})
     work = Work(study.database, settings, build.id, build.request, folder, progress)

@@ -16,7 +16,7 @@ from deixis.errors import BadInputError
 from deixis.hub_calls import REVISION_HEADER
 from deixis.models import Transcript
 from deixis_server.api.hub import HubParam
-from deixis_server.api.paging import WHOLE, Paging
+from deixis_server.api.paging import Paging
 from deixis_server.api.parameters import Moment, file_reply, refuse_unknown_parameters
 from deixis_server.api.queues import Queue
 from deixis_server.api.shared_downloads import Download, Make, SharedDownloads
@@ -100,6 +100,20 @@ def _rate_hz(rate: str | None) -> Fraction | None:
     return None if rate is None else Fraction(rate)
 
 
+async def _selection(
+    start: Moment = None,
+    end: Moment = None,
+    rate: Rate = None,
+    space: Space = None,
+    bones: Bones = None,
+    timecode: Labels = False,
+) -> Selection:
+    return Selection(start, end, _rate_hz(rate), space, bones, timecode)
+
+
+SelectionParam = Annotated[Selection, Depends(_selection)]
+
+
 @router.get("/streams.npz", **_file(_BINARY))
 async def get_all_npz(
     hub: HubParam, send: Send, session_id: str, start: Moment = None, end: Moment = None
@@ -120,19 +134,9 @@ async def get_all_npz(
 
 @router.get("/streams/{stream_id}.npz", **_file(_BINARY))
 async def get_npz(
-    hub: HubParam,
-    send: Send,
-    session_id: str,
-    stream_id: str,
-    start: Moment = None,
-    end: Moment = None,
-    rate: Rate = None,
-    space: Space = None,
-    bones: Bones = None,
-    timecode: Labels = False,
+    hub: HubParam, send: Send, session_id: str, stream_id: str, selection: SelectionParam
 ) -> StreamingResponse:
     """Samples with start <= t < end, as `time_ns`, `frame`, `values` and the stream's extras."""
-    selection = Selection(start, end, _rate_hz(rate), space, bones, timecode)
 
     def make(download: Download) -> tuple[str, Iterator[bytes]]:
         session = hub.sessions.open(session_id)
@@ -140,7 +144,8 @@ async def get_npz(
         if is_derived(stream_id):
             selected = download.watched(session.scene.select(stream_id, selection))
             return f"{stream_id}.npz", selected_npz(selected, download.scratch)
-        stream, described = recording.stream(stream_id), bool(space or bones or rate)
+        stream = recording.stream(stream_id)
+        described = bool(selection.space or selection.bones or selection.rate_hz)
         selected = download.watched(select(recording, stream, selection))
         name = f"{stream_stem(session, stream)}.npz"
         return name, selected_npz(selected, download.scratch, described)
@@ -150,19 +155,9 @@ async def get_npz(
 
 @router.get("/streams/{stream_id}.parquet", **_file(_BINARY))
 async def get_parquet(
-    hub: HubParam,
-    send: Send,
-    session_id: str,
-    stream_id: str,
-    start: Moment = None,
-    end: Moment = None,
-    rate: Rate = None,
-    space: Space = None,
-    bones: Bones = None,
-    timecode: Labels = False,
+    hub: HubParam, send: Send, session_id: str, stream_id: str, selection: SelectionParam
 ) -> StreamingResponse:
     """A row per sample. For audio without parameters, the times of the samples in its WAV file."""
-    selection = Selection(start, end, _rate_hz(rate), space, bones, timecode)
 
     def make(download: Download) -> tuple[str, Iterator[bytes]]:
         session = hub.sessions.open(session_id)
@@ -236,7 +231,7 @@ def get_sync_plot(hub: HubParam, session_id: str) -> Response:
 
 
 @router.get("/transcript")
-def get_transcript(hub: HubParam, session_id: str, page: Paging = WHOLE) -> Transcript:
+def get_transcript(hub: HubParam, session_id: str, page: Paging) -> Transcript:
     """Each utterance's current text, the recogniser's text, and every revision."""
     whole = hub.sessions.open(session_id).transcript
     return whole.model_copy(update={"segments": page.of(whole.segments)})

@@ -23,5 +23,3 @@ class _Paging:
 
 
 Paging = Annotated[_Paging, Depends()]
-# The default when a route's function is called directly, with no request.
-WHOLE = _Paging(Response())

@@ -13,7 +13,7 @@ from deixis_server.annotation.label_studio import reference_answers, transcript_
 from deixis_server.annotation.references.agreement import Figures
 from deixis_server.api import views
 from deixis_server.api.hub import HubParam
-from deixis_server.api.paging import WHOLE, Paging
+from deixis_server.api.paging import Paging
 from deixis_server.api.parameters import file_reply, refuse_unknown_parameters
 from deixis_server.scenes.instant import Viewpoint
 from deixis_server.scenes.rendering.camera_options import RendererName
@@ -58,7 +58,7 @@ Moment = Annotated[_Moment, Depends(_moment)]
 
 
 @router.get("/sessions/{session_id}/references")
-def get_references(hub: HubParam, session_id: str, page: Paging = WHOLE) -> References:
+def get_references(hub: HubParam, session_id: str, page: Paging) -> References:
     """Every utterance with its topic and references, proposed or verified."""
     whole = hub.sessions.open(session_id).references
     return whole.model_copy(update={"utterances": page.of(whole.utterances)})
@@ -72,7 +72,7 @@ def retry_references(hub: HubParam, session_id: str) -> None:
 
 @router.get("/sessions/{session_id}/reference-tasks")
 def list_reference_tasks(
-    hub: HubParam, session_id: str, page: Paging = WHOLE
+    hub: HubParam, session_id: str, page: Paging
 ) -> list[progress.ReferenceTaskStatus]:
     """The session's reference tasks, with what each annotator answered."""
     return page.of(progress.list_reference_tasks(hub.database, session_id))

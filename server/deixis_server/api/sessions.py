@@ -7,11 +7,10 @@ from pydantic import Field
 
 from deixis.fields import Frozen, Text
 from deixis.models import Marker
-from deixis_server.access.keyring import OWNER
 from deixis_server.annotation import progress
 from deixis_server.api.access import BearerParam
 from deixis_server.api.hub import HubParam
-from deixis_server.api.paging import WHOLE, Paging
+from deixis_server.api.paging import Paging
 from deixis_server.recording.control import Amendment, NewSession
 from deixis_server.recording.journal import NewMarker
 from deixis_server.recording.preflight.report import RigReport
@@ -48,12 +47,8 @@ async def start_session(hub: HubParam, request: NewSession) -> SessionHeader:
     return SessionHeader.of(await hub.press(lambda: hub.control.start(request, findings)))
 
 
-def list_sessions(hub: HubParam, limit: int = 50, offset: int = 0) -> progress.SessionPage:
-    return find_sessions(hub, SessionQuery(limit=limit, offset=offset))
-
-
-@router.get("/sessions", name="list_sessions")
-def find_sessions(hub: HubParam, asked: Annotated[SessionQuery, Query()]) -> progress.SessionPage:
+@router.get("/sessions")
+def list_sessions(hub: HubParam, asked: Annotated[SessionQuery, Query()]) -> progress.SessionPage:
     """Newest first. `total` counts all that pass the filters."""
     return progress.list_sessions(hub.sessions, asked.limit, asked.offset, asked)
 
@@ -70,14 +65,10 @@ def amend_session(hub: HubParam, session_id: str, request: Amendment) -> Session
     return SessionHeader.of(hub.amend(session_id, request))
 
 
-def stop_session(hub: HubParam, session_id: str) -> SessionHeader:
-    return SessionHeader.of(hub.control.stop(session_id))
-
-
-@router.post("/sessions/{session_id}/stop", name="stop_session")
-async def press_stop(hub: HubParam, session_id: str) -> SessionHeader:
+@router.post("/sessions/{session_id}/stop")
+async def stop_session(hub: HubParam, session_id: str) -> SessionHeader:
     """The session drains until every agent has sent its part, and is then complete."""
-    return await hub.press(lambda: stop_session(hub, session_id))
+    return SessionHeader.of(await hub.press(lambda: hub.control.stop(session_id)))
 
 
 @router.post("/sessions/{session_id}/close")
@@ -89,23 +80,19 @@ def close_session(hub: HubParam, session_id: str) -> SessionHeader:
     return SessionHeader.of(hub.control.close(session_id))
 
 
-def add_marker(hub: HubParam, session_id: str, request: NewMarker) -> None:
-    hub.control.mark(session_id, request)
-
-
-@router.post("/sessions/{session_id}/markers", status_code=204, name="add_marker")
-async def press_marker(hub: HubParam, session_id: str, request: NewMarker) -> None:
+@router.post("/sessions/{session_id}/markers", status_code=204)
+async def add_marker(hub: HubParam, session_id: str, request: NewMarker) -> None:
     """Sets a marker now, or at an earlier instant of the session, which also works after Stop."""
-    await hub.press(lambda: add_marker(hub, session_id, request))
+    await hub.press(lambda: hub.control.mark(session_id, request))
 
 
 @router.get("/sessions/{session_id}/markers")
-def list_markers(hub: HubParam, session_id: str, page: Paging = WHOLE) -> list[Marker]:
+def list_markers(hub: HubParam, session_id: str, page: Paging) -> list[Marker]:
     return page.of(hub.control.markers(session_id))
 
 
 @router.get("/sessions/{session_id}/tasks")
-def list_tasks(hub: HubParam, session_id: str, page: Paging = WHOLE) -> list[progress.TaskStatus]:
+def list_tasks(hub: HubParam, session_id: str, page: Paging) -> list[progress.TaskStatus]:
     """The session's correction tasks, with the reason for any that is skipped or invalid."""
     return page.of(progress.list_tasks(hub.database, session_id))
 
@@ -117,7 +104,7 @@ def retry_transcription(hub: HubParam, session_id: str) -> None:
 
 
 @router.get("/services")
-def list_services(hub: HubParam, bearer: BearerParam = OWNER) -> progress.Services:
+def list_services(hub: HubParam, bearer: BearerParam) -> progress.Services:
     """Whether speech recognition and Label Studio are at work, and if not, how to add them."""
     services = progress.list_services(hub.database)
     if bearer.role in ("admin", "operator"):

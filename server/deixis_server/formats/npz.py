@@ -11,17 +11,9 @@ import numpy as np
 from numpy.lib import format as npy
 
 from deixis_server.formats.zip_stream import drain, stream_zip
-from deixis_server.session.resampling.selection import Selected, as_received
-from deixis_server.session.samples.recording import Recording
-from deixis_server.session.sync.models import StreamTimeline
+from deixis_server.session.resampling.selection import Selected
 
 _IN_MEMORY_BYTES = 4 * 2**20
-
-
-def npz(
-    recording: Recording, stream: StreamTimeline, start_ns: int, end_ns: int | None, scratch: Path
-) -> Iterator[bytes]:
-    return selected_npz(as_received(recording, stream, start_ns, end_ns), scratch)
 
 
 def selected_npz(selected: Selected, scratch: Path, described: bool = False) -> Iterator[bytes]:

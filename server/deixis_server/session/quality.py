@@ -8,12 +8,11 @@ from deixis.clocks import MILLISECOND_NS
 from deixis.models import Gap
 from deixis.quality import LEAST_FROZEN_NS, LOOSE_ERROR_NS, BadKind, BadSegment
 from deixis.streams import Array
+from deixis_server.session.ranges import Range, is_within, merged
 from deixis_server.session.resampling import coordinate_frames
 from deixis_server.session.samples import pose_tracks
 from deixis_server.session.samples.recording import Recording
 from deixis_server.session.sync.models import StreamTimeline, Timeline
-
-Range = tuple[int, int]
 
 _LOST = "The skeleton repeats its last pose, as it does when the cameras have lost it."
 
@@ -62,10 +61,7 @@ def repeated_poses(recording: Recording, stream: StreamTimeline) -> list[Range]:
 
 def is_frozen(segments: Iterable[BadSegment], time_ns: Array) -> Array:
     ranges = [(each.start_ns, each.end_ns) for each in segments if each.kind == "frozen"]
-    starts_ns, ends_ns = np.sort(np.reshape(ranges, (-1, 2)), axis=0).T
-    return np.asarray(
-        starts_ns.searchsorted(time_ns, "right") > ends_ns.searchsorted(time_ns, "right")
-    )
+    return is_within(merged(ranges), time_ns)
 
 
 def _not_recorded(timeline: Timeline) -> Iterator[BadSegment]:

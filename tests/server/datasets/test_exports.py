@@ -14,9 +14,10 @@ from scipy.io import wavfile
 
 from deixis_agents.natnet.packets import Identity
 from deixis_agents.natnet.recorder import Recorder
-from deixis_server.formats.npz import npz
+from deixis_server.formats.npz import selected_npz
 from deixis_server.formats.session_zip.writer import archive
 from deixis_server.session.model import Session
+from deixis_server.session.resampling.selection import as_received
 from deixis_server.storage.database import Database
 from tests.support.bench import Bench, Counter, Playback
 from tests.support.motives import NoiseStage
@@ -82,7 +83,8 @@ def member(members, words, suffix):
 
 def arrays(recording, name, tmp_path, start_ns=0, end_ns=None):
     (stream,) = [s for s in recording.timeline.streams if name in s.description.name]
-    return dict(np.load(io.BytesIO(b"".join(npz(recording, stream, start_ns, end_ns, tmp_path)))))
+    parts = selected_npz(as_received(recording, stream, start_ns, end_ns), tmp_path)
+    return dict(np.load(io.BytesIO(b"".join(parts))))
 
 
 def test_the_manifest_describes_the_session_and_checks_every_file(members):

@@ -27,7 +27,7 @@ def bench(sqlite):
 def posed(path, frames, names=BONES):
     """The frames' times by the file, and each joint's place in metres."""
     root, step_s = bvhio.readAsHierarchy(str(path)), bvhio.readAsBvh(str(path), False).FrameTime
-    joints = {joint.Name: joint for joint, *_ in root.timeline()}
+    joints = {joint.Name: joint for joint, *_ in root.layout()}
     places_cm = []
     for frame in frames:
         root.loadPose(int(frame))
@@ -40,7 +40,7 @@ def off_mm(places_m, truth):
 
 
 def joints_of(path):
-    return {joint.Name: joint for joint, *_ in bvhio.readAsBvh(str(path)).Root.timeline()}
+    return {joint.Name: joint for joint, *_ in bvhio.readAsBvh(str(path)).Root.layout()}
 
 
 def motion_of(path):

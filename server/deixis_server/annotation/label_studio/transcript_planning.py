@@ -4,20 +4,19 @@ Together, a microphone's clips hold all of its sound, so that annotators can add
 VAD or the removal of crosstalk has missed.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 
 from deixis.clocks import SECOND_NS
 from deixis.fields import new_id
+from deixis_server.session.ranges import Range, outside
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
 from deixis_server.storage import tasks, transcripts
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.tasks import Task
 from deixis_server.storage.transcripts import AudioSource
-
-Range = tuple[int, int]
 
 # About four text boxes are visible at once.
 _UTTERANCES_PER_TASK = 4
@@ -106,7 +105,7 @@ def cover_pauses(tx: Transaction, recording: Recording, new_task_ids: Collection
         heard = transcripts.heard(tx, source)
         taken = [(task.start_frame, task.end_frame) for task in own]
         taken += [each for each in heard if any(each[0] <= frame < each[1] for frame in checked)]
-        for start, end in _outside(heard, taken):
+        for start, end in outside(heard, taken):
             if _lengthen(tx, new, start, end, rate_hz):
                 continue
             if session.state == "recording" or end - start < _SHORTEST_CLIP_S * rate_hz:
@@ -139,16 +138,3 @@ def _microphones(recording: Recording) -> Iterator[tuple[AudioSource, str]]:
             for channel, speaker in enumerate(stream.description.speakers):
                 if speaker:
                     yield AudioSource(recording.session.id, stream.id, run, channel), speaker
-
-
-def _outside(ranges: Iterable[Range], taken: Iterable[Range]) -> list[Range]:
-    """The parts of the sorted `ranges` that lie outside `taken`. Adjoining parts are joined."""
-    left: list[Range] = []
-    holes = sorted(taken)
-    for position, end in ranges:
-        for first, last in [*holes, (end, end)]:
-            if position < (until := min(first, end)):
-                since = left.pop()[0] if left and left[-1][1] == position else position
-                left.append((since, until))
-            position = max(position, last)
-    return left

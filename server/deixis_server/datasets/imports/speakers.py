@@ -14,9 +14,8 @@ from deixis.streams import Array, StreamDescription
 from deixis_server.annotation.label_studio.transcript_form import UNKNOWN_SPEAKER
 from deixis_server.datasets.imports.timecode_placement import FilePlacement
 from deixis_server.formats.recording_file import FileStream, RecordingFile, SampleRows
+from deixis_server.session.ranges import Range, outside
 from deixis_server.session.sync.models import StreamTimeline
-
-Range = tuple[int, int]
 
 # An overlap of two files, or a gap, that is shorter than this holds no utterance.
 _LEAST_NS = SECOND_NS
@@ -71,7 +70,7 @@ def assign_speakers(
         for channel, speaker in enumerate(speakers):
             if speaker and _is_worn(worn[speaker], extent):
                 speakers[channel] = None
-                _fill_gaps(contents, placement, channel, speaker, _left(extent, worn[speaker]))
+                _fill_gaps(contents, placement, channel, speaker, outside([extent], worn[speaker]))
             if speaker:
                 worn[speaker].append(extent)
         description = whole.description.model_copy(update={"speakers": tuple(speakers)})
@@ -110,17 +109,8 @@ def _by_default(
 
 def _is_worn(ranges: list[Range], extent: Range) -> bool:
     length_ns = extent[1] - extent[0]
-    shared_ns = length_ns - sum(end - start for start, end in _left(extent, ranges))
+    shared_ns = length_ns - sum(end - start for start, end in outside([extent], ranges))
     return shared_ns > min(_LEAST_NS, length_ns // 2)
-
-
-def _left(extent: Range, taken: list[Range]) -> list[Range]:
-    left, (position, end_ns) = [], extent
-    for since_ns, until_ns in [*sorted(taken), (end_ns, end_ns)]:
-        if position < min(since_ns, end_ns):
-            left.append((position, min(since_ns, end_ns)))
-        position = max(position, until_ns)
-    return left
 
 
 def _fill_gaps(

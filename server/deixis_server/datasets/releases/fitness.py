@@ -4,25 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from deixis.quality import BadSegment
-from deixis.streams import Array
-from deixis_server.datasets.releases.masking import Range, merged
 from deixis_server.scenes import room_state
 from deixis_server.scenes.recorded_scene import RecordedScene
 from deixis_server.session.model import Session
+from deixis_server.session.ranges import Range, is_within, merged
 from deixis_server.session.samples.recording import Block, Recording, select_samples
 from deixis_server.session.sync.clock_segments import ClockSegment
 from deixis_server.session.sync.models import StreamTimeline
 
 _EVER_NS = 2**61
-
-
-def is_within(ranges: Sequence[Range], time_ns: Array) -> Array:
-    """For each time, whether a range holds it. The ranges must be merged."""
-    passed = np.searchsorted(np.array(ranges, np.int64).ravel(), time_ns, side="right")
-    return np.asarray(passed % 2 == 1)
 
 
 def without(ranges: Sequence[Range], blocks: Iterable[Block]) -> Iterator[Block]:

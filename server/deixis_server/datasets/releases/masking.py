@@ -10,12 +10,13 @@ from itertools import groupby
 from typing import NamedTuple, Protocol
 
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
+from deixis.models import Utterance
 from deixis_server.session.name_finder import NameFinder, WrittenWord, is_grammar, words_of
 from deixis_server.session.personal_ranges import PersonalRange
+from deixis_server.session.ranges import Range, merged
 
 MASK = "[personal]"
 
-Range = tuple[int, int]
 
 # About the error of a word's edge. A word that overlaps a tag by less is only its neighbour.
 _EDGE_NS = 50 * MILLISECOND_NS
@@ -29,17 +30,6 @@ class TimeSpan(Protocol):
     def end(self) -> float: ...
 
 
-class MaskedUtterance(TimeSpan, Protocol):
-    @property
-    def id(self) -> str: ...
-    @property
-    def text(self) -> str: ...
-    @property
-    def corrected(self) -> bool: ...
-    @property
-    def words(self) -> Sequence[TimeSpan]: ...
-
-
 class Proposal(NamedTuple):
     """A likely name that nobody has tagged.
 
@@ -47,7 +37,7 @@ class Proposal(NamedTuple):
     """
 
     word: WrittenWord
-    segment: MaskedUtterance
+    segment: Utterance
     start_ns: int
     is_cleared: bool
 
@@ -60,7 +50,7 @@ class Masking:
 
     def __init__(
         self,
-        segments: Sequence[MaskedUtterance],
+        segments: Sequence[Utterance],
         tags: Sequence[PersonalRange],
         cleared: Sequence[PersonalRange] = (),
         known: Collection[str] = (),
@@ -124,7 +114,7 @@ class Masking:
                 if is_hidden:
                     yield " ".join(token for token, _ in run)
 
-    def _hide_names(self, segment: MaskedUtterance) -> None:
+    def _hide_names(self, segment: Utterance) -> None:
         hidden, spans_ns = self.hidden[segment.id], _tokens_ns(segment)
         tokens, tagged = list(_TOKEN.finditer(segment.text)), list(hidden)
         repeats = set(_repeats(words_of(segment.text), self._phrases))
@@ -141,7 +131,7 @@ class Masking:
                 for row in rows:
                     hidden[row] = True
 
-    def _is_cleared_at(self, segment: MaskedUtterance, word: WrittenWord, span_ns: Range) -> bool:
+    def _is_cleared_at(self, segment: Utterance, word: WrittenWord, span_ns: Range) -> bool:
         """Whether an annotator cleared the word at this place, in the text or on the waveform."""
         is_exact = segment.corrected and len(segment.words) == len(segment.text.split())
         for each in self._cleared:
@@ -164,7 +154,7 @@ def _overlap(one: Range, other: Range) -> bool:
     return max(one[0], other[0]) < min(one[1], other[1])
 
 
-def _tokens_ns(segment: MaskedUtterance) -> list[Range]:
+def _tokens_ns(segment: Utterance) -> list[Range]:
     """Each token's span. Without word times, each token gets the span of the whole utterance."""
     count = len(segment.text.split())
     return list(map(range_ns, segment.words if len(segment.words) == count else [segment] * count))
@@ -185,13 +175,3 @@ def _repeats(
         for first in range(len(keys) - length + 1):
             if keys[first : first + length] in phrases:
                 yield from words[first : first + length]
-
-
-def merged(ranges: Iterable[Range]) -> tuple[Range, ...]:
-    joined: list[Range] = []
-    for start, end in sorted(ranges):
-        if joined and start <= joined[-1][1]:
-            joined[-1] = joined[-1][0], max(end, joined[-1][1])
-        else:
-            joined.append((start, end))
-    return tuple(joined)

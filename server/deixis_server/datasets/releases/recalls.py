@@ -8,9 +8,9 @@ from pydantic import Field
 from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError
 from deixis.fields import Frozen
-from deixis_server.datasets.releases.masking import Range
 from deixis_server.session import people
 from deixis_server.session.model import Sessions
+from deixis_server.session.ranges import Range
 from deixis_server.storage import builds, releases
 from deixis_server.storage.consents import Consent
 from deixis_server.storage.database import Transaction

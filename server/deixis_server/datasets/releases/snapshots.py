@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from deixis.errors import ConflictError
 from deixis.models import LabelledUtterance, Utterance
 from deixis_server.datasets.releases import likely_names, selection
-from deixis_server.datasets.releases.masking import Masking, Range
+from deixis_server.datasets.releases.masking import Masking
 from deixis_server.session.model import Session, Sessions
+from deixis_server.session.ranges import Range
 
 _READINGS = 3
 

@@ -19,13 +19,14 @@ from deixis.quality import UNKNOWN_TARGET, BadSegment
 from deixis.streams import POSE_CHANNELS, StreamDescription
 from deixis_server.datasets.releases import causes, records
 from deixis_server.datasets.releases.anonymous_names import AnonymousNames, body_parts
-from deixis_server.datasets.releases.fitness import Fitness, is_within, without
-from deixis_server.datasets.releases.masking import merged, range_ns
+from deixis_server.datasets.releases.fitness import Fitness, without
+from deixis_server.datasets.releases.masking import range_ns
 from deixis_server.datasets.releases.snapshots import LabelSnapshot
 from deixis_server.formats.parquet import selected_parquet
 from deixis_server.formats.wav.writer import container_for
 from deixis_server.scenes.targets.bodies import SIDES
 from deixis_server.session.model import Session
+from deixis_server.session.ranges import is_within, merged
 from deixis_server.session.resampling.selection import Selected, Selection, as_received, select
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Block, Recording

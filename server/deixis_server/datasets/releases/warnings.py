@@ -9,10 +9,10 @@ from deixis_server.datasets.releases.causes import CAUSES
 from deixis_server.datasets.releases.contents import ReleaseContents
 from deixis_server.datasets.releases.datasheet import KEYS
 from deixis_server.datasets.releases.fitness import Fitness
-from deixis_server.datasets.releases.masking import merged
 from deixis_server.datasets.releases.recalls import NO_AUDIO_NOTE
 from deixis_server.datasets.releases.selection import some, title
 from deixis_server.datasets.releases.snapshots import LabelSnapshot
+from deixis_server.session.ranges import merged
 from deixis_server.storage.sessions import StoredSession
 
 _MOST_NAMES = 40

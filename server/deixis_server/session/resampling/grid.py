@@ -19,7 +19,7 @@ from deixis.wire import PAUSE_NS, UNEVEN_PAUSE_NS
 from deixis_server.session.resampling.low_pass import low_passed
 from deixis_server.session.samples import pose_tracks
 from deixis_server.session.samples.blocks import rows_of
-from deixis_server.session.samples.recording import Block
+from deixis_server.session.samples.recording import Block, join_blocks
 from deixis_server.session.sync.models import StreamTimeline
 
 # The limit on the samples that one step reads. The filter reaches further at a lower rate.
@@ -76,12 +76,12 @@ def on_grid(
         first_ns, last_ns = grid_ns[[0, -1]].tolist()
         around_ns = first_ns - reach_ns, last_ns + reach_ns
         if own_hz < 1.01 * rate_hz:
-            yield _joined(_interpolated(stream, read, rate_hz, first_ns - 1, last_ns + 1))
+            yield join_blocks(_interpolated(stream, read, rate_hz, first_ns - 1, last_ns + 1))
             continue
         if own_hz > _LARGEST_RATIO * rate_hz:
-            plain = _joined(_interpolated(stream, read, rate_hz, first_ns - 1, last_ns + 1))
+            plain = join_blocks(_interpolated(stream, read, rate_hz, first_ns - 1, last_ns + 1))
             even_hz = rate_hz * _LARGEST_RATIO / 2
-            even = _joined(on_grid(stream, read, even_hz, *around_ns, duration_ns))
+            even = join_blocks(on_grid(stream, read, even_hz, *around_ns, duration_ns))
         else:
             even = samples = read(*around_ns)
             plain, even_hz = resample(stream, samples, grid_ns, rate_hz), Fraction(own_hz)
@@ -135,7 +135,7 @@ def _to_the_ends(
         parts.insert(0, copy(0, -1, time_ns[0] - period_ns - 1))
     if count and duration_ns - period_ns <= time_ns[-1] < duration_ns < until_ns:
         parts.append(copy(count - 1, 1, time_ns[-1] + period_ns))
-    return _joined(parts) if len(parts) > 1 else samples
+    return join_blocks(parts) if len(parts) > 1 else samples
 
 
 def _interpolated(
@@ -200,7 +200,7 @@ def nearest_on_grid(
     held, coming = _placeholder(empty), iter(blocks)
     for grid_ns in grids(rate_hz, start_ns, end_ns):
         while held.per_sample["time_ns"][-1] < grid_ns[-1] and (block := next(coming, None)):
-            held = _joined([held, block])
+            held = join_blocks([held, block])
         yield nearest(held, grid_ns)
         held = _rows(
             held, slice(np.searchsorted(held.per_sample["time_ns"], grid_ns[-1]) - 1, None)
@@ -226,11 +226,6 @@ def _rows(block: Block, rows: slice | Ints) -> Block:
     return Block(
         *({k: a[rows] for k, a in each.items()} for each in (block.per_sample, block.per_row))
     )
-
-
-def _joined(blocks: Iterable[Block]) -> Block:
-    both = zip(*((block.per_sample, block.per_row) for block in blocks), strict=True)
-    return Block(*({k: np.concatenate([each[k] for each in own]) for k in own[0]} for own in both))
 
 
 def resample(stream: StreamTimeline, samples: Block, grid_ns: Ints, rate_hz: Fraction) -> Block:

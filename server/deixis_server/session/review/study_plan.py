@@ -79,10 +79,7 @@ class Checklist(Frozen):
     unplanned: list[PlannedTake] = Field(description="Unmarked sessions that fill no cell")
 
 
-def save_plan(database: Database, edit: NewPlan | None) -> None:
-    if edit is None:
-        forget_plan(database, Edit())
-        return
+def save_plan(database: Database, edit: NewPlan) -> None:
     with EDITING, database.write() as tx:
         edit.check(current := _saved(tx))
         plan = RecordingPlan(**current | edit.given())

@@ -212,12 +212,13 @@ def empty_block(stream: StreamTimeline) -> Block:
 
 
 def concatenate(stream: StreamTimeline, blocks: Iterable[Block]) -> Block:
-    parts = list(blocks) or [empty_block(stream)]
+    return join_blocks(list(blocks) or [empty_block(stream)])
 
-    def joined(arrays: list[dict[str, Array]]) -> dict[str, Array]:
-        return {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
 
-    return Block(joined([p.per_sample for p in parts]), joined([p.per_row for p in parts]))
+def join_blocks(blocks: Iterable[Block]) -> Block:
+    """There must be at least one block."""
+    both = zip(*((block.per_sample, block.per_row) for block in blocks), strict=True)
+    return Block(*({k: np.concatenate([each[k] for each in own]) for k in own[0]} for own in both))
 
 
 def _decode(description: StreamDescription, batches: list[Batch]) -> list[Samples]:

@@ -15,6 +15,7 @@ from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.fields import Frozen
 from deixis.streams import Array
 from deixis.timecode import TimecodeRate
+from deixis_server.session.ranges import outside
 from deixis_server.session.sync.clock_segments import ClockSegment, Placed
 from deixis_server.session.sync.ltc_sync import LtcOnAudio, find_ltc_on_audio, moved
 from deixis_server.session.sync.timecode_axis import TimecodeSpan
@@ -227,11 +228,7 @@ def _merge(sources: list[_TimecodeSource]) -> tuple[TimecodeSpan, ...]:
     spans: list[TimecodeSpan] = []
     for source in sources:
         for segment in source.placed.clock_segments:
-            free = [segment.extent_ns]
-            for taken in spans:
-                before = [(start, min(end, taken.start_ns)) for start, end in free]
-                after = [(max(start, taken.end_ns), end) for start, end in free]
-                free = [(start, end) for start, end in before + after if start < end]
+            free = outside([segment.extent_ns], [(each.start_ns, each.end_ns) for each in spans])
             least_ns = SECOND_NS if spans and source is not sources[0] else 0
             spans += [source.span(segment, each) for each in free if each[1] - each[0] > least_ns]
     return tuple(sorted(spans, key=lambda span: span.start_ns))

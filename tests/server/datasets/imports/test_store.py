@@ -162,7 +162,7 @@ def test_our_own_wav_and_c3d_parts_come_back_as_they_were(sqlite, tmp_path, monk
     for module in (bwf_writer, c3d_writer):
         (folder := tmp_path / module.__name__).mkdir()
         module.write(Session(scene.recording), folder, lambda *_: None)
-    (wav,), parts = tmp_path.glob("*.bwf/*.wav"), sorted(tmp_path.glob("*.c3d/*.c3d"))
+    (wav,), parts = tmp_path.glob("*writer/*.wav"), sorted(tmp_path.glob("*writer/*.c3d"))
     assert len(parts) == 3
 
     back = run_import(sqlite, wav, *parts[::-1], at=0).session_id

@@ -18,6 +18,7 @@ from deixis_server.datasets.imports.transcripts.tasks import (
     plan_again,
 )
 from deixis_server.formats.transcripts.models import FileTranscript, Options
+from deixis_server.session.ranges import outside
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
 from deixis_server.session.samples.utterance_times import utterance_clock
@@ -233,11 +234,9 @@ def _mark_heard(tx: Transaction, recording: Recording, anchoring: Anchoring) -> 
         for segment in stream.clock_segments:
             if spans := segment.spans_within(*within):
                 source = AudioSource(recording.session.id, stream_id, segment.run, channel)
-                position, end = spans[0][0], spans[-1][1]
-                for first, last in [*transcripts.heard(tx, source), (end, end)]:
-                    if position < min(first, end):
-                        transcripts.mark_heard(tx, source, position, min(first, end))
-                    position = max(position, last)
+                extent = spans[0][0], spans[-1][1]
+                for first, end in outside([extent], transcripts.heard(tx, source)):
+                    transcripts.mark_heard(tx, source, first, end)
 
 
 def _write(

@@ -8,7 +8,8 @@ from itertools import groupby
 from deixis.errors import UnavailableError
 from deixis.fields import new_id
 from deixis.models import TaskState
-from deixis_server.annotation.label_studio.transcript_planning import Range, cover_pauses, group
+from deixis_server.annotation.label_studio.transcript_planning import cover_pauses, group
+from deixis_server.session.ranges import Range
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
 from deixis_server.storage import services, superseded, task_removals, tasks, transcripts
