@@ -13,6 +13,7 @@ from deixis_server.annotation.speech import hallucinations, microphones
 from deixis_server.annotation.speech.transcriber import Transcriber
 from deixis_server.annotation.speech.vad import DETECTOR
 from deixis_server.annotation.speech.whisper_windows import first_window
+from deixis_server.session.ranges import outside
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
 from deixis_server.storage import transcripts
@@ -98,11 +99,9 @@ def _unheard(recording: Recording) -> Iterator[tuple[AudioSource, str, int, int]
                 source = AudioSource(recording.session.id, stream.id, run, channel)
                 with recording.database.read() as tx:
                     heard = transcripts.heard(tx, source)
-                position = first
-                for heard_first, heard_end in [*heard, (end, end)]:
-                    if min(heard_first, end) - position >= shortest:
-                        yield source, speaker, position, min(heard_first, end)
-                    position = max(position, heard_end)
+                for start, stop in outside([(first, end)], heard):
+                    if stop - start >= shortest:
+                        yield source, speaker, start, stop
 
 
 def unrecognised(chunks: Sequence[StoredUtterance]) -> list[StoredUtterance]:

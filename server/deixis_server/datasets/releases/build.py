@@ -23,7 +23,7 @@ from deixis_server.datasets.releases.anonymous_names import AnonymousNames, room
 from deixis_server.datasets.releases.catalogue import ReleaseOrder, ReleaseReport
 from deixis_server.datasets.releases.contents import ReleaseContents
 from deixis_server.datasets.releases.fitness import Fitness
-from deixis_server.datasets.releases.masking import merged, range_ns
+from deixis_server.datasets.releases.masking import range_ns
 from deixis_server.datasets.releases.recalls import ReleasedSpeech
 from deixis_server.datasets.releases.rooms import setting
 from deixis_server.datasets.releases.snapshots import LabelSnapshot
@@ -37,6 +37,7 @@ from deixis_server.scenes.rendering.blender import Blender
 from deixis_server.scenes.rendering.views import Renderer, View
 from deixis_server.scenes.rooms.assembly import GeometryStore
 from deixis_server.session.model import Sessions
+from deixis_server.session.ranges import merged
 from deixis_server.storage import releases
 
 _ATTEMPTS = 3

@@ -51,8 +51,9 @@ def test_without_an_endpoint_the_rules_read(reader):
 
 def test_without_an_endpoint_openai_is_not_imported():
     program = (
-        "import sys; from deixis_server.references.reading import Reader, Settings;"
-        "Reader(Settings()).read('the sofa'); print('openai' in sys.modules)"
+        "import sys;"
+        "from deixis_server.annotation.references.phrase_finder import PhraseFinder, Settings;"
+        "PhraseFinder(Settings()).read('the sofa'); print('openai' in sys.modules)"
     )
     printed = subprocess.check_output([sys.executable, "-c", program], env=environment(), text=True)
     assert printed.strip() == "False"
