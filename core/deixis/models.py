@@ -78,6 +78,10 @@ class TimedWord(Frozen):
 class Word(TimedWord):
     """A word together with the facts of its utterance."""
 
+    table_columns: ClassVar = (
+        "word start end speaker participant estimated corrected utterance_id index"
+    )
+
     speaker: str
     participant: str | None
     corrected: bool = Field(description="An annotator has submitted its utterance's text")

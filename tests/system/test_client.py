@@ -240,6 +240,17 @@ def test_a_stream_read_in_parts_is_the_same_as_in_one(lab, monkeypatch, choices)
         assert len(lab.tour.read(body.model_copy(update={"samples": outdated}))) == body.samples
 
 
+def test_tables_of_speech_have_only_their_flat_columns(lab):
+    tables = lab.tour.words(), lab.tour.utterances(), lab.tour.references()
+    assert [" ".join(table.to_frame().columns) for table in tables] == [
+        "word start end speaker participant estimated corrected utterance_id index",
+        "id text start end speaker participant kind corrected author_kind author",
+        "id phrase start end midpoint speaker category referents multiple state author_kind "
+        "author estimated outdated utterance_id text span topic",
+    ]
+    assert all(len(set(table)) == len(table) > 0 for table in tables)
+
+
 def test_a_frame_names_its_columns_and_states_its_units(lab):
     body = lab.tour.read("skeleton/main", 5, 7, rate=30000 / 1001, space="mocap", bones="global")
     frame = body.to_frame()

@@ -10,9 +10,9 @@ from pydantic import BaseModel, BeforeValidator, FiniteFloat, ValidationError
 from deixis.errors import BadInputError, describe_invalid
 from deixis_server.formats.transcripts.models import (
     UNKNOWN,
-    FileTranscript,
     FileUtterance,
     Options,
+    ParsedTranscript,
     TextInterval,
     check_labels,
     said,
@@ -49,7 +49,7 @@ class _WhisperxFile(BaseModel):
     segments: list[_WhisperxSegment]
 
 
-def read(content: bytes, options: Options) -> FileTranscript:
+def read(content: bytes, options: Options) -> ParsedTranscript:
     parsed = _parse(content)
     segments = [each for each in parsed if tidy(each.text)]
     turns = [turn for segment in segments for turn in _turns(segment)]
@@ -68,7 +68,7 @@ def read(content: bytes, options: Options) -> FileTranscript:
     if UNKNOWN in labels and len(labels) > 1:
         nobodys = sum(turn.label == UNKNOWN for turn in turns)
         notes.append(f"Segments with no speaker, labelled {UNKNOWN!r}: {nobodys}.")
-    return FileTranscript(
+    return ParsedTranscript(
         format="WhisperX",
         author_kind="model",
         utterances=tuple(sorted(utterances, key=lambda utterance: utterance.start_s)),

@@ -25,7 +25,7 @@ from deixis_server.formats.recording_file import (
     SampleRows,
     require_at_most_a_day,
 )
-from deixis_server.formats.transcripts.models import FileTranscript, FileUtterance, TextInterval
+from deixis_server.formats.transcripts.models import FileUtterance, ParsedTranscript, TextInterval
 from deixis_server.session.samples import audio
 from deixis_server.session.sync.models import Timeline
 from deixis_server.session.sync.timecode_axis import ranges_within
@@ -46,11 +46,11 @@ class Text:
     """A transcript file. `stream` names the audio stream that it belongs to, if one is known."""
 
     name: str
-    read: FileTranscript
+    read: ParsedTranscript
     placement: FilePlacement
     stream: str | None = None
 
-    def paced(self) -> FileTranscript:
+    def paced(self) -> ParsedTranscript:
         """The transcript with its times corrected for the drift of its audio file's clock."""
         pace = self.placement.pace
 
@@ -165,7 +165,7 @@ class _Placer:
         )
 
     def place_text(
-        self, name: str, read: FileTranscript, sounds: list[tuple[RecordingFile, FilePlacement]]
+        self, name: str, read: ParsedTranscript, sounds: list[tuple[RecordingFile, FilePlacement]]
     ) -> Text:
         if not sounds:
             return Text(name, read, self._without_timecode(name, has_some=False))

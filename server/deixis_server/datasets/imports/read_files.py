@@ -16,7 +16,7 @@ from deixis_server.formats.c3d import reader as c3d_reader
 from deixis_server.formats.motive_csv import reader as motive_csv_reader
 from deixis_server.formats.recording_file import RecordingFile
 from deixis_server.formats.spill_file import SpillFile
-from deixis_server.formats.transcripts.models import FileTranscript, Options
+from deixis_server.formats.transcripts.models import Options, ParsedTranscript
 from deixis_server.formats.transcripts.reader import read_transcript
 from deixis_server.formats.wav import reader as wav_reader
 from deixis_server.jobs.work import Progress
@@ -28,7 +28,7 @@ class Sources:
 
     options: Options
     recordings: list[RecordingFile] = field(default_factory=list)
-    texts: dict[str, FileTranscript] = field(default_factory=dict)
+    texts: dict[str, ParsedTranscript] = field(default_factory=dict)
     timecode_channels: dict[str, set[int]] = field(default_factory=dict)
 
 

@@ -8,7 +8,7 @@ from deixis_server.datasets.imports.request import FileSummary
 from deixis_server.datasets.imports.timecode_placement import FilePlacement
 from deixis_server.formats.recording_file import RecordingFile
 from deixis_server.formats.session_zip.reader import SessionZip
-from deixis_server.formats.transcripts.models import FileTranscript
+from deixis_server.formats.transcripts.models import ParsedTranscript
 
 
 def of_recording(
@@ -30,7 +30,7 @@ def of_recording(
     return _placed(summary, placement)
 
 
-def of_text(name: str, read: FileTranscript, placement: FilePlacement) -> FileSummary:
+def of_text(name: str, read: ParsedTranscript, placement: FilePlacement) -> FileSummary:
     words = sum(len(utterance.text.split()) for utterance in read.utterances)
     summary = FileSummary(
         name=name,

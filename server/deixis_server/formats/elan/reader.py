@@ -8,14 +8,14 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from deixis.errors import BadInputError
-from deixis_server.formats.transcripts.models import FileTranscript, Options, TextInterval
+from deixis_server.formats.transcripts.models import Options, ParsedTranscript, TextInterval
 from deixis_server.formats.transcripts.speech_tiers import FileTier
 from deixis_server.formats.transcripts.utterances import from_tiers
 
 _SAVE_AGAIN = "Open it in ELAN and save it again."
 
 
-def read(content: bytes, options: Options) -> FileTranscript:
+def read(content: bytes, options: Options) -> ParsedTranscript:
     try:
         root = ElementTree.fromstring(content)
     except (ElementTree.ParseError, LookupError, ValueError) as error:

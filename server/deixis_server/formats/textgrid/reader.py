@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 
 from deixis.errors import BadInputError
-from deixis_server.formats.transcripts.models import FileTranscript, Options, TextInterval
+from deixis_server.formats.transcripts.models import Options, ParsedTranscript, TextInterval
 from deixis_server.formats.transcripts.speech_tiers import FileTier
 from deixis_server.formats.transcripts.utterances import from_tiers
 
@@ -59,7 +59,7 @@ class _Tokens:
         return BadInputError(f"On line {line}, {what}. Correct that, or save it again in Praat.")
 
 
-def read(content: bytes, options: Options) -> FileTranscript:
+def read(content: bytes, options: Options) -> ParsedTranscript:
     if content.startswith(b"ooBinaryFile"):
         raise BadInputError(f"It is a binary TextGrid. {_SAVE_AGAIN}")
     # Praat writes UTF-16, with a byte-order mark, as soon as a label is not ASCII.

@@ -60,7 +60,7 @@ class FileUtterance(NamedTuple):
 
 
 @dataclass(frozen=True)
-class FileTranscript:
+class ParsedTranscript:
     """The file accounts for all speech from `start_s` to `end_s`.
 
     `unnamed` is the label of its only speaker, if neither the file nor the user says who that is.

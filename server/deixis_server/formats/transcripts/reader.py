@@ -6,7 +6,7 @@ from deixis.errors import BadInputError
 from deixis_server.formats import whisperx
 from deixis_server.formats.elan import reader as elan
 from deixis_server.formats.textgrid import reader as textgrid
-from deixis_server.formats.transcripts.models import FileTranscript, Options
+from deixis_server.formats.transcripts.models import Options, ParsedTranscript
 
 _READERS = {".json": whisperx.read, ".textgrid": textgrid.read, ".eaf": elan.read}
 
@@ -14,7 +14,7 @@ _READERS = {".json": whisperx.read, ".textgrid": textgrid.read, ".eaf": elan.rea
 MAX_BYTES = 50 * 10**6
 
 
-def read_transcript(path: Path, options: Options) -> FileTranscript:
+def read_transcript(path: Path, options: Options) -> ParsedTranscript:
     try:
         if path.suffix.lower() not in _READERS:
             raise BadInputError("A transcript's name ends in .json, .TextGrid or .eaf.")

@@ -4,9 +4,9 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
 from deixis_server.formats.transcripts.models import (
-    FileTranscript,
     FileUtterance,
     Options,
+    ParsedTranscript,
     TextInterval,
     check_labels,
     check_times,
@@ -28,7 +28,7 @@ def from_tiers(
     start_s: float,
     end_s: float,
     notes: Sequence[str] = (),
-) -> FileTranscript:
+) -> ParsedTranscript:
     for tier in tiers:
         check_times(time_s for span in tier.spans for time_s in span[:2])
     voices = choose(tiers, options)
@@ -58,7 +58,7 @@ def from_tiers(
         notes.append(f"Left out the tiers {listed(left)}.")
     if any("\n" in s.text.strip() for voice in voices for t in voice.words for s in t.spans):
         notes.append("Of a word's label with several lines, took the first.")
-    return FileTranscript(
+    return ParsedTranscript(
         format=format_name,
         author_kind="import",
         utterances=tuple(sorted(utterances, key=lambda utterance: utterance.start_s)),

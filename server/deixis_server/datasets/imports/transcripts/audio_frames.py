@@ -8,9 +8,9 @@ from deixis.errors import BadInputError, ConflictError
 from deixis_server.annotation.label_studio.transcript_form import OTHER_SPEAKER
 from deixis_server.formats.transcripts.models import (
     SPEAKER_OPTION,
-    FileTranscript,
     FileUtterance,
     Options,
+    ParsedTranscript,
     TextInterval,
     listed,
     spread,
@@ -40,7 +40,7 @@ class Anchoring:
     def __init__(
         self,
         recording: Recording,
-        read: FileTranscript,
+        read: ParsedTranscript,
         options: Options,
         offset_ns: int,
         stream_id: str | None,
@@ -137,7 +137,7 @@ class Anchoring:
 
 
 def _seats(
-    recording: Recording, read: FileTranscript, microphones: list[SpeakerChannel]
+    recording: Recording, read: ParsedTranscript, microphones: list[SpeakerChannel]
 ) -> dict[str, tuple[str, list[SpeakerChannel]]]:
     """For each of the file's speakers, their name in the session and their microphones."""
     wearers = list(dict.fromkeys(each.speaker for each in microphones))

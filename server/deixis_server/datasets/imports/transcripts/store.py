@@ -17,7 +17,7 @@ from deixis_server.datasets.imports.transcripts.tasks import (
     is_in_use,
     plan_again,
 )
-from deixis_server.formats.transcripts.models import FileTranscript, Options
+from deixis_server.formats.transcripts.models import Options, ParsedTranscript
 from deixis_server.session.ranges import outside
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
@@ -42,7 +42,7 @@ _NOTES = {
 
 def store_transcript(
     recording: Recording,
-    read: FileTranscript,
+    read: ParsedTranscript,
     options: Options,
     offset_ns: int = 0,
     stream_id: str | None = None,
@@ -240,7 +240,7 @@ def _mark_heard(tx: Transaction, recording: Recording, anchoring: Anchoring) -> 
 
 
 def _write(
-    tx: Transaction, read: FileTranscript, new: Sequence[Anchored], old: Sequence[StoredUtterance]
+    tx: Transaction, read: ParsedTranscript, new: Sequence[Anchored], old: Sequence[StoredUtterance]
 ) -> set[str]:
     """An utterance that replaces an old one is its next revision, and keeps its references."""
     changed = {utterance.id for utterance in old}
