@@ -94,5 +94,5 @@ def make_move(seated: Seated, move: PersonsMove) -> Seat:
     try:
         table.play(role, move.after, made)
     except RuleError as error:
-        raise BadInputError(f"That is no move: {error}.") from error
+        raise BadInputError(f"That move is not allowed: {error}.") from error
     return table.seat(role)

@@ -89,8 +89,8 @@ class LabelStudioSync:
         self._summary = "Connected."
         if refusal := next(filter(None, refusals), None):
             self._summary += (
-                f" Corrections are fetched every {settings.poll_interval_s:g} s; it took no "
-                f"webhook, as {refusal}."
+                f" Corrections are fetched every {settings.poll_interval_s:g} s. Label Studio "
+                f"refused the webhook, because {refusal}."
             )
         sessions = Sessions(database, settings.data_folder())
         return [

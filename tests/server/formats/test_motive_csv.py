@@ -170,7 +170,7 @@ def test_parents_are_as_stated_or_else_by_motives_names(tmp_path):
     parents, (note,) = skeleton(("A:Hip", None), ("A:Tail", None))
     assert (parents, note.partition(",")[0]) == (
         [None, None],
-        "Nothing tells the parent of A's bone 'Tail'",
+        "The file does not state the parent of A's bone 'Tail'",
     )
     with pytest.raises(BadInputError, match="Export it in world coordinates"):
         skeleton(("A:Hip", None), ("A:Tail", None), **{"Coordinate Space": "Local"})

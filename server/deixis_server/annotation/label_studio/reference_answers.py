@@ -138,7 +138,9 @@ def settle(tx: Transaction, task_id: str, annotation: str, edit: Edit | None = N
         raise NotFoundError(f"There is no reference task {task_id!r}.")
     task = reference_tasks.lock(tx, task)
     if task.withdrawn:
-        raise ConflictError("Its text has changed since, and a later task has been answered.")
+        raise ConflictError(
+            "This task is outdated: its text changed, and a later task was answered."
+        )
     if edit:
         given = [each.model_dump(mode="json") for each in verdicts.answers(task)]
         edit.check({"state": task.state, "answers": given})

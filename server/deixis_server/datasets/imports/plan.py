@@ -184,7 +184,7 @@ class _Placer:
     def require_at_to_be_used(self) -> None:
         if self._request.at is not None and not self._by_hand:
             raise BadInputError(
-                f"--at has no file to place, since timecode places them all. "
+                f"--at is not needed, because timecode places all the files. "
                 f"{timecode_placement.BY_HAND}"
                 if self.axis
                 else "With no timecode, all files begin at a new session's zero. Leave out --at."

@@ -132,6 +132,6 @@ class Uploads:
         folder = self._root / import_id
         if not (re.fullmatch(r"[0-9a-f]{16}", import_id) and (folder / _REQUEST).exists()):
             raise NotFoundError(
-                f"No import {import_id[:40]!r} is waiting for files. Begin it anew."
+                f"No import {import_id[:40]!r} is waiting for files. Begin a new one."
             )
         return folder, NewImport.model_validate_json((folder / _REQUEST).read_bytes())

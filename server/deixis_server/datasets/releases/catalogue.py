@@ -132,5 +132,7 @@ def _status(build_of: BuildOf, release: Release, due: Sequence[Recall] = ()) -> 
     try:
         build = build_of(release.build_id)
     except NotFoundError:
-        return ReleaseStatus(**stored, state="failed", detail="It was never finished. Ask again.")
+        return ReleaseStatus(
+            **stored, state="failed", detail="Its job never finished. Make the release again."
+        )
     return ReleaseStatus(**vars(build) | release.content | stored)

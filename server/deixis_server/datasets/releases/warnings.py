@@ -67,7 +67,7 @@ def notes(
     if unfit := sum(each.unfit for each in study.annotations):
         yield f"References whose view or rays may not be fit, marked `unfit`: {unfit}."
     elif not request.unfit and any(" stretches of streams" in each for each in study.omissions()):
-        yield "To release what is not fit all the same, and marked so, give --unfit."
+        yield "To release unfit data anyway, marked as unfit, give --unfit."
     if any(count for cause, count in study.left_out.items() if "unknown speakers" in cause):
         yield (
             "What unknown speakers said is left out and silenced. Pick its speaker in Label "
@@ -75,8 +75,9 @@ def notes(
         )
     if any(count for cause, count in study.left_out.items() if "nobody" in cause):
         yield (
-            "Bodies and microphones of nobody who has consented are left out, also from the "
-            "views. If one is a participant's, say who wore it with Correct… on the dashboard."
+            "Bodies and microphones whose wearer is unknown or has not consented are left out, "
+            "also from the views. If a participant wore one, set its wearer with Correct… on the "
+            "dashboard."
         )
     pairs = list(zip(study.recordings, snapshots, strict=True))
     unheard = [
@@ -86,7 +87,10 @@ def notes(
         if not all(segment.corrected for segment, _ in snapshot.said)
     ]
     if unheard:
-        yield f"Nobody has corrected, or checked for personal matter, all of {some(unheard)}."
+        yield (
+            f"Not every utterance of {some(unheard)} has been corrected and checked for "
+            "personal information."
+        )
     if silent := [title(s.session.details) for one, s in pairs if one.audio == "withheld"]:
         yield f"{NO_AUDIO_NOTE} {some(silent)}."
     if unanswered := len(KEYS) - len(request.datasheet):

@@ -230,7 +230,7 @@ def _bones(
     names = [split_name(each.heading.name)[1] for each in things]
     parents = parent_indices(skeleton, names, [each.heading.parent for each in things])
     if loose := [name for name, parent in zip(names, parents, strict=True) if parent is None][1:]:
-        unknown = f"Nothing tells the parent of {skeleton}'s bone {loose[0]!r}"
+        unknown = f"The file does not state the parent of {skeleton}'s bone {loose[0]!r}"
         if local:
             raise BadInputError(f"{table.path.name}: {unknown}. Export it in world coordinates.")
         notes.append(f"{unknown}, so it has none.")

@@ -67,7 +67,8 @@ def to_mocap(recording: Recording, stream: StreamTimeline, start_ns: int, end_ns
     if frame == GLOVE_FRAME and description.kind == "hand" and description.bone_space == "global":
         return _from_glove(recording, description)
     raise BadInputError(
-        f"{description.name} is in the frame {frame!r}, which has no tie to mocap. Leave out space."
+        f"{description.name} is in the frame {frame!r}, which cannot be transformed into the "
+        "mocap frame. Leave out space."
     )
 
 
@@ -155,7 +156,7 @@ def _from_headset(
 ) -> Transform:
     if not (own := headset_of(recording, description)):
         raise BadInputError(
-            f"{description.name} has no one head pose to go by, so it is known only relative "
+            f"{description.name} has no single head pose stream, so it is known only relative "
             "to the headset. Leave out space."
         )
     rooms = headset_rooms(recording, own, start_ns, end_ns)

@@ -128,7 +128,7 @@ def test_at_takes_a_label_or_seconds_and_claims_no_bound(recorded, tmp_path):
         ("midnight", {"from_s": 40}, {}, "00:00:30:00 to 00:00:31:24 at 25 fps, and the session"),
         ("midnight", {"from_s": 0}, {}, "and the session from 23:59:5"),
         ("midnight", {"ltc": False, "stamp": False}, {}, "a.wav has no timecode, so nothing"),
-        ("midnight", {}, {"at": 1}, "timecode places them all"),
+        ("midnight", {}, {"at": 1}, "timecode places all the files"),
         ("midnight", {}, {"use_timecode": False}, "Timecode is not used, so nothing places"),
         ("midnight", {}, {"use_timecode": False, "at": 11}, "from 11.000 to 13.000 s"),
         ("midnight", {}, {"use_timecode": False, "at": "00:00:00:27"}, "has no frame"),

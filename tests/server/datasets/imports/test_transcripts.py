@@ -293,7 +293,7 @@ def test_a_chunk_that_spans_a_correction_neither_doubles_nor_loses_speech(
     assert times(recording) == timed(
         (0, corrected_end_s, "the couch"), old[1], (19, 20, "that one")
     )
-    assert "The file's utterances in their place, left out: 1." in summary["notes"][-1]
+    assert "The file's utterances that overlap those, left out: 1." in summary["notes"][-1]
 
 
 def test_a_correction_that_is_still_in_label_studio_is_fetched_first(

@@ -32,7 +32,7 @@ _NOTES = {
     "replaced": "Utterances replaced, whose text stays in their revisions: {}.",
     "replaced_corrected": "Of those, corrected by an annotator: {}.",
     "kept_corrected": "Utterances that an annotator corrected or deleted, left as they are: {}.",
-    "held_back": "The file's utterances in their place, left out: {}. If the file is itself "
+    "held_back": "The file's utterances that overlap those, left out: {}. If the file is itself "
     "corrected, --corrected takes them too.",
     "in_use": "Tasks in which an annotator has a draft, or whose corrections are disputed, left "
     "as they are: {}. The file's utterances there are left out. Finish those tasks, and "
