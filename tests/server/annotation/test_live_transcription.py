@@ -9,6 +9,8 @@ import pytest
 from deixis_server.annotation.label_studio.transcript_planning import plan_tasks
 from deixis_server.annotation.speech import segmentation
 from deixis_server.jobs.live_transcription import ROUND_S, LiveTranscription
+from deixis_server.scenes.object_names import ObjectNames
+from deixis_server.session.model import Session
 from deixis_server.storage import tasks, transcripts
 from tests.support import speech
 from tests.support.bench import Bench, Playback
@@ -20,6 +22,11 @@ pytestmark = [pytest.mark.model, pytest.mark.timeout(600)]
 ROLES = ("main", "interlocutor")
 # Who speaks, and from when to when. Rounds at 20 and 40 s end in the midst of a turn.
 TURNS = [(0, 2.3, 8.7), (1, 13.2, 21.0), (0, 25.3, 27.0), (1, 35.3, 38.9), (0, 43.3, 44.4)]
+
+
+@pytest.fixture(autouse=True)
+def _room_with_a_sofa(monkeypatch):
+    monkeypatch.setattr(Session, "object_names", ObjectNames({}, ["sofa"]))
 
 
 class Take:
