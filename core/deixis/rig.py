@@ -16,7 +16,7 @@ from deixis.fields import AgentName, Label, Name, Role
 from deixis.streams import StreamDescription
 
 AgentType = Literal["natnet", "audio", "mtc", "headset", "gloves", "opengloves", "thor"]
-# A shifted stream must still be whole within the margin that a session keeps.
+# The limit keeps a shifted stream within the margin that is stored around a session.
 LatencyMs = Annotated[float, Field(ge=-500, le=500, strict=True)]
 Option = bool | int | float | Label
 
@@ -29,7 +29,7 @@ class _Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _has_no_stray_key(cls, given: object) -> object:
-        """A misspelt key that is ignored would turn a check off without a word."""
+        """Refuse unknown keys, since a misspelt key would otherwise turn a check off silently."""
         if isinstance(given, dict) and (stray := given.keys() - cls.model_fields.keys()):
             raise ValueError(f"{min(stray)!r} is not one of {', '.join(cls.model_fields)}")
         return given
@@ -39,8 +39,8 @@ class RigStream(_Section):
     name: Name = Field(description="As the dashboard shows it, without the agent's name")
     required: bool = True
     wearer: Role | None = None
-    latency_ms: LatencyMs | None = Field(default=None, description="On top of its agent's")
-    may_rest: bool = Field(default=False, description="Values that stay the same are no fault")
+    latency_ms: LatencyMs | None = Field(default=None, description="Added to its agent's latency")
+    may_rest: bool = Field(default=False, description="Constant values raise no alarm")
     gloves: bool = Field(default=False, description="Gloves drive this skeleton's fingers")
 
 
@@ -66,18 +66,18 @@ class RigAgent(_Section):
 
 
 class Checks(_Section):
-    timecode: bool = Field(default=True, description="Whether the lab has any")
-    calibration: bool = Field(default=True, description="Whether headsets need one")
+    timecode: bool = Field(default=True, description="Whether the lab has timecode")
+    calibration: bool = Field(default=True, description="Whether headsets need a calibration")
     dead_below_dbfs: float = Field(default=-85, ge=-200, le=0)
     least_disk_minutes: float = Field(default=30, ge=0, le=1e6)
-    database_disk: Label | None = Field(default=None, description="A folder on that disk")
+    database_disk: Label | None = Field(default=None, description="A folder on the database's disk")
 
 
 class Rig(_Section):
     """With no agents listed, any agent is accepted."""
 
     name: Name = "Lab"
-    hub: Label | None = Field(default=None, description="Where the `deixis rig` commands find it")
+    hub: Label | None = Field(default=None, description="The hub's address, for `deixis rig`")
     agents: dict[AgentName, RigAgent] = Field(default={})
     checks: Checks = Checks()
 
@@ -93,7 +93,7 @@ class Rig(_Section):
         return not self.agents or agent in self.agents
 
     def streams(self) -> dict[str, RigStream]:
-        """By full name, `agent/stream`."""
+        """The expected streams by their full name, `agent/stream`."""
         return dict(self._streams)
 
     @cached_property
@@ -105,12 +105,12 @@ class Rig(_Section):
         }
 
     def digest(self) -> str:
-        """Of what the hub goes by. How agents are started is no part of that."""
+        """A hash of the parts that the hub uses. It leaves out how agents are started."""
         unused: dict[str, Any] = {"hub": True, "agents": {"__all__": {"pc", "options"}}}
         return hashlib.sha256(self.model_dump_json(exclude=unused).encode()).hexdigest()[:16]
 
     def wearer(self, description: StreamDescription) -> Role | None:
-        """As listed here, else as its agent says, else the role that Motive names it after."""
+        """The wearer by this file, else by the agent, else by the name of the skeleton."""
         listed = self._streams.get(description.name)
         roles: dict[str, Role] = {role: role for role in get_args(Role)}
         model = description.name.rpartition("/")[2].lower()
@@ -118,7 +118,7 @@ class Rig(_Section):
         return (listed.wearer if listed else None) or description.wearer or named
 
     def latencies_ns(self, agent: str, stream: str) -> tuple[int | None, int | None]:
-        """The agent's and the stream's own, by its full name. None where none is set."""
+        """The latencies of the agent and of the stream, given by its full name. None if not set."""
         parts = (self.agents.get(agent), self._streams.get(stream))
         of_agent, own = (
             None if ms is None else round(ms * MILLISECOND_NS)
@@ -148,7 +148,7 @@ def load_rig(path: Path) -> Rig:
 
 
 def toml_hint(text: str, fault: str) -> str:
-    """Word processors and web pages leave characters that look like TOML's own."""
+    """Advice for a TOML error from a backslash, or from a look-alike such as a curly quote."""
     if "\\" in fault or "hex value" in fault:
         return f" {_PATHS}."
     if at := re.search(r"at line (\d+), column (\d+)", fault):

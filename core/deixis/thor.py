@@ -1,28 +1,27 @@
-"""AI2-THOR's poses and object metadata, in our terms.
+"""Converts AI2-THOR's poses and object metadata to Deixis's.
 
-THOR is left-handed. Negating x makes it ours, as it does glTF's.
+THOR is left-handed. Negating x makes it right-handed, with glTF's axes.
 """
 
-import warnings
 from typing import Annotated, Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
-from scipy.spatial.transform import Rotation
 
 from deixis import geometry
 from deixis.errors import BadInputError, describe_invalid
 from deixis.fields import Label, Name
+from deixis.rotation import Rotation
 from deixis.scene import Box, ObjectDescription, RoomDescription, Trait
 from deixis.streams import Array
 
-# THOR's cameras look along their z, and ours against it.
+# THOR's cameras look along +z, and ours along -z.
 ABOUT_TURN = (0, 0, 0, 0, 1, 0, 0)
 
 _MIRROR = np.array([-1, 1, 1])
-# Each is held against every other. A real room has under a hundred.
+# Each box is compared with every other. A real room has under a hundred.
 _MOST_BOXES = 5000
 
 _Number = Annotated[float, Field(ge=-1e5, le=1e5)]
@@ -73,7 +72,7 @@ class _Object(_Metadata):
 def pose(position: ArrayLike, euler_deg: ArrayLike) -> Array:
     """From THOR's position and its rotation, which turns about z, then x, then y."""
     x_deg, y_deg, z_deg = np.asarray(euler_deg, float)
-    turn = Rotation.from_euler("YXZ", [-y_deg, x_deg, -z_deg], degrees=True)
+    turn = Rotation.from_euler("YXZ", np.radians([-y_deg, x_deg, -z_deg]))
     return np.asarray(np.r_[np.asarray(position) * _MIRROR, turn.as_quat()])
 
 
@@ -84,10 +83,7 @@ def camera_pose(position: ArrayLike, euler_deg: ArrayLike) -> Array:
 def position_and_rotation(of: ArrayLike) -> tuple[Array, Array]:
     """The reverse of `pose`."""
     given = np.asarray(of, float)
-    with warnings.catch_warnings():
-        # Straight up or down, y and z turn about one axis, and any split of the two is right.
-        warnings.filterwarnings("ignore", "Gimbal lock")
-        y_deg, x_deg, z_deg = Rotation(given[3:]).as_euler("YXZ", degrees=True)
+    y_deg, x_deg, z_deg = np.degrees(Rotation(given[3:]).as_euler_yxz())
     return given[:3] * _MIRROR, np.array([x_deg, -y_deg, -z_deg])
 
 
@@ -153,7 +149,7 @@ def _describe(each: _Object, names: dict[str, str]) -> ObjectDescription:
 
 
 def _box_of(each: _Object) -> tuple[Array, Array]:
-    """Only what can move has an oriented box."""
+    """An object's centre and half axes. THOR gives an oriented box only for movable objects."""
     if oriented := each.object_oriented_bounding_box:
         corners = np.array(oriented.corner_points) * _MIRROR
         return corners.mean(axis=0), (corners[[1, 3, 4]] - corners[0]) / 2

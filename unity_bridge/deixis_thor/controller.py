@@ -5,11 +5,11 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from deixis_thor.ai2thor_imports import CloudRendering, Controller
 from deixis_thor.editor import EditorServer
-from deixis_thor.library import CloudRendering, Controller
 from deixis_thor.pipes import Pipes
-from deixis_thor.player import Player
 from deixis_thor.settings import ThorSettings
+from deixis_thor.unity_process import UnityProcess
 from deixis_thor.watchdog import Watchdog
 
 WINDOW_PX = (400, 300)
@@ -49,7 +49,7 @@ class WatchedController(Controller):  # type: ignore[misc]
             self.server.stop()
 
     def prune_releases(self) -> None:
-        """It would delete all but three of the user's builds."""
+        """Does nothing. ai2thor's own would delete all but three of the user's builds."""
 
     def _build_server(self, host: str, port: int, width: int, height: int) -> None:
         if self._settings.cloud_rendering:
@@ -62,11 +62,11 @@ class WatchedController(Controller):  # type: ignore[misc]
     def _start_unity_thread(
         self, env: dict[str, str], width: int, height: int, params: dict[str, str], _: None
     ) -> None:
-        # Taken from CUDA_VISIBLE_DEVICES, it would make every start need vulkaninfo.
+        # A device from CUDA_VISIBLE_DEVICES would make every start need vulkaninfo.
         self.gpu_device = None
         told = {"server_type": "FIFO", "server_side_screenshot": "True", **params}
         env = {name: text for name, text in os.environ.items() if not name.startswith("DEIXIS_")}
         env |= {f"AI2THOR_{name.upper()}": text for name, text in told.items()}
         env |= {"DISPLAY": self.x_display} if self.x_display else {}
-        self._watchdog.player = Player(self.unity_command(width, height, headless=False), env)
+        self._watchdog.player = UnityProcess(self.unity_command(width, height, headless=False), env)
         self.server.unity_proc = self._watchdog.player.process

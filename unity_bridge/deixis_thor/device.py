@@ -9,38 +9,40 @@ from deixis.orders import Action, Load, Move, Order, Picture, Replay, Reset
 from deixis.scene import ObjectState, RoomDescription
 from deixis_agents.runtime.collector import Collector
 from deixis_agents.scene import SceneSender
-from deixis_thor.memory import Memory, recall, remember
+from deixis_thor.saved_room import SavedRoom, read_saved_room, save_room
 from deixis_thor.settings import ThorSettings
 from deixis_thor.simulator import Simulator
 from deixis_thor.unity import Unity
 
 _POLL_S, _MOVING_POLL_S = 0.5, 0.05
-# An arrangement is stored for good, so what never rests is sent only this often.
+# Arrangements are stored permanently, so a room that never comes to rest sends one this often.
 _RESTLESS_S = 2.0
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.5, 30.0
-# A restart can be over before the operator has looked.
+# The alarm stays this long, since a restart can be over before the operator has seen it.
 _SHOWN_S = 10.0
 
 
 class Thor:
-    """`first_room` gives way to what `memory` holds, if that began with the same."""
+    """Restores the saved room, unless it was saved by a run with another `first_room`."""
 
-    def __init__(self, settings: ThorSettings, memory: Path, first_room: str | None = None) -> None:
+    def __init__(
+        self, settings: ThorSettings, saved_file: Path, first_room: str | None = None
+    ) -> None:
         # Finds or fetches the build, so that a bad setting ends the command.
         Unity(settings)
-        self._settings, self._memory, self._first_room = settings, memory, first_room
+        self._settings, self._saved_file, self._first_room = settings, saved_file, first_room
 
     def __call__(self, collector: Collector) -> None:
         with Simulator(self._settings, collector.stopping) as simulator:
-            _ThorLoop(simulator, collector, self._memory, self._first_room).run()
+            _ThorLoop(simulator, collector, self._saved_file, self._first_room).run()
 
 
 class _ThorLoop:
     def __init__(
-        self, simulator: Simulator, collector: Collector, memory: Path, first_room: str | None
+        self, simulator: Simulator, collector: Collector, saved_file: Path, first_room: str | None
     ) -> None:
         self._simulator, self._collector = simulator, collector
-        self._memory, self._first_room = memory, first_room
+        self._saved_file, self._first_room = saved_file, first_room
         self._sender = SceneSender(collector)
         self._begun = False
         self._room: RoomDescription | None = None
@@ -67,7 +69,7 @@ class _ThorLoop:
             try:
                 self._begin()
             finally:
-                # A room that ends Unity must not keep the operator from loading another.
+                # A room that crashes Unity must not keep the operator from loading another.
                 self._collector.commands.offer(rooms, get_args(Action))
             self._begun = True
         before = simulator.changes
@@ -84,13 +86,13 @@ class _ThorLoop:
 
     def _begin(self) -> None:
         try:
-            memory = recall(self._memory)
+            saved = read_saved_room(self._saved_file)
         except BadInputError as error:
-            memory = None
+            saved = None
             self._collector.set_problem("room", None if self._first_room else str(error))
         try:
-            if memory and self._first_room in (None, memory.first_room):
-                self._simulator.load(memory.room, memory.mocap_origin, memory.changes)
+            if saved and self._first_room in (None, saved.first_room):
+                self._simulator.load(saved.room, saved.mocap_origin, saved.changes)
             elif self._first_room:
                 self._simulator.load(self._first_room)
         except (BadInputError, NotFoundError) as error:
@@ -132,14 +134,14 @@ class _ThorLoop:
         if room is self._room or changes:
             self._sender.arrange(changes, host_ns)
         self._room, self._changes, self._sent_s = room, changes, time.monotonic()
-        memory = Memory(
+        saved = SavedRoom(
             room=room.name,
             mocap_origin=room.mocap_origin,
             changes=changes,
             first_room=self._first_room,
         )
         try:
-            remember(self._memory, memory)
+            save_room(self._saved_file, saved)
             self._collector.set_problem("saved room", None)
         except DeixisError as error:
             self._collector.set_problem("saved room", str(error))

@@ -1,12 +1,12 @@
-"""ai2thor's named pipes, under the watchdog.
+"""ai2thor's named pipes, with a watchdog.
 
-As they come, opening one waits for ever for a Unity that has exited, and reading one spins.
+If Unity has exited, ai2thor's own code blocks for ever on opening a pipe, or spins on reading it.
 """
 
 import os
 from typing import Any
 
-from deixis_thor.library import FifoServer
+from deixis_thor.ai2thor_imports import FifoServer
 from deixis_thor.watchdog import Watchdog
 
 

@@ -18,7 +18,7 @@ from deixis_agents.osc.receiver import PING, PONG
 Frames = Callable[[int, float], Sequence[bytes]]
 
 _AT_ONCE = struct.pack(">Q", 1)
-# Its clock shares nothing with the agent's but the rate, as on another machine.
+# The sender's clock has the agent's rate but another zero, as on another PC.
 _UPTIME_S = 4321
 
 
@@ -61,7 +61,7 @@ class OscSender:
                         self._answer(udp, *udp.recvfrom(1024))
                 if (
                     wait_ns < -2 * SECOND_NS
-                ):  # An overloaded machine must lose samples, and not time.
+                ):  # Skip samples on an overloaded PC, rather than fall behind.
                     number += -wait_ns * self._rate_hz // SECOND_NS
                 elif wait_ns <= 0:
                     for packet in self._frames(number, self._clock_s(due_ns)):

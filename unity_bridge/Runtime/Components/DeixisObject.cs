@@ -2,18 +2,20 @@ using UnityEngine;
 
 namespace Deixis
 {
-    /// <summary>Makes one object of this and all below it, or leaves them out.</summary>
+    /// <summary>
+    /// Records this GameObject and its children as one object, or leaves them out.
+    /// </summary>
     [DisallowMultipleComponent]
     public sealed class DeixisObject : MonoBehaviour
     {
         [Tooltip("For avatars, menus and pointers: the hub draws bodies from mocap.")]
         public bool ignore;
-        [Tooltip("Empty takes the GameObject's name.")]
+        [Tooltip("If empty, the GameObject's name is used.")]
         public string objectName = "";
         [Tooltip("Such as Painting.")]
         public string kind = "";
         public bool pickupable;
-        [Tooltip("For your grabbing code to set.")]
+        [Tooltip("Set this from your own code while the object is held.")]
         public bool held;
     }
 }

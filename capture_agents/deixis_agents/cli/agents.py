@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from deixis_server.cli import port_agents, thor
-from deixis_server.cli.agent_options import (
-    LOCAL_HUB,
+from deixis.settings import LOCAL_HUB
+from deixis_agents.cli import port_agents, thor
+from deixis_agents.cli.options import (
     Hub,
     Name,
     SpoolFolder,
@@ -14,8 +14,8 @@ from deixis_server.cli.agent_options import (
     agent_settings,
     ipv4,
     run_agent,
-    stop_when_stdin_closes,
 )
+from deixis_agents.cli.supervisor import stop_with_supervisor
 
 app = typer.Typer(help="Stream a device to the hub.", no_args_is_help=True)
 
@@ -37,7 +37,7 @@ def natnet(
     data_port: Annotated[
         int | None, typer.Option(min=1, max=65535, show_default="as Motive says")
     ] = None,
-    up_axis: Annotated[Literal["y", "z"], typer.Option(help="As set in Motive.")] = "y",
+    up_axis: Annotated[Literal["y", "z"], typer.Option(help="Motive's Up Axis setting.")] = "y",
     hub: Hub = LOCAL_HUB,
     name: Name = "natnet",
     spool: SpoolFolder = None,
@@ -81,7 +81,9 @@ def audio(
         int | None,
         typer.Option(min=1, max=64, show_default="up to the last one named, or 2"),
     ] = None,
-    rate: Annotated[int, typer.Option(min=8000, max=192_000, help="Samples a second.")] = 48_000,
+    rate: Annotated[
+        int, typer.Option(min=8000, max=192_000, help="The sample rate in Hz.")
+    ] = 48_000,
     sample_format: Annotated[
         Literal["int16", "int24", "float32"], typer.Option("--format")
     ] = "int24",
@@ -123,15 +125,10 @@ for _command in (port_agents.headset, port_agents.gloves, port_agents.opengloves
 app.command("thor")(thor.agent)
 
 
-def simulate(
-    hub: Hub = LOCAL_HUB,
-    spool: SpoolFolder = None,
-    until_stdin_closes: Annotated[bool, typer.Option(hidden=True)] = False,
-) -> None:
+def simulate(hub: Hub = LOCAL_HUB, spool: SpoolFolder = None) -> None:
     """Run a simulated rig: every device, on two people with synthetic voices."""
     from deixis_agents.simulators.rig import SimulatedRig
 
     rig = SimulatedRig(agent_settings("simulated", hub, spool))
-    if until_stdin_closes:
-        stop_when_stdin_closes(rig.stop)
+    stop_with_supervisor(rig.stop)
     rig.run()
