@@ -53,7 +53,7 @@ def check_variables(server_settings: Iterable[str] = ()) -> Results:
         if name.upper().startswith("DEIXIS_") and name.upper() not in known:
             near = difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.8)
             advice = f"Did you mean {near[0]}?" if near else "See docs/settings.md."
-            yield "warning", f"{name} is no setting, and is ignored. {advice}"
+            yield "warning", f"{name} is not a setting, and is ignored. {advice}"
 
 
 def check_rig_file(path: Path | None) -> Results:

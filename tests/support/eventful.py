@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from deixis.models import Participant
 from deixis.scene import Arrangement
 from deixis.streams import Column, StreamDescription
 from deixis_server.annotation.label_studio import (
@@ -17,11 +18,11 @@ from deixis_server.annotation.label_studio import (
 )
 from deixis_server.jobs.references import Referencing
 from deixis_server.scenes.rooms.library import Library, RoomAmendment
+from deixis_server.session.model import Session
 from deixis_server.session.samples import audio
 from deixis_server.settings import Settings
 from deixis_server.storage import reference_jobs, reference_tasks, speech_jobs, tasks, transcripts
-from deixis_server.storage.sessions import Participant
-from deixis_server.storage.transcripts import AudioSource, Chunk, Revision, Word
+from deixis_server.storage.transcripts import AudioSource, RecognisedWord, Revision, StoredUtterance
 from tests.support.bench import Bench, Playback
 from tests.support.lab import Card, Generator, Headset, Midi, Mocap
 from tests.support.staged import CUBE_GLB, CUBE_SHA256, Engine, Still, at, hall, hold
@@ -126,11 +127,15 @@ def annotate(bench, session_id):
             stretch = before if number < 4 else after
             start = stretch.first_frame + 1000 + 6000 * (number % 4)
             found = Revision(start, start + 5000, "speech", "main", "", "rule", "vad")
-            words = tuple(Word(w, start + n, start + 900) for n, w in enumerate(text.split()))
+            words = tuple(
+                RecognisedWord(w, start + n, start + 900) for n, w in enumerate(text.split())
+            )
             heard = replace(found, text=text, words=words, author_kind="model", author="asr")
             heard = replace(heard, flags=("repeats",) * (number == 4))
             source = AudioSource(session_id, stream.id, stretch.run, 0)
-            transcripts.add_chunk(tx, Chunk(f"c{number}", source, f"r{number}", (found, heard)))
+            transcripts.add_utterance(
+                tx, StoredUtterance(f"c{number}", source, f"r{number}", (found, heard))
+            )
         transcript_planning.plan_tasks(tx, recording)
         speech_jobs.queue(tx, session_id, recording.session.revision)
         speech_jobs.finish(tx, session_id)
@@ -159,7 +164,7 @@ def work(database, recording):
     with database.write() as tx:
         reference_jobs.JOBS.queue(tx, recording.session.id, recording.session.revision)
     for step in referencing.steps.values():
-        step(recording, lambda tx, progress: None)
+        step(Session(recording), lambda tx, progress: None)
 
 
 def _answer(task, user, referents=None):

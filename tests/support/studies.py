@@ -21,6 +21,7 @@ from deixis_server.datasets.releases.request import ReleaseRequest
 from deixis_server.jobs.references import Referencing
 from deixis_server.jobs.work import Work
 from deixis_server.session import personal_ranges
+from deixis_server.session.model import Sessions
 from deixis_server.session.samples.recording import Recordings
 from deixis_server.settings import Settings
 from deixis_server.storage import (
@@ -32,8 +33,8 @@ from deixis_server.storage import (
     speech_jobs,
     transcripts,
 )
-from deixis_server.storage.alignments import AlignedWord, StoredAlignment
-from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
+from deixis_server.storage.alignments import StoredAlignment, StoredWord
+from deixis_server.storage.transcripts import AudioSource, Revision, StoredUtterance
 from tests.support.bench import Bench
 from tests.support.lab import Device, Generator, Mocap
 from tests.support.referring import span
@@ -222,7 +223,11 @@ class Labels:
                 reference_jobs.JOBS.queue(tx, session_id, revision)
         for session_id in due:
             propose = Referencing(self.database, self.settings).steps["propose"]
-            propose(Recordings(self.database).open(session_id), lambda tx, progress: None)
+            propose(self.sessions.open(session_id), lambda tx, progress: None)
+
+    @property
+    def sessions(self):
+        return Sessions(self.database, self.settings.data_folder())
 
     def settle(self):
         """As a worker does after each correction."""
@@ -308,13 +313,13 @@ def _say(tx, source, number, speaker, text, edges, corrected):
     heard = Revision(edges[0], edges[-1], "speech", speaker, text, "model", "openai/whisper-small")
     fixed = replace(heard, author_kind="annotator", author=EMAIL)
     revisions = (heard, fixed)[: 1 + corrected]
-    chunk = Chunk(f"{source.session_id}-{number}", source, f"r{number}", revisions)
-    transcripts.add_chunk(tx, chunk)
+    chunk = StoredUtterance(f"{source.session_id}-{number}", source, f"r{number}", revisions)
+    transcripts.add_utterance(tx, chunk)
     _align(tx, chunk.id, text, edges)
 
 
 def _align(tx, chunk_id, text, edges):
-    words = [AlignedWord(*w, False) for w in zip(text.split(), edges, edges[1:], strict=False)]
+    words = [StoredWord(*w, False) for w in zip(text.split(), edges, edges[1:], strict=False)]
     alignments.save(tx, chunk_id, StoredAlignment(edges[0], edges[-1], text, ALIGNER, words, ""))
 
 
@@ -332,7 +337,8 @@ def whole_study(database):
 def freeze(study, folder, progress=lambda share, detail="": None, **request):
     """The files of a release that is named for its folder."""
     asked = ReleaseRequest(name=folder.name, **request)
-    build = catalogue.begin(study.database, study.settings, asked)
+    opener = Sessions(study.database, study.settings.data_folder())
+    build = catalogue.begin(opener, study.settings, asked)
     folder.mkdir()
     settings = study.settings.model_copy(update={"data": folder.parent})
     work = Work(study.database, settings, build.id, build.request, folder, progress)

@@ -1,4 +1,4 @@
-"""Where a researcher starts: a hub and its sessions."""
+"""`Client`, which connects to a hub and finds its sessions."""
 
 import os
 import re
@@ -10,23 +10,23 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
-from deixis.client.builds import Build, Builds, Progress
-from deixis.client.nouns import Mark, State
+from deixis.client.builds import Builds, Progress
 from deixis.client.progress import or_shown
 from deixis.client.rows import Rows
 from deixis.client.session import Session
 from deixis.errors import BadInputError, NotFoundError
 from deixis.hub_calls import Connection
+from deixis.models import BuildStatus, Mark, SessionState
 
 _LOCAL_HUB = "http://127.0.0.1:8420"
 _PAGE = 200
 
 
 class Client:
-    """A hub, by default that of DEIXIS_HUB and DEIXIS_TOKEN. There is nothing to close.
+    """A connection to a hub, by default the one in DEIXIS_HUB and DEIXIS_TOKEN.
 
-    `hub` may be the sign-in link. `timeout_s` is how long a reply may take to begin. Builds and
-    downloads outlast a hub that is away for up to `patience_s`.
+    There is nothing to close. `hub` may be the sign-in link. `timeout_s` is how long a reply may
+    take to begin. Waits and downloads survive a hub that is unreachable for up to `patience_s`.
     """
 
     def __init__(
@@ -57,20 +57,20 @@ class Client:
         participant: str | None = None,
         room: str | None = None,
         scenario: str | None = None,
-        state: State | None = None,
+        state: SessionState | None = None,
         mark: Mark | None = None,
         since: date | str | None = None,
         before: date | str | None = None,
         limit: int | None = None,
     ) -> Rows[Session]:
-        """Newest first: all that pass every filter, or the first `limit`.
+        """The sessions that pass every filter, newest first, and at most `limit` of them.
 
         Name, room and scenario ignore case, and `*` in them stands for any text. `mark=""` leaves
-        out sound checks and bad takes. A date or time with no zone is this PC's.
+        out sound checks and bad takes. A date or time with no zone is in this PC's zone.
         """
         filters = {"name": name, "participant": participant, "room": room, "scenario": scenario}
         filters |= {"state": state, "mark": mark, "since": _zoned(since), "before": _zoned(before)}
-        # A session that starts meanwhile pushes one onto the next page, which must not count twice.
+        # A session that starts meanwhile pushes another onto the next page, so ids can repeat.
         found: dict[str, Session] = {}
         for offset in count(0, _PAGE):
             size = _PAGE if limit is None else min(limit, _PAGE)
@@ -83,7 +83,7 @@ class Client:
         return Rows(Session, list(found.values())[:limit])
 
     def session(self, id_or_name: str, take: int | None = None) -> Session:
-        """A name that has several takes needs `take`."""
+        """The session with that id or name. Give `take` if the name has several takes."""
         if take is None and re.fullmatch(r"[0-9a-f]{8,32}", id_or_name):
             with suppress(NotFoundError):
                 return self._session(self.request("GET", f"/sessions/{id_or_name}"))
@@ -106,7 +106,7 @@ class Client:
         )
 
     def formats(self) -> dict[str, str]:
-        """What a session can be exported as, with a line about each."""
+        """The names of the export formats, each with a line that describes it."""
         return {each["name"]: each["about"] for each in self.request("GET", "/export-formats")}
 
     def request(
@@ -117,26 +117,26 @@ class Client:
         params: Mapping[str, Any] | None = None,
         content: bytes | Iterable[bytes] | None = None,
     ) -> Any:
-        """Any route under /api/v1. Gives its JSON, or None for an empty reply."""
+        """Calls any route under /api/v1, and returns its JSON, or None for an empty reply."""
         return self._connection.request(method, path, params, json=json, content=content)
 
-    def wait(self, build_id: str, progress: Progress | None = None) -> Build:
-        """Until it is done. One that failed raises its reason."""
+    def wait(self, build_id: str, progress: Progress | None = None) -> BuildStatus:
+        """Waits until a job is done. If the job failed, its reason is raised."""
         with or_shown(progress, build_id) as report:
             return self._builds.wait(build_id, report)
 
     def download(
         self, build_id: str, path: str | os.PathLike[str], progress: Progress | None = None
     ) -> Path:
-        """Wait for a build, and save its file as `path`, or into it if that is a folder.
+        """Waits for a job, and saves its file as `path`, or into `path` if that is a folder.
 
-        It goes on from where an earlier try ended, and gets its name once its SHA-256 is right.
+        An interrupted download is resumed. The file gets its name only once its SHA-256 is right.
         """
         with or_shown(progress, build_id) as report:
             return self._builds.download(build_id, Path(path), report)
 
-    def _session(self, told: dict[str, Any]) -> Session:
-        return Session.of(told, self._connection, self._builds)
+    def _session(self, reply: dict[str, Any]) -> Session:
+        return Session.of(reply, self._connection, self._builds)
 
 
 def _zoned(given: date | str | None) -> str | None:

@@ -1,4 +1,4 @@
-"""One session, and all that can be read of it."""
+"""The client's `Session`, which reads one session's streams, words, references and views."""
 
 import io
 import os
@@ -28,13 +28,14 @@ from deixis.client.choosing import (
     names_a_file,
     rate_text,
 )
-from deixis.client.nouns import Header, Marker, Reference, Stream, Target, Utterance, View, Word
+from deixis.client.models import Header, Stream, Target, View
 from deixis.client.progress import or_shown
 from deixis.client.rows import Rows
 from deixis.client.series import Series, Window
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, ConflictError, NotFoundError
 from deixis.hub_calls import REVISION_HEADER, Connection
+from deixis.models import Marker, Reference, Utterance, Word
 from deixis.quality import UNKNOWN_TARGET, BadSegment
 from deixis.streams import Array
 
@@ -47,14 +48,17 @@ _REFUSALS = (BadInputError, ConflictError, NotFoundError)
 
 
 def _by_name(streams: Sequence[Stream]) -> dict[str, Stream]:
-    """A name that several share is followed by the id."""
+    """The streams by name. Where several share a name, each key also has the stream's id."""
     uses = Counter(each.name for each in streams)
     return {s.name if uses[s.name] == 1 else f"{s.name} {s.id}": s for s in streams}
 
 
 @dataclass(frozen=True)
-class _SessionState:
-    """A session's details. Those of a complete one hold until its revision rises."""
+class _CachedDetails:
+    """The reply of GET /sessions/ID.
+
+    For a complete session it is valid until the revision rises.
+    """
 
     details: dict[str, Any]
 
@@ -67,27 +71,30 @@ class _SessionState:
 
 
 class Session(Header):
-    """Its own fields are as they were when it was listed. Times are seconds, or timecodes."""
+    """One session.
+
+    Its fields are as they were when it was listed. Times are seconds or timecodes.
+    """
 
     _connection: Connection
     _builds: Builds
-    _told: _SessionState | None = None
+    _cached: _CachedDetails | None = None
 
     @classmethod
-    def of(cls, told: dict[str, Any], connection: Connection, builds: Builds) -> Self:
-        session = cls(**told)
+    def of(cls, reply: dict[str, Any], connection: Connection, builds: Builds) -> Self:
+        session = cls(**reply)
         session._connection, session._builds = connection, builds
-        session._told = _SessionState(told) if "streams" in told else None
+        session._cached = _CachedDetails(reply) if "streams" in reply else None
         return session
 
     @property
     def details(self) -> dict[str, Any]:
-        """All that GET /sessions/ID gives, asked for anew each time."""
-        return self._anew().details
+        """The whole reply of GET /sessions/ID, which is fetched again at each use."""
+        return self._fetch_details().details
 
     @property
     def streams(self) -> Rows[Stream]:
-        """Those that were recorded, then those that can be derived."""
+        """The recorded streams, followed by those that the hub can derive."""
         return Rows(Stream, self._current().streams)
 
     @property
@@ -100,7 +107,11 @@ class Session(Header):
         return Rows(Marker, (Marker(**each) for each in self._current().details["markers"]))
 
     def stream(self, name: str | Stream) -> Stream:
-        """By id or name; or as `skeleton/main`, a kind, or the end of a name, if only one fits."""
+        """The stream with that id or name.
+
+        If only one stream fits, a kind and wearer such as `skeleton/main`, a kind, or the end of a
+        name will do.
+        """
         return name if isinstance(name, Stream) else find_stream(self.streams, name, self.name)
 
     def read(
@@ -114,32 +125,33 @@ class Session(Header):
         bones: Bones = None,
         timecode: bool = False,
     ) -> Series:
-        """Samples with start <= t < end: as received, but for `rate`, `space` and `bones`.
+        """The samples with start <= t < end, as received unless `rate`, `space` or `bones` is
+        given.
 
-        If Motive's bone space or up axis changed during the take, a name reads all of its streams,
-        converted to be alike. The description says what they are.
+        If Motive's bone space or up axis changed during the take, a name reads all of its streams
+        and converts them to one form, which the series' description states.
         """
         asked = _selection(start, end, rate, space, bones, timecode)
         if isinstance(stream, Stream):
-            return self._read(stream, asked, self._kept() or self._anew())
-        if kept := self._kept():
-            # The reply tells whether the name still means that stream, which saves asking first.
+            return self._read(stream, asked, self._cached_if_complete() or self._fetch_details())
+        if kept := self._cached_if_complete():
+            # The reply's revision shows whether the cached name still holds, which saves a request.
             with suppress(*_REFUSALS):
                 series = self._read_named(stream, asked, kept)
-                if self._told is kept:
+                if self._cached is kept:
                     return series
         return self._read_named(stream, asked, self._current())
 
-    def _read_named(self, name: str, asked: dict[str, Any], told: _SessionState) -> Series:
-        found = find_streams(told.streams, name, self.name, parts.are_one_series)
+    def _read_named(self, name: str, asked: dict[str, Any], cached: _CachedDetails) -> Series:
+        found = find_streams(cached.streams, name, self.name, parts.are_one_series)
         if len({each.description.coordinate_frame for each in found}) > 1:
             asked = asked | {"space": "mocap"}
         if len({each.description.bone_space for each in found}) > 1:
             asked = asked | {"bones": asked["bones"] or "global"}
-        first, *more = (self._read(each, asked, told) for each in found)
+        first, *more = (self._read(each, asked, cached) for each in found)
         return parts.merged([first, *more]) if more else first
 
-    def _read(self, chosen: Stream, asked: dict[str, Any], told: _SessionState) -> Series:
+    def _read(self, chosen: Stream, asked: dict[str, Any], cached: _CachedDetails) -> Series:
         changes = {"rate_hz": asked["rate"]} if asked["rate"] else {}
         if asked["space"] and chosen.samples is None:
             changes["coordinate_frame"] = _MOCAP_FRAME
@@ -153,10 +165,10 @@ class Session(Header):
         if is_whole and cuts and self.state == "complete":
             series = parts.joined(lambda a, b: fetch(start=a, end=b), cuts, chosen.samples or 0)
         # Data that came late, or a refit, may have moved a sample from one part to another.
-        if series is None or self._told is not told:
+        if series is None or self._cached is not cached:
             series = fetch()
         # The read itself may have found damage.
-        now = find_stream((self._told or self._anew()).streams, chosen.id, self.name)
+        now = find_stream((self._cached or self._fetch_details()).streams, chosen.id, self.name)
         return replace(series, gaps=now.gaps, quality=now.quality)
 
     def read_all(self, start: Moment = None, end: Moment = None) -> dict[str, Series]:
@@ -178,7 +190,10 @@ class Session(Header):
     def words(
         self, start: Moment = None, end: Moment = None, speaker: str | None = None
     ) -> Rows[Word]:
-        """Those that overlap the window, in spoken order. It warns if some are yet to come."""
+        """The words that overlap the window, in spoken order.
+
+        Warns if transcription is unfinished.
+        """
         asked = {"start": start, "end": end, "speaker": speaker, "limit": _WORDS_A_PAGE}
         found = Rows(Word)
         while True:
@@ -202,21 +217,24 @@ class Session(Header):
         return Rows(Utterance, (Utterance(**each) for each in self._get("/transcript")["segments"]))
 
     def references(self, *, verified: bool = False) -> Rows[Reference]:
-        """In spoken order. Unless `verified`, proposals are among them: see each one's `state`."""
-        found, told = Rows(Reference), self._get("/references")
-        if told["state"] != "done" and (told["state"] or not told["utterances"]):
+        """The references in spoken order. They include proposals unless `verified` is set."""
+        found, reply = Rows(Reference), self._get("/references")
+        if reply["state"] != "done" and (reply["state"] or not reply["utterances"]):
             warnings.warn(f"The references of {self.name} are not up to date yet.", stacklevel=2)
-        for said in told["utterances"]:
-            around = said | {"utterance_id": said["id"], "topic": said["topic"]["text"]}
+        for utterance in reply["utterances"]:
+            around = utterance | {
+                "utterance_id": utterance["id"],
+                "topic": utterance["topic"]["text"],
+            }
             found.extend(
                 Reference(**around | each)
-                for each in said["references"]
-                if not verified or (each["state"] == "verified" and not said["outdated"])
+                for each in utterance["references"]
+                if not verified or (each["state"] == "verified" and not utterance["outdated"])
             )
         return found
 
     def targets(self, start: Moment = None, end: Moment = None) -> Rows[Target]:
-        """What each participant looked at and pointed at. It warns of what kept it from knowing."""
+        """What each participant looked at and pointed at. Warns if data for this was missing."""
         report = self._get("/targets", {"start": start, "end": end})
         for note in report["notes"]:
             warnings.warn(note, stacklevel=2)
@@ -236,7 +254,10 @@ class Session(Header):
         size: tuple[int, int] | None = None,
         fov_deg: float | None = None,
     ) -> View:
-        """What main saw at an instant, or a reference's speaker did. `size` is (width, height)."""
+        """The main participant's view at an instant, or the speaker's view of a reference.
+
+        `size` is (width, height).
+        """
         asked = {"camera": camera, "size": size and "{}x{}".format(*size), "fov": fov_deg}
         path = f"/sessions/{self.id}"
         if isinstance(at, Reference):
@@ -246,7 +267,10 @@ class Session(Header):
         return View.from_zip(self._connection.fetch(f"{path}/view.zip", asked))
 
     def mask(self, reference: Reference, **options: Any) -> NDArray[np.bool_]:
-        """Where its view shows one of its referents. Options are those of `view`."""
+        """True where the reference's view shows one of its referents.
+
+        Takes the options of `view`.
+        """
         return self.view(reference, **options).mask(*(each.name for each in reference.referents))
 
     def window(
@@ -260,7 +284,10 @@ class Session(Header):
         bones: Bones = None,
         streams: Iterable[str | Stream] | None = None,
     ) -> Window:
-        """All streams around a phrase, on one grid. One that is named is never skipped."""
+        """All streams around a phrase, on one grid.
+
+        An unreadable stream is skipped, or raises an error if `streams` names it.
+        """
         reference = self.reference(reference) if isinstance(reference, str) else reference
         start = round(reference.start - margin_s("before_s", before_s), 6)
         end = round(reference.end + margin_s("after_s", after_s), 6)
@@ -300,7 +327,10 @@ class Session(Header):
         path: str | os.PathLike[str] = ".",
         progress: Progress | None = None,
     ) -> Path:
-        """The whole session, as `path` or into that folder. A try that was cut off is resumed."""
+        """Saves the whole session as `path`, or into that folder.
+
+        An interrupted call is resumed.
+        """
         if names_a_file(path := Path(path)):
             check_ending(path, export_ending(format))
         else:
@@ -322,7 +352,7 @@ class Session(Header):
         timecode: bool = False,
         progress: Progress | None = None,
     ) -> Path:
-        """As `read`, but straight to a file that ends in .npz, .parquet or .wav."""
+        """Like `read`, but writes straight to a file that ends in .npz, .parquet or .wav."""
         chosen, suffix = self.stream(stream), Path(path).suffix.lower()
         if suffix not in (".npz", ".parquet", ".wav"):
             raise BadInputError(f"A stream is saved as .npz, .parquet or .wav, not as {path}.")
@@ -336,34 +366,39 @@ class Session(Header):
             return self._builds.save(route, asked, Path(path), report)
 
     def delete(self, progress: Progress | None = None) -> list[str]:
-        """Erase the take and all that came of it. There is no undo, and it needs an admin's token.
+        """Erases the session and all that was made from it. This needs an admin's token, and has no
+        undo.
 
-        Gives the names of the releases that held it, whose copies you must recall.
+        Returns the names of the releases that held the session, whose copies you must recall.
         """
         done = self._connection.request("DELETE", f"/sessions/{self.id}")
         with or_shown(progress, f"Deleting {self.name}, take {self.take}") as report:
             self._builds.wait(done["build_id"], report)
         return list(done["releases"])
 
-    def _anew(self) -> _SessionState:
-        told = self._told = _SessionState(self._get(""))
-        return told
+    def _fetch_details(self) -> _CachedDetails:
+        cached = self._cached = _CachedDetails(self._get(""))
+        return cached
 
-    def _kept(self) -> _SessionState | None:
-        told = self._told
-        return told if told and told.details["state"] == "complete" else None
+    def _cached_if_complete(self) -> _CachedDetails | None:
+        cached = self._cached
+        return cached if cached and cached.details["state"] == "complete" else None
 
-    def _current(self) -> _SessionState:
-        kept = self._kept()
-        return kept if kept and kept.details["revision"] == self._get("/revision") else self._anew()
+    def _current(self) -> _CachedDetails:
+        kept = self._cached_if_complete()
+        return (
+            kept
+            if kept and kept.details["revision"] == self._get("/revision")
+            else self._fetch_details()
+        )
 
     def _npz(self, stream: Stream, asked: dict[str, Any]) -> bytes:
-        """If it is of another revision than the details, those are forgotten."""
+        """Fetches the samples, and drops the cached details if the revision has changed."""
         route = f"/sessions/{self.id}/streams/{stream.id}.npz"
         with self._connection.open("GET", route, asked) as reply:
-            told = self._told
-            if told and str(told.details["revision"]) != reply.headers.get(REVISION_HEADER):
-                self._told = None
+            cached = self._cached
+            if cached and str(cached.details["revision"]) != reply.headers.get(REVISION_HEADER):
+                self._cached = None
             return reply.read()
 
     def _get(self, path: str, params: dict[str, Any] | None = None) -> Any:

@@ -1,4 +1,4 @@
-"""How far sessions have come from transcription to verified references, and what that waits for."""
+"""How far each session's transcription and annotation have come, and which services they await."""
 
 from collections import Counter
 from importlib.util import find_spec
@@ -7,11 +7,12 @@ from pydantic import Field
 
 from deixis.errors import ConflictError
 from deixis.fields import Frozen
+from deixis.models import TaskState
 from deixis_server.annotation.label_studio.transcript_answers import TranscriptAnswer
 from deixis_server.annotation.references.agreement import Figures
 from deixis_server.annotation.references.labels import Answer
 from deixis_server.annotation.references.verdicts import answers
-from deixis_server.session.samples.recording import Recordings
+from deixis_server.session.model import Sessions
 from deixis_server.session.summary import SessionHeader
 from deixis_server.storage import (
     findings,
@@ -57,13 +58,13 @@ class ReferenceTaskCounts(Frozen):
 
 class SessionProgress(SessionHeader):
     duration_ns: int | None = Field(description="Null until shortly after it is complete")
-    gaps: int | None = Field(description="Overlapping ones count once; null as above")
+    gaps: int | None = Field(description="Overlapping gaps count once. Null like `duration_ns`")
     missing: tuple[str, ...] | None = Field(
-        default=None, description="Required streams of which it has nothing; null as above"
+        default=None, description="Required streams with no samples. Null like `duration_ns`"
     )
     speech: SpeechProgress | None = Field(description="Null until a worker takes the session up")
     tasks: TaskCounts
-    alarms: int = Field(default=0, description="Raised at its Start, or while it recorded")
+    alarms: int = Field(default=0, description="Raised at Record, or during the recording")
     references: SpeechProgress | None = Field(default=None, description="Of aligning and proposing")
     reference_tasks: ReferenceTaskCounts = ReferenceTaskCounts()
     figures: Figures = Figures.of([])
@@ -76,7 +77,7 @@ class SessionPage(Frozen):
 
 class TaskStatus(Frozen):
     id: str
-    state: tasks.State
+    state: TaskState
     detail: str
     speaker: str
     start_ns: int
@@ -91,7 +92,7 @@ class ReferenceTaskStatus(Frozen):
     detail: str
     speaker: str
     start_ns: int
-    annotators: int = Field(description="How many are asked for")
+    annotators: int = Field(description="How many answers are wanted")
     answers: list[Answer]
     url: str | None = Field(description="In Label Studio")
 
@@ -99,33 +100,31 @@ class ReferenceTaskStatus(Frozen):
 class Services(Frozen):
     services: list[Service]
     labelling_url: str | None = Field(description="The same as `transcripts_url`")
-    # Label Studio keeps annotators apart only in browsers in which its button has been pressed.
+    # Label Studio gives annotators different tasks only after each has pressed Label All Tasks.
     transcripts_url: str | None = Field(default=None, description="Where to press Label All Tasks")
     references_url: str | None = Field(default=None, description="The same, for references")
-    invitation_url: str | None = Field(default=None, description="Where they make an account")
+    invitation_url: str | None = Field(default=None, description="Where annotators make an account")
 
 
 def list_sessions(
-    database: Database,
-    recordings: Recordings,
-    limit: int,
-    offset: int,
-    wanted: SessionFilter | None = None,
+    opener: Sessions, limit: int, offset: int, wanted: SessionFilter | None = None
 ) -> SessionPage:
-    with database.read() as tx:
+    with opener.database.read() as tx:
         page, total = matching(tx, wanted or SessionFilter(), limit, offset)
         ids = [session.id for session in page]
-        laid_out, jobs = timelines.summaries(tx, ids), speech_jobs.of_sessions(tx, ids)
+        summaries, jobs = timelines.summaries(tx, ids), speech_jobs.of_sessions(tx, ids)
         counts, alarms = tasks.REMOTE.count_states(tx, ids), findings.count_alarms(tx, ids)
         proposing, tallies = (
             reference_jobs.JOBS.of_sessions(tx, ids),
             reference_jobs.tallies(tx, ids),
         )
         verifying = reference_tasks.REMOTE.count_states(tx, ids)
-    recordings.prepare([s.id for s in page if s.state == "complete" and s.id not in laid_out])
+    opener.recordings.prepare(
+        [s.id for s in page if s.state == "complete" and s.id not in summaries]
+    )
     listed = []
     for session in page:
-        timeline, job = laid_out.get(session.id), jobs.get(session.id)
+        timeline, job = summaries.get(session.id), jobs.get(session.id)
         listed.append(
             SessionProgress.of(
                 session,
@@ -183,7 +182,7 @@ def figures(database: Database) -> Figures:
 
 
 def retry_references(database: Database, session_id: str) -> None:
-    """The worker queues it, as after a correction."""
+    """Marks the references as due, as a correction does. A worker then queues the job."""
     with database.write() as tx:
         reference_jobs.mark(tx, sessions.get(tx, session_id).id)
 

@@ -1,43 +1,27 @@
 """Routes that ask for an export, follow any build, and fetch its file."""
 
 from contextlib import suppress
-from typing import Annotated, Any, Self
+from typing import Annotated
 
 from fastapi import APIRouter, Header, Path, Request
 from fastapi.responses import FileResponse
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict
 from starlette.requests import ClientDisconnect
 
 from deixis.errors import ConflictError
 from deixis.fields import Frozen
+from deixis.models import BuildStatus
 from deixis_server.api.bodies import FILE_BODY
 from deixis_server.api.hub import Hub, HubParam
 from deixis_server.datasets import exports
 from deixis_server.datasets.releases import recalls
 from deixis_server.jobs.build_files import KEY_HEADER
-from deixis_server.storage.builds import Build, Kind
-from deixis_server.storage.jobs import State
+from deixis_server.storage.builds import Build
 
 router = APIRouter(prefix="/api/v1", tags=["Exports"])
 
 BuildKey = Annotated[str, Header(alias=KEY_HEADER)]
 FileName = Annotated[str, Path(pattern=r"^[^./\\:\x00][^/\\:\x00]*$", max_length=250)]
-
-
-class BuildStatus(Frozen):
-    id: str
-    kind: Kind
-    state: State
-    progress: float
-    detail: str = Field(description="What it is doing, or why it failed")
-    file_name: str | None
-    size: int | None
-    sha256: str | None
-    result: dict[str, Any]
-
-    @classmethod
-    def of(cls, build: Build) -> Self:
-        return cls(**vars(build))
 
 
 class NewExport(Frozen):
@@ -65,19 +49,19 @@ def export_session(hub: HubParam, session_id: str, request: NewExport) -> BuildS
     order = exports.order(hub.database, session_id, request.format)
     # So that views are the same whichever worker renders them.
     order["settings"] = hub.settings.model_dump(include={"view_size", "view_fov_deg"})
-    return BuildStatus.of(hub.builds.submit("export", order, [session_id]))
+    return BuildStatus(**vars(hub.builds.submit("export", order, [session_id])))
 
 
 @router.get("/builds/{build_id}")
 def get_build(hub: HubParam, build_id: str) -> BuildStatus:
     """How far an export, release or import has come. An outdated export is queued again."""
-    return BuildStatus.of(_current(hub, build_id))
+    return BuildStatus(**vars(_current(hub, build_id)))
 
 
 @router.get("/builds/{build_id}/file", response_class=FileResponse)
 def get_built_file(hub: HubParam, build_id: str) -> FileResponse:
     """Takes `Range`. The ETag is the file's SHA-256."""
-    recalls.refuse_download(hub.database, build_id)
+    recalls.refuse_download(hub.sessions, build_id)
     build, path = hub.builds.file(_current(hub, build_id).id)
     # A renewed export has the same address, and a browser would else keep the old file.
     headers = {"ETag": f'"{build.sha256}"', "Cache-Control": "no-store"}

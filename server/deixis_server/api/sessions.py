@@ -6,16 +6,15 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from deixis.fields import Frozen, Text
-from deixis_server.access.keyring import OWNER
+from deixis.models import Marker
 from deixis_server.annotation import progress
 from deixis_server.api.access import BearerParam
 from deixis_server.api.hub import HubParam
-from deixis_server.api.paging import WHOLE, Paging
+from deixis_server.api.paging import Paging
 from deixis_server.recording.control import Amendment, NewSession
 from deixis_server.recording.journal import NewMarker
 from deixis_server.recording.preflight.report import RigReport
 from deixis_server.session.summary import SessionHeader, SessionSummary
-from deixis_server.session.sync.models import PlacedMarker
 from deixis_server.storage.services import Service, State
 from deixis_server.storage.session_filters import SessionFilter
 
@@ -48,14 +47,10 @@ async def start_session(hub: HubParam, request: NewSession) -> SessionHeader:
     return SessionHeader.of(await hub.press(lambda: hub.control.start(request, findings)))
 
 
-def list_sessions(hub: HubParam, limit: int = 50, offset: int = 0) -> progress.SessionPage:
-    return find_sessions(hub, SessionQuery(limit=limit, offset=offset))
-
-
-@router.get("/sessions", name="list_sessions")
-def find_sessions(hub: HubParam, asked: Annotated[SessionQuery, Query()]) -> progress.SessionPage:
+@router.get("/sessions")
+def list_sessions(hub: HubParam, asked: Annotated[SessionQuery, Query()]) -> progress.SessionPage:
     """Newest first. `total` counts all that pass the filters."""
-    return progress.list_sessions(hub.database, hub.recordings, asked.limit, asked.offset, asked)
+    return progress.list_sessions(hub.sessions, asked.limit, asked.offset, asked)
 
 
 @router.get("/sessions/{session_id}")
@@ -70,56 +65,51 @@ def amend_session(hub: HubParam, session_id: str, request: Amendment) -> Session
     return SessionHeader.of(hub.amend(session_id, request))
 
 
-def stop_session(hub: HubParam, session_id: str) -> SessionHeader:
-    return SessionHeader.of(hub.control.stop(session_id))
-
-
-@router.post("/sessions/{session_id}/stop", name="stop_session")
-async def press_stop(hub: HubParam, session_id: str) -> SessionHeader:
+@router.post("/sessions/{session_id}/stop")
+async def stop_session(hub: HubParam, session_id: str) -> SessionHeader:
     """The session drains until every agent has sent its part, and is then complete."""
-    return await hub.press(lambda: stop_session(hub, session_id))
+    return SessionHeader.of(await hub.press(lambda: hub.control.stop(session_id)))
 
 
 @router.post("/sessions/{session_id}/close")
 def close_session(hub: HubParam, session_id: str) -> SessionHeader:
-    """Complete a stopped session without a lost agent. Its data still fills in if it comes."""
+    """Completes a stopped session without waiting for a lost agent.
+
+    Its data is added if it comes.
+    """
     return SessionHeader.of(hub.control.close(session_id))
 
 
-def add_marker(hub: HubParam, session_id: str, request: NewMarker) -> None:
-    hub.control.mark(session_id, request)
-
-
-@router.post("/sessions/{session_id}/markers", status_code=204, name="add_marker")
-async def press_marker(hub: HubParam, session_id: str, request: NewMarker) -> None:
-    """Mark this instant, or an earlier one of the take. That can be sent after Stop too."""
-    await hub.press(lambda: add_marker(hub, session_id, request))
+@router.post("/sessions/{session_id}/markers", status_code=204)
+async def add_marker(hub: HubParam, session_id: str, request: NewMarker) -> None:
+    """Sets a marker now, or at an earlier instant of the session, which also works after Stop."""
+    await hub.press(lambda: hub.control.mark(session_id, request))
 
 
 @router.get("/sessions/{session_id}/markers")
-def list_markers(hub: HubParam, session_id: str, page: Paging = WHOLE) -> list[PlacedMarker]:
+def list_markers(hub: HubParam, session_id: str, page: Paging) -> list[Marker]:
     return page.of(hub.control.markers(session_id))
 
 
 @router.get("/sessions/{session_id}/tasks")
-def list_tasks(hub: HubParam, session_id: str, page: Paging = WHOLE) -> list[progress.TaskStatus]:
+def list_tasks(hub: HubParam, session_id: str, page: Paging) -> list[progress.TaskStatus]:
     """The session's correction tasks, with the reason for any that is skipped or invalid."""
     return page.of(progress.list_tasks(hub.database, session_id))
 
 
 @router.post("/sessions/{session_id}/transcribe", status_code=202)
 def retry_transcription(hub: HubParam, session_id: str) -> None:
-    """Queue whatever is left of a transcription that failed. Existing chunks are kept."""
+    """Queues what is left of a failed transcription. Existing utterances are kept."""
     progress.retry_transcription(hub.database, session_id)
 
 
 @router.get("/services")
-def list_services(hub: HubParam, bearer: BearerParam = OWNER) -> progress.Services:
+def list_services(hub: HubParam, bearer: BearerParam) -> progress.Services:
     """Whether speech recognition and Label Studio are at work, and if not, how to add them."""
     services = progress.list_services(hub.database)
     if bearer.role in ("admin", "operator"):
         return services
-    # Whoever has it can hear every clip, by an account that outlasts their token.
+    # The invitation makes an account that can hear every clip, even after the token is revoked.
     return services.model_copy(update={"invitation_url": None})
 
 
@@ -127,5 +117,5 @@ def list_services(hub: HubParam, bearer: BearerParam = OWNER) -> progress.Servic
 def report_service(
     hub: HubParam, name: Literal["speech", "label_studio"], report: ServiceReport
 ) -> None:
-    """For an installer to show its progress. A report lapses after 30 s."""
+    """Lets an installer show its progress on the dashboard. A report expires after 30 s."""
     progress.report_service(hub.database, Service(name=name, **report.model_dump()))

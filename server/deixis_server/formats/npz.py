@@ -11,17 +11,9 @@ import numpy as np
 from numpy.lib import format as npy
 
 from deixis_server.formats.zip_stream import drain, stream_zip
-from deixis_server.session.resampling.selection import Selected, as_received
-from deixis_server.session.samples.recording import Recording
-from deixis_server.session.sync.models import StreamTimeline
+from deixis_server.session.resampling.selection import Selected
 
 _IN_MEMORY_BYTES = 4 * 2**20
-
-
-def npz(
-    recording: Recording, stream: StreamTimeline, start_ns: int, end_ns: int | None, scratch: Path
-) -> Iterator[bytes]:
-    return selected_npz(as_received(recording, stream, start_ns, end_ns), scratch)
 
 
 def selected_npz(selected: Selected, scratch: Path, described: bool = False) -> Iterator[bytes]:
@@ -29,7 +21,7 @@ def selected_npz(selected: Selected, scratch: Path, described: bool = False) -> 
 
 
 def several_npz(chosen: Mapping[str, Selected], scratch: Path) -> Iterator[bytes]:
-    """Each one's arrays are named `KEY/NAME`."""
+    """Several streams in one file, with arrays named `KEY/NAME`."""
     return stream_zip(
         (f"{key}/{name}", parts)
         for key, selected in chosen.items()
@@ -40,7 +32,7 @@ def several_npz(chosen: Mapping[str, Selected], scratch: Path) -> Iterator[bytes
 def _members(
     selected: Selected, scratch: Path, described: bool
 ) -> Iterator[tuple[str, Iterable[bytes]]]:
-    """An array's length comes first in its file, so each is gathered before any is sent."""
+    """A .npy header holds the array's length, so all blocks are gathered before any is sent."""
     kinds = selected.empty.per_sample | selected.empty.per_row
     lengths = dict.fromkeys(kinds, 0)
     with ExitStack() as stack:

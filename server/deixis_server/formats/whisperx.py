@@ -12,7 +12,7 @@ from deixis_server.formats.transcripts.models import (
     UNKNOWN,
     FileUtterance,
     Options,
-    Read,
+    ParsedTranscript,
     TextInterval,
     check_labels,
     said,
@@ -40,7 +40,7 @@ class _WhisperxSegment(BaseModel):
 
     @property
     def label(self) -> str:
-        """Its own, or else that of most of its words."""
+        """The segment's speaker, or else the speaker of most of its words."""
         votes = Counter(word.speaker for word in self.words or () if word.speaker)
         return self.speaker or max(votes, key=votes.__getitem__, default=UNKNOWN)
 
@@ -49,7 +49,7 @@ class _WhisperxFile(BaseModel):
     segments: list[_WhisperxSegment]
 
 
-def read(content: bytes, options: Options) -> Read:
+def read(content: bytes, options: Options) -> ParsedTranscript:
     parsed = _parse(content)
     segments = [each for each in parsed if tidy(each.text)]
     turns = [turn for segment in segments for turn in _turns(segment)]
@@ -57,9 +57,9 @@ def read(content: bytes, options: Options) -> Read:
     check_labels(options, labels)
     names = {label: speaker_of(label, options.speakers.get(label)) for label in labels}
     unnamed = labels == [UNKNOWN] and not options.speakers
-    chunks = [_said("main" if unnamed else names[turn.label], turn) for turn in turns]
+    utterances = [_said("main" if unnamed else names[turn.label], turn) for turn in turns]
     notes = []
-    if estimated := sum(word.estimated for chunk in chunks for word in chunk.words):
+    if estimated := sum(word.estimated for utterance in utterances for word in utterance.words):
         notes.append(f"Words without times, put between their neighbours: {estimated}.")
     if blank := len(parsed) - len(segments):
         notes.append(f"Segments without text, left out: {blank}.")
@@ -68,12 +68,12 @@ def read(content: bytes, options: Options) -> Read:
     if UNKNOWN in labels and len(labels) > 1:
         nobodys = sum(turn.label == UNKNOWN for turn in turns)
         notes.append(f"Segments with no speaker, labelled {UNKNOWN!r}: {nobodys}.")
-    return Read(
+    return ParsedTranscript(
         format="WhisperX",
         author_kind="model",
-        chunks=tuple(sorted(chunks, key=lambda chunk: chunk.start_s)),
-        start_s=min([0, *(chunk.start_s for chunk in chunks)]),
-        end_s=max([0, *(chunk.end_s for chunk in chunks)]),
+        utterances=tuple(sorted(utterances, key=lambda utterance: utterance.start_s)),
+        start_s=min([0, *(utterance.start_s for utterance in utterances)]),
+        end_s=max([0, *(utterance.end_s for utterance in utterances)]),
         notes=tuple(notes),
         unnamed=UNKNOWN if unnamed else None,
     )
@@ -100,14 +100,17 @@ def _parse(content: bytes) -> list[_WhisperxSegment]:
 
 
 def _turns(segment: _WhisperxSegment) -> list[_WhisperxSegment]:
-    """A word with no speaker or no times stays with the word before, or else the one after."""
+    """Splits a segment where its speaker changes.
+
+    A word with no speaker or no times stays with the word before it, or else the one after.
+    """
     words = segment.words or []
     sure = [word.speaker if _span(word) else None for word in words]
     speaker = next(filter(None, sure), None)
     speakers = [speaker := each or speaker for each in sure]
     if len(set(speakers)) < 2:
         return [segment]
-    # In Chinese and Japanese, its words are single characters.
+    # In Chinese and Japanese, WhisperX's words are single characters.
     joint = " " * (2 * len(segment.text.split()) > len(words))
     turns = []
     for label, run in groupby(zip(speakers, words, strict=True), lambda pair: pair[0]):
@@ -130,7 +133,7 @@ def _span(word: _WhisperxWord) -> TextInterval | None:
 
 
 def _said(speaker: str, turn: _WhisperxSegment) -> FileUtterance:
-    # Whisper does give a word no time at all, and that must not cost the rest of the file.
+    # Whisper can give a segment no duration. It gets 20 ms, so that the file is not refused.
     end = turn.end + 0.02 * (turn.end == turn.start)
     words = list(filter(None, map(_span, turn.words or ())))
     return said(speaker, TextInterval(turn.start, end, turn.text), words)

@@ -25,6 +25,7 @@ Result = TypeVar("Result")
 # With the hub itself, this stays under 1 GB.
 MAX_CHILD_BYTES = 600 * 10**6
 _LOOK_INTERVAL_S = 0.02
+_STARTING = threading.Lock()
 
 
 def run_in_child(
@@ -39,13 +40,11 @@ def run_in_child(
 
     `task` begins the message of an error, as in "Reading the room". The child ends with the caller.
     """
-    # Otherwise a user's file in the working folder, such as random.py, would replace a module.
-    os.environ["PYTHONSAFEPATH"] = "1"
     # Not a process pool, whose semaphores stay behind when a child that has children is killed.
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     with ours:
-        with theirs:
+        with theirs, _safe_path():
             (process := context.Process(target=_serve, args=(theirs,))).start()
         assert process.pid
         passed: list[str] = []
@@ -80,6 +79,18 @@ def end_children() -> None:
 def call_by_name(name: str, *arguments: Any) -> Any:
     """For `run_in_child`, if only the child is to load the function's module."""
     return pkgutil.resolve_name(name)(*arguments)
+
+
+@contextmanager
+def _safe_path() -> Iterator[None]:
+    """Otherwise a user's file in the working folder, such as random.py, would replace a module."""
+    with _STARTING:
+        before = os.environ.get("PYTHONSAFEPATH", "")
+        os.environ["PYTHONSAFEPATH"] = "1"
+        try:
+            yield
+        finally:
+            os.environ["PYTHONSAFEPATH"] = before
 
 
 @contextmanager

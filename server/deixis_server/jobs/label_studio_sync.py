@@ -1,4 +1,4 @@
-"""When the worker talks to Label Studio, and what it tells the operator about it."""
+"""The worker's periodic sync with Label Studio, and the status that it reports to the operator."""
 
 import time
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from deixis_server.annotation.label_studio.client import REFERENCES, TRANSCRIPTS
 from deixis_server.annotation.label_studio.reference_exchange import ReferenceExchange
 from deixis_server.annotation.label_studio.transcript_exchange import TranscriptExchange
 from deixis_server.datasets.privacy.erasure import forget_deleted_tasks
+from deixis_server.session.model import Sessions
 from deixis_server.settings import Settings
 from deixis_server.storage import reference_tasks, task_removals, tasks
 from deixis_server.storage.database import Database, get_property, set_property
@@ -16,7 +17,7 @@ from deixis_server.storage.database import Database, get_property, set_property
 _FULL_PASS_S = 600
 
 
-class Correction:
+class LabelStudioSync:
     def __init__(self, database: Database, settings: Settings, url: str, token: str) -> None:
         self._database = database
         self._settings = settings
@@ -30,8 +31,9 @@ class Correction:
         self._remote.close()
 
     def step(self, may_go_on: Callable[[], bool]) -> str:
-        """Do what is due, and say how things stand."""
-        exchanges, self._exchanges = self._exchanges, []  # After a failure, all is checked anew.
+        """Does what is due, and returns a status line."""
+        # After a failure, the next step connects again.
+        exchanges, self._exchanges = self._exchanges, []
         hub_url, webhook = links.hub_url(self._database), links.last_webhook(self._database)
         if not hub_url:
             raise UnavailableError("No hub has used this database yet. Start `deixis serve`.")
@@ -39,7 +41,8 @@ class Correction:
         anew = not exchanges or hub_url != self._hub_url or now_s - self._connected_s > _FULL_PASS_S
         if anew:
             exchanges = self._connect(hub_url)
-        # First, so that no fault in another session's task keeps a withdrawn person's there.
+        # Erased sessions come first, so that an error in another task cannot keep their tasks
+        # there.
         with self._database.read() as tx:
             leaving = task_removals.pending(tx)
         for session_id in leaving:
@@ -86,10 +89,11 @@ class Correction:
         self._summary = "Connected."
         if refusal := next(filter(None, refusals), None):
             self._summary += (
-                f" Corrections are fetched every {settings.poll_interval_s:g} s; it took no "
-                f"webhook, as {refusal}."
+                f" Corrections are fetched every {settings.poll_interval_s:g} s. Label Studio "
+                f"refused the webhook, because {refusal}."
             )
+        sessions = Sessions(database, settings.data_folder())
         return [
-            TranscriptExchange(database, remote, transcripts, hub_url),
-            ReferenceExchange(database, remote, references, hub_url),
+            TranscriptExchange(sessions, remote, transcripts, hub_url),
+            ReferenceExchange(sessions, remote, references, hub_url),
         ]

@@ -1,7 +1,7 @@
-"""A stage of a session's way as a DBOS workflow, and the sweep that queues it.
+"""Runs a job on a session as a DBOS workflow, and queues the jobs that are due.
 
-DBOS resumes a workflow only under the same worker name and version. So the stored jobs say what
-is due, and the sweep queues again whatever no living worker will finish.
+DBOS resumes a workflow only under the same worker name and version. So our stored jobs say what is
+due, and a sweep queues again whatever no living worker will finish.
 """
 
 import logging
@@ -12,15 +12,15 @@ from dbos import DBOS, SetWorkflowID
 import deixis
 from deixis.errors import ConflictError, DeixisError, first_line
 from deixis_server.annotation.speech.segmentation import Checkpoint
-from deixis_server.session.samples.recording import Recording, Recordings
+from deixis_server.session.model import Session, Sessions
 from deixis_server.storage import services
-from deixis_server.storage.database import Database, DatabaseAwayError, Transaction
+from deixis_server.storage.database import DatabaseAwayError, Transaction
 from deixis_server.storage.jobs import Job, Jobs
 
 log = logging.getLogger(__name__)
 
-# It does only what is left, and says whether it has more to do.
-Step = Callable[[Recording, Checkpoint], bool]
+# A step does only what is left, and returns whether it has more to do.
+Step = Callable[[Session, Checkpoint], bool]
 
 
 class _TakenOverError(ConflictError):
@@ -36,15 +36,15 @@ class SessionJob:
         self,
         name: str,
         queue: str,
-        database: Database,
+        sessions: Sessions,
         jobs: Jobs,
         sessions_due: Callable[[Transaction], dict[str, int]],
         steps: Mapping[str, Step],
     ) -> None:
         self.name = name
         self.queue = queue
-        self._database = database
-        self._recordings = Recordings(database)
+        self._sessions = sessions
+        self._database = sessions.database
         self._jobs = jobs
         self._sessions_due = sessions_due
         self._steps = steps
@@ -68,7 +68,8 @@ class SessionJob:
     def sweep(self) -> None:
         with self._database.read() as tx:
             due = self._sessions_due(tx)
-        # Late data comes in a rush, so a session waits until it has been still for one sweep.
+        # Late data comes in bursts, so a session waits until its revision is the same in two
+        # sweeps.
         settled = [
             session for session, revision in due.items() if self._last_due.get(session) == revision
         ]
@@ -103,7 +104,7 @@ class SessionJob:
         return f"{self.name}-{job.session_id}-{job.attempt}"
 
     def _attempt(self, step: Step, session_id: str, attempt: int) -> bool | None:
-        """None ends the workflow: the job has failed, or was taken over."""
+        """Returns None to end the workflow, if the job has failed or was taken over."""
 
         def checkpoint(tx: Transaction, progress: float) -> None:
             changes = {"state": "running", "progress": progress}
@@ -111,7 +112,7 @@ class SessionJob:
                 raise _TakenOverError
 
         try:
-            return step(self._recordings.open(session_id), checkpoint)
+            return step(self._sessions.open(session_id), checkpoint)
         except _TakenOverError:
             return None
         except DatabaseAwayError:

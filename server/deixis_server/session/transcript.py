@@ -1,72 +1,28 @@
-"""A session's transcript: the current text of each chunk, with all that came before it."""
+"""A session's transcript: the current text of each utterance, with all earlier revisions."""
 
 from datetime import UTC, datetime
 
-from pydantic import Field
-
 from deixis.clocks import SECOND_NS
-from deixis.fields import Frozen
+from deixis.models import (
+    TaskState,
+    TimedWord,
+    Transcript,
+    Utterance,
+    UtteranceRevision,
+    UtteranceText,
+)
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
-from deixis_server.session.samples.utterance_times import chunk_clock
+from deixis_server.session.samples.utterance_times import utterance_clock
 from deixis_server.storage import alignments, speech_jobs, tasks, transcripts
-from deixis_server.storage.alignments import AlignedWord, StoredAlignment
-from deixis_server.storage.transcripts import AuthorKind, Chunk, Kind, Revision
-
-
-class TimedWord(Frozen):
-    word: str
-    start: float
-    end: float
-    estimated: bool = Field(default=False, description="Not heard, but put between its neighbours")
-
-
-class Version(Frozen):
-    start: float = Field(description="Seconds since the session's start, as is `end`")
-    end: float
-    text: str
-    kind: Kind
-    speaker: str
-    author_kind: AuthorKind
-    author: str
-
-
-class PastVersion(Version):
-    deleted: bool
-    created_at: datetime
-
-
-class Segment(Version):
-    id: str
-    participant: str | None = Field(description="The pseudonym whose role is `speaker`")
-    corrected: bool = Field(description="An annotator has submitted this, changed or not")
-    asr_text: str | None = Field(description="Null for a region that no recogniser wrote down")
-    words: list[TimedWord] = Field(description="Empty while a changed text waits for the aligner")
-    words_by: str | None = Field(default=None, description="The model or file that timed them")
-    alignment_problem: str = ""
-    flags: tuple[str, ...]
-    split_from: str | None
-    task_state: tasks.State | None
-    stream_id: str
-    channel: int = Field(description="From 0, as in the stream's values")
-    frames: tuple[int, int] = Field(
-        description="Start and end in `frame`, which restarts with its agent"
-    )
-    wav_samples: tuple[int, int] = Field(description="Start and end in the stream's WAV file")
-    revisions: list[PastVersion]
-
-
-class Transcript(Frozen):
-    session_id: str
-    state: speech_jobs.State | None = Field(description="Of recognition; null until it is queued")
-    segments: list[Segment]
-    deleted: list[Segment] = Field(description="Chunks that an annotator removed")
+from deixis_server.storage.alignments import StoredAlignment, StoredWord
+from deixis_server.storage.transcripts import Revision, StoredUtterance
 
 
 def transcript(recording: Recording) -> Transcript:
     session = recording.session
     with recording.database.read() as tx:
-        chunks = transcripts.of_session(tx, session.id)
+        utterances = transcripts.of_session(tx, session.id)
         states = {task.id: task.state for task in tasks.of_session(tx, session.id)}
         job = speech_jobs.of_sessions(tx, [session.id]).get(session.id)
         aligned = alignments.of_session(tx, session.id)
@@ -75,13 +31,13 @@ def transcript(recording: Recording) -> Transcript:
     segments = [
         _segment(
             recording,
-            chunk,
-            stretches[chunk.source.stream_id],
-            chunk.source.stream_id in drifting,
-            states.get(chunk.task_id or ""),
-            aligned.get(chunk.id),
+            utterance,
+            stretches[utterance.source.stream_id],
+            utterance.source.stream_id in drifting,
+            states.get(utterance.task_id or ""),
+            aligned.get(utterance.id),
         )
-        for chunk in chunks
+        for utterance in utterances
     ]
     segments.sort(key=lambda segment: (segment.start, segment.channel))
     return Transcript(
@@ -94,16 +50,20 @@ def transcript(recording: Recording) -> Transcript:
 
 def _segment(
     recording: Recording,
-    chunk: Chunk,
+    utterance: StoredUtterance,
     stretches: list[audio.AudioSpan],
     drifts: bool,
-    state: tasks.State | None,
+    state: TaskState | None,
     alignment: StoredAlignment | None,
-) -> Segment:
-    source, current, at_ns = chunk.source, chunk.current, chunk_clock(recording, chunk)
+) -> Utterance:
+    source, current, at_ns = (
+        utterance.source,
+        utterance.current,
+        utterance_clock(recording, utterance),
+    )
     middle = (current.start_frame + current.end_frame) // 2
-    words, problem = [AlignedWord(*word, estimated=False) for word in current.words], ""
-    words_by = chunk.recognised.author if words and chunk.recognised else None
+    words, problem = [StoredWord(*word, estimated=False) for word in current.words], ""
+    words_by = utterance.recognised.author if words and utterance.recognised else None
     if alignment and alignment.is_of(current):
         words, words_by, problem = list(alignment.words), alignment.model, alignment.problem
     stretch = min(
@@ -119,19 +79,21 @@ def _segment(
             return at_ns(frame) * audio.rate_hz(recording.stream(source.stream_id)) // SECOND_NS
         return frame + stretch.wav_sample - stretch.first_frame
 
-    def version(revision: Revision) -> PastVersion:
-        return PastVersion(
+    def version(revision: Revision) -> UtteranceRevision:
+        return UtteranceRevision(
             **vars(revision),
             start=seconds(revision.start_frame),
             end=seconds(revision.end_frame),
             created_at=datetime.fromtimestamp(revision.created_wall_ns / SECOND_NS, UTC),
         )
 
-    heard = [each for each in chunk.revisions if each.author_kind == "model" and not each.deleted]
+    heard = [
+        each for each in utterance.revisions if each.author_kind == "model" and not each.deleted
+    ]
     pseudonyms: dict[str, str] = {p.role: p.pseudonym for p in recording.session.participants}
-    return Segment(
-        **version(current).model_dump(include=set(Version.model_fields)),
-        id=chunk.id,
+    return Utterance(
+        **version(current).model_dump(include=set(UtteranceText.model_fields)),
+        id=utterance.id,
         participant=pseudonyms.get(current.speaker),
         corrected=current.is_corrected,
         asr_text=heard[0].text if heard else None,
@@ -141,13 +103,13 @@ def _segment(
         words_by=words_by,
         alignment_problem=problem,
         flags=("not_transcribed",)
-        if len(chunk.revisions) == 1 and current.author_kind == "rule"
+        if len(utterance.revisions) == 1 and current.author_kind == "rule"
         else current.flags,
-        split_from=chunk.split_from,
+        split_from=utterance.split_from,
         task_state=state,
         stream_id=source.stream_id,
         channel=source.channel,
         frames=(current.start_frame, current.end_frame),
         wav_samples=(max(0, wav_sample(current.start_frame)), wav_sample(current.end_frame)),
-        revisions=[version(revision) for revision in chunk.revisions],
+        revisions=[version(revision) for revision in utterance.revisions],
     )

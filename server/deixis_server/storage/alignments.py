@@ -1,15 +1,16 @@
-"""Each chunk's words as the aligner last timed them, in audio frames."""
+"""Each utterance's words as the aligner last timed them, in audio frames."""
 
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from deixis.models import IMPORTED
 from deixis_server.storage.database import Transaction, upsert
 from deixis_server.storage.schema import alignments, chunks
-from deixis_server.storage.transcripts import IMPORTED, Revision
+from deixis_server.storage.transcripts import Revision
 
 
-class AlignedWord(NamedTuple):
+class StoredWord(NamedTuple):
     word: str
     start_frame: int
     end_frame: int
@@ -17,13 +18,13 @@ class AlignedWord(NamedTuple):
 
 
 class StoredAlignment(NamedTuple):
-    """It has a word for each of `text.split()`."""
+    """`words` has an entry for each of `text.split()`."""
 
     start_frame: int
     end_frame: int
     text: str
     model: str
-    words: tuple[AlignedWord, ...]
+    words: tuple[StoredWord, ...]
     problem: str
 
     @property
@@ -34,20 +35,20 @@ class StoredAlignment(NamedTuple):
         return self[:3] == (revision.start_frame, revision.end_frame, revision.text)
 
 
-def save(tx: Transaction, chunk_id: str, alignment: StoredAlignment) -> None:
-    """Times from a file may be a person's, so they hold until the text or its region changes."""
-    row = tx.execute(alignments.select().filter_by(chunk_id=chunk_id)).first()
+def save(tx: Transaction, utterance_id: str, alignment: StoredAlignment) -> None:
+    """Imported times may be a person's work, so they stay until the text or its region changes."""
+    row = tx.execute(alignments.select().filter_by(chunk_id=utterance_id)).first()
     before = StoredAlignment(*row[1:]) if row else None
     if before and before.is_imported and not alignment.is_imported and before[:3] == alignment[:3]:
         return
-    upsert(tx, alignments, alignment._asdict() | {"chunk_id": chunk_id})
+    upsert(tx, alignments, alignment._asdict() | {"chunk_id": utterance_id})
 
 
 def of_session(tx: Transaction, session_id: str) -> dict[str, StoredAlignment]:
     query = sa.select(alignments).join_from(alignments, chunks)
     return {
         row.chunk_id: StoredAlignment(*row[1:])._replace(
-            words=tuple(map(AlignedWord._make, row.words))
+            words=tuple(map(StoredWord._make, row.words))
         )
         for row in tx.execute(query.where(chunks.c.session_id == session_id))
     }

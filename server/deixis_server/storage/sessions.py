@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from deixis.clocks import SECOND_NS, Instant
 from deixis.errors import NotFoundError
-from deixis.fields import Frozen, Name, Role
+from deixis.models import Mark, Participant, SessionState
 from deixis_server.storage.database import Transaction, insert_new, upsert
 from deixis_server.storage.schema import (
     markers,
@@ -21,19 +21,13 @@ from deixis_server.storage.schema import (
 # Samples are stored from this long before Record until this long after Stop.
 MARGIN_NS = 2 * SECOND_NS
 
-State = Literal["recording", "draining", "complete"]
-# A session with a mark stays readable, but is neither corrected nor released.
-Mark = Literal["", "sound_check", "bad_take"]
-
-
-class Participant(Frozen):
-    pseudonym: Name
-    role: Role
-
 
 @dataclass(frozen=True)
 class StoredSession:
-    """`awaiting` names agents yet to pass the stop. `revision` rises when data comes late."""
+    """`awaiting` names the agents that have not yet sent up to Stop.
+
+    `revision` rises with late data.
+    """
 
     id: str
     name: str
@@ -43,7 +37,7 @@ class StoredSession:
     notes: str
     participants: tuple[Participant, ...]
     rig: dict[str, Any]
-    state: State
+    state: SessionState
     start_wall_ns: int
     start: Instant
     stop: Instant | None
@@ -107,7 +101,7 @@ def next_take(tx: Transaction, name: str) -> int:
 
 
 def imported_takes(tx: Transaction) -> dict[str, int]:
-    """The last of each name."""
+    """The highest take among the imported sessions of each name."""
     query = sa.select(sessions.c.name, sa.func.max(sessions.c.take)).where(sessions.c.imported)
     return dict(tx.execute(query.group_by(sessions.c.name)).all())
 
@@ -162,7 +156,7 @@ def memberships_of(tx: Transaction, session_ids: list[str]) -> list[Membership]:
 
 
 def add_markers(tx: Transaction, new: Iterable[StoredMarker]) -> None:
-    """A recorded session may be complete already, and its stored layout lacks the marker."""
+    """Raises a complete recording's revision, because its stored timeline lacks the marker."""
     for marker in new:
         if insert_new(tx, markers, [asdict(marker)]):
             own = sessions.update().filter_by(

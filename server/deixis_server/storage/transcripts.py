@@ -1,22 +1,20 @@
-"""Chunks of speech and their revisions. All are anchored to audio frames, never to times."""
+"""Utterances (the table `chunks`) and their revisions.
+
+All are anchored to audio frames, not times.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from deixis.fields import new_id
+from deixis.models import IMPORTED, AuthorKind, UtteranceKind
 from deixis_server.storage.database import Transaction, insert_new, wall_ns
 from deixis_server.storage.schema import chunks, heard_ranges, revisions
 
-Kind = Literal["speech", "laughter", "noise"]
-# An "import" came in a file that does not say whether a person or a program made it.
-AuthorKind = Literal["rule", "model", "annotator", "import"]
-
-# How the author of whatever came in a file begins.
-IMPORTED = "imported "
 # The flag of a correction that another annotator's correction contradicts.
 DISPUTED = "disputed"
 
@@ -30,7 +28,7 @@ class AudioSource(NamedTuple):
     channel: int
 
 
-class Word(NamedTuple):
+class RecognisedWord(NamedTuple):
     word: str
     start_frame: int
     end_frame: int
@@ -40,12 +38,12 @@ class Word(NamedTuple):
 class Revision:
     start_frame: int
     end_frame: int
-    kind: Kind
+    kind: UtteranceKind
     speaker: str
     text: str
     author_kind: AuthorKind
     author: str
-    words: tuple[Word, ...] = ()
+    words: tuple[RecognisedWord, ...] = ()
     flags: tuple[str, ...] = ()
     deleted: bool = False
     created_wall_ns: int = field(default=0, compare=False)
@@ -60,7 +58,7 @@ class Revision:
 
 
 @dataclass(frozen=True)
-class Chunk:
+class StoredUtterance:
     """Revisions run from the VAD's (a rule), through the recogniser's, to the annotators'."""
 
     id: str
@@ -83,32 +81,32 @@ class Chunk:
 
 
 def lock(tx: Transaction, session_id: str) -> None:
-    """One transaction at a time may add a session's chunks or tasks. SQLite has one writer."""
+    """Lets one transaction at a time add a session's utterances or tasks. SQLite needs no lock."""
     if tx.dialect.name == "postgresql":
         tx.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(session_id))))
 
 
-def add_chunk(tx: Transaction, chunk: Chunk) -> None:
-    row = {name: value for name, value in vars(chunk).items() if name in chunks.c}
-    tx.execute(chunks.insert().values(row | chunk.source._asdict()))
-    for number, revision in enumerate(chunk.revisions):
-        _insert_revision(tx, chunk.id, number, revision)
+def add_utterance(tx: Transaction, utterance: StoredUtterance) -> None:
+    row = {name: value for name, value in vars(utterance).items() if name in chunks.c}
+    tx.execute(chunks.insert().values(row | utterance.source._asdict()))
+    for number, revision in enumerate(utterance.revisions):
+        _insert_revision(tx, utterance.id, number, revision)
 
 
-def revise(tx: Transaction, chunk: Chunk, revision: Revision) -> None:
-    """Does nothing if the chunk was revised since it was read, so a repeated step is harmless."""
-    _insert_revision(tx, chunk.id, len(chunk.revisions), revision)
+def revise(tx: Transaction, utterance: StoredUtterance, revision: Revision) -> None:
+    """Does nothing if the utterance was revised since it was read, so a retry is harmless."""
+    _insert_revision(tx, utterance.id, len(utterance.revisions), revision)
 
 
-def _insert_revision(tx: Transaction, chunk_id: str, number: int, revision: Revision) -> None:
-    key = {"chunk_id": chunk_id, "number": number, "created_wall_ns": wall_ns(tx)}
+def _insert_revision(tx: Transaction, utterance_id: str, number: int, revision: Revision) -> None:
+    key = {"chunk_id": utterance_id, "number": number, "created_wall_ns": wall_ns(tx)}
     insert_new(tx, revisions, [vars(revision) | key])
 
 
 def rename_speaker(
     tx: Transaction, session_id: str, stream_id: str, channel: int, old: str, new: str
 ) -> None:
-    """In every revision, since each only repeated who was said to wear the microphone."""
+    """Renames in every revision, because each one only copied the microphone's speaker."""
     own = sa.select(chunks.c.id).filter_by(
         session_id=session_id, stream_id=stream_id, channel=channel
     )
@@ -116,25 +114,25 @@ def rename_speaker(
     tx.execute(named.values(speaker=new))
 
 
-def assign_task(tx: Transaction, chunk_ids: Iterable[str], task_id: str) -> None:
-    tx.execute(chunks.update().where(chunks.c.id.in_(chunk_ids)).values(task_id=task_id))
+def assign_task(tx: Transaction, utterance_ids: Iterable[str], task_id: str) -> None:
+    tx.execute(chunks.update().where(chunks.c.id.in_(utterance_ids)).values(task_id=task_id))
 
 
-def of_session(tx: Transaction, session_id: str) -> list[Chunk]:
+def of_session(tx: Transaction, session_id: str) -> list[StoredUtterance]:
     return _load(tx, chunks.c.session_id == session_id)
 
 
-def of_id(tx: Transaction, chunk_id: str) -> list[Chunk]:
-    """That one, or none."""
-    return _load(tx, chunks.c.id == chunk_id)
+def of_id(tx: Transaction, utterance_id: str) -> list[StoredUtterance]:
+    """A list with that utterance, or an empty one."""
+    return _load(tx, chunks.c.id == utterance_id)
 
 
-def of_task(tx: Transaction, task_id: str) -> list[Chunk]:
+def of_task(tx: Transaction, task_id: str) -> list[StoredUtterance]:
     return _load(tx, chunks.c.task_id == task_id)
 
 
 def speakers_ever(tx: Transaction, session_ids: list[str]) -> list[tuple[str, str]]:
-    """Each after its session's id. Also of what was deleted, which is still in the audio."""
+    """Pairs of session id and speaker, also of deleted utterances, which are still in the audio."""
     query = sa.select(chunks.c.session_id, revisions.c.speaker).join_from(revisions, chunks)
     rows = tx.execute(query.distinct().where(chunks.c.session_id.in_(session_ids)))
     return [(row.session_id, row.speaker) for row in rows]
@@ -146,8 +144,8 @@ def imported_speakers(tx: Transaction, session_id: str) -> list[str]:
     return sorted(tx.scalars(query.where(*own)))
 
 
-def _load(tx: Transaction, condition: sa.ColumnElement[bool]) -> list[Chunk]:
-    """In spoken order within each source."""
+def _load(tx: Transaction, condition: sa.ColumnElement[bool]) -> list[StoredUtterance]:
+    """The utterances, in spoken order within each source."""
     query = sa.select(chunks, revisions).join_from(chunks, revisions).where(condition)
     rows = tx.execute(query.order_by(chunks.c.id, revisions.c.number))
     loaded = []
@@ -155,7 +153,7 @@ def _load(tx: Transaction, condition: sa.ColumnElement[bool]) -> list[Chunk]:
         history = list(group)
         first = history[0]
         loaded.append(
-            Chunk(
+            StoredUtterance(
                 id=first.id,
                 source=AudioSource(first.session_id, first.stream_id, first.run, first.channel),
                 region_id=first.region_id,
@@ -170,7 +168,7 @@ def _load(tx: Transaction, condition: sa.ColumnElement[bool]) -> list[Chunk]:
                         text=row.text,
                         author_kind=row.author_kind,
                         author=row.author,
-                        words=tuple(map(Word._make, row.words)),
+                        words=tuple(map(RecognisedWord._make, row.words)),
                         flags=tuple(row.flags),
                         deleted=row.deleted,
                         created_wall_ns=row.created_wall_ns,
@@ -179,7 +177,7 @@ def _load(tx: Transaction, condition: sa.ColumnElement[bool]) -> list[Chunk]:
                 ),
             )
         )
-    return sorted(loaded, key=lambda chunk: (chunk.source, chunk.current.start_frame))
+    return sorted(loaded, key=lambda utterance: (utterance.source, utterance.current.start_frame))
 
 
 def mark_heard(tx: Transaction, source: AudioSource, start_frame: int, end_frame: int) -> None:
@@ -188,7 +186,7 @@ def mark_heard(tx: Transaction, source: AudioSource, start_frame: int, end_frame
 
 
 def heard(tx: Transaction, source: AudioSource) -> list[tuple[int, int]]:
-    """The frame ranges that the VAD has been through."""
+    """The frame ranges that the VAD has searched."""
     query = sa.select(heard_ranges.c.start_frame, heard_ranges.c.end_frame)
     rows = tx.execute(query.filter_by(**source._asdict()))
     return sorted((start, end) for start, end in rows)

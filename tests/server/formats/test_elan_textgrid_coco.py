@@ -16,7 +16,8 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from deixis.errors import ConflictError
-from deixis_server.annotation.references.labels import Reference, Topic, Utterance
+from deixis.models import Topic
+from deixis_server.annotation.references.labels import StoredLabels, StoredReference
 from deixis_server.annotation.references.models import FoundPhrases
 from deixis_server.datasets.imports.transcripts.store import store_transcript
 from deixis_server.formats import coco
@@ -26,10 +27,10 @@ from deixis_server.formats.transcripts.models import Options
 from deixis_server.formats.transcripts.reader import read_transcript
 from deixis_server.session.model import Session
 from deixis_server.session.transcript import transcript
-from deixis_server.storage import alignments, transcripts, utterances
-from deixis_server.storage.alignments import AlignedWord, StoredAlignment
+from deixis_server.storage import alignments, transcripts, utterance_labels
+from deixis_server.storage.alignments import StoredAlignment, StoredWord
 from deixis_server.storage.database import Database
-from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
+from deixis_server.storage.transcripts import AudioSource, Revision, StoredUtterance
 from tests.support.bench import Bench, Playback
 from tests.support.processes import until
 from tests.support.shared_data import ROOT
@@ -117,14 +118,16 @@ def annotate(recording):
             heard = Revision(
                 first, end, "speech" if text else "laughter", speaker, text, "model", "m"
             )
-            transcripts.add_chunk(tx, Chunk(f"c{number}", source, f"r{number}", (heard,)))
+            transcripts.add_utterance(
+                tx, StoredUtterance(f"c{number}", source, f"r{number}", (heard,))
+            )
             if not edges:
                 continue
             pairs = zip(text.split(), pairwise(edges), strict=True)
-            words = tuple(AlignedWord(word, a, b, estimated=a == b) for word, (a, b) in pairs)
+            words = tuple(StoredWord(word, a, b, estimated=a == b) for word, (a, b) in pairs)
             alignments.save(tx, f"c{number}", StoredAlignment(first, end, text, "m", words, ""))
             references = [
-                Reference(
+                StoredReference(
                     **CREDITS[state],
                     id=f"{place}",
                     start=text.rindex(phrase),
@@ -142,7 +145,7 @@ def annotate(recording):
                 )
                 for place, (phrase, since, before, referents, state) in enumerate(REFERRING[number])
             ]
-            made = Utterance(
+            made = StoredLabels(
                 basis="",
                 text=text,
                 speaker=speaker,
@@ -151,7 +154,7 @@ def annotate(recording):
                 topic=Topic(text="", **CREDITS["proposed"]),
                 references=references,
             )
-            utterances.save(tx, source.session_id, f"c{number}", made.model_dump(mode="json"))
+            utterance_labels.save(tx, source.session_id, f"c{number}", made.model_dump(mode="json"))
 
 
 @pytest.fixture(scope="module")

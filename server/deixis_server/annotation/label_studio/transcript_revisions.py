@@ -1,4 +1,4 @@
-"""Turns a task's annotations into revisions of its chunks. Nothing is ever overwritten."""
+"""Turns a task's annotations into revisions of its utterances. Nothing is ever overwritten."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -22,7 +22,7 @@ from deixis_server.storage.database import Transaction
 from deixis_server.storage.edit_conflicts import Edit
 from deixis_server.storage.personal_ranges import Tag
 from deixis_server.storage.tasks import Task
-from deixis_server.storage.transcripts import DISPUTED, Chunk, Revision
+from deixis_server.storage.transcripts import DISPUTED, Revision, StoredUtterance
 
 Annotation = Mapping[str, Any]
 
@@ -37,14 +37,14 @@ def apply(
     rate_hz: int,
     speakers: Collection[str],
 ) -> None:
-    """Every submitted annotation counts. A skip holds the unchecked text, so it does not.
+    """Stores a task's annotations. Skipped ones do not count, because their text is unchecked.
 
-    One that cannot be read leaves standing what it said before. Personal tags count from every
+    An invalid annotation keeps the answer that it had before. Personal tags count from every
     annotation, valid or not.
     """
     transcripts.lock(tx, task.source.session_id)
     if (stored := tasks.get(tx, task.id)) is None:
-        return  # An import has just replaced it.
+        return  # An import has just replaced the task.
     task, offered = stored, _offered(tx, stored)
     before = {each.annotation: each for each in answers_of(task)}
     given: list[TranscriptAnswer] = []
@@ -55,7 +55,8 @@ def apply(
         old = before.get(str(annotation["id"]))
         try:
             given.append(_read(annotation, task, offered, old, rate_hz, speakers))
-            faults.pop(author_of(annotation), None)  # They have submitted it again.
+            # The annotator has submitted a valid one since.
+            faults.pop(author_of(annotation), None)
         except BadInputError as error:
             faults[author_of(annotation)] = refusal(annotation, error)
             given += filter(None, [old])
@@ -64,7 +65,7 @@ def apply(
     chosen = task.chosen if same else None
     state, detail = unanswered(annotations)
     if given or not faults:
-        state, detail = _revise_chunks(tx, task, given, chosen) or (state, detail)
+        state, detail = _revise_utterances(tx, task, given, chosen) or (state, detail)
     tags = [_tag(tx, task, s, rate_hz, a) for a in annotations for s in personal_spans.readable(a)]
     if faults:
         state, detail = "invalid", next(iter(faults.values()))
@@ -85,7 +86,7 @@ def settle(tx: Transaction, task_id: str, annotation: str, edit: Edit | None = N
     given = answers_of(task)
     if annotation not in (known := [each.annotation for each in given]):
         raise BadInputError(f"Choose one of the task's annotations: {', '.join(known) or 'none'}.")
-    _revise_chunks(tx, task, given, annotation)
+    _revise_utterances(tx, task, given, annotation)
     tasks.update(tx, [task.id], state="corrected", detail="", chosen=annotation)
 
 
@@ -94,13 +95,13 @@ def answers_of(task: Task) -> list[TranscriptAnswer]:
 
 
 def wearer_of(tx: Transaction, task: Task) -> str:
-    """The task's speaker, unless the microphone has since been given to another."""
+    """The task's speaker, after any correction of who wore the microphone."""
     made = Corrections.of(sessions.get(tx, task.source.session_id))
     return made.speaker_now(task.source.stream_id, task.source.channel, task.speaker)
 
 
 def _choices(answers: Iterable[TranscriptAnswer], chosen: str | None) -> set[object]:
-    """What a choice was between. One more answer that repeats another changes nothing."""
+    """The distinct disputed answers. A new answer that repeats one of them changes nothing."""
     disputed = [each for each in answers if each.disputed]
     return {each.says() for each in disputed} | {each.annotation for each in disputed} & {chosen}
 
@@ -108,10 +109,12 @@ def _choices(answers: Iterable[TranscriptAnswer], chosen: str | None) -> set[obj
 def _offered(tx: Transaction, task: Task) -> Regions:
     """The regions with which the task opens."""
     wearer, offered = wearer_of(tx, task), {}
-    for chunk in transcripts.of_task(tx, task.id):
-        said = next((r for r in reversed(chunk.revisions) if r.author_kind != "annotator"), None)
+    for utterance in transcripts.of_task(tx, task.id):
+        said = next(
+            (r for r in reversed(utterance.revisions) if r.author_kind != "annotator"), None
+        )
         if said and not said.deleted:
-            offered[chunk.region_id] = AnsweredRegion(
+            offered[utterance.region_id] = AnsweredRegion(
                 start_frame=said.start_frame,
                 end_frame=said.end_frame,
                 kind=said.kind,
@@ -164,14 +167,16 @@ def _tag(
     )
     tag_id, author = personal_spans.tag_id(task.id, annotation, span), editor_of(annotation)
     where = (start, end, author, source.stream_id, source.run)
-    # By its word, since the aligner may later put a neighbour under the region.
+    # A cleared name is stored with its word, because the aligner may later move another word there.
     text = _word_at(tx, task, (start + end) // 2) if span.cleared else ""
     return Tag(tag_id, source.session_id, *where, task.id, text, span.cleared)
 
 
 def _word_at(tx: Transaction, task: Task, frame: int) -> str:
-    """As it was recognised or imported."""
-    said = (each for chunk in transcripts.of_task(tx, task.id) for each in chunk.revisions[::-1])
+    """The word at that frame, as it was recognised or imported."""
+    said = (
+        each for utterance in transcripts.of_task(tx, task.id) for each in utterance.revisions[::-1]
+    )
     words = (word for each in said for word in each.words)
     return next((each.word for each in words if each.start_frame <= frame < each.end_frame), "")
 
@@ -187,12 +192,12 @@ def refusal(annotation: Annotation, error: BadInputError) -> str:
 
 
 def author_of(annotation: Annotation) -> str:
-    """Who first submitted it."""
+    """Who first submitted the annotation."""
     return _user(annotation.get("completed_by"))
 
 
 def editor_of(annotation: Annotation) -> str:
-    """Who last saved it. Label Studio lets anybody update another person's annotation."""
+    """Who last saved the annotation. Label Studio lets anybody update another person's."""
     return _user(annotation.get("updated_by") or annotation.get("completed_by"))
 
 
@@ -200,26 +205,30 @@ def _user(user: Any) -> str:
     return f"Label Studio user {user['id'] if isinstance(user, Mapping) else user}"
 
 
-def _revise_chunks(
+def _revise_utterances(
     tx: Transaction, task: Task, answers: list[TranscriptAnswer], chosen: str | None
 ) -> tuple[str, str] | None:
-    """Returns the task's state and its detail, if it has an answer."""
-    chunks = transcripts.of_task(tx, task.id)
+    """Returns the task's state and detail, or None if the task has no answer."""
+    utterances = transcripts.of_task(tx, task.id)
     disputed = {key for each in answers for key in each.disputed if chosen is None}
     if not answers:
-        for chunk in chunks:
-            _withdraw(tx, chunk)
+        for utterance in utterances:
+            _withdraw(tx, utterance)
         return None
     if disputed:
-        # No text changes until somebody has chosen, but a deleted chunk could not show the flag.
-        for chunk in (each for each in chunks if each.region_id in disputed):
-            if (said := chunk.current).deleted:
-                _withdraw(tx, chunk)
+        # No text changes until the dispute is settled. A deleted utterance is restored to show the
+        # flag.
+        for utterance in (each for each in utterances if each.region_id in disputed):
+            if (said := utterance.current).deleted:
+                _withdraw(tx, utterance)
             elif said.is_corrected:
-                _revise(tx, chunk, replace(said, flags=(*said.flags, DISPUTED)))
+                _revise(tx, utterance, replace(said, flags=(*said.flags, DISPUTED)))
         return "disputed", "Annotators corrected the same speech differently. Choose one answer."
     regions, deleted_by = merged(_offered(tx, task), answers, chosen)
-    unmatched, wearer = {chunk.region_id: chunk for chunk in chunks}, wearer_of(tx, task)
+    unmatched, wearer = (
+        {utterance.region_id: utterance for utterance in utterances},
+        wearer_of(tx, task),
+    )
     for region_id, region in regions.items():
         revision = Revision(
             **region.model_dump(exclude={"speaker"}),
@@ -230,47 +239,47 @@ def _revise_chunks(
         if known := unmatched.pop(region_id, None):
             _revise(tx, known, _keeping_word_times(revision, known.recognised))
         else:
-            origin = _split_from(revision, chunks)
-            transcripts.add_chunk(
-                tx, Chunk(new_id(), task.source, region_id, (revision,), task.id, origin)
+            origin = _split_from(revision, utterances)
+            transcripts.add_utterance(
+                tx, StoredUtterance(new_id(), task.source, region_id, (revision,), task.id, origin)
             )
             reference_jobs.mark(tx, task.source.session_id)
-    for chunk in (each for each in unmatched.values() if not each.current.deleted):
-        author = deleted_by.get(chunk.region_id, answers[-1].author)
-        gone = replace(chunk.current, deleted=True, author_kind="annotator", author=author)
-        _revise(tx, chunk, replace(gone, flags=()))
+    for utterance in (each for each in unmatched.values() if not each.current.deleted):
+        author = deleted_by.get(utterance.region_id, answers[-1].author)
+        gone = replace(utterance.current, deleted=True, author_kind="annotator", author=author)
+        _revise(tx, utterance, replace(gone, flags=()))
     return "corrected", ""
 
 
 def _keeping_word_times(revision: Revision, recognised: Revision | None) -> Revision:
-    """The recogniser's word times hold only for its own words, in its own region."""
+    """Keeps the recogniser's word times if neither the text nor the region has changed."""
     said = attrgetter("start_frame", "end_frame", "kind", "text")
     if recognised and said(recognised) == said(revision):
         return replace(revision, words=recognised.words)
     return revision
 
 
-def _split_from(new: Revision, chunks: list[Chunk]) -> str | None:
-    """The recognised chunk that most of a new region was taken from."""
-    for chunk in chunks:
-        if old := chunk.recognised:
+def _split_from(new: Revision, utterances: list[StoredUtterance]) -> str | None:
+    """The id of the recognised utterance that holds most of a new region, if one does."""
+    for utterance in utterances:
+        if old := utterance.recognised:
             shared = min(new.end_frame, old.end_frame) - max(new.start_frame, old.start_frame)
             if 2 * shared > new.end_frame - new.start_frame:
-                return chunk.id
+                return utterance.id
     return None
 
 
-def _withdraw(tx: Transaction, chunk: Chunk) -> None:
-    """The annotation was deleted, so the chunk is as the recogniser left it."""
-    if chunk.current.author_kind == "annotator":
-        restored = chunk.recognised or replace(
-            chunk.current, deleted=True, author_kind="rule", author="annotation deleted"
+def _withdraw(tx: Transaction, utterance: StoredUtterance) -> None:
+    """Restores the recogniser's revision, because the annotation was deleted."""
+    if utterance.current.author_kind == "annotator":
+        restored = utterance.recognised or replace(
+            utterance.current, deleted=True, author_kind="rule", author="annotation deleted"
         )
-        _revise(tx, chunk, restored)
+        _revise(tx, utterance, restored)
 
 
-def _revise(tx: Transaction, chunk: Chunk, revision: Revision) -> None:
-    """To repeat what an annotator has written takes no credit from them."""
-    if revision != replace(chunk.current, author=revision.author):
-        transcripts.revise(tx, chunk, revision)
-        reference_jobs.mark(tx, chunk.source.session_id)
+def _revise(tx: Transaction, utterance: StoredUtterance, revision: Revision) -> None:
+    """Skips a revision that differs only in its author, so the first one keeps the credit."""
+    if revision != replace(utterance.current, author=revision.author):
+        transcripts.revise(tx, utterance, revision)
+        reference_jobs.mark(tx, utterance.source.session_id)

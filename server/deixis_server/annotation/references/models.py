@@ -1,16 +1,13 @@
-"""What the finders of phrases and the ranking of referents hand each other."""
+"""The data classes that pass between the finding of phrases and the ranking of referents."""
 
 from typing import Literal
 
-from pydantic import Field
-
 from deixis.fields import Frozen
-
-Category = Literal["full", "partitive", "pronominal"]
+from deixis.models import Candidate, Category
 
 
 class Phrase(Frozen):
-    """A span of an utterance's text, in code points, without its end."""
+    """A span of an utterance's text, in code points. `end` is excluded."""
 
     start: int
     end: int
@@ -19,7 +16,7 @@ class Phrase(Frozen):
 
 
 class FoundPhrases(Frozen):
-    """What was made of an utterance's text. An empty topic is left to its referents."""
+    """An utterance's phrases and topic. An empty topic is later chosen from the referents."""
 
     phrases: tuple[Phrase, ...]
     topic: str = ""
@@ -46,14 +43,6 @@ class Mention(Frozen):
     category: Category
     referents: tuple[str, ...]
     verified: bool = False
-
-
-class Candidate(Frozen):
-    name: str
-    score: float = Field(description="From 0 to 1; a phrase's add up to at most 1")
-    evidence: dict[str, str] = Field(
-        description="What speaks for it, by `words`, `gaze`, `pointing`, `view` and `talk`"
-    )
 
 
 class Ranking(Frozen):

@@ -1,4 +1,4 @@
-"""Makes a session's utterances, in spoken order, from its words, scene and verified labels."""
+"""Proposes each utterance's topic and references from its words, the scene and verified labels."""
 
 import hashlib
 import re
@@ -6,45 +6,33 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import count
 
+from deixis.models import Topic
 from deixis_server.annotation.references.labels import (
-    Reference,
     ReferenceLabel,
-    Topic,
-    Utterance,
+    StoredLabels,
+    StoredReference,
     Verified,
 )
 from deixis_server.annotation.references.models import FoundPhrases, Mention, Ranking, SpokenPhrase
 from deixis_server.annotation.references.phrase_finder import PhraseFinder
 from deixis_server.annotation.references.phrases import FINDER
 from deixis_server.annotation.references.referents.ranker import RANKER, Ranker
-from deixis_server.annotation.references.remap_spans import carry
-from deixis_server.scenes.graph import label_of
+from deixis_server.annotation.references.remap_spans import remap
+from deixis_server.scenes.object_names import object_names
 from deixis_server.scenes.recorded_scene import RecordedScene
-from deixis_server.session.samples.utterance_times import chunk_clock
+from deixis_server.session.samples.utterance_times import utterance_clock
 from deixis_server.storage.alignments import StoredAlignment
-from deixis_server.storage.transcripts import Chunk
+from deixis_server.storage.transcripts import StoredUtterance
 
 EARLIER_TURNS = 5
-# A correction further back than this does not have an utterance ranked again.
+# A corrected reference makes a later utterance be ranked again only if it is this recent.
 _RECENT_MENTIONS = 2
-
-
-def room_names(scene: RecordedScene) -> tuple[dict[str, str], list[str]]:
-    """Each object's label, and all that any is called."""
-    labels: dict[str, str] = {}
-    called = []
-    acts = scene.history.acts(0, scene.recording.timeline.duration_ns + 1)
-    for room in (act.room for act in acts):
-        aliases = scene.library.settings(room.name).aliases
-        labels |= {each.name: label_of(each, aliases) for each in room.objects}
-        called += [alias for each in room.objects for alias in aliases.get(each.name, ())]
-    return labels, list(dict.fromkeys([*called, *labels.values()]))
 
 
 class Proposer:
     def __init__(self, scene: RecordedScene, reader: PhraseFinder) -> None:
         self.scene = scene
-        self.labels, self._names = room_names(scene)
+        self.labels, self._names = object_names(scene)
         self.turns: list[str] = []
         self._reader = reader
         self._ranker = Ranker(scene) if scene.has_room else None
@@ -53,13 +41,16 @@ class Proposer:
 
     def next(
         self,
-        chunk: Chunk,
+        utterance: StoredUtterance,
         alignment: StoredAlignment,
         verified: Verified | None,
-        before: Utterance | None,
-    ) -> Utterance:
-        """`before` is given back if nothing that it was made from has changed."""
-        said, at_ns = chunk.current, chunk_clock(self.scene.recording, chunk)
+        before: StoredLabels | None,
+    ) -> StoredLabels:
+        """Labels the next utterance in spoken order.
+
+        Returns `before` if its inputs are unchanged.
+        """
+        said, at_ns = utterance.current, utterance_clock(self.scene.recording, utterance)
         made_from: list[object] = [alignment, said.speaker, verified, self._reader.name, RANKER]
         made_from.append(self.scene.recording.session.revision)
         is_settled = verified is not None and verified.text == said.text
@@ -74,9 +65,9 @@ class Proposer:
         else:
             reader = _digest([self._reader.name, self._names])
             same = before and before.text == said.text and (is_settled or before.reader == reader)
-            reading = before.reading if before and same else self._read(chunk, at_ns)
-            references = self._references(chunk, alignment, reading, verified, at_ns)
-            made = Utterance(
+            reading = before.reading if before and same else self._read(utterance, at_ns)
+            references = self._references(utterance, alignment, reading, verified, at_ns)
+            made = StoredLabels(
                 basis=basis,
                 text=said.text,
                 speaker=said.speaker,
@@ -89,8 +80,8 @@ class Proposer:
         self._topic = made.topic.text
         return made
 
-    def _read(self, chunk: Chunk, at_ns: Callable[[int], int]) -> FoundPhrases:
-        said, visible = chunk.current, []
+    def _read(self, utterance: StoredUtterance, at_ns: Callable[[int], int]) -> FoundPhrases:
+        said, visible = utterance.current, []
         if self._ranker and self._reader.name != FINDER:
             middle_ns = at_ns((said.start_frame + said.end_frame) // 2)
             seen = Counter(self._ranker.look(said.speaker, middle_ns).pixels or {})
@@ -99,14 +90,14 @@ class Proposer:
 
     def _references(
         self,
-        chunk: Chunk,
+        utterance: StoredUtterance,
         alignment: StoredAlignment,
         reading: FoundPhrases,
         verified: Verified | None,
         at_ns: Callable[[int], int],
-    ) -> tuple[Reference, ...]:
-        text, speaker, phrases = alignment.text, chunk.current.speaker, reading.phrases
-        kept, new = carry(verified, alignment, phrases) if verified else ([], phrases)
+    ) -> tuple[StoredReference, ...]:
+        text, speaker, phrases = alignment.text, utterance.current.speaker, reading.phrases
+        kept, new = remap(verified, alignment, phrases) if verified else ([], phrases)
         tokens = list(zip(re.finditer(r"\S+", text), alignment.words, strict=True))
         taken, references = {each.id for each in kept}, []
         for phrase in sorted([*kept, *new], key=lambda each: each.start):
@@ -130,7 +121,7 @@ class Proposer:
                 taken.add(label.id)
             self._mention(speaker, spoken.end_ns, label)
             references.append(
-                Reference(
+                StoredReference(
                     **dict(label),
                     start_frame=start_frame,
                     end_frame=end_frame,
@@ -145,10 +136,10 @@ class Proposer:
     def _rank(self, spoken: SpokenPhrase, middle_ns: int) -> tuple[dict[str, int] | None, Ranking]:
         if self._ranker is None:
             return None, Ranking(notes=("The session has no room.",))
-        sight = self._ranker.look(spoken.speaker, middle_ns)
-        ranking = self._ranker.rank(spoken, sight, self._mentions)
-        notes = tuple(dict.fromkeys([*sight.notes, *ranking.notes]))
-        return sight.pixels, ranking.model_copy(update={"notes": notes})
+        seen = self._ranker.look(spoken.speaker, middle_ns)
+        ranking = self._ranker.rank(spoken, seen, self._mentions)
+        notes = tuple(dict.fromkeys([*seen.notes, *ranking.notes]))
+        return seen.pixels, ranking.model_copy(update={"notes": notes})
 
     def _mention(self, speaker: str, end_ns: int, label: ReferenceLabel) -> None:
         self._mentions.append(
@@ -161,8 +152,8 @@ class Proposer:
             )
         )
 
-    def _topic_of(self, reading: FoundPhrases, references: Sequence[Reference]) -> Topic:
-        """Without a model's word for it: what is referred to most, or else the topic goes on."""
+    def _topic_of(self, reading: FoundPhrases, references: Sequence[StoredReference]) -> Topic:
+        """The model's topic, else the object that is referred to most, else the previous topic."""
         if reading.topic:
             return Topic(text=reading.topic, author_kind=reading.author_kind, author=reading.author)
         meant = Counter(

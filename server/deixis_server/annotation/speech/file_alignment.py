@@ -6,18 +6,12 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from deixis.fields import Frozen
+from deixis.models import TimedWord
 from deixis_server.annotation.speech.aligner import AlignedWord, Aligner, TextAlignment, judge
 from deixis_server.annotation.speech.vad import Audio, VoiceDetector
 
 # Each line of the text is one segment. A line that lasts longer than this is split at its pauses.
 _LONGEST_SEGMENT_S = 30
-
-
-class TimedWord(Frozen):
-    word: str
-    start: float
-    end: float
-    estimated: bool
 
 
 class AlignedSegment(Frozen):

@@ -13,11 +13,12 @@ from deixis_server.annotation.speech import hallucinations, microphones
 from deixis_server.annotation.speech.transcriber import Transcriber
 from deixis_server.annotation.speech.vad import DETECTOR
 from deixis_server.annotation.speech.whisper_windows import first_window
+from deixis_server.session.ranges import outside
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
 from deixis_server.storage import transcripts
 from deixis_server.storage.database import Transaction
-from deixis_server.storage.transcripts import AudioSource, Chunk, Revision, Word
+from deixis_server.storage.transcripts import AudioSource, RecognisedWord, Revision, StoredUtterance
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +86,7 @@ def _search(
             revisions = [Revision(*sample, "noise", speaker, "", "model", DETECTOR, flags=flags)]
         for revision in revisions:
             chunk_id = new_id()
-            transcripts.add_chunk(tx, Chunk(chunk_id, source, chunk_id, (revision,)))
+            transcripts.add_utterance(tx, StoredUtterance(chunk_id, source, chunk_id, (revision,)))
     return True
 
 
@@ -99,14 +100,12 @@ def _unheard(recording: Recording) -> Iterator[tuple[AudioSource, str, int, int]
                 source = AudioSource(recording.session.id, stream.id, run, channel)
                 with recording.database.read() as tx:
                     heard = transcripts.heard(tx, source)
-                position = first
-                for heard_first, heard_end in [*heard, (end, end)]:
-                    if min(heard_first, end) - position >= shortest:
-                        yield source, speaker, position, min(heard_first, end)
-                    position = max(position, heard_end)
+                for start, stop in outside([(first, end)], heard):
+                    if stop - start >= shortest:
+                        yield source, speaker, start, stop
 
 
-def unrecognised(chunks: Sequence[Chunk]) -> list[Chunk]:
+def unrecognised(chunks: Sequence[StoredUtterance]) -> list[StoredUtterance]:
     return [chunk for chunk in chunks if chunk.recognised is None and chunk.task_id is None]
 
 
@@ -132,7 +131,9 @@ def recognise_next(
         checkpoint(tx, 1 - (len(waiting) - count) / len(chunks))
         for chunk, (first, end), result in zip(own, ranges, results, strict=False):
             words = tuple(
-                Word(word, *(min(end, first + round(time_s * rate_hz)) for time_s in times_s))
+                RecognisedWord(
+                    word, *(min(end, first + round(time_s * rate_hz)) for time_s in times_s)
+                )
                 for word, *times_s in result.words
             )
             revision = replace(

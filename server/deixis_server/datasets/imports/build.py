@@ -1,4 +1,4 @@
-"""The build that takes files into a session, and the dry run that needs no hub."""
+"""The job that imports files into a session, and the dry run that needs no hub."""
 
 import shutil
 from collections.abc import Sequence
@@ -7,13 +7,12 @@ from pathlib import Path
 
 from deixis.errors import ConflictError, NotFoundError
 from deixis.timecode import TimecodeRate, parse_rate
-from deixis_server.datasets.imports import dry_run as rehearsal
-from deixis_server.datasets.imports import plan as planning
 from deixis_server.datasets.imports import report, restore, store
-from deixis_server.datasets.imports import streams as series
-from deixis_server.datasets.imports.plan import ImportPlan
+from deixis_server.datasets.imports.dry_run import check_texts
+from deixis_server.datasets.imports.plan import SILENCE, ImportPlan, plan_import
 from deixis_server.datasets.imports.read_files import read_all
 from deixis_server.datasets.imports.request import FileSummary, NewImport, Summary
+from deixis_server.datasets.imports.streams import AGENT, can_lengthen
 from deixis_server.datasets.imports.timecode_placement import Axis
 from deixis_server.datasets.imports.uploads import path_of
 from deixis_server.formats.session_zip.reader import open_session_zip
@@ -33,24 +32,24 @@ def build(work: Work) -> Outcome:
     elif request.files[0].kind == "zip":
         summary = _restore(work, paths[0])
     else:
-        with closing(SpillFile(work.folder)) as parking:
-            summary = _take(work, request, paths, parking)
+        with closing(SpillFile(work.folder)) as spill:
+            summary = _take(work, request, paths, spill)
     for path in paths:
         shutil.rmtree(path.parent)
     return Outcome(result=summary.model_dump(mode="json"))
 
 
 def dry_run(request: NewImport, paths: Sequence[Path], progress: Progress) -> Summary:
-    """For a new session."""
+    """Reads and places the files for a new session, and stores nothing."""
     if request.files[0].kind == "zip":
         with open_session_zip(paths[0]) as bundle:
             bundle.check(progress)
             return Summary(files=[report.of_zip(bundle, [])])
     rate = _stated_rate(request)
-    with closing(SpillFile()) as parking:
-        sources = read_all(request, paths, rate, parking, progress)
-    plan = planning.plan(request, sources, rate)
-    rehearsal.check_texts(plan, sources.options, request.new_name, None)
+    with closing(SpillFile()) as spill:
+        sources = read_all(request, paths, rate, spill, progress)
+    plan = plan_import(request, sources, rate)
+    check_texts(plan, sources.options, request.new_name, None)
     return Summary(name=request.new_name, files=_summaries(plan, rate))
 
 
@@ -65,7 +64,7 @@ def _stated_rate(request: NewImport) -> TimecodeRate | None:
     return parse_rate(request.timecode_rate) if request.timecode_rate else None
 
 
-def _take(work: Work, request: NewImport, paths: list[Path], parking: SpillFile) -> Summary:
+def _take(work: Work, request: NewImport, paths: list[Path], spill: SpillFile) -> Summary:
     database, session_id = work.database, work.request["session_id"]
     try:
         before: Recording | None = Recordings(database).open(session_id)
@@ -73,7 +72,8 @@ def _take(work: Work, request: NewImport, paths: list[Path], parking: SpillFile)
         if request.session_id is not None:
             raise
         before = None
-    # A new session that is there already is from the same files, and is planned as it was then.
+    # If a new session's id exists already, the same files were imported before, and get the same
+    # plan.
     target = before if request.session_id is not None else None
     spans = target.timeline.timecodes.spans if target else ()
     rate = _stated_rate(request) or (Axis.of_session(spans, 1).rate if spans else None)
@@ -84,13 +84,13 @@ def _take(work: Work, request: NewImport, paths: list[Path], parking: SpillFile)
     def writing(share: float, detail: str = "", /) -> None:
         work.progress(_READING_SHARE + share * (1 - _READING_SHARE), detail)
 
-    sources = read_all(request, paths, rate, parking, reading)
+    sources = read_all(request, paths, rate, spill, reading)
     with database.read() as tx:
-        may_grow = not target or series.can_lengthen(tx, target.session)
-    plan = planning.plan(request, sources, rate, target.timeline if target else None, may_grow)
+        may_grow = not target or can_lengthen(tx, target.session)
+    plan = plan_import(request, sources, rate, target.timeline if target else None, may_grow)
     if before:
         _keep_descriptions(before, plan)
-    rehearsal.check_texts(plan, sources.options, request.new_name, before)
+    check_texts(plan, sources.options, request.new_name, before)
     files = _summaries(plan, rate)
     if target and request.dry_run:
         return Summary(name=target.session.name, take=target.session.take, files=files)
@@ -108,8 +108,8 @@ def _take(work: Work, request: NewImport, paths: list[Path], parking: SpillFile)
 
 
 def _keep_descriptions(recording: Recording, plan: ImportPlan) -> None:
-    """A file that is imported again is the same streams, whoever is now said to speak in it."""
-    ids = [stream.id for stream in recording.timeline.streams if stream.agent == series.AGENT]
+    """A file that is imported again keeps its streams, even if other speakers are named now."""
+    ids = [stream.id for stream in recording.timeline.streams if stream.agent == AGENT]
     with recording.database.read() as tx:
         known = {s.description.name: s for s in streams.load_streams(tx, ids).values()}
         from_files = imported.parts_of(tx, recording.session.id)
@@ -119,7 +119,7 @@ def _keep_descriptions(recording: Recording, plan: ImportPlan) -> None:
                 continue
             old = stream.description
             alike = old == each.description.model_copy(update={"speakers": old.speakers})
-            # What came with a zip stays as it is.
+            # A stream that was restored from a session zip is never replaced.
             if not alike or stream.id not in from_files:
                 raise ConflictError(
                     f"{recording.session.name} already has another {old.name}. Rename the file, "
@@ -128,16 +128,15 @@ def _keep_descriptions(recording: Recording, plan: ImportPlan) -> None:
             if old != each.description:
                 contents.series[row] = each._replace(description=old)
                 contents.notes.append(
-                    "It keeps the speakers that it has. Correct them on the session."
+                    "The file was imported before, and keeps its speakers. To change them, use "
+                    "Correct… in the dashboard."
                 )
 
 
 def _summaries(plan: ImportPlan, rate: TimecodeRate | None) -> list[FileSummary]:
-    """The transcripts come last."""
+    """A summary of each file, with the transcripts last."""
     rate = plan.axis.rate if plan.axis else rate
     files = [
-        report.of_recording(*each, rate)
-        for each in plan.recordings
-        if each[0].name != planning.SILENCE
+        report.of_recording(*each, rate) for each in plan.recordings if each[0].name != SILENCE
     ]
     return files + [report.of_text(text.name, text.read, text.placement) for text in plan.texts]

@@ -1,4 +1,4 @@
-"""Settles where every file goes, and refuses what does not fit, before anything is stored."""
+"""Decides where each file lies in the session, and refuses misfits before anything is stored."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,12 +10,13 @@ import numpy as np
 
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, ConflictError
+from deixis.models import Participant
 from deixis.streams import StreamDescription
 from deixis.timecode import Label, TimecodeRate
-from deixis_server.datasets.imports import speakers as voices
 from deixis_server.datasets.imports import timecode_placement
 from deixis_server.datasets.imports.read_files import Sources
 from deixis_server.datasets.imports.request import NewImport
+from deixis_server.datasets.imports.speakers import assign_speakers
 from deixis_server.datasets.imports.streams import AGENT
 from deixis_server.datasets.imports.timecode_placement import Axis, FilePlacement
 from deixis_server.formats.recording_file import (
@@ -24,47 +25,48 @@ from deixis_server.formats.recording_file import (
     SampleRows,
     require_at_most_a_day,
 )
-from deixis_server.formats.transcripts.models import FileUtterance, Read, TextInterval
+from deixis_server.formats.transcripts.models import FileUtterance, ParsedTranscript, TextInterval
 from deixis_server.session.samples import audio
 from deixis_server.session.sync.models import Timeline
 from deixis_server.session.sync.timecode_axis import ranges_within
-from deixis_server.storage.sessions import Participant
 
 _Timed = TypeVar("_Timed", FileUtterance, TextInterval)
 
 SILENCE = f"{AGENT}/silence"
 
-# Files further apart than this are of different takes.
+# Files that are further apart than this belong to different takes.
 _LONGEST_PAUSE_NS = 60 * SECOND_NS
 _HALF_A_DAY_NS = 12 * 3600 * SECOND_NS
-# Words are anchored to its samples, so this is how finely they are timed.
+# Words are anchored to the silent stream's samples, so this rate is their times' resolution.
 _SILENCE_HZ = 1000
 
 
 @dataclass(frozen=True)
 class Text:
-    """`stream` names the audio that it is held to, if any."""
+    """A transcript file. `stream` names the audio stream that it belongs to, if one is known."""
 
     name: str
-    read: Read
+    read: ParsedTranscript
     placement: FilePlacement
     stream: str | None = None
 
-    def paced(self) -> Read:
-        """In the session's seconds, where the file has those of its audio's clock."""
+    def paced(self) -> ParsedTranscript:
+        """The transcript with its times corrected for the drift of its audio file's clock."""
         pace = self.placement.pace
 
         def scaled(span: _Timed) -> _Timed:
             return span._replace(start_s=span.start_s * pace, end_s=span.end_s * pace)
 
-        chunks = [scaled(c)._replace(words=tuple(map(scaled, c.words))) for c in self.read.chunks]
+        utterances = [
+            scaled(c)._replace(words=tuple(map(scaled, c.words))) for c in self.read.utterances
+        ]
         start_s, end_s = self.read.start_s * pace, self.read.end_s * pace
-        return replace(self.read, chunks=tuple(chunks), start_s=start_s, end_s=end_s)
+        return replace(self.read, utterances=tuple(utterances), start_s=start_s, end_s=end_s)
 
 
 @dataclass(frozen=True)
 class ImportPlan:
-    """`axis` is the session's timecode. `recordings` may end with silence that no file gave."""
+    """`axis` is the session's timecode. The last of `recordings` may be generated silence."""
 
     duration_ns: int
     axis: Axis | None
@@ -72,7 +74,7 @@ class ImportPlan:
     texts: list[Text]
 
 
-def plan(
+def plan_import(
     request: NewImport,
     sources: Sources,
     rate: TimecodeRate | None,
@@ -80,7 +82,7 @@ def plan(
     may_grow: bool = True,
     participants: Sequence[Participant] = (),
 ) -> ImportPlan:
-    """For the session with that layout, or for a new one."""
+    """Plans an import into the session with that timeline, or into a new session."""
     placer = _Placer(request, sources, rate, timeline, may_grow)
     recordings = [(each, placer.place_recording(each)) for each in sources.recordings]
     sounds = [each for each in recordings if each[0].is_audio]
@@ -88,7 +90,11 @@ def plan(
     placer.require_at_to_be_used()
     extents = [(c.name, p.start_ns, p.at(c.duration_ns)) for c, p in recordings]
     for text in texts:
-        end_s = max(chunk.end_s for chunk in text.read.chunks) if recordings else text.read.end_s
+        end_s = (
+            max(utterance.end_s for utterance in text.read.utterances)
+            if recordings
+            else text.read.end_s
+        )
         extents.append((text.name, text.placement.start_ns, text.placement.at(end_s * SECOND_NS)))
     last_ns = max(end_ns for *_, end_ns in extents)
     duration_ns = max(timeline.duration_ns, last_ns * may_grow) if timeline else last_ns
@@ -101,12 +107,12 @@ def plan(
         stream
         for stream in (timeline.streams if timeline else ())
         if any(stream.description.speakers) and not stream.description.name.startswith(own)
-        # With its transcript, audio takes the place of the silence that stood in for it.
+        # Audio that comes with its transcript replaces the generated silence of an earlier import.
         if not (texts and sounds and audio.is_silence(stream))
     ]
     channels = [(c, p, sources.timecode_channels[c.name]) for c, p in sounds]
     roles = [each.role for each in participants] if timeline else request.roles
-    voices.assign(channels, request.speakers, microphones, duration_ns, roles)
+    assign_speakers(channels, request.speakers, microphones, duration_ns, roles)
     texts = [_held(text, sounds) for text in texts]
     if texts and not sounds and not microphones:
         recordings.append(_silence(texts, duration_ns))
@@ -131,7 +137,7 @@ class _Placer:
         elif not timeline and timecodes and request.use_timecode:
             self.axis = Axis.of_files(timecodes, rate)
         self._alone = len(sources.recordings) < 2
-        # The earliest of each session's parts is put last, and so stays.
+        # In reverse order, so that the dict keeps the earliest part of each exported session.
         self._zeros_ns = dict(sorted(filter(None, (c.part_of for c in sources.recordings)))[::-1])
 
     def place_recording(self, contents: RecordingFile) -> FilePlacement:
@@ -145,7 +151,7 @@ class _Placer:
             return given
         found, timeline = timecode_placement.by_timecode(contents, axis), self._timeline
         if found and not timeline and found.start_ns < 0:
-            # Only the fit's own error can put a file before the earliest of them.
+            # A start before the earliest file can only be the fit's error.
             return replace(found, start_ns=0, error_ns=(found.error_ns or 0) - found.start_ns)
         if found and (not timeline or found.start_ns < timeline.duration_ns):
             return found
@@ -159,7 +165,7 @@ class _Placer:
         )
 
     def place_text(
-        self, name: str, read: Read, sounds: list[tuple[RecordingFile, FilePlacement]]
+        self, name: str, read: ParsedTranscript, sounds: list[tuple[RecordingFile, FilePlacement]]
     ) -> Text:
         if not sounds:
             return Text(name, read, self._without_timecode(name, has_some=False))
@@ -178,7 +184,7 @@ class _Placer:
     def require_at_to_be_used(self) -> None:
         if self._request.at is not None and not self._by_hand:
             raise BadInputError(
-                f"--at has no file to place, since timecode places them all. "
+                f"--at is not needed, because timecode places all the files. "
                 f"{timecode_placement.BY_HAND}"
                 if self.axis
                 else "With no timecode, all files begin at a new session's zero. Leave out --at."
@@ -254,7 +260,7 @@ def _note_what_is_cut(contents: RecordingFile, placement: FilePlacement, duratio
 
 
 def _held(text: Text, sounds: list[tuple[RecordingFile, FilePlacement]]) -> Text:
-    """A backup's transcript goes on the session's own microphones."""
+    """The transcript of a backup recording goes onto the session's own microphones."""
     spoken = [
         c.series[0].description.name for c, _ in sounds if any(c.series[0].description.speakers)
     ]
@@ -262,7 +268,7 @@ def _held(text: Text, sounds: list[tuple[RecordingFile, FilePlacement]]) -> Text
 
 
 def _silence(texts: list[Text], duration_ns: int) -> tuple[RecordingFile, FilePlacement]:
-    """A transcript is anchored to audio samples, also one that comes with none."""
+    """A silent stream for transcripts without audio, because utterances are anchored to samples."""
     speakers = tuple(dict.fromkeys(name for text in texts for name in text.read.speakers))
     description = StreamDescription(
         name=SILENCE,

@@ -16,7 +16,7 @@ from deixis_server.formats.c3d import reader as c3d_reader
 from deixis_server.formats.motive_csv import reader as motive_csv_reader
 from deixis_server.formats.recording_file import RecordingFile
 from deixis_server.formats.spill_file import SpillFile
-from deixis_server.formats.transcripts.models import Options, Read
+from deixis_server.formats.transcripts.models import Options, ParsedTranscript
 from deixis_server.formats.transcripts.reader import read_transcript
 from deixis_server.formats.wav import reader as wav_reader
 from deixis_server.jobs.work import Progress
@@ -24,11 +24,11 @@ from deixis_server.jobs.work import Progress
 
 @dataclass
 class Sources:
-    """`timecode_channels` are by the file's name, and count from 0."""
+    """The files that were read. `timecode_channels` is keyed by file name, and counts from 0."""
 
     options: Options
     recordings: list[RecordingFile] = field(default_factory=list)
-    texts: dict[str, Read] = field(default_factory=dict)
+    texts: dict[str, ParsedTranscript] = field(default_factory=dict)
     timecode_channels: dict[str, set[int]] = field(default_factory=dict)
 
 
@@ -36,7 +36,7 @@ def read_all(
     request: NewImport,
     paths: Sequence[Path],
     likely_rate: TimecodeRate | None,
-    parking: SpillFile,
+    spill: SpillFile,
     progress: Progress,
 ) -> Sources:
     options = Options(
@@ -51,7 +51,8 @@ def read_all(
     def report(file: ImportFile, share: float) -> None:
         progress((done + share * file.size) / total, f"Reading {file.name}")
 
-    # Transcripts fail soonest, and a recorder's rate settles what Motive leaves open.
+    # Transcripts come first because they fail fastest. Audio precedes Motive's files, which may
+    # need its timecode rate.
     order = ("transcript", "audio", "motive", "c3d")
     listed = zip(request.files, paths, strict=True)
     for file, path in sorted(listed, key=lambda each: order.index(each[0].kind)):
@@ -69,7 +70,7 @@ def read_all(
             elif file.kind == "motive":
                 rate = likely_rate or next(rates, None)
                 contents = motive_csv_reader.read(
-                    path, request.up_axis, rate, parking, partial(report, file)
+                    path, request.up_axis, rate, spill, partial(report, file)
                 )
             else:
                 contents = c3d_reader.read(path, request.up_axis)
@@ -85,7 +86,7 @@ def read_all(
 
 
 def _named(contents: RecordingFile, name: str) -> RecordingFile:
-    """Streams are `import/FILE`, and then what the NatNet agent would call them."""
+    """Names each stream `import/FILE/`, followed by the NatNet agent's name for it."""
 
     def renamed(description: StreamDescription) -> StreamDescription:
         own = "" if contents.is_audio else f"/{description.name}"

@@ -1,4 +1,7 @@
-"""Stores a plan. Samples go in unseen, and then one transaction shows all of the import or none."""
+"""Stores an import.
+
+Samples are stored invisibly, and one transaction then publishes all or none.
+"""
 
 import math
 import time
@@ -17,12 +20,12 @@ from deixis_server.formats.transcripts.models import Options
 from deixis_server.jobs.work import Progress
 from deixis_server.session.samples.recording import Recordings
 from deixis_server.storage import imported
-from deixis_server.storage import transcripts as transcripts_stored
 from deixis_server.storage.database import Database, Transaction
+from deixis_server.storage.transcripts import imported_speakers
 
 
 class _OneTransaction(Database):
-    """For steps that would each commit on their own."""
+    """Runs all reads and writes in one transaction, for steps that would commit separately."""
 
     def __init__(self, database: Database, tx: Transaction) -> None:
         vars(self).update(vars(database))
@@ -43,7 +46,10 @@ def store(
     options: Options,
     progress: Progress,
 ) -> list[dict[str, Any]]:
-    """Makes the session if it has a `new_name`. Gives what became of each transcript."""
+    """Stores the plan, in a new session if `new_name` is given.
+
+    Returns each transcript's result.
+    """
     imported.discard_loose(database)
     listed = [(each, *pair) for pair in plan.recordings for each in pair[0].series]
     speakers = {name for each, *_ in listed for name in each.description.speakers if name}
@@ -67,7 +73,7 @@ def store(
                 streams.publish(tx, session_id, done)
             ids = {done.stream.description.name: done.stream.id for done in staged}
             stored = list(_store_texts(joined, session_id, plan, options, ids))
-            labelled = transcripts_stored.imported_speakers(tx, session_id) if plan.texts else []
+            labelled = imported_speakers(tx, session_id) if plan.texts else []
             withdrawn.refuse_withdrawn(tx, session_id, labelled, time.time_ns())
             return stored
 

@@ -1,8 +1,8 @@
-"""A file beside the database that holds erasures, refusals and personal tags.
+"""A file beside the database that records erasures, refusals and personal tags.
 
-A backup knows nothing of what happened after it was made. This file does, so a database that is
-older than the file repeats them: after a restore, or when the hub starts. It names nobody who
-has withdrawn.
+A backup lacks whatever happened after it was made. So when the database is older than this file,
+after a restore or when the hub starts, they are applied to it again. The file names nobody who has
+withdrawn.
 """
 
 import logging
@@ -19,9 +19,10 @@ from pydantic import ValidationError
 
 from deixis.errors import first_line
 from deixis.fields import Frozen
-from deixis_server.datasets.privacy import erasure as withdrawal
-from deixis_server.datasets.privacy import participants, withdrawn
+from deixis_server.datasets.privacy import withdrawn
+from deixis_server.datasets.privacy.erasure import build, erase, sessions_of, unfinished_builds
 from deixis_server.jobs.work import Work
+from deixis_server.session import people
 from deixis_server.settings import Settings
 from deixis_server.storage import builds, consents, erasure, erasure_register, sessions
 from deixis_server.storage.atomic_files import written_whole
@@ -36,7 +37,7 @@ from deixis_server.storage.erasure_register import Erased
 
 log = logging.getLogger(__name__)
 
-# Deletes what was made from those of the builds that are releases.
+# Takes jobs' ids, and deletes what was made from those that are releases.
 Forget = Callable[[Database, Settings, Collection[str]], None]
 
 _WRITTEN = "privacy_record_wall_ns"
@@ -53,7 +54,10 @@ class PrivacyRecord(Frozen):
 
 
 def keep(database: Database, settings: Settings, forget: Forget) -> None:
-    """For a hub that starts, before it reads its sessions."""
+    """Applies the file, and keeps it current from then on.
+
+    The hub calls it before reading sessions.
+    """
     for sentence in _repeat(database, settings, forget):
         log.warning("The database is older than its data folder. %s", sentence)
     database.after_durable_write = partial(_write, database, settings.data_folder())
@@ -63,7 +67,7 @@ def keep(database: Database, settings: Settings, forget: Forget) -> None:
 def begin_restore(
     tx: Transaction, data: Path, old_data: Path | None, old_id: str, new_id: str
 ) -> list[str]:
-    """In the transaction of a restore. Gives what to tell the user."""
+    """Call it in a restore's transaction. Returns sentences for the user."""
     record = old_data and _read(_path(old_data, old_id))
     if record and record.wall_ns >= _written_ns(tx):
         _save(_path(data, new_id), record)
@@ -80,21 +84,21 @@ def begin_restore(
 def finish_restore(
     settings: Settings, forget: Forget, progress: Callable[[float, str], object]
 ) -> list[str]:
-    """After its commit. What a kill leaves undone, the hub does when it starts."""
+    """Call it after the restore's commit. If it is killed, the hub does the rest at start-up."""
 
     def report(share: float, detail: str = "") -> None:
         progress(share, detail)
 
     with closing(Database(settings.store_url())) as database:
-        told = _repeat(database, settings, forget)
+        repeated = _repeat(database, settings, forget)
         with database.read() as tx:
-            due = withdrawal.unfinished_builds(tx) if told else []
+            due = unfinished_builds(tx) if repeated else []
         for each in due:
             work = Work(database, settings, each.id, each.request, settings.data, report)
-            result = withdrawal.build(work).result
+            result = build(work).result
             with database.write() as tx:
                 builds.update(tx, each.id, state="done", progress=1.0, detail="", result=result)
-    return told
+    return repeated
 
 
 def _repeat(database: Database, settings: Settings, forget: Forget) -> list[str]:
@@ -109,11 +113,11 @@ def _repeat(database: Database, settings: Settings, forget: Forget) -> list[str]
         new = {e.subject: e for e in record.erased if erasure_register.get(tx, e.subject) != e}
         listed = sessions.newest_first(tx)
         gone = {each.id: new[each.id].kind for each in listed if each.id in new}
-        known = erasure.pseudonyms(tx).union(*participants.in_sessions(tx, listed).values())
+        known = erasure.pseudonyms(tx).union(*people.in_sessions(tx, listed).values())
         left = {name: new[key] for name in known if (key := withdrawn.digest(name)) in new}
         with_sessions = {each.wall_ns for each in new.values() if each.kind == "withdrawn"}
         for name in (name for name, each in left.items() if each.wall_ns not in with_sessions):
-            gone |= {each.id: "withdrawn" for each in withdrawal.sessions_of(tx, name)}
+            gone |= {each.id: "withdrawn" for each in sessions_of(tx, name)}
 
     def discard(build_ids: Collection[str]) -> None:
         forget(database, settings, build_ids)
@@ -125,9 +129,9 @@ def _repeat(database: Database, settings: Settings, forget: Forget) -> list[str]
 
     for kind in set(gone.values()):
         ids = [session_id for session_id in gone if gone[session_id] == kind]
-        withdrawal.erase(database, discard, ids, kind == "withdrawn")
+        erase(database, discard, ids, kind == "withdrawn")
     for pseudonym in left:
-        withdrawal.erase(database, discard, [], True, pseudonym)
+        erase(database, discard, [], True, pseudonym)
     with database.write_through() as tx:
         before = consents.of(tx)
         for pseudonym, (release, audio) in record.refusals.items():
@@ -137,8 +141,8 @@ def _repeat(database: Database, settings: Settings, forget: Forget) -> list[str]
         erasure_register.save(tx, new.values())
         set_property(tx, _WRITTEN, str(record.wall_ns))
     counts = {"withdrawals": len(left), "erased sessions": len(gone), "refusals": len(refused)}
-    told = ", ".join(f"{what} ({count})" for what, count in counts.items() if count)
-    return [f"Repeated from the old data folder: {told}."] if told else []
+    repeated = ", ".join(f"{what} ({count})" for what, count in counts.items() if count)
+    return [f"Repeated from the old data folder: {repeated}."] if repeated else []
 
 
 def _write(database: Database, data: Path) -> None:

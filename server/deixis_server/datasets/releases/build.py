@@ -22,9 +22,9 @@ from deixis_server.datasets.releases.anonymous_names import AnonymousNames, room
 from deixis_server.datasets.releases.catalogue import ReleaseOrder, ReleaseReport
 from deixis_server.datasets.releases.contents import ReleaseContents
 from deixis_server.datasets.releases.fitness import Fitness
-from deixis_server.datasets.releases.masking import merged, range_ns
+from deixis_server.datasets.releases.masking import range_ns
 from deixis_server.datasets.releases.pictures import PictureMaker
-from deixis_server.datasets.releases.recalls import ReleasedTalk
+from deixis_server.datasets.releases.recalls import ReleasedSpeech
 from deixis_server.datasets.releases.rooms import setting
 from deixis_server.datasets.releases.snapshots import LabelSnapshot
 from deixis_server.datasets.releases.streams import Streams, interval, of_consenting
@@ -32,6 +32,7 @@ from deixis_server.datasets.releases.utterances import ChosenSpeech
 from deixis_server.datasets.releases.views import ReferenceViews, shot_of
 from deixis_server.jobs.work import Outcome, Work
 from deixis_server.session.model import Sessions
+from deixis_server.session.ranges import merged
 from deixis_server.storage import releases
 
 _ATTEMPTS = 3
@@ -166,7 +167,7 @@ class _ReleaseWriter:
         self._notes += warnings.on_quality(session.details, fitness)
         # Lips can be read.
         is_whole = any(each.description.kind in ("audio", "face") for each in written)
-        self._talk[session.id] = ReleasedTalk(
+        self._talk[session.id] = ReleasedSpeech(
             held_ns=[(0, session.timeline.duration_ns)]
             if is_whole
             else merged(map(range_ns, talk.utterances)),

@@ -1,4 +1,4 @@
-"""The hub's releases: taking a name for one, and saying how each stands."""
+"""The hub's register of releases: queues a new one, and reports the state of each."""
 
 import threading
 import time
@@ -14,23 +14,25 @@ from deixis_server.datasets.releases import recalls, selection
 from deixis_server.datasets.releases.recalls import Recall
 from deixis_server.datasets.releases.request import ReleaseRequest
 from deixis_server.scenes.rendering.camera_options import size_px
+from deixis_server.session.model import Sessions
 from deixis_server.settings import Settings
 from deixis_server.storage import builds, releases
 from deixis_server.storage.builds import Build
-from deixis_server.storage.database import Database, Transaction
+from deixis_server.storage.database import Transaction
 from deixis_server.storage.releases import Release
 
-# A withdrawal holds it too, so no release takes sessions that are being erased.
+# An erasure takes this lock too, so that no release chooses sessions that are being erased.
 CHOOSING = threading.Lock()
 
-# They may name people who are not in the release, whose withdrawal would then not find them.
+# These are not stored with the job. They may name people who are not in the release, whose
+# withdrawal would then miss the name.
 _FILTERS = ("sessions", "without", "rooms", "scenarios", "participants")
 
 BuildOf = Callable[[str], Build]
 
 
 class ReleaseOrder(Frozen):
-    """All that its build goes by, so that no later session or setting changes it."""
+    """All inputs of the release's job, so that no later session or setting changes the release."""
 
     request: ReleaseRequest
     session_ids: list[str]
@@ -68,13 +70,14 @@ class ReleaseList(Frozen):
     releases: list[ReleaseStatus]
 
 
-def begin(database: Database, settings: Settings, request: ReleaseRequest) -> Build:
-    """Queues its build. The name of one that failed is free again."""
-    size = size_px(request.size or settings.view_size)
+def begin(sessions: Sessions, settings: Settings, request: ReleaseRequest) -> Build:
+    """Queues the release's job. A failed release's name can be used again."""
+    database, size = sessions.database, size_px(request.size or settings.view_size)
     with CHOOSING:
         with database.read() as tx:
             before = _free_name(tx, request.name)
-            chosen, marked = selection.choose(tx, request)
+        chosen, marked = selection.choose(sessions.newest_first(), request)
+        with database.read() as tx:
             selection.refuse_unready(tx, chosen)
         ids = [each.id for each in chosen]
         order = ReleaseOrder(
@@ -94,8 +97,8 @@ def begin(database: Database, settings: Settings, request: ReleaseRequest) -> Bu
 
 
 def _free_name(tx: Transaction, name: str) -> Release | None:
-    """Gives the failed release that has it, if one does."""
-    # They would be one folder on Windows and macOS.
+    """Refuses a name that is in use. Returns the failed release that has the name, if any."""
+    # Names that differ only in case would be one folder on Windows and macOS.
     known = {each.casefold(): release for each, release in releases.by_name(tx).items()}
     before = known.get(name.casefold())
     if before and _status(partial(builds.get, tx), before).state != "failed":
@@ -107,27 +110,29 @@ def _free_name(tx: Transaction, name: str) -> Release | None:
     return before
 
 
-def listed(database: Database, build_of: BuildOf, limit: int, offset: int) -> ReleaseList:
-    with database.read() as tx:
+def listed(sessions: Sessions, build_of: BuildOf, limit: int, offset: int) -> ReleaseList:
+    with sessions.database.read() as tx:
         known = list(releases.by_name(tx).values())
-    due = recalls.listed(database, page := known[offset : offset + limit])
+    due = recalls.listed(sessions, page := known[offset : offset + limit])
     return ReleaseList(total=len(known), releases=[_status(build_of, each, due) for each in page])
 
 
-def find(database: Database, build_of: BuildOf, name: str) -> ReleaseStatus:
-    with database.read() as tx:
+def find(sessions: Sessions, build_of: BuildOf, name: str) -> ReleaseStatus:
+    with sessions.database.read() as tx:
         release = releases.named(tx, name)
-    return _status(build_of, release, recalls.listed(database, [release]))
+    return _status(build_of, release, recalls.listed(sessions, [release]))
 
 
 def _status(build_of: BuildOf, release: Release, due: Sequence[Recall] = ()) -> ReleaseStatus:
     recall = next((each.message for each in due if each.release == release.name), "")
-    told = release._asdict() | {"id": release.build_id, "recall": recall}
+    stored = release._asdict() | {"id": release.build_id, "recall": recall}
     if release.erased:
         detail = "It was erased when a participant withdrew or refused, or a take was deleted."
-        return ReleaseStatus(**told, state="erased", detail=detail)
+        return ReleaseStatus(**stored, state="erased", detail=detail)
     try:
         build = build_of(release.build_id)
     except NotFoundError:
-        return ReleaseStatus(**told, state="failed", detail="It was never finished. Ask again.")
-    return ReleaseStatus(**vars(build) | release.content | told)
+        return ReleaseStatus(
+            **stored, state="failed", detail="Its job never finished. Make the release again."
+        )
+    return ReleaseStatus(**vars(build) | release.content | stored)

@@ -1,4 +1,4 @@
-"""The likely names of a session, which a release masks unless somebody says that they are none."""
+"""A session's likely names, which a release masks unless somebody says they are not personal."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -8,9 +8,9 @@ from pydantic import Field
 
 from deixis.clocks import SECOND_NS
 from deixis.fields import Frozen, Role
-from deixis_server.annotation.name_finder import words_of
 from deixis_server.datasets.releases.masking import Masking, Proposal
 from deixis_server.session.model import Session
+from deixis_server.session.name_finder import words_of
 
 _NO_NAMES = {*get_args(Role), "skeleton", "other", "unknown", "speaker", "participant"}
 
@@ -30,12 +30,12 @@ def masking(session: Session, tagged: Collection[str] = ()) -> Masking:
     """`tagged` are the names that were tagged in the other sessions of a release."""
     segments = [each for each in session.transcript.segments if each.text.strip()]
     described = [each.description for each in session.timeline.streams]
-    told = [
+    typed = [
         *(each.pseudonym for each in session.participants),
         *(each.name.rpartition("/")[2] for each in described if each.kind == "skeleton"),
         *(each.speaker for each in segments),
     ]
-    known = {word.key for name in told for word in words_of(name.replace("_", " "))} - _NO_NAMES
+    known = {word.key for name in typed for word in words_of(name.replace("_", " "))} - _NO_NAMES
     return Masking(segments, session.personal_ranges, session.cleared_names, known, tagged)
 
 

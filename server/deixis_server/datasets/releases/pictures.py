@@ -12,7 +12,6 @@ from scipy import ndimage
 from deixis.errors import ConflictError, NotFoundError
 from deixis.fields import Frozen, Role
 from deixis.streams import Array
-from deixis_server.annotation.references.masks import mask_of
 from deixis_server.datasets.releases.catalogue import ReleaseOrder
 from deixis_server.datasets.releases.fitness import Fitness
 from deixis_server.datasets.releases.rooms import drawn_as_boxes
@@ -21,6 +20,7 @@ from deixis_server.jobs.work import Outcome, Work
 from deixis_server.scenes.rendering import builtin
 from deixis_server.scenes.rendering.blender import Blender
 from deixis_server.scenes.rendering.camera import Camera
+from deixis_server.scenes.rendering.masks import mask_of
 from deixis_server.scenes.rendering.views import Renderer, View, to_png
 from deixis_server.session.cache import digest
 from deixis_server.session.model import Session, Sessions

@@ -1,4 +1,4 @@
-"""The releases whose copies must be recalled: they hold what has since been refused or tagged."""
+"""Finds the releases that must be recalled, because they hold data since refused or tagged."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import islice
@@ -8,14 +8,12 @@ from pydantic import Field
 from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError
 from deixis.fields import Frozen
-from deixis_server.datasets.privacy import participants as people
-from deixis_server.datasets.releases.masking import Range
-from deixis_server.session import personal_ranges
-from deixis_server.session.samples.recording import Recordings
-from deixis_server.storage import builds, consents, releases, sessions
-from deixis_server.storage import personal_ranges as personal
+from deixis_server.session import people
+from deixis_server.session.model import Sessions
+from deixis_server.session.ranges import Range
+from deixis_server.storage import builds, releases
 from deixis_server.storage.consents import Consent
-from deixis_server.storage.database import Database, Transaction
+from deixis_server.storage.database import Transaction
 from deixis_server.storage.releases import Release
 from deixis_server.storage.sessions import StoredSession
 
@@ -30,8 +28,8 @@ class Recall(Frozen):
     message: str = Field(description="The cause, and what to do")
 
 
-class ReleasedTalk(Frozen):
-    """Of one session: when the release has its words or sound, and the tags that it knew."""
+class ReleasedSpeech(Frozen):
+    """For one session: the times whose words or sound a release holds, and the tags it knew of."""
 
     held_ns: tuple[Range, ...]
     masked_ns: tuple[Range, ...]
@@ -45,19 +43,19 @@ class ReleasedTalk(Frozen):
         )
 
 
-def listed(database: Database, among: Collection[Release] | None = None) -> list[Recall]:
-    """From consents and tags as they are now, so that no way of recording one can be missed."""
-    with database.read() as tx:
-        refusals = {name: c for name, c in consents.of(tx).items() if not (c.release and c.audio)}
-        known = {each.id: each for each in sessions.newest_first(tx)}
+def listed(sessions: Sessions, among: Collection[Release] | None = None) -> list[Recall]:
+    """Computed from the current consents and tags, so that no way of changing them is missed."""
+    known = {each.id: each for each in sessions.newest_first()}
+    with sessions.database.read() as tx:
+        refusals = people.refusals(tx)
         among = releases.by_name(tx).values() if among is None else among
-    found, recordings = [], Recordings(database)
+    found = []
     for release in (each for each in among if not each.recalled):
         held = [known[each] for each in release.session_ids if each in known]
-        with database.read() as tx:
+        with sessions.database.read() as tx:
             refused = _refused(tx, release, held, refusals) if release.content and refusals else {}
         causes = [f"holds {what}, who has since refused that" for what in refused.values()]
-        causes += islice(_tagged(database, recordings, release, held), 1)
+        causes += islice(_tagged(sessions, release, held), 1)
         if causes := [_WITHDRAWN] if release.erased else causes:
             name, cause = release.name, "; it ".join(causes)
             message = (
@@ -70,19 +68,16 @@ def listed(database: Database, among: Collection[Release] | None = None) -> list
     return found
 
 
-def _tagged(
-    database: Database, recordings: Recordings, release: Release, held: list[StoredSession]
-) -> Iterator[str]:
-    """A tag on what it masked or left out needs no recall."""
+def _tagged(sessions: Sessions, release: Release, held: list[StoredSession]) -> Iterator[str]:
+    """A cause for each new personal range.
+
+    One that the release masked or left out needs no recall.
+    """
     stored = release.content.get("talk", {})
     for session in (each for each in held if each.id in stored):
-        talk = ReleasedTalk(**stored[session.id])
-        with database.read() as tx:
-            new = [t for t in personal.of_session(tx, session.id) if t.id not in talk.tag_ids]
-        for start_ns, end_ns in (
-            personal_ranges.tag_range_ns(recordings.open(session.id), t) for t in new
-        ):
-            if talk.shows(start_ns, end_ns):
+        speech = ReleasedSpeech(**stored[session.id])
+        for start_ns, end_ns in sessions.tagged_since(session.id, speech.tag_ids):
+            if speech.shows(start_ns, end_ns):
                 yield (
                     f"holds what has since been tagged as personal, at {start_ns / SECOND_NS:.1f} "
                     f"s of {session.name!r} take {session.take}"
@@ -92,10 +87,10 @@ def _tagged(
 def _refused(
     tx: Transaction, release: Release, held: list[StoredSession], refusals: Mapping[str, Consent]
 ) -> dict[str, str]:
-    """What it holds against each one's will."""
+    """By pseudonym, what the release holds that this person has since refused."""
     present = people.in_sessions(tx, held)
     heard = [present[each.id] for each in held if _has_audio(tx, release, each)]
-    # Its own list has those whose pseudonym has since been changed in the session.
+    # The release's own list also has the people whose pseudonym was changed since.
     everybody = set(release.participants).union(*present.values())
     voices = set().union(*heard) | (everybody.difference(*present.values()) if heard else set())
     return {
@@ -108,7 +103,7 @@ def _refused(
 def _has_audio(tx: Transaction, release: Release, session: StoredSession) -> bool:
     if "audio_session_ids" in release.content:
         return session.id in release.content["audio_session_ids"]
-    # The first releases stored only their request and their notes.
+    # The first releases stored only their request and notes, so the answer is derived from those.
     notes = (each for each in release.content.get("notes", ()) if each.startswith(NO_AUDIO_NOTE))
     withheld = any(
         f"{session.name!r} take {session.take}{end}" in n for n in notes for end in ",. "
@@ -117,22 +112,25 @@ def _has_audio(tx: Transaction, release: Release, session: StoredSession) -> boo
     return not withheld and all(each["request"]["streams"] for each in orders)
 
 
-def refuse_download(database: Database, build_id: str) -> None:
+def refuse_download(sessions: Sessions, build_id: str) -> None:
     """The hub hands out no further copy of a release that must be recalled."""
-    with database.read() as tx:
+    with sessions.database.read() as tx:
         own = [each for each in releases.by_name(tx).values() if each.build_id == build_id]
-    if own and (due := listed(database, own)):
+    if own and (due := listed(sessions, own)):
         raise ConflictError(due[0].message)
 
 
 def mark_recalled(
-    database: Database, discard_builds: Callable[[Collection[str]], None], name: str
+    sessions: Sessions, discard_builds: Callable[[Collection[str]], None], name: str
 ) -> None:
-    """The hub's own copy goes last of all, so that a refusal recorded by mistake costs nothing."""
-    with database.read() as tx:
+    """Deletes the hub's own copy.
+
+    That comes last, so a refusal recorded by mistake loses nothing.
+    """
+    with sessions.database.read() as tx:
         release = releases.named(tx, name)
-    if not (release.recalled or listed(database, [release])):
+    if not (release.recalled or listed(sessions, [release])):
         raise ConflictError(f"Nobody has refused what {name} holds, so it needs no recall.")
     discard_builds([release.build_id])
-    with database.write() as tx:
+    with sessions.database.write() as tx:
         releases.mark_recalled(tx, name)

@@ -1,16 +1,14 @@
-"""A session's labels, read at one moment. Pictures take long, and annotators go on meanwhile."""
+"""A session's labels, read at one moment, because annotators go on while a release is rendered."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from deixis.errors import ConflictError
-from deixis_server.annotation.references.proposals import room_names
+from deixis.models import LabelledUtterance, Utterance
 from deixis_server.datasets.releases import likely_names, selection
-from deixis_server.datasets.releases.masking import Masking, Range
+from deixis_server.datasets.releases.masking import Masking
 from deixis_server.session.model import Session, Sessions
-from deixis_server.session.references import TimedUtterance
-from deixis_server.session.transcript import Segment
-from deixis_server.storage.consents import Consent
+from deixis_server.session.ranges import Range
 
 _READINGS = 3
 
@@ -18,10 +16,11 @@ _READINGS = 3
 @dataclass(frozen=True)
 class LabelSnapshot:
     """`said` has every utterance in spoken order, `labels` what each object is called, and
-    `consenting` the roles and names that may go out."""
+    `consenting` the roles and names that may be released.
+    """
 
     session: Session
-    said: list[tuple[Segment, TimedUtterance]]
+    said: list[tuple[Utterance, LabelledUtterance]]
     labels: dict[str, str]
     rooms: list[str]
     masking: Masking
@@ -37,9 +36,9 @@ def take(
     tagged: Collection[str] = (),
     damaged_revision: int | None = None,
 ) -> LabelSnapshot:
-    """What was read between two sights of one version belongs together.
+    """Reads the labels, and reads them again if the session's version has changed meanwhile.
 
-    Damage that the release has found makes the session's jobs due again, but its labels still hold.
+    Damage that the release itself found makes the session's jobs due, but its labels stay valid.
     """
     for _ in range(_READINGS):
         session = opener.open(session_id)
@@ -59,31 +58,25 @@ def take(
 
 
 def still_holds(opener: Sessions, snapshot: LabelSnapshot) -> bool:
-    """Whether what may go out of it, whose it is, and its samples' times are as they were."""
-    now = opener.open(snapshot.session.id)
-    return _permission(now, _consents(now)) == snapshot.permission
+    """Whether the session's consents, personal ranges, wearers and times are still unchanged."""
+    return _permission(opener.open(snapshot.session.id)) == snapshot.permission
 
 
-def _consents(session: Session) -> dict[str, Consent]:
-    with session.recording.database.read() as tx:
-        return selection.consents_in(tx, session.details)
-
-
-def _permission(session: Session, given: dict[str, Consent]) -> object:
+def _permission(session: Session) -> object:
     details = session.details
     return (
         (details.participants, details.corrections, details.revision, details.mark),
-        {name: (each.release, each.audio) for name, each in given.items()},
+        {name: (each.release, each.audio) for name, each in session.consents.items()},
         {(each.start, each.end, each.text) for each in session.personal_ranges},
         {(each.start, each.end, each.text) for each in session.cleared_names},
     )
 
 
 def _read(session: Session, tagged: Collection[str]) -> LabelSnapshot:
-    given, masking = _consents(session), likely_names.masking(session, tagged)
-    consenting = selection.consenting(session.details, given)
+    masking = likely_names.masking(session, tagged)
+    consenting = selection.consenting(session)
     segments = {each.id: each for each in session.transcript.segments}
-    # Speech that nobody wrote down may hold a name.
+    # Silenced: people who have not consented, and untranscribed speech, which may hold a name.
     unheard = [
         each
         for each in segments.values()
@@ -94,11 +87,11 @@ def _read(session: Session, tagged: Collection[str]) -> LabelSnapshot:
     return LabelSnapshot(
         session=session,
         said=[(segments[u.id], u) for u in session.references.utterances if u.id in segments],
-        labels=room_names(session.scene)[0],
+        labels=session.object_names.labels,
         rooms=list(dict.fromkeys(rooms or [session.details.room])),
         masking=masking,
         silenced_ns=masking.silenced_ns(session.timeline.duration_ns, unheard),
-        has_audio_consent=all(each.audio for each in given.values()),
+        has_audio_consent=all(each.audio for each in session.consents.values()),
         consenting=consenting,
-        permission=_permission(session, given),
+        permission=_permission(session),
     )

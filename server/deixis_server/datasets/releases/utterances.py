@@ -1,4 +1,4 @@
-"""A session's utterances and references as they may go out: chosen, masked and renamed."""
+"""A session's utterances and references as a release holds them: chosen, masked and renamed."""
 
 import re
 from collections import Counter
@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from deixis.clocks import SECOND_NS
+from deixis.models import LabelledUtterance, TimedReference, TimedWord, Utterance
 from deixis_server.datasets.releases import records
 from deixis_server.datasets.releases.anonymous_names import AnonymousNames
 from deixis_server.datasets.releases.masking import MASK
 from deixis_server.datasets.releases.snapshots import LabelSnapshot
-from deixis_server.session.references import TimedReference, TimedUtterance
-from deixis_server.session.transcript import Segment, TimedWord
 
 CONTEXT_TURNS, CONTEXT_S = 5, 20
 REF_TYPES = {"full": "exact", "partitive": "part", "pronominal": "pronominal"}
@@ -20,7 +19,7 @@ _TOKEN = re.compile(r"\S+")
 
 
 class ChosenReference(NamedTuple):
-    """`fields` are those of its annotation that need no view."""
+    """`fields` are the fields of its annotation that need no view."""
 
     speaker: str
     microphone_id: str
@@ -29,7 +28,7 @@ class ChosenReference(NamedTuple):
 
 
 class ChosenSpeech:
-    """`left_out` counts by cause, in words that a reader is shown."""
+    """`left_out` counts what was omitted, by a cause that the release shows to its readers."""
 
     def __init__(
         self,
@@ -53,7 +52,7 @@ class ChosenSpeech:
                 self.left_out["utterances not corrected"] += 1
                 self.left_out["references not verified"] += len(labelled.references)
 
-    def _add(self, segment_id: str, segment: Segment, labelled: TimedUtterance) -> None:
+    def _add(self, segment_id: str, segment: Utterance, labelled: LabelledUtterance) -> None:
         hidden = self._snapshot.masking.hidden[segment.id]
         self.left_out["words masked as personal"] += sum(hidden)
         utterance = self._utterance(segment_id, segment, labelled, hidden)
@@ -69,7 +68,8 @@ class ChosenSpeech:
                 cause = {"proposed": "not verified", "review": "to be reviewed"}
                 self.left_out[f"references {cause.get(each.state, each.state)}"] += 1
             else:
-                # A mask is one token for one, but not as long as the word that it hides.
+                # A mask replaces one token, but has another length, so the characters' offsets
+                # move.
                 moved = after[rows[0]].start() - before[rows[0]].start()
                 fields = self._fields(utterance, each) | {
                     "id": f"{utterance.recording_id}_{segment_id}_{number:03d}",
@@ -81,7 +81,7 @@ class ChosenSpeech:
                     ChosenReference(self._role(segment), segment.stream_id, each, fields)
                 )
 
-    def _role(self, segment: Segment) -> str:
+    def _role(self, segment: Utterance) -> str:
         """An imported transcript may call a participant by their pseudonym."""
         roles = {each.pseudonym: each.role for each in self._snapshot.session.participants}
         speaker = segment.speaker
@@ -92,13 +92,17 @@ class ChosenSpeech:
         return self._snapshot.masking.touches(*ends_ns)
 
     def _utterance(
-        self, segment_id: str, segment: Segment, labelled: TimedUtterance, hidden: Sequence[bool]
+        self,
+        segment_id: str,
+        segment: Utterance,
+        labelled: LabelledUtterance,
+        hidden: Sequence[bool],
     ) -> records.ReleaseUtterance:
         names, topic, hiding = self._names, labelled.topic, iter(hidden)
         text = _TOKEN.sub(lambda token: MASK if next(hiding) else token[0], segment.text)
         has_topic = bool(topic.text) and (topic.author_kind == "annotator" or self._unverified)
         self.left_out["topics not verified"] += bool(topic.text) and not has_topic
-        # What a wholly personal utterance is about is personal too, in whatever words.
+        # The topic of a wholly personal utterance is personal too, however it is worded.
         about = MASK if all(hidden) else self._snapshot.masking.scrub(topic.text)
         people = {each.role: each.participant for each in self._recording.participants}
         speaker = self._role(segment)

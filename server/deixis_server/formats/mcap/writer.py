@@ -25,7 +25,9 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
     sources = [staged(session.scene, context, held.notes)]
     for name, stream in held.streams.items():
         sources += messages_of(session, stream, f"/streams/{name}", context, held.notes)
-    sources += [_told(name, events, context) for name, events in held.events.items() if events]
+    sources += [
+        _text_messages(name, events, context) for name, events in held.events.items() if events
+    ]
     options = MCAPWriteOptions(compression_threads=0)  # The other cores may be recording.
     with foxglove.open_mcap(
         folder / "session.mcap", context=context, writer_options=options
@@ -42,15 +44,17 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
         file.write_metadata("deixis", held.facts | frames | {"notes": "\n".join(held.notes)})
 
 
-def _told(name: str, events: list[TextEvent], context: foxglove.Context) -> Iterator[Message]:
-    """As a line for log panels, and as JSON with all that is known of it."""
+def _text_messages(
+    name: str, events: list[TextEvent], context: foxglove.Context
+) -> Iterator[Message]:
+    """Each event twice: as a line for log panels, and as JSON with all its fields."""
     fields = EVENT_FIELDS[name]
     types = {field: {"type": "number" if field == "end_s" else "string"} for field in fields}
     lines = channels.LogChannel(f"/{name}", context=context)
     details = json_channel(f"/{name}/details", types, context)
     level = messages.LogLevel.Warning if name == "gaps" else messages.LogLevel.Info
     for event in events:
-        # MCAP has no time before zero, and a word may begin just before Start.
+        # MCAP has no time before zero, and a word may begin just before Record.
         time_ns, (text, whose, *_) = max(event.time_ns, 0), (*event.values, name)
         line = messages.Log(
             timestamp=stamp(time_ns), level=level, message=str(text), name=str(whose)

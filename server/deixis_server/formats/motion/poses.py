@@ -1,4 +1,4 @@
-"""A series' poses and points as these formats want them: y up, and NaN where none was measured."""
+"""Poses and points as the motion formats need them: y up, and NaN where none was measured."""
 
 from functools import cached_property
 
@@ -43,26 +43,26 @@ def measured(description: StreamDescription, block: Block) -> Array:
 
 
 class PoseFrame:
-    """Carries a series into the mocap frame, if anything ties it to that, or says `why_not`."""
+    """Transforms a stream into the mocap frame if it is calibrated to that, or sets `why_not`."""
 
     def __init__(self, series: JoinedStream) -> None:
         self.description = series.description
-        self._carry: coordinate_frames.Carry | None = None
+        self._transform: coordinate_frames.Transform | None = None
         self.why_not: str | None = None
         recording = series.recording
         try:
-            self._carry = coordinate_frames.to_mocap(
+            self._transform = coordinate_frames.to_mocap(
                 recording, series.streams[0], 0, recording.timeline.duration_ns
             )
         except ConflictError as error:
             self.why_not = str(error)
         except BadInputError as error:
-            # The rest is advice about a route's parameter.
+            # Drops the last sentence, which is advice about a route's parameter.
             self.why_not = f"{str(error).rpartition('. ')[0]}."
 
     @property
     def in_mocap(self) -> bool:
-        return self._carry is not None
+        return self._transform is not None
 
     @property
     def frame(self) -> str:
@@ -70,13 +70,13 @@ class PoseFrame:
 
     @cached_property
     def parents(self) -> list[int | None]:
-        """Bones that are their own ancestors count as roots."""
+        """Each bone's parent row. Bones that are their own ancestors count as roots."""
         parents = geometry.parent_rows(self.description.bones)
         tops = [pose_tracks.from_root(parents, row)[0] for row in range(len(parents))]
         return [p if parents[top] is None else None for p, top in zip(parents, tops, strict=True)]
 
     def own(self, block: Block) -> Array:
-        """In the frame that it came in, with any bones global."""
+        """The values in the device's own frame, with global bones."""
         values = measured(self.description, block)
         if self.description.bone_space != "parent" or not len(values):
             return values
@@ -85,13 +85,13 @@ class PoseFrame:
         return poses
 
     def placed(self, block: Block) -> Array:
-        """In `frame`, with any bones global."""
-        return self._carried(block, self.own(block))
+        """The values in `frame`, with global bones."""
+        return self._transformed(block, self.own(block))
 
     def local(self, block: Block) -> Array:
-        """Each bone from its parent, and roots in `frame`.
+        """Each bone relative to its parent, and the roots in `frame`.
 
-        A bone with no rotation turns with its parent. A glove keeps its fingers while mocap has
+        A bone with no rotation turns with its parent. A glove's fingers stay valid while mocap has
         lost the wrist.
         """
         poses = measured(self.description, block)
@@ -105,12 +105,12 @@ class PoseFrame:
         if is_global:
             poses = geometry.to_parent(poses, self.parents)
         if self.description.coordinate_frame.startswith("motive"):
-            return self._carried(block, poses)
+            return self._transformed(block, poses)
         roots = [row for row, parent in enumerate(self.parents) if parent is None]
-        poses[:, roots] = self._carried(block, poses[:, roots])
+        poses[:, roots] = self._transformed(block, poses[:, roots])
         return poses
 
-    def _carried(self, block: Block, values: Array) -> Array:
-        if self._carry is None or not len(values):
+    def _transformed(self, block: Block, values: Array) -> Array:
+        if self._transform is None or not len(values):
             return values
-        return self._carry(block.per_sample["time_ns"], values)
+        return self._transform(block.per_sample["time_ns"], values)

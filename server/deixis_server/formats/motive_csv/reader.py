@@ -17,7 +17,7 @@ from deixis.streams import Array, Bone
 from deixis.timecode import TimecodeRate
 from deixis_server.formats import file_timecodes
 from deixis_server.formats.motion import mocap_streams
-from deixis_server.formats.motive_csv import bones as motive_bones
+from deixis_server.formats.motive_csv.bones import parent_indices, split_name
 from deixis_server.formats.motive_csv.table import TIME, Cells, Heading, MotiveTable, open_table
 from deixis_server.formats.recording_file import FileStream, RecordingFile, SampleRows, rate_of
 from deixis_server.formats.spill_file import SpillFile
@@ -39,7 +39,7 @@ def read(
     path: Path,
     up_axis: mocap_streams.UpAxis | None,
     likely_rate: TimecodeRate | None,
-    parking: SpillFile,
+    spill: SpillFile,
     progress: Callable[[float], object],
 ) -> RecordingFile:
     table = open_table(path)
@@ -51,9 +51,7 @@ def read(
         counted.append(reader.count(cells))
         labels.append(reader.labels(cells))
         for (kind, name), things in groups.items():
-            kept[kind, name].append(
-                parking.put(reader.rows(kind, name, things, cells, counted[-1]))
-            )
+            kept[kind, name].append(spill.put(reader.rows(kind, name, things, cells, counted[-1])))
     if not counted:
         raise BadInputError(f"{path.name} has no frames. Export it again.")
     frames = np.concatenate(counted)
@@ -104,7 +102,10 @@ class _MotiveReader:
         self._zero: float | None = None
 
     def groups(self) -> dict[tuple[str, str], list[_ColumnGroup]]:
-        """By kind and stream. A body's or bone's own markers are only where it expects them."""
+        """Columns by kind and stream.
+
+        A body's or bone's own markers are predictions, and are skipped.
+        """
         things: dict[str, list[_ColumnGroup]] = {"rigid body": [], "bone": [], "marker": []}
         for number, heading in enumerate(self._table.headings):
             if (alike := things.get(heading.kind)) is not None:
@@ -119,7 +120,7 @@ class _MotiveReader:
                 "rigid body", f"{name} ({number})" if ("rigid body", name) in groups else name
             ] = [body]
         for bone in things["bone"]:
-            skeleton = motive_bones.split_name(bone.heading.name)[0][: mocap_streams.NAME_LENGTH]
+            skeleton = split_name(bone.heading.name)[0][: mocap_streams.NAME_LENGTH]
             groups.setdefault(("bone", skeleton), []).append(bone)
         markers = things["marker"]
         for name, rows in mocap_streams.marker_sets(
@@ -129,7 +130,9 @@ class _MotiveReader:
         return groups
 
     def count(self, cells: Cells) -> Ints:
-        """Frames at the rate of export, from Motive's number for the first."""
+        """Each row's frame number at the export's rate, counted on from Motive's number for the
+        first.
+        """
         table, rate_hz = self._table, float(self.rate_hz)
         numbered, timed = table.column("frame") or 0, table.column(*TIME)
         numbers = cells.numbers[:, numbered]
@@ -152,7 +155,7 @@ class _MotiveReader:
         return np.asarray(frames, np.int64)
 
     def labels(self, cells: Cells) -> Ints:
-        """Hours to frames, and the subframe. -1 for what is not given."""
+        """Each row's hours, minutes, seconds, frames and subframe, or -1 if not given."""
         labels = np.full((len(cells.timecodes), 5), -1)
         for row, text in enumerate(cells.timecodes):
             if found := _LABEL.fullmatch(text):
@@ -191,7 +194,8 @@ class _MotiveReader:
             self._require(cells, sound, "has a quaternion whose length is not 1")
             return turns
         degrees = self._values(things, cells, "rotation", self._order)
-        # Motive's angles are relative: each turns about the axis as those before have left it.
+        # Motive's Euler angles are intrinsic: each turns about an axis that the earlier ones have
+        # moved.
         flat = np.nan_to_num(degrees).reshape(-1, 3)
         turns = Rotation.from_euler(self._order.upper(), flat, degrees=True).as_quat()
         return np.asarray(turns.reshape(*degrees.shape[:2], 4) + 0 * degrees[..., :1])
@@ -223,14 +227,14 @@ def _bones(
     local: bool,
     notes: list[str],
 ) -> list[Bone]:
-    names = [motive_bones.split_name(each.heading.name)[1] for each in things]
-    parents = motive_bones.parents(skeleton, names, [each.heading.parent for each in things])
+    names = [split_name(each.heading.name)[1] for each in things]
+    parents = parent_indices(skeleton, names, [each.heading.parent for each in things])
     if loose := [name for name, parent in zip(names, parents, strict=True) if parent is None][1:]:
-        unknown = f"Nothing tells the parent of {skeleton}'s bone {loose[0]!r}"
+        unknown = f"The file does not state the parent of {skeleton}'s bone {loose[0]!r}"
         if local:
             raise BadInputError(f"{table.path.name}: {unknown}. Export it in world coordinates.")
         notes.append(f"{unknown}, so it has none.")
-    # The file has no offsets, but a bone keeps its place in its parent's frame.
+    # The file has no bone offsets, so we take each bone's median position in its parent's frame.
     samples = []
     for part in parts:
         poses = part.arrays["values"][:: max(1, len(part.frames) // 20)].astype(float)
@@ -251,7 +255,7 @@ def _bones(
 def _add_timecode(
     contents: RecordingFile, frames: Ints, labels: Ints, likely: TimecodeRate | None
 ) -> None:
-    # With no source, Motive writes zeros throughout.
+    # Without a timecode source, Motive writes zeros throughout.
     if not (labels[:, :4] > 0).any():
         return
     given = labels[:, 0] >= 0

@@ -1,6 +1,7 @@
 """A session as tiers, for ELAN and Praat. Times are whole ticks from the session's start.
 
-Neither allows overlap within a tier, so what overlaps goes to a further one: "main - chunks (2)".
+Neither program allows overlap within a tier, so an overlapping entry goes onto a further tier, such
+as "main - chunks (2)".
 """
 
 import re
@@ -12,15 +13,14 @@ from typing import Literal, NamedTuple
 
 from deixis.clocks import SECOND_NS
 from deixis.errors import ConflictError
+from deixis.models import TimedReference, Utterance
 from deixis_server.jobs.work import Progress
 from deixis_server.session.model import Session
-from deixis_server.session.references import TimedReference
 from deixis_server.session.samples import audio
-from deixis_server.session.transcript import Segment
 
 TierKind = Literal["chunks", "words", "estimates", "references", "targets", "markers", "gaps"]
 
-# What each reference has besides its phrase, on a tier of its own.
+# Each of these attributes of a reference gets a tier of its own.
 _OF_A_REFERENCE = ("referents", "categories", "reference states")
 # XML 1.0 cannot hold these, even escaped.
 _UNWRITABLE = re.compile("[\0-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
@@ -64,14 +64,16 @@ class Tiers:
     def _speech(self) -> Iterator[Tier]:
         current = [each for each in self._session.references.utterances if not each.outdated]
         referring = {each.id: each.references for each in current}
-        chunks: dict[str, list[TierEntry]] = {name: [] for name in audio.speakers(self._recording)}
+        utterances: dict[str, list[TierEntry]] = {
+            name: [] for name in audio.speakers(self._recording)
+        }
         for segment in self._session.transcript.segments:
-            chunk = self._chunk(segment, referring.get(segment.id, []))
-            chunks.setdefault(segment.speaker, []).append(chunk)
-        for speaker, own in chunks.items():
+            utterance = self._utterance(segment, referring.get(segment.id, []))
+            utterances.setdefault(segment.speaker, []).append(utterance)
+        for speaker, own in utterances.items():
             yield from _speakers_tiers(speaker, own)
 
-    def _chunk(self, segment: Segment, found: Sequence[TimedReference]) -> TierEntry:
+    def _utterance(self, segment: Utterance, found: Sequence[TimedReference]) -> TierEntry:
         least = max(1, len(segment.words))
         start, end = _within(*self._ticks(segment.start, segment.end), 0, self.end, least)
         children: list[tuple[TierKind, TierEntry]] = []
@@ -130,12 +132,12 @@ class Tiers:
         return round(start_s * SECOND_NS / self._tick_ns), round(end_s * SECOND_NS / self._tick_ns)
 
 
-def _speakers_tiers(speaker: str, chunks: Sequence[TierEntry]) -> Iterator[Tier]:
+def _speakers_tiers(speaker: str, utterances: Sequence[TierEntry]) -> Iterator[Tier]:
     numbers = count()
-    for number, parent in enumerate(_tiers(f"{speaker} - chunks", "chunks", chunks, speaker)):
+    for number, parent in enumerate(_tiers(f"{speaker} - chunks", "chunks", utterances, speaker)):
         children = defaultdict(list)
-        for chunk in parent.entries:
-            for kind, entry in chunk.children:
+        for utterance in parent.entries:
+            for kind, entry in utterance.children:
                 children[kind].append(entry)
         yield parent
         for kind in ("words", "estimates"):
@@ -158,7 +160,10 @@ def _tiers(
 
 
 def _lanes(entries: Iterable[TierEntry]) -> list[list[TierEntry]]:
-    """Of two that begin together, the longer takes the first."""
+    """Spreads entries over lanes without overlap.
+
+    Of two that begin together, the longer comes first.
+    """
     lanes: list[list[TierEntry]] = []
     for entry in sorted(entries, key=lambda each: (each.start, -each.end)):
         lane = next((each for each in lanes if each[-1].end <= entry.start), None)

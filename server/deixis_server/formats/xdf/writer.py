@@ -37,12 +37,12 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
             return outlets[-1]
 
         writers = {n: _StreamWriter(opened, n, s, session) for n, s in held.streams.items()}
-        told = {
+        text_outlets = {
             name: opened(_info(name, "Markers", "string", dict.fromkeys(fields, "")))
             for name, fields in EVENT_FIELDS.items()
             if held.events[name]
         }
-        for name, outlet in told.items():
+        for name, outlet in text_outlets.items():
             events = held.events[name]
             texts = [[str(value).encode() for value in each.values] for each in events]
             outlet.add_texts(np.array([each.time_ns for each in events]) / SECOND_NS, texts)
@@ -57,13 +57,13 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
 
 
 class _StreamWriter:
-    """XDF has one type a stream, so `frame` and the extras go into a second with the same times."""
+    """An XDF stream has one data type, so `frame` and the extras go into a second stream."""
 
     def __init__(self, opened: Opener, name: str, stream: StreamTimeline, session: Session) -> None:
         duration_ns = session.timeline.duration_ns
         self._description = description = fully_named(stream.description)
         self._extras: XdfStream | None = None
-        # A reader that is told a rate may space the samples evenly, right across a gap.
+        # A reader that is given a rate may space the samples evenly, even across a gap.
         unbroken = not any(gap.start_ns > 0 and gap.end_ns < duration_ns for gap in stream.gaps)
         steady = description.regular and unbroken and not description.ragged
         rate_hz = (steady and description.nominal_rate_hz) or 0

@@ -8,10 +8,10 @@ from pydantic import Field
 from deixis.clock_fit import Ints
 from deixis.clocks import MILLISECOND_NS
 from deixis.fields import Frozen, Role
+from deixis.models import Gap
 from deixis.quality import UNKNOWN_TARGET
 from deixis_server.scenes.targets.streams import Derived, Targets, derived_streams
 from deixis_server.session.samples.recording import Block
-from deixis_server.session.sync.gaps import Gap
 
 # A ray that only sweeps over an object stays on it for less than this. Any fixation or pointing
 # stroke is longer.

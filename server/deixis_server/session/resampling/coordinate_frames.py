@@ -1,4 +1,4 @@
-"""Carries a stream's poses, points and rays into the mocap system's frame, with y up."""
+"""Transforms a stream's poses, points and rays into the mocap system's frame, with y up."""
 
 from collections.abc import Callable
 
@@ -10,21 +10,21 @@ from deixis.clock_fit import Ints
 from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.errors import BadInputError, ConflictError
 from deixis.fields import Role
+from deixis.models import Gap
 from deixis.rig import Rig
 from deixis.streams import GLOVE_FRAME, HEADSET_FRAME, HEADSET_ROOM_FRAME, Array, StreamDescription
 from deixis_server.session.samples import pose_tracks
 from deixis_server.session.samples.recording import Recording
-from deixis_server.session.sync.gaps import Gap
 from deixis_server.session.sync.models import StreamTimeline
 from deixis_server.storage.calibrations import SessionCalibration
 
 MOCAP_FRAME = "motive, right-handed, y up"
 
-# Takes samples' times and values.
-Carry = Callable[[Ints, Array], Array]
+# Takes samples' times and values, and returns the transformed values.
+Transform = Callable[[Ints, Array], Array]
 
 _NEIGHBOURS_NS = 100 * MILLISECOND_NS
-# A finding is dated when it was noticed.
+# A finding is dated when it was noticed, which may be this long after its cause.
 NOTICED_WITHIN_NS = 2 * SECOND_NS
 _EVER_NS = 2**61
 
@@ -36,7 +36,7 @@ def wearer_of(recording: Recording, description: StreamDescription) -> Role:
 def read_track(
     recording: Recording, name: str, start_ns: int, end_ns: int, part: str = "head"
 ) -> Track:
-    """Over all streams of that name, since a changed description begins another."""
+    """Reads all streams of that name, because a changed description begins a new stream."""
     parts = [
         pose_tracks.track(stream.description, block.per_sample["time_ns"], block.per_row, part)
         for stream in recording.timeline.streams
@@ -52,8 +52,8 @@ def read_track(
     return Track(time_ns, poses)[np.argsort(time_ns, kind="stable")]
 
 
-def to_mocap(recording: Recording, stream: StreamTimeline, start_ns: int, end_ns: int) -> Carry:
-    """What cannot be placed is NaN. Bones that are parent-relative stay so."""
+def to_mocap(recording: Recording, stream: StreamTimeline, start_ns: int, end_ns: int) -> Transform:
+    """The transform gives NaN for what it cannot place. Parent-relative bones stay relative."""
     description = stream.description
     frame, width = description.coordinate_frame, description.shape[-1:]
     if frame.startswith("motive") and width in ((3,), (7,)):
@@ -67,12 +67,16 @@ def to_mocap(recording: Recording, stream: StreamTimeline, start_ns: int, end_ns
     if frame == GLOVE_FRAME and description.kind == "hand" and description.bone_space == "global":
         return _from_glove(recording, description)
     raise BadInputError(
-        f"{description.name} is in the frame {frame!r}, which has no tie to mocap. Leave out space."
+        f"{description.name} is in the frame {frame!r}, which cannot be transformed into the "
+        "mocap frame. Leave out space."
     )
 
 
 def headset_of(recording: Recording, description: StreamDescription) -> StreamDescription | None:
-    """The one head pose that places a stream of a headset. None for other streams."""
+    """The head pose stream that places a headset's stream.
+
+    None for other streams, or if ambiguous.
+    """
     if pose_tracks.is_headset(description):
         return description
     if description.coordinate_frame != HEADSET_FRAME:
@@ -87,7 +91,10 @@ def headset_of(recording: Recording, description: StreamDescription) -> StreamDe
 
 
 def uncalibrated(recording: Recording, headset: StreamDescription) -> list[Gap]:
-    """Where no calibration holds for a headset, in order. The first and last may have no end."""
+    """The stretches with no valid calibration for a headset.
+
+    The first and last may be unbounded.
+    """
     wearer, own = wearer_of(recording, headset), _calibrations(recording, headset)
     found, detail = [], f"The headset of {wearer} was not calibrated."
     ends_ns = [-_EVER_NS, *(_EVER_NS if each.until_ns is None else each.until_ns for each in own)]
@@ -97,7 +104,8 @@ def uncalibrated(recording: Recording, headset: StreamDescription) -> list[Gap]:
             found.append(gap)
     for finding in recording.timeline.findings if own and not own[0].refit else ():
         if (finding.code, finding.subject) == ("calibration_off", wearer):
-            # It may have ended only because mocap lost the head, so it stands until the next.
+            # The finding may have ended only because mocap lost the head, so it lasts until the
+            # next calibration.
             later_ns = (each.since_ns for each in own if each.since_ns > finding.start_ns)
             start_ns, end_ns = finding.start_ns - NOTICED_WITHIN_NS, min(later_ns, default=_EVER_NS)
             detail = (
@@ -119,7 +127,7 @@ def _calibrations(recording: Recording, headset: StreamDescription) -> list[Sess
 def headset_rooms(
     recording: Recording, description: StreamDescription, start_ns: int, end_ns: int
 ) -> Callable[[Ints], Array]:
-    """The pose of a headset's room in mocap at given times, and NaN where it is uncalibrated.
+    """A function from times to the pose of a headset's room in mocap, or NaN if uncalibrated.
 
     A window that is uncalibrated from start to end is refused.
     """
@@ -131,7 +139,7 @@ def headset_rooms(
                 "the recorded movement."
             )
     rooms = np.array([[np.nan] * 7, *(each.alignment.room for each in own)])
-    # One that holds from the start holds in the margin before it too.
+    # A calibration that is valid from the start also covers the margin before it.
     starts_ns = [each.since_ns if each.since_ns > 0 else -_EVER_NS for each in own]
 
     def room_at(time_ns: Ints) -> Array:
@@ -145,24 +153,24 @@ def headset_rooms(
 
 def _from_headset(
     recording: Recording, description: StreamDescription, start_ns: int, end_ns: int
-) -> Carry:
+) -> Transform:
     if not (own := headset_of(recording, description)):
         raise BadInputError(
-            f"{description.name} has no one head pose to go by, so it is known only relative "
+            f"{description.name} has no single head pose stream, so it is known only relative "
             "to the headset. Leave out space."
         )
     rooms = headset_rooms(recording, own, start_ns, end_ns)
 
-    def carry(time_ns: Ints, rays: Array) -> Array:
+    def transform(time_ns: Ints, rays: Array) -> Array:
         headset = _around(recording, own.name, time_ns, "head")
-        # Into mocap first, so that no pose is blended across a recentring.
+        # Transform into mocap first, so that no pose is interpolated across a recentring.
         moved = Track(headset.time_ns, geometry.compose(rooms(headset.time_ns), headset.poses))
         return geometry.carry_rays(moved.at(time_ns)[:, None], rays)
 
-    return carry
+    return transform
 
 
-def _from_glove(recording: Recording, description: StreamDescription) -> Carry:
+def _from_glove(recording: Recording, description: StreamDescription) -> Transform:
     wearer, side = wearer_of(recording, description), description.name.rpartition("/")[2]
     rig, timeline = Rig.model_validate(recording.session.rig), recording.timeline
     calibrated = {each.head for each in timeline.calibrations if each.wearer == wearer}
@@ -179,11 +187,11 @@ def _from_glove(recording: Recording, description: StreamDescription) -> Carry:
             "the rig file, or leave out space."
         )
 
-    def carry(time_ns: Ints, nodes: Array) -> Array:
+    def transform(time_ns: Ints, nodes: Array) -> Array:
         wrists = _around(recording, skeletons[0], time_ns, side).at(time_ns)[:, None]
         return geometry.compose(wrists, geometry.compose(geometry.invert(nodes[:, :1]), nodes))
 
-    return carry
+    return transform
 
 
 def _around(recording: Recording, name: str, time_ns: Ints, part: str) -> Track:

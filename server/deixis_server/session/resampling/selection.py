@@ -1,4 +1,4 @@
-"""A stream as it was asked for: a window of it, in a frame, at a rate, with timecode."""
+"""Reads a stream as a user selects it: a window, a coordinate frame, a rate and timecode."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -18,13 +18,17 @@ from deixis_server.session.sync.timecode_axis import labels_at
 
 BoneSpace = Literal["global", "parent"]
 
-# A frame that is locked to timecode begins with it, and two fits must not put it just before.
+# A frame that is locked to timecode begins with its label. This keeps fitting errors from putting
+# it just before.
 _SNAP_NS = 250_000
 
 
 @dataclass(frozen=True)
 class Selection:
-    """By default, the whole stream as it was received. What does not apply to one is ignored."""
+    """By default, the whole stream as received.
+
+    An option that does not apply to a stream is ignored.
+    """
 
     start: Moment = None
     end: Moment = None
@@ -39,7 +43,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class Selected:
-    """`description` is of the values as they are now. `empty` has the blocks' types and shapes."""
+    """`description` describes the converted values. `empty` has the blocks' types and shapes."""
 
     description: StreamDescription
     empty: Block
@@ -59,7 +63,7 @@ def select(recording: Recording, stream: StreamTimeline, selection: Selection) -
     description, rate_hz = stream.description, selection.rate_hz
     snap_ns = 0 if description.timing == "samples" or rate_hz else _SNAP_NS
     start_ns, end_ns = window_ns(recording.timeline, selection.start, selection.end, snap_ns)
-    steps: list[coordinate_frames.Carry] = []
+    steps: list[coordinate_frames.Transform] = []
     changes: dict[str, object] = {}
     if selection.space and description.coordinate_frame:
         steps.append(coordinate_frames.to_mocap(recording, stream, start_ns, end_ns))
@@ -111,7 +115,9 @@ def with_timecode(selected: Selected, timeline: Timeline, snap_ns: int = _SNAP_N
     return Selected(selected.description, labelled(selected.empty), map(labelled, selected.blocks))
 
 
-def _rebased(description: StreamDescription, wanted: BoneSpace | None) -> coordinate_frames.Carry:
+def _rebased(
+    description: StreamDescription, wanted: BoneSpace | None
+) -> coordinate_frames.Transform:
     if description.bone_space is None or description.shape != (len(description.bones), 7):
         raise BadInputError(
             f"It is not known whether {description.name} came global or parent-relative. Leave "

@@ -8,17 +8,13 @@ import numpy as np
 from pydantic import Field
 
 from deixis.fields import Frozen
-from deixis_server.annotation.references.labels import LabelState
-from deixis_server.annotation.references.models import Category
+from deixis.models import Category, LabelledUtterance, LabelState, Utterance, UtteranceKind
 from deixis_server.session.model import Session
-from deixis_server.session.references import TimedUtterance
-from deixis_server.session.transcript import Segment
 from deixis_server.storage import jobs
-from deixis_server.storage.transcripts import Kind
 
 
 class ReviewReference(Frozen):
-    words: tuple[int, int] = Field(description="Of its turn's words, without the end")
+    words: tuple[int, int] = Field(description="Indices into the words; the end is excluded")
     phrase: str
     category: Category
     referents: list[str] = Field(description="Objects' names")
@@ -29,12 +25,12 @@ class ReviewReference(Frozen):
 class ReviewUtterance(Frozen):
     id: str
     speaker: str
-    kind: Kind
+    kind: UtteranceKind
     corrected: bool
     start: float
     end: float
     words: list[tuple[str, float, float]] = Field(description="With their start and end")
-    timed: bool = Field(description="False while its words only share its time by their lengths")
+    timed: bool = Field(description="False while the words' times are only estimated")
     references: list[ReviewReference]
 
 
@@ -44,16 +40,16 @@ class ReviewTranscript(Frozen):
 
 
 def plain_name(name: str, aliases: Mapping[str, tuple[str, ...]]) -> str:
-    """As a scene's labels, but without the room: THOR's names are a kind and a hash."""
+    """An object's label without loading its room: its alias, or its THOR name without the hash."""
     return next(iter(aliases.get(name, ())), re.sub(r"_[0-9a-f]{8}$", "", name))
 
 
 def word_span(text: str, start: int, end: int) -> tuple[int, int]:
-    """Which of `text.split()` those code points touch."""
+    """The range of indices into `text.split()` that those code points touch."""
     return len(text[: start + 1].split()) - 1, len(text[:end].split())
 
 
-def talk(session: Session) -> ReviewTranscript:
+def review_transcript(session: Session) -> ReviewTranscript:
     aliases = session.scene.library.settings(session.details.room).aliases
     labelled = {each.id: each for each in session.references.utterances}
     turns = [_turn(each, labelled.get(each.id), aliases) for each in session.transcript.segments]
@@ -61,16 +57,16 @@ def talk(session: Session) -> ReviewTranscript:
 
 
 def _turn(
-    said: Segment, utterance: TimedUtterance | None, aliases: Mapping[str, tuple[str, ...]]
+    said: Utterance, utterance: LabelledUtterance | None, aliases: Mapping[str, tuple[str, ...]]
 ) -> ReviewUtterance:
     words = said.text.split()
     timed = len(said.words) == len(words)
     times = [(each.start, each.end) for each in said.words] if timed else _spread(said)
-    # Until a worker has carried them over, a corrected text's references are those of another.
+    # Until a worker has remapped them, a corrected utterance's references refer to its old text.
     current = utterance.references if utterance and utterance.text == said.text else []
     return ReviewUtterance(
         **said.model_dump(include={"id", "speaker", "kind", "corrected"}),
-        # Rounded as its words are, so that the first does not begin before it.
+        # Rounded like its words, so that the first word does not begin before the utterance.
         start=round(said.start, 3),
         end=round(said.end, 3),
         words=[(w, round(a, 3), round(b, 3)) for w, (a, b) in zip(words, times, strict=True)],
@@ -89,6 +85,6 @@ def _turn(
     )
 
 
-def _spread(said: Segment) -> list[tuple[float, float]]:
+def _spread(said: Utterance) -> list[tuple[float, float]]:
     letters = np.cumsum([0, *map(len, said.text.split())])
     return list(pairwise(np.interp(letters, [0, letters[-1]], [said.start, said.end]).tolist()))

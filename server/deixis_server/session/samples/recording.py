@@ -5,7 +5,7 @@ import logging
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate, groupby
 
@@ -29,6 +29,9 @@ log = logging.getLogger(__name__)
 _DECODED_AT_ONCE_BYTES = 32 * 2**20
 _BEGINNING_NS = -(2**61)
 
+# Computes a timeline in another process, or returns None to leave it to the caller.
+TimelineSource = Callable[[Database, StoredSession], Timeline | None]
+
 
 @dataclass(frozen=True)
 class Block:
@@ -46,6 +49,12 @@ class Recording:
     database: Database
     session: StoredSession
     timeline: Timeline
+    _uncorrected: "Recording | None" = field(default=None, compare=False, repr=False)
+
+    @property
+    def as_recorded(self) -> "Recording":
+        """Without the later corrections of its room, wearers and speakers."""
+        return self._uncorrected or self
 
     def stream(self, stream_id: str) -> StreamTimeline:
         for stream in self.timeline.streams:
@@ -57,7 +66,7 @@ class Recording:
         )
 
     def count(self, stream: StreamTimeline) -> int:
-        # A piece's own counts include the samples that damage has since taken.
+        # A clock segment's own counts still include any samples that were lost to damage.
         if stream.description.timing == "uneven" and not _damaged_ns(stream):
             return sum(
                 self._count_before(stream, segment, self.timeline.duration_ns)
@@ -74,9 +83,9 @@ class Recording:
     def read(
         self, stream: StreamTimeline, start_ns: int = 0, end_ns: int | None = None
     ) -> Iterator[Block]:
-        """Samples with start <= t < end, within the session.
+        """The samples with start <= t < end, within the session.
 
-        A state stream opens with the sample that was in force at `start_ns`, dated `start_ns`.
+        A state stream begins with the sample that was in force at `start_ns`, dated `start_ns`.
         """
         duration_ns = self.timeline.duration_ns
         start_ns, end_ns = (
@@ -98,13 +107,15 @@ class Recording:
                 yield from self._read_segment(stream, segment, first, end)
 
     def read_around(self, stream: StreamTimeline, start_ns: int, end_ns: int) -> Iterator[Block]:
-        """As `read`, but into the session's margins too, for what needs a sample's neighbours."""
+        """Like `read`, but also into the session's margins, for code that needs a sample's
+        neighbours.
+        """
         for segment in stream.clock_segments:
             if spans := segment.spans_within(start_ns, end_ns):
                 yield from self._read_segment(stream, segment, spans[0][0], spans[-1][1])
 
     def _count_before(self, stream: StreamTimeline, segment: ClockSegment, at_ns: int) -> int:
-        # A piece that was cut, where two runs captured at once, keeps the bookmarks of the whole.
+        # A clock segment that was cut to remove duplicates keeps the bookmarks of the whole.
         high = min(
             max(segment.map.first_reaching(at_ns), segment.spans[0][0]), segment.spans[-1][1]
         )
@@ -122,7 +133,7 @@ class Recording:
             if segment.map.at(segment.spans[0][0]) < at_ns:
                 high = segment.map.first_reaching(at_ns)
                 checked = self.check(stream, segment.run, [segment.sequences(_BEGINNING_NS, high)])
-                # The sample before a damaged one was no longer in force.
+                # If a later state was damaged, the one before it was no longer in force.
                 if any(start_ns <= at_ns < end_ns for start_ns, end_ns in _damaged_ns(checked)):
                     return
                 for block in list(self._read_segment(stream, segment, _BEGINNING_NS, high))[-1:]:
@@ -139,7 +150,7 @@ class Recording:
         high: int,
         first_sequence: int = 0,
     ) -> Iterator[Block]:
-        """`low` and `high` are inputs of the piece's map."""
+        """`low` and `high` are inputs of the clock segment's map."""
         description = stream.description
         sequences = segment.sequences(low, high)
         sequences = range(max(sequences.start, first_sequence), sequences.stop)
@@ -157,7 +168,7 @@ class Recording:
     def _sound_batches(
         self, stream: StreamTimeline, segment: ClockSegment, sequences: range, low: int, high: int
     ) -> Iterator[list[Batch]]:
-        """Those with samples. One that is damaged or gone becomes a gap of the stored layout."""
+        """Yields the intact batches that have samples. A damaged or missing one becomes a gap."""
         frames = range(low, high) if stream.description.regular else None
         next_sequence, next_frame = sequences.start, low
 
@@ -177,9 +188,9 @@ class Recording:
         self.check(stream, segment.run, passed_over(sequences.stop, high))
 
     def check(self, stream: StreamTimeline, run: str, sequences: list[range]) -> StreamTimeline:
-        """Read these batches against their checksums, and give the stream with any new gaps.
+        """Checks these batches against their checksums, and returns the stream with any new gaps.
 
-        A complete session has those gaps too, from when it is next opened.
+        For a complete session the gaps are also stored, and show when it is next opened.
         """
         found = [d for each in sequences for d in damage.find(self.database, stream.id, run, each)]
         if (timeline := damage.with_damage(self.database, self.timeline, found)) is self.timeline:
@@ -194,19 +205,20 @@ def _damaged_ns(stream: StreamTimeline) -> list[tuple[int, int]]:
 
 
 def empty_block(stream: StreamTimeline) -> Block:
-    """Has the names, types and shapes of the stream's blocks."""
+    """A block with no samples, which has the names, types and shapes of the stream's blocks."""
     description = stream.description
     nothing = codec.decode(description, b"", "raw", 0, 0)
     return _join([nothing], stamped=description.timing != "samples")
 
 
 def concatenate(stream: StreamTimeline, blocks: Iterable[Block]) -> Block:
-    parts = list(blocks) or [empty_block(stream)]
+    return join_blocks(list(blocks) or [empty_block(stream)])
 
-    def joined(arrays: list[dict[str, Array]]) -> dict[str, Array]:
-        return {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
 
-    return Block(joined([p.per_sample for p in parts]), joined([p.per_row for p in parts]))
+def join_blocks(blocks: Iterable[Block]) -> Block:
+    """There must be at least one block."""
+    both = zip(*((block.per_sample, block.per_row) for block in blocks), strict=True)
+    return Block(*({k: np.concatenate([each[k] for each in own]) for k in own[0]} for own in both))
 
 
 def _decode(description: StreamDescription, batches: list[Batch]) -> list[Samples]:
@@ -244,27 +256,26 @@ def select_samples(block: Block, wanted: Array) -> Block:
 
 
 class Recordings:
-    """Opens sessions. A complete one is laid out once, and again only if data comes late."""
+    """Opens recordings.
 
-    def __init__(
-        self,
-        database: Database,
-        elsewhere: Callable[[Database, StoredSession], Timeline | None] = lambda *_: None,
-    ) -> None:
-        """`elsewhere` is offered each session that has to be laid out."""
+    A complete session's timeline is computed once, and again if data comes late.
+    """
+
+    def __init__(self, database: Database, elsewhere: TimelineSource | None = None) -> None:
+        """`elsewhere` gets the first chance to compute each timeline."""
         self._database = database
         self._elsewhere = elsewhere
         self._settled_timeline = lru_cache(maxsize=8)(self._load_timeline)
-        self._laying_out = threading.Lock()
+        self._computing = threading.Lock()
         self._preparing = threading.Lock()
 
     def open(self, session_id: str) -> Recording:
-        recorded = self.open_as_recorded(session_id)
-        return Recording(self._database, *corrected(recorded.session, recorded.timeline))
+        recorded = self._open_as_recorded(session_id)
+        return Recording(self._database, *corrected(recorded.session, recorded.timeline), recorded)
 
     def open_checked(self, session_id: str, stream_id: str | None = None) -> Recording:
-        """For a file whose parts must agree: all damage, or one stream's, is found beforehand."""
-        recorded, database = self.open_as_recorded(session_id), self._database
+        """Finds all damage first, or one stream's, so that all parts of an exported file agree."""
+        recorded, database = self._open_as_recorded(session_id), self._database
         found = [
             each
             for stream in recorded.timeline.streams
@@ -275,15 +286,15 @@ class Recordings:
         timeline = damage.with_damage(database, recorded.timeline, found)
         if timeline is not recorded.timeline and recorded.session.state == "complete":
             damage.note(database, session_id, found)
-            recorded = self.open_as_recorded(session_id)
+            recorded = self._open_as_recorded(session_id)
             timeline = damage.with_damage(database, recorded.timeline, found)
-        return Recording(database, *corrected(recorded.session, timeline))
+        return Recording(database, *corrected(recorded.session, timeline), recorded)
 
-    def open_as_recorded(self, session_id: str) -> Recording:
+    def _open_as_recorded(self, session_id: str) -> Recording:
         with self._database.read() as tx:
             session = sessions.get(tx, session_id)
         if session.state != "complete":
-            return Recording(self._database, session, self._lay_out(session))
+            return Recording(self._database, session, self._compute(session))
         timeline = self._settled_timeline(session.id, session.revision)
         if self._is_outdated(timeline):
             with self._database.write() as tx:
@@ -293,7 +304,7 @@ class Recordings:
         return Recording(self._database, session, timeline)
 
     def _is_outdated(self, timeline: Timeline) -> bool:
-        """Whether a gap has closed, or got another cause, though no sample has come."""
+        """Whether a gap has closed, or has another cause, although no sample has arrived."""
         if timeline.lost_agents:
             with self._database.read() as tx:
                 now = {name: agent.epoch for name, agent in streams.load_agents(tx).items()}
@@ -302,26 +313,26 @@ class Recordings:
         return any(damage.is_mended(self._database, each) for each in timeline.damage)
 
     def prepare(self, session_ids: list[str]) -> None:
-        """Lay sessions out in the background, unless that is already going on.
+        """Computes timelines in the background, unless that is already going on.
 
-        An hour takes some seconds, for which a list of sessions must not wait.
+        An hour's timeline takes some seconds, for which a list of sessions must not wait.
         """
 
         def work() -> None:
             for session_id in session_ids:
                 try:
                     self.open(session_id)
-                except Exception:  # Opening it by its own route tells the user the same.
-                    log.exception("Could not lay out session %s.", session_id)
+                except Exception:  # A user who opens it gets the same error.
+                    log.exception("Could not compute the timeline of session %s.", session_id)
             self._preparing.release()
 
         if session_ids and self._preparing.acquire(blocking=False):
-            threading.Thread(target=work, name="layouts", daemon=True).start()
+            threading.Thread(target=work, name="timelines", daemon=True).start()
 
     def _load_timeline(self, session_id: str, _revision: int) -> Timeline:
         if timeline := self._stored_timeline(session_id):
             return timeline
-        with self._laying_out:
+        with self._computing:
             if timeline := self._stored_timeline(session_id):  # Another caller was first.
                 return timeline
             database = self._database
@@ -330,20 +341,20 @@ class Recordings:
                     sessions.get(tx, session_id),
                     timelines.load(tx, session_id),
                 )
-            # A layout reads headers alone, so it would forget the payloads that are damaged.
+            # A timeline is computed from headers alone, so it would forget the damaged payloads.
             known = [Damage(**each) for each in json.loads(outdated or "{}").get("damage", ())]
             found = (
                 d for k in known for d in damage.find(database, k.stream_id, k.run, k.sequences)
             )
-            timeline = damage.with_damage(database, self._lay_out(session), found)
+            timeline = damage.with_damage(database, self._compute(session), found)
             with database.write() as tx:
                 timelines.save(
                     tx, session.id, session.revision, timeline.summary(), timeline.model_dump_json()
                 )
             return timeline
 
-    def _lay_out(self, session: StoredSession) -> Timeline:
-        if timeline := self._elsewhere(self._database, session):
+    def _compute(self, session: StoredSession) -> Timeline:
+        if self._elsewhere and (timeline := self._elsewhere(self._database, session)):
             return timeline
         with self._database.read() as tx:
             return compute_timeline(tx, session)

@@ -1,7 +1,7 @@
-"""Holds the sources of timecode against each other, and places by it what is locked to it.
+"""Compares a session's timecode sources, and retimes the sound cards that carry timecode.
 
-The anchor is the source whose own time is best known. Sound cards that carry the same timecode
-are moved onto the anchor's time, which takes their latency off.
+The anchor is the source whose own time is best known. Sound cards that carry the same timecode are
+moved onto the anchor's time, which removes their latency.
 """
 
 from dataclasses import dataclass, field
@@ -15,8 +15,9 @@ from deixis.clocks import MILLISECOND_NS, SECOND_NS
 from deixis.fields import Frozen
 from deixis.streams import Array
 from deixis.timecode import TimecodeRate
+from deixis_server.session.ranges import outside
 from deixis_server.session.sync.clock_segments import ClockSegment, Placed
-from deixis_server.session.sync.ltc_sync import Carried, find_carried, moved
+from deixis_server.session.sync.ltc_sync import LtcOnAudio, find_ltc_on_audio, moved
 from deixis_server.session.sync.timecode_axis import TimecodeSpan
 
 # A source of unknown latency may be this late and still have the same timecode.
@@ -50,16 +51,16 @@ class Timecodes(Frozen):
 class _TimecodeSource:
     placed: Placed
     rate: TimecodeRate
-    carried: list[Carried] = field(default_factory=list)
+    on_audio: list[LtcOnAudio] = field(default_factory=list)
 
     @property
     def name(self) -> str:
         return self.placed.stream.description.name
 
     def follow_audio(self) -> None:
-        if self.carried:
+        if self.on_audio:
             self.placed.clock_segments = [
-                each.segment(self.rate.period_ns) for each in self.carried
+                each.segment(self.rate.period_ns) for each in self.on_audio
             ]
 
     def span(self, segment: ClockSegment, extent_ns: tuple[int, int] | None = None) -> TimecodeSpan:
@@ -79,25 +80,25 @@ class _TimecodeSource:
         longest = max(segments, key=lambda segment: segment.spans[-1][1] - segment.spans[0][0])
         # In whole minutes, so that the anchor does not change with every frame.
         minutes = sum(p.extent_ns[1] - p.extent_ns[0] for p in segments) // (60 * SECOND_NS)
-        return longest.method == "device_clock", longest.latency_known, bool(self.carried), minutes
+        return longest.method == "device_clock", longest.latency_known, bool(self.on_audio), minutes
 
 
 @dataclass
 class _Lateness:
-    """Of one piece of a source, at those of its knots that the anchor saw too."""
+    """How late one clock segment of a source is, at the knots that the anchor also covers."""
 
     rows: Ints
     late_ns: Ints
     agrees: Array
     anchor: ClockSegment
-    # The whole frames of its lateness, which a generator that was jammed wrongly would give too.
+    # The whole frames of this lateness, which a wrongly jammed generator would also cause.
     misjam_ns: int
 
 
 def synchronise(streams: list[Placed]) -> Timecodes:
-    """Changes the pieces of LTC streams, and of the audio that carries them."""
+    """Changes the clock segments of LTC streams, and of the audio that carries them, in place."""
     sources = [
-        _TimecodeSource(placed, rate, find_carried(placed, streams))
+        _TimecodeSource(placed, rate, find_ltc_on_audio(placed, streams))
         for placed in sorted(streams, key=lambda each: each.stream.description.name)
         if (rate := placed.stream.description.timecode_rate) and placed.clock_segments
     ]
@@ -106,7 +107,7 @@ def synchronise(streams: list[Placed]) -> Timecodes:
     for source in sources:
         source.follow_audio()
     best = max(sources, key=_TimecodeSource.rank)
-    # A source that learns its rate, or changes it, goes on as another stream of the same name.
+    # A source that detects or changes its rate continues as another stream of the same name.
     anchors = [source for source in sources if source.name == best.name]
     comparisons, agreeing = [], list(anchors)
     for source in sources:
@@ -123,10 +124,10 @@ def synchronise(streams: list[Placed]) -> Timecodes:
             agreeing.append(source)
         source.follow_audio()
     # LTC is the generator's own signal and exact to the sample, so its labels come first.
-    labelling = [source for source in sources if source.carried][:1]
+    labelling = [source for source in sources if source.on_audio][:1]
     if labelling and not any(source is labelling[0] for source in agreeing):
         agreeing = []
-    spans = _merge(labelling + sorted(agreeing, key=lambda source: not source.carried))
+    spans = _merge(labelling + sorted(agreeing, key=lambda source: not source.on_audio))
     return Timecodes(anchor=best.name, spans=spans, comparisons=tuple(comparisons))
 
 
@@ -134,10 +135,10 @@ def _lateness(source: _TimecodeSource, row: int, anchors: list[_TimecodeSource])
     segment = source.placed.clock_segments[row]
     first, last = segment.spans[0][0], segment.spans[-1][1] - 1
     counts = np.unique(np.clip([first, *segment.map.source, last], first, last))
-    counts = source.carried[row].counts if source.carried else counts
+    counts = source.on_audio[row].counts if source.on_audio else counts
     times_ns, labels = segment.map(counts), source.rate.labels(counts)
     found, unseen = [], np.ones(len(counts), bool)
-    # After a jump, the later piece's own time must win over the earlier one's counting on.
+    # After a jump, the later segment's own time must win over the earlier one's extrapolation.
     for reach_ns in (0, _COUNTS_ON_NS):
         for anchor, its in ((a, p) for a in anchors for p in a.placed.clock_segments):
             start_ns, end_ns = its.extent_ns
@@ -148,7 +149,7 @@ def _lateness(source: _TimecodeSource, row: int, anchors: list[_TimecodeSource])
             late_ns = times_ns[seen] - anchor.span(its).times_of(labels[seen], times_ns[seen])
             slack_ns = source.rate.period_ns / 2
             lowest_ns = -slack_ns - LONGEST_LATENCY_NS * (not its.latency_known)
-            if source.carried and its.method == "device_clock" and not segment.latency_known:
+            if source.on_audio and its.method == "device_clock" and not segment.latency_known:
                 # No card delivers a sample before it has happened.
                 doubt_ns = (its.error_ns or 0) + (segment.error_ns or 0) + MILLISECOND_NS
                 lowest_ns = max(lowest_ns, -doubt_ns)
@@ -162,7 +163,7 @@ def _lateness(source: _TimecodeSource, row: int, anchors: list[_TimecodeSource])
 
 
 def _whole_frames_ns(late_ns: Ints, source: _TimecodeSource, anchor: _TimecodeSource) -> int:
-    # Cameras that run free date their timecode late, which hides some of the source's lateness.
+    # Free-running cameras stamp their timecode late, which hides some of the source's lateness.
     hidden_ns = anchor.placed.stream.description.stamp_error_ns + MILLISECOND_NS
     period_ns = source.rate.period_ns
     most_ns = abs(np.median(late_ns)) + min(hidden_ns, period_ns / 2) if len(late_ns) else 0
@@ -186,33 +187,33 @@ def _compare(
 
 
 def _mark_as_locked(source: _TimecodeSource) -> None:
-    """The anchor's own card has nothing better to move to, and the timecode follows its samples."""
-    for each in source.carried:
+    """The anchor's own card has no better source, and the timecode follows its samples."""
+    for each in source.on_audio:
         if (segment := each.audio.clock_segments[each.row]).method == "arrival":
             each.audio.clock_segments[each.row] = segment.model_copy(update={"method": "timecode"})
     source.follow_audio()
 
 
 def _move_audio(source: _TimecodeSource, found: list[list[_Lateness]]) -> None:
-    known: list[tuple[Carried, Floats, _Lateness]] = [
-        (carried, carried.samples[part.rows], part)
-        for carried, parts in zip(source.carried, found, strict=False)
+    known: list[tuple[LtcOnAudio, Floats, _Lateness]] = [
+        (ltc, ltc.samples[part.rows], part)
+        for ltc, parts in zip(source.on_audio, found, strict=False)
         for part in parts
         if part.agrees.any()
     ]
     for _, of_segment in groupby(known, lambda each: (each[0].audio.stream.id, each[0].row)):
-        (carried, *_), samples, parts = zip(*of_segment, strict=True)
+        (ltc, *_), samples, parts = zip(*of_segment, strict=True)
         pairs = [
             (at[p.agrees], p.late_ns[p.agrees], p.misjam_ns)
             for at, p in zip(samples, parts, strict=True)
         ]
         weakest = max((part.anchor for part in parts), key=lambda p: p.error_ns or 2**62)
-        audio, rate_hz = carried.audio, carried.audio.stream.description.nominal_rate_hz or 1
-        audio.clock_segments[carried.row] = moved(
-            audio.clock_segments[carried.row], pairs, weakest, rate_hz
+        audio, rate_hz = ltc.audio, ltc.audio.stream.description.nominal_rate_hz or 1
+        audio.clock_segments[ltc.row] = moved(
+            audio.clock_segments[ltc.row], pairs, weakest, rate_hz
         )
-    for audio in {carried.audio.stream.id: carried.audio for carried, _, _ in known}.values():
-        # Pieces without timecode take the latency of the others, so that they stay in order.
+    for audio in {ltc.audio.stream.id: ltc.audio for ltc, _, _ in known}.values():
+        # Segments without timecode take the latency of the others, so that they stay in order.
         latency_ns = round(
             np.median([p.latency_ns for p in audio.clock_segments if p.method != "arrival"])
         )
@@ -227,11 +228,7 @@ def _merge(sources: list[_TimecodeSource]) -> tuple[TimecodeSpan, ...]:
     spans: list[TimecodeSpan] = []
     for source in sources:
         for segment in source.placed.clock_segments:
-            free = [segment.extent_ns]
-            for taken in spans:
-                before = [(start, min(end, taken.start_ns)) for start, end in free]
-                after = [(max(start, taken.end_ns), end) for start, end in free]
-                free = [(start, end) for start, end in before + after if start < end]
+            free = outside([segment.extent_ns], [(each.start_ns, each.end_ns) for each in spans])
             least_ns = SECOND_NS if spans and source is not sources[0] else 0
             spans += [source.span(segment, each) for each in free if each[1] - each[0] > least_ns]
     return tuple(sorted(spans, key=lambda span: span.start_ns))

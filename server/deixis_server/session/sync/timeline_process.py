@@ -1,7 +1,7 @@
-"""Lays a long session out in a process of its own, at low priority.
+"""Computes a long session's timeline in a separate process, at low priority.
 
 An hour's batch headers take 200 MB that Python would not give back, and seconds of the interpreter
-that capture needs.
+that ingest needs.
 """
 
 import threading
@@ -19,14 +19,14 @@ from deixis_server.storage.sessions import StoredSession
 
 # Below this, starting the process would take longer than the work.
 _LONG_NS = 600 * SECOND_NS
-# When the present request came, by the monotonic clock. It may have waited in a queue since.
+# When the current request arrived, by the monotonic clock. It may have been queued since.
 ASKED_NS: ContextVar[int] = ContextVar("asked_ns")
 
 
 class SharedTimelines:
-    """Lays out one session at a time, and gives the result to all who waited for it to begin.
+    """Computes one timeline at a time, and shares it with all requests that came before it began.
 
-    A session that is being recorded is laid out anew for each read, which takes seconds.
+    The timeline of a session that is being recorded is computed for each read, which takes seconds.
     """
 
     def __init__(self) -> None:
@@ -38,20 +38,20 @@ class SharedTimelines:
         with self._working:
             if not (self._latest and self._latest[0] > asked_ns and self._latest[1] == session):
                 began_ns = time.monotonic_ns()
-                if not (timeline := lay_out_if_long(database, session)):
+                if not (timeline := compute_if_long(database, session)):
                     with database.read() as tx:
                         timeline = compute_timeline(tx, session)
                 self._latest = began_ns, session, timeline
             return self._latest[2]
 
 
-def lay_out_if_long(database: Database, session: StoredSession) -> Timeline | None:
+def compute_if_long(database: Database, session: StoredSession) -> Timeline | None:
     stop_ns = session.stop.ns if session.stop else time.time_ns()
     if session.imported or stop_ns - session.start.ns < _LONG_NS:
         return None
-    return run_in_child(f"Timing {session.name}", _lay_out_stored, database.url, session.id)
+    return run_in_child(f"Timing {session.name}", _compute_stored, database.url, session.id)
 
 
-def _lay_out_stored(database_url: str, session_id: str) -> Timeline:
+def _compute_stored(database_url: str, session_id: str) -> Timeline:
     with closing(Database(database_url)) as database, database.read() as tx:
         return compute_timeline(tx, sessions.get(tx, session_id))

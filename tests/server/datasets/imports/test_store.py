@@ -85,7 +85,9 @@ def test_a_transcript_that_is_refused_takes_its_audio_with_it(database, pair, tm
 
 def test_a_killed_import_shows_nothing_and_the_next_clears_up(sqlite, pair, tmp_path):
     command = [sys.executable, "-c", KILLED, sqlite.url, *pair]
-    assert subprocess.run(command, cwd=ROOT, env=environment(TMPDIR=str(tmp_path))).returncode == 9
+    # The child imports `tests` from its folder, which an earlier test's child process may forbid.
+    env = environment(TMPDIR=str(tmp_path), PYTHONSAFEPATH="")
+    assert subprocess.run(command, cwd=ROOT, env=env).returncode == 9
     left = stored_rows(sqlite)
     assert (left["sessions"], left["streams"], left["batches"]) == (0, 0, 4)
     run_import(sqlite, *pair)
@@ -162,7 +164,7 @@ def test_our_own_wav_and_c3d_parts_come_back_as_they_were(sqlite, tmp_path, monk
     for module in (bwf_writer, c3d_writer):
         (folder := tmp_path / module.__name__).mkdir()
         module.write(Session(scene.recording), folder, lambda *_: None)
-    (wav,), parts = tmp_path.glob("*.bwf/*.wav"), sorted(tmp_path.glob("*.c3d/*.c3d"))
+    (wav,), parts = tmp_path.glob("*writer/*.wav"), sorted(tmp_path.glob("*writer/*.c3d"))
     assert len(parts) == 3
 
     back = run_import(sqlite, wav, *parts[::-1], at=0).session_id

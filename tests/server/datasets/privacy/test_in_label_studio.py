@@ -12,7 +12,7 @@ from deixis.errors import ConflictError
 from deixis_server.annotation.label_studio import links, reference_form, transcript_form
 from deixis_server.annotation.label_studio.client import REFERENCES, TRANSCRIPTS
 from deixis_server.datasets.releases import likely_names
-from deixis_server.jobs.label_studio_sync import Correction
+from deixis_server.jobs.label_studio_sync import LabelStudioSync
 from deixis_server.session import personal_ranges
 from deixis_server.session.model import Session
 from deixis_server.session.transcript import transcript
@@ -35,7 +35,7 @@ class Study:
         self.transcripts = self.verifying.remote.ensure_project(database.id)
         links.publish_hub_url(database, hub_url)
         settings = Settings(poll_interval_s=1e-6)
-        self._correction = Correction(database, settings, label_studio.url, label_studio.token)
+        self._correction = LabelStudioSync(database, settings, label_studio.url, label_studio.token)
 
     def close(self):
         self._correction.close()
@@ -136,7 +136,7 @@ def test_likely_names_open_as_personal_in_both_tasks_and_can_be_cleared(
         with sqlite.write() as tx:
             (chunk,) = transcripts.of_session(tx, study.talk.session)
             edges = range(chunk.current.start_frame, chunk.current.end_frame, 6400)
-            words = tuple(map(transcripts.Word, texts[0].split(), edges, edges[1:]))
+            words = tuple(map(transcripts.RecognisedWord, texts[0].split(), edges, edges[1:]))
             transcripts.revise(tx, chunk, replace(chunk.current, words=words))
         hub = start_hub(sqlite.url)
         study.sync()

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deixis.errors import ConflictError, NotFoundError
-from deixis_server.datasets.releases import datasheet, selection, starter
+from deixis.models import Participant
+from deixis_server.datasets.releases import datasheet, selection, starter, unpack
 from deixis_server.datasets.releases.request import ReleaseRequest
 from deixis_server.datasets.releases.splits import split
 from deixis_server.storage import consents, releases, sha256sums, speech_jobs
 from deixis_server.storage.database import Database
-from deixis_server.storage.sessions import Participant
 from tests.support.studies import ANSWERS, PEOPLE, ROOM, Files, freeze, whole_study
 
 pytestmark = pytest.mark.timeout(600)
@@ -26,8 +26,8 @@ def report(study, name):
 
 
 def chosen(study, **request):
+    found = selection.choose(study.sessions.newest_first(), ReleaseRequest(name="v", **request))
     with study.database.read() as tx:
-        found = selection.choose(tx, ReleaseRequest(name="v", **request))
         selection.refuse_unready(tx, found.sessions)
     return [study.ids.index(each.id) for each in found.sessions]
 

@@ -1,4 +1,4 @@
-"""Puts a file's chunks on their speakers' microphones, as audio frames."""
+"""Anchors a transcript file's utterances to audio frames of their speakers' microphones."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,17 +10,17 @@ from deixis_server.formats.transcripts.models import (
     SPEAKER_OPTION,
     FileUtterance,
     Options,
-    Read,
+    ParsedTranscript,
     TextInterval,
     listed,
     spread,
 )
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
-from deixis_server.storage.alignments import AlignedWord, StoredAlignment
-from deixis_server.storage.transcripts import AudioSource, Revision, Word
+from deixis_server.storage.alignments import StoredAlignment, StoredWord
+from deixis_server.storage.transcripts import AudioSource, RecognisedWord, Revision
 
-# The sound of a file's last word outlasts its end mark, and is no new speech.
+# The sound of a file's last word outlasts its end mark, and must not be taken for new speech.
 _FADING_S = 1
 
 
@@ -40,7 +40,7 @@ class Anchoring:
     def __init__(
         self,
         recording: Recording,
-        read: Read,
+        read: ParsedTranscript,
         options: Options,
         offset_ns: int,
         stream_id: str | None,
@@ -64,51 +64,53 @@ class Anchoring:
 
     @property
     def speakers(self) -> dict[str, str]:
-        """The file's names, and the session's for them."""
+        """Maps the file's speaker names to the session's."""
         return {name: speaker for name, (speaker, _) in self._seats.items()}
 
     @property
     def microphones(self) -> list[SpeakerChannel]:
-        """All that hold the file's speech: also a backup of one that it is put on."""
+        """All microphones of the file's speakers, including backups."""
         worn = {each.speaker for _, own in self._seats.values() for each in own}
         return [each for each in self._all if each.speaker in worn]
 
-    def anchored(self, chunk: FileUtterance) -> Anchored | None:
-        """None if it lies outside the session."""
-        start_ns = max(self._ns(chunk.start_s), 0)
-        end_ns = min(self._ns(chunk.end_s), self._recording.timeline.duration_ns)
+    def anchored(self, utterance: FileUtterance) -> Anchored | None:
+        """The utterance in audio frames, or None if it lies outside the session."""
+        start_ns = max(self._ns(utterance.start_s), 0)
+        end_ns = min(self._ns(utterance.end_s), self._recording.timeline.duration_ns)
         if start_ns >= end_ns:
             return None
-        speaker, microphones = self._seats[chunk.speaker]
+        speaker, microphones = self._seats[utterance.speaker]
         source, middle = self._nearest(microphones, (start_ns + end_ns) // 2)
         stream = self._recording.stream(source.stream_id)
         frames = stream.segment_near(source.run, middle).map.inverse()
         first = frames.at(start_ns)
         end = max(frames.at(end_ns), first + 1)
-        spans = chunk.words
+        spans = utterance.words
         if not spans and audio.is_silence(stream):
             spans = tuple(
                 each._replace(estimated=True)
-                for each in spread(TextInterval(chunk.start_s, chunk.end_s, chunk.text))
+                for each in spread(TextInterval(utterance.start_s, utterance.end_s, utterance.text))
             )
         edges = frames([self._ns(at_s) for span in spans for at_s in span[:2]]).clip(first, end)
         words = tuple(
-            AlignedWord(span.text, start, stop, span.estimated)
+            StoredWord(span.text, start, stop, span.estimated)
             for span, (start, stop) in zip(spans, edges.reshape(-1, 2).tolist(), strict=True)
         )
         corrected, author = self._options.corrected, self._read.author
         revision = Revision(
             start_frame=first,
             end_frame=end,
-            kind=chunk.kind,
+            kind=utterance.kind,
             speaker=speaker,
-            text=chunk.text,
+            text=utterance.text,
             author_kind="annotator" if corrected else self._read.author_kind,
             author=f"{author}, corrected elsewhere" if corrected else author,
-            words=tuple(Word(*word[:3]) for word in words) if chunk.words else (),
-            flags=("no_words",) * (chunk.kind == "speech" and not chunk.text),
+            words=tuple(RecognisedWord(*word[:3]) for word in words) if utterance.words else (),
+            flags=("no_words",) * (utterance.kind == "speech" and not utterance.text),
         )
-        alignment = StoredAlignment(first, end, chunk.text, author, words, "") if words else None
+        alignment = (
+            StoredAlignment(first, end, utterance.text, author, words, "") if words else None
+        )
         return Anchored(source, revision, alignment)
 
     def _ns(self, file_s: float) -> int:
@@ -117,7 +119,10 @@ class Anchoring:
     def _nearest(
         self, microphones: Sequence[SpeakerChannel], at_ns: int
     ) -> tuple[AudioSource, int]:
-        """Sound before silence, and then the piece that was recording, with its frame."""
+        """The microphone that was recording nearest to `at_ns`, and its frame then.
+
+        Real sound is preferred to generated silence.
+        """
         found = [
             (audio.is_silence(stream), max(0, first_ns - at_ns, at_ns - last_ns), each, segment)
             for each in microphones
@@ -132,9 +137,9 @@ class Anchoring:
 
 
 def _seats(
-    recording: Recording, read: Read, microphones: list[SpeakerChannel]
+    recording: Recording, read: ParsedTranscript, microphones: list[SpeakerChannel]
 ) -> dict[str, tuple[str, list[SpeakerChannel]]]:
-    """For each of the file's speakers, their name in the session and where their speech goes."""
+    """For each of the file's speakers, their name in the session and their microphones."""
     wearers = list(dict.fromkeys(each.speaker for each in microphones))
     known: dict[str, str] = {p.pseudonym.casefold(): p.role for p in recording.session.participants}
     known |= {name.casefold(): name for name in wearers}

@@ -1,4 +1,4 @@
-"""Tasks for imported chunks. One that needs no annotator begins closed, so is never sent."""
+"""Plans tasks for imported utterances. A task that needs no annotator is closed and never sent."""
 
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -7,19 +7,21 @@ from itertools import groupby
 
 from deixis.errors import UnavailableError
 from deixis.fields import new_id
-from deixis_server.annotation.label_studio.transcript_planning import Range, cover_pauses, group
+from deixis.models import TaskState
+from deixis_server.annotation.label_studio.transcript_planning import cover_pauses, group
+from deixis_server.session.ranges import Range
 from deixis_server.session.samples import audio
 from deixis_server.session.samples.recording import Recording
 from deixis_server.storage import services, task_removals, tasks, transcripts
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.tasks import Task
-from deixis_server.storage.transcripts import AudioSource, Chunk, Revision
+from deixis_server.storage.transcripts import AudioSource, Revision, StoredUtterance
 
-# The author who repeats an annotator's deletion, once the task that held it is gone.
+# The author of a revision that repeats an annotator's deletion after its task was replaced.
 REPLACED = "task replaced"
 
 _POLL_S = 0.2
-_DETAILS: dict[tasks.State, str] = {
+_DETAILS: dict[TaskState, str] = {
     "unsent": "",
     "corrected": "",
     "skipped": "It was imported without audio, so there is nothing to check it against.",
@@ -27,9 +29,9 @@ _DETAILS: dict[tasks.State, str] = {
 
 
 def call_back(recording: Recording) -> None:
-    """Wait for a worker to fetch all answers, and to note which tasks have a draft.
+    """Waits for a worker to fetch all answers, and to note which tasks have a draft.
 
-    An answer to a task that is gone could not be stored.
+    An answer could no longer be stored once the import has replaced its task.
     """
     session = recording.session
 
@@ -59,31 +61,39 @@ def _is_connected(tx: Transaction) -> bool:
 
 
 def is_in_use(task: Task) -> bool:
-    """To replace it would lose a draft, or the corrections that nobody has yet chosen between."""
+    """Whether replacing the task would lose a draft or an unsettled dispute."""
     return bool(task.has_draft and task.remote_id) or task.state == "disputed"
 
 
 def plan_again(tx: Transaction, recording: Recording, changed: Collection[str]) -> None:
-    """A task that showed a changed chunk gives way: its answer would bring the old text back.
-    So does an unanswered one whose clip holds a new chunk, which its annotator would add again."""
-    chunks = transcripts.of_session(tx, recording.session.id)
-    different = [chunk for chunk in chunks if chunk.id in changed]
-    stale = {chunk.task_id for chunk in different if chunk.task_id}
+    """Replaces the tasks that an import has made outdated.
+
+    A task that showed a changed utterance is replaced, because its answer would bring the old text
+    back. So is an unanswered task whose clip holds a new utterance, which its annotator would add
+    again.
+    """
+    utterances = transcripts.of_session(tx, recording.session.id)
+    different = [utterance for utterance in utterances if utterance.id in changed]
+    stale = {utterance.task_id for utterance in different if utterance.task_id}
     stale |= {
         task.id
         for task in tasks.of_session(tx, recording.session.id)
         if not (task.is_answered or is_in_use(task))
-        and any(holds(task, chunk.source, chunk.current) for chunk in different)
+        and any(holds(task, utterance.source, utterance.current) for utterance in different)
     }
-    moving = [chunk for chunk in chunks if chunk.id in changed or chunk.task_id in stale]
+    moving = [
+        utterance
+        for utterance in utterances
+        if utterance.id in changed or utterance.task_id in stale
+    ]
     new_ids: list[str] = []
-    for source, same_source in groupby(moving, lambda chunk: chunk.source):
+    for source, same_source in groupby(moving, lambda utterance: utterance.source):
         own = list(same_source)
-        present = [chunk for chunk in own if not chunk.current.deleted]
+        present = [utterance for utterance in own if not utterance.current.deleted]
         planned = list(_plan(tx, recording, source, present or own[:1], bool(present)))
         new_ids += [task.id for task in planned]
-        for chunk in (each for each in own if each.current.deleted):
-            _keep_near(tx, chunk, planned)
+        for utterance in (each for each in own if each.current.deleted):
+            _keep_near(tx, utterance, planned)
     if stale and _is_connected(tx):
         task_removals.add(tx, recording.session.id)
     tasks.remove(tx, stale)
@@ -96,20 +106,24 @@ def holds(task: Task, source: AudioSource, said: Revision) -> bool:
 
 
 def _plan(
-    tx: Transaction, recording: Recording, source: AudioSource, chunks: Sequence[Chunk], shown: bool
+    tx: Transaction,
+    recording: Recording,
+    source: AudioSource,
+    utterances: Sequence[StoredUtterance],
+    shown: bool,
 ) -> Iterator[Task]:
     stream = recording.stream(source.stream_id)
     stretches = [each for each in audio.stretches(recording, stream) if each.run == source.run]
     bounds = stretches[0].first_frame, stretches[-1].end_frame
 
-    def state_of(chunk: Chunk) -> tasks.State:
-        if chunk.current.author_kind == "annotator" or not shown:
+    def state_of(utterance: StoredUtterance) -> TaskState:
+        if utterance.current.author_kind == "annotator" or not shown:
             return "corrected"
         return "skipped" if audio.is_silence(stream) else "unsent"
 
-    for state, alike in groupby(chunks, state_of):
+    for state, alike in groupby(utterances, state_of):
         own = list(alike)
-        ranges = [(chunk.current.start_frame, chunk.current.end_frame) for chunk in own]
+        ranges = [(utterance.current.start_frame, utterance.current.end_frame) for utterance in own]
         for clip, members in group(ranges, bounds, audio.rate_hz(stream)):
             start, end = _hull([clip, *(ranges[index] for index in members)])
             task = Task(
@@ -128,15 +142,15 @@ def _plan(
 
 
 def _hull(ranges: Sequence[Range]) -> Range:
-    """A file's chunks may overlap, and a task's clip must hold each of its own whole."""
+    """A file's utterances may overlap, and a task's clip must hold each of its utterances whole."""
     return min(start for start, _ in ranges), max(end for _, end in ranges)
 
 
-def _keep_near(tx: Transaction, deleted: Chunk, planned: Sequence[Task]) -> None:
-    """Its verified references carry over to the chunks of the task that it joins."""
+def _keep_near(tx: Transaction, deleted: StoredUtterance, planned: Sequence[Task]) -> None:
+    """Puts a deleted utterance into the nearest task, whose utterances inherit its references."""
     said = deleted.current
     middle = (said.start_frame + said.end_frame) // 2
     task = min(planned, key=lambda each: max(each.start_frame - middle, middle - each.end_frame))
     transcripts.assign_task(tx, [deleted.id], task.id)
-    if said.author_kind == "annotator":  # An unanswered task would take the deletion back.
+    if said.author_kind == "annotator":  # An unanswered task would undo the deletion.
         transcripts.revise(tx, deleted, replace(said, author_kind="rule", author=REPLACED))
