@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from deixis.scene import ARRANGEMENT_KIND, ROOM_KIND, Arrangement, ObjectState, RoomDescription
-from deixis_agents.runtime.collector import Collector, Stream
+from deixis_agents.runtime.collector import Collector, OpenStream
 
 
 class SceneSender:
@@ -31,7 +31,7 @@ class SceneSender:
         host_ns = host_ns or self._collector.clock.counter_ns()
         self._add(self._arrangements, Arrangement(changes=changes), host_ns)
 
-    def _add(self, stream: Stream, sample: RoomDescription | Arrangement, host_ns: int) -> None:
+    def _add(self, stream: OpenStream, sample: RoomDescription | Arrangement, host_ns: int) -> None:
         reading = self._collector.news.timecode(host_ns)
         stamped = sample.model_copy(update={"timecode": str(reading or "")})
         text = stamped.model_dump_json(exclude_defaults=True)

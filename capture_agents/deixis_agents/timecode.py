@@ -5,7 +5,7 @@ import numpy as np
 from deixis.clocks import SECOND_NS, Instant
 from deixis.streams import Column, StreamDescription
 from deixis.timecode import LABEL_CHANNELS, Label, TimecodeRate
-from deixis_agents.runtime.collector import Collector, Stream
+from deixis_agents.runtime.collector import Collector, OpenStream
 
 _LOST_NS = SECOND_NS
 _JUMP_SHOWN_NS = 10 * SECOND_NS
@@ -18,7 +18,7 @@ class TimecodeRecorder:
         self._collector = collector
         self._carrier = carrier
         self._extras = (Column(name="user_bits", dtype="uint32"),) * user_bits
-        self._stream: Stream | None = None
+        self._stream: OpenStream | None = None
         self._described: tuple[TimecodeRate, int] | None = None
         self._count = self._host_ns = 0
         self._jump_ns: int | None = None
@@ -75,7 +75,9 @@ class TimecodeRecorder:
         if self._stream:
             self._stream.close()
 
-    def _explain_break(self, stream: Stream, rate: TimecodeRate, count: int, host_ns: int) -> None:
+    def _explain_break(
+        self, stream: OpenStream, rate: TimecodeRate, count: int, host_ns: int
+    ) -> None:
         due = (host_ns - self._host_ns) / rate.period_ns
         # Arrival times are rough, so a jump of a frame or two counts as a dropout.
         if count > self._count and abs(count - self._count - due) < 3:

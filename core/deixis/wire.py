@@ -11,7 +11,7 @@ from deixis.clocks import MILLISECOND_NS, SECOND_NS, Probe
 from deixis.codec import Encoding
 from deixis.errors import BadInputError, describe_invalid
 from deixis.fields import AgentName, Count, Frozen, Id, Int63, Name, Text, check_json_values
-from deixis.orders import Action, Order, Picture
+from deixis.simulator_commands import Action, Order, Picture
 from deixis.streams import Rate, StreamDescription
 
 PROTOCOL_VERSION = 1

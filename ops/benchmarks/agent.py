@@ -13,7 +13,7 @@ from deixis.clocks import MILLISECOND_NS
 from deixis.streams import POSE_CHANNELS, StreamDescription
 from deixis.wire import Tick
 from deixis_agents.runtime.agent import Agent, AgentSettings
-from deixis_agents.runtime.collector import Collector, Stream
+from deixis_agents.runtime.collector import Collector, OpenStream
 from deixis_agents.runtime.spool import Spool
 
 # The dashboard draws it, and its x is its frame number.
@@ -28,7 +28,7 @@ BEACON = StreamDescription(
 )
 
 
-def add(stream: Stream, push: rig.Push) -> None:
+def add(stream: OpenStream, push: rig.Push) -> None:
     """A call for each frame, as a device's reader makes them, and one for a block of sound."""
     if push.source.is_audio:
         stream.add(push.rows, frame=push.first, host_ns=push.made_ns(len(push.rows) - 1))

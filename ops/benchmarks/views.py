@@ -16,7 +16,7 @@ from deixis.streams import Array, Bone, StreamDescription
 from deixis_agents.simulators.body import BONES
 from deixis_server.scenes.rendering import builtin
 from deixis_server.scenes.rendering.camera import Camera
-from deixis_server.scenes.rooms.assembly import Furniture
+from deixis_server.scenes.rooms.assembly import RoomGeometry
 from deixis_server.scenes.rooms.files import open_room
 from deixis_server.scenes.rooms.room import Room, place
 from deixis_server.scenes.targets.bodies import CapsuleBody, hit_limbs
@@ -58,7 +58,7 @@ def partner() -> CapsuleBody:
     )
 
 
-def an_hour_of_gaze(furniture: Furniture, rays: Array) -> None:
+def an_hour_of_gaze(furniture: RoomGeometry, rays: Array) -> None:
     """One of the ten smallest objects is always being carried, and a partner stands by."""
     objects, tracer = furniture.description.objects, Tracer(furniture)
     small = np.argsort(np.abs(np.linalg.det(furniture.bounds[:, 1:])))[:10]

@@ -13,7 +13,7 @@ from demo import room as authored
 from deixis import codec, geometry
 from deixis.clocks import SECOND_NS, HostClock
 from deixis.errors import NotFoundError
-from deixis.orders import Load, Move, Reset
+from deixis.simulator_commands import Load, Move, Reset
 from deixis_agents.runtime.agent import Agent, AgentSettings
 from deixis_agents.runtime.collector import Collector
 from deixis_agents.simulators import demo_room, script, wearables

@@ -18,7 +18,7 @@ from deixis_agents.simulators import body, fingers
 from deixis_server.scenes.recorded_scene import RecordedScene
 from deixis_server.scenes.rendering import builtin
 from deixis_server.scenes.rooms.library import Library
-from deixis_server.storage.rooms import StagedScene
+from deixis_server.storage.rooms import HubSceneMessage
 from tests.support.lab import Device
 
 SIZE = (161, 121)
@@ -189,7 +189,7 @@ def finished(bench, session_id):
 
 def hold(bench, kind, content):
     text = content.model_dump_json() if content else ""
-    bench.submit(lambda ingest, now: ingest.stage(StagedScene(now, kind, text))).result(0)
+    bench.submit(lambda ingest, now: ingest.stage(HubSceneMessage(now, kind, text))).result(0)
 
 
 def two_people(bench, **options):

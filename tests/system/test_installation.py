@@ -94,6 +94,7 @@ def test_the_light_installs_record_a_session_and_read_it(start_hub, processes, t
     assert run(client / "python", "-c", READ_A_SESSION).split() == ["True"]
 
 
+@pytest.mark.alone
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("source", ["wheel", long("git")])
 def test_the_base_install_runs_the_demo_and_says_what_is_missing(start_hub, tmp_path, source):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from deixis import thor
-from deixis.orders import Replay
+from deixis.simulator_commands import Replay
 from deixis_thor.simulator import Simulator
 from tests.support.stand_in import StandIn
 

@@ -9,7 +9,7 @@ import pytest
 
 from deixis import thor
 from deixis.clocks import HostClock
-from deixis.orders import Load, Move, Reset
+from deixis.simulator_commands import Load, Move, Reset
 from deixis.wire import Command
 from deixis_agents.runtime.collector import Collector
 from deixis_agents.scene import SceneSender

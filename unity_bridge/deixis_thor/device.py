@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import get_args
 
 from deixis.errors import BadInputError, DeixisError, NotFoundError
-from deixis.orders import Action, Load, Move, Order, Picture, Replay, Reset
 from deixis.scene import ObjectState, RoomDescription
+from deixis.simulator_commands import Action, Load, Move, Order, Picture, Replay, Reset
 from deixis_agents.runtime.collector import Collector
 from deixis_agents.scene import SceneSender
 from deixis_thor.saved_room import SavedRoom, read_saved_room, save_room

@@ -6,8 +6,8 @@ import numpy as np
 
 from deixis import geometry, thor
 from deixis.errors import UnavailableError
-from deixis.orders import Picture, Replay
 from deixis.scene import ObjectState
+from deixis.simulator_commands import Picture, Replay
 from deixis_thor import depth_and_ids, object_states
 from deixis_thor.object_states import States
 from deixis_thor.unity import Unity

@@ -10,8 +10,8 @@ import numpy as np
 
 from deixis import geometry, thor
 from deixis.errors import DeixisError, NotFoundError
-from deixis.orders import Picture, Replay
 from deixis.scene import Box, ObjectDescription, ObjectState, RoomDescription
+from deixis.simulator_commands import Picture, Replay
 from deixis.streams import Array
 from deixis_thor import depth_and_ids, object_states
 from deixis_thor.live import LiveRoom

@@ -4,8 +4,8 @@ import threading
 from typing import Self
 
 from deixis.errors import ConflictError
-from deixis.orders import Picture, Replay
 from deixis.scene import ObjectState, RoomDescription, ScenePose
+from deixis.simulator_commands import Picture, Replay
 from deixis_thor.live import LiveRoom
 from deixis_thor.object_states import States
 from deixis_thor.replay import Replayer

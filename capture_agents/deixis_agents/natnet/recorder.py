@@ -14,7 +14,7 @@ from deixis_agents.natnet.frames import Frame
 from deixis_agents.natnet.models import Models
 from deixis_agents.natnet.packets import Identity, show
 from deixis_agents.natnet.settings import MotiveSettings, Skeleton, UpAxis
-from deixis_agents.runtime.collector import Collector, Stream
+from deixis_agents.runtime.collector import Collector, OpenStream
 
 _XYZ = ("x", "y", "z")
 _MARKER_EXTRAS = {"id": "int32", "size": "float32", "flags": "uint16", "residual": "float32"}
@@ -29,7 +29,7 @@ class Recorder:
         self._server = Identity("", (), (0, 0))
         self._models = Models()
         self._rate_hz: str | None = None
-        self._streams: dict[Hashable, Stream] = {}
+        self._streams: dict[Hashable, OpenStream] = {}
         self._skeletons: dict[Hashable, Skeleton] = {}
         self._describe_again = False
         self._state = collector.open_json("models", "natnet_models", state=True)
@@ -47,7 +47,7 @@ class Recorder:
         )
 
     @property
-    def streams(self) -> list[Stream]:
+    def streams(self) -> list[OpenStream]:
         """The streams that get their samples from frames."""
         return list(self._streams.values())
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from deixis.fields import Role
 from deixis.streams import StreamDescription
 from deixis_agents.osc.samples import Stamp
-from deixis_agents.runtime.collector import Collector, Stream
+from deixis_agents.runtime.collector import Collector, OpenStream
 
 Axes = Literal["openxr", "unity"]
 
@@ -27,7 +27,7 @@ class OscStream:
     def __init__(self, collector: Collector, wearer: Role | None, **fields: Any) -> None:
         self._collector = collector
         self._fields = {"timing": "uneven", "dtype": "float32", "wearer": wearer, **fields}
-        self._stream: Stream | None = None
+        self._stream: OpenStream | None = None
         self._host_ns: int | None = None
         self._frames: deque[int] = deque(maxlen=_STEPS_JUDGED + 1)
         self._step = 1

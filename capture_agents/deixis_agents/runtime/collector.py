@@ -47,7 +47,7 @@ class _OpenBatch:
     parts: list[bytes] = field(default_factory=list)
 
 
-class Stream:
+class OpenStream:
     """One open stream. A batch of a continuous stream holds consecutive frames only."""
 
     def __init__(self, collector: "Collector", description: StreamDescription) -> None:
@@ -200,8 +200,8 @@ class Collector:
         self.news = News(clock)
         self.commands = Commands()
         self._lock = threading.RLock()
-        self._streams: dict[str, Stream] = {}
-        self._closed: dict[str, Stream] = {}
+        self._streams: dict[str, OpenStream] = {}
+        self._closed: dict[str, OpenStream] = {}
         self._declared: set[str] = set()
         self._gaps: dict[tuple[str | None, str], GapReport] = {}
         self._probes: list[Probe] = []
@@ -210,10 +210,10 @@ class Collector:
         self._sequence = 0
         self._epoch = clock.now().epoch
 
-    def open(self, description: StreamDescription) -> Stream:
+    def open(self, description: StreamDescription) -> OpenStream:
         """Open `agent/name`. An open stream of that name with another description is closed."""
         name = f"{self.agent}/{description.name}"[:200]
-        new = Stream(self, description.model_copy(update={"name": name}))
+        new = OpenStream(self, description.model_copy(update={"name": name}))
         with self._lock:
             for stream in self._streams.values():
                 if stream.description.name == name:
@@ -225,7 +225,7 @@ class Collector:
             stream._closing = False
             return stream
 
-    def open_json(self, name: str, kind: str, *, state: bool = False) -> Stream:
+    def open_json(self, name: str, kind: str, *, state: bool = False) -> OpenStream:
         """Open a stream of events, or of rarely changing state, with a JSON value a sample."""
         return self.open(
             StreamDescription(
@@ -248,7 +248,7 @@ class Collector:
                     stream.add(host_ns=host_ns, **given)
 
     def report_gap(
-        self, cause: str, detail: str, since_host_ns: int, stream: Stream | None = None
+        self, cause: str, detail: str, since_host_ns: int, stream: OpenStream | None = None
     ) -> None:
         """Report the cause of a gap that lasts from `since_host_ns` until now."""
         with self._lock:

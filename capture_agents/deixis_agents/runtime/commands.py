@@ -5,7 +5,7 @@ import queue
 from collections.abc import Callable, Iterable
 
 from deixis.errors import DeixisError, first_line
-from deixis.orders import Action, Order, Picture
+from deixis.simulator_commands import Action, Order, Picture
 from deixis.wire import Command, Offer, Reply
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from deixis import geometry
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, NotFoundError
-from deixis.orders import Load, Move, Order, Reset
 from deixis.scene import ObjectState, RoomDescription, ScenePose, frame_stream, moves_stream
+from deixis.simulator_commands import Load, Move, Order, Reset
 from deixis_agents.runtime.collector import Collector
 from deixis_agents.scene import SceneSender
 from deixis_agents.simulators import demo_room, wearables

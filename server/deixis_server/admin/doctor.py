@@ -26,7 +26,7 @@ from deixis_server.annotation.speech.whisper_models import require_speech_extra,
 from deixis_server.jobs.work import SPARE_BYTES
 from deixis_server.settings import Settings
 from deixis_server.storage import snapshots
-from deixis_server.storage.counts import Census
+from deixis_server.storage.counts import StateCounts
 from deixis_server.storage.snapshots import DatabaseSnapshot
 
 _LOW_DISK_BYTES = 20 * 10**9
@@ -57,7 +57,7 @@ class _Doctor:
     def __init__(self, settings: Settings, hub: str) -> None:
         self._settings = settings
         self._hub = hub
-        self._counts: Census | None = None
+        self._counts: StateCounts | None = None
         self._last_session_wall_ns = 0
 
     def data_folder(self) -> Results:

@@ -12,7 +12,7 @@ from deixis.fields import Frozen, new_id
 from deixis_server.api import game_seats
 from deixis_server.api.hub import Hub, HubParam
 from deixis_server.experiments.games import erasure
-from deixis_server.experiments.games.messages import GameOptions, GameRequest, Standing
+from deixis_server.experiments.games.messages import GameOptions, GameRequest, GameStatus
 from deixis_server.experiments.games.models import Role
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 router = APIRouter(prefix="/api/v1/games", tags=["Games"])
 
 
-class ListedGame(Standing):
+class ListedGame(GameStatus):
     links: dict[Role, str] = Field(
         description="One for each human player. It opens only their seat"
     )

@@ -26,8 +26,8 @@ from deixis_server.recording.ingest.writer import Writer
 from deixis_server.recording.live.monitor import Monitor
 from deixis_server.recording.preflight.report import LOOK_INTERVAL_NS, Preflight
 from deixis_server.scenes.commands import SceneCommands
-from deixis_server.scenes.live_preview import Glimpse, Watcher
-from deixis_server.scenes.live_scene import Now, SceneMonitor
+from deixis_server.scenes.live_preview import LatestSamples, LiveSceneBuilder
+from deixis_server.scenes.live_scene import CurrentScene, SceneMonitor
 from deixis_server.session.amendments import corrections_for
 from deixis_server.session.model import Sessions
 from deixis_server.session.sync.timeline_process import SharedTimelines
@@ -74,7 +74,7 @@ class Hub:
         self.director = SceneCommands(
             self.library, self.stage, self.receiver.simulators, self.writer
         )
-        self.watcher = Watcher(self.library, self.stage, self.glimpse)
+        self.watcher = LiveSceneBuilder(self.library, self.stage, self.glimpse)
         self.preflight.other_checks.append(self.stage.findings)
         self._games: Host | None = None
         self._opening_games = threading.Lock()
@@ -93,9 +93,11 @@ class Hub:
         """Record, Stop or a marker."""
         return await to_thread.run_sync(act, limiter=self._pressing)
 
-    def glimpse(self, now: Now) -> Glimpse:
+    def glimpse(self, now: CurrentScene) -> LatestSamples:
         made = self.writer.ingest.calibrations.copy()
-        return Glimpse.of(now, self.rig, {role: each.calibration for role, each in made.items()})
+        return LatestSamples.of(
+            now, self.rig, {role: each.calibration for role, each in made.items()}
+        )
 
     async def recount_gaps(self) -> None:
         """For a session begun before this start. Agents must not wait for it, nor fail with it."""

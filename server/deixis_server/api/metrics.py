@@ -16,7 +16,7 @@ from deixis.errors import UnavailableError
 from deixis_server.api.hub import Hub
 from deixis_server.recording.preflight.report import RigReport
 from deixis_server.storage import counts, services
-from deixis_server.storage.counts import Census
+from deixis_server.storage.counts import StateCounts
 
 router = APIRouter(include_in_schema=False)
 
@@ -34,7 +34,7 @@ class Metrics:
 
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
-        self._counting: asyncio.Task[Census | None] | None = None
+        self._counting: asyncio.Task[StateCounts | None] | None = None
         self._process = ProcessCollector(registry=None)
 
     async def scrape(self) -> bytes:
@@ -57,7 +57,7 @@ class Metrics:
         (registry := CollectorRegistry()).register(_Gathered(families))
         return generate_latest(registry)
 
-    def _count(self) -> Census | None:
+    def _count(self) -> StateCounts | None:
         try:
             return counts.take(self._hub.database)
         except UnavailableError:
@@ -115,7 +115,7 @@ def _of_rig(rig: RigReport) -> Iterator[Metric]:
         yield _gauge("disk_left_seconds", "Of recording, at the rig's present rate.", {(): left_s})
 
 
-def _of_work(counted: Census) -> Iterator[Metric]:
+def _of_work(counted: StateCounts) -> Iterator[Metric]:
     def flat(kinds: dict[str, counts.Counts]) -> Values:
         return {(kind, state): n for kind, own in kinds.items() for state, n in own.items()}
 

@@ -18,7 +18,7 @@ from deixis_server.api.parameters import file_reply, refuse_unknown_parameters
 from deixis_server.scenes.instant import Viewpoint
 from deixis_server.scenes.rendering.camera_options import RendererName
 from deixis_server.scenes.rendering.masks import mask_png
-from deixis_server.scenes.rendering.views import View
+from deixis_server.scenes.rendering.views import RenderedView
 from deixis_server.storage.edit_conflicts import Edit
 
 router = APIRouter(prefix="/api/v1", tags=["References"])
@@ -107,7 +107,7 @@ async def get_reference_picture(hub: HubParam, session_id: str, moment: Moment) 
 @_one.get("/view.json")
 async def get_reference_facts(hub: HubParam, session_id: str, moment: Moment) -> dict[str, Any]:
     """The camera of the reference's view, and how many pixels show each object."""
-    return await views.seen(hub, session_id, moment.request, View.described)
+    return await views.seen(hub, session_id, moment.request, RenderedView.described)
 
 
 @_one.get("/view.zip", **file_reply("application/zip"))

@@ -10,7 +10,7 @@ from anyio import from_thread, to_thread
 from fastapi import APIRouter, Depends, Query, Response
 
 from deixis.errors import BadInputError
-from deixis.orders import Picture, Replay
+from deixis.simulator_commands import Picture, Replay
 from deixis_server.api.hub import HubParam
 from deixis_server.api.parameters import Moment, file_reply, refuse_unknown_parameters
 from deixis_server.formats.zip_stream import stream_zip
@@ -19,7 +19,7 @@ from deixis_server.scenes.instant import DRAWING_LARGE, Viewpoint
 from deixis_server.scenes.rendering import builtin, camera_options
 from deixis_server.scenes.rendering.ai2thor import ThorReplay
 from deixis_server.scenes.rendering.blender import Blender
-from deixis_server.scenes.rendering.views import Renderer, View
+from deixis_server.scenes.rendering.views import RenderedView, Renderer
 from deixis_server.scenes.targets.spans import TargetReport
 
 Result = TypeVar("Result")
@@ -46,7 +46,7 @@ class ViewRequest:
 Asked = Annotated[ViewRequest, Depends()]
 
 
-def _view(hub: HubParam, session_id: str, asked: ViewRequest) -> View:
+def _view(hub: HubParam, session_id: str, asked: ViewRequest) -> RenderedView:
     settings = hub.settings
     size = camera_options.size_px(asked.size or settings.view_size)
     placed = asked.position is not None
@@ -75,7 +75,7 @@ def _view(hub: HubParam, session_id: str, asked: ViewRequest) -> View:
 
 
 async def seen(
-    hub: HubParam, session_id: str, asked: ViewRequest, taken: Callable[[View], Result]
+    hub: HubParam, session_id: str, asked: ViewRequest, taken: Callable[[RenderedView], Result]
 ) -> Result:
     """Renders a view. Waiting requests hold no thread, because other routes need the pool's."""
     width, height = camera_options.size_px(asked.size or hub.settings.view_size)
@@ -89,12 +89,12 @@ async def seen(
     return await to_thread.run_sync(draw, limiter=limiter)
 
 
-def picture(view: View) -> Response:
+def picture(view: RenderedView) -> Response:
     headers = {"Deixis-Room": quote(view.about["room"])}
     return Response(view.picture(), media_type="image/png", headers=headers)
 
 
-def zipped(view: View) -> Response:
+def zipped(view: RenderedView) -> Response:
     content = b"".join(stream_zip((name, [data]) for name, data in view.files().items()))
     name = f"view-{view.about['seen_from']}-{view.about['time_s']:.3f}s.zip"
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
@@ -119,7 +119,7 @@ async def get_view_picture(hub: HubParam, session_id: str, asked: Asked) -> Resp
 @router.get("/view.json")
 async def get_view_facts(hub: HubParam, session_id: str, asked: Asked) -> dict[str, Any]:
     """A view's camera, and how many of its pixels show each object."""
-    return await seen(hub, session_id, asked, View.described)
+    return await seen(hub, session_id, asked, RenderedView.described)
 
 
 @router.get("/view.zip", **file_reply("application/zip"))

@@ -145,7 +145,7 @@ def _write(
     """Replies are kept in a hidden folder beside the file, so the same command resumes."""
     from pydantic import TypeAdapter
 
-    from deixis_server.experiments.endpoints import Served
+    from deixis_server.experiments.endpoints import EndpointModel
     from deixis_server.experiments.games.material.descriptions import (
         refuse_overwriting,
         write_descriptions,
@@ -155,7 +155,9 @@ def _write(
 
     refuse_overwriting(out)
     asked = {"model": model, "url": url, "key_variable": key_variable, "timeout_s": timeout_s}
-    connected = checked(TypeAdapter(Served), asked, "That option").connect(out.parent / ".replies")
+    connected = checked(TypeAdapter(EndpointModel), asked, "That option").connect(
+        out.parent / ".replies"
+    )
     with showing(model) as progress:
         found = work(writer := DescriptionWriter(connected, max_tokens, parallel, progress))
     for fault, count in writer.faults.most_common(3):

@@ -140,7 +140,7 @@ def run(
 ) -> None:
     """Run a model or a baseline on every reference, and score it."""
     from deixis_server.experiments.grounding import runs
-    from deixis_server.experiments.grounding.backends import Means, Method
+    from deixis_server.experiments.grounding.backends import Method, ModelAccess
     from deixis_server.experiments.grounding.benchmark import ReferenceFilter
     from deixis_server.experiments.grounding.predictions import doubts
     from deixis_server.experiments.user_files import checked
@@ -154,7 +154,7 @@ def run(
     }
     method = checked(TypeAdapter(Method), asked | chosen, "That option").completed()
     endpoints = url, key_variable, rewriter_url, rewriter_key_variable
-    means = Means(cache or out / "replies", *endpoints, device, timeout)
+    means = ModelAccess(cache or out / "replies", *endpoints, device, timeout)
     selection = ReferenceFilter(
         split=split, speaker=speaker, pronominals=pronominals, limit=limit, seed=seed
     )
@@ -188,7 +188,7 @@ def grade(
 ) -> None:
     """Grade a run's rewrites. With neither --grader nor --sheet, write a sheet to fill in."""
     from deixis_server.experiments.grounding import grading, runs
-    from deixis_server.experiments.grounding.backends import Means
+    from deixis_server.experiments.grounding.backends import ModelAccess
     from deixis_server.experiments.reports import percent
 
     if grader and sheet:
@@ -198,7 +198,7 @@ def grade(
     if sheet:
         grades = grading.from_sheet(done, sheet)
     elif grader:
-        means = Means(folder / "replies", url, key_variable, device=device, timeout_s=timeout)
+        means = ModelAccess(folder / "replies", url, key_variable, device=device, timeout_s=timeout)
         with showing("Grading") as progress:
             grades = grading.by_model(done, means.text_model(grader), grader, parallel, progress)
     else:

@@ -3,6 +3,7 @@
 import importlib
 import time
 import zipfile
+from functools import partial
 from pathlib import Path
 from shutil import rmtree
 from typing import Any
@@ -88,7 +89,8 @@ def build(work: Work) -> Outcome:
         module = importlib.import_module(
             f"deixis_server.formats.{_WRITERS.get(name, f'{name}.writer')}"
         )
-        module.write(session, folder, lambda at, what="": work.progress(at * _WRITING_SHARE, what))
+        write = partial(module.write, settings=work.settings) if name == "coco" else module.write
+        write(session, folder, lambda at, what="": work.progress(at * _WRITING_SHARE, what))
         if name in _ONE_FILE:
             (written,) = folder.iterdir()
             path = written.rename(work.folder / f"{stem}.{name}")

@@ -17,7 +17,7 @@ from deixis_server.settings import load_settings
 FLAGS = SettingNames("--url", "--model", "the variable named by --key-variable", "--timeout")
 
 
-class Served(Frozen):
+class EndpointModel(Frozen):
     """A model at an endpoint.
 
     `key_variable` names an environment variable, so no file has a key.

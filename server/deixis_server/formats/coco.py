@@ -14,7 +14,7 @@ from deixis.models import LabelledUtterance, TimedReference
 from deixis_server.jobs.work import Progress
 from deixis_server.scenes.recorded_scene import RecordedScene
 from deixis_server.scenes.rendering import builtin, camera_options
-from deixis_server.scenes.rendering.views import View
+from deixis_server.scenes.rendering.views import RenderedView
 from deixis_server.session.model import Session
 from deixis_server.settings import Settings
 
@@ -26,8 +26,10 @@ _UNITS = (
 )
 
 
-def write(session: Session, folder: Path, progress: Progress) -> None:
-    details, settings = session.details, Settings()
+def write(
+    session: Session, folder: Path, progress: Progress, settings: Settings | None = None
+) -> None:
+    details, settings = session.details, settings or Settings()
     found = [(u, each) for u in session.references.utterances for each in u.references]
     if not found:
         raise ConflictError(
@@ -83,7 +85,7 @@ def write(session: Session, folder: Path, progress: Progress) -> None:
 
 def _view(
     scene: RecordedScene, speaker: str, reference: TimedReference, settings: Settings
-) -> View:
+) -> RenderedView:
     """The speaker's view, as the hub's routes render it by default."""
     wearer = next((role for role in get_args(Role) if role == speaker), None)
     if wearer is None:
@@ -95,7 +97,7 @@ def _view(
     return instant.view(scene.library.store, builtin.render, wearer, size, settings.view_fov_deg)
 
 
-def _image(view: View, number: int, reference: TimedReference) -> Record:
+def _image(view: RenderedView, number: int, reference: TimedReference) -> Record:
     facts = view.described()
     kept = ("room", "time_s", "timecode", "seen_from", "camera", "intrinsics", "coordinate_frame")
     return {
@@ -107,7 +109,7 @@ def _image(view: View, number: int, reference: TimedReference) -> Record:
     }
 
 
-def _annotations(view: View) -> Iterator[Record]:
+def _annotations(view: RenderedView) -> Iterator[Record]:
     by_column = np.asfortranarray(view.instances)
     ids = view.room.instance_ids()
     for name, pixels in view.pixels().items():

@@ -58,7 +58,7 @@ class LiveTranscription:
             if sessions.get(tx, session_id).state != "recording":
                 raise ConflictError("The session has stopped, so its own job transcribes the rest.")
 
-        segmentation.find_chunks(recording, self._transcriber, checkpoint)
+        segmentation.find_utterances(recording, self._transcriber, checkpoint)
         vocabulary = session.object_names.vocabulary
         while segmentation.recognise_next(recording, self._transcriber, checkpoint, vocabulary):
             pass

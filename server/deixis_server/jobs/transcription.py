@@ -48,7 +48,7 @@ class Transcription:
         log.info("Transcribing %s, take %d.", session.details.name, session.details.take)
         with self._database.write() as tx:
             checkpoint(tx, 0.0)
-        segmentation.find_chunks(session.recording, self._transcriber, checkpoint)
+        segmentation.find_utterances(session.recording, self._transcriber, checkpoint)
         return False
 
     def _recognise(self, session: Session, checkpoint: Checkpoint) -> bool:

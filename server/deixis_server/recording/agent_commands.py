@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from deixis import wire
 from deixis.errors import ConflictError, UnavailableError
 from deixis.fields import new_id
-from deixis.orders import Action, Order
+from deixis.simulator_commands import Action, Order
 
 # A simulator reports its own faults sooner. These limits are for an agent that never answers.
 _TIMEOUT_S: dict[Action, float] = {"load": 180, "reset": 180, "move": 60, "replay": 180}

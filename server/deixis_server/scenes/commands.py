@@ -5,21 +5,21 @@ from collections.abc import Mapping
 
 from deixis.clocks import Instant
 from deixis.errors import BadInputError, ConflictError, NotFoundError
-from deixis.orders import Load, Move, Order, Picture, Replay, Reset
 from deixis.scene import (
     ROOM_KIND,
     Arrangement,
     ObjectDescription,
     RoomDescription,
 )
+from deixis.simulator_commands import Load, Move, Order, Picture, Replay, Reset
 from deixis_server.recording.agent_commands import AgentCommands
 from deixis_server.recording.ingest.state import IngestState
 from deixis_server.recording.ingest.writer import Writer
 from deixis_server.scenes.graph import some
-from deixis_server.scenes.live_scene import Now, SceneMonitor
+from deixis_server.scenes.live_scene import CurrentScene, SceneMonitor
 from deixis_server.scenes.room_state import HUB_FILE, KINDS, Content, RoomState, SourceChoice
 from deixis_server.scenes.rooms.library import Library
-from deixis_server.storage.rooms import StagedScene
+from deixis_server.storage.rooms import HubSceneMessage
 
 # An agent's samples arrive one tick after its reply.
 _SAMPLES_WITHIN_S, _POLL_S = 5, 0.05
@@ -135,7 +135,7 @@ class SceneCommands:
         """Send a command, and wait until the scene shows it, so that the next session has it."""
         awaited = RoomDescription if isinstance(order, Load) else Arrangement
 
-        def latest(now: Now) -> list[int]:
+        def latest(now: CurrentScene) -> list[int]:
             return [
                 t.time_ns
                 for t in now.messages
@@ -159,7 +159,7 @@ class SceneCommands:
         def store(ingest: IngestState, at: Instant) -> None:
             for each in contents:
                 text = each.model_dump_json(exclude_defaults=True) if each else ""
-                ingest.stage(StagedScene(at, kinds.get(type(each), ROOM_KIND), text))
+                ingest.stage(HubSceneMessage(at, kinds.get(type(each), ROOM_KIND), text))
 
         await asyncio.to_thread(self._writer.perform, store)
 

@@ -24,7 +24,7 @@ _HOW_TO_ADD_A_ROOM = "Load one before recording, or choose one with Correct…; 
 _Kept = TypeVar("_Kept")
 
 
-def was_told_of_a_room(timeline: Timeline) -> bool:
+def has_room(timeline: Timeline) -> bool:
     """Whether a session has any room. This is much faster than building a `History`."""
     by_agent = any(s.description.kind == ROOM_KIND and s.clock_segments for s in timeline.streams)
     return by_agent or any(each.kind == ROOM_KIND and each.content for each in timeline.staged)
@@ -46,7 +46,7 @@ def rows_at(block: Block, time_ns: Ints) -> Ints:
     return np.searchsorted(block.per_sample["time_ns"], time_ns, side="right") - 1
 
 
-class Act(NamedTuple):
+class RoomSpan(NamedTuple):
     """A stretch of a session in which one room is loaded."""
 
     start_ns: int
@@ -90,18 +90,18 @@ class History:
         self.since_ns = np.array([each.since_ns for each in self.stagings])
         self._sent_ns = np.array([each.sent_ns for each in self.stagings])
 
-    def acts(self, start_ns: int, end_ns: int) -> list[Act]:
-        found: list[Act] = []
+    def acts(self, start_ns: int, end_ns: int) -> list[RoomSpan]:
+        found: list[RoomSpan] = []
         ends_ns = [*self.since_ns[1:].tolist(), end_ns]
         for each, until_ns in zip(self.stagings, ends_ns, strict=True):
             since_ns, until_ns = max(each.since_ns, start_ns), min(until_ns, end_ns)
             if each.room and since_ns < until_ns:
                 if found and found[-1].room is each.room and found[-1].end_ns == since_ns:
                     since_ns = found.pop().start_ns
-                found.append(Act(since_ns, until_ns, each.source, each.room))
+                found.append(RoomSpan(since_ns, until_ns, each.source, each.room))
         return found
 
-    def during(self, act: Act) -> list[RoomState]:
+    def during(self, act: RoomSpan) -> list[RoomState]:
         first, last = self.chosen(np.array([act.start_ns, act.end_ns - 1]))
         return self.stagings[first : last + 1]
 

@@ -14,13 +14,13 @@ from deixis.errors import ConflictError
 from deixis.fields import Role
 from deixis.streams import Array
 from deixis_server.scenes.graph import SceneGraph, graph_of, missing_note
-from deixis_server.scenes.history import Act, History
+from deixis_server.scenes.history import History, RoomSpan
 from deixis_server.scenes.rendering import builtin
 from deixis_server.scenes.rendering.camera import Camera
-from deixis_server.scenes.rendering.views import Renderer, View
-from deixis_server.scenes.rooms.assembly import Furniture, GeometryStore
+from deixis_server.scenes.rendering.views import RenderedView, Renderer
+from deixis_server.scenes.rooms.assembly import GeometryStore, RoomGeometry
 from deixis_server.scenes.rooms.room import Room, place
-from deixis_server.scenes.targets.participants import Cast, SceneWindow, TrackedPerson
+from deixis_server.scenes.targets.participants import ParticipantStreams, SceneWindow, TrackedPerson
 from deixis_server.scenes.targets.ray_casting import Caster
 from deixis_server.session.sync.timecode_axis import labels_at
 
@@ -38,11 +38,11 @@ DRAWING_LARGE = threading.RLock()
 
 
 class SceneInstant:
-    def __init__(self, history: History, cast: Cast, time_ns: int) -> None:
+    def __init__(self, history: History, cast: ParticipantStreams, time_ns: int) -> None:
         self.staging, self.description = history.at(time_ns)
         self._time_ns = time_ns
         self._cast = cast
-        act = Act(time_ns, time_ns + 1, self.staging.source, self.description)
+        act = RoomSpan(time_ns, time_ns + 1, self.staging.source, self.description)
         self._window = SceneWindow(history, cast, act)
         self._notes = history.doubts(act.source, act.start_ns, act.end_ns)
         self._notes += self._window.doubts()
@@ -75,7 +75,7 @@ class SceneInstant:
         seen_from: Viewpoint | Array,
         size: tuple[int, int],
         fov_deg: float | None = None,
-    ) -> View:
+    ) -> RenderedView:
         """Draw a view from a participant's eyes, from a third-person camera, or from a pose."""
         furniture = store.furnish(self.description)
         triangles = sum(len(surface.faces) for own in furniture.surfaces for surface in own)
@@ -85,12 +85,12 @@ class SceneInstant:
 
     def _view(
         self,
-        furniture: Furniture,
+        furniture: RoomGeometry,
         draw: Renderer,
         seen_from: Viewpoint | Array,
         size: tuple[int, int],
         fov_deg: float | None,
-    ) -> View:
+    ) -> RenderedView:
         room, bodies = furniture.arranged(self.staging.changes), self._bodies()
         notes = [*self._notes, *missing_note(furniture.missing)]
         who = seen_from if isinstance(seen_from, str) else "third"

@@ -18,7 +18,7 @@ from deixis.scene import RoomDescription, ScenePose
 from deixis.streams import Array, StreamDescription
 from deixis_server.scenes import room_state
 from deixis_server.scenes.graph import label_of
-from deixis_server.scenes.live_scene import Now, SceneMonitor
+from deixis_server.scenes.live_scene import CurrentScene, SceneMonitor
 from deixis_server.scenes.room_state import RoomState
 from deixis_server.scenes.rooms.library import Library
 from deixis_server.scenes.rooms.room import place
@@ -61,7 +61,7 @@ class _Latest(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Glimpse:
+class LatestSamples:
     """The last sample of each stream. It is a copy, so that another thread can use it."""
 
     staging: RoomState
@@ -69,7 +69,9 @@ class Glimpse:
     calibrations: Mapping[Role, Calibration]
 
     @classmethod
-    def of(cls, now: Now, rig: Rig, calibrations: Mapping[Role, Calibration]) -> "Glimpse":
+    def of(
+        cls, now: CurrentScene, rig: Rig, calibrations: Mapping[Role, Calibration]
+    ) -> "LatestSamples":
         latest = [
             _Latest(
                 watch.stream.agent,
@@ -127,11 +129,14 @@ class Glimpse:
         return np.array(made.alignment.room) if made and fits else None
 
 
-class Watcher:
+class LiveSceneBuilder:
     """Casts gaze rays on a thread while a dashboard asks. A viewer never waits for the result."""
 
     def __init__(
-        self, library: Library, scene: SceneMonitor, glimpse: Callable[[Now], Glimpse]
+        self,
+        library: Library,
+        scene: SceneMonitor,
+        glimpse: Callable[[CurrentScene], LatestSamples],
     ) -> None:
         self._library = library
         self._scene = scene
@@ -162,7 +167,7 @@ class Watcher:
                 )
             self._latest, self._failure = None, failure
 
-    def _look(self, room: RoomDescription, glimpse: Glimpse, now: Now) -> LiveScene:
+    def _look(self, room: RoomDescription, glimpse: LatestSamples, now: CurrentScene) -> LiveScene:
         kept, awaited = self._tracer, now.awaited_geometry
         if kept is None or kept[0] is not room or kept[1] != awaited:
             digest = zlib.crc32((room.model_dump_json() + str(len(awaited))).encode())

@@ -24,7 +24,7 @@ _UPLOAD_NS = 5 * SECOND_NS
 
 
 @dataclass(frozen=True)
-class Now:
+class CurrentScene:
     """The current scene.
 
     `moved` also has the latest frame's moves. `watches` are the streams that are arriving.
@@ -58,9 +58,9 @@ class SceneMonitor:
         # results.
         self._compared: tuple[int, RoomDescription | None] = (-1, None)
         self._choices, self._is_outdated = Choices(rooms=[]), False
-        self.now = Now(RoomState(0), RoomState(0))
+        self.now = CurrentScene(RoomState(0), RoomState(0))
 
-    async def refresh(self) -> Now:
+    async def refresh(self) -> CurrentScene:
         async with self._lock:
             listed = [stream for stream in self._health.status().streams if stream.id]
             watches = [self._monitor.streams[stream.id or ""] for stream in listed]
@@ -83,7 +83,7 @@ class SceneMonitor:
             states = (stream.state in ("live", "not_stored") for stream in listed)
             arriving = [watch for watch, is_so in zip(watches, states, strict=True) if is_so]
             moved, awaited = self._moved(current, arriving), awaited - self._stored
-            self.now = Now(
+            self.now = CurrentScene(
                 current, moved, messages, arriving, frozenset(awaited), frozenset(drawing)
             )
             return self.now

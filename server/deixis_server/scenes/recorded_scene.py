@@ -9,13 +9,13 @@ from deixis.errors import NotFoundError
 from deixis.quality import BadSegment
 from deixis.wire import UNEVEN_PAUSE_NS
 from deixis_server.scenes.graph import SceneGraph, label_of
-from deixis_server.scenes.history import Act, History
+from deixis_server.scenes.history import History, RoomSpan
 from deixis_server.scenes.instant import SceneInstant
 from deixis_server.scenes.rooms.library import Library
 from deixis_server.scenes.targets import spans
-from deixis_server.scenes.targets.participants import Cast
+from deixis_server.scenes.targets.participants import ParticipantStreams
 from deixis_server.scenes.targets.rays import Motion
-from deixis_server.scenes.targets.streams import Derived, Targets, derived_streams
+from deixis_server.scenes.targets.streams import Targets, TargetSource, derived_streams
 from deixis_server.session.resampling import grid
 from deixis_server.session.resampling.coordinate_frames import MOCAP_FRAME
 from deixis_server.session.resampling.selection import Selected, Selection, with_timecode
@@ -28,7 +28,7 @@ class RecordedScene:
         self.recording = recording
         self.library = library.for_session(recording.session.id)
         self.history = History(recording)
-        self._cast = Cast(recording)
+        self._cast = ParticipantStreams(recording)
         self.rooms = [act.room for act in self.history.acts(0, recording.timeline.duration_ns + 1)]
         self.has_room = bool(self.rooms)
 
@@ -39,14 +39,14 @@ class RecordedScene:
         instant = self.instant(at)
         return instant.graph(self.library.settings(instant.description.name).aliases)
 
-    def motion(self, act: Act) -> Motion:
+    def motion(self, act: RoomSpan) -> Motion:
         return Motion(self.history, self._cast, self.library.store, act)
 
     def gaps(self, start_ns: int, end_ns: int) -> list[str]:
         """Describe the gaps in the gaze, headset and skeleton streams."""
         return self._cast.gaps(start_ns, end_ns)
 
-    def derived(self) -> list[Derived]:
+    def derived(self) -> list[TargetSource]:
         return derived_streams(self._cast) if self.has_room else []
 
     def gathering(

@@ -11,8 +11,8 @@ from deixis.fields import Frozen, Role
 from deixis.models import Gap, Mark, Marker, Participant, Placement, SessionState
 from deixis.quality import BadSegment
 from deixis.streams import StreamDescription
-from deixis_server.scenes.history import was_told_of_a_room
-from deixis_server.scenes.targets.participants import Cast
+from deixis_server.scenes.history import has_room
+from deixis_server.scenes.targets.participants import ParticipantStreams
 from deixis_server.scenes.targets.streams import derived_streams
 from deixis_server.session.samples.recording import Recording
 from deixis_server.session.samples.wearers import wearers
@@ -99,7 +99,7 @@ def summarise(
         )
         for stream in timeline.streams
     ]
-    derived = derived_streams(Cast(recording)) if was_told_of_a_room(timeline) else []
+    derived = derived_streams(ParticipantStreams(recording)) if has_room(timeline) else []
     return SessionSummary.of(
         recording.session,
         duration_ns=timeline.duration_ns,

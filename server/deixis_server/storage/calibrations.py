@@ -26,12 +26,12 @@ class SessionCalibration(Calibration):
     refit: bool = Field(description="Solved afterwards, from the session's own movement")
 
 
-class Made(NamedTuple):
+class DatedCalibration(NamedTuple):
     at: Instant
     calibration: Calibration
 
 
-def add(tx: Transaction, new: Iterable[Made]) -> None:
+def add(tx: Transaction, new: Iterable[DatedCalibration]) -> None:
     rows = [
         {"wearer": c.wearer, "hub_ns": at.ns, "hub_epoch": at.epoch, "content": c.model_dump()}
         for at, c in new
@@ -39,7 +39,7 @@ def add(tx: Transaction, new: Iterable[Made]) -> None:
     insert_new(tx, calibrations, rows)
 
 
-def in_force(tx: Transaction, since_hub_ns: int, until_hub_ns: int) -> list[Made]:
+def in_force(tx: Transaction, since_hub_ns: int, until_hub_ns: int) -> list[DatedCalibration]:
     """Return each wearer's last calibration before the interval and those in it, oldest first."""
     rows: list[Any] = []
     for wearer in get_args(Role):
@@ -49,7 +49,10 @@ def in_force(tx: Transaction, since_hub_ns: int, until_hub_ns: int) -> list[Made
         )
         rows += tx.execute(own.where(at <= since_hub_ns).order_by(at.desc()).limit(1)).all()
         rows += tx.execute(own.where(at > since_hub_ns, at < until_hub_ns).order_by(at)).all()
-    return [Made(Instant(row.hub_epoch, row.hub_ns), Calibration(**row.content)) for row in rows]
+    return [
+        DatedCalibration(Instant(row.hub_epoch, row.hub_ns), Calibration(**row.content))
+        for row in rows
+    ]
 
 
 def replace_refits(tx: Transaction, session_id: str, new: list[SessionCalibration]) -> None:

@@ -14,7 +14,7 @@ Counts = dict[str, int]
 
 
 @dataclass(frozen=True)
-class Census:
+class StateCounts:
     """Counts by state, zeros included. `workers` has the version of each running worker."""
 
     sessions: Counts
@@ -25,18 +25,18 @@ class Census:
     backup_wall_ns: int | None
 
 
-def take(database: Database) -> Census:
+def take(database: Database) -> StateCounts:
     with database.read() as tx:
         return count(tx)
 
 
-def count(tx: Transaction) -> Census:
+def count(tx: Transaction) -> StateCounts:
     def by_state(table: sa.Table, states: object) -> Counts:
         query = sa.select(table.c.state, sa.func.count()).group_by(table.c.state)
         return dict.fromkeys(get_args(states), 0) | {row[0]: row[1] for row in tx.execute(query)}
 
     living = services.current(tx)
-    return Census(
+    return StateCounts(
         sessions=by_state(schema.sessions, SessionState),
         jobs={
             "speech": by_state(schema.speech_jobs, jobs.State),

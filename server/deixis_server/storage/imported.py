@@ -21,7 +21,7 @@ from deixis_server.storage.schema import (
     sessions,
 )
 from deixis_server.storage.streams import remove_batches
-from deixis_server.storage.throttle import write_in_turn
+from deixis_server.storage.throttle import throttled_write
 
 # An agent's epoch ids are hexadecimal, so none begins with this prefix.
 _PREFIX = "import-"
@@ -116,7 +116,7 @@ def discard_loose(database: Database) -> None:
     for own in loose:
         of_epoch = batches.c.epoch == own["epoch"]
         while True:
-            with write_in_turn(database) as tx:
+            with throttled_write(database) as tx:
                 if not remove_batches(tx, own["stream_id"], of_epoch, _DELETED_AT_ONCE):
                     tx.execute(loose_imports.delete().filter_by(**own))
                     break

@@ -12,7 +12,7 @@ from deixis.fields import Frozen, Name
 from deixis.scene import ARRANGEMENT_KIND, MAX_OBJECTS, ROOM_KIND, RoomDescription, ScenePose
 from deixis_server.storage.database import Database, Transaction, insert_new, upsert
 from deixis_server.storage.schema import geometry, rooms, session_aliases, stagings
-from deixis_server.storage.throttle import write_in_turn
+from deixis_server.storage.throttle import throttled_write
 
 # Each transaction writes one part, so that recording never waits long for SQLite's write lock.
 _PART_BYTES = 2 * 2**20
@@ -30,7 +30,7 @@ class RoomSettings(Frozen):
     mocap_origin: ScenePose | None = Field(default=None, description="Applies from the next load")
 
 
-class StagedScene(NamedTuple):
+class HubSceneMessage(NamedTuple):
     """A room or arrangement that the hub loaded without a simulator, or an operator's choice.
 
     `content` has the form of a simulator's sample. An empty room means that no room is loaded.
@@ -45,7 +45,7 @@ def add_geometry(database: Database, sha256: str, content: bytes) -> None:
     """Store a file in parts. Part 0 is written last, so it shows that the file is complete."""
     for part, first in reversed(list(enumerate(range(0, len(content), _PART_BYTES)))):
         row = {"sha256": sha256, "part": part, "content": content[first : first + _PART_BYTES]}
-        with write_in_turn(database) as tx:
+        with throttled_write(database) as tx:
             insert_new(tx, geometry, [row])
 
 
@@ -95,7 +95,7 @@ def all_settings(tx: Transaction) -> dict[str, RoomSettings]:
     return {row.name: RoomSettings(**row.settings) for row in found}
 
 
-def save_brought(tx: Transaction, session_id: str, room: str, aliases: Aliases) -> None:
+def save_session_aliases(tx: Transaction, session_id: str, room: str, aliases: Aliases) -> None:
     """Store a restored session's own aliases, which override those of this hub's room."""
     upsert(tx, session_aliases, {"session_id": session_id, "room": room, "aliases": aliases})
 
@@ -106,7 +106,7 @@ def aliases_by_session(tx: Transaction, room: str) -> dict[str, Aliases]:
     return {row.session_id: RoomSettings(aliases=row.aliases).aliases for row in rows}
 
 
-def add_staged(tx: Transaction, new: Iterable[StagedScene]) -> None:
+def add_staged(tx: Transaction, new: Iterable[HubSceneMessage]) -> None:
     rows = [
         {"hub_ns": at.ns, "hub_epoch": at.epoch, "kind": kind, "content": content}
         for at, kind, content in new
@@ -114,14 +114,14 @@ def add_staged(tx: Transaction, new: Iterable[StagedScene]) -> None:
     insert_new(tx, stagings, rows)
 
 
-def in_force(tx: Transaction, since_hub_ns: int, until_hub_ns: int) -> list[StagedScene]:
+def in_force(tx: Transaction, since_hub_ns: int, until_hub_ns: int) -> list[HubSceneMessage]:
     """Return the last entry of each kind before the interval, and all entries in it."""
     at = stagings.c.hub_ns
     before = stagings.select().where(at <= since_hub_ns).order_by(at.desc()).limit(1)
     lasts = [before.where(stagings.c.kind == kind) for kind in _KINDS]
     within = stagings.select().where(at > since_hub_ns, at < until_hub_ns).order_by(at)
     return [
-        StagedScene(Instant(row.hub_epoch, row.hub_ns), row.kind, row.content)
+        HubSceneMessage(Instant(row.hub_epoch, row.hub_ns), row.kind, row.content)
         for query in (*lasts, within)
         for row in tx.execute(query)
     ]

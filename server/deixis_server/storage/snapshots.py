@@ -16,7 +16,7 @@ from alembic.script import ScriptDirectory
 
 from deixis.errors import BadInputError, ConflictError, NotFoundError, first_line
 from deixis_server.storage import batch_checksums, counts
-from deixis_server.storage.counts import Census
+from deixis_server.storage.counts import StateCounts
 from deixis_server.storage.database import (
     DatabaseAwayError,
     Transaction,
@@ -120,7 +120,7 @@ class DatabaseSnapshot:
         faults = [" ".join(each.split()) for each in found if each != "ok"]
         return faults + [f"{n} rows of {a} belong to a missing row of {b}" for a, b, n in orphans]
 
-    def state_counts(self) -> Census:
+    def state_counts(self) -> StateCounts:
         """Count sessions, jobs and tasks. The schema must be the current one."""
         with self._reading("jobs"):
             return counts.count(self._tx)

@@ -11,7 +11,7 @@ _RETRY_S = 0.1
 
 
 @contextmanager
-def write_in_turn(database: Database) -> Iterator[Transaction]:
+def throttled_write(database: Database) -> Iterator[Transaction]:
     """Begin one of many short transactions, and then pause for as long as it held the lock."""
     with database.write() as tx:
         began_s = time.monotonic()

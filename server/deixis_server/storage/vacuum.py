@@ -20,7 +20,7 @@ import sqlalchemy as sa
 from deixis.errors import UnavailableError
 from deixis_server.storage import schema
 from deixis_server.storage.database import Database
-from deixis_server.storage.throttle import write_in_turn
+from deixis_server.storage.throttle import throttled_write
 
 _WITHOUT_WORDS = ("batches", "geometry", "probes")
 _WORD_TABLES = [name for name in schema.metadata.tables if name not in _WITHOUT_WORDS]
@@ -93,7 +93,7 @@ def _vacuum_sqlite(database: Database, folder: Path, must_give_way: Callable[[],
                 time.sleep(_POLL_S)
         return not process.returncode
     for _ in range(0, pragma("freelist_count"), _PAGES_AT_ONCE):
-        with write_in_turn(database) as tx, closing(tx.connection.cursor()) as cursor:
+        with throttled_write(database) as tx, closing(tx.connection.cursor()) as cursor:
             # Python runs one step of the pragma, which frees one page.
             for _ in range(_PAGES_AT_ONCE):
                 cursor.execute("PRAGMA incremental_vacuum(1)")

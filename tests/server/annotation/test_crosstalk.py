@@ -146,7 +146,7 @@ def test_a_sessions_microphones_are_cleaned_on_one_card_or_two(sqlite, transcrib
         bench.add_agent("b", late, offset_s=5)
     session = bench.start()
     bench.run(25, steps_per_commit=10)
-    segmentation.find_chunks(bench.finish(session), transcriber, lambda *_: None)
+    segmentation.find_utterances(bench.finish(session), transcriber, lambda *_: None)
     with sqlite.read() as tx:
         found = [chunk.current for chunk in transcripts.of_session(tx, session)]
     rates_hz = {"main": RATE_HZ, "interlocutor": RATE_HZ * (3 if cards == 2 else 1)}

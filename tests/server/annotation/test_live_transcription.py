@@ -60,7 +60,7 @@ class Take:
 
     def stop_and_finish(self):
         recording, scribe = self.bench.finish(self.session), Scribe()
-        segmentation.find_chunks(recording, scribe, lambda *_: None)
+        segmentation.find_utterances(recording, scribe, lambda *_: None)
         while segmentation.recognise_next(recording, scribe, lambda *_: None):
             pass
         with self.bench.database.write() as tx:

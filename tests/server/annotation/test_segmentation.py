@@ -16,7 +16,7 @@ from tests.tiers import postgres_first
 
 def transcribe(bench, session, transcriber):
     recording = bench.open(session)
-    segmentation.find_chunks(recording, transcriber, lambda *_: None)
+    segmentation.find_utterances(recording, transcriber, lambda *_: None)
     while segmentation.recognise_next(recording, transcriber, lambda *_: None):
         pass
     with bench.database.write() as tx:

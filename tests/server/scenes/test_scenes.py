@@ -12,8 +12,8 @@ import pytest
 from deixis import geometry
 from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, ConflictError, NotFoundError
-from deixis.orders import Picture
 from deixis.scene import Arrangement
+from deixis.simulator_commands import Picture
 from deixis_server.formats.session_zip.writer import archive
 from deixis_server.scenes.live_scene import SceneMonitor
 from deixis_server.scenes.rendering import builtin

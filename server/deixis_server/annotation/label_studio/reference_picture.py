@@ -17,7 +17,7 @@ from deixis_server.annotation.references.referents.ranker import Ranker
 from deixis_server.scenes.recorded_scene import RecordedScene
 from deixis_server.scenes.rendering import builtin
 from deixis_server.scenes.rendering.masks import mask_of
-from deixis_server.scenes.rendering.views import View
+from deixis_server.scenes.rendering.views import RenderedView
 from deixis_server.scenes.targets.bodies import PARTS
 
 _WIDTH_PX, _HEIGHT_PX, _CAPTION_PX, _GAP_PX = 640, 480, 34, 8
@@ -60,7 +60,7 @@ def draw_sheet(scene: RecordedScene, offer: TaskContent) -> bytes:
     return file.getvalue()
 
 
-def _view(scene: RecordedScene, speaker: str, time_ns: int) -> View:
+def _view(scene: RecordedScene, speaker: str, time_ns: int) -> RenderedView:
     """The speaker's view, or an onlooker's if the speaker's head is not tracked."""
     time_ns = min(max(time_ns, 0), scene.recording.timeline.duration_ns)
     instant, size = scene.instant(time_ns / SECOND_NS), (_WIDTH_PX, _HEIGHT_PX)
@@ -71,7 +71,7 @@ def _view(scene: RecordedScene, speaker: str, time_ns: int) -> View:
 
 
 def _numbered(
-    view: View,
+    view: RenderedView,
     meant: tuple[str, ...],
     gaze_px: tuple[float, float] | None,
     font: ImageFont.FreeTypeFont,

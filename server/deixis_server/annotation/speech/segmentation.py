@@ -35,7 +35,7 @@ _UNSETTLED_S = 1
 _LOUD_SAMPLE_S = 10
 
 
-def find_chunks(recording: Recording, transcriber: Transcriber, checkpoint: Checkpoint) -> None:
+def find_utterances(recording: Recording, transcriber: Transcriber, checkpoint: Checkpoint) -> None:
     """Find and store the utterances. During a recording, only finished ones are stored."""
     overtaken = True
     while overtaken:

@@ -16,7 +16,7 @@ from deixis_server.session.sync.clock_segments import ClockSegment
 from deixis_server.storage import imported, streams
 from deixis_server.storage.database import Database
 from deixis_server.storage.streams import Batch, BatchInfo
-from deixis_server.storage.throttle import write_in_turn
+from deixis_server.storage.throttle import throttled_write
 
 # A read fetches a hundred batches at once, so these limits bound its memory.
 _BATCH_NS = SECOND_NS // 2
@@ -72,7 +72,7 @@ class Attempt:
 
     def flush(self) -> None:
         waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
-        with write_in_turn(self.database) as tx:
+        with throttled_write(self.database) as tx:
             if streams.add_batches(tx, waiting) < len(waiting):
                 raise overtaken()
         self.stored += len(waiting)

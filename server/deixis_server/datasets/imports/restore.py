@@ -98,7 +98,7 @@ def _restore(database: Database, bundle: SessionZip, progress: Progress) -> dict
             imported.save_part(tx, part)
             transfers.add_rows(tx, session.id, transfer.rows, runs)
             for room, aliases in transfer.aliases.items():
-                rooms.save_brought(tx, session.id, room, aliases)
+                rooms.save_session_aliases(tx, session.id, room, aliases)
             for consent in transfer.consents:
                 notes += _add_consent(tx, consent, session.id)
     Recordings(database).open(session.id)  # Stores the timeline, which the list of sessions needs.

@@ -30,7 +30,7 @@ from deixis_server.storage.database import Database, Transaction
 from deixis_server.storage.erasure import BatchRange
 from deixis_server.storage.sessions import MARGIN_NS
 from deixis_server.storage.streams import Batch, StoredStream
-from deixis_server.storage.throttle import write_in_turn
+from deixis_server.storage.throttle import throttled_write
 
 _EVER_NS = 2**62
 # Ingest stores a batch up to this far from a session when the batch's time is uncertain.
@@ -180,7 +180,7 @@ def delete(database: Database, stretches: Sequence[BatchRange], progress: Progre
     done = 0
     for stretch in stretches:
         while True:
-            with write_in_turn(database) as tx:
+            with throttled_write(database) as tx:
                 removed = erasure.remove_some_batches(tx, stretch)
             if not removed:
                 break
@@ -214,7 +214,7 @@ def blank(database: Database, margins: Sequence[Margin]) -> None:
                     batch for key in some for batch in streams.read_batches(tx, *key, key[2])
                 ]
             changed = [_blanked(stream, each, timelines, margin.kept_ns) for each in batches]
-            with write_in_turn(database) as tx:
+            with throttled_write(database) as tx:
                 # A damaged batch cannot be decoded, but still holds nearly all its sound, so it is
                 # removed.
                 for damaged in set(some) - {each.info[:3] for each in batches}:

@@ -11,8 +11,8 @@ from deixis.streams import Array
 from deixis_server.datasets.releases import records
 from deixis_server.scenes.recorded_scene import RecordedScene
 from deixis_server.scenes.rendering.camera import Camera
-from deixis_server.scenes.targets.participants import Cast
-from deixis_server.scenes.targets.streams import Derived, Targets
+from deixis_server.scenes.targets.participants import ParticipantStreams
+from deixis_server.scenes.targets.streams import Targets, TargetSource
 
 # The eyes reach a referent before it is named, and a pointing hand stays on it afterwards.
 BEFORE_S, AFTER_S = 1.0, 0.5
@@ -22,7 +22,7 @@ _STEP_NS = SECOND_NS // 10
 class Aims:
     def __init__(self, scene: RecordedScene, renamed: Callable[[str], str]) -> None:
         self._scene, self._renamed = scene, renamed
-        self._cast, self._derived = Cast(scene.recording), scene.derived()
+        self._cast, self._derived = ParticipantStreams(scene.recording), scene.derived()
 
     def window_ns(self, phrase: TimedReference) -> tuple[int, int]:
         start_ns = round((phrase.start - BEFORE_S) * SECOND_NS)
@@ -35,7 +35,7 @@ class Aims:
         """The speaker's gaze, and each arm and finger that pointed, the longest pointing first."""
         scene = self._scene
         targets = Targets(scene.history, self._cast, scene.library.store, *self.window_ns(phrase))
-        parts: dict[Derived, list[dict[str, Array]]] = defaultdict(list)
+        parts: dict[TargetSource, list[dict[str, Array]]] = defaultdict(list)
         wanted = [each for each in self._derived if each.wearer == speaker]
         for derived, block in targets.read(wanted, only_active=True):
             if (active := block.per_row["active"] > 0).any():
@@ -50,7 +50,7 @@ class Aims:
         return gaze, [each for each in found if each is not gaze]
 
     def _aim(
-        self, derived: Derived, arrays: dict[str, Array], camera: Camera | None
+        self, derived: TargetSource, arrays: dict[str, Array], camera: Camera | None
     ) -> records.ReleaseAim:
         names = arrays["target"]
         dwells = Counter(filter(None, names.tolist())).most_common()

@@ -21,7 +21,7 @@ from deixis_server.scenes.rendering import builtin
 from deixis_server.scenes.rendering.blender import Blender
 from deixis_server.scenes.rendering.camera import Camera
 from deixis_server.scenes.rendering.masks import mask_of
-from deixis_server.scenes.rendering.views import Renderer, View, to_png
+from deixis_server.scenes.rendering.views import RenderedView, Renderer, to_png
 from deixis_server.session.cache import digest
 from deixis_server.session.model import Session, Sessions
 
@@ -38,7 +38,7 @@ class Shot(Frozen):
     referents: tuple[str, ...]
 
 
-class Region(Frozen):
+class PictureRegion(Frozen):
     pixels: int
     box: Box
 
@@ -53,9 +53,9 @@ class Pictures(Frozen):
     is_of_boxes: bool
     pngs: dict[str, bytes] = Field(default={})
     box: Box = None
-    referents: tuple[Region, ...] = ()
+    referents: tuple[PictureRegion, ...] = ()
     # Each object in view, the largest first, with its id in the instance map.
-    objects: dict[str, tuple[int, Region]] = Field(default={})
+    objects: dict[str, tuple[int, PictureRegion]] = Field(default={})
 
 
 class _Part(Frozen):
@@ -126,7 +126,7 @@ class PictureMaker:
         return bare.model_copy(update=_contents(view, shot.referents))
 
 
-def _contents(view: View, referents: tuple[str, ...]) -> dict[str, object]:
+def _contents(view: RenderedView, referents: tuple[str, ...]) -> dict[str, object]:
     mask, masks = mask_of(view, referents), [mask_of(view, [name]) for name in referents]
     arrays: dict[str, Array] = {
         "color": view.rgb,
@@ -141,9 +141,9 @@ def _contents(view: View, referents: tuple[str, ...]) -> dict[str, object]:
     return {
         "pngs": {kind: to_png(array) for kind, array in arrays.items()},
         "box": _box(mask),
-        "referents": tuple(Region(pixels=int(own.sum()), box=_box(own)) for own in masks),
+        "referents": tuple(PictureRegion(pixels=int(own.sum()), box=_box(own)) for own in masks),
         "objects": {
-            name: (ids[name], Region(pixels=count, box=_box(view.instances == ids[name])))
+            name: (ids[name], PictureRegion(pixels=count, box=_box(view.instances == ids[name])))
             for name, count in sorted(view.pixels().items(), key=lambda each: -each[1])
         },
     }

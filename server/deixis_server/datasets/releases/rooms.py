@@ -10,7 +10,7 @@ from deixis.scene import RoomDescription
 from deixis_server.datasets.releases import records
 from deixis_server.datasets.releases.anonymous_names import AnonymousNames
 from deixis_server.datasets.releases.streams import interval
-from deixis_server.scenes.history import Act
+from deixis_server.scenes.history import RoomSpan
 from deixis_server.scenes.recorded_scene import RecordedScene
 
 
@@ -46,7 +46,7 @@ def drawn_as_boxes(scene: RecordedScene, room: RoomDescription) -> set[str]:
 
 
 def _room(
-    scene: RecordedScene, act: Act, labels: dict[str, str], names: AnonymousNames
+    scene: RecordedScene, act: RoomSpan, labels: dict[str, str], names: AnonymousNames
 ) -> records.ReleaseRoom:
     boxes = drawn_as_boxes(scene, act.room)
     return records.ReleaseRoom(

@@ -12,11 +12,11 @@ from deixis_server.datasets.releases import causes, records
 from deixis_server.datasets.releases.anonymous_names import AnonymousNames
 from deixis_server.datasets.releases.fitness import overlapping
 from deixis_server.datasets.releases.gaze_and_pointing import Aims
-from deixis_server.datasets.releases.pictures import PictureMaker, Pictures, Region, Shot
+from deixis_server.datasets.releases.pictures import PictureMaker, PictureRegion, Pictures, Shot
 from deixis_server.datasets.releases.rooms import drawn_as_boxes
 from deixis_server.datasets.releases.streams import Streams
 from deixis_server.datasets.releases.utterances import ChosenReference
-from deixis_server.scenes.targets.participants import Cast
+from deixis_server.scenes.targets.participants import ParticipantStreams
 from deixis_server.session.samples import pose_tracks
 
 
@@ -92,7 +92,7 @@ class ReferenceViews:
 
     def _cause_of_no_view(self, mention: ChosenReference) -> str:
         """A view goes by the speaker's headset or else their skeleton, as their rays do."""
-        people, who = Cast(self._scene.recording), mention.speaker
+        people, who = ParticipantStreams(self._scene.recording), mention.speaker
         heads = {each.id for each in people.worn(who, pose_tracks.is_headset)}
         heads |= {each.skeleton.id for each in people.people if each.who == who}
         if not heads:
@@ -140,7 +140,7 @@ class ReferenceViews:
         }
 
     def _referent(
-        self, name: str, region: Region | None, path: str | None
+        self, name: str, region: PictureRegion | None, path: str | None
     ) -> records.ReleaseReferent:
         return records.ReleaseReferent(
             object_id=name,

@@ -14,7 +14,7 @@ from deixis.rig import toml_hint
 from deixis_server.annotation.language_models.client import LanguageModel
 from deixis_server.annotation.language_models.endpoint import SettingNames
 from deixis_server.annotation.speech.text_files import read_text
-from deixis_server.experiments.endpoints import Served
+from deixis_server.experiments.endpoints import EndpointModel
 from deixis_server.experiments.games.material.tangrams import MAX_FIGURES
 from deixis_server.experiments.games.models import (
     DEFAULT_EFFORT,
@@ -43,7 +43,7 @@ class _ExperimentSection(Frozen):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class Model(Served):
+class Model(EndpointModel):
     max_tokens: int = Field(default=4096, ge=1)
 
     def connected(self, name: str, cache: Path) -> LanguageModel:

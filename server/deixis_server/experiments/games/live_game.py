@@ -13,7 +13,7 @@ from deixis.fields import Frozen
 from deixis_server.experiments.games import results
 from deixis_server.experiments.games.engine import Game
 from deixis_server.experiments.games.experiment import Model
-from deixis_server.experiments.games.messages import Seat, Standing
+from deixis_server.experiments.games.messages import GameStatus, Seat
 from deixis_server.experiments.games.models import PERSON, ROLES, Deal, Played, PlayerMove, Role
 from deixis_server.experiments.games.players import next_move
 from deixis_server.experiments.run_folders import Journal, read_plan
@@ -83,10 +83,10 @@ class LiveGame:
         with self._lock:
             return Played(deal=self._game.deal, moves=self._game.moves)
 
-    def standing(self) -> Standing:
+    def standing(self) -> GameStatus:
         with self._lock:
             game, deal = self._game, self._game.deal
-            return Standing(
+            return GameStatus(
                 id=deal.id,
                 setting=deal.setting,
                 board=self.dealt.board,

@@ -49,7 +49,7 @@ class Seat(Frozen):
     right: int | None = Field(description="Correct selections in the last round, once it is over")
 
 
-class Standing(Frozen):
+class GameStatus(Frozen):
     id: str
     setting: GameSetting
     board: int

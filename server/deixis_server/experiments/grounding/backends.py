@@ -10,7 +10,7 @@ from deixis.errors import BadInputError
 from deixis.fields import Frozen
 from deixis_server.annotation.language_models.client import Chat
 from deixis_server.annotation.language_models.endpoint import SettingNames
-from deixis_server.experiments.endpoints import FLAGS, Served
+from deixis_server.experiments.endpoints import FLAGS, EndpointModel
 from deixis_server.experiments.grounding.benchmark import Benchmark
 from deixis_server.experiments.grounding.grounders import Grounder
 from deixis_server.experiments.grounding.grounders.baselines import Baseline, Cue, scene_objects
@@ -115,7 +115,7 @@ class Method(Frozen):
 
 
 @dataclass(frozen=True)
-class Means:
+class ModelAccess:
     """How to reach the models. These settings may change when a run is resumed."""
 
     cache: Path
@@ -158,5 +158,5 @@ class Means:
     def _served(
         self, name: str, url: str | None, variable: str | None, names: SettingNames
     ) -> Chat:
-        served = Served(model=name, url=url, key_variable=variable, timeout_s=self.timeout_s)
+        served = EndpointModel(model=name, url=url, key_variable=variable, timeout_s=self.timeout_s)
         return served.connect(self.cache, names)

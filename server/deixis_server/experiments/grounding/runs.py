@@ -11,7 +11,7 @@ from deixis.fields import Frozen
 from deixis_server.annotation.language_models.client import Chat
 from deixis_server.annotation.language_models.replies import BadReplyError, ModelReply
 from deixis_server.experiments.grounding import scoring
-from deixis_server.experiments.grounding.backends import Means, Method
+from deixis_server.experiments.grounding.backends import Method, ModelAccess
 from deixis_server.experiments.grounding.benchmark import (
     Benchmark,
     BenchmarkSample,
@@ -76,7 +76,7 @@ def run(
     method: Method,
     conditions: Sequence[Condition],
     folder: Path,
-    means: Means,
+    means: ModelAccess,
     parallel: int,
     progress: Progress,
 ) -> BenchmarkRun:

@@ -22,11 +22,11 @@ from deixis_server.formats.mcap.messages import (
     rotation,
     stamp,
 )
-from deixis_server.scenes.history import Act
+from deixis_server.scenes.history import RoomSpan
 from deixis_server.scenes.recorded_scene import RecordedScene
-from deixis_server.scenes.rooms.assembly import Furniture
+from deixis_server.scenes.rooms.assembly import RoomGeometry
 from deixis_server.scenes.rooms.room import Surface, box
-from deixis_server.scenes.targets.participants import Cast, SceneWindow
+from deixis_server.scenes.targets.participants import ParticipantStreams, SceneWindow
 from deixis_server.session.resampling.grid import grids
 
 # Foxglove and Rerun take z for up.
@@ -41,7 +41,7 @@ class _RoomFrame(NamedTuple):
     """Rows of `poses` are mocap's origin, then the objects."""
 
     time_ns: int
-    furniture: Furniture | None
+    furniture: RoomGeometry | None
     poses: Array
     absent: frozenset[str]
 
@@ -67,7 +67,7 @@ def staged(scene: RecordedScene, context: Context, notes: dict[str, None]) -> It
 
 
 def _ticks(scene: RecordedScene, notes: dict[str, None]) -> Iterator[_RoomFrame]:
-    history, cast, rate_hz = scene.history, Cast(scene.recording), Fraction(DRAWN_HZ)
+    history, cast, rate_hz = scene.history, ParticipantStreams(scene.recording), Fraction(DRAWN_HZ)
     origin, since_ns, end_ns = np.array(geometry.IDENTITY), 0, scene.recording.timeline.duration_ns
     furniture = None
     for act in (*history.acts(0, end_ns), None):
@@ -80,7 +80,7 @@ def _ticks(scene: RecordedScene, notes: dict[str, None]) -> Iterator[_RoomFrame]
         since_ns, arranged = act.end_ns, None
         for time_ns in grids(rate_hz, act.start_ns, act.end_ns):
             stretch = SceneWindow(
-                history, cast, Act(int(time_ns[0]), int(time_ns[-1]) + 1, *act[2:])
+                history, cast, RoomSpan(int(time_ns[0]), int(time_ns[-1]) + 1, *act[2:])
             )
             try:
                 origins = stretch.mocap(time_ns)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from deixis.clocks import Probe
 from deixis_server.session.samples.corrections import follow_up
 from deixis_server.storage import calibrations, clocks, copies, findings, rooms, sessions, streams
-from deixis_server.storage.calibrations import Made
+from deixis_server.storage.calibrations import DatedCalibration
 from deixis_server.storage.clocks import Epoch
 from deixis_server.storage.database import Database
 from deixis_server.storage.findings import StoredFinding
-from deixis_server.storage.rooms import StagedScene
+from deixis_server.storage.rooms import HubSceneMessage
 from deixis_server.storage.sessions import Membership, StoredMarker, StoredSession
 from deixis_server.storage.streams import AgentRecord, Batch, GapCause, StoredStream
 
@@ -29,8 +29,8 @@ class Commit:
     batches: list[Batch] = field(default_factory=list)
     late_batches: dict[tuple[str, ...], list[Batch]] = field(default_factory=dict)
     findings: dict[str, StoredFinding] = field(default_factory=dict)
-    calibrations: list[Made] = field(default_factory=list)
-    staged: list[StagedScene] = field(default_factory=list)
+    calibrations: list[DatedCalibration] = field(default_factory=list)
+    staged: list[HubSceneMessage] = field(default_factory=list)
     amended: list[tuple[StoredSession, StoredSession]] = field(default_factory=list)
     has_start: bool = False
 

@@ -17,11 +17,11 @@ from deixis_server.recording.ingest.commit import Commit
 from deixis_server.recording.ingest.retention import EpochClock, Retention
 from deixis_server.recording.ingest.validation import CheckedTick
 from deixis_server.storage import calibrations, clocks, copies, findings, rooms, sessions, streams
-from deixis_server.storage.calibrations import Made
+from deixis_server.storage.calibrations import DatedCalibration
 from deixis_server.storage.clocks import Epoch
 from deixis_server.storage.database import Database
 from deixis_server.storage.findings import Finding, StoredFinding
-from deixis_server.storage.rooms import StagedScene
+from deixis_server.storage.rooms import HubSceneMessage
 from deixis_server.storage.sessions import Membership, StoredMarker, StoredSession
 from deixis_server.storage.streams import AgentRecord, Batch
 
@@ -63,7 +63,9 @@ class IngestState:
             self.staged = {each.kind: each for each in rooms.in_force(tx, 2**62, 2**62)}
             noted = findings.of_session(tx, self.recording.id) if self.recording else []
             is_copy = copies.has_sessions_of_the_original(tx, database)
-        self.calibrations: dict[Role, Made] = {each.calibration.wearer: each for each in made}
+        self.calibrations: dict[Role, DatedCalibration] = {
+            each.calibration.wearer: each for each in made
+        }
         self._open_findings = {each.finding.key: each for each in noted if each.until is None}
         self.pending = Commit()
         self._unfinished = {s.id for s in self.sessions if s.state != "complete"}
@@ -143,12 +145,12 @@ class IngestState:
                 self._open_findings[key] = before.pop(key)
         self.pending.findings |= {over.id: replace(over, until=at) for over in before.values()}
 
-    def calibrate(self, made: Made) -> Made:
+    def calibrate(self, made: DatedCalibration) -> DatedCalibration:
         self.calibrations[made.calibration.wearer] = made
         self.pending.calibrations.append(made)
         return made
 
-    def stage(self, staged: StagedScene) -> None:
+    def stage(self, staged: HubSceneMessage) -> None:
         self.staged = self.staged | {staged.kind: staged}
         self.pending.staged.append(staged)
 

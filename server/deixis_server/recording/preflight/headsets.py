@@ -15,7 +15,7 @@ from deixis_server.recording.live.monitor import StreamWatch
 from deixis_server.recording.preflight.live_sync import LiveSync
 from deixis_server.session.samples import pose_tracks
 from deixis_server.session.samples.headset_matching import best_fit, candidate_heads, tolerance
-from deixis_server.storage.calibrations import Calibration, Made
+from deixis_server.storage.calibrations import Calibration, DatedCalibration
 from deixis_server.storage.findings import Finding
 
 # The median over this time ignores a glitch, and still shows a jump within a second.
@@ -46,7 +46,7 @@ class CalibrationMovement:
     # The clock errors of the headset and of each head, by stream name.
     clock_errors_ns: dict[str, int]
 
-    def solve(self, hub_epoch: str) -> Made:
+    def solve(self, hub_epoch: str) -> DatedCalibration:
         head, alignment = best_fit(self.track, self.heads)
         errors_ns = {name: self.clock_errors_ns[name] for name in (self.headset, head)}
         calibration = Calibration(
@@ -56,7 +56,7 @@ class CalibrationMovement:
             timed_by=self.timed_by,
             alignment=alignment.with_clock_errors(errors_ns),
         )
-        return Made(Instant(hub_epoch, int(self.track.time_ns[0])), calibration)
+        return DatedCalibration(Instant(hub_epoch, int(self.track.time_ns[0])), calibration)
 
 
 class Headsets:
@@ -86,7 +86,7 @@ class Headsets:
         errors_ns = {n: self._placer.clock_error_ns(self._watches[n]) for n in (name, *heads)}
         return CalibrationMovement(wearer, name, segments[-1].method, track, heads, errors_ns)
 
-    def statuses(self, made: dict[Role, Made]) -> list[HeadsetStatus]:
+    def statuses(self, made: dict[Role, DatedCalibration]) -> list[HeadsetStatus]:
         return [self._status(wearer, watch, made.get(wearer)) for wearer, watch in self._worn()]
 
     def findings(self, statuses: list[HeadsetStatus]) -> list[Finding]:
@@ -115,7 +115,9 @@ class Headsets:
             if pose_tracks.is_headset(watch.stream.description)
         ]
 
-    def _status(self, wearer: Role, watch: StreamWatch, made: Made | None) -> HeadsetStatus:
+    def _status(
+        self, wearer: Role, watch: StreamWatch, made: DatedCalibration | None
+    ) -> HeadsetStatus:
         name = watch.stream.description.name
         if made is None or made.calibration.headset != name:
             return HeadsetStatus(wearer=wearer, stream=name, state="uncalibrated")

@@ -7,12 +7,12 @@ import numpy as np
 
 from deixis import geometry
 from deixis.errors import BadInputError
-from deixis.orders import MAX_REPLAY_SIDE_PX, Picture, Replay
 from deixis.scene import ObjectState, RoomDescription
+from deixis.simulator_commands import MAX_REPLAY_SIDE_PX, Picture, Replay
 from deixis_server.scenes.graph import some
 from deixis_server.scenes.rendering import builtin
 from deixis_server.scenes.rendering.camera import Camera
-from deixis_server.scenes.rendering.views import View
+from deixis_server.scenes.rendering.views import RenderedView
 from deixis_server.scenes.rooms.room import Room, SceneObject
 
 
@@ -24,7 +24,7 @@ class ThorReplay:
     description: RoomDescription
     changes: Mapping[str, ObjectState]
 
-    def __call__(self, room: Room, camera: Camera) -> View:
+    def __call__(self, room: Room, camera: Camera) -> RenderedView:
         if max(camera.width, camera.height) > MAX_REPLAY_SIDE_PX:
             raise BadInputError(f"AI2-THOR draws up to {MAX_REPLAY_SIDE_PX} pixels a side.")
         states = {o.name: self.changes.get(o.name) or o.state() for o in self.description.objects}
@@ -54,4 +54,4 @@ class ThorReplay:
             notes += (
                 f"This build of AI2-THOR lacks {some(picture.unmatched)}: drawn as recorded.",
             )
-        return View(whole, camera, rgb, depth_m, instances, notes)
+        return RenderedView(whole, camera, rgb, depth_m, instances, notes)

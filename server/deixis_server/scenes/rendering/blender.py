@@ -15,7 +15,7 @@ from PIL import Image
 from deixis.errors import BadInputError, UnavailableError
 from deixis.streams import Array
 from deixis_server.scenes.rendering.camera import Camera
-from deixis_server.scenes.rendering.views import View
+from deixis_server.scenes.rendering.views import RenderedView
 from deixis_server.scenes.rooms.room import Room, SceneObject, Surface, place
 
 _SCRIPT = Path(__file__).with_name("blender_script.py")
@@ -30,7 +30,7 @@ class Blender:
     program: str = "blender"
     samples: int = 32
 
-    def __call__(self, room: Room, camera: Camera) -> View:
+    def __call__(self, room: Room, camera: Camera) -> RenderedView:
         if not (program := shutil.which(self.program)):
             raise UnavailableError(
                 f"Blender ({self.program}) was not found. Install it, or name it in DEIXIS_BLENDER."
@@ -59,7 +59,7 @@ class Blender:
             shows = np.isin(first[2].astype(np.int64) << 16 | layer[2], pairs)
             for picture, own in zip(first, layer, strict=True):
                 picture[shows] = own[shows]
-        return View(room, camera, *first)
+        return RenderedView(room, camera, *first)
 
 
 def _layers(room: Room, camera: Camera) -> list[list[int]]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from deixis.streams import Array
 from deixis_server.scenes.rendering.camera import Camera
-from deixis_server.scenes.rendering.views import View
+from deixis_server.scenes.rendering.views import RenderedView
 from deixis_server.scenes.rooms.room import Room, Surface
 from deixis_server.scenes.targets.ray_casting import Caster, RayHits
 
@@ -13,9 +13,9 @@ _LIGHT = np.array([0.35, 0.85, 0.4], np.float32)
 _RAYS_AT_ONCE = 2**16
 
 
-def render(room: Room, camera: Camera) -> View:
+def render(room: Room, camera: Camera) -> RenderedView:
     caster, size = Caster(room), (camera.height, camera.width)
-    view = View(
+    view = RenderedView(
         room, camera, np.zeros((*size, 3), "u1"), np.zeros(size, "f4"), np.zeros(size, "u2")
     )
     step = _RAYS_AT_ONCE // camera.width

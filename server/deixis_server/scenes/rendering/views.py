@@ -19,7 +19,7 @@ from deixis_server.scenes.rooms.room import Room
 
 
 @dataclass(frozen=True)
-class View:
+class RenderedView:
     """Arrays have the top row first. Depth is planar, in metres. Depth and id 0 mean no object."""
 
     room: Room
@@ -80,4 +80,4 @@ def to_png(pixels: Array) -> bytes:
     return file.getvalue()
 
 
-Renderer = Callable[[Room, Camera], View]
+Renderer = Callable[[Room, Camera], RenderedView]

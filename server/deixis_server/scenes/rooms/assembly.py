@@ -26,7 +26,7 @@ _KEPT_BYTES = 100 * 10**6
 
 
 @dataclass(frozen=True, eq=False)
-class Furniture:
+class RoomGeometry:
     """The geometry of a room's objects. `missing` names those whose geometry is not loaded."""
 
     description: RoomDescription
@@ -76,7 +76,7 @@ class GeometryStore:
         self._files: WeakValueDictionary[str, GltfFile] = WeakValueDictionary()
         self._kept: deque[dict[str, GltfFile]] = deque(maxlen=2)
 
-    def furnish(self, description: RoomDescription) -> Furniture:
+    def furnish(self, description: RoomDescription) -> RoomGeometry:
         with self._lock:
             wanted = {each.geometry for each in description.objects if each.geometry}
             files: dict[str, GltfFile] = {}
@@ -94,7 +94,7 @@ class GeometryStore:
                 for each in description.objects
             ]
         pairs = list(zip(description.objects, meshes, strict=True))
-        return Furniture(
+        return RoomGeometry(
             description,
             tuple(own or ((boxes.surface_of(o.box, o.kind),) if o.box else ()) for o, own in pairs),
             tuple(bool(each.box and not own) for each, own in pairs),

@@ -13,7 +13,7 @@ from deixis import geometry, thor
 from deixis.errors import BadInputError, describe_invalid, first_line
 from deixis.scene import MAX_GEOMETRY_BYTES, ObjectDescription, RoomDescription
 from deixis_server.scenes.rooms import gltf_document, gltf_limits
-from deixis_server.scenes.rooms.assembly import Furniture, GeometryStore
+from deixis_server.scenes.rooms.assembly import GeometryStore, RoomGeometry
 
 TOO_LARGE = f"it is over {MAX_GEOMETRY_BYTES // 2**20} MiB; make its textures smaller"
 
@@ -77,7 +77,7 @@ def name_of(path: Path) -> str:
     return thor.room_name(path.stem).strip()[:200] or "Room"
 
 
-def open_room(path: Path, name: str | None = None) -> Furniture:
+def open_room(path: Path, name: str | None = None) -> RoomGeometry:
     with as_room(path):
         content = read_whole(path)
         return GeometryStore(lambda _: content).furnish(describe(content, name or name_of(path)))

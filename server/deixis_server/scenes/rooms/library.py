@@ -193,7 +193,7 @@ class Library:
             rooms.save_settings(tx, name, settings)
             reference_jobs.mark_room(tx, name)
             for session_id, aliases in rooms.aliases_by_session(tx, name).items():
-                rooms.save_brought(tx, session_id, name, amendment.applied_to(aliases))
+                rooms.save_session_aliases(tx, session_id, name, amendment.applied_to(aliases))
         self.changes += 1
         return settings
 

@@ -11,7 +11,7 @@ from deixis.streams import Array
 from deixis_server.scenes.graph import label_of
 from deixis_server.scenes.rendering.builtin import paint
 from deixis_server.scenes.rooms import boxes
-from deixis_server.scenes.rooms.assembly import Furniture
+from deixis_server.scenes.rooms.assembly import RoomGeometry
 from deixis_server.scenes.rooms.room import Surface
 
 _MOST_BOXES, _MOST_AN_OBJECT = 1500, 16
@@ -34,7 +34,7 @@ class Outline(Frozen):
     objects: list[ObjectOutline]
 
 
-def outline(furniture: Furniture, aliases: Mapping[str, tuple[str, ...]]) -> Outline:
+def outline(furniture: RoomGeometry, aliases: Mapping[str, tuple[str, ...]]) -> Outline:
     listed = furniture.description.objects
     most = min(_MOST_AN_OBJECT, max(1, _MOST_BOXES // len(listed)))
     objects = []

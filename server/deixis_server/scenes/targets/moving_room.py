@@ -14,7 +14,7 @@ from deixis import geometry
 from deixis.scene import ObjectState
 from deixis.streams import Array
 from deixis_server.scenes.rooms import boxes
-from deixis_server.scenes.rooms.assembly import Furniture
+from deixis_server.scenes.rooms.assembly import RoomGeometry
 from deixis_server.scenes.rooms.room import Room, SceneObject
 from deixis_server.scenes.targets.ray_casting import Caster
 
@@ -44,7 +44,7 @@ class _StillScene(NamedTuple):
 class Tracer:
     """Casts rays into one room. Only one thread at a time may use it."""
 
-    def __init__(self, furniture: Furniture) -> None:
+    def __init__(self, furniture: RoomGeometry) -> None:
         self.furniture = furniture
         self._objects = furniture.description.objects
         self._rows = {each.name: row for row, each in enumerate(self._objects)}

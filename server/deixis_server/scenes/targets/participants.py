@@ -22,7 +22,7 @@ from deixis.resampling import Between
 from deixis.rig import Rig
 from deixis.streams import GLOVE_FRAME, HEADSET_FRAME, Array, StreamDescription
 from deixis_server.scenes import room_state
-from deixis_server.scenes.history import Act, History, gaps_in, rows_at
+from deixis_server.scenes.history import History, RoomSpan, gaps_in, rows_at
 from deixis_server.scenes.targets.bodies import EYES, SIDES, CapsuleBody
 from deixis_server.session.resampling import coordinate_frames
 from deixis_server.session.samples import pose_tracks
@@ -60,7 +60,7 @@ class TrackedPerson(NamedTuple):
     figure: CapsuleBody
 
 
-class Cast:
+class ParticipantStreams:
     """Finds the streams that belong to each participant."""
 
     def __init__(self, recording: Recording) -> None:
@@ -118,7 +118,7 @@ def _is_glove(description: StreamDescription) -> bool:
 class SceneWindow:
     """The participants during some seconds in one room. Times must rise. Unknown values are NaN."""
 
-    def __init__(self, history: History, cast: Cast, act: Act) -> None:
+    def __init__(self, history: History, cast: ParticipantStreams, act: RoomSpan) -> None:
         self._history = history
         self._recording = history.recording
         self._cast = cast

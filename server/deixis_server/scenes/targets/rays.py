@@ -10,22 +10,24 @@ from deixis.clock_fit import Ints
 from deixis.errors import DeixisError
 from deixis.fields import Role
 from deixis.streams import Array
-from deixis_server.scenes.history import Act, History
+from deixis_server.scenes.history import History, RoomSpan
 from deixis_server.scenes.rooms.assembly import GeometryStore
-from deixis_server.scenes.targets.participants import Cast, SceneWindow
-from deixis_server.scenes.targets.streams import Derived, RaySamples, Targets, derived_streams
+from deixis_server.scenes.targets.participants import ParticipantStreams, SceneWindow
+from deixis_server.scenes.targets.streams import RaySamples, Targets, TargetSource, derived_streams
 
 
 class Motion:
     """Values that cannot be placed in the room are NaN or left out. `notes` collects the causes."""
 
-    def __init__(self, history: History, cast: Cast, store: GeometryStore, act: Act) -> None:
+    def __init__(
+        self, history: History, cast: ParticipantStreams, store: GeometryStore, act: RoomSpan
+    ) -> None:
         self._cast = cast
         self._window = SceneWindow(history, cast, act)
         self._targets = Targets(history, cast, store, act.start_ns, act.end_ns)
         self.notes: dict[str, None] = {}
 
-    def rays(self, who: Role) -> list[tuple[Derived, RaySamples]]:
+    def rays(self, who: Role) -> list[tuple[TargetSource, RaySamples]]:
         """Return the samples in which a participant looks or points, for each target stream."""
         found = []
         for derived in derived_streams(self._cast):

@@ -10,7 +10,7 @@ from deixis.clocks import MILLISECOND_NS
 from deixis.fields import Frozen, Role
 from deixis.models import Gap
 from deixis.quality import UNKNOWN_TARGET
-from deixis_server.scenes.targets.streams import Derived, Targets, derived_streams
+from deixis_server.scenes.targets.streams import Targets, TargetSource, derived_streams
 from deixis_server.session.samples.recording import Block
 
 # A ray that only sweeps over an object stays on it for less than this. Any fixation or pointing
@@ -60,11 +60,11 @@ class TargetReportBuilder:
     def __init__(self, targets: Targets, labels: Mapping[str, str]) -> None:
         self._targets = targets
         self._labels = labels
-        self._runs: dict[Derived, list[tuple[str, int, int]]] = {
+        self._runs: dict[TargetSource, list[tuple[str, int, int]]] = {
             derived: [] for derived in derived_streams(targets.cast)
         }
         self._blocks = targets.read(list(self._runs), only_active=True)
-        self._holes: dict[Derived, list[tuple[int, int]]] = {each: [] for each in self._runs}
+        self._holes: dict[TargetSource, list[tuple[int, int]]] = {each: [] for each in self._runs}
         self._known_until_ns = dict.fromkeys(self._runs, targets.start_ns)
 
     def __iter__(self) -> Iterator[float]:
@@ -76,13 +76,13 @@ class TargetReportBuilder:
             self._note_known(derived, time_ns[np.isfinite(block.per_row["ray"]).all(axis=1)])
             yield (int(time_ns[0]) - start_ns) / (end_ns - start_ns)
 
-    def _note_known(self, derived: Derived, time_ns: Ints) -> None:
+    def _note_known(self, derived: TargetSource, time_ns: Ints) -> None:
         known_ns = np.r_[self._known_until_ns[derived], time_ns]
         for row in np.flatnonzero(np.diff(known_ns) > _BRIDGED_NS):
             self._holes[derived].append((int(known_ns[row]) + 1, int(known_ns[row + 1])))
         self._known_until_ns[derived] = int(known_ns[-1])
 
-    def _unknown(self, derived: Derived) -> list[Gap]:
+    def _unknown(self, derived: TargetSource) -> list[Gap]:
         self._note_known(derived, np.array([self._targets.end_ns]))
         causes = sorted(self._targets.causes[derived], key=lambda each: each.start_ns)
         return [part for hole in self._holes[derived] for part in _explained(*hole, causes)]

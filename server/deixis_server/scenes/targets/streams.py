@@ -18,18 +18,23 @@ from deixis.quality import UNKNOWN_TARGET, BadSegment
 from deixis.scene import SCENE_FRAME
 from deixis.streams import Array, Column, StreamDescription
 from deixis_server.scenes.graph import missing_note
-from deixis_server.scenes.history import Act, History
+from deixis_server.scenes.history import History, RoomSpan
 from deixis_server.scenes.rooms.assembly import GeometryStore
 from deixis_server.scenes.targets import pointing
 from deixis_server.scenes.targets.bodies import PARTS, hit_limbs
 from deixis_server.scenes.targets.moving_room import Tracer
-from deixis_server.scenes.targets.participants import Cast, SceneWindow, gaze_rays, is_gaze
+from deixis_server.scenes.targets.participants import (
+    ParticipantStreams,
+    SceneWindow,
+    gaze_rays,
+    is_gaze,
+)
 from deixis_server.session.samples.recording import Block
 
 _WINDOW_NS = 20 * SECOND_NS
 
 
-class Derived(NamedTuple):
+class TargetSource(NamedTuple):
     wearer: Role
     by: Literal["gaze", "arm", "finger"]
     side: str = ""
@@ -64,16 +69,16 @@ def is_derived(stream_id: str) -> bool:
     )
 
 
-def derived_streams(cast: Cast) -> list[Derived]:
-    found: dict[Derived, None] = {}
+def derived_streams(cast: ParticipantStreams) -> list[TargetSource]:
+    found: dict[TargetSource, None] = {}
     for wearer in get_args(Role):
         if cast.worn(wearer, is_gaze):
-            found[Derived(wearer, "gaze")] = None
+            found[TargetSource(wearer, "gaze")] = None
         for person in (each for each in cast.people if each.who == wearer):
             for side, arm in person.figure.arms.items():
-                found[Derived(wearer, "arm", side)] = None
+                found[TargetSource(wearer, "arm", side)] = None
                 if arm.forefinger:
-                    found[Derived(wearer, "finger", side)] = None
+                    found[TargetSource(wearer, "finger", side)] = None
     return list(found)
 
 
@@ -98,14 +103,14 @@ class Targets:
     """
 
     history: History
-    cast: Cast
+    cast: ParticipantStreams
     store: GeometryStore
     start_ns: int
     end_ns: int
     notes: dict[str, None] = field(default_factory=dict)
     in_mocap: bool = False
     quality: Sequence[BadSegment] = ()
-    causes: dict[Derived, list[Gap]] = field(default_factory=lambda: defaultdict(list))
+    causes: dict[TargetSource, list[Gap]] = field(default_factory=lambda: defaultdict(list))
 
     def __post_init__(self) -> None:
         self._acts = self.history.acts(self.start_ns, self.end_ns)
@@ -116,7 +121,7 @@ class Targets:
     def empty(self) -> Block:
         return self._block(_NOTHING, np.zeros(0, self._text), np.zeros(0))
 
-    def check(self, derived: Derived) -> None:
+    def check(self, derived: TargetSource) -> None:
         """Raise the error that would leave the whole window without rays, if there is one."""
         errors = []
         for act in self._acts:
@@ -132,8 +137,8 @@ class Targets:
             raise errors[0]
 
     def read(
-        self, wanted: Sequence[Derived], only_active: bool = False
-    ) -> Iterator[tuple[Derived, Block]]:
+        self, wanted: Sequence[TargetSource], only_active: bool = False
+    ) -> Iterator[tuple[TargetSource, Block]]:
         """Yield blocks of several streams, which is faster than reading them one by one.
 
         With `only_active`, rays are cast only where somebody looks or points.
@@ -162,7 +167,7 @@ class Targets:
                         why = {"cause": "not_placed", "detail": str(error)}
                         self.causes[derived].append(Gap(**part._asdict(), **why))
 
-    def _note_causes(self, wanted: Sequence[Derived]) -> None:
+    def _note_causes(self, wanted: Sequence[TargetSource]) -> None:
         edges_ns = [self.start_ns, *(ns for act in self._acts for ns in act[:2]), self.end_ns]
         for derived in wanted:
             self.causes[derived] += [
@@ -179,7 +184,7 @@ class Targets:
                     if each.start_ns < act.end_ns and act.start_ns < each.end_ns
                 ]
 
-    def aim(self, derived: Derived, window: SceneWindow) -> RaySamples:
+    def aim(self, derived: TargetSource, window: SceneWindow) -> RaySamples:
         """Return the rays of one target stream.
 
         They can come from several recorded streams, because a changed description begins a new
@@ -212,7 +217,7 @@ class Targets:
 
     def _hit(
         self,
-        derived: Derived,
+        derived: TargetSource,
         aimed: RaySamples,
         window: SceneWindow,
         tracer: Tracer,
@@ -268,6 +273,6 @@ class Targets:
         )
 
 
-def _within(block: Block, act: Act) -> tuple[Block, Array]:
+def _within(block: Block, act: RoomSpan) -> tuple[Block, Array]:
     time_ns = block.per_sample["time_ns"]
     return block, (act.start_ns <= time_ns) & (time_ns < act.end_ns)

@@ -13,11 +13,11 @@ from deixis.fields import Frozen, Role
 from deixis.rig import Rig
 from deixis_server.scenes import room_state
 from deixis_server.scenes.graph import label_of
-from deixis_server.scenes.history import Act
+from deixis_server.scenes.history import RoomSpan
 from deixis_server.scenes.live_preview import LiveGaze, LiveScene, Point
 from deixis_server.scenes.recorded_scene import RecordedScene
 from deixis_server.scenes.rooms.outline import Outline, outline
-from deixis_server.scenes.targets.participants import Cast, SceneWindow
+from deixis_server.scenes.targets.participants import ParticipantStreams, SceneWindow
 from deixis_server.session.resampling.selection import Selection, select
 from deixis_server.session.review.sound import WINDOW_S, numbered_ns
 from deixis_server.session.samples import pose_tracks
@@ -91,11 +91,11 @@ def _figure(recording: Recording, stream: StreamTimeline, grid_ns: Ints) -> Movi
 
 
 def _scenes(
-    scene: RecordedScene, act: Act, grid_ns: Ints, notes: dict[str, None]
+    scene: RecordedScene, act: RoomSpan, grid_ns: Ints, notes: dict[str, None]
 ) -> list[LiveScene]:
     history, part = scene.history, act._replace(start_ns=grid_ns[0], end_ns=grid_ns[-1] + 1)
     try:
-        origins = SceneWindow(history, Cast(scene.recording), part).mocap(grid_ns)
+        origins = SceneWindow(history, ParticipantStreams(scene.recording), part).mocap(grid_ns)
     except DeixisError as error:
         notes[str(error)] = None
         origins = np.full((len(grid_ns), 7), np.nan)
@@ -122,7 +122,7 @@ def _scenes(
 
 
 def _looks(
-    scene: RecordedScene, act: Act, grid_ns: Ints, notes: dict[str, None]
+    scene: RecordedScene, act: RoomSpan, grid_ns: Ints, notes: dict[str, None]
 ) -> list[list[LiveGaze]]:
     aliases = scene.library.settings(act.room.name).aliases
     labels = {each.name: label_of(each, aliases) for each in act.room.objects}

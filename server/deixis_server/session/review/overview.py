@@ -7,7 +7,7 @@ from deixis.fields import Frozen
 from deixis.models import Marker
 from deixis.quality import BadSegment
 from deixis.streams import StreamDescription
-from deixis_server.scenes.history import was_told_of_a_room
+from deixis_server.scenes.history import has_room
 from deixis_server.session.model import Session
 from deixis_server.session.samples import audio
 from deixis_server.session.summary import SessionHeader
@@ -66,7 +66,7 @@ def opening(session: Session) -> Opening:
     return Opening.of(
         recording.session,
         duration_s=timeline.duration_ns / SECOND_NS,
-        has_room=was_told_of_a_room(timeline),
+        has_room=has_room(timeline),
         microphones=[
             Microphone(
                 stream_id=sound.id,

@@ -17,7 +17,7 @@ from deixis_server.session.sync.models import Damage, StreamTimeline, Timeline
 from deixis_server.storage import batch_checksums, imported, sessions, streams, timelines
 from deixis_server.storage.database import Database, get_property, set_property
 from deixis_server.storage.streams import Batch, BatchInfo
-from deixis_server.storage.throttle import write_in_turn
+from deixis_server.storage.throttle import throttled_write
 
 log = logging.getLogger(__name__)
 
@@ -242,7 +242,7 @@ class OldBatches:
             self.is_done = after == []
             if self.is_done or imported.recording_since_hub_ns(tx) is not None:
                 return False
-        with write_in_turn(self._database) as tx:
+        with throttled_write(self._database) as tx:
             last = streams.add_checksums(tx, after or (), _BATCHES_PER_QUERY)
             set_property(tx, _CHECKSUMS_UP_TO, json.dumps(last))
         return True

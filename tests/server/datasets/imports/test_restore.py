@@ -225,7 +225,7 @@ def test_the_worker_keeps_what_was_verified_and_sends_only_what_was_open(moved, 
     restore(sqlite, moved.zips[moved.first], quietly)
     recording = Recordings(sqlite).open(moved.first)
     before = references(recording)
-    segmentation.find_chunks(recording, transcriber=None, checkpoint=None)
+    segmentation.find_utterances(recording, transcriber=None, checkpoint=None)
     eventful.work(sqlite, recording)
     assert references(recording) == before == references(moved.bench.open(moved.first))
     states = [[each.state for each in said.references] for said in before.utterances]
@@ -373,7 +373,7 @@ def test_a_wrong_bit_anywhere_in_a_zips_own_records_is_harmless_or_explained(tmp
 
 KILLED = """
 import os, pathlib, sys
-from deixis_server.imports.restoring import restore
+from deixis_server.datasets.imports.restore import restore
 from deixis_server.session.model import Session
 from deixis_server.storage.database import Database
 

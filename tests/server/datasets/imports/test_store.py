@@ -86,7 +86,7 @@ def test_a_transcript_that_is_refused_takes_its_audio_with_it(database, pair, tm
 def test_a_killed_import_shows_nothing_and_the_next_clears_up(sqlite, pair, tmp_path):
     command = [sys.executable, "-c", KILLED, sqlite.url, *pair]
     # The child imports `tests` from its folder, which an earlier test's child process may forbid.
-    env = environment(TMPDIR=str(tmp_path), PYTHONSAFEPATH="")
+    env = environment(TMPDIR=str(tmp_path))
     assert subprocess.run(command, cwd=ROOT, env=env).returncode == 9
     left = stored_rows(sqlite)
     assert (left["sessions"], left["streams"], left["batches"]) == (0, 0, 4)

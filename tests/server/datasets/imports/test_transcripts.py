@@ -185,7 +185,7 @@ def test_whisper_is_left_only_what_the_file_does_not_cover(sqlite, tmp_path):
     recording = record(sqlite, BOTH)
     take(recording, praat_grid(tmp_path, {"main": [(1, 3, "the lamp")]}, end_s=9), offset_s=2)
     all_speech = SimpleNamespace(find_speech=lambda sound: [(0, len(sound) / 16_000)])
-    segmentation.find_chunks(recording, all_speech, lambda tx, progress: None)
+    segmentation.find_utterances(recording, all_speech, lambda tx, progress: None)
     found = [(s.speaker, round(s.start, 2), round(s.end, 2), s.text) for s in segments(recording)]
     assert sorted(found) == [
         ("interlocutor", 0, 20, ""),

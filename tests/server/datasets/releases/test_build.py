@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from deixis.errors import ConflictError, NotFoundError
 from deixis.models import Participant
-from deixis_server.datasets.releases import datasheet, selection, starter, unpack
+from deixis_server.datasets.releases import datasheet, selection, starter
 from deixis_server.datasets.releases.request import ReleaseRequest
 from deixis_server.datasets.releases.splits import split
 from deixis_server.storage import consents, releases, sha256sums, speech_jobs

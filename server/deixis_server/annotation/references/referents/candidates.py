@@ -12,7 +12,7 @@ from deixis_server.annotation.references.referents import lexicon
 from deixis_server.annotation.references.referents.colours import colour_shares
 from deixis_server.annotation.references.referents.lexicon import KINDS, LEXICON, Kind
 from deixis_server.scenes.rooms import boxes
-from deixis_server.scenes.rooms.assembly import Furniture
+from deixis_server.scenes.rooms.assembly import RoomGeometry
 from deixis_server.scenes.rooms.room import Surface
 from deixis_server.scenes.targets.moving_room import Tracer
 
@@ -48,7 +48,7 @@ class RoomObject:
 class Inventory:
     """The facts about a room's objects that do not change while the room is loaded."""
 
-    def __init__(self, furniture: Furniture, aliases: Mapping[str, tuple[str, ...]]) -> None:
+    def __init__(self, furniture: RoomGeometry, aliases: Mapping[str, tuple[str, ...]]) -> None:
         self.furniture, self.tracer = furniture, Tracer(furniture)
         listed = zip(
             furniture.description.objects, furniture.surfaces, furniture.is_box, strict=True

@@ -11,7 +11,7 @@ from deixis.fields import Role
 from deixis.streams import Array
 from deixis_server.annotation.references.referents import gaze_drift
 from deixis_server.annotation.references.referents.ray_tracks import ROLES, STEP_S, Trace
-from deixis_server.scenes.targets.streams import Derived
+from deixis_server.scenes.targets.streams import TargetSource
 
 Cue = Literal["gaze", "pointing"]
 
@@ -72,7 +72,7 @@ def aims(
     heads, looks = trace.heads[who], None
     # In a long phrase the noun comes late, and so the look may come late too.
     later_s = np.clip(length_s - 1, 0, 1)
-    if (gaze := trace.rays.get(Derived(who, "gaze"))) is not None:
+    if (gaze := trace.rays.get(TargetSource(who, "gaze"))) is not None:
         gaze = gaze_drift.corrected(gaze, heads, trace.heads[partner_of(who)], since_s)
         looks = _aim(GAZE if speaks else LISTENER, gaze, since_s, later_s)
     found = [looks]

@@ -12,7 +12,7 @@ from deixis.fields import Role
 from deixis.resampling import Between
 from deixis.streams import Array
 from deixis_server.scenes.recorded_scene import RecordedScene
-from deixis_server.scenes.targets.streams import Derived
+from deixis_server.scenes.targets.streams import TargetSource
 
 ROLES: tuple[Role, ...] = get_args(Role)
 STEP_NS = 50 * MILLISECOND_NS
@@ -29,7 +29,7 @@ class Trace:
     time_ns: Ints
     heads: dict[Role, Array]
     bodies: dict[Role, Array]
-    rays: dict[Derived, Array]
+    rays: dict[TargetSource, Array]
     notes: tuple[str, ...]
 
 
