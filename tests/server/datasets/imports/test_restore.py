@@ -1,7 +1,4 @@
-"""A session's zip in another hub.
-
-The golden zip is the first take of `eventful`, exported before zips held `restore/`.
-"""
+"""A session's zip in another hub."""
 
 import gzip
 import hashlib
