@@ -24,6 +24,7 @@ def long(*values, **options):
 postgres_first = pytest.mark.parametrize(
     "database_url", ["postgres", long("sqlite")], indirect=True
 )
+sqlite_first = pytest.mark.parametrize("database_url", ["sqlite", long("postgres")], indirect=True)
 
 
 def pytest_addoption(parser):

@@ -122,6 +122,7 @@ def test_it_obeys_move_reset_and_load_and_refuses_what_it_lacks():
             listener.engine.obey(order)
 
 
+@pytest.mark.long
 def test_a_hub_on_a_new_database_gets_the_room_and_its_geometry_again(start_hub, tmp_path):
     hub = start_hub()
     device = SimulatedScene(hub.url, TOKEN, time.perf_counter_ns())

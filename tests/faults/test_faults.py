@@ -48,6 +48,7 @@ def test_a_hub_or_a_worker_killed_during_start_and_stop_leaves_a_whole_take(open
     assert not +audit(lab).gaps
 
 
+@pytest.mark.long
 def test_start_and_stop_hold_though_the_database_is_dead_and_the_hub_then_dies_too(open_lab):
     lab = open_lab("postgres")
     for press, is_recording in ((lab.press_record, True), (lab.press_stop, False)):
@@ -101,6 +102,7 @@ def test_full_disks_raise_alarms_and_lose_nothing(open_lab, store):
     assert gaps_after(lab, *each, hold_s=1) == {}
 
 
+@pytest.mark.long
 def test_record_pressed_on_a_full_disk_holds_though_the_hub_then_dies(open_lab):
     lab = open_lab("sqlite", small_disks=True)
     lab.hub.disk.fill()
@@ -128,6 +130,7 @@ def test_sleeping_pcs_leave_times_true_and_a_gap_only_for_an_agent(open_lab):
     assert gaps_after(lab, *each, faults.sleep_hub(lab)) == {"clock_break": 2}
 
 
+@pytest.mark.long
 def test_an_agent_or_a_hub_started_twice_doubles_no_sample(open_lab):
     lab = open_lab("sqlite")
     each = faults.start_agent_twice(lab), faults.start_hub_twice(lab)

@@ -41,6 +41,7 @@ def frozen(page):
         signal_all(signal.SIGCONT)
 
 
+@pytest.mark.long
 def test_a_frozen_browser_holds_up_nothing_and_wakes_to_the_present(open_lab, page):
     lab = open_lab("postgres")
     page.goto(f"{lab.url}/?token={TOKEN}")

@@ -15,7 +15,15 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["deixis_server.cli.main", "deixis_server.api.app"])
+# Also the modules that a hub, an agent or a command loads at their first use.
+_CONTEXT.set_forkserver_preload(
+    [
+        *("deixis_server.cli.main", "deixis_server.api.app", "deixis_server.scenes.rooms.gltf"),
+        *("deixis_server.datasets.imports.build", "deixis_agents.simulators.rig"),
+        *("pandas", "pyarrow.parquet", "scipy.optimize", "scipy.signal", "matplotlib.figure"),
+        *("psycopg", "sqlalchemy.dialects.postgresql.psycopg", "deixis.client.hub"),
+    ]
+)
 
 
 def _run(command, cwd, env, outputs):

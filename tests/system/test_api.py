@@ -207,6 +207,7 @@ def test_commands_fail_with_one_line(hub, tmp_path):
         assert cause in line
 
 
+@pytest.mark.long
 def test_without_a_token_the_hub_makes_one_keeps_it_and_prints_a_link(processes, tmp_path):
     links = []
     for _ in range(2):

@@ -356,6 +356,7 @@ def sha256(path):
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("then", ["cut", "no_range"])
 def test_a_download_that_is_cut_goes_on_where_it_was(build, relay, tmp_path, then):
     relay.faults, shares = ["cut", then], []
@@ -382,6 +383,7 @@ def test_a_damaged_download_never_takes_the_place_of_a_good_file(build, relay, t
         client.download(build.id, path / "below a file")
 
 
+@pytest.mark.long
 @pytest.mark.timeout(300)  # A build has the lowest priority on a busy machine.
 def test_an_export_is_resumed_after_its_process_was_killed(relay, processes, tmp_path):
     relay.faults = ["stall"]

@@ -176,6 +176,7 @@ OscillatorNode.prototype.start = function (at) { window.tones += 1; start.call(t
 """
 
 
+@pytest.mark.long
 @pytest.mark.alone
 @pytest.mark.timeout(300)
 def test_the_operator_sees_every_device_is_asked_over_a_finding_and_hears_an_alarm(

@@ -130,6 +130,7 @@ def test_the_operator_adds_loads_names_and_resets_a_room(start_hub, dashboard):
     expect(page.locator("#moment canvas")).to_have_count(0)
 
 
+@pytest.mark.long
 @pytest.mark.alone
 @pytest.mark.timeout(300)
 def test_the_gaze_is_named_live_and_a_take_shows_what_was_seen_and_pointed_at(start_hub, dashboard):

@@ -49,6 +49,7 @@ def picture(reply):
     return np.asarray(Image.open(io.BytesIO(reply.raise_for_status().content)))
 
 
+@pytest.mark.long
 @pytest.mark.timeout(600)
 @pytest.mark.usefixtures("transcriber")
 def test_two_annotators_correct_speech_and_references(start_hub, postgres, label_studio, page):

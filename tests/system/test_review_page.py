@@ -196,6 +196,7 @@ def test_the_details_tell_a_gap_from_pointing_at_nothing(lab, page, visit):
         expect(aimed_at).to_have_text(label)
 
 
+@pytest.mark.long
 def test_playing_sounds_without_a_seam_and_stops_at_the_end(lab, page, visit):
     page.add_init_script(EAR)
     visit(f"/review?session={lab.tour}&t=11")
@@ -221,6 +222,7 @@ def test_playing_sounds_without_a_seam_and_stops_at_the_end(lab, page, visit):
     assert when[1:] == pytest.approx((when + length - offset)[:-1], abs=1e-9)
 
 
+@pytest.mark.long
 def test_a_range_is_tagged_as_personal_and_a_format_is_exported(lab, page, visit):
     visit(f"/review?session={lab.tour}")
     _, (_, start_s, end_s) = turn_with(lab, "sofa")

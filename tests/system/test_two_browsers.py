@@ -196,6 +196,7 @@ def test_a_stale_plan_is_refused(hub, visit):
     }
 
 
+@pytest.mark.long
 def test_a_room_is_asked_about_corrected_and_not_shown_as_loaded_when_replaced(hub, visit):
     hub.http.put("/rooms/Loft", content=load_room_file()).raise_for_status()
     page = visit()

@@ -11,6 +11,7 @@ from tests.support.processes import until
 from tests.tiers import long
 
 
+@pytest.mark.long
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(
     ("database_url", "successor"),

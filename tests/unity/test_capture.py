@@ -26,6 +26,7 @@ def spooled(tmp_path):
     return [Tick.from_bytes(m) for path in paths for m in SpoolSegment(path, new=False).messages()]
 
 
+@pytest.mark.long
 def test_a_killed_hub_and_a_killed_app_lose_nothing(start_hub, play, tmp_path):
     hub = start_hub()
     app = play(hub.url, rooms.one_cube)
@@ -115,6 +116,7 @@ def test_head_eyes_and_face_are_in_the_headsets_axes_with_their_validity(start_h
     assert "app_paused" in [gap["cause"] for gap in stream_of(session, "head_pose")["gaps"]]
 
 
+@pytest.mark.long
 def test_frames_carry_the_hubs_drop_frame_timecode(start_hub, play):
     hub, rate = start_hub(), RATES["29.97df"]
     app = play(hub.url, rooms.one_cube, "en-US")

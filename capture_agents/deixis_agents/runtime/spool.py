@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -254,7 +254,9 @@ class Spool:
             ]
             if not (over_disk or over_memory) or not whole:
                 return
-            victim = whole[len(whole) // 2]
+            # One gap that grows is of less harm than several.
+            after_gap = (b for a, b in pairwise(self._segments) if ".shed" in a.path.name)
+            victim = next((each for each in after_gap if each in whole), whole[len(whole) // 2])
             stub = SpoolSegment(victim.path.with_suffix(".shed.ticks"), new=True)
             for tick in _remains([Tick.from_bytes(message) for message in victim.messages()]):
                 stub.append(tick.to_bytes())

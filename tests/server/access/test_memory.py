@@ -39,7 +39,7 @@ from deixis_server.session.sync import timeline_process
 from tests.support.access import bearing, socket
 from tests.support.bench import Bench
 from tests.support.costly import black_png, capped, glb, ones, zip_of_manifests
-from tests.support.processes import TOKEN, running, stream_of, until
+from tests.support.processes import DEIXIS, TOKEN, running, stream_of, until
 
 JSON = {"Content-Type": "application/json"}
 COUNTER = StreamDescription(name="counter", kind="counter", timing="events", dtype="int64")
@@ -151,7 +151,7 @@ def leave_large_messages_unfinished(hub):
 
 
 def test_a_recording_hub_stays_under_1_gb_and_loses_no_sample(start_hub):
-    hub = start_hub()
+    hub = start_hub(program=DEIXIS)  # A fork has libraries in memory that a hub may never load.
     with capped(hub.process.pid), running(agent := counting_agent(hub)):
         sound_id = imported(hub, "talk.wav", sound(63))["result"]["session_id"]
         hub.await_live("counter")

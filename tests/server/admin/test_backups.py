@@ -254,6 +254,7 @@ def test_no_password_or_query_is_told_or_kept(postgres, tmp_path):
         assert "hunter" not in str(caught.value)
 
 
+@pytest.mark.long
 def test_the_nightly_script_deletes_old_backups_only_after_a_good_one(data, processes, tmp_path):
     disk = tmp_path / "other disk"
     names = {"deixis-20200101T000000Z": 3, "deixis-20200102T000000Z": 1, "deixis-notes": 3}

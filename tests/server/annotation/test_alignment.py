@@ -60,6 +60,7 @@ def align(aligner, audio, text):
     return alignment
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("aligner")
 def test_the_command_meets_the_word_boundaries_without_a_network(spoken, tmp_path, capsys):
     lines = [text_of(spoken[:26]), "", text_of(spoken[26:])]

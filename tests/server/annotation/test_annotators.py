@@ -17,6 +17,7 @@ from deixis_server.storage.edit_conflicts import Edit, StaleEditError
 from deixis_server.storage.transcripts import AudioSource, Revision, StoredUtterance
 from tests.server.annotation.test_label_studio import (
     TEXTS,
+    lab,  # noqa: F401
     new_lab,  # noqa: F401
 )
 from tests.server.datasets.imports.test_transcripts import respell, segments, take, unsent

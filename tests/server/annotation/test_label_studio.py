@@ -202,6 +202,7 @@ def test_an_import_still_on_its_way_is_waited_for_and_a_very_late_one_is_undone(
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("count", [102, long(205)])
 def test_more_than_a_page_of_tasks_goes_out_and_comes_back_in_order(new_lab, count):
     lab = new_lab(count=count)
@@ -348,6 +349,7 @@ def test_a_webhook_to_a_dotless_host_is_explained_and_is_no_failure(new_lab):
     assert len(lab.annotator.http.get("/webhooks/", params={"project": lab.project}).json()) == 1
 
 
+@pytest.mark.long
 @pytest.mark.timeout(300)
 def test_an_outage_of_label_studio_or_of_the_hub_loses_nothing(new_lab, start_hub, tiny_whisper):
     lab = new_lab()

@@ -271,6 +271,7 @@ def test_options_that_a_reasoning_model_refuses_are_put_its_way(endpoint, model)
     ]
 
 
+@pytest.mark.long
 @pytest.mark.timeout(900)
 def test_a_real_endpoint(processes, tmp_path, monkeypatch):
     """The model is too small to follow the prompts, so this shows transport and bad replies."""

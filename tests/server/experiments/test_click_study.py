@@ -61,6 +61,7 @@ def served(processes, tmp_path):
     return serve
 
 
+@pytest.mark.long
 def test_three_browsers_complete_a_study_with_the_expected_statistics(served, page, tmp_path):
     said = [{"phrase": each, "utterance": f"Look, {each}!", "topic": "things"} for each in CLICKS]
     benchmark = write_benchmark(tmp_path / "benchmark", *((BOX, each) for each in said))

@@ -45,6 +45,7 @@ def report_on(release, *names):
     return (out / "report.html").read_text()
 
 
+@pytest.mark.long
 @pytest.mark.model
 @pytest.mark.timeout(600)
 def test_a_demo_session_goes_from_recording_to_report(release, run):

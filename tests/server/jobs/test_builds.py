@@ -116,6 +116,7 @@ def test_a_cancelled_build_ends_at_once_and_a_deletion_does_not_wait_for_an_expo
     assert not (hub.folder / "data/builds" / first).exists()
 
 
+@pytest.mark.long
 def test_a_damaged_file_of_queues_is_named_and_can_be_deleted(stored, sqlite):
     hub, session_id = stored
     (queues := sqlite.folder() / "deixis.sqlite-jobs").write_text("Not a database. " * 100)

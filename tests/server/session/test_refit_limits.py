@@ -58,6 +58,7 @@ def test_what_cannot_be_fitted_stays_uncalibrated_and_the_refit_can_be_undone(sq
     assert stretches_s(bench.open(session).timeline.calibrations) == [(0, 3), (6, np.inf)]
 
 
+@pytest.mark.long
 def test_readers_and_exports_follow_a_refit_and_its_undoing(sqlite, start_hub, tmp_path):
     bench, _, headset = lab(sqlite)
     bench.calibrate(4)

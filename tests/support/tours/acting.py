@@ -172,7 +172,8 @@ class Actor:
             side: hip * (1, 0, 1) + body.turn(heading).apply((0.1 * x, body.ANKLE_HEIGHT_M, 0))
             for side, x in body.SIDES.items()
         }
-        hands, raised, aims = self._arms(body.turn(body.chest_heading(heading, head[:, 0])), hip)
+        chest = Rotation(body.turn(body.chest_heading(heading, head[:, 0])).as_quat())
+        hands, raised, aims = self._arms(chest, hip)
         headings = dict.fromkeys(body.SIDES, heading)
         poses = body.pose(
             body.Intent(

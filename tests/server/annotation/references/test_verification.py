@@ -142,6 +142,7 @@ def test_what_is_verified_outlasts_reruns_and_moves_with_its_words(new_lab):
     assert [each.state for each in talk.tasks()] == ["verified"]
 
 
+@pytest.mark.long
 def test_what_is_verified_follows_its_words_when_chunks_are_merged_and_split(new_lab):
     talk, lab = new_lab("I like the sofa", "but not the sofa there")
     for number, referent in enumerate(("Wall", "Pillow")):
@@ -256,6 +257,7 @@ def test_an_edit_is_credited_to_its_editor_and_changes_no_agreement(new_lab, lab
     assert talk.figures().agreement == agreement
 
 
+@pytest.mark.long
 def test_skips_and_junk_are_shown_and_never_taken(new_lab):
     talk, lab = new_lab(TWO, TWO)
     good = lab.prefill()

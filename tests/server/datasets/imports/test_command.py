@@ -250,6 +250,7 @@ def test_the_real_whisperx_file_has_its_thirteen_words(hub, imported):
     assert_same(said(hub, session)[1], [(w["word"], w["start"], w["end"]) for w in words])
 
 
+@pytest.mark.long
 def test_a_drifting_backup_lands_within_a_millisecond_and_only_once(hub, tmp_path):
     """Left at its nominal rate, it would be over 5 ms off by the session's end."""
     path = backup(tmp_path / "backup.wav", GENERATOR, from_s=1.3, seconds=28, ppm=-250)

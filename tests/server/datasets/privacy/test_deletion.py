@@ -28,6 +28,7 @@ from tests.support.commands import deixis_in_process
 from tests.support.motives import NoiseStage
 from tests.support.processes import TOKEN, running, stream_of, until
 from tests.support.shared_data import real
+from tests.tiers import sqlite_first
 
 RATE_HZ = 16_000
 SOUND = "card/microphones"
@@ -150,6 +151,7 @@ def test_a_zip_holds_nothing_from_outside_its_take_and_a_deleted_take_comes_back
     assert len(outside_s(back, "teller/state")) == 1
 
 
+@sqlite_first
 def test_it_is_deleted_while_another_records_and_the_disk_comes_back(database, start_hub):
     bench, (first, middle, _) = back_to_back(database, middle_s=40, channels=16)
     database.empty_log(60)

@@ -127,6 +127,7 @@ def test_a_project_from_before_gains_the_label_and_keeps_what_the_lab_changed(st
         assert config.count('value="personal"') == 1
 
 
+@pytest.mark.long
 def test_likely_names_open_as_personal_in_both_tasks_and_can_be_cleared(
     sqlite, label_studio, aligner, start_hub, page
 ):

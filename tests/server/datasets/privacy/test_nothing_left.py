@@ -18,6 +18,7 @@ from tests.support.annotating import Annotator, region
 from tests.support.commands import deixis_in_process
 from tests.support.processes import TOKEN, until
 from tests.support.studies import SHORT, SIZE, Study
+from tests.tiers import sqlite_first
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -32,6 +33,7 @@ THEIRS = (
 )
 
 
+@sqlite_first
 def test_a_search_of_all_bytes_finds_none_of_their_words(
     database, label_studio, start_hub, tmp_path
 ):

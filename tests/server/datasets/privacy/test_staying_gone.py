@@ -111,6 +111,7 @@ def test_a_session_that_names_nobody_goes_if_it_is_theirs(sqlite):
     assert sorted(shown.unnamed) == [f"{LEAVER}2, take 1", "unknown, take 1"]
 
 
+@pytest.mark.long
 def test_their_sound_file_is_found_in_a_copy_and_is_not_taken_again(sqlite, start_hub, tmp_path):
     hub = start_hub(sqlite.url)
     soundfile.write(path := tmp_path / "talk.wav", np.sin(np.arange(8000)), 8000)

@@ -13,6 +13,7 @@ from deixis_server.storage.transcripts import AudioSource, Revision, StoredUtter
 from tests.support.bench import Bench, Counter
 from tests.support.commands import deixis_in_process
 from tests.support.processes import TOKEN, deixis, until
+from tests.tiers import sqlite_first
 
 SAID = "my name is Zebulon"
 LEAVER = "P/1 <b>"
@@ -58,6 +59,7 @@ def stored_values(database, stream):
     return {value for each in decoded for value in each.arrays["values"].tolist()}
 
 
+@sqlite_first
 def test_their_sessions_go_whole_and_the_neighbours_stay_whole(database, start_hub):
     bench, (before, theirs, after) = three_takes(database)
     kept = {each: bench.read(each) for each in (before, after)}
@@ -171,6 +173,7 @@ def test_only_saying_so_lifts_a_refusal_and_a_slip_records_nothing(sqlite, start
     assert given == {"P2": {"release": True, "audio": False, "note": "phoned"}}
 
 
+@pytest.mark.long
 def test_an_import_without_participants_is_pointed_out_until_it_has_them(
     sqlite, start_hub, tmp_path
 ):

@@ -150,7 +150,7 @@ def test_no_body_goes_out_that_is_nobodys(published):
     }
     assert {who for _, who in seen} == {"main", "interlocutor"}
     assert ("recording004", "interlocutor") not in seen
-    assert "say who wore it" in published.said
+    assert "set its wearer" in published.said
 
 
 def silent_words(files, segments):

@@ -32,6 +32,7 @@ def chosen(study, **request):
     return [study.ids.index(each.id) for each in found.sessions]
 
 
+@pytest.mark.long
 def test_the_same_input_gives_the_same_bytes(published, postgres, tmp_path):
     """In another process, from another kind of database, with other ids, under another name."""
     with closing(Database(postgres.new_database())) as database:

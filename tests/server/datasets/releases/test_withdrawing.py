@@ -42,6 +42,7 @@ def test_no_release_is_left_that_holds_them(study, start_hub, tmp_path):
     assert hub.get(f"/participants/{partner}/withdrawal")["releases"] == ["queued", "running"]
 
 
+@pytest.mark.long
 def test_games_that_were_dealt_from_their_release_go_and_no_more_are_dealt(
     published, study, start_hub, tmp_path
 ):
