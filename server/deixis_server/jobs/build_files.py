@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from deixis.errors import DeixisError, UnavailableError
+from deixis.errors import ConflictError, DeixisError, UnavailableError
 from deixis.hub_calls import Connection
 
 # Only the worker that runs a build knows its key. A worker's token alone thus opens no file.
 KEY_HEADER = "Deixis-Build-Key"
 
 
-class TransferError(UnavailableError):
+class UnfitWorkerError(UnavailableError):
     """The build is not at fault, so it is left to another worker."""
 
 
@@ -67,5 +67,7 @@ class RemoteBuildFiles(BuildFiles):
     def _hub(self) -> Iterator[Connection]:
         try:
             yield Connection(self.hub_url, self.token)
+        except ConflictError:  # The build was cancelled or taken over.
+            raise
         except DeixisError as error:
-            raise TransferError(f"A build's file could not be transferred. {error}") from error
+            raise UnfitWorkerError(f"A build's file could not be transferred. {error}") from error

@@ -12,7 +12,7 @@ from typing import Any
 
 from deixis.errors import UnavailableError
 from deixis.fields import new_id
-from deixis_server.jobs.build_files import BuildFiles
+from deixis_server.jobs.build_files import BuildFiles, UnfitWorkerError
 from deixis_server.jobs.child_process import call_by_name
 from deixis_server.jobs.work import SPARE_BYTES, Outcome, Work
 from deixis_server.settings import Settings
@@ -51,6 +51,13 @@ class _BuildProcess:
         with self._database.write() as tx:
             if not builds.begin(tx, build, files.worker, os.getpid(), self._key):
                 return None
+        needs_blender = build.request.get("request", {}).get("renderer") == "blender"
+        if (
+            needs_blender
+            and files.worker != builds.HUB_WORKER
+            and not shutil.which(settings.blender)
+        ):
+            raise UnfitWorkerError("A release needs Blender, and this PC does not have it.")
         self._folder.mkdir(parents=True, exist_ok=True)
         self._report(0)
         threading.Thread(target=self._store_progress, daemon=True).start()
@@ -105,9 +112,10 @@ class _BuildProcess:
         self._checked_s = time.monotonic()
         # An erasure frees the disk, so it must run also when that is full.
         if self._build.kind != "withdrawal" and shutil.disk_usage(self._folder).free < SPARE_BYTES:
-            whose = "hub's" if self._files.worker == builds.HUB_WORKER else "worker's"
+            if self._files.worker != builds.HUB_WORKER:
+                raise UnfitWorkerError("This PC's disk has under 1 GB left. Free some.")
             raise UnavailableError(
-                f"The {whose} disk has under 1 GB left, which is kept for recording. Free some."
+                "The hub's disk has under 1 GB left, which is kept for recording. Free some."
             )
 
     def _store_progress(self) -> None:

@@ -15,7 +15,7 @@ from dbos import DBOS, SetWorkflowID
 import deixis
 from deixis.errors import DeixisError, first_line
 from deixis_server.jobs import engine
-from deixis_server.jobs.build_files import BuildFiles, TransferError
+from deixis_server.jobs.build_files import BuildFiles, UnfitWorkerError
 from deixis_server.jobs.build_process import run_build
 from deixis_server.jobs.child_process import MAX_CHILD_BYTES, run_in_child
 from deixis_server.settings import Settings
@@ -39,7 +39,7 @@ class _BuildWorker:
     def __init__(self, database: Database, settings: Settings, files: BuildFiles) -> None:
         self._database, self._settings, self._files = database, settings, files
         self._is_hubs = files.worker == builds.HUB_WORKER
-        self._transfer_error: TransferError | None = None
+        self._unfitness: UnfitWorkerError | None = None
 
         @DBOS.step(name="build_step")
         def step(build_id: str, queued_wall_ns: int) -> None:
@@ -64,8 +64,8 @@ class _BuildWorker:
         swept: set[str] = set()
         swept_s = busy_s = time.monotonic()
         while not self._is_hubs or time.monotonic() - busy_s < _IDLE_S:
-            if self._transfer_error:
-                raise self._transfer_error
+            if self._unfitness:
+                raise self._unfitness
             with suppress(DatabaseAwayError):
                 with self._database.read() as tx:
                     due = {f"build-{b.id}-{b.changed_wall_ns}": b for b in builds.unfinished(tx)}
@@ -117,18 +117,22 @@ class _BuildWorker:
         try:
             arguments = database.url, self._settings, build, self._files
             ended = run_in_child(f"The {build.kind}", run_build, *arguments, most_bytes=most_bytes)
-        except TransferError as error:
-            self._transfer_error, ended = error, None
+        except UnfitWorkerError as error:
+            self._unfitness, ended = error, None
         except Exception as error:
             detail = first_line(error).replace("\0", "")
             if not isinstance(error, DeixisError):
                 log.exception("The %s %s met an unexpected error.", build.kind, build.id)
                 detail = f"Unexpected: {detail}. See the log of the hub or worker."
             ended = {"state": "failed", "detail": detail, "result": {}}
-        if not self._is_hubs or (ended and ended["state"] == "failed"):
+        if not self._is_hubs:
             shutil.rmtree(folder, ignore_errors=True)
         if ended is None:
             return
+        with database.read() as tx:
+            now = [each for each in builds.unfinished(tx) if each.id == build.id]
+        if now and now[0].changed_wall_ns != build.changed_wall_ns:
+            return  # Another worker has taken it over.
         if build.kind == "import":
             imported.discard_loose(database)
         with database.write() as tx:

@@ -138,6 +138,9 @@ class BuildQueue:
                 raise BadInputError(f"{name} was damaged on its way to the hub.")
             with self._changing:
                 self._running(build_id, key)
+                # An attempt that was cut off may have left what has been refused since.
+                for left in set(path.parent.iterdir()) - {path}:
+                    shutil.rmtree(left) if left.is_dir() else left.unlink()
                 path.replace(path.with_name(name))
 
         partial = await to_thread.run_sync(begin)

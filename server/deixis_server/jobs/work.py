@@ -10,6 +10,8 @@ from deixis_server.storage.database import Database
 
 # Left free, because the database is often on the same disk, and a full one stops the recording.
 SPARE_BYTES = 10**9
+# In the data folder of `deixis worker`. Below it, each worker and each build has a folder.
+WORKER_BUILDS = "worker-builds"
 
 
 class Progress(Protocol):

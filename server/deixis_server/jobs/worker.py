@@ -26,6 +26,7 @@ from deixis_server.jobs.priority import lower_own_priority
 from deixis_server.jobs.references import Referencing
 from deixis_server.jobs.session_jobs import worker_service
 from deixis_server.jobs.transcription import Transcription
+from deixis_server.jobs.work import SPARE_BYTES, WORKER_BUILDS
 from deixis_server.session.cache import digest
 from deixis_server.session.model import Sessions
 from deixis_server.settings import Settings
@@ -79,6 +80,7 @@ class _Worker:
         self._settings = settings
         self._name = name
         self._builder = services.BUILD_WORKER + name
+        self._build_root = settings.data_folder() / WORKER_BUILDS / digest(name)
         self._stopping = stopping
         self._reports: dict[str, Service] = {}
         self._leases: set[str] = set()
@@ -90,7 +92,7 @@ class _Worker:
     def run(self) -> None:
         for service, duty in ((SPEECH, self._transcribe), (LABEL_STUDIO, self._correct)):
             threading.Thread(target=self._repeat, args=(service, duty), daemon=True).start()
-        threading.Thread(target=self._keep_building, daemon=True).start()
+        (building := threading.Thread(target=self._keep_building, daemon=True)).start()
         while True:
             try:
                 self._heartbeat()
@@ -99,6 +101,7 @@ class _Worker:
             if self._stopping.wait(_STEP_S):
                 break
         end_children()
+        building.join(_RETRY_S)  # It deletes the files of its builds.
         if self._transcription:
             self._transcription.close()
         with suppress(UnavailableError), self._database.write() as tx:
@@ -143,6 +146,7 @@ class _Worker:
     def _keep_building(self) -> None:
         """Without a token, a worker leaves exports, imports and releases to others."""
         said = ""
+        shutil.rmtree(self._build_root, ignore_errors=True)
         while self._settings.token and self._database.is_postgres:
             try:
                 self._build(self._settings.token.get_secret_value())
@@ -158,15 +162,15 @@ class _Worker:
         # Only its own role says that participants' files may come to this PC.
         if call(hub_url, token, "GET", "/access")["role"] != "worker":
             return
-        root = self._settings.data_folder() / "worker-builds" / digest(self._name)
-        files = RemoteBuildFiles(self._builder, root, hub_url, token)
+        if shutil.disk_usage(self._settings.data_folder()).free < SPARE_BYTES:
+            raise UnavailableError("This PC's disk has under 1 GB left. Free some.")
+        files = RemoteBuildFiles(self._builder, self._build_root, hub_url, token)
         log.info("Taking builds of the hub at %s.", hub_url)
         try:
-            shutil.rmtree(root, ignore_errors=True)
             arguments = _BUILD_WORKER, self._database.url, self._settings, files
             run_in_child("Building", call_by_name, *arguments)
         finally:
-            shutil.rmtree(root, ignore_errors=True)
+            shutil.rmtree(self._build_root, ignore_errors=True)
             with self._database.write() as tx:
                 services.withdraw(tx, self._builder)
 

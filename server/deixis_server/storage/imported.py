@@ -83,13 +83,21 @@ def next_sequence(tx: Transaction, stream_id: str, run: str) -> int:
 @contextmanager
 def attempting(database: Database, epoch: str, stream_ids: Iterable[str]) -> Iterator[None]:
     """Delete the batches that the block stores under `epoch`, unless it commits `keep`."""
+    rows = [{"epoch": epoch, "stream_id": each} for each in stream_ids]
     with database.write() as tx:
-        insert_new(tx, loose_imports, [{"epoch": epoch, "stream_id": s} for s in stream_ids])
+        insert_new(tx, loose_imports, rows)
     try:
         yield
-    finally:
+    except BaseException:
         with suppress(UnavailableError):  # The batches stay listed, and are deleted later.
-            discard_loose(database)
+            with database.write() as tx:
+                # A worker that has taken this import over may have deleted the rows.
+                if not tx.execute(session_streams.select().filter_by(epoch=epoch)).first():
+                    insert_new(tx, loose_imports, rows)
+            discard_loose(database, epoch=epoch)
+        raise
+    with suppress(UnavailableError):
+        discard_loose(database)
 
 
 def keep(tx: Transaction, session_id: str, epoch: str, stream_ids: Collection[str]) -> int:
@@ -106,13 +114,13 @@ def give_up(tx: Transaction, epoch: str, stream_id: str) -> None:
     insert_new(tx, loose_imports, [{"epoch": epoch, "stream_id": stream_id}])
 
 
-def discard_loose(database: Database) -> None:
+def discard_loose(database: Database, **only: str) -> None:
     """Delete the batches of all unfinished imports, including imports that were killed.
 
-    No other import may be running. A hub runs one at a time.
+    Unless `only` names an epoch, no other import may be running.
     """
     with database.read() as tx:
-        loose = tx.execute(loose_imports.select()).mappings().all()
+        loose = tx.execute(loose_imports.select().filter_by(**only)).mappings().all()
     for own in loose:
         of_epoch = batches.c.epoch == own["epoch"]
         while True:

@@ -1,6 +1,5 @@
 """The job that imports files into a session, and the dry run that needs no hub."""
 
-import shutil
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -34,8 +33,6 @@ def build(work: Work) -> Outcome:
     else:
         with closing(SpillFile(work.folder)) as spill:
             summary = _take(work, request, paths, spill)
-    for path in paths:
-        shutil.rmtree(path.parent)
     return Outcome(result=summary.model_dump(mode="json"))
 
 

@@ -21,7 +21,7 @@ from deixis.errors import BadInputError, ConflictError, NotFoundError
 from deixis.fields import Frozen, new_id
 from deixis_server.datasets.privacy import erased_samples, participants, withdrawn
 from deixis_server.datasets.privacy.erased_samples import Margin
-from deixis_server.jobs.work import Outcome, Work
+from deixis_server.jobs.work import WORKER_BUILDS, Outcome, Work
 from deixis_server.recording.ingest.state import IngestState
 from deixis_server.recording.ingest.writer import Writer
 from deixis_server.session import people
@@ -295,6 +295,8 @@ def forget_cached(database: Database, settings: Settings) -> None:
         if not last or (note.exists() and note.read_text() == last):
             return
         erased = [data / "cache/sessions" / each.subject for each in erasure_register.listed(tx)]
+        due = {each.id for each in builds.unfinished(tx)}
+        erased += [each for each in data.glob(f"{WORKER_BUILDS}/*/*") if each.name not in due]
     for folder in [*erased, *(data / name for name in _UNSORTED_CACHES)]:
         with suppress(FileNotFoundError):
             shutil.rmtree(folder)

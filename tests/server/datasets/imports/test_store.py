@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 
 import numpy as np
 import pytest
@@ -19,6 +19,7 @@ from deixis_server.scenes.rooms.library import Library
 from deixis_server.session.model import Session
 from deixis_server.session.samples.recording import Recordings
 from deixis_server.session.summary import summarise
+from deixis_server.storage import imported, schema, streams
 from deixis_server.storage.database import Database
 from tests.support.lab import Generator
 from tests.support.lab_files import (
@@ -182,3 +183,24 @@ def test_our_own_wav_and_c3d_parts_come_back_as_they_were(sqlite, tmp_path, monk
     assert not seen[200:210].any()
     assert seen.sum() >= 466
     np.testing.assert_allclose(values[:479, 0][seen], top[:479][seen], atol=1e-4)
+
+
+def test_an_import_that_was_taken_over_deletes_its_own_batches_and_no_others(sqlite):
+    def store(epoch):
+        header = dict.fromkeys(streams.BatchInfo._fields, 0) | {"ends_stream": False}
+        named = {"stream_id": "s", "run": epoch, "epoch": epoch, "encoding": "raw"}
+        with sqlite.write() as tx:
+            streams.add_batches(tx, [streams.Batch(streams.BatchInfo(**header | named), b"")])
+
+    def epochs():
+        with sqlite.read() as tx:
+            return [row.epoch for row in tx.execute(schema.batches.select())]
+
+    with ExitStack() as successor:
+        with suppress(ConflictError), imported.attempting(sqlite, "first", ["s"]):
+            imported.discard_loose(sqlite)
+            successor.enter_context(imported.attempting(sqlite, "second", ["s"]))
+            store("second")
+            store("first")
+            raise ConflictError
+        assert epochs() == ["second"]
