@@ -106,13 +106,23 @@ def test_two_workers_share_a_releases_rendering(lab, is_killed):
     before = set((folder := hub.folder / "data/builds").glob("*"))
     asked = {"name": name, "sessions": [lab.session_id]}
     build_id = hub.http.post("/releases", json=asked).raise_for_status().json()["id"]
-    own = psutil.Process(until(lambda: running_on(lab, HUB_WORKER, "rendering")).result["pid"])
-    own.suspend()  # Or on a busy machine, it could do both parts.
-    others = until(lambda: running_on(lab, OTHER, "rendering"))
-    own.resume()
+    stopped = {}
+
+    def each_has_a_part():
+        # On a busy machine, the first could otherwise do both parts.
+        for worker in {HUB_WORKER, OTHER} - stopped.keys():
+            if part := running_on(lab, worker, "rendering"):
+                stopped[worker] = part.id, psutil.Process(part.result["pid"])
+                stopped[worker][1].suspend()
+        return len(stopped) == 2
+
+    until(each_has_a_part, 200)
+    (part_id, process), had_the_release = stopped[OTHER], running_on(lab, OTHER, "release")
     if is_killed:
-        process = psutil.Process(others.result["pid"])
         lab.worker.kill()
+    for _, each in stopped.values():
+        each.resume()
+    if is_killed:
         until(lambda: has_ended(process))
         with lab.database.write() as tx:  # As its report lapses after 30 s.
             services.withdraw(tx, OTHER)
@@ -120,8 +130,9 @@ def test_two_workers_share_a_releases_rendering(lab, is_killed):
     until(lambda: hub.get(f"/builds/{build_id}")["state"] not in builds.UNFINISHED, 200)
     with lab.database.write() as tx:
         done_by = dict(tx.exec_driver_sql("DELETE FROM finished_parts RETURNING *").all())
-    assert done_by[others.id] == (HUB_WORKER if is_killed else OTHER)
-    assert set(done_by.values()) == {HUB_WORKER, done_by[others.id]}
+    assert set(done_by.values()) == ({HUB_WORKER} if is_killed else {HUB_WORKER, OTHER})
+    # A release that is itself taken over begins again, with new parts.
+    assert part_id in done_by or (is_killed and had_the_release)
 
     shared, alone = Files.served(hub, name), lab.alone
     compared = [name for name in alone if name.startswith(("images/", "annotations"))]
