@@ -87,6 +87,8 @@ class BuildQueue:
             failure, at_s = self._worker_failure
             is_recent = time.monotonic() - at_s < 2 * _RETRY_S
             return replace(build, result={}, detail=failure if is_recent else build.detail)
+        if build.state == "failed" or build.kind == "import":  # It has no file to keep.
+            shutil.rmtree(self._root / build.id, ignore_errors=True)
         if build.kind == "import":  # Whoever learns that it has ended may press Record at once.
             self._after_import()
         return build

@@ -69,7 +69,7 @@ def test_a_file_is_served_by_ranges_with_its_checksum_until_it_expires(stored, s
     assert failed["state"] == "failed"
     assert "audio" in failed["detail"]
     assert "may have expired" in hub.http.get(path).json()["detail"]
-    until(lambda: list((hub.folder / "data/builds").iterdir()) == [])
+    assert list((hub.folder / "data/builds").iterdir()) == []
 
 
 def test_a_build_that_dies_is_reported_and_one_that_is_cut_off_is_run_again(stored, sqlite):
