@@ -1,6 +1,5 @@
 """Where a worker keeps a build's files, and how they travel between it and the hub."""
 
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,8 @@ from urllib.parse import quote
 
 from deixis.errors import ConflictError, DeixisError, UnavailableError
 from deixis.hub_calls import Connection
+from deixis_server.storage.builds import HUB_WORKER
+from deixis_server.storage.sha256sums import sha256_of
 
 # Only the worker that runs a build knows its key. A worker's token alone thus opens no file.
 KEY_HEADER = "Deixis-Build-Key"
@@ -19,6 +20,13 @@ class UnfitWorkerError(UnavailableError):
     """The build is not at fault, so it is left to another worker."""
 
 
+def synced_sha256(file: Path) -> str:
+    """Gives the file's SHA-256, once the file is on the disk."""
+    with file.open("r+b") as opened:
+        os.fsync(opened.fileno())
+    return sha256_of(file)
+
+
 @dataclass(frozen=True)
 class BuildFiles:
     """For the hub's own worker, whose `root` is the hub's folder of builds."""
@@ -26,15 +34,17 @@ class BuildFiles:
     worker: str
     root: Path
 
+    @property
+    def is_remote(self) -> bool:
+        return self.worker != HUB_WORKER
+
     def fetch(self, build_id: str, key: str, source: Path) -> Path:
         """`source` is an input of that build, relative to the hub's folder of builds."""
         return self.root / source
 
     def deliver(self, build_id: str, key: str, file: Path) -> str:
         """Gives the SHA-256 of the build's file, once that is on the hub's disk."""
-        with file.open("r+b") as opened:
-            os.fsync(opened.fileno())
-            return hashlib.file_digest(opened, "sha256").hexdigest()
+        return synced_sha256(file)
 
 
 @dataclass(frozen=True)
@@ -55,7 +65,7 @@ class RemoteBuildFiles(BuildFiles):
         return path
 
     def deliver(self, build_id: str, key: str, file: Path) -> str:
-        sha256 = super().deliver(build_id, key, file)
+        sha256 = sha256_of(file)
         route = f"/builds/{build_id}/output/{quote(file.name)}"
         with self._hub() as hub, file.open("rb") as content:
             hub.request(

@@ -52,11 +52,7 @@ class _BuildProcess:
             if not builds.begin(tx, build, files.worker, os.getpid(), self._key):
                 return None
         needs_blender = build.request.get("request", {}).get("renderer") == "blender"
-        if (
-            needs_blender
-            and files.worker != builds.HUB_WORKER
-            and not shutil.which(settings.blender)
-        ):
+        if needs_blender and files.is_remote and not shutil.which(settings.blender):
             raise UnfitWorkerError("A release needs Blender, and this PC does not have it.")
         self._folder.mkdir(parents=True, exist_ok=True)
         self._report(0)
@@ -112,7 +108,7 @@ class _BuildProcess:
         self._checked_s = time.monotonic()
         # An erasure frees the disk, so it must run also when that is full.
         if self._build.kind != "withdrawal" and shutil.disk_usage(self._folder).free < SPARE_BYTES:
-            if self._files.worker != builds.HUB_WORKER:
+            if self._files.is_remote:
                 raise UnfitWorkerError("This PC's disk has under 1 GB left. Free some.")
             raise UnavailableError(
                 "The hub's disk has under 1 GB left, which is kept for recording. Free some."
@@ -124,7 +120,7 @@ class _BuildProcess:
         while True:
             time.sleep(_LOOK_S)
             # The hub cannot kill a process on another PC, so that one must keep asking.
-            if self._progress != stored or self._files.worker != builds.HUB_WORKER:
+            if self._progress != stored or self._files.is_remote:
                 stored = self._progress
                 with suppress(DatabaseAwayError), self._database.write() as tx:
                     if not builds.advance(tx, self._build, **stored):

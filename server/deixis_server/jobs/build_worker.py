@@ -38,7 +38,6 @@ def run(database_url: str, settings: Settings, files: BuildFiles) -> None:
 class _BuildWorker:
     def __init__(self, database: Database, settings: Settings, files: BuildFiles) -> None:
         self._database, self._settings, self._files = database, settings, files
-        self._is_hubs = files.worker == builds.HUB_WORKER
         self._unfitness: UnfitWorkerError | None = None
 
         @DBOS.step(name="build_step")
@@ -58,12 +57,12 @@ class _BuildWorker:
     def run(self) -> None:
         # Each kind has a queue, so that an export need not wait for a release. An erasure also
         # cleans the hub's data folder, which no other worker can reach.
-        kinds = [each for each in _KINDS if self._is_hubs or each != "withdrawal"]
+        kinds = [each for each in _KINDS if not (self._files.is_remote and each == "withdrawal")]
         self._report()
         engine.launch(self._database, self._files.worker, kinds, one_in_all=["import"])
         swept: set[str] = set()
         swept_s = busy_s = time.monotonic()
-        while not self._is_hubs or time.monotonic() - busy_s < _IDLE_S:
+        while self._files.is_remote or time.monotonic() - busy_s < _IDLE_S:
             if self._unfitness:
                 raise self._unfitness
             with suppress(DatabaseAwayError):
@@ -74,10 +73,10 @@ class _BuildWorker:
                     self._report()
                     self._sweep(due, kinds)
             busy_s = time.monotonic() if swept else busy_s
-            time.sleep(_LOOK_S if self._is_hubs else 5 * _LOOK_S)
+            time.sleep(5 * _LOOK_S if self._files.is_remote else _LOOK_S)
 
     def _report(self) -> None:
-        if not self._is_hubs:
+        if self._files.is_remote:
             own = services.Service(name=self._files.worker, state="ready")
             with self._database.write() as tx:
                 services.report(tx, own)
@@ -125,7 +124,7 @@ class _BuildWorker:
                 log.exception("The %s %s met an unexpected error.", build.kind, build.id)
                 detail = f"Unexpected: {detail}. See the log of the hub or worker."
             ended = {"state": "failed", "detail": detail, "result": {}}
-        if not self._is_hubs:
+        if self._files.is_remote:
             shutil.rmtree(folder, ignore_errors=True)
         if ended is None:
             return

@@ -19,7 +19,7 @@ from deixis.clocks import SECOND_NS
 from deixis.errors import BadInputError, ConflictError, NotFoundError, UnavailableError, first_line
 from deixis.fields import new_id
 from deixis_server.datasets.privacy.erasure import vacuum_due_in_s
-from deixis_server.jobs.build_files import BuildFiles
+from deixis_server.jobs.build_files import BuildFiles, synced_sha256
 from deixis_server.jobs.child_process import call_by_name, run_in_child
 from deixis_server.jobs.work import SPARE_BYTES
 from deixis_server.settings import Settings
@@ -136,7 +136,7 @@ class BuildQueue:
                 return self.folder(build_id) / f"{key}.partial"
 
         def finish(path: Path) -> None:
-            if BuildFiles(HUB_WORKER, self._root).deliver(build_id, key, path) != sha256:
+            if synced_sha256(path) != sha256:
                 raise BadInputError(f"{name} was damaged on its way to the hub.")
             with self._changing:
                 self._running(build_id, key)

@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from deixis_server.storage import jobs
+from deixis_server.storage.builds import UNFINISHED
 from deixis_server.storage.database import Transaction
 from deixis_server.storage.schema import builds, sessions, speech_jobs
 
@@ -19,7 +20,7 @@ def sessions_due(tx: Transaction) -> dict[str, int]:
     A session that is still being imported waits, because a transcript may come with its audio.
     """
     importing = sa.select(builds.c.session_ids).where(
-        builds.c.kind == "import", builds.c.state.in_(["queued", "running"])
+        builds.c.kind == "import", builds.c.state.in_(UNFINISHED)
     )
     outdated = (speech_jobs.c.revision < sessions.c.revision) & ~JOBS.is_unfinished
     query = (
